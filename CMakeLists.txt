@@ -1,0 +1,16 @@
+cmake_minimum_required(VERSION 3.25)
+project(tensorwell VERSION 0.1.0 LANGUAGES C CXX
+  DESCRIPTION "Deterministic random tensors, in-process or over gRPC")
+
+option(TENSORWELL_BUILD_SERVICE "Build the server, client and command, which need gRPC" ON)
+option(TENSORWELL_WERROR "Treat compiler warnings as errors" OFF)
+option(BUILD_TESTING "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+
+include(cmake/targets.cmake)
+
+add_subdirectory(core)
+
+if(BUILD_TESTING AND PROJECT_IS_TOP_LEVEL)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,39 @@
+# What every target of the project shares.
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  endif()
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+
+  # The base directory lets checkouts in different places share one cache.
+  find_program(TENSORWELL_CCACHE ccache)
+  if(TENSORWELL_CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
+    set(CMAKE_CXX_COMPILER_LAUNCHER
+      "${CMAKE_COMMAND}" -E env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" "${TENSORWELL_CCACHE}")
+  endif()
+endif()
+
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+# Includes read "tensorwell/core/spec.h" in the tree, as they do once installed.
+set(TENSORWELL_INCLUDE_DIR "${PROJECT_BINARY_DIR}/include")
+file(MAKE_DIRECTORY "${TENSORWELL_INCLUDE_DIR}/tensorwell")
+foreach(folder core proto server client tests)
+  file(CREATE_LINK "${PROJECT_SOURCE_DIR}/${folder}"
+    "${TENSORWELL_INCLUDE_DIR}/tensorwell/${folder}" SYMBOLIC)
+endforeach()
+
+# Gives a target the project's language level, include path and warnings.
+function(tensorwell_target target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${TENSORWELL_INCLUDE_DIR}>")
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wshadow -Wnon-virtual-dtor
+    $<$<BOOL:${TENSORWELL_WERROR}>:-Werror>)
+  # GCC 12 warns falsely inside std::string and std::optional (its bugs 105329 and 80635).
+  target_compile_options(${target} PRIVATE
+    "$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")
+endfunction()

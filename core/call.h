@@ -1,0 +1,124 @@
+#pragma once
+
+#include <concepts>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "tensorwell/core/number.h"
+#include "tensorwell/core/shape.h"
+
+namespace tensorwell {
+
+// A tensor-valued parameter. Copies share the values.
+class ParameterTensor {
+ public:
+  // `values` is row-major. A generator refuses a count that does not match `shape`.
+  ParameterTensor(Shape shape, std::vector<double> values);
+  explicit ParameterTensor(std::vector<double> values);
+
+  // Stands for a tensor whose values were left out, as in a response's header. It can be printed
+  // and compared, but not generated from.
+  static ParameterTensor Elided(Shape shape, std::string sha256_hex);
+
+  const Shape& shape() const;
+  std::span<const double> values() const;
+  bool elided() const;
+
+  // Of the values as little-endian float64, in hex. Computed once.
+  const std::string& sha256() const;
+
+  // An elided tensor equals the tensor that it stands for.
+  friend bool operator==(const ParameterTensor& a, const ParameterTensor& b);
+
+ private:
+  struct Data;
+  std::shared_ptr<Data> data_;
+};
+
+// A number, a tensor or a word (`xla` in `layout=xla`). A flag is the number 0 or 1.
+using Value = std::variant<Number, ParameterTensor, std::string>;
+
+struct Argument {
+  std::string name;
+  Value value;
+
+  friend bool operator==(const Argument&, const Argument&) = default;
+};
+
+// A name with named arguments, as in `normal(mean=0, stddev=0.02)` or `tensorflow(seed2=7)`:
+//
+//   Distribution{"normal", {{"stddev", 0.02}}}
+struct Call {
+  std::string name;
+  std::vector<Argument> arguments = {};
+
+  // Null if the argument was left out.
+  const Value* Find(std::string_view argument) const;
+
+  // Adds the argument, or replaces it.
+  void Set(std::string_view argument, Value value);
+
+  friend bool operator==(const Call&, const Call&) = default;
+};
+
+using Distribution = Call;
+using Profile = Call;
+
+// One parameter of a distribution or profile. Parsing, printing, help and the wire follow from it.
+struct Parameter {
+  enum Kind {
+    kReal,          // A float64.
+    kExact,         // A number that stays exact when whole: a bound, a constant, a seed.
+    kRealOrTensor,  // A float64, or a tensor of them.
+    kTensor,
+    kFlag,
+    kWord,
+  };
+  enum Style {
+    kPositional,  // Printed without its name, while no earlier parameter is missing.
+    kNamed,       // Printed with its name.
+  };
+
+  std::string_view name;
+  Kind kind = kReal;
+  Style style = kPositional;
+  std::string_view default_text = {};  // For help: "0", "the dtype's least". Empty if required.
+};
+
+struct Signature {
+  std::string_view name;
+  std::span<const Parameter> parameters;
+  std::string_view summary;  // One line, for help.
+};
+
+// Everything that this release knows, in the order of the docs.
+std::span<const Signature> DistributionSignatures();
+std::span<const Signature> ProfileSignatures();
+
+// Reads the file named by `@path`. Only clients supply one: without it, `@path` is refused.
+using TensorLoader = std::function<absl::StatusOr<ParameterTensor>(const std::string& path)>;
+
+// Read "normal", "Normal(0, 0.02)", "normal(stddev=[1,2,3])". Names come back in canonical form,
+// and positional arguments get theirs. Values are checked later, by the generator.
+absl::StatusOr<Distribution> ParseDistribution(std::string_view text,
+                                               const TensorLoader& loader = {});
+absl::StatusOr<Profile> ParseProfile(std::string_view text);
+
+// Text that the parsers read back. A tensor with more than `elide_above` values is written as
+// `sha256:HEX[SHAPE]`, which parses to an elided tensor.
+std::string FormatDistribution(const Distribution& distribution,
+                               std::optional<size_t> elide_above = std::nullopt);
+std::string FormatProfile(const Profile& profile);
+
+// "normal(mean=0, stddev=1)", for help.
+std::string FormatSignature(const Signature& signature);
+
+}  // namespace tensorwell

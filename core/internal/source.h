@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "absl/numeric/int128.h"
+#include "tensorwell/core/cancellation.h"
+
+// A source is one tensor's scalars in row-major order (a complex element is two, and a string one
+// for each character). It knows nothing of windows: the reader turns those into tiles or runs.
+// Every call arrives in the default floating-point environment.
+namespace tensorwell::internal {
+
+// Scalars are made a group at a time. For most sources that is the four words of a Philox block.
+inline constexpr size_t kTileGroups = 256;
+inline constexpr size_t kGroupScalars = 4;
+inline constexpr size_t kTileScalars = kTileGroups * kGroupScalars;
+
+// Kernels work on whole vectors, so they may touch a tile up to a multiple of this many groups.
+inline constexpr size_t kGroupPadding = 8;
+
+constexpr size_t RoundUp(size_t count, size_t multiple) {
+  return (count + multiple - 1) / multiple * multiple;
+}
+
+// Up to kTileGroups groups, consecutive or scattered.
+struct Tile {
+  size_t count = 0;
+  uint64_t first = 0;                // The first group, when they are consecutive.
+  const uint64_t* groups = nullptr;  // Otherwise every group, readable up to padded_count().
+
+  uint64_t group(size_t i) const { return groups != nullptr ? groups[i] : first + i; }
+  size_t padded_count() const { return RoundUp(count, kGroupPadding); }
+};
+
+// A source that reaches any scalar in O(1), and has no state.
+class TileSource {
+ public:
+  virtual ~TileSource() = default;
+
+  // A power of two, such that a group takes at most 32 bytes.
+  virtual size_t group_scalars() const { return kGroupScalars; }
+
+  // Writes the tile's groups one after another. `out` is aligned to a scalar, and has room for
+  // padded_count() groups. The tensor's last group may reach past its end: write anything there.
+  virtual void Sample(const Tile& tile, std::byte* out) const = 0;
+
+  // See Cost.
+  virtual uint64_t work_per_scalar() const { return 1; }
+  virtual uint64_t memory_bytes() const { return 0; }
+};
+
+// A source that must keep its place: a sequential engine, or a result that is built whole.
+class SequenceSource {
+ public:
+  // Serves one reader, one call at a time. Making one is cheap: heavy work waits for Read.
+  class Cursor {
+   public:
+    virtual ~Cursor() = default;
+
+    // Writes scalars first .. first + count - 1 to `out`, which is aligned to a scalar. The reader
+    // sorts its runs, so they mostly move forward, but any order must work. Returns false if it
+    // was cancelled, and stays usable.
+    virtual bool Read(uint64_t first, size_t count, std::byte* out,
+                      const Cancellation* cancellation) = 0;
+  };
+
+  virtual ~SequenceSource() = default;
+  virtual std::unique_ptr<Cursor> NewCursor() const = 0;
+
+  // An upper estimate (see Cost) for a new cursor to read `scalars` scalars in `runs` separate
+  // runs, all within [lowest, end). `rewinds` of those runs start before the previous one.
+  struct Extent {
+    uint64_t lowest = 0;
+    uint64_t end = 0;
+    uint64_t scalars = 0;
+    uint64_t runs = 0;
+    uint64_t rewinds = 0;
+  };
+  virtual absl::uint128 Work(const Extent& extent) const = 0;
+  virtual uint64_t memory_bytes() const { return 0; }
+};
+
+// What a spec compiles to: exactly one of the two sources.
+struct Source {
+  std::unique_ptr<const TileSource> tiles = {};
+  std::unique_ptr<const SequenceSource> sequence = {};
+  absl::uint128 next_counter = 0;  // stream * 2^64 + offset.
+};
+
+}  // namespace tensorwell::internal
