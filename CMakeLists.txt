@@ -3,12 +3,23 @@ project(tensorwell VERSION 0.1.0 LANGUAGES C CXX
   DESCRIPTION "Deterministic random tensors, in-process or over gRPC")
 
 option(TENSORWELL_BUILD_SERVICE "Build the server, client and command, which need gRPC" ON)
+option(TENSORWELL_BUILD_PYTHON "Build the Python package's native module" OFF)
+option(TENSORWELL_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+option(TENSORWELL_BUILD_FUZZERS "Build the libFuzzer targets, which need Clang" OFF)
 option(TENSORWELL_WERROR "Treat compiler warnings as errors" OFF)
 option(BUILD_TESTING "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 
 include(cmake/targets.cmake)
+include(cmake/configurations.cmake OPTIONAL)
 
 add_subdirectory(core)
+if(TENSORWELL_BUILD_SERVICE)
+  tensorwell_subdirectories(proto server client client/cli)
+endif()
+if(TENSORWELL_BUILD_PYTHON)
+  tensorwell_subdirectories(client/python)
+endif()
+include(cmake/install.cmake OPTIONAL)
 
 if(BUILD_TESTING AND PROJECT_IS_TOP_LEVEL)
   enable_testing()

@@ -1,0 +1,34 @@
+find_package(absl CONFIG REQUIRED)
+find_package(hwy CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(Threads REQUIRED)
+
+add_library(tensorwell_core STATIC
+  sha256.cc
+)
+add_library(tensorwell::core ALIAS tensorwell_core)
+tensorwell_target(tensorwell_core)
+tensorwell_subdirectories(engines math samplers profiles files datasets testing)
+
+target_link_libraries(tensorwell_core
+  PUBLIC absl::int128 absl::status absl::statusor absl::str_format absl::strings
+  PRIVATE hwy::hwy nlohmann_json::nlohmann_json OpenSSL::Crypto Threads::Threads)
+
+# These come after the caller's own flags, so the bytes do not depend on those.
+target_compile_options(tensorwell_core PRIVATE -fno-fast-math -ffp-contract=off)
+
+# AVX-512, AVX2, SSE4, NEON and the portable fallback are enough. SVE allows no arrays of vectors.
+set(unused_targets HWY_SSSE3 HWY_AVX3_DL HWY_SVE HWY_SVE2 HWY_SVE_256 HWY_SVE2_128)
+if(hwy_VERSION VERSION_GREATER_EQUAL 1.0.5)
+  list(APPEND unused_targets HWY_AVX3_ZEN4 HWY_AVX3_SPR)
+endif()
+if(hwy_VERSION VERSION_GREATER_EQUAL 1.2.0)
+  list(APPEND unused_targets HWY_NEON_BF16)
+endif()
+if(hwy_VERSION VERSION_GREATER_EQUAL 1.3.0)
+  list(APPEND unused_targets HWY_AVX10_2)
+endif()
+list(JOIN unused_targets "|" unused_targets)
+target_compile_definitions(tensorwell_core PRIVATE
+  "HWY_DISABLED_TARGETS=(${unused_targets})" "TENSORWELL_VERSION=\"${PROJECT_VERSION}\"")

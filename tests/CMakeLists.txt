@@ -1,0 +1,29 @@
+find_package(GTest REQUIRED)
+
+# One executable, and one CTest test, for a folder's sources:
+#   tensorwell_test(core_test SOURCES a_test.cc b_test.cc LIBRARIES tensorwell::core)
+# TENSORWELL_TEST_DATA names tests/data, and TENSORWELL_BIN_DIR the folder of the built programs.
+function(tensorwell_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  add_executable(${name} ${arg_SOURCES})
+  tensorwell_target(${name})
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
+  # Tests spend their time in the library, and compile in half the time this way.
+  target_compile_options(${name} PRIVATE -O0)
+  add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT
+    "TENSORWELL_TEST_DATA=${PROJECT_SOURCE_DIR}/tests/data;TENSORWELL_BIN_DIR=${PROJECT_BINARY_DIR}/bin")
+endfunction()
+
+tensorwell_subdirectories(core core/profiles core/files core/datasets core/testing)
+if(TENSORWELL_BUILD_SERVICE)
+  tensorwell_subdirectories(proto client)
+endif()
+# The scheduler's tests need no gRPC.
+tensorwell_subdirectories(server)
+if(TENSORWELL_BUILD_BENCHMARKS)
+  tensorwell_subdirectories(benchmarks)
+endif()
+if(TENSORWELL_BUILD_FUZZERS)
+  tensorwell_subdirectories(fuzz)
+endif()
