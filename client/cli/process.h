@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "tensorwell/core/cancellation.h"
+
+// The command's signals and standard streams.
+namespace tensorwell::cli {
+
+// Cancelled by SIGINT, SIGTERM, SIGHUP, SIGQUIT and SIGPIPE. Pass it to all long work and return
+// the error, so that destructors remove temporary files. The process then ends by that signal.
+const Cancellation* Interruption();
+
+// Called first and last by main.
+void InstallSignalHandlers();
+void EndBySignalIfInterrupted();
+
+// Write to standard output, unbuffered. A full disk or a closed pipe is an error.
+absl::Status Print(std::string_view text);
+absl::Status PrintBytes(std::span<const std::byte> data);
+
+// Writes "tensorwell: `message`" and a newline to standard error, over any progress bar.
+void Report(std::string_view message);
+
+}  // namespace tensorwell::cli

@@ -1,0 +1,135 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "tensorwell/client/options.h"
+#include "tensorwell/core/cancellation.h"
+#include "tensorwell/core/chunks.h"
+#include "tensorwell/core/generator.h"
+#include "tensorwell/core/spec.h"
+#include "tensorwell/core/tensor.h"
+#include "tensorwell/core/window.h"
+
+namespace tensorwell {
+
+// Which elements to read: a tensor, a window of it, and a flat range of that window.
+struct Request {
+  Spec spec;
+  Window window = {};
+  Range range = {};
+};
+
+// What may differ from call to call. None of it changes the bytes.
+struct CallOptions {
+  // Stops the call with CANCELLED.
+  const Cancellation* cancellation = nullptr;
+  // Told how many of the request's bytes are done, on the calling thread. A remote digest has no
+  // progress to tell, and reports 0 now and then while it waits.
+  std::function<void(uint64_t bytes_done)> progress = {};
+};
+
+// What a server, or this build, is and allows.
+struct ServerInfo {
+  struct Limit {
+    std::string name;  // As the protocol spells it.
+    uint64_t value = 0;
+  };
+
+  std::string address;  // Empty in-process.
+  std::string version;
+  uint32_t latest_stream_version = 0;
+  std::string vector_target;
+  int threads = 0;
+  std::vector<Limit> limits;
+};
+
+// Tensors from this process or from servers: the bytes are the same. Thread-safe.
+//
+//   TW_ASSIGN_OR_RETURN(auto client, Client::Connect({.servers = {"localhost:50051"}}));
+//   TW_ASSIGN_OR_RETURN(const Tensor tensor, client->Fetch("float32[2,3] normal seed=42"));
+//   TW_ASSIGN_OR_RETURN(const std::span<const float> values, tensor.View<float>());
+//
+// Every call checks its request first, and refuses a bad one (INVALID_ARGUMENT) before it
+// allocates or sends anything. docs/cpp.md lists the other errors.
+class Client {
+ public:
+  static std::unique_ptr<Client> InProcess(const InProcessOptions& options = {});
+
+  // Checks the options, but reaches no server until the first call. Keep a client for many calls:
+  // it holds the connections. It does not survive a fork.
+  static absl::StatusOr<std::unique_ptr<Client>> Connect(const RemoteOptions& options);
+
+  Client(const Client&) = delete;
+  Client& operator=(const Client&) = delete;
+  virtual ~Client() = default;
+
+  // A new tensor of the window's shape; or, if the request has a range, of one axis.
+  absl::StatusOr<Tensor> Fetch(const Request& request, const CallOptions& options = {}) const;
+  absl::StatusOr<Tensor> Fetch(std::string_view recipe, const CallOptions& options = {}) const;
+
+  // Fills `out`, which must have exactly the request's size and needs no alignment. After a failure
+  // its content is unspecified, and nothing writes to it any more.
+  absl::Status Fill(const Request& request, std::span<std::byte> out,
+                    const CallOptions& options = {}) const;
+
+  // As above, refusing a T that is not the dtype's own type.
+  template <class T>
+    requires(!std::is_same_v<T, std::byte>)
+  absl::Status Fill(const Request& request, std::span<T> out,
+                    const CallOptions& options = {}) const {
+    if (absl::Status status = CheckElementType(request, DTypeOf<T>()); !status.ok()) return status;
+    return Fill(request, std::as_writable_bytes(out), options);
+  }
+
+  // Calls `visitor` on the calling thread with each chunk, once and in order. Chunks hold whole
+  // elements, and have passed their checksum. Memory does not grow with the request, and the
+  // visitor may take as long as it likes.
+  absl::Status Visit(const Request& request, const ChunkVisitor& visitor,
+                     const CallOptions& options = {}) const;
+
+  // The SHA-256 of the request's bytes, in hex. A server computes it without sending them.
+  absl::StatusOr<std::string> Digest(const Request& request, const CallOptions& options = {}) const;
+
+  // One entry for this process, or one for each server. Fails if any server does not answer.
+  virtual absl::StatusOr<std::vector<ServerInfo>> GetInfo(const CallOptions& options = {}) const = 0;
+
+  // OK if every server says that it is serving. Nothing is retried.
+  virtual absl::Status CheckHealth(const CallOptions& options = {}) const = 0;
+
+ protected:
+  // A request that has been checked.
+  struct Selection {
+    Reader reader;
+    uint64_t first = 0;
+    uint64_t count = 0;
+
+    Range range() const { return {first, count}; }
+    uint64_t byte_size() const { return count * reader.dtype().size(); }
+  };
+
+  Client() = default;
+
+ private:
+  static absl::StatusOr<Selection> Select(const Request& request);
+  static absl::Status CheckElementType(const Request& request, DType element_type);
+
+  virtual absl::Status FillSelection(const Selection& selection, std::span<std::byte> out,
+                                     const CallOptions& options) const = 0;
+  virtual absl::Status VisitSelection(const Selection& selection, const ChunkVisitor& visitor,
+                                      const CallOptions& options) const = 0;
+  virtual absl::StatusOr<std::string> DigestSelection(const Selection& selection,
+                                                      const CallOptions& options) const = 0;
+};
+
+}  // namespace tensorwell
