@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+#include "absl/status/statusor.h"
+#include "tensorwell/core/generator.h"
+#include "tensorwell/core/spec.h"
+#include "tensorwell/core/window.h"
+#include "tensorwell/v1/tensor_service.pb.h"
+
+// The one conversion between messages and core types. It checks form, and leaves meaning to
+// Generator::Create. Reading a field or enum value that this release lacks is UNIMPLEMENTED.
+namespace tensorwell {
+
+// A header names a parameter tensor with more values than this by its SHA-256. Clients compare
+// replicas by their headers' recipes, so the figure is part of the protocol.
+inline constexpr size_t kHeaderElideAbove = 256;
+
+// Refuses a distribution, profile or parameter that has no field, and a name that is not UTF-8.
+// A tensor with more than `elide_above` values is written as its shape and hash.
+absl::StatusOr<v1::Spec> ToProto(const Spec& spec,
+                                 std::optional<size_t> elide_above = std::nullopt);
+absl::StatusOr<Spec> FromProto(const v1::Spec& message);
+
+v1::Window ToProto(const Window& window);
+absl::StatusOr<Window> FromProto(const v1::Window& message);
+
+v1::Range ToProto(const Range& range);
+absl::StatusOr<Range> FromProto(const v1::Range& message);
+
+v1::Counter ToProto(const Counter& counter);
+Counter FromProto(const v1::Counter& message);
+
+// What a request asks for, whichever way it was spelt.
+struct TensorSelection {
+  Spec spec;  // With the request's `parameter_tensors` in the places that name them.
+  Window window;
+  Range range;
+};
+absl::StatusOr<TensorSelection> FromProto(const v1::GenerateTensorRequest& message);
+absl::StatusOr<TensorSelection> FromProto(const v1::DigestTensorRequest& message);
+
+// The header for a resolved range of `reader`.
+absl::StatusOr<v1::Header> MakeHeader(const Reader& reader, const Range& range);
+
+}  // namespace tensorwell
