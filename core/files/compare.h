@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "tensorwell/core/files/format.h"
+#include "tensorwell/core/files/writer.h"
+
+namespace tensorwell {
+
+// The first way in which a file is not the tensor that it should be.
+struct Difference {
+  enum Kind {
+    kMissing,
+    kShort,   // Right as far as it goes.
+    kHeader,  // Unreadable, or for another dtype or shape.
+    kValue,
+    kLong,  // Right, but with bytes after its end.
+  };
+  Kind kind = kMissing;
+
+  // The first element that is wrong or absent, in the tensor's own coordinates. There is none if
+  // the tensor is empty, or for kLong.
+  std::optional<std::vector<int64_t>> coordinates = {};
+
+  // Of that element, as people read it, for kValue.
+  std::string expected = {};
+  std::string found = {};
+
+  // One line, without the path: "element [3,7] is 0.5, but should be 0.25".
+  std::string message = {};
+};
+
+// Compares the file, bit for bit and in constant memory, with the tensor that `expected` describes
+// and `source` gives. It stops the source at the first difference. `window` is the resolved window
+// that the file holds, for coordinates; without it they are the file's own.
+//
+// No difference means that they are equal. An error means that it could not tell: the file could
+// not be read, or the source failed.
+absl::StatusOr<std::optional<Difference>> CompareFile(const std::filesystem::path& path,
+                                                      FileFormat format, const TensorInfo& expected,
+                                                      const ChunkSource& source,
+                                                      const Window& window = {});
+
+}  // namespace tensorwell

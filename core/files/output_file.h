@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+
+#include "absl/status/statusor.h"
+#include "tensorwell/core/cancellation.h"
+
+namespace tensorwell {
+
+struct OutputOptions {
+  enum Existing {
+    // As a shell's `>` does: follow a symbolic link, keep the file's permissions, refuse a
+    // read-only file, and write straight into a device, a pipe or "-" (standard output).
+    kOverwrite,
+    kReplaceName,  // Take the name from whatever has it, and never follow a link.
+    kKeep,         // Leave it: Commit() is then ALREADY_EXISTS.
+  };
+  Existing existing = kOverwrite;
+  uint64_t expected_bytes = 0;  // Open() fails at once if the disk has less room than this.
+  const Cancellation* cancellation = nullptr;
+};
+
+// A file that appears whole and on disk, or not at all. Until Commit() it has no name where the
+// system allows that, so even a killed process leaves nothing; elsewhere it has a hidden one.
+// Destroying it uncommitted discards it. Errors name the path; a full disk is RESOURCE_EXHAUSTED.
+//
+// A program should ignore SIGPIPE and SIGXFSZ to get those faults as errors.
+class OutputFile {
+ public:
+  static absl::StatusOr<OutputFile> Open(const std::filesystem::path& path,
+                                         const OutputOptions& options = {});
+  OutputFile(OutputFile&&) noexcept;
+  OutputFile& operator=(OutputFile&&) noexcept;
+  ~OutputFile();
+
+  // After one failure, every later call fails too.
+  absl::Status Append(std::span<const std::byte> data);
+
+  // Call it once, last.
+  absl::Status Commit();
+
+ private:
+  class State;
+  explicit OutputFile(std::unique_ptr<State> state);
+
+  std::unique_ptr<State> state_;
+};
+
+// Makes `path` and its missing parents, durably.
+absl::Status CreateFolders(const std::filesystem::path& path);
+
+// Deletes the hidden temporaries that killed writers left in `folder`, where it can. It spares
+// those that a process still holds.
+void RemoveAbandonedTemporaries(const std::filesystem::path& folder);
+
+}  // namespace tensorwell

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "tensorwell/core/call.h"
+#include "tensorwell/core/files/format.h"
+#include "tensorwell/core/tensor.h"
+
+namespace tensorwell {
+
+// A tensor file open for reading. Errors name the path: contents that cannot be read as a tensor
+// are INVALID_ARGUMENT, and a missing file is NOT_FOUND. Movable, but not thread-safe.
+class TensorFile {
+ public:
+  // Opens a .npy or .safetensors file, whatever it is called. `name` picks among several tensors.
+  // The data may be cut short: see CheckComplete().
+  static absl::StatusOr<TensorFile> Open(const std::filesystem::path& path,
+                                         std::string_view name = {});
+
+  // Opens a file with no header, as a tensor of this dtype and shape.
+  static absl::StatusOr<TensorFile> OpenRaw(const std::filesystem::path& path, DType dtype,
+                                            const Shape& shape);
+
+  TensorFile(TensorFile&&) noexcept;
+  TensorFile& operator=(TensorFile&&) noexcept;
+  ~TensorFile();
+
+  const FileHeader& header() const;
+  uint64_t size() const;  // Of the whole file, in bytes.
+
+  // Refuses a truncated file.
+  absl::Status CheckComplete() const;
+
+  // Fills `out` with whole elements from `first` on, row-major and little-endian however the file
+  // keeps them, in bounded memory. A Fortran-order file is quick only when read in order.
+  absl::Status Read(uint64_t first, std::span<std::byte> out);
+
+  // As Read, but in the file's own byte order.
+  absl::Status ReadUnswapped(uint64_t first, std::span<std::byte> out);
+
+ private:
+  struct State;
+  explicit TensorFile(std::unique_ptr<State> state);
+
+  std::unique_ptr<State> state_;
+};
+
+// The format to read at `path`: by its extension, or else by its first bytes, or else raw.
+absl::StatusOr<FileFormat> FormatForInput(const std::filesystem::path& path);
+
+// Reads a whole .npy or .safetensors file into memory.
+absl::StatusOr<Tensor> LoadTensor(const std::filesystem::path& path);
+
+// The TensorLoader for `@file.npy`. Takes any bool, integer or real float dtype.
+absl::StatusOr<ParameterTensor> LoadParameterTensor(const std::string& path);
+
+// All of a file or pipe, or of standard input for "-". Refuses more than `max_bytes`.
+absl::StatusOr<std::string> ReadWholeFile(const std::filesystem::path& path, uint64_t max_bytes);
+
+}  // namespace tensorwell
