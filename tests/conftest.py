@@ -1,0 +1,73 @@
+"""Fixtures for every Python test: the built programs, real servers, certificates and a stub."""
+
+import contextlib
+import sys
+from pathlib import Path
+
+import pytest
+
+sys.path.insert(0, str(Path(__file__).parent))
+
+from support import programs
+from support.certificates import make_certificates
+from support.server import Server
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: takes seconds rather than milliseconds")
+
+
+@pytest.fixture(scope="session")
+def bin_dir():
+    return programs.BIN_DIR
+
+
+@pytest.fixture(scope="session")
+def server_program():
+    return programs.built_program("tensorwell-server")
+
+
+@pytest.fixture(scope="session")
+def command_program():
+    return programs.built_program("tensorwell")
+
+
+@pytest.fixture
+def start_server(tmp_path_factory):
+    """`start_server("--threads", 2, env={...})` gives a Server that lasts as long as the test."""
+    with contextlib.ExitStack() as servers:
+
+        def start(*flags, env=None):
+            log_path = tmp_path_factory.mktemp("server") / "log"
+            started = Server(*flags, log_path=log_path, env=env)
+            servers.callback(started.close)
+            return started
+
+        yield start
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """One server with default flags, for the tests that do it no harm."""
+    with contextlib.closing(Server(log_path=tmp_path_factory.mktemp("server") / "log")) as shared:
+        yield shared
+
+
+@pytest.fixture(scope="session")
+def certificates(tmp_path_factory):
+    return make_certificates(tmp_path_factory.mktemp("certificates"))
+
+
+@pytest.fixture(scope="session")
+def wire(tmp_path_factory):
+    # Imported here so that the tests which make no call run without grpcio.
+    from support.wire import Wire
+
+    return Wire(tmp_path_factory.mktemp("wire"))
+
+
+@pytest.fixture(scope="session")
+def stub(wire, server):
+    """A stock grpcio stub for the shared server."""
+    with wire.connect(server.address) as connected:
+        yield connected
