@@ -1,0 +1,113 @@
+// What every kernel file shares. Such a file is compiled once for each vector target, so it begins:
+//
+//   #undef HWY_TARGET_INCLUDE
+//   #define HWY_TARGET_INCLUDE "tensorwell/core/folder/file.cc"
+//   #include "hwy/foreach_target.h"
+//   #include "tensorwell/core/internal/simd-inl.h"
+//
+// and it must include all its ordinary headers before those lines.
+
+#if defined(TENSORWELL_CORE_INTERNAL_SIMD_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef TENSORWELL_CORE_INTERNAL_SIMD_INL_H_
+#undef TENSORWELL_CORE_INTERNAL_SIMD_INL_H_
+#else
+#define TENSORWELL_CORE_INTERNAL_SIMD_INL_H_
+#endif
+
+#include <cstddef>
+#include <cstdint>
+
+#include "hwy/highway.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tensorwell::internal::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <class T>
+using Tag = hn::ScalableTag<T>;
+template <class T>
+using Vec = hn::Vec<Tag<T>>;
+
+// Rounds `value` to the lane type.
+template <class V>
+HWY_INLINE V Splat(double value) {
+  return hn::Set(hn::DFromV<V>(), static_cast<hn::TFromV<V>>(value));
+}
+
+// A float vector with a constant, so that formulas read as they do in the docs.
+#define TW_MIXED_OPERATOR(op)                         \
+  template <class V, class = hn::TFromV<V>>           \
+  HWY_INLINE auto operator op(V a, double b) {        \
+    return a op Splat<V>(b);                          \
+  }                                                   \
+  template <class V, class = hn::TFromV<V>>           \
+  HWY_INLINE auto operator op(double a, V b) {        \
+    return Splat<V>(a) op b;                          \
+  }
+TW_MIXED_OPERATOR(+)
+TW_MIXED_OPERATOR(-)
+TW_MIXED_OPERATOR(*)
+TW_MIXED_OPERATOR(/)
+TW_MIXED_OPERATOR(<)
+#undef TW_MIXED_OPERATOR
+
+template <class T>
+HWY_INLINE Vec<T> Load(const T* from) {
+  return hn::LoadU(Tag<T>(), from);
+}
+
+template <class V>
+HWY_INLINE void Store(V value, hn::TFromV<V>* to) {
+  hn::StoreU(value, hn::DFromV<V>(), to);
+}
+
+// The same bits as lanes of type T.
+template <class T, class V>
+HWY_INLINE Vec<T> As(V value) {
+  return hn::BitCast(Tag<T>(), value);
+}
+
+// As many values as a vector of Wide holds, each converted exactly.
+template <class Wide, class T>
+HWY_INLINE Vec<Wide> LoadWidened(const T* from) {
+  if constexpr (sizeof(T) == sizeof(Wide)) {
+    return Load(from);
+  } else {
+    return hn::PromoteTo(Tag<Wide>(), hn::LoadU(hn::Rebind<T, Tag<Wide>>(), from));
+  }
+}
+
+// The 64-bit products of each lane's low 32 bits.
+HWY_INLINE Vec<uint64_t> MultiplyLowHalves(Vec<uint64_t> a, Vec<uint64_t> b) {
+#if HWY_TARGET == HWY_SCALAR
+  return hn::Set(Tag<uint64_t>(), (hn::GetLane(a) & UINT32_MAX) * (hn::GetLane(b) & UINT32_MAX));
+#else
+  return hn::MulEven(As<uint32_t>(a), As<uint32_t>(b));
+#endif
+}
+
+// The high 32 bits of each lane's product with `factor`.
+HWY_INLINE Vec<uint32_t> MultiplyHigh(Vec<uint32_t> a, uint32_t factor) {
+#if HWY_TARGET == HWY_SCALAR
+  return hn::Set(Tag<uint32_t>(), static_cast<uint32_t>(uint64_t{hn::GetLane(a)} * factor >> 32));
+#else
+  const auto b = hn::Set(Tag<uint32_t>(), factor);
+  const auto even = As<uint32_t>(hn::MulEven(a, b));
+  const auto odd = As<uint32_t>(hn::MulEven(hn::Shuffle2301(a), b));
+  return hn::OddEven(odd, hn::Shuffle2301(even));
+#endif
+}
+
+// Exact conversions between doubles and integers below 2^52, which AVX2 has no instructions for.
+HWY_INLINE Vec<double> SmallToDouble(Vec<uint64_t> integer) {
+  return As<double>(integer | As<uint64_t>(Splat<Vec<double>>(0x1p52))) - 0x1p52;
+}
+HWY_INLINE Vec<uint64_t> SmallToInteger(Vec<double> whole) {
+  return As<uint64_t>(whole + 0x1p52) ^ As<uint64_t>(Splat<Vec<double>>(0x1p52));
+}
+
+}  // namespace tensorwell::internal::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

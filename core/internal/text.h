@@ -1,0 +1,72 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+// What the parsers of recipes, calls, shapes and slices share.
+namespace tensorwell::internal {
+
+std::string_view Trim(std::string_view text);
+
+// Trimmed, and without one pair of enclosing [] or ().
+std::string_view Unbracket(std::string_view text);
+
+// The trimmed items between separators. Blank text has none, and a trailing comma adds none.
+std::vector<std::string_view> SplitList(std::string_view text, std::string_view separators = ",");
+
+// Ignores case, and the difference between - and _.
+bool SameName(std::string_view a, std::string_view b);
+
+// "a, b, c", for messages.
+template <class Items, class Name>
+std::string JoinNames(const Items& items, Name name) {
+  std::string text;
+  for (const auto& item : items) {
+    if (!text.empty()) text += ", ";
+    text += std::invoke(name, item);
+  }
+  return text;
+}
+
+bool IsUtf8(std::string_view text);
+
+// `text` as a JSON string, quotes included. Bytes that are not UTF-8 become U+FFFD.
+std::string ToJsonString(std::string_view text);
+
+// Reads text from left to right. Every method first skips white space.
+class Scanner {
+ public:
+  explicit Scanner(std::string_view text) : rest_(text) {}
+
+  bool AtEnd();
+  bool NextIs(char c);
+
+  // Skips `c` if it is next.
+  bool Take(char c);
+
+  // Everything before the first of `stops`, or before white space if `stops` has a space; trimmed.
+  std::string_view TakeUntil(std::string_view stops);
+
+  // A bracketed group with its brackets, if one is next. One that never closes runs to the end.
+  std::string_view TakeGroup();
+
+  // The value of the JSON string that is next.
+  absl::StatusOr<std::string> TakeJsonString();
+
+  // What remains, for messages: `"x, 3)"` or `the end`.
+  std::string Here();
+
+  std::string_view rest() const { return rest_; }
+
+ private:
+  void SkipSpace();
+  std::string_view TakePrefix(size_t size);
+
+  std::string_view rest_;
+};
+
+}  // namespace tensorwell::internal

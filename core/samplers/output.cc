@@ -1,0 +1,196 @@
+#include "tensorwell/core/samplers/output.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "tensorwell/core/internal/small_float.h"
+#include "tensorwell/core/internal/source.h"
+#include "tensorwell/core/scalar.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "tensorwell/core/samplers/output.cc"
+#include "hwy/foreach_target.h"
+#include "tensorwell/core/samplers/output-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tensorwell::internal::HWY_NAMESPACE {
+
+// Stores the low bytes of each lane as elements i, i + 1, ... of `out`.
+template <class To, class V>
+HWY_INLINE void StoreLowBytes(V value, std::byte* out, size_t i) {
+  if constexpr (sizeof(To) == sizeof(hn::TFromV<V>)) {
+    Store(value, reinterpret_cast<To*>(out) + i);
+  } else {
+    const hn::Rebind<To, hn::DFromV<V>> narrow;
+    hn::StoreU(hn::TruncateTo(narrow, value), narrow, reinterpret_cast<To*>(out) + i);
+  }
+}
+
+// Highway's own conversions differ between targets, so these do without them.
+HWY_INLINE Vec<uint32_t> ToBfloat16(Vec<uint32_t> bits) {
+  const Tag<uint32_t> d;
+  const auto odd = hn::ShiftRight<16>(bits) & hn::Set(d, 1);
+  return hn::ShiftRight<16>(bits + hn::Set(d, 0x7FFF) + odd);
+}
+
+// Adds to |x| a power of two whose last place is the dtype's, so that the adder does the rounding
+// and leaves the fraction in the low bits. The exponent's code rides in those low bits too. Bits
+// above the dtype's width are left as they fall.
+template <DType::Id kId, class Bits>
+HWY_INLINE Vec<uint32_t> ToSmallFloat(Vec<uint32_t> bits) {
+  constexpr FloatFormat kFormat = FormatOf(kId);
+  constexpr int kDropped = 23 - kFormat.fraction_bits;
+  constexpr uint32_t kLeastNormal = static_cast<uint32_t>(kFormat.least_exponent + 127) << 23;
+  constexpr int kSignShift = 32 - 8 * sizeof(Bits);
+  const Tag<uint32_t> d;
+  const auto exponent = hn::Max(bits & hn::Set(d, 0x7F800000), hn::Set(d, kLeastNormal));
+  const auto rounder = exponent + hn::ShiftRight<kDropped>(exponent) +
+                       hn::Set(d, (uint32_t{kDropped} << 23) - (kLeastNormal >> kDropped));
+  const auto code = As<uint32_t>(hn::Abs(As<float>(bits)) + As<float>(rounder));
+  return hn::OrAnd(code, hn::ShiftRight<kSignShift>(bits), hn::Set(d, 0x80000000 >> kSignShift));
+}
+
+template <DType::Id kId, class Bits>
+void NarrowTo(const float* values, size_t count, std::byte* out) {
+  for (size_t i = 0; i < count; i += hn::Lanes(Tag<float>())) {
+    const auto bits = As<uint32_t>(Load(values + i));
+    if constexpr (kId == DType::kBfloat16) {
+      StoreLowBytes<Bits>(ToBfloat16(bits), out, i);
+    } else {
+      StoreLowBytes<Bits>(ToSmallFloat<kId, Bits>(bits), out, i);
+    }
+  }
+}
+
+void Narrow(const float* values, size_t count, DType dtype, std::byte* out) {
+  switch (dtype.id()) {
+    case DType::kBfloat16:
+      return NarrowTo<DType::kBfloat16, uint16_t>(values, count, out);
+    case DType::kFloat16:
+      return NarrowTo<DType::kFloat16, uint16_t>(values, count, out);
+    case DType::kFloat8E4M3Fn:
+      return NarrowTo<DType::kFloat8E4M3Fn, uint8_t>(values, count, out);
+    default:
+      return NarrowTo<DType::kFloat8E5M2, uint8_t>(values, count, out);
+  }
+}
+
+template <class W, class T>
+void ClampAndWrite(const T* values, size_t count, const FloatRange& range, std::byte* out) {
+  WriteClamped<W>(count, range.dtype, out, [&](W* clamped) HWY_ATTR {
+    const auto clamp = Clamp<W>::To(range);
+    for (size_t i = 0; i < count; i += hn::Lanes(Tag<W>())) {
+      Store(clamp(LoadWidened<W>(values + i)), clamped + i);
+    }
+  });
+}
+
+void WriteSingles(const float* values, size_t count, const FloatRange& range, std::byte* out) {
+  if (range.dtype == DType::kFloat64) return ClampAndWrite<double>(values, count, range, out);
+  ClampAndWrite<float>(values, count, range, out);
+}
+
+void WriteDoubles(const double* values, size_t count, const FloatRange& range, std::byte* out) {
+  if (range.dtype == DType::kFloat64) return ClampAndWrite<double>(values, count, range, out);
+  const hn::Rebind<float, Tag<double>> half;
+  const auto saturate = Clamp<double>::To(FloatRange::Finite(DType::kFloat32));
+  const size_t padded = RoundUp(count, hn::Lanes(Tag<float>()));
+  HWY_ALIGN float singles[kTileScalars];
+  for (size_t i = 0; i < padded; i += hn::Lanes(half)) {
+    hn::StoreU(hn::DemoteTo(half, saturate(Load(values + i))), half, singles + i);
+  }
+  ClampAndWrite<float>(singles, count, range, out);
+}
+
+template <class To, class From>
+void OffsetAndStore(const From* values, size_t count, uint64_t offset, std::byte* out) {
+  using Wide = hwy::UnsignedFromSize<std::max(sizeof(To), sizeof(From))>;
+  const auto addend = hn::Set(Tag<Wide>(), static_cast<Wide>(offset));
+  for (size_t i = 0; i < count; i += hn::Lanes(Tag<Wide>())) {
+    StoreLowBytes<To>(LoadWidened<Wide>(values + i) + addend, out, i);
+  }
+}
+
+template <class From>
+void WriteUnsigned(const From* values, size_t count, uint64_t offset, size_t bytes,
+                   std::byte* out) {
+  switch (bytes) {
+    case 1:
+      return OffsetAndStore<uint8_t>(values, count, offset, out);
+    case 2:
+      return OffsetAndStore<uint16_t>(values, count, offset, out);
+    case 4:
+      return OffsetAndStore<uint32_t>(values, count, offset, out);
+    default:
+      return OffsetAndStore<uint64_t>(values, count, offset, out);
+  }
+}
+
+void Write32(const uint32_t* values, size_t count, uint64_t offset, size_t bytes, std::byte* out) {
+  WriteUnsigned(values, count, offset, bytes, out);
+}
+
+void Write64(const uint64_t* values, size_t count, uint64_t offset, size_t bytes, std::byte* out) {
+  WriteUnsigned(values, count, offset, bytes, out);
+}
+
+void WriteWholeNumbers(const double* values, size_t count, DType dtype, std::byte* out) {
+  if (dtype.is_real_float()) return WriteDoubles(values, count, FloatRange::Finite(dtype), out);
+  const auto greatest = static_cast<uint64_t>(GreatestInteger(dtype));
+  const auto limit = static_cast<double>(greatest);  // Rounds up, for the 64-bit dtypes.
+  const Tag<double> d;
+  HWY_ALIGN uint64_t integers[kTileScalars];
+  for (size_t i = 0; i < count; i += hn::Lanes(d)) {
+    const auto whole = hn::Min(Load(values + i), hn::Set(d, limit));
+    if (HWY_LIKELY(hn::AllTrue(d, whole < 0x1p52))) {
+      Store(SmallToInteger(whole), integers + i);
+      continue;
+    }
+    for (size_t j = i; j < i + hn::Lanes(d); ++j) {
+      integers[j] = values[j] < limit ? static_cast<uint64_t>(values[j]) : greatest;
+    }
+  }
+  WriteUnsigned(integers, count, 0, dtype.size(), out);
+}
+
+}  // namespace tensorwell::internal::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tensorwell::internal {
+
+HWY_EXPORT(WriteSingles);
+HWY_EXPORT(WriteDoubles);
+HWY_EXPORT(Narrow);
+HWY_EXPORT(Write32);
+HWY_EXPORT(Write64);
+HWY_EXPORT(WriteWholeNumbers);
+
+void WriteFloats(const float* values, size_t count, const FloatRange& range, std::byte* out) {
+  HWY_DYNAMIC_DISPATCH(WriteSingles)(values, count, range, out);
+}
+
+void WriteFloats(const double* values, size_t count, const FloatRange& range, std::byte* out) {
+  HWY_DYNAMIC_DISPATCH(WriteDoubles)(values, count, range, out);
+}
+
+void NarrowFloats(const float* values, size_t count, DType dtype, std::byte* out) {
+  HWY_DYNAMIC_DISPATCH(Narrow)(values, count, dtype, out);
+}
+
+void WriteIntegers(const uint32_t* values, size_t count, uint64_t offset, size_t bytes,
+                   std::byte* out) {
+  HWY_DYNAMIC_DISPATCH(Write32)(values, count, offset, bytes, out);
+}
+
+void WriteIntegers(const uint64_t* values, size_t count, uint64_t offset, size_t bytes,
+                   std::byte* out) {
+  HWY_DYNAMIC_DISPATCH(Write64)(values, count, offset, bytes, out);
+}
+
+void WriteCounts(const double* values, size_t count, DType dtype, std::byte* out) {
+  HWY_DYNAMIC_DISPATCH(WriteWholeNumbers)(values, count, dtype, out);
+}
+
+}  // namespace tensorwell::internal
+#endif

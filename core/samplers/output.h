@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "tensorwell/core/dtype.h"
+
+// The last step of every sampler: from a tile of values to the dtype's bytes. Each function
+// touches both arrays up to a multiple of 16 values. `count` is at most
+// kTileScalars.
+namespace tensorwell::internal {
+
+// The values of a real float dtype that a result may take.
+struct FloatRange {
+  DType dtype;
+  double least = 0;
+  double greatest = 0;
+  // Clamping comes before narrowing, where it is cheaper. The two orders differ only for a tiny
+  // negative value that would narrow to -0, so values are raised to `least` only below this.
+  double raise_below = 0;
+
+  // Every finite value: results saturate.
+  static FloatRange Finite(DType dtype);
+
+  // Those in [low, high], or [low, high). Empty if there are none.
+  static std::optional<FloatRange> Closed(DType dtype, double low, double high);
+  static std::optional<FloatRange> HalfOpen(DType dtype, double low, double high);
+};
+
+// Rounds to the working type, narrows to the dtype, and clamps to the range. No value may be NaN.
+void WriteFloats(const float* values, size_t count, const FloatRange& range, std::byte* out);
+void WriteFloats(const double* values, size_t count, const FloatRange& range, std::byte* out);
+
+// Rounds to nearest even into float16, bfloat16 or a float8. Values must round to finite ones.
+void NarrowFloats(const float* values, size_t count, DType dtype, std::byte* out);
+
+// The low `bytes` bytes of each `offset + value`.
+void WriteIntegers(const uint32_t* values, size_t count, uint64_t offset, size_t bytes,
+                   std::byte* out);
+void WriteIntegers(const uint64_t* values, size_t count, uint64_t offset, size_t bytes,
+                   std::byte* out);
+
+// Whole numbers, not negative, to an integer or real float dtype. They saturate.
+void WriteCounts(const double* values, size_t count, DType dtype, std::byte* out);
+
+}  // namespace tensorwell::internal
