@@ -1,0 +1,32 @@
+# Instrumented builds: sanitizers, and coverage for the fuzzers.
+
+set(TENSORWELL_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
+
+if(TENSORWELL_SANITIZE)
+  add_compile_options(-fsanitize=${TENSORWELL_SANITIZE} -fno-sanitize-recover=all
+    -fno-omit-frame-pointer -g1)
+  add_link_options(-fsanitize=${TENSORWELL_SANITIZE})
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+endif()
+
+# Kernels hardly branch on their input. Tracing them would only slow the fuzzers and the tests.
+function(tensorwell_leave_kernels_untraced)
+  get_target_property(sources tensorwell_core SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY "${PROJECT_SOURCE_DIR}/core")
+    file(STRINGS "${source}" dispatches REGEX "foreach_target\\.h")
+    if(dispatches)
+      set_property(SOURCE "${source}" TARGET_DIRECTORY tensorwell_core APPEND
+        PROPERTY COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
+    endif()
+  endforeach()
+endfunction()
+
+if(TENSORWELL_BUILD_FUZZERS)
+  if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang" OR NOT TENSORWELL_SANITIZE)
+    message(FATAL_ERROR "TENSORWELL_BUILD_FUZZERS needs Clang and a sanitizer: in a new folder, "
+      "configure with -DCMAKE_CXX_COMPILER=clang++ -DTENSORWELL_SANITIZE=address,undefined")
+  endif()
+  add_compile_options(-fsanitize=fuzzer-no-link)
+  cmake_language(DEFER CALL tensorwell_leave_kernels_untraced)
+endif()
