@@ -1,0 +1,85 @@
+# Replicas, and a name that resolves to all of them. Clients use `--server tensorwell:50051`.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: tensorwell
+  labels: &labels
+    app.kubernetes.io/name: tensorwell
+    app.kubernetes.io/component: server
+spec:
+  replicas: 2
+  selector:
+    matchLabels: *labels
+  strategy:
+    rollingUpdate:
+      maxUnavailable: 0
+  template:
+    metadata:
+      labels: *labels
+    spec:
+      automountServiceAccountToken: false
+      # A Service called tensorwell would add TENSORWELL_* variables, which is where flags are read.
+      enableServiceLinks: false
+      # Longer than the server's 10 s drain.
+      terminationGracePeriodSeconds: 15
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: *labels
+      containers:
+        - name: server
+          image: registry.example/tensorwell:0.1.0
+          env:
+            - name: TENSORWELL_METRICS_LISTEN
+              value: 0.0.0.0:9464
+          ports:
+            - name: grpc
+              containerPort: 50051
+            - name: metrics
+              containerPort: 9464
+          readinessProbe:
+            grpc:
+              port: 50051
+            periodSeconds: 5
+            timeoutSeconds: 3
+          livenessProbe:
+            grpc:
+              port: 50051
+            timeoutSeconds: 5
+          # The pool sizes itself by the CPU limit. Memory is the 256 MiB budget, with room over.
+          resources:
+            requests:
+              cpu: "1"
+              memory: 512Mi
+            limits:
+              cpu: "2"
+              memory: 512Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: tensorwell
+  labels: &server
+    app.kubernetes.io/name: tensorwell
+    app.kubernetes.io/component: server
+spec:
+  # Headless, so that a client sees each replica, and can stripe a tensor across them.
+  clusterIP: None
+  selector: *server
+  ports:
+    - name: grpc
+      port: 50051
+      appProtocol: grpc
+    - name: metrics
+      port: 9464
