@@ -16,7 +16,7 @@ namespace tensorwell {
 struct Difference {
   enum Kind {
     kMissing,
-    kShort,   // Right as far as it goes.
+    kShort,   // It ends in its header, or is right as far as it goes.
     kHeader,  // Unreadable, or for another dtype or shape.
     kValue,
     kLong,  // Right, but with bytes after its end.

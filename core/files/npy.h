@@ -17,7 +17,8 @@ inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
 // The little-endian `descr` as a Python literal, such as "'<f4'". Absent where NumPy has none.
 std::optional<std::string> NpyTypeText(DType dtype);
 
-// The header of a row-major array, byte for byte as numpy.save writes it. `type_text` is UTF-8.
+// The header of a row-major array. `type_text` is UTF-8. Where it is ASCII, the header is byte for
+// byte what numpy.save writes. Datasets depend on these bytes, so they never change.
 std::string EncodeNpyHeader(std::string_view type_text, std::span<const int64_t> shape);
 
 // The length of the whole header, from a file's first kPreambleBytes.

@@ -22,6 +22,7 @@ struct OutputOptions {
   Existing existing = kOverwrite;
   uint64_t expected_bytes = 0;  // Open() fails at once if the disk has less room than this.
   const Cancellation* cancellation = nullptr;
+  bool allow_unnamed = true;  // False: use a hidden name, even where there is no need to.
 };
 
 // A file that appears whole and on disk, or not at all. Until Commit() it has no name where the
@@ -54,7 +55,7 @@ class OutputFile {
 absl::Status CreateFolders(const std::filesystem::path& path);
 
 // Deletes the hidden temporaries that killed writers left in `folder`, where it can. It spares
-// those that a process still holds.
+// those that a process still holds, or that changed in the last ten minutes.
 void RemoveAbandonedTemporaries(const std::filesystem::path& folder);
 
 }  // namespace tensorwell

@@ -24,6 +24,10 @@ class TensorFile {
   static absl::StatusOr<TensorFile> Open(const std::filesystem::path& path,
                                          std::string_view name = {});
 
+  // As Open, refusing a file of any format but `format`, which must not be raw.
+  static absl::StatusOr<TensorFile> OpenAs(const std::filesystem::path& path, FileFormat format,
+                                           std::string_view name = {});
+
   // Opens a file with no header, as a tensor of this dtype and shape.
   static absl::StatusOr<TensorFile> OpenRaw(const std::filesystem::path& path, DType dtype,
                                             const Shape& shape);

@@ -14,7 +14,7 @@ namespace tensorwell {
 // Such as "BF16". Absent where the format has none.
 std::optional<std::string_view> SafetensorsTypeText(DType dtype);
 
-// The header of a file with one tensor, whose dtype the format must be able to hold.
+// The header of a file with one tensor. Datasets depend on these bytes, so they never change.
 absl::StatusOr<std::string> EncodeSafetensorsHeader(const TensorInfo& info);
 
 // The length of the whole header, from a file's first kPreambleBytes.

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <functional>
-#include <string_view>
 
 #include "absl/status/status.h"
 #include "tensorwell/core/chunks.h"
@@ -18,14 +18,15 @@ namespace tensorwell {
 // The functions that take a source count the bytes themselves, and ignore `byte_offset`.
 using ChunkSource = std::function<absl::Status(const ChunkVisitor& visitor)>;
 
+// Runs `source`, and passes its chunks on with their offsets from its start. A source that gives
+// more or fewer than `data_bytes` is DATA_LOSS.
+absl::Status VisitExactly(const ChunkSource& source, uint64_t data_bytes,
+                          const ChunkVisitor& visitor);
+
 // Streams a tensor into an OutputFile, in constant memory. The format and the path are checked
-// before `source` is called. A source that gives too few or too many bytes is DATA_LOSS.
+// before `source` is called.
 absl::Status WriteTensorFile(const std::filesystem::path& path, FileFormat format,
                              const TensorInfo& info, const ChunkSource& source,
                              const OutputOptions& options = {});
-
-// Appends exactly `data_bytes` from `source` to `file`, after `header`, and does not commit.
-absl::Status AppendTensor(OutputFile& file, std::string_view header, uint64_t data_bytes,
-                          const ChunkSource& source);
 
 }  // namespace tensorwell

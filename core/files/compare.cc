@@ -1,0 +1,174 @@
+#include "tensorwell/core/files/compare.h"
+
+#include <algorithm>
+#include <cstring>
+#include <system_error>
+#include <utility>
+
+#include "tensorwell/core/files/internal/posix.h"
+#include "tensorwell/core/files/reader.h"
+#include "tensorwell/core/scalar.h"
+#include "tensorwell/core/status.h"
+
+namespace tensorwell {
+namespace {
+
+// Small enough to stay in cache, whatever the size of the source's chunks.
+constexpr size_t kBufferBytes = size_t{256} << 10;
+
+class Comparison {
+ public:
+  Comparison(const TensorInfo& expected, const Window& window, uint64_t data_bytes)
+      : expected_(expected),
+        window_(window),
+        element_bytes_(expected.dtype.size()),
+        data_bytes_(data_bytes) {}
+
+  absl::StatusOr<std::optional<Difference>> Run(const std::filesystem::path& path,
+                                                FileFormat format, const ChunkSource& source) {
+    absl::StatusOr<TensorFile> file =
+        format == FileFormat::kRaw ? TensorFile::OpenRaw(path, expected_.dtype, expected_.shape)
+                                   : TensorFile::OpenAs(path, format, expected_.name);
+    if (absl::IsNotFound(file.status())) return From(0, Difference::kMissing, "no such file");
+    if (absl::IsInvalidArgument(file.status())) return Unreadable(path, format, file.status());
+    TW_RETURN_IF_ERROR(file.status());
+
+    const FileHeader& header = file->header();
+    if (header.dtype != expected_.dtype || header.shape != expected_.shape) {
+      const std::string type = header.dtype ? header.dtype->name() : Quote(header.type_text);
+      return From(0, Difference::kHeader,
+                  absl::StrFormat("it holds %s%s, but should hold %s%s", type, FormatShape(header.shape), expected_.dtype.name(), FormatShape(expected_.shape)));
+    }
+    return CompareData(*file, source);
+  }
+
+ private:
+  // A difference that starts at element `index`, if there is such an element.
+  Difference At(uint64_t index, Difference::Kind kind) const {
+    Difference difference{.kind = kind};
+    if (index < data_bytes_ / element_bytes_) {
+      difference.coordinates =
+          window_.empty() ? Unravel(index, expected_.shape) : TensorCoordinates(window_, index);
+    }
+    return difference;
+  }
+
+  Difference From(uint64_t index, Difference::Kind kind, std::string reason) const {
+    Difference difference = At(index, kind);
+    difference.message = std::move(reason);
+    if (difference.coordinates) {
+      difference.message += "; the first bad element is " + FormatShape(*difference.coordinates);
+    }
+    return difference;
+  }
+
+  Difference Truncated(uint64_t index, uint64_t size, uint64_t wanted) const {
+    return From(index, Difference::kShort,
+                absl::StrFormat("it is truncated, at %d of %d bytes", size, wanted));
+  }
+
+  Difference Unreadable(const std::filesystem::path& path, FileFormat format,
+                        const absl::Status& status) const {
+    const absl::StatusOr<std::string> header = EncodeHeader(format, expected_);
+    std::error_code error;
+    const uint64_t size = std::filesystem::file_size(path, error);
+    if (!error && header.ok() && size < header->size()) {
+      return Truncated(0, size, header->size() + data_bytes_);
+    }
+    std::string reason(status.message());
+    const std::string prefix = internal::QuotePath(path) + ": ";
+    if (reason.starts_with(prefix)) reason.erase(0, prefix.size());
+    return From(0, Difference::kHeader, std::move(reason));
+  }
+
+  absl::StatusOr<std::optional<Difference>> CompareData(TensorFile& file,
+                                                        const ChunkSource& source) {
+    const FileHeader& header = file.header();
+    const uint64_t stored_bytes = file.size() - std::min(file.size(), header.data_offset);
+    const uint64_t stored_count = std::min(stored_bytes, data_bytes_) / element_bytes_;
+    const bool truncated = file.size() < header.file_bytes;
+    if (truncated && header.fortran_order) {
+      // Its first rows already have gaps, so name the element at the cut.
+      return Truncated(RowMajorIndex(stored_count), file.size(), header.file_bytes);
+    }
+
+    buffer_.resize(std::min<uint64_t>(
+        data_bytes_, ElementsPerChunk(kBufferBytes, expected_.dtype) * element_bytes_));
+    std::optional<Difference> difference;
+    const absl::Status status = VisitExactly(
+        source, data_bytes_, [&](uint64_t offset, std::span<const std::byte> data) -> absl::Status {
+          const uint64_t first = offset / element_bytes_;
+          const size_t stored = std::min<uint64_t>(data.size(), (stored_count - first) * element_bytes_);
+          TW_ASSIGN_OR_RETURN(difference, CompareChunk(file, first, data.first(stored)));
+          if (!difference && stored < data.size()) {
+            difference = Truncated(stored_count, file.size(), header.file_bytes);
+          }
+          return difference ? absl::AbortedError("the file differs") : absl::OkStatus();
+        });
+    if (difference) return difference;
+    TW_RETURN_IF_ERROR(status);
+    if (truncated) return Truncated(stored_count, file.size(), header.file_bytes);
+    if (file.size() == header.file_bytes) return std::nullopt;
+    return From(stored_count, Difference::kLong,
+                absl::StrFormat("it is too long, at %d bytes instead of %d", file.size(),
+                                header.file_bytes));
+  }
+
+  absl::StatusOr<std::optional<Difference>> CompareChunk(TensorFile& file, uint64_t first,
+                                                         std::span<const std::byte> wanted) {
+    while (!wanted.empty()) {
+      const auto found = std::span(buffer_).first(std::min(buffer_.size(), wanted.size()));
+      TW_RETURN_IF_ERROR(file.Read(first, found));
+      if (std::memcmp(found.data(), wanted.data(), found.size()) != 0) {
+        const size_t index =
+            (std::ranges::mismatch(found, wanted).in1 - found.begin()) / element_bytes_;
+        return WrongValue(first + index, found.subspan(index * element_bytes_, element_bytes_),
+                          wanted.subspan(index * element_bytes_, element_bytes_));
+      }
+      first += found.size() / element_bytes_;
+      wanted = wanted.subspan(found.size());
+    }
+    return std::nullopt;
+  }
+
+  Difference WrongValue(uint64_t index, std::span<const std::byte> found,
+                        std::span<const std::byte> wanted) const {
+    Difference difference = At(index, Difference::kValue);
+    difference.found = FormatElement(expected_.dtype, found.data());
+    difference.expected = FormatElement(expected_.dtype, wanted.data());
+    if (difference.found == difference.expected) {  // As for a bool whose byte is 3.
+      difference.found += " with other bits";
+    }
+    difference.message = absl::StrFormat("element %s is %s, but should be %s",
+                                         FormatShape(difference.coordinates.value_or(Shape())),
+                                         difference.found, difference.expected);
+    return difference;
+  }
+
+  uint64_t RowMajorIndex(uint64_t column_major_index) const {
+    uint64_t index = 0;
+    for (const uint64_t size : expected_.shape) {
+      index = index * size + column_major_index % size;
+      column_major_index /= size;
+    }
+    return index;
+  }
+
+  const TensorInfo& expected_;
+  const Window& window_;
+  const size_t element_bytes_;
+  const uint64_t data_bytes_;
+  std::vector<std::byte> buffer_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::optional<Difference>> CompareFile(const std::filesystem::path& path,
+                                                      FileFormat format, const TensorInfo& expected,
+                                                      const ChunkSource& source,
+                                                      const Window& window) {
+  TW_ASSIGN_OR_RETURN(const uint64_t data_bytes, CountBytes(expected.shape, expected.dtype.size()));
+  return Comparison(expected, window, data_bytes).Run(path, format, source);
+}
+
+}  // namespace tensorwell

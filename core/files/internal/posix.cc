@@ -1,0 +1,106 @@
+#include "tensorwell/core/files/internal/posix.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "tensorwell/core/status.h"
+
+namespace tensorwell::internal {
+
+std::string QuotePath(const std::filesystem::path& path) {
+  constexpr size_t kMaxBytes = 400;
+  std::string_view text = path.native();
+  std::string quoted = "\"";
+  if (text.size() > kMaxBytes) {
+    text.remove_prefix(text.size() - kMaxBytes);
+    while (!text.empty() && (text.front() & 0xC0) == 0x80) text.remove_prefix(1);
+    quoted += "...";
+  }
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    if (byte < 0x20 || byte == 0x7F) {
+      absl::StrAppendFormat(&quoted, "\\x%02x", byte);
+    } else {
+      quoted += c;
+    }
+  }
+  return quoted + '"';
+}
+
+absl::Status FileError(int error_number, std::string_view action,
+                       const std::filesystem::path& path) {
+  const std::string message = absl::StrFormat("cannot %s %s: %s", action, QuotePath(path),
+                                              std::generic_category().message(error_number));
+  switch (error_number) {
+    case ENOENT:
+    case ENOTDIR:
+      return absl::NotFoundError(message);
+    case EACCES:
+    case EPERM:
+    case EROFS:
+      return absl::PermissionDeniedError(message);
+    case ENOSPC:
+    case EDQUOT:
+    case EFBIG:
+      return absl::ResourceExhaustedError(message);
+    case EINTR:
+      return absl::CancelledError(message);
+    default:
+      return absl::FailedPreconditionError(message);
+  }
+}
+
+absl::Status CheckPath(const std::filesystem::path& path) {
+  if (path.empty()) return Invalid("the path is empty; give a name");
+  if (path.native().find('\0') != std::string::npos) {
+    return Invalid("the path %s has a NUL character; remove it", QuotePath(path));
+  }
+  return absl::OkStatus();
+}
+
+Descriptor::~Descriptor() {
+  if (valid()) ::close(fd_);
+}
+
+absl::StatusOr<InputFile> InputFile::Open(const std::filesystem::path& path) {
+  TW_RETURN_IF_ERROR(CheckPath(path));
+  Descriptor descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  struct stat info = {};
+  if (!descriptor.valid() || ::fstat(descriptor.get(), &info) != 0) {
+    return FileError(errno, "read", path);
+  }
+  if (S_ISDIR(info.st_mode)) return Invalid("%s is a folder; name a file", QuotePath(path));
+  if (!S_ISREG(info.st_mode)) {
+    return Invalid("%s is a pipe or a device; save its contents to a file", QuotePath(path));
+  }
+  return InputFile(path, std::move(descriptor), info.st_size);
+}
+
+absl::Status InputFile::Read(uint64_t offset, std::span<std::byte> out) const {
+  constexpr size_t kMaxReadBytes = size_t{1} << 30;  // Some systems refuse 2 GiB.
+  while (!out.empty()) {
+    const ssize_t count = ::pread(descriptor_.get(), out.data(),
+                                  std::min(out.size(), kMaxReadBytes), static_cast<off_t>(offset));
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) return FileError(errno, "read", path_);
+    if (count == 0) {
+      return absl::DataLossError(
+          absl::StrFormat("%s is truncated: it ends before byte %d", QuotePath(path_), offset));
+    }
+    offset += count;
+    out = out.subspan(count);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> InputFile::ReadStart(uint64_t count) const {
+  std::string bytes(std::min(count, size_), '\0');
+  TW_RETURN_IF_ERROR(Read(0, std::as_writable_bytes(std::span(bytes))));
+  return bytes;
+}
+
+}  // namespace tensorwell::internal

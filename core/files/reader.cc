@@ -1,0 +1,179 @@
+#include "tensorwell/core/files/reader.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "tensorwell/core/files/internal/fortran_order.h"
+#include "tensorwell/core/files/internal/posix.h"
+#include "tensorwell/core/files/npy.h"
+#include "tensorwell/core/files/safetensors.h"
+#include "tensorwell/core/scalar.h"
+#include "tensorwell/core/status.h"
+
+namespace tensorwell {
+namespace {
+
+using internal::InputFile;
+using internal::QuotePath;
+
+absl::StatusOr<FileFormat> FormatOfContents(const std::filesystem::path& path) {
+  TW_ASSIGN_OR_RETURN(const InputFile file, InputFile::Open(path));
+  TW_ASSIGN_OR_RETURN(const std::string preamble, file.ReadStart(kPreambleBytes));
+  if (preamble.starts_with(kNpyMagic)) return FileFormat::kNpy;
+  return SafetensorsHeaderBytes(preamble).ok() ? FileFormat::kSafetensors : FileFormat::kRaw;
+}
+
+absl::StatusOr<FileHeader> ParseHeader(const InputFile& file, FileFormat format,
+                                       std::string_view name) {
+  const bool npy = format == FileFormat::kNpy;
+  TW_ASSIGN_OR_RETURN(const std::string preamble, file.ReadStart(kPreambleBytes));
+  TW_ASSIGN_OR_RETURN(const uint64_t length,
+                      npy ? NpyHeaderBytes(preamble) : SafetensorsHeaderBytes(preamble));
+  TW_ASSIGN_OR_RETURN(const std::string bytes,
+                      file.ReadStart(std::max<uint64_t>(length, kPreambleBytes)));
+  return npy ? ParseNpyHeader(bytes) : ParseSafetensorsHeader(bytes, name);
+}
+
+template <size_t kBytes>
+void ReverseEach(std::span<std::byte> data) {
+  for (size_t i = 0; i < data.size(); i += kBytes) std::ranges::reverse(data.subspan(i, kBytes));
+}
+
+}  // namespace
+
+struct TensorFile::State {
+  State(InputFile opened, FileHeader parsed) : file(std::move(opened)), header(std::move(parsed)) {}
+
+  InputFile file;
+  FileHeader header;
+  std::optional<internal::FortranOrderReader> fortran_reader;  // Made by the first read.
+};
+
+absl::StatusOr<TensorFile> TensorFile::Open(const std::filesystem::path& path,
+                                            std::string_view name) {
+  TW_ASSIGN_OR_RETURN(FileFormat format, FormatOfContents(path));
+  if (format == FileFormat::kRaw) {  // The parser that its name suggests says what is wrong.
+    format = FormatForExtension(path.extension().native()).value_or(format);
+  }
+  return OpenAs(path, format, name);
+}
+
+absl::StatusOr<TensorFile> TensorFile::OpenAs(const std::filesystem::path& path, FileFormat format,
+                                              std::string_view name) {
+  if (format == FileFormat::kRaw) {
+    return Invalid("%s is neither a .npy nor a .safetensors file", QuotePath(path));
+  }
+  TW_ASSIGN_OR_RETURN(InputFile file, InputFile::Open(path));
+  absl::StatusOr<FileHeader> header = ParseHeader(file, format, name);
+  if (!header.ok()) return Annotate(header.status(), QuotePath(path));
+  return TensorFile(std::make_unique<State>(std::move(file), *std::move(header)));
+}
+
+absl::StatusOr<TensorFile> TensorFile::OpenRaw(const std::filesystem::path& path, DType dtype,
+                                               const Shape& shape) {
+  FileHeader header{.dtype = dtype, .element_bytes = dtype.size(), .shape = shape};
+  TW_ASSIGN_OR_RETURN(header.data_bytes, CountBytes(shape, dtype.size()));
+  header.file_bytes = header.data_bytes;
+  TW_ASSIGN_OR_RETURN(InputFile file, InputFile::Open(path));
+  return TensorFile(std::make_unique<State>(std::move(file), std::move(header)));
+}
+
+TensorFile::TensorFile(std::unique_ptr<State> state) : state_(std::move(state)) {}
+TensorFile::TensorFile(TensorFile&&) noexcept = default;
+TensorFile& TensorFile::operator=(TensorFile&&) noexcept = default;
+TensorFile::~TensorFile() = default;
+
+const FileHeader& TensorFile::header() const { return state_->header; }
+uint64_t TensorFile::size() const { return state_->file.size(); }
+
+absl::Status TensorFile::CheckComplete() const {
+  if (size() >= header().file_bytes) return absl::OkStatus();
+  return Invalid("%s is truncated: it has %d bytes, and should have %d; write or copy it again",
+                 QuotePath(state_->file.path()), size(), header().file_bytes);
+}
+
+absl::Status TensorFile::ReadUnswapped(uint64_t first, std::span<std::byte> out) {
+  if (out.empty()) return absl::OkStatus();
+  const FileHeader& info = header();
+  if (out.size() > info.data_bytes || out.size() % info.element_bytes != 0 ||
+      first > (info.data_bytes - out.size()) / info.element_bytes) {
+    return Invalid("%d bytes from element %d on are not whole elements of %s", out.size(), first,
+                   QuotePath(state_->file.path()));
+  }
+  if (!info.fortran_order || info.shape.size() < 2) {
+    return state_->file.Read(info.data_offset + first * info.element_bytes, out);
+  }
+  TW_RETURN_IF_ERROR(CheckComplete());
+  if (!state_->fortran_reader) state_->fortran_reader.emplace(state_->file, info);
+  return state_->fortran_reader->Read(first, out);
+}
+
+absl::Status TensorFile::Read(uint64_t first, std::span<std::byte> out) {
+  TW_RETURN_IF_ERROR(ReadUnswapped(first, out));
+  const std::optional<DType> dtype = header().dtype;
+  const size_t swapped_bytes = dtype && header().big_endian ? dtype->scalar().size() : 0;
+  if (swapped_bytes == 2) ReverseEach<2>(out);
+  if (swapped_bytes == 4) ReverseEach<4>(out);
+  if (swapped_bytes == 8) ReverseEach<8>(out);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<FileFormat> FormatForInput(const std::filesystem::path& path) {
+  if (const auto format = FormatForExtension(path.extension().native())) return *format;
+  return FormatOfContents(path);
+}
+
+absl::StatusOr<Tensor> LoadTensor(const std::filesystem::path& path) {
+  TW_ASSIGN_OR_RETURN(TensorFile file, TensorFile::Open(path));
+  TW_RETURN_IF_ERROR(file.CheckComplete());
+  const FileHeader& header = file.header();
+  if (!header.dtype) {
+    return Invalid("%s has dtype %s, which tensorwell lacks; save it as a plain numeric one",
+                   QuotePath(path), Quote(header.type_text));
+  }
+  TW_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(*header.dtype, header.shape));
+  TW_RETURN_IF_ERROR(file.Read(0, tensor.bytes()));
+  return tensor;
+}
+
+absl::StatusOr<ParameterTensor> LoadParameterTensor(const std::string& path) {
+  const absl::StatusOr<Tensor> tensor = LoadTensor(path);
+  // The path is part of a spec, so a wrong one makes a bad spec.
+  if (absl::IsNotFound(tensor.status())) return Invalid("%s", tensor.status().message());
+  TW_RETURN_IF_ERROR(tensor.status());
+  const DType dtype = tensor->dtype();
+  if (dtype.is_complex() || dtype.is_string()) {
+    return Invalid("%s has dtype %s, but a parameter is real; save it as floats or integers",
+                   QuotePath(path), dtype.name());
+  }
+  std::vector<double> values(tensor->element_count());
+  for (size_t i = 0; i < values.size(); ++i) {
+    values[i] = LoadScalar(dtype, &tensor->bytes()[i * dtype.size()]).ToDouble();
+  }
+  return ParameterTensor(tensor->shape(), std::move(values));
+}
+
+absl::StatusOr<std::string> ReadWholeFile(const std::filesystem::path& path, uint64_t max_bytes) {
+  TW_RETURN_IF_ERROR(internal::CheckPath(path));
+  const internal::Descriptor file(path == "-" ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                              : ::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file.valid()) return internal::FileError(errno, "read", path);
+  std::string text;
+  std::array<char, 16384> buffer;
+  while (text.size() <= max_bytes) {
+    const ssize_t count = ::read(file.get(), buffer.data(), buffer.size());
+    if (count == 0) return text;
+    if (count < 0) return internal::FileError(errno, "read", path);
+    text.append(buffer.data(), count);
+  }
+  return Invalid("%s is larger than the limit of %s", QuotePath(path), FormatByteCount(max_bytes));
+}
+
+}  // namespace tensorwell

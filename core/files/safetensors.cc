@@ -1,0 +1,168 @@
+#include "tensorwell/core/files/safetensors.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "nlohmann/json.hpp"
+#include "tensorwell/core/files/internal/little_endian.h"
+#include "tensorwell/core/status.h"
+
+namespace tensorwell {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr size_t kLengthBytes = 8;
+constexpr size_t kAlignment = 8;
+constexpr std::string_view kMetadataKey = "__metadata__";
+constexpr uint64_t kMaxOffset = std::numeric_limits<int64_t>::max() - 2 * kMaxHeaderBytes;
+
+constexpr std::pair<DType, std::string_view> kTypeTexts[] = {
+    {DType::kBool, "BOOL"},          {DType::kInt8, "I8"},
+    {DType::kInt16, "I16"},          {DType::kInt32, "I32"},
+    {DType::kInt64, "I64"},          {DType::kUint8, "U8"},
+    {DType::kUint16, "U16"},         {DType::kUint32, "U32"},
+    {DType::kUint64, "U64"},         {DType::kFloat16, "F16"},
+    {DType::kBfloat16, "BF16"},      {DType::kFloat32, "F32"},
+    {DType::kFloat64, "F64"},        {DType::kFloat8E4M3Fn, "F8_E4M3"},
+    {DType::kFloat8E5M2, "F8_E5M2"}, {DType::kComplex64, "C64"},
+};
+
+std::string JsonString(std::string_view text) {
+  return Json(text).dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+}
+
+std::string KeyFor(std::string_view name) {
+  return std::string(name.empty() || name == kMetadataKey ? "tensor" : name);
+}
+
+absl::Status Damaged(std::string_view reason) {
+  return Invalid("the .safetensors header is damaged: %s", reason);
+}
+
+absl::Status TruncatedHeader() { return Invalid("the file is truncated: it ends in its header"); }
+
+// Empty unless `object` is an object with a string at `key`.
+std::string StringAt(const Json& object, const char* key) {
+  const auto found = object.find(key);
+  return found != object.end() && found->is_string() ? found->get<std::string>() : "";
+}
+
+absl::StatusOr<std::vector<int64_t>> SizesAt(const Json& entry, const char* key) {
+  const auto is_size = [](const Json& item) {
+    return item.is_number_unsigned() && item.get<uint64_t>() <= uint64_t{INT64_MAX};
+  };
+  const auto found = entry.find(key);
+  if (found == entry.end() || !found->is_array() ||
+      !std::all_of(found->begin(), found->end(), is_size)) {
+    return Damaged(absl::StrFormat("a tensor's %s is not a list of sizes", key));
+  }
+  return found->get<std::vector<int64_t>>();
+}
+
+struct Extent {
+  uint64_t begin;
+  uint64_t end;
+};
+
+absl::StatusOr<Extent> ExtentOf(const Json& entry) {
+  TW_ASSIGN_OR_RETURN(const std::vector<int64_t> offsets, SizesAt(entry, "data_offsets"));
+  if (offsets.size() != 2 || offsets[0] > offsets[1] || std::cmp_greater(offsets[1], kMaxOffset)) {
+    return Damaged("a tensor's data_offsets are not a range");
+  }
+  return Extent{static_cast<uint64_t>(offsets[0]), static_cast<uint64_t>(offsets[1])};
+}
+
+// Fills in what one tensor's entry says. `header.data_offset` starts as the end of the header.
+absl::Status ReadEntry(const Json& entry, FileHeader& header) {
+  header.type_text = StringAt(entry, "dtype");
+  const auto* type = std::ranges::find(kTypeTexts, header.type_text,
+                                       &std::pair<DType, std::string_view>::second);
+  if (type == std::end(kTypeTexts)) {
+    return Invalid("tensor %s has dtype %s, which tensorwell lacks", Quote(header.name),
+                   Quote(header.type_text));
+  }
+  header.dtype = type->first;
+  header.element_bytes = type->first.size();
+  TW_ASSIGN_OR_RETURN(header.shape, SizesAt(entry, "shape"));
+  TW_ASSIGN_OR_RETURN(header.data_bytes, CountBytes(header.shape, header.element_bytes));
+  TW_ASSIGN_OR_RETURN(const Extent extent, ExtentOf(entry));
+  if (extent.end - extent.begin != header.data_bytes) {
+    return Damaged("a tensor's data_offsets do not match its dtype and shape");
+  }
+  header.data_offset += extent.begin;
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+std::optional<std::string_view> SafetensorsTypeText(DType dtype) {
+  for (const auto& [known, text] : kTypeTexts) {
+    if (known == dtype) return text;
+  }
+  return std::nullopt;
+}
+
+absl::StatusOr<std::string> EncodeSafetensorsHeader(const TensorInfo& info) {
+  const std::optional<std::string_view> type_text = SafetensorsTypeText(info.dtype);
+  if (!type_text) return CheckFormatHolds(FileFormat::kSafetensors, info.dtype);
+  TW_ASSIGN_OR_RETURN(const uint64_t data_bytes, CountBytes(info.shape, info.dtype.size()));
+  std::string text = "{";
+  if (!info.recipe.empty()) {
+    absl::StrAppendFormat(&text, R"("%s":{"recipe":%s,"window":%s},)", kMetadataKey,
+                          JsonString(info.recipe),
+                          JsonString(info.window.empty() ? "..." : info.window));
+  }
+  absl::StrAppendFormat(&text, R"(%s:{"dtype":"%s","shape":%s,"data_offsets":[0,%d]}})",
+                        JsonString(KeyFor(info.name)), *type_text, Json(info.shape).dump(),
+                        data_bytes);
+  text.append((kAlignment - text.size() % kAlignment) % kAlignment, ' ');
+  if (text.size() > kMaxHeaderBytes) {
+    return Invalid("the recipe and name take %d bytes, more than .safetensors allows; use .npy",
+                   text.size());
+  }
+  return internal::EncodeLittleEndian(text.size(), kLengthBytes) + text;
+}
+
+absl::StatusOr<uint64_t> SafetensorsHeaderBytes(std::string_view preamble) {
+  if (preamble.size() <= kLengthBytes) return TruncatedHeader();
+  const uint64_t length = internal::DecodeLittleEndian(preamble.substr(0, kLengthBytes));
+  if (length > kMaxHeaderBytes || preamble[kLengthBytes] != '{') {
+    return Invalid("it is not a .safetensors file");
+  }
+  return kLengthBytes + length;
+}
+
+absl::StatusOr<FileHeader> ParseSafetensorsHeader(std::string_view bytes, std::string_view name) {
+  FileHeader header{.format = FileFormat::kSafetensors};
+  TW_ASSIGN_OR_RETURN(header.data_offset, SafetensorsHeaderBytes(bytes));
+  if (bytes.size() < header.data_offset) return TruncatedHeader();
+  const std::string_view text = bytes.substr(kLengthBytes, header.data_offset - kLengthBytes);
+  Json tensors = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  // The JSON library takes a NUL for the end of the text.
+  if (!tensors.is_object() || text.find('\0') != std::string_view::npos) {
+    return Damaged("it is not a JSON object");
+  }
+  if (const auto metadata = tensors.find(std::string(kMetadataKey)); metadata != tensors.end()) {
+    header.recipe = StringAt(*metadata, "recipe");
+    header.window = StringAt(*metadata, "window");
+    tensors.erase(metadata);
+  }
+  if (tensors.empty()) return Invalid("it holds no tensor");
+  for (const Json& entry : tensors) {
+    TW_ASSIGN_OR_RETURN(const Extent extent, ExtentOf(entry));
+    header.file_bytes = std::max(header.file_bytes, header.data_offset + extent.end);
+  }
+
+  const auto entry = tensors.size() == 1 ? tensors.begin() : tensors.find(KeyFor(name));
+  if (entry == tensors.end()) {
+    return Invalid("it holds %d tensors, and none is called %s; name one, such as %s",
+                   tensors.size(), Quote(KeyFor(name)), Quote(tensors.begin().key()));
+  }
+  header.name = entry.key();
+  TW_RETURN_IF_ERROR(ReadEntry(*entry, header));
+  return header;
+}
+
+}  // namespace tensorwell
