@@ -18,14 +18,14 @@ namespace tensorwell {
 struct BadShard {
   enum Kind { kMissing, kShort, kSwapped, kCorrupt, kUnreadable };
   Kind kind = kMissing;
-  uint64_t index = 0;  // In the plan.
-  std::string path;    // Inside the dataset.
-  std::string tensor;
+  uint64_t index = 0;     // In the plan.
+  std::string path = {};  // Inside the dataset.
+  std::string tensor = {};
   // The first element that is wrong or absent, in the whole tensor's coordinates. There is none if
   // the shard is empty, or if only the bytes around its data are wrong.
-  std::optional<std::vector<int64_t>> first_bad_element;
-  std::string holds;   // For kSwapped, the path of the shard whose data it has.
-  std::string detail;  // One line: "element [3,7] is 0.5, but should be 0.25".
+  std::optional<std::vector<int64_t>> first_bad_element = {};
+  std::string holds = {};   // For kSwapped, the path of the shard whose data it has.
+  std::string detail = {};  // One line: "element [3,7] is 0.5, but should be 0.25".
 };
 
 // "missing", "short", "swapped", "corrupt" or "unreadable".

@@ -20,6 +20,7 @@ namespace tensorwell {
 inline constexpr uint64_t kDatasetFormatVersion = 1;
 inline constexpr uint64_t kDefaultShardBytes = uint64_t{1} << 28;
 inline constexpr std::string_view kStoredPlanName = "tensorwell-plan.json";
+inline constexpr uint64_t kMaxPlanBytes = uint64_t{1} << 30;
 
 struct PlannedTensor {
   std::string name;

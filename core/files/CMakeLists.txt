@@ -5,6 +5,7 @@ target_sources(tensorwell_core PRIVATE
   internal/fortran_order.cc
   internal/posix.cc
   internal/python_literal.cc
+  json_string.cc
   npy.cc
   output_file.cc
   reader.cc

@@ -36,8 +36,10 @@ class Comparison {
     const FileHeader& header = file->header();
     if (header.dtype != expected_.dtype || header.shape != expected_.shape) {
       const std::string type = header.dtype ? header.dtype->name() : Quote(header.type_text);
-      return From(0, Difference::kHeader,
-                  absl::StrFormat("it holds %s%s, but should hold %s%s", type, FormatShape(header.shape), expected_.dtype.name(), FormatShape(expected_.shape)));
+      return From(
+          0, Difference::kHeader,
+          absl::StrFormat("it holds %s%s, but should hold %s%s", type, FormatShape(header.shape),
+                          expected_.dtype.name(), FormatShape(expected_.shape)));
     }
     return CompareData(*file, source);
   }
@@ -98,7 +100,8 @@ class Comparison {
     const absl::Status status = VisitExactly(
         source, data_bytes_, [&](uint64_t offset, std::span<const std::byte> data) -> absl::Status {
           const uint64_t first = offset / element_bytes_;
-          const size_t stored = std::min<uint64_t>(data.size(), (stored_count - first) * element_bytes_);
+          const size_t stored =
+              std::min<uint64_t>(data.size(), (stored_count - first) * element_bytes_);
           TW_ASSIGN_OR_RETURN(difference, CompareChunk(file, first, data.first(stored)));
           if (!difference && stored < data.size()) {
             difference = Truncated(stored_count, file.size(), header.file_bytes);

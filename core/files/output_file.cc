@@ -184,10 +184,9 @@ class OutputFile::State {
     if (::fstatvfs(descriptor_.get(), &disk) != 0 || disk.f_blocks == 0) return absl::OkStatus();
     const absl::uint128 free_bytes = absl::uint128(disk.f_bfree) * disk.f_frsize;
     if (options_.expected_bytes <= free_bytes) return absl::OkStatus();
-    return absl::ResourceExhaustedError(
-        absl::StrFormat("%s (it needs %s, and %s is free)", Failure(ENOSPC).message(),
-                        FormatByteCount(options_.expected_bytes),
-                        FormatByteCount(absl::Uint128Low64(free_bytes))));
+    return absl::ResourceExhaustedError(absl::StrFormat(
+        "%s (it needs %s, and %s is free)", Failure(ENOSPC).message(),
+        FormatByteCount(options_.expected_bytes), FormatByteCount(absl::Uint128Low64(free_bytes))));
   }
 
   // As far as this user and this file system allow.

@@ -6,6 +6,7 @@
 
 #include "nlohmann/json.hpp"
 #include "tensorwell/core/files/internal/little_endian.h"
+#include "tensorwell/core/files/json_string.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell {
@@ -28,10 +29,6 @@ constexpr std::pair<DType, std::string_view> kTypeTexts[] = {
     {DType::kFloat64, "F64"},        {DType::kFloat8E4M3Fn, "F8_E4M3"},
     {DType::kFloat8E5M2, "F8_E5M2"}, {DType::kComplex64, "C64"},
 };
-
-std::string JsonString(std::string_view text) {
-  return Json(text).dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
-}
 
 std::string KeyFor(std::string_view name) {
   return std::string(name.empty() || name == kMetadataKey ? "tensor" : name);
@@ -77,8 +74,8 @@ absl::StatusOr<Extent> ExtentOf(const Json& entry) {
 // Fills in what one tensor's entry says. `header.data_offset` starts as the end of the header.
 absl::Status ReadEntry(const Json& entry, FileHeader& header) {
   header.type_text = StringAt(entry, "dtype");
-  const auto* type = std::ranges::find(kTypeTexts, header.type_text,
-                                       &std::pair<DType, std::string_view>::second);
+  const auto* type =
+      std::ranges::find(kTypeTexts, header.type_text, &std::pair<DType, std::string_view>::second);
   if (type == std::end(kTypeTexts)) {
     return Invalid("tensor %s has dtype %s, which tensorwell lacks", Quote(header.name),
                    Quote(header.type_text));
@@ -115,7 +112,7 @@ absl::StatusOr<std::string> EncodeSafetensorsHeader(const TensorInfo& info) {
                           JsonString(info.window.empty() ? "..." : info.window));
   }
   absl::StrAppendFormat(&text, R"(%s:{"dtype":"%s","shape":%s,"data_offsets":[0,%d]}})",
-                        JsonString(KeyFor(info.name)), *type_text, Json(info.shape).dump(),
+                        JsonString(KeyFor(info.name)), *type_text, FormatShape(info.shape),
                         data_bytes);
   text.append((kAlignment - text.size() % kAlignment) % kAlignment, ' ');
   if (text.size() > kMaxHeaderBytes) {

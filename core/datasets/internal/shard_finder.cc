@@ -1,0 +1,69 @@
+#include "tensorwell/core/datasets/internal/shard_finder.h"
+
+#include <algorithm>
+#include <functional>
+#include <span>
+#include <string>
+
+#include "tensorwell/core/files/reader.h"
+
+namespace tensorwell::internal {
+namespace {
+
+constexpr uint64_t kMaxShards = uint64_t{1} << 20;
+constexpr uint64_t kMaxWork = uint64_t{1} << 34;  // A few seconds.
+constexpr uint64_t kSampleBytes = 64;
+constexpr size_t kMaxCandidates = 8;
+
+// Room for the first elements of a shard.
+std::string SampleBuffer(DType dtype, uint64_t byte_size) {
+  return std::string(std::min(byte_size, ElementsPerChunk(kSampleBytes, dtype) * dtype.size()), 0);
+}
+
+size_t Fingerprint(DType dtype, const Shape& shape, const std::string& sample) {
+  return std::hash<std::string>()(dtype.name() + FormatShape(shape) + sample);
+}
+
+}  // namespace
+
+ShardFinder::ShardFinder(const Plan& plan, uint64_t center, const Cancellation* cancellation) {
+  const uint64_t count = std::min(plan.shard_count(), kMaxShards);
+  const uint64_t first = std::min(center - std::min(center, count / 2), plan.shard_count() - count);
+  uint64_t work_left = kMaxWork;
+  for (const PlannedTensor& tensor : plan.tensors()) {
+    const absl::StatusOr<Reader> reader = tensor.generator.Open();
+    if (!reader.ok()) continue;
+    const DType dtype = reader->dtype();
+    const uint64_t end = std::min(first + count, tensor.first_shard + tensor.shard_count);
+    for (uint64_t i = std::max(first, tensor.first_shard); i < end; ++i) {
+      const Shard shard = plan.shard(i);
+      std::string sample = SampleBuffer(dtype, shard.byte_size);
+      const uint64_t work = reader->cost({shard.range.first, sample.size() / dtype.size()}).work;
+      if (work > work_left || IsCancelled(cancellation)) break;
+      work_left -= work;
+      const auto out = std::as_writable_bytes(std::span(sample));
+      if (!reader->Fill(shard.range.first, out, cancellation).ok()) break;
+      index_.emplace_back(Fingerprint(dtype, WindowShape(shard.window), sample), i);
+    }
+  }
+  std::ranges::sort(index_);
+}
+
+std::vector<uint64_t> ShardFinder::CandidatesFor(const std::filesystem::path& file) const {
+  absl::StatusOr<TensorFile> opened = TensorFile::Open(file);
+  if (!opened.ok() || !opened->header().dtype) return {};
+  const FileHeader& header = opened->header();
+  std::string sample = SampleBuffer(*header.dtype, header.data_bytes);
+  if (!opened->Read(0, std::as_writable_bytes(std::span(sample))).ok()) return {};
+
+  std::vector<uint64_t> candidates;
+  for (const auto& [fingerprint, shard] :
+       std::ranges::equal_range(index_, Fingerprint(*header.dtype, header.shape, sample), {},
+                                &std::pair<size_t, uint64_t>::first)) {
+    if (candidates.size() == kMaxCandidates) break;
+    candidates.push_back(shard);
+  }
+  return candidates;
+}
+
+}  // namespace tensorwell::internal

@@ -1,0 +1,5 @@
+target_sources(tensorwell_core PRIVATE
+  convert.cc
+  convolution.cc
+  cursor.cc
+)
