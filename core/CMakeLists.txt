@@ -5,7 +5,34 @@ find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(Threads REQUIRED)
 
 add_library(tensorwell_core STATIC
+  byte_count.cc
+  call.cc
+  call_parser.cc
+  call_printer.cc
+  chunks.cc
+  dtype.cc
+  generator.cc
+  machine.cc
+  number.cc
+  recipe.cc
+  scalar.cc
   sha256.cc
+  shape.cc
+  slice.cc
+  spec.cc
+  status.cc
+  tensor.cc
+  window.cc
+  internal/arguments.cc
+  internal/cgroup.cc
+  internal/compile.cc
+  internal/fill_sequence.cc
+  internal/fill_tiles.cc
+  internal/float_environment.cc
+  internal/layout.cc
+  internal/pending.cc
+  internal/small_float.cc
+  internal/text.cc
 )
 add_library(tensorwell::core ALIAS tensorwell_core)
 tensorwell_target(tensorwell_core)
@@ -13,7 +40,8 @@ tensorwell_subdirectories(engines math samplers profiles files datasets testing)
 
 target_link_libraries(tensorwell_core
   PUBLIC absl::int128 absl::status absl::statusor absl::str_format absl::strings
-  PRIVATE hwy::hwy nlohmann_json::nlohmann_json OpenSSL::Crypto Threads::Threads)
+  PRIVATE absl::cleanup absl::function_ref absl::inlined_vector
+    hwy::hwy nlohmann_json::nlohmann_json OpenSSL::Crypto Threads::Threads)
 
 # These come after the caller's own flags, so the bytes do not depend on those.
 target_compile_options(tensorwell_core PRIVATE -fno-fast-math -ffp-contract=off)

@@ -87,6 +87,32 @@ HWY_INLINE Vec<uint64_t> MultiplyLowHalves(Vec<uint64_t> a, Vec<uint64_t> b) {
 #endif
 }
 
+struct WideProduct {
+  Vec<uint64_t> high, low;
+};
+
+// The 128-bit products of each lane.
+HWY_INLINE WideProduct MultiplyWide(Vec<uint64_t> a, Vec<uint64_t> b) {
+  const auto low_half = hn::Set(Tag<uint64_t>(), UINT32_MAX);
+  const auto a_high = hn::ShiftRight<32>(a);
+  const auto b_high = hn::ShiftRight<32>(b);
+  const auto lowest = MultiplyLowHalves(a, b);
+  const auto first = MultiplyLowHalves(a_high, b) + hn::ShiftRight<32>(lowest);
+  const auto second = MultiplyLowHalves(a, b_high) + (first & low_half);
+  return {MultiplyLowHalves(a_high, b_high) + hn::ShiftRight<32>(first) + hn::ShiftRight<32>(second),
+          hn::OrAnd(hn::ShiftLeft<32>(second), lowest, low_half)};
+}
+
+// a0 b0 a1 b1 ..., across two vectors.
+template <class V>
+HWY_INLINE void Interleave(V a, V b, V& front, V& back) {
+  const hn::DFromV<V> d;
+  HWY_ALIGN hn::TFromV<V> both[2 * hn::MaxLanes(d)];
+  hn::StoreInterleaved2(a, b, d, both);
+  front = Load(both);
+  back = Load(both + hn::MaxLanes(d));
+}
+
 // The high 32 bits of each lane's product with `factor`.
 HWY_INLINE Vec<uint32_t> MultiplyHigh(Vec<uint32_t> a, uint32_t factor) {
 #if HWY_TARGET == HWY_SCALAR

@@ -1,0 +1,4 @@
+target_sources(tensorwell_core PRIVATE
+  philox.cc
+  threefry.cc
+)

@@ -1,0 +1,3 @@
+target_sources(tensorwell_core PRIVATE
+  math.cc
+)

@@ -1,0 +1,24 @@
+target_sources(tensorwell_core PRIVATE
+  alias_table.cc
+  bernoulli.cc
+  beta.cc
+  bits.cc
+  broadcast.cc
+  categorical.cc
+  constant.cc
+  distributions.cc
+  exponential.cc
+  float_range.cc
+  gamma.cc
+  log_uniform.cc
+  normal.cc
+  output.cc
+  permutation.cc
+  planes.cc
+  poisson.cc
+  rejection.cc
+  sampler.cc
+  truncated_normal.cc
+  uniform.cc
+  uniform_integer.cc
+)

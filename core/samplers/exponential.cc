@@ -1,0 +1,113 @@
+#include <cmath>
+#include <limits>
+
+#include "tensorwell/core/math/math.h"
+#include "tensorwell/core/samplers/distributions.h"
+#include "tensorwell/core/scalar.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "tensorwell/core/samplers/exponential.cc"
+#include "hwy/foreach_target.h"
+#include "tensorwell/core/samplers/draws-inl.h"
+#include "tensorwell/core/samplers/exponential-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tensorwell::internal::HWY_NAMESPACE {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+class ExponentialSampler final : public Sampler {
+ public:
+  // `range` is empty for an integer dtype.
+  ExponentialSampler(double rate, double max, DType dtype, std::optional<FloatRange> range)
+      : Sampler(14), law_(rate, max), max_(max), dtype_(dtype), range_(range) {}
+
+  void Sample(const Tile& tile, std::byte* out) const override {
+    using V = Vec<double>;
+    const size_t count = PaddedScalars(tile);
+    const TileDraws<double> draws(planes(), 0, tile);
+    HWY_ALIGN double values[kTileScalars];
+    for (size_t i = 0; i < count; i += kLanesOf<double>) {
+      Store(law_.Quantile(Unit(draws.At(i))), values + i);
+    }
+    if (range_) return WriteFloats(values, count, *range_, out);
+    for (size_t i = 0; i < count; i += kLanesOf<double>) {
+      Store(hn::Min(hn::Max(hn::Ceil(Load(values + i)), Splat<V>(1)), Splat<V>(max_)), values + i);
+    }
+    WriteCounts(values, count, dtype_, out);
+  }
+
+ private:
+  CutExponential law_;
+  double max_;
+  DType dtype_;
+  std::optional<FloatRange> range_;
+};
+
+absl::StatusOr<double> ReadRate(Request& request) {
+  Arguments& arguments = request.arguments();
+  if (!arguments.Has("percentile") && !arguments.Has("value")) {
+    return request.Real("rate", kPositive, 1);
+  }
+  if (arguments.Has("rate")) {
+    return Invalid("exponential: percentile and value stand for rate; give them or it, not both");
+  }
+  constexpr Domain kShare{0x1p-1074, 1 - 0x1p-53, "it must be above 0 and below 1, such as 0.9"};
+  TW_ASSIGN_OR_RETURN(const double percentile, request.Real("percentile", kShare));
+  TW_ASSIGN_OR_RETURN(const double value, request.Real("value", kPositive));
+  const double rate = -math::Log1p(-percentile) / value;
+  if (!kPositive.Contains(request.Round(rate))) {
+    return arguments.Refuse("value", value, "the rate for that is out of range; move it towards 1");
+  }
+  return rate;
+}
+
+SamplerOr MakeExponential(Request& request) {
+  const DType dtype = request.dtype();
+  Arguments& arguments = request.arguments();
+  TW_RETURN_IF_ERROR(request.RequireDType(dtype.is_integer() || request.scalar().is_real_float(),
+                                          "an integer, float or complex dtype"));
+  TW_ASSIGN_OR_RETURN(const double rate, ReadRate(request));
+  double max = kInfinity;
+  if (arguments.Has("max")) {
+    TW_ASSIGN_OR_RETURN(max, request.Real("max", {0x1p-1074, kInfinity, "it must be above 0"}));
+    if (max == kInfinity) arguments.Remove("max");
+  }
+  if (!dtype.is_integer()) {
+    return std::make_unique<ExponentialSampler>(request.Round(rate), request.Round(max), dtype,
+                                                FloatRange::Closed(request.scalar(), 0, max));
+  }
+  const absl::int128 greatest = GreatestInteger(dtype);
+  if (max < 1 || (max != kInfinity && std::floor(max) > Number(greatest).ToDouble())) {
+    return arguments.Refuse(
+        "max", max, absl::StrFormat("for %s it must be from 1 to %d", dtype.name(), greatest));
+  }
+  return std::make_unique<ExponentialSampler>(rate, std::floor(max), dtype, std::nullopt);
+}
+
+}  // namespace
+}  // namespace tensorwell::internal::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tensorwell::internal {
+
+HWY_EXPORT(MakeExponential);
+
+constexpr Parameter kParameters[] = {
+    {.name = "rate", .kind = Parameter::kReal, .default_text = "1"},
+    {.name = "max", .kind = Parameter::kReal, .default_text = "inf"},
+    {.name = "percentile",
+     .kind = Parameter::kReal,
+     .style = Parameter::kNamed,
+     .default_text = "none"},
+    {.name = "value", .kind = Parameter::kReal, .style = Parameter::kNamed, .default_text = "none"},
+};
+constinit const DistributionEntry kExponential = {
+    {"exponential", kParameters,
+     "Exponential, cut off at max. Integers are rounded up: a way to draw sizes."},
+    [](Request& request) { return HWY_DYNAMIC_DISPATCH(MakeExponential)(request); }};
+
+}  // namespace tensorwell::internal
+#endif

@@ -1,0 +1,153 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "tensorwell/core/samplers/distributions.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "tensorwell/core/samplers/truncated_normal.cc"
+#include "hwy/foreach_target.h"
+#include "tensorwell/core/samplers/draws-inl.h"
+#include "tensorwell/core/samplers/exponential-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tensorwell::internal::HWY_NAMESPACE {
+namespace {
+
+// Rejection from one of the three proposals in Robert, "Simulation of truncated normal variables".
+// Whatever the bounds, the one chosen is accepted about half the time or more.
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// For bounds around the mean, and far enough apart: normals, until one falls inside.
+template <class W>
+class WideSampler final : public Sampler {
+ public:
+  WideSampler(double mean, double stddev, double a, double b, const FloatRange& range)
+      : Sampler(14 * kWordsPerDraw<W>), mean_(mean), stddev_(stddev), a_(a), b_(b), range_(range) {}
+
+  void Sample(const Tile& tile, std::byte* out) const override {
+    HWY_ALIGN W values[kTileScalars];
+    SampleByRejection<W>(
+        planes(), DrawSchedule<W>(0, 2, 2), tile, nullptr,
+        [&](Try<W>& attempt) HWY_ATTR { TryNormals(attempt); }, values);
+    WriteFloats(values, PaddedScalars(tile), range_, out);
+  }
+
+ private:
+  void TryNormals(Try<W>& attempt) const {
+    using V = Vec<W>;
+    const V mean = Splat<V>(mean_), stddev = Splat<V>(stddev_);
+    const V a = Splat<V>(a_), b = Splat<V>(b_);
+    for (size_t i = 0; i < attempt.count; i += kLanesOf<W>) {
+      const V z =
+          StandardNormal(LoadDraw<W>(attempt.words, 0, i), LoadDraw<W>(attempt.words, 1, i));
+      Store(mean + stddev * z, attempt.values + i);
+      Reject(hn::Or(z < a, b < z), i, attempt);
+    }
+  }
+
+  double mean_;
+  double stddev_;
+  double a_;  // The bounds, in standard deviations from the mean.
+  double b_;
+  FloatRange range_;
+};
+
+// For a tail or a narrow band: an exponential or flat distance from the nearer bound. Measuring
+// from there, not from the mean, keeps every digit however far out it lies.
+class EdgeSampler final : public Sampler {
+ public:
+  // The proposal is accepted most readily at the distance `peak`.
+  EdgeSampler(double edge, double step, CutExponential distance, double peak,
+              const FloatRange& range)
+      : Sampler(50), edge_(edge), step_(step), distance_(distance), peak_(peak), range_(range) {}
+
+  void Sample(const Tile& tile, std::byte* out) const override {
+    HWY_ALIGN double values[kTileScalars];
+    SampleByRejection<double>(
+        planes(), DrawSchedule<double>(0, 2, 2), tile, nullptr,
+        [&](Try<double>& attempt) HWY_ATTR { TryDistances(attempt); }, values);
+    WriteFloats(values, PaddedScalars(tile), range_, out);
+  }
+
+ private:
+  void TryDistances(Try<double>& attempt) const {
+    for (size_t i = 0; i < attempt.count; i += kLanesOf<double>) {
+      const auto distance = distance_.Quantile(Unit(LoadDraw<double>(attempt.words, 0, i)));
+      const auto miss = distance - peak_;
+      Store(edge_ + step_ * distance, attempt.values + i);
+      Reject(-0.5 * (miss * miss) < Log(Positive(LoadDraw<double>(attempt.words, 1, i))), i,
+             attempt);
+    }
+  }
+
+  double edge_;
+  double step_;
+  CutExponential distance_;
+  double peak_;
+  FloatRange range_;
+};
+
+// (x - y) / stddev, also where the difference overflows.
+double Deviations(double x, double y, double stddev) {
+  return std::isinf(x - y) ? (x / 2 - y / 2) / stddev * 2 : (x - y) / stddev;
+}
+
+std::unique_ptr<Sampler> ChooseProposal(const Request& request, double mean, double stddev,
+                                        double low, double high, const FloatRange& range) {
+  const double a = stddev == 0 ? -kInfinity : Deviations(low, mean, stddev);
+  const double b = stddev == 0 ? kInfinity : Deviations(high, mean, stddev);
+  const double width = stddev == 0 ? kInfinity : Deviations(high, low, stddev);
+  if (a <= 0 && b >= 0) {
+    if (width < 2.5) {
+      return std::make_unique<EdgeSampler>(low, stddev, CutExponential(0, width), -a, range);
+    }
+    // No normal reaches 16, and that much fits float32.
+    return ForWorkingType<WideSampler>(request, mean, stddev, std::max(a, -16.0), std::min(b, 16.0),
+                                       range);
+  }
+  const double gap = a > 0 ? a : -b;
+  const double rate =
+      gap < 0x1p500 ? (gap + std::sqrt(gap * gap + 4)) / 2 : std::min(gap, kGreatestDouble);
+  return std::make_unique<EdgeSampler>(a > 0 ? low : high, a > 0 ? stddev : -stddev,
+                                       CutExponential(rate, width), 1 / rate, range);
+}
+
+SamplerOr MakeTruncatedNormal(Request& request) {
+  constexpr Domain kBound{-kInfinity, kInfinity, "it must be a number, or infinite"};
+  TW_RETURN_IF_ERROR(request.RequireFloatDType());
+  TW_ASSIGN_OR_RETURN(const double mean, request.Real("mean", kFinite, 0));
+  TW_ASSIGN_OR_RETURN(const double stddev, request.Real("stddev", kNotNegative, 1));
+  TW_ASSIGN_OR_RETURN(const double low, request.Real("low", kBound, mean - 2 * stddev));
+  TW_ASSIGN_OR_RETURN(const double high, request.Real("high", kBound, mean + 2 * stddev));
+  const std::optional<FloatRange> range = FloatRange::Closed(request.scalar(), low, high);
+  if (!range) return request.RefuseEmptyRange(low, high, ']');
+  if (stddev == 0 && (mean < low || mean > high)) {
+    return request.arguments().Refuse("mean", mean, "with stddev 0 it must be from low to high");
+  }
+  return ChooseProposal(request, request.Round(mean), request.Round(stddev), request.Round(low),
+                        request.Round(high), *range);
+}
+
+}  // namespace
+}  // namespace tensorwell::internal::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tensorwell::internal {
+
+HWY_EXPORT(MakeTruncatedNormal);
+
+constexpr Parameter kParameters[] = {
+    {.name = "mean", .kind = Parameter::kReal, .default_text = "0"},
+    {.name = "stddev", .kind = Parameter::kReal, .default_text = "1"},
+    {.name = "low", .kind = Parameter::kReal, .default_text = "mean-2*stddev"},
+    {.name = "high", .kind = Parameter::kReal, .default_text = "mean+2*stddev"},
+};
+constinit const DistributionEntry kTruncatedNormal = {
+    {"truncated_normal", kParameters, "Gaussian, within [low, high]."},
+    [](Request& request) { return HWY_DYNAMIC_DISPATCH(MakeTruncatedNormal)(request); }};
+
+}  // namespace tensorwell::internal
+#endif
