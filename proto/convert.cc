@@ -1,0 +1,257 @@
+#include "tensorwell/proto/convert.h"
+
+#include <google/protobuf/unknown_field_set.h>
+
+#include <algorithm>
+#include <limits>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "tensorwell/core/internal/text.h"
+#include "tensorwell/core/recipe.h"
+#include "tensorwell/core/status.h"
+#include "tensorwell/proto/convert_call.h"
+
+namespace tensorwell {
+namespace {
+
+using google::protobuf::FieldDescriptor;
+using google::protobuf::Message;
+
+// Both enums follow core's order, after their zero. A test compares them name by name.
+constexpr int kEnumShift = 1;
+
+absl::Status Unknown(std::string_view what, int number, std::string_view where) {
+  return absl::UnimplementedError(
+      absl::StrFormat("%s %d of %s is unknown to this release; use a newer one, or leave it out",
+                      what, number, where));
+}
+
+// Refuses an unknown field or enum value, at any depth.
+absl::Status CheckKnown(const Message& message) {
+  const google::protobuf::Reflection& reflection = *message.GetReflection();
+  if (const auto& unknown = reflection.GetUnknownFields(message); !unknown.empty()) {
+    return Unknown("field", unknown.field(0).number(),
+                   std::string(message.GetDescriptor()->full_name()));
+  }
+  std::vector<const FieldDescriptor*> fields;
+  reflection.ListFields(message, &fields);
+  for (const FieldDescriptor* field : fields) {
+    if (field->cpp_type() == FieldDescriptor::CPPTYPE_ENUM) {
+      const int value = reflection.GetEnumValue(message, field);
+      if (field->enum_type()->FindValueByNumber(value) == nullptr) {
+        return Unknown("value", value, std::string(field->full_name()));
+      }
+    } else if (field->cpp_type() != FieldDescriptor::CPPTYPE_MESSAGE) {
+      continue;
+    } else if (field->is_repeated()) {
+      for (int i = 0; i < reflection.FieldSize(message, field); ++i) {
+        TW_RETURN_IF_ERROR(CheckKnown(reflection.GetRepeatedMessage(message, field, i)));
+      }
+    } else {
+      TW_RETURN_IF_ERROR(CheckKnown(reflection.GetMessage(message, field)));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<DType> ReadDType(const v1::Spec& message) {
+  if (message.dtype() == v1::DTYPE_STRING) {
+    if (message.string_bytes() == 0 || message.string_bytes() > DType::kMaxStringBytes) {
+      return Invalid("string_bytes is %d; with DTYPE_STRING give a length from 1 to %d",
+                     message.string_bytes(), DType::kMaxStringBytes);
+    }
+    return DType::String(message.string_bytes());
+  }
+  if (message.string_bytes() != 0) {
+    return Invalid("string_bytes is %d, but dtype is %s; leave it out, or use DTYPE_STRING",
+                   message.string_bytes(), v1::DType_Name(message.dtype()));
+  }
+  if (message.dtype() == v1::DTYPE_UNSPECIFIED) return DType(DType::kFloat32);
+  return DType(static_cast<DType::Id>(message.dtype() - kEnumShift));
+}
+
+// Puts an attached tensor in the place of each argument that names it. The hash covers only the
+// values, so the shape is the argument's.
+absl::Status FillInElided(std::span<const ParameterTensor> attached, std::optional<Call>& call) {
+  if (!call) return absl::OkStatus();
+  for (Argument& argument : call->arguments) {
+    auto* wanted = std::get_if<ParameterTensor>(&argument.value);
+    if (wanted == nullptr || !wanted->elided()) continue;
+    const auto found = std::ranges::find(attached, wanted->sha256(), &ParameterTensor::sha256);
+    if (found == attached.end() || found->elided()) {
+      return Invalid("%s: %s names a tensor with SHA-256 %s; send its values in parameter_tensors",
+                     call->name, argument.name, wanted->sha256());
+    }
+    const std::span<const double> values = found->values();
+    *wanted = found->shape() == wanted->shape()
+                  ? *found
+                  : ParameterTensor(wanted->shape(), {values.begin(), values.end()});
+  }
+  return absl::OkStatus();
+}
+
+template <class Request>
+absl::StatusOr<TensorSelection> ReadSelection(const Request& request) {
+  TensorSelection selection;
+  Spec& spec = selection.spec;
+  if (request.has_spec()) {
+    TW_ASSIGN_OR_RETURN(spec, FromProto(request.spec()));
+  } else if (request.tensor_case() == Request::kRecipe) {
+    TW_ASSIGN_OR_RETURN(spec, ParseRecipe(request.recipe()));
+  } else {
+    return Invalid(R"(spec and recipe are both missing; give one, as in {"recipe": "f32[2,3]"})");
+  }
+
+  std::vector<ParameterTensor> attached;
+  for (const v1::ParameterTensor& message : request.parameter_tensors()) {
+    TW_RETURN_IF_ERROR(CheckKnown(message));
+    absl::StatusOr<ParameterTensor> tensor = internal::ReadTensor(message);
+    if (!tensor.ok()) {
+      return Annotate(tensor.status(), absl::StrFormat("parameter_tensors[%d]", attached.size()));
+    }
+    attached.push_back(*std::move(tensor));
+  }
+  TW_RETURN_IF_ERROR(FillInElided(attached, spec.distribution));
+  TW_RETURN_IF_ERROR(FillInElided(attached, spec.profile));
+
+  if (request.part_case() == Request::kSlice) {
+    TW_RETURN_IF_ERROR(CountElements(spec.shape).status());
+    TW_ASSIGN_OR_RETURN(selection.window, ParseSlice(request.slice(), spec.shape));
+  } else if (request.has_window()) {
+    TW_ASSIGN_OR_RETURN(selection.window, FromProto(request.window()));
+  }
+  if (request.has_range()) {
+    TW_ASSIGN_OR_RETURN(selection.range, FromProto(request.range()));
+  }
+  return selection;
+}
+
+}  // namespace
+
+absl::StatusOr<v1::Spec> ToProto(const Spec& spec, std::optional<size_t> elide_above) {
+  // On the wire, zero would mean 1.
+  if (spec.version == 0) return Invalid("version is 0; versions start at 1");
+  v1::Spec message;
+  message.set_version(spec.version);
+  message.set_dtype(static_cast<v1::DType>(spec.dtype.id() + kEnumShift));
+  if (spec.dtype.is_string()) {
+    message.set_string_bytes(
+        std::min<size_t>(spec.dtype.size(), std::numeric_limits<uint32_t>::max()));
+  }
+  message.mutable_shape()->Add(spec.shape.begin(), spec.shape.end());
+  message.set_seed(spec.seed);
+  message.set_stream(spec.stream);
+  message.set_counter_offset(spec.counter_offset);
+  if (spec.name) {
+    if (!internal::IsUtf8(*spec.name)) {
+      return Invalid("name is %s, which is not UTF-8; encode it so", Quote(*spec.name));
+    }
+    message.set_name(*spec.name);
+  }
+  if (spec.engine) {
+    message.set_engine(static_cast<v1::Engine>(static_cast<int>(*spec.engine) + kEnumShift));
+  }
+  if (spec.distribution) {
+    TW_RETURN_IF_ERROR(internal::WriteCall(*spec.distribution, DistributionSignatures(),
+                                           "distribution", elide_above,
+                                           *message.mutable_distribution()));
+  }
+  if (spec.profile) {
+    TW_RETURN_IF_ERROR(internal::WriteCall(*spec.profile, ProfileSignatures(), "profile",
+                                           elide_above, *message.mutable_profile()));
+  }
+  return message;
+}
+
+absl::StatusOr<Spec> FromProto(const v1::Spec& message) {
+  TW_RETURN_IF_ERROR(CheckKnown(message));
+  Spec spec{.shape = {message.shape().begin(), message.shape().end()},
+            .seed = message.seed(),
+            .stream = message.stream(),
+            .counter_offset = message.counter_offset(),
+            .version = std::max<uint32_t>(message.version(), 1)};
+  TW_ASSIGN_OR_RETURN(spec.dtype, ReadDType(message));
+  if (message.has_name()) spec.name = message.name();
+  if (message.engine() != v1::ENGINE_UNSPECIFIED) {
+    spec.engine = static_cast<Engine>(message.engine() - kEnumShift);
+  }
+  TW_ASSIGN_OR_RETURN(spec.distribution,
+                      internal::ReadCall(message.distribution(), DistributionSignatures()));
+  TW_ASSIGN_OR_RETURN(spec.profile, internal::ReadCall(message.profile(), ProfileSignatures()));
+  return spec;
+}
+
+v1::Window ToProto(const Window& window) {
+  v1::Window message;
+  for (const AxisSlice& slice : window) {
+    v1::AxisSlice& axis = *message.add_axes();
+    if (slice.start) axis.set_start(*slice.start);
+    if (slice.count) axis.set_count(*slice.count);
+    axis.set_step(slice.step);
+    axis.set_drop(slice.drop);
+    axis.set_new_axis(slice.new_axis);
+  }
+  return message;
+}
+
+absl::StatusOr<Window> FromProto(const v1::Window& message) {
+  TW_RETURN_IF_ERROR(CheckKnown(message));
+  Window window;
+  for (const v1::AxisSlice& axis : message.axes()) {
+    AxisSlice slice{.drop = axis.drop(), .new_axis = axis.new_axis()};
+    if (axis.has_start()) slice.start = axis.start();
+    if (axis.has_count()) slice.count = axis.count();
+    if (axis.has_step()) slice.step = axis.step();
+    window.push_back(slice);
+  }
+  return window;
+}
+
+v1::Range ToProto(const Range& range) {
+  v1::Range message;
+  message.set_first(range.first);
+  if (range.count) message.set_count(*range.count);
+  return message;
+}
+
+absl::StatusOr<Range> FromProto(const v1::Range& message) {
+  TW_RETURN_IF_ERROR(CheckKnown(message));
+  Range range{.first = message.first()};
+  if (message.has_count()) range.count = message.count();
+  return range;
+}
+
+v1::Counter ToProto(const Counter& counter) {
+  v1::Counter message;
+  message.set_stream(counter.stream);
+  message.set_offset(counter.offset);
+  return message;
+}
+
+Counter FromProto(const v1::Counter& message) { return {message.stream(), message.offset()}; }
+
+absl::StatusOr<TensorSelection> FromProto(const v1::GenerateTensorRequest& message) {
+  return ReadSelection(message);
+}
+
+absl::StatusOr<TensorSelection> FromProto(const v1::DigestTensorRequest& message) {
+  return ReadSelection(message);
+}
+
+absl::StatusOr<v1::Header> MakeHeader(const Reader& reader, const Range& range) {
+  const Generator& generator = reader.generator();
+  v1::Header header;
+  TW_ASSIGN_OR_RETURN(*header.mutable_spec(), ToProto(generator.spec(), kHeaderElideAbove));
+  header.set_recipe(FormatRecipe(generator.spec(), kHeaderElideAbove));
+  header.mutable_shape()->Add(reader.shape().begin(), reader.shape().end());
+  header.set_byte_size(reader.byte_size());
+  *header.mutable_next_counter() = ToProto(generator.next_counter());
+  *header.mutable_window() = ToProto(reader.window());
+  *header.mutable_range() = ToProto(range);
+  return header;
+}
+
+}  // namespace tensorwell

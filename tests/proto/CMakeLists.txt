@@ -1,0 +1,1 @@
+tensorwell_test(proto_test SOURCES convert_test.cc LIBRARIES tensorwell::proto)
