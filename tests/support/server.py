@@ -1,5 +1,6 @@
 """Runs real tensorwell-server processes on loopback."""
 
+import base64
 import json
 import os
 import select
@@ -99,10 +100,13 @@ class Server:
         records = [json.loads(line) for line in whole_lines if line.startswith("{")]
         return [record for record in records if event in (None, record["event"])]
 
-    def metrics_text(self) -> str:
+    def metrics_text(self, password: str | None = None) -> str:
         """The Prometheus page. Start the server with `--metrics-listen 127.0.0.1:0`."""
         address = wait_until(lambda: self.logs("start"), "the start is logged")[0]["metrics"]
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        if password is not None:
+            login = base64.b64encode(f"prometheus:{password}".encode()).decode()
+            direct.addheaders = [("Authorization", f"Basic {login}")]
         with direct.open(f"http://{address}/metrics", timeout=PATIENCE_SECONDS) as page:
             return str(page.read().decode())
 

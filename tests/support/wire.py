@@ -1,7 +1,7 @@
 """A stock grpcio client, built from the .proto files and from none of the product's code."""
 
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -113,3 +113,12 @@ def read_stream(responses: Any) -> bytes:
         offset = response.byte_offset + len(chunks[-1])
     assert chunks, "a stream has at least one response"
     return b"".join(chunks)
+
+
+def refusal(action: Callable[[], object]) -> tuple[str, str]:
+    """The status code's name, and the message, of a call that must fail."""
+    try:
+        action()
+    except grpc.RpcError as error:
+        return error.code().name, error.details()
+    raise AssertionError("the call succeeded")

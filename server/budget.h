@@ -1,0 +1,93 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "tensorwell/server/limits.h"
+
+namespace tensorwell::server {
+
+// The server's one memory budget, and the buffers that it pays for. Thread-safe. It must outlive
+// its leases and buffers.
+//
+// Up to half is kept for the streams' reserved blocks, so that nothing else can block admission.
+// The rest is shared. Parameters may take all of that, and borrowed blocks half, so that unread
+// streams cannot shut out a request with parameters.
+class Budget {
+ public:
+  enum class Use { kReservation, kParameters, kBlocks };
+
+  // Bytes of the budget, until it is destroyed. Movable.
+  class Lease {
+   public:
+    Lease() = default;
+    Lease(Lease&& other) noexcept;
+    Lease& operator=(Lease&& other) noexcept;
+    ~Lease();
+
+   private:
+    friend class Budget;
+    Lease(Budget* budget, Use use, uint64_t bytes) : budget_(budget), use_(use), bytes_(bytes) {}
+
+    Budget* budget_ = nullptr;
+    Use use_ = Use::kReservation;
+    uint64_t bytes_ = 0;
+  };
+
+  struct Recycle {
+    void operator()(std::byte* data) const;
+    Budget* budget = nullptr;
+    size_t bytes = 0;
+  };
+  using Buffer = std::unique_ptr<std::byte, Recycle>;
+
+  explicit Budget(const Limits& limits);
+  ~Budget();
+
+  // The most that parameters can ever take.
+  static uint64_t SharedBytes(const Limits& limits);
+
+  // The size of the buffer that holds `bytes`: a power of two, and at least a small block.
+  static size_t BufferBytes(size_t bytes);
+
+  // Empty if the bytes are not free now.
+  std::optional<Lease> Take(Use use, uint64_t bytes);
+
+  // Whether blocks have borrowed half of what they may.
+  bool under_pressure() const;
+
+  uint64_t used_bytes() const;
+
+  // For a size from BufferBytes, which the caller holds a lease for. The contents are left over
+  // from an earlier use. Null if the system has no memory.
+  Buffer Allocate(size_t bytes);
+
+  // Gives the spare buffers back to the system.
+  void Trim();
+
+ private:
+  using Spares = std::vector<std::pair<std::byte*, size_t>>;
+
+  void Release(Use use, uint64_t bytes);
+  Spares TakeSparesAbove(uint64_t kept_bytes);
+  static void Unmap(const Spares& spares);
+
+  const uint64_t total_;
+  const uint64_t shared_;
+
+  mutable std::mutex mutex_;
+  uint64_t used_ = 0;
+  uint64_t shared_used_ = 0;
+  uint64_t blocks_used_ = 0;
+  uint64_t spare_bytes_ = 0;
+  std::map<size_t, std::vector<std::byte*>> spares_;  // By size.
+};
+
+}  // namespace tensorwell::server

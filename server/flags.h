@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "tensorwell/server/log.h"
+#include "tensorwell/server/server.h"
+
+namespace tensorwell::server {
+
+struct CommandLine {
+  ServerOptions options;
+  LogLevel log_level = LogLevel::kInfo;
+  std::optional<std::string> reply;  // For --help or --version: print this, and do not serve.
+};
+
+// A flag that is not given is read from its variable: --max-streams from TENSORWELL_MAX_STREAMS.
+// Other variables are ignored.
+absl::StatusOr<CommandLine> ParseCommandLine(int argc, const char* const* argv);
+
+}  // namespace tensorwell::server

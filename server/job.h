@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "absl/status/statusor.h"
+#include "tensorwell/core/cancellation.h"
+#include "tensorwell/server/limits.h"
+
+// What the scheduler is given, and what it gives back. A job's elements are made a block at a time,
+// and leave as chunks. A chunk is a whole block, unless the client asked for very small ones.
+namespace tensorwell::server {
+
+// Where work runs, by how long it holds a thread.
+enum class Lane {
+  kInline,      // Microseconds: the thread that starts the stream makes its first block.
+  kPool,        // Milliseconds for each block.
+  kHeavyStart,  // The first block may take any time, so it gets a thread of its own.
+  kHeavy,       // So may every block.
+};
+
+struct Job {
+  uint64_t first = 0;
+  uint64_t count = 0;
+  size_t element_bytes = 1;                  // At most kSmallBlockBytes.
+  size_t block_elements = kSmallBlockBytes;  // The most in a block. Fewer if memory is short.
+  size_t chunk_elements = kSmallBlockBytes;  // The most in a chunk.
+  uint64_t memory_bytes = 0;                 // What the job holds besides its blocks.
+  Lane lane = Lane::kPool;
+  bool in_order = false;  // One block at a time, each starting where the last ended.
+
+  // Fills a block from element `first`, and returns its checksum if it has computed one.
+  std::function<absl::StatusOr<std::optional<uint64_t>>(uint64_t first, std::span<std::byte> out,
+                                                        const Cancellation& cancellation)>
+      fill = {};
+};
+
+// Work that yields a job, for a request too large to read on the thread that received it.
+struct Preparation {
+  Lane lane = Lane::kPool;
+  uint64_t memory_bytes = 0;
+  std::function<absl::StatusOr<Job>()> prepare = {};
+};
+
+struct Chunk {
+  uint64_t byte_offset = 0;
+  std::span<const std::byte> data;
+  std::optional<uint64_t> checksum;
+  bool last = false;
+  // Keeps `data` alive. It may be released on any thread, even after the scheduler is gone.
+  std::shared_ptr<const void> owner;
+};
+
+// Where a stream's results go. Send and Fail are never concurrent, and come with no lock held. A
+// stream ends exactly once: with its last chunk, or with Fail.
+class Sink {
+ public:
+  virtual ~Sink() = default;
+
+  // The next chunk comes only after Stream::Sent, which may be called from here. An empty job has
+  // one empty chunk.
+  virtual void Send(Chunk chunk) = 0;
+
+  // Never comes between Send and Stream::Sent.
+  virtual void Fail(const absl::Status& status) = 0;
+
+  // A chunk has waited longer than the stall timeout: abandon it, and call Sent or Close as usual.
+  // This can come at any time, even just after Close.
+  virtual void Evict() = 0;
+};
+
+}  // namespace tensorwell::server

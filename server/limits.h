@@ -1,0 +1,34 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+
+namespace tensorwell::server {
+
+using Clock = std::chrono::steady_clock;
+using Duration = std::chrono::milliseconds;
+
+// What a server admits. Each is the flag of the same name; docs/server.md explains them.
+struct Limits {
+  uint64_t memory_budget = uint64_t{256} << 20;
+  uint32_t max_streams = 1024;
+  uint32_t max_heavy_streams = 64;
+  uint64_t max_request_bytes = uint64_t{64} << 20;
+  uint64_t max_work = 100'000'000'000'000;
+  Duration stall_timeout = std::chrono::seconds(30);
+  Duration drain_timeout = std::chrono::seconds(10);
+};
+
+// Every stream owns two blocks of the small size, and borrows any others. The largest block and
+// the largest header together stay under gRPC's default message limit of 4 MiB.
+inline constexpr size_t kSmallBlockBytes = size_t{32} << 10;
+inline constexpr size_t kReservedBlocks = 2;
+inline constexpr size_t kMaxBlockBytes = size_t{2} << 20;
+inline constexpr size_t kMaxHeaderBytes = size_t{1} << 20;
+
+// A job's state up to this size is part of a call's fixed overhead, like gRPC's own. Otherwise
+// plain requests would be refused whenever parameters had taken the shared budget.
+inline constexpr uint64_t kUnbudgetedBytes = 16 << 10;
+
+}  // namespace tensorwell::server

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <grpcpp/impl/service_type.h>
+
+#include <memory>
+
+#include "tensorwell/server/shared.h"
+
+namespace tensorwell::server {
+
+// tensorwell.v1.TensorService, on gRPC's callback API.
+std::unique_ptr<grpc::Service> MakeTensorService(Shared& shared);
+
+}  // namespace tensorwell::server

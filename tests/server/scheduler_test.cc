@@ -1,0 +1,376 @@
+#include "tensorwell/server/scheduler.h"
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <random>
+#include <thread>
+#include <vector>
+
+#include "tensorwell/tests/support/testing.h"
+
+namespace tensorwell::server {
+namespace {
+
+using namespace std::chrono_literals;
+using test::Fails;
+using FillResult = absl::StatusOr<std::optional<uint64_t>>;
+
+constexpr auto kPatience = 120s;
+constexpr uint64_t kEndless = uint64_t{1} << 50;
+constexpr size_t kMiB = size_t{1} << 20;
+constexpr absl::StatusCode kUnavailable = absl::StatusCode::kUnavailable;
+
+template <class Condition>
+bool Eventually(Condition condition) {
+  const Clock::time_point deadline = Clock::now() + kPatience;
+  while (!condition() && Clock::now() < deadline) std::this_thread::sleep_for(1ms);
+  return condition();
+}
+
+// Marks every 61st byte, which finds a misplaced block at little cost under a sanitizer.
+constexpr uint64_t kMarkSpacing = 61;
+
+template <class Visit>
+void ForEachMark(uint64_t byte_offset, size_t size, Visit visit) {
+  for (size_t i = (kMarkSpacing - byte_offset % kMarkSpacing) % kMarkSpacing; i < size;
+       i += kMarkSpacing) {
+    visit(i, static_cast<std::byte>((byte_offset + i) % 251));
+  }
+}
+
+Job MarkingJob(uint64_t count, size_t block_elements = kSmallBlockBytes, size_t element_bytes = 1) {
+  return {.count = count,
+          .element_bytes = element_bytes,
+          .block_elements = block_elements,
+          .chunk_elements = block_elements,
+          .fill = [=](uint64_t first, std::span<std::byte> out, const Cancellation&) -> FillResult {
+            ForEachMark(first * element_bytes, out.size(),
+                        [&](size_t i, std::byte b) { out[i] = b; });
+            return std::optional(first * element_bytes + out.size());
+          }};
+}
+
+// A job whose first block ends only when it is cancelled.
+Job BlockingJob(Lane lane, std::atomic<int>& entered) {
+  return {.count = 1,
+          .lane = lane,
+          .fill = [&](uint64_t, std::span<std::byte>, const Cancellation& stop) -> FillResult {
+            ++entered;
+            while (!stop.cancelled()) std::this_thread::sleep_for(1ms);
+            return absl::CancelledError("fill");
+          }};
+}
+
+// Plays a transport and its client, and checks the sink's contract.
+class Client {
+ public:
+  template <class Work>
+  Client(Scheduler& scheduler, Work work) : stream_(scheduler.Open(inbox_)) {
+    stream_->Start(std::move(work));
+  }
+  ~Client() {
+    Cancel();
+    ReadAll().IgnoreError();
+    stream_->Close();
+  }
+
+  void Cancel() { stream_->Cancel(absl::CancelledError("client")); }
+
+  // Empty once the stream has ended.
+  std::optional<Chunk> Read() {
+    std::unique_lock lock(inbox_->mutex);
+    EXPECT_TRUE(
+        inbox_->changed.wait_for(lock, kPatience, [&] { return inbox_->chunk || inbox_->end; }));
+    std::optional<Chunk> chunk = std::exchange(inbox_->chunk, std::nullopt);
+    lock.unlock();
+    if (!chunk) return chunk;
+    EXPECT_EQ(chunk->byte_offset, next_offset_.value_or(chunk->byte_offset));
+    next_offset_ = chunk->byte_offset + chunk->data.size();
+    EXPECT_EQ(chunk->checksum.value_or(*next_offset_), *next_offset_);
+    bool intact = true;
+    ForEachMark(chunk->byte_offset, chunk->data.size(),
+                [&](size_t i, std::byte b) { intact &= chunk->data[i] == b; });
+    EXPECT_TRUE(intact) << "at byte " << chunk->byte_offset;
+    sizes.push_back(chunk->data.size());
+    if (!chunk->last) stream_->Sent();
+    return chunk;
+  }
+
+  absl::Status ReadAll() {
+    while (Read()) {
+    }
+    const std::lock_guard lock(inbox_->mutex);
+    return inbox_->end.value_or(absl::DeadlineExceededError("never ended"));
+  }
+
+  bool has_chunk() const {
+    const std::lock_guard lock(inbox_->mutex);
+    return inbox_->chunk.has_value();
+  }
+  int evictions() const { return inbox_->evictions; }
+  std::optional<uint64_t> next_offset() const { return next_offset_; }
+
+  std::vector<size_t> sizes;
+
+ private:
+  struct Inbox final : Sink {
+    void Send(Chunk sent) override {
+      const std::lock_guard lock(mutex);
+      EXPECT_FALSE(chunk || end);
+      if (sent.last) end = absl::OkStatus();
+      chunk = std::move(sent);
+      changed.notify_all();
+    }
+    void Fail(const absl::Status& status) override {
+      const std::lock_guard lock(mutex);
+      EXPECT_FALSE(chunk || end || status.ok());
+      end = status;
+      changed.notify_all();
+    }
+    void Evict() override { ++evictions; }
+
+    std::mutex mutex;
+    std::condition_variable changed;
+    std::optional<Chunk> chunk;
+    std::optional<absl::Status> end;
+    std::atomic<int> evictions = 0;
+  };
+
+  std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
+  std::shared_ptr<Stream> stream_;
+  std::optional<uint64_t> next_offset_;
+};
+
+bool BecomesIdle(const Scheduler& scheduler) {
+  return Eventually([&] {
+    const SchedulerStats stats = scheduler.stats();
+    return stats.streams == 0 && stats.heavy_streams == 0 && stats.budget_used_bytes == 0;
+  });
+}
+
+TEST(SchedulerTest, EmptyJobIsOneEmptyChunk) {
+  Scheduler scheduler(1, {});
+  Client client(scheduler, MarkingJob(0));
+  EXPECT_EQ(client.ReadAll(), absl::OkStatus());
+  EXPECT_EQ(client.sizes, std::vector<size_t>{0});
+}
+
+TEST(SchedulerTest, BlocksAreCutIntoSmallerChunks) {
+  Scheduler scheduler(2, {});
+  Job job = MarkingJob(11, 6, 4);
+  job.chunk_elements = 3;
+  Client client(scheduler, job);
+  EXPECT_EQ(client.ReadAll(), absl::OkStatus());
+  EXPECT_EQ(client.sizes, (std::vector<size_t>{12, 12, 12, 8}));
+}
+
+TEST(SchedulerTest, InlineJobNeedsNoPoolThread) {
+  std::atomic<int> entered = 0;
+  Scheduler scheduler(1, {});
+  const Client hog(scheduler, BlockingJob(Lane::kPool, entered));
+  ASSERT_TRUE(Eventually([&] { return entered == 1; }));
+  Job job = MarkingJob(100);
+  job.lane = Lane::kInline;
+  EXPECT_TRUE(Client(scheduler, job).has_chunk());
+}
+
+TEST(SchedulerTest, OneStreamUsesSeveralThreads) {
+  std::atomic<int> entered = 0;
+  Scheduler scheduler(3, {});
+  Job job = BlockingJob(Lane::kPool, entered);
+  job.count = kEndless;
+  const Client client(scheduler, job);
+  EXPECT_TRUE(Eventually([&] { return entered == 3; }));
+}
+
+TEST(SchedulerTest, InOrderJobIsFilledOneBlockAtATime) {
+  for (const Lane lane : {Lane::kPool, Lane::kHeavyStart, Lane::kHeavy}) {
+    Scheduler scheduler(4, {});
+    Job job = MarkingJob(100'000, 100);
+    job.in_order = true;
+    job.lane = lane;
+    uint64_t place = 0;  // Unguarded, so that ThreadSanitizer sees any overlap.
+    job.fill = [&, fill = job.fill](uint64_t first, auto out, const Cancellation& stop) {
+      EXPECT_EQ(first, std::exchange(place, first + out.size()));
+      return fill(first, out, stop);
+    };
+    EXPECT_EQ(Client(scheduler, job).ReadAll(), absl::OkStatus());
+  }
+}
+
+TEST(SchedulerTest, NewStreamDoesNotWaitForARoundOfOthers) {
+  constexpr int kBusyStreams = 20;
+  std::atomic<int> entered = 0;
+  std::atomic<int> blocks = 0;
+  std::atomic<int> blocks_before_small = -1;
+  Scheduler scheduler(1, {});
+  Job busy = MarkingJob(kEndless);
+  busy.fill = [&, fill = busy.fill](uint64_t first, auto out, const Cancellation& stop) {
+    ++blocks;
+    return fill(first, out, stop);
+  };
+  std::deque<Client> others;
+  for (int i = 0; i < kBusyStreams; ++i) others.emplace_back(scheduler, busy);
+  ASSERT_TRUE(Eventually([&] { return blocks == 3 * kBusyStreams; }));
+
+  // With the only thread held, every busy stream queues for a turn, and then the small one.
+  Client gate(scheduler, BlockingJob(Lane::kPool, entered));
+  ASSERT_TRUE(Eventually([&] { return entered == 1; }));
+  for (Client& other : others) other.Read();
+  Job job = MarkingJob(10);
+  job.fill = [&, fill = job.fill](uint64_t first, auto out, const Cancellation& stop) {
+    blocks_before_small = blocks - 3 * kBusyStreams;
+    return fill(first, out, stop);
+  };
+  Client small(scheduler, job);
+  gate.Cancel();
+  EXPECT_EQ(small.ReadAll(), absl::OkStatus());
+  EXPECT_LE(blocks_before_small, 1);
+}
+
+TEST(SchedulerTest, UnreadStreamsLeaveMemoryForOneThatMoves) {
+  const Limits limits{.memory_budget = 64 * kMiB, .max_streams = 128};
+  Scheduler scheduler(2, limits);
+  std::deque<Client> unread;
+  for (int i = 0; i < 100; ++i) unread.emplace_back(scheduler, MarkingJob(kEndless, kMiB));
+  for (const Client& client : unread) ASSERT_TRUE(Eventually([&] { return client.has_chunk(); }));
+
+  Job job = MarkingJob(40 * kMiB, kMiB);
+  job.memory_bytes = 20 * kMiB;
+  Client healthy(scheduler, job);
+  EXPECT_EQ(healthy.ReadAll(), absl::OkStatus());
+  EXPECT_EQ(healthy.sizes.front(), kSmallBlockBytes);
+  EXPECT_GT(std::ranges::max(healthy.sizes), kSmallBlockBytes);
+}
+
+TEST(SchedulerTest, StreamMovesWithNothingToBorrow) {
+  Scheduler scheduler(2, {.memory_budget = 2 * kMiB, .max_streams = 16});
+  Job greedy = MarkingJob(kEndless);
+  greedy.memory_bytes = kMiB;
+  const Client holder(scheduler, greedy);
+  EXPECT_TRUE(Fails(Client(scheduler, greedy).ReadAll(), "--memory-budget", kUnavailable));
+
+  Client client(scheduler, MarkingJob(2 * kMiB, kMiB));
+  EXPECT_EQ(client.ReadAll(), absl::OkStatus());
+  EXPECT_EQ(std::ranges::max(client.sizes), kSmallBlockBytes);
+}
+
+TEST(SchedulerTest, StreamPastTheCapIsRefusedUntilOneEnds) {
+  Scheduler scheduler(1, {.max_streams = 1});
+  Client first(scheduler, MarkingJob(kMiB));
+  EXPECT_TRUE(Fails(Client(scheduler, MarkingJob(1)).ReadAll(), "--max-streams", kUnavailable));
+  EXPECT_EQ(first.ReadAll(), absl::OkStatus());
+  EXPECT_EQ(Client(scheduler, MarkingJob(1)).ReadAll(), absl::OkStatus());
+}
+
+TEST(SchedulerTest, HeavyStepsLeaveThePoolFree) {
+  std::atomic<int> entered = 0;
+  Scheduler scheduler(1, {.max_heavy_streams = 2});
+  const Client a(scheduler, BlockingJob(Lane::kHeavy, entered));
+  const Client b(scheduler, BlockingJob(Lane::kHeavyStart, entered));
+  ASSERT_TRUE(Eventually([&] { return entered == 2; }));
+  EXPECT_TRUE(Fails(Client(scheduler, BlockingJob(Lane::kHeavy, entered)).ReadAll(),
+                    "--max-heavy-streams", kUnavailable));
+  EXPECT_EQ(Client(scheduler, MarkingJob(kMiB)).ReadAll(), absl::OkStatus());
+}
+
+TEST(SchedulerTest, HeavyStartGivesItsThreadBack) {
+  Scheduler scheduler(1, {});
+  Job job = MarkingJob(kEndless);
+  job.lane = Lane::kHeavyStart;
+  Client client(scheduler, job);
+  for (int i = 0; i < 10; ++i) ASSERT_TRUE(client.Read());
+  EXPECT_TRUE(Eventually([&] { return scheduler.stats().heavy_streams == 0; }));
+}
+
+TEST(SchedulerTest, FailuresReachTheSink) {
+  Scheduler scheduler(2, {});
+  const absl::Status failure = absl::DataLossError("broken");
+  Job job = MarkingJob(kMiB);
+  job.fill = [&](uint64_t, auto, const Cancellation&) -> FillResult { return failure; };
+  EXPECT_EQ(Client(scheduler, job).ReadAll(), failure);
+  const Preparation preparation{.prepare = [&]() -> absl::StatusOr<Job> { return failure; }};
+  EXPECT_EQ(Client(scheduler, preparation).ReadAll(), failure);
+  EXPECT_TRUE(BecomesIdle(scheduler));
+}
+
+TEST(SchedulerTest, OnlyAnUnreadStreamIsEvicted) {
+  std::atomic<int> entered = 0;
+  Scheduler scheduler(2, {.stall_timeout = 5ms});
+  const Client computing(scheduler, BlockingJob(Lane::kHeavy, entered));
+  Client unread(scheduler, MarkingJob(kEndless));
+  const Client unread_last_chunk(scheduler, MarkingJob(10));
+  ASSERT_TRUE(Eventually([&] { return unread.evictions() + unread_last_chunk.evictions() == 2; }));
+  EXPECT_TRUE(Fails(unread.ReadAll(), "--stall-timeout", absl::StatusCode::kCancelled));
+  EXPECT_EQ(computing.evictions(), 0);
+  EXPECT_EQ(scheduler.stats().evictions, 2U);
+}
+
+TEST(SchedulerTest, DrainWaitsForStreamsAndThenCancels) {
+  Scheduler scheduler(2, {});
+  std::optional<Client> finishing(std::in_place, scheduler, MarkingJob(kMiB));
+  std::thread reader([&] {
+    EXPECT_EQ(finishing->ReadAll(), absl::OkStatus());
+    finishing.reset();
+  });
+  EXPECT_EQ(scheduler.Drain(Clock::now() + kPatience), 0U);
+  reader.join();
+  EXPECT_TRUE(Fails(Client(scheduler, MarkingJob(1)).ReadAll(), "shutting down", kUnavailable));
+
+  Scheduler hurried(2, {});
+  Client endless(hurried, MarkingJob(kEndless));
+  EXPECT_EQ(hurried.Drain(Clock::now() + 5ms), 1U);
+  EXPECT_TRUE(Fails(endless.ReadAll(), "shutting down", kUnavailable));
+}
+
+TEST(SchedulerTest, ChunkOutlivesTheScheduler) {
+  std::optional<Chunk> chunk;
+  {
+    Scheduler scheduler(1, {});
+    chunk = Client(scheduler, MarkingJob(kMiB)).Read();
+  }
+  EXPECT_EQ(chunk->data[kMarkSpacing], std::byte{kMarkSpacing});
+}
+
+TEST(SchedulerTest, RandomJobsAndCancellationsLeaveNothingBehind) {
+  const Limits limits{.memory_budget = 2 * kMiB, .max_streams = 6, .max_heavy_streams = 3};
+  Scheduler scheduler(3, limits);
+  std::atomic<int> completed = 0;
+  const auto run = [&](uint32_t seed) {
+    std::mt19937 random(seed);
+    for (int i = 0; i < 250; ++i) {
+      const size_t element_bytes = 1 + random() % 16;
+      Job job = MarkingJob(random() % 20'000, 200 + random() % 8000, element_bytes);
+      job.first = random();
+      job.chunk_elements = 100 + random() % 8000;
+      job.lane = static_cast<Lane>(random() % 4);
+      job.in_order = random() % 2 == 0;
+      job.memory_bytes = random() % 200'000;
+      const Preparation preparation{static_cast<Lane>(1 + random() % 3), random() % 200'000,
+                                    [job]() -> absl::StatusOr<Job> { return job; }};
+      const auto client = random() % 2 == 0 ? std::make_unique<Client>(scheduler, job)
+                                            : std::make_unique<Client>(scheduler, preparation);
+      std::thread canceller;
+      if (random() % 3 == 0) canceller = std::thread([&] { client->Cancel(); });
+      const absl::Status status = client->ReadAll();
+      if (status.ok()) {
+        EXPECT_EQ(client->next_offset(), (job.first + job.count) * element_bytes);
+        ++completed;
+      } else {
+        EXPECT_TRUE(absl::IsUnavailable(status) || canceller.joinable()) << status;
+      }
+      EXPECT_LE(scheduler.stats().budget_used_bytes, limits.memory_budget);
+      if (canceller.joinable()) canceller.join();
+    }
+  };
+  std::vector<std::thread> threads;
+  for (uint32_t seed = 0; seed < 7; ++seed) threads.emplace_back(run, seed);
+  for (std::thread& thread : threads) thread.join();
+  EXPECT_GT(completed, 10);
+  EXPECT_TRUE(BecomesIdle(scheduler));
+}
+
+}  // namespace
+}  // namespace tensorwell::server
