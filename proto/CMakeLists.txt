@@ -59,3 +59,7 @@ if(TENSORWELL_XXHASH_DISPATCH)
   set_source_files_properties(checksum.cc PROPERTIES COMPILE_DEFINITIONS TENSORWELL_XXHASH_DISPATCH)
   target_link_libraries(tensorwell_proto PRIVATE "${XXHASH_LIBRARY}")
 endif()
+
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+target_sources(tensorwell_proto PRIVATE credentials.cc)
+target_link_libraries(tensorwell_proto PRIVATE OpenSSL::Crypto)

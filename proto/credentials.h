@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+#include "absl/status/status.h"
+
+// Checks credentials before gRPC gets them, as gRPC reports a bad one late and vaguely, or aborts.
+// An error is INVALID_ARGUMENT. It starts with the name given, and never shows the text.
+namespace tensorwell {
+
+inline constexpr size_t kMaxPemBytes = size_t{4} << 20;
+// gRPC refuses metadata above 8 KiB in all.
+inline constexpr size_t kMaxTokenBytes = 4096;
+
+// One or more certificates.
+absl::Status CheckCertificates(std::string_view name, std::string_view pem);
+
+// A chain whose first certificate has not expired, and that certificate's key.
+absl::Status CheckIdentity(std::string_view chain_name, std::string_view chain_pem,
+                           std::string_view key_name, std::string_view key_pem);
+
+// A bearer token, already trimmed.
+absl::Status CheckToken(std::string_view name, std::string_view token);
+
+}  // namespace tensorwell
