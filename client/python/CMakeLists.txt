@@ -1,0 +1,56 @@
+# Lays out an importable package in BUILD/python, and installs a wheel's built files.
+
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_hint OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+find_package(nanobind 3 CONFIG QUIET HINTS "${nanobind_hint}")
+if(NOT nanobind_FOUND)
+  message(FATAL_ERROR "${Python_EXECUTABLE} has no nanobind 3. Install it with pip, or name "
+    "another interpreter with -DPython_EXECUTABLE.")
+endif()
+
+set(package_dir "${PROJECT_BINARY_DIR}/python/tensorwell")
+file(MAKE_DIRECTORY "${package_dir}")
+file(GLOB package_files CONFIGURE_DEPENDS tensorwell/*.py tensorwell/*.pyi tensorwell/py.typed)
+foreach(source IN LISTS package_files)
+  cmake_path(GET source FILENAME name)
+  file(CREATE_LINK "${source}" "${package_dir}/${name}" SYMBOLIC)
+endforeach()
+
+nanobind_add_module(tensorwell_python NB_SUPPRESS_WARNINGS PROTECT_STACK
+  native/datasets.cc
+  native/generator.cc
+  native/module.cc
+  native/support.cc
+)
+tensorwell_target(tensorwell_python)
+target_link_libraries(tensorwell_python PRIVATE tensorwell::core)
+set_target_properties(tensorwell_python PROPERTIES
+  OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY "$<1:${package_dir}>"
+  INSTALL_RPATH_USE_LINK_PATH ON)
+# A process may hold other copies of Abseil and Highway, in TensorFlow for one. Export none of ours.
+target_link_options(tensorwell_python PRIVATE "$<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>")
+
+# The service's messages, as data: generated code would tie the package to one Protobuf release.
+execute_process(COMMAND "${Python_EXECUTABLE}" -c "import grpc_tools.protoc"
+  RESULT_VARIABLE lacks_grpc_tools ERROR_QUIET)
+if(lacks_grpc_tools)
+  find_program(TENSORWELL_PROTOC protoc REQUIRED)
+  find_path(PROTOBUF_IMPORT_DIR google/protobuf/struct.proto REQUIRED)
+  set(protoc "${TENSORWELL_PROTOC}" "-I${PROTOBUF_IMPORT_DIR}")
+else()
+  set(protoc "${Python_EXECUTABLE}" -m grpc_tools.protoc)
+endif()
+set(descriptors "${package_dir}/tensor_service.binpb")
+file(GLOB protos "${PROJECT_SOURCE_DIR}/proto/tensorwell/v1/*.proto")
+add_custom_command(OUTPUT "${descriptors}"
+  COMMAND ${protoc} "-I${PROJECT_SOURCE_DIR}/proto" --include_imports
+    "--descriptor_set_out=${descriptors}" tensorwell/v1/tensor_service.proto
+  DEPENDS ${protos}
+  COMMENT "Describing the service for Python" VERBATIM)
+target_sources(tensorwell_python PRIVATE "${descriptors}")
+
+if(SKBUILD)
+  install(TARGETS tensorwell_python LIBRARY DESTINATION tensorwell COMPONENT python)
+  install(FILES "${descriptors}" DESTINATION tensorwell COMPONENT python)
+endif()

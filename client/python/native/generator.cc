@@ -1,0 +1,205 @@
+#include "tensorwell/core/generator.h"
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "tensorwell/client/python/native/support.h"
+#include "tensorwell/core/chunks.h"
+#include "tensorwell/core/files/reader.h"
+#include "tensorwell/core/recipe.h"
+#include "tensorwell/core/sha256.h"
+#include "tensorwell/core/status.h"
+
+namespace tensorwell::python {
+namespace {
+
+// Work of a few milliseconds (see Cost), which can finish before a signal is answered.
+constexpr uint64_t kBriefWork = uint64_t{1} << 23;
+
+// A packed spec is a recipe that names its large parameter tensors by hash, and those tensors as
+// (SHA-256, shape, float64 bytes). It is the form for pickles and for requests.
+constexpr size_t kMaxSpeltOutValues = 256;
+using PackedParameter = std::tuple<std::string, Shape, nb::bytes>;
+using PackedSpec = std::pair<std::string, std::vector<PackedParameter>>;
+
+using Doubles = nb::ndarray<const double, nb::c_contig, nb::device::cpu>;
+
+// In the texts, `@KEY` stands for `arrays[KEY]`, and otherwise for a file.
+Generator Create(const std::optional<std::string>& recipe,
+                 const std::map<std::string, std::string>& texts,
+                 const std::map<std::string, Doubles>& arrays) {
+  const TensorLoader loader = [&](const std::string& path) -> absl::StatusOr<ParameterTensor> {
+    const auto found = arrays.find(path);
+    if (found == arrays.end()) return LoadParameterTensor(path);
+    const Doubles& array = found->second;
+    return ParameterTensor(Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()),
+                           std::vector(array.data(), array.data() + array.size()));
+  };
+  SpecFields fields;
+  for (const auto& [key, text] : texts) Check(fields.Set(key, text, loader));
+  Spec base = recipe ? Check(ParseRecipe(*recipe, loader)) : Spec();
+  return Check(Generator::Create(fields.Over(std::move(base))));
+}
+
+PackedSpec Pack(const Generator& generator) {
+  const Spec& spec = generator.spec();
+  PackedSpec packed = {FormatRecipe(spec, kMaxSpeltOutValues), {}};
+  if (!spec.distribution) return packed;
+  for (const Argument& argument : spec.distribution->arguments) {
+    const auto* tensor = std::get_if<ParameterTensor>(&argument.value);
+    if (tensor == nullptr || tensor->values().size() <= kMaxSpeltOutValues) continue;
+    packed.second.emplace_back(tensor->sha256(), tensor->shape(),
+                               nb::bytes(tensor->values().data(), tensor->values().size_bytes()));
+  }
+  return packed;
+}
+
+Generator Unpack(const PackedSpec& packed) {
+  Spec spec = Check(ParseRecipe(packed.first));
+  for (const auto& [sha256, shape, bytes] : packed.second) {
+    if (!spec.distribution) break;
+    std::vector<double> values(bytes.size() / sizeof(double));
+    std::memcpy(values.data(), bytes.data(), values.size() * sizeof(double));
+    const Value tensor = ParameterTensor(shape, std::move(values));
+    for (Argument& argument : spec.distribution->arguments) {
+      if (argument.value == tensor) argument.value = tensor;  // Equal, but perhaps elided.
+    }
+  }
+  return Check(Generator::Create(std::move(spec)));
+}
+
+// As in NumPy, a bound too large for any axis is clipped.
+std::optional<int64_t> SliceField(nb::handle slice, const char* name) {
+  const nb::object field = slice.attr(name);
+  if (field.is_none()) return std::nullopt;
+  const Py_ssize_t value = PyNumber_AsSsize_t(field.ptr(), nullptr);
+  if (PyErr_Occurred() != nullptr) throw nb::python_error();
+  return std::max(value, -PY_SSIZE_T_MAX);
+}
+
+IndexItem ToIndexItem(nb::handle item) {
+  if (item.is_none()) return {.kind = IndexItem::kNewAxis};
+  if (item.ptr() == Py_Ellipsis) return {.kind = IndexItem::kEllipsis};
+  if (nb::isinstance<nb::slice>(item)) {
+    return {.kind = IndexItem::kSlice,
+            .start = SliceField(item, "start"),
+            .stop = SliceField(item, "stop"),
+            .step = SliceField(item, "step")};
+  }
+  // To NumPy a bool is a mask, and an array with axes is a list, even if it converts to an integer.
+  const bool is_bool = nb::isinstance<nb::bool_>(item);
+  if (!is_bool && nb::getattr(item, "ndim", nb::int_(0)).equal(nb::int_(0))) {
+    const Py_ssize_t value = PyNumber_AsSsize_t(item.ptr(), PyExc_IndexError);
+    if (PyErr_Occurred() == nullptr) return {.kind = IndexItem::kInteger, .start = value};
+    if (PyErr_ExceptionMatches(PyExc_TypeError) == 0) throw nb::python_error();
+    PyErr_Clear();
+  }
+  Raise(PyExc_IndexError,
+        Invalid("index has an item of type %s, but a Tensor takes only integers, slices, ... and "
+                "None; read a window first, and index that array",
+                nb::inst_name(item).c_str()));
+}
+
+// `resident` says that the whole window is about to be held in memory.
+Reader Open(const Generator& generator, const nb::tuple& index, bool resident) {
+  std::vector<IndexItem> items;
+  items.reserve(index.size());
+  for (const nb::handle item : index) items.push_back(ToIndexItem(item));
+  const absl::StatusOr<Window> window = WindowFromIndex(items, generator.spec().shape);
+  if (!window.ok()) {
+    const bool zero_step = std::ranges::any_of(items, [](auto& item) { return item.step == 0; });
+    Raise(zero_step ? PyExc_ValueError : PyExc_IndexError, window.status());  // As NumPy does.
+  }
+  // The window lies inside the tensor, so only its size can be refused.
+  absl::StatusOr<Reader> reader = generator.Open(*window);
+  if (!reader.ok()) Raise(resident ? PyExc_MemoryError : PyExc_ValueError, reader.status());
+  if (resident) CheckMemory(reader->byte_size());
+  return *std::move(reader);
+}
+
+void Read(const Reader& reader, int threads,
+          const std::function<absl::Status(const ReadOptions&)>& read) {
+  const auto work = [&](const Cancellation* cancellation) {
+    return read({.threads = threads, .cancellation = cancellation});
+  };
+  const Cost cost = reader.cost();
+  CheckMemory(cost.memory_bytes);
+  Check(cost.work < kBriefWork ? RunWithoutGil([&] { return work(nullptr); })
+                               : RunInterruptibly(work));
+}
+
+void Fill(const Reader& reader, const WritableBytes& out, int threads) {
+  Read(reader, threads,
+       [&](const ReadOptions& options) { return FillInParallel(reader, 0, Span(out), options); });
+}
+
+std::string Digest(const Reader& reader, int threads) {
+  Sha256 hash;
+  const ChunkVisitor update = [&](uint64_t /*byte_offset*/, std::span<const std::byte> data) {
+    hash.Update(data);
+    return absl::OkStatus();
+  };
+  Read(reader, threads,
+       [&](const ReadOptions& options) { return VisitChunks(reader, {}, update, options); });
+  return hash.FinishHex();
+}
+
+}  // namespace
+
+void BindGenerator(nb::module_& module) {
+  nb::class_<Generator>(module, "Generator")
+      .def_static("create", Create, nb::arg("recipe").none(), nb::arg("texts"), nb::arg("arrays"))
+      .def_static("unpack", Unpack)
+      .def("pack", Pack)
+      .def("open", Open, nb::arg("index"), nb::arg("resident"))
+      .def(
+          "recipe",
+          [](const Generator& self, std::optional<size_t> elide_above) {
+            return FormatRecipe(self.spec(), elide_above);
+          },
+          nb::arg("elide_above") = nb::none())
+      .def("has_recipe",
+           [](const Generator& self, std::string_view recipe) {
+             const absl::StatusOr<Spec> spec = ParseRecipe(recipe);
+             if (!spec.ok()) return false;
+             return FormatRecipe(*spec, 0) == FormatRecipe(self.spec(), 0);
+           })
+      .def_prop_ro("dtype", [](const Generator& self) { return self.spec().dtype.name(); })
+      .def_prop_ro("shape", [](const Generator& self) { return self.spec().shape; })
+      .def_prop_ro("seed", [](const Generator& self) { return self.spec().seed; })
+      .def_prop_ro("stream", [](const Generator& self) { return self.spec().stream; })
+      .def_prop_ro("name", [](const Generator& self) { return self.spec().name; })
+      .def_prop_ro("offset", [](const Generator& self) { return self.spec().counter_offset; })
+      .def_prop_ro("next_counter", [](const Generator& self) {
+        const Counter next = self.next_counter();
+        return std::pair(next.stream, next.offset);
+      });
+
+  nb::class_<Reader>(module, "Reader")
+      .def_prop_ro("shape", [](const Reader& self) { return self.shape(); })
+      .def_prop_ro("byte_size", &Reader::byte_size)
+      .def_prop_ro("item_size", [](const Reader& self) { return self.dtype().size(); })
+      .def_prop_ro("slice", [](const Reader& self) { return FormatSlice(self.window()); })
+      .def("fill", Fill, nb::arg("out").noconvert(), nb::arg("threads"))
+      .def("digest", Digest);
+}
+
+}  // namespace tensorwell::python

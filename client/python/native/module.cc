@@ -1,0 +1,44 @@
+// tensorwell._core: the core library, as the Python package needs it. _core.pyi gives the types.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <cstdint>
+#include <span>
+
+#include "tensorwell/client/python/native/support.h"
+#include "tensorwell/core/machine.h"
+#include "tensorwell/core/shape.h"
+#include "tensorwell/core/shuffle.h"
+
+namespace tensorwell::python {
+namespace {
+
+using Indices = nb::ndarray<const int64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+void PermuteRows(const Bytes& in, uint64_t row_count, const Indices& indices,
+                 const WritableBytes& out, bool inverse) {
+  const auto permute = inverse ? UnshuffleRows : ShuffleRows;
+  Check(RunWithoutGil(
+      [&] { return permute(Span(in), row_count, {indices.data(), indices.size()}, Span(out)); }));
+}
+
+void BindModule(nb::module_& module) {
+  // Objects that a daemon thread or a forked child still holds at exit are no news to the user.
+  nb::set_leak_warnings(false);
+
+  module.attr("VERSION") = LibraryVersion();
+  module.def("check_memory", CheckMemory);
+  module.def("count_rows", [](const Shape& shape) { return Check(CountRows(shape)); });
+  module.def("permute_rows", PermuteRows, nb::arg("data"), nb::arg("row_count"), nb::arg("indices"),
+             nb::arg("out").noconvert(), nb::arg("inverse"));
+  BindGenerator(module);
+  BindDatasets(module);
+}
+
+}  // namespace
+}  // namespace tensorwell::python
+
+NB_MODULE(_core, module) { tensorwell::python::BindModule(module); }

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "tensorwell/core/cancellation.h"
+
+// What the bindings share: errors, buffers and the GIL.
+namespace tensorwell::python {
+
+namespace nb = ::nanobind;
+
+// Arrays cross as flat bytes, because the buffer protocol has no bfloat16 or float8.
+using Bytes = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+using WritableBytes = nb::ndarray<uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+inline std::span<const std::byte> Span(const Bytes& bytes) {
+  return std::as_bytes(std::span(bytes.data(), bytes.size()));
+}
+inline std::span<std::byte> Span(const WritableBytes& bytes) {
+  return std::as_writable_bytes(std::span(bytes.data(), bytes.size()));
+}
+
+// Raises the Python exception `type`, with the status's message.
+[[noreturn]] void Raise(PyObject* type, const absl::Status& status);
+
+// Raises ValueError for bad input, and otherwise the fitting kind of OSError.
+void Check(const absl::Status& status);
+
+template <class T>
+T Check(absl::StatusOr<T> result) {
+  Check(result.status());
+  return *std::move(result);
+}
+
+// Raises MemoryError if the machine cannot hold so much.
+void CheckMemory(uint64_t bytes);
+
+// Runs `work` on this thread, without the GIL.
+absl::Status RunWithoutGil(const std::function<absl::Status()>& work);
+
+// Runs `work` on a thread that ends with the call. Meanwhile this one takes the GIL only now and
+// then, to run signal handlers and `tick`. If either raises, as on Ctrl-C, the work is cancelled.
+absl::Status RunInterruptibly(const std::function<absl::Status(const Cancellation*)>& work,
+                              const std::function<void()>& tick = {});
+
+void BindGenerator(nb::module_& module);
+void BindDatasets(nb::module_& module);
+
+}  // namespace tensorwell::python

@@ -1,0 +1,37 @@
+"""Deterministic random tensors of any size: the same bytes on every machine and in every language.
+
+>>> import tensorwell as tw
+>>> t = tw.Tensor((10**6, 10**6), "bfloat16", "normal(0,0.02)", seed=42, name="q")
+>>> t[10:20, ::1000].shape
+(10, 1000)
+
+None of this randomness is fit for secrets.
+"""
+
+from tensorwell import _core
+from tensorwell._datasets import verify_dataset, write_dataset
+from tensorwell._server import Server, ServerError
+from tensorwell._shards import BadShard, DatasetReport
+from tensorwell._shuffle import shuffle, unshuffle
+from tensorwell._spec import Distribution
+from tensorwell._tensor import Counter, Tensor
+
+__version__ = _core.VERSION
+
+__all__ = [
+    "BadShard",
+    "Counter",
+    "DatasetReport",
+    "Distribution",
+    "Server",
+    "ServerError",
+    "Tensor",
+    "shuffle",
+    "unshuffle",
+    "verify_dataset",
+    "write_dataset",
+]
+
+# Pickles and tracebacks then use the public names, which stay when private modules move.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

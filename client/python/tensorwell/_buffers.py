@@ -1,0 +1,92 @@
+"""Views of NumPy and PyTorch memory. Nothing here copies."""
+
+from __future__ import annotations
+
+import math
+import sys
+from typing import TYPE_CHECKING, Any, TypeGuard
+
+import ml_dtypes  # noqa: F401  (teaches NumPy the names of bfloat16 and the float8s)
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import torch
+
+# Dtypes that cannot cross between NumPy and PyTorch, and a stand-in of the same size for each.
+_STAND_INS = {"bfloat16": "int16", "float8_e4m3fn": "uint8", "float8_e5m2": "uint8"}
+
+
+def flat_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
+    """The memory of a C-contiguous array."""
+    return np.asarray(array).reshape(-1).view(np.uint8)
+
+
+def is_torch_tensor(value: object) -> TypeGuard[torch.Tensor]:
+    module = sys.modules.get("torch")
+    return module is not None and isinstance(value, module.Tensor)
+
+
+def torch_dtype(dtype: np.dtype[Any]) -> torch.dtype:
+    import torch
+
+    if dtype.kind == "S" or not hasattr(torch, dtype.name):
+        raise ValueError(f"dtype is {dtype}, which PyTorch {torch.__version__} lacks; use NumPy")
+    result: torch.dtype = getattr(torch, dtype.name)
+    return result
+
+
+def torch_view(array: NDArray[Any]) -> torch.Tensor:
+    import torch
+
+    stand_in = array.view(_STAND_INS.get(array.dtype.name, array.dtype))
+    return torch.from_numpy(stand_in).view(torch_dtype(array.dtype))
+
+
+def numpy_view(tensor: torch.Tensor) -> NDArray[Any] | None:
+    """None if the tensor is not plain CPU memory."""
+    import torch
+
+    if tensor.device.type != "cpu" or tensor.is_conj() or tensor.is_neg():
+        return None
+    name = str(tensor.dtype).removeprefix("torch.")
+    stand_in: NDArray[Any] = (
+        tensor.detach().view(getattr(torch, _STAND_INS.get(name, name))).numpy()
+    )
+    return stand_in.view(name)
+
+
+def as_array(value: object) -> NDArray[Any]:
+    """`np.asarray`, which also takes the PyTorch tensors that it would refuse."""
+    view = numpy_view(value) if is_torch_tensor(value) else None
+    return np.asarray(value) if view is None else view
+
+
+def destination(out: object, dtype: np.dtype[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    """A caller's array or buffer, as a writable array of this dtype and shape."""
+    array = np.asarray(out) if isinstance(out, np.ndarray) else _from_buffer(out, dtype, shape)
+    if not array.flags.writeable:
+        raise ValueError("out is read-only; give a writable array or buffer")
+    if array.dtype != dtype:
+        raise ValueError(f"out has dtype {array.dtype}; give one of the tensor's dtype, {dtype}")
+    check_shape(array.shape, shape)
+    return array.reshape(shape)
+
+
+def check_shape(given: tuple[int, ...], shape: tuple[int, ...]) -> None:
+    if given not in (shape, (math.prod(shape),)):
+        raise ValueError(f"out has shape {given}; give one of shape {shape}, or flat")
+
+
+def _from_buffer(out: Any, dtype: np.dtype[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    """Plain bytes take on `dtype`. A typed buffer, such as an array.array, keeps its own."""
+    try:
+        array = np.asarray(memoryview(out))
+    except TypeError:
+        kind = type(out).__name__
+        raise ValueError(f"out is of type {kind}; give an array or a writable buffer") from None
+    if array.itemsize > 1 or not array.flags.c_contiguous:
+        return array
+    if array.nbytes != (size := math.prod(shape) * dtype.itemsize):
+        raise ValueError(f"out has {array.nbytes} bytes; give a buffer of exactly {size}")
+    return flat_bytes(array).view(dtype)

@@ -1,0 +1,127 @@
+"""How to reach servers. This module needs no gRPC."""
+
+from __future__ import annotations
+
+import ipaddress
+import math
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+_DEFAULT_PORT = 50051
+_ADDRESS = re.compile(
+    r"(?:dns:///|grpc://)?(?P<host>\[(?P<ipv6>.+)\]|[\w.-]*)(?::(?P<port>\d{1,5}))?", re.ASCII
+)
+
+
+class ServerError(RuntimeError):
+    """A failure that trying again cannot mend: a limit, an old server, or one that disagrees."""
+
+
+class Server:
+    """One or more replicas of the service, and how to call them. It holds no connection.
+
+    Files are read where a call is made, so a pickle carries their paths and not their secrets.
+
+    Args:
+        addresses: "host:port", several of those with commas, or a list of them.
+        token: A bearer token. Without TLS it travels in the clear.
+        token_file: A file that holds the token instead.
+        tls: Use TLS, trusting gRPC's usual authorities. Any other `tls_` keyword implies it.
+        tls_ca: A PEM file of the authorities to trust instead.
+        tls_cert: With `tls_key`, the PEM files of this client's identity, for mutual TLS.
+        tls_server_name: The name that servers must prove. The default is their host.
+        connect_timeout: Seconds until a call gives up, if no server has ever answered.
+        retry_timeout: Seconds of nothing but failures until it gives up otherwise.
+        silence_timeout: Seconds without data or an answer to a ping until a server has failed.
+        chunk_bytes: The most data in one message. The default is the server's.
+    """
+
+    def __init__(
+        self,
+        addresses: str | Sequence[str],
+        *,
+        token: str | None = None,
+        token_file: str | os.PathLike[str] | None = None,
+        tls: bool = False,
+        tls_ca: str | os.PathLike[str] | None = None,
+        tls_cert: str | os.PathLike[str] | None = None,
+        tls_key: str | os.PathLike[str] | None = None,
+        tls_server_name: str | None = None,
+        connect_timeout: float = 3,
+        retry_timeout: float = 30,
+        silence_timeout: float = 5,
+        chunk_bytes: int = 0,
+    ) -> None:
+        if token is not None and token_file is not None:
+            raise ValueError("token and token_file are both given; give one")
+        if (tls_cert is None) != (tls_key is None):
+            raise ValueError("only one of tls_cert and tls_key is given; give both, or neither")
+        if not 0 <= chunk_bytes < 2**64:
+            raise ValueError(f"chunk_bytes is {chunk_bytes}; give a size, or 0 for the default")
+        self.addresses = _parse_addresses(addresses)
+        self._token = None if token is None else _checked_token("token", token)
+        self.token_file = _absolute(token_file)
+        self.tls = tls or any(value is not None for value in (tls_ca, tls_cert, tls_server_name))
+        self.tls_ca = _absolute(tls_ca)
+        self.tls_cert = _absolute(tls_cert)
+        self.tls_key = _absolute(tls_key)
+        self.tls_server_name = tls_server_name
+        self.connect_timeout = _seconds("connect_timeout", connect_timeout)
+        self.retry_timeout = _seconds("retry_timeout", retry_timeout)
+        self.silence_timeout = _seconds("silence_timeout", silence_timeout)
+        self.chunk_bytes = int(chunk_bytes)
+
+    def __repr__(self) -> str:
+        return f"<tensorwell.Server {','.join(self.addresses)}{' with TLS' if self.tls else ''}>"
+
+    def _metadata(self) -> tuple[tuple[str, str], ...]:
+        token = self._token
+        if self.token_file is not None:
+            text = self.token_file.read_text("utf-8-sig", errors="replace")
+            token = _checked_token(f"token_file {str(self.token_file)!r}", text)
+        return () if token is None else (("authorization", f"Bearer {token}"),)
+
+
+def _parse_addresses(addresses: str | Sequence[str]) -> tuple[str, ...]:
+    lists = addresses if isinstance(addresses, Sequence) and addresses else [addresses]
+    text = addresses if isinstance(addresses, str) else ",".join(map(str, lists))
+    parsed = [_parse_address(item.strip()) for item in text.split(",") if item.strip()]
+    if not parsed:
+        raise ValueError("server is empty; write host:port, or pass None to generate in-process")
+    return tuple(dict.fromkeys(parsed))
+
+
+def _parse_address(text: str) -> str:
+    match = _ADDRESS.fullmatch(f"[{text}]" if _is_ipv6(text) else text)
+    if match and not match["host"].isdigit() and (match["host"] or match["port"]):
+        port = int(match["port"] or _DEFAULT_PORT)
+        if 0 < port < 2**16 and (match["ipv6"] is None or _is_ipv6(match["ipv6"])):
+            return f"{match['host'] or '127.0.0.1'}:{port}"
+    raise ValueError(f"server is {text!r}; write host:port, as in localhost:50051 or [::1]:50051")
+
+
+def _is_ipv6(text: str) -> bool:
+    try:
+        ipaddress.IPv6Address(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _checked_token(field: str, text: str) -> str:
+    token = text.strip()
+    if not (token and token.isascii() and token.isprintable()):
+        raise ValueError(f"{field} holds no usable token; give one line of printable ASCII")
+    return token
+
+
+def _absolute(path: str | os.PathLike[str] | None) -> Path | None:
+    return None if path is None else Path(path).expanduser().absolute()
+
+
+def _seconds(field: str, value: float) -> float:
+    if math.isnan(value) or value <= 0:
+        raise ValueError(f"{field} is {value}; give a positive number of seconds")
+    return float(value)

@@ -1,0 +1,129 @@
+"""Turns Python values into the text that the core parses, so that the core alone judges them."""
+
+from __future__ import annotations
+
+import numbers
+import operator
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, SupportsIndex, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tensorwell import _core
+from tensorwell._buffers import as_array
+
+if TYPE_CHECKING:
+    import torch
+    from numpy.typing import DTypeLike
+
+    AnyDType: TypeAlias = DTypeLike | torch.dtype
+
+Integer: TypeAlias = SupportsIndex | str
+AnyShape: TypeAlias = Integer | Iterable[SupportsIndex]
+
+_MAX_THREADS = 4096
+
+
+class Distribution:
+    """A distribution whose parameters are Python values, arrays among them.
+
+    >>> Distribution("normal", 0, 0.02)                # the same as "normal(0,0.02)"
+    >>> Distribution("poisson", rate=np.arange(10))    # broadcast to the tensor's shape
+
+    Array parameters become float64. A `Tensor` copies them when it is made.
+    """
+
+    def __init__(self, name: str, /, *values: ArrayLike, **named: ArrayLike | None) -> None:
+        self._arrays: dict[str, NDArray[np.float64]] = {}
+        arguments = [self._spell(f"parameter {i}", value) for i, value in enumerate(values, 1)]
+        arguments += [f"{k}={self._spell(k, v)}" for k, v in named.items() if v is not None]
+        self._text = f"{name}({','.join(arguments)})"
+
+    def __repr__(self) -> str:
+        return f"<tensorwell.Distribution {self._text}>"
+
+    def _spell(self, field: str, value: object) -> str:
+        if isinstance(value, str | numbers.Number):
+            return _scalar_text(value)
+        try:
+            array = as_array(value)
+            if array.dtype.kind not in "biufOV":  # ml_dtypes' floats are of kind V.
+                raise TypeError(f"its dtype is {array.dtype}")
+            if array.ndim == 0:
+                return _scalar_text(array.item())
+            key = f"array{len(self._arrays)}"
+            self._arrays[key] = np.ascontiguousarray(array, np.float64)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise ValueError(
+                f"{field} must be a real number or an array of them: {error}"
+            ) from None
+        return f"@{key}"
+
+
+def _scalar_text(value: object) -> str:
+    """Text with the exact value: the shortest spelling of 2.0**63 is another integer."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral):
+        real = float(value)
+        return f"{real:.0f}" if real.is_integer() and abs(real) <= 2**64 else repr(real)
+    try:
+        return str(operator.index(value))  # type: ignore[arg-type]
+    except TypeError:
+        return str(value)
+
+
+def _shape_text(shape: AnyShape) -> str:
+    if isinstance(shape, str):
+        return shape
+    is_list = isinstance(shape, Iterable) and getattr(shape, "ndim", 1) > 0
+    sizes: Iterable[object] = shape if is_list else [shape]  # type: ignore[assignment]
+    return f"[{','.join(map(_scalar_text, sizes))}]"
+
+
+def _dtype_text(dtype: AnyDType) -> str:
+    if isinstance(dtype, str):
+        return dtype
+    if type(dtype).__module__ == "torch":
+        return str(dtype).removeprefix("torch.")
+    try:
+        resolved = np.dtype(dtype)  # type: ignore[arg-type, unused-ignore]
+    except TypeError:
+        return str(dtype)
+    if resolved.kind == "S":
+        return f"S{resolved.itemsize}"
+    return resolved.name if resolved.isnative else resolved.str
+
+
+def make_generator(
+    recipe: str | None,
+    *,
+    shape: AnyShape | None = None,
+    dtype: AnyDType | None = None,
+    dist: str | Distribution | None = None,
+    **scalars: Integer | None,
+) -> _core.Generator:
+    """The recipe, overridden by each field that is not None. The names are the recipe's keys."""
+    texts = {key: _scalar_text(value) for key, value in scalars.items() if value is not None}
+    arrays: dict[str, NDArray[np.float64]] = {}
+    if shape is not None:
+        texts["shape"] = _shape_text(shape)
+    if dtype is not None:
+        texts["dtype"] = _dtype_text(dtype)
+    if isinstance(dist, Distribution):
+        texts["dist"], arrays = dist._text, dist._arrays
+    elif dist is not None:
+        texts["dist"] = str(dist)
+    for text in (recipe or "", *texts.values()):
+        text.encode()  # A lone surrogate raises a ValueError here, and a puzzle in the binding.
+    return _core.Generator.create(recipe, texts, arrays)
+
+
+def thread_count(threads: int | None) -> int:
+    """The core's form of a `threads` argument, in which 0 is one for each CPU."""
+    if threads is None:
+        return 0
+    if not isinstance(threads, numbers.Integral) or not 0 <= threads <= _MAX_THREADS:
+        raise ValueError(f"threads is {threads!r}; give None, or a count up to {_MAX_THREADS}")
+    return int(threads)

@@ -1,0 +1,313 @@
+"""The lazy tensor."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Iterator, Sequence
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensorwell import _buffers, _core
+from tensorwell._extras import importing_extra
+from tensorwell._server import Server
+from tensorwell._spec import AnyShape, Distribution, Integer, make_generator, thread_count
+
+if TYPE_CHECKING:
+    import dask.array
+    import torch
+    from numpy.typing import DTypeLike
+
+    from tensorwell._remote import RemoteReader
+    from tensorwell._spec import AnyDType
+
+_IndexItem: TypeAlias = SupportsIndex | slice | EllipsisType | None
+Index: TypeAlias = _IndexItem | tuple[_IndexItem, ...]
+AnyServer: TypeAlias = Server | str | Sequence[str]
+
+_Out = TypeVar("_Out")
+
+
+class Counter(NamedTuple):
+    """A place in an engine's output. The fields are keywords of `Tensor`."""
+
+    stream: int
+    offset: int
+
+
+class Tensor:
+    """A random tensor that holds only its spec. Any part costs what that part holds.
+
+    It is immutable, picklable and safe to share between threads. Tensors are equal if their
+    specs are.
+
+    Args:
+        shape: Axis sizes, or one size.
+        dtype: A name such as "bfloat16", "u8" or "S16", or a NumPy or PyTorch dtype.
+        dist: Text such as "normal(0,0.02)", or a `Distribution`. The default is a range that
+            suits the dtype as a model's test input.
+        seed: From 0 to 2**64 - 1.
+        stream: Picks one of the seed's 2**64 independent streams. The default is 0.
+        name: Picks the stream by a name instead.
+        offset: The first counter within the stream.
+        engine: Such as "threefry2x32". The default is "philox4x32", or the profile's own.
+        profile: A framework whose values to reproduce, such as "torch" or "tensorflow(seed2=7)".
+        version: Of the stream's definition. The default is 1, in every release.
+        threads: The most that a read in this process uses. The default is one for each CPU.
+        server: Where to fetch from instead: "host:port", several of those, or a `Server`.
+
+    Raises:
+        ValueError: The message names the field, the value and the remedy.
+    """
+
+    __slots__ = ("__weakref__", "_dtype", "_generator", "_server", "_threads")
+
+    def __init__(
+        self,
+        shape: AnyShape,
+        dtype: AnyDType = "float32",
+        dist: str | Distribution | None = None,
+        *,
+        seed: Integer = 0,
+        stream: Integer | None = None,
+        name: str | None = None,
+        offset: Integer = 0,
+        engine: str | None = None,
+        profile: str | None = None,
+        version: Integer | None = None,
+        threads: int | None = None,
+        server: AnyServer | None = None,
+    ) -> None:
+        if shape is None:
+            raise ValueError("shape is None; give axis sizes, or () for a scalar")
+        if seed is None:
+            raise ValueError("seed is None, but nothing here draws a fresh seed; give an integer")
+        generator = make_generator(
+            None,
+            shape=shape,
+            dtype=dtype,
+            dist=dist,
+            seed=seed,
+            stream=stream,
+            name=name,
+            offset=offset,
+            engine=engine,
+            profile=profile,
+            version=version,
+        )
+        self._set_up(generator, threads, server)
+
+    @classmethod
+    def from_recipe(
+        cls,
+        recipe: str,
+        *,
+        seed: Integer | None = None,
+        stream: Integer | None = None,
+        name: str | None = None,
+        offset: Integer | None = None,
+        threads: int | None = None,
+        server: AnyServer | None = None,
+    ) -> Tensor:
+        """Reads a line such as "int64[8,512] uniform(0,32000) seed=7". Keywords override it."""
+        generator = make_generator(str(recipe), seed=seed, stream=stream, name=name, offset=offset)
+        tensor = cls.__new__(cls)
+        tensor._set_up(generator, threads, server)
+        return tensor
+
+    def _set_up(
+        self, generator: _core.Generator, threads: int | None, server: AnyServer | None
+    ) -> None:
+        self._generator = generator
+        self._dtype: np.dtype[Any] = np.dtype(generator.dtype)
+        self._threads = thread_count(threads)
+        self._server = server if server is None or isinstance(server, Server) else Server(server)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._generator.shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that the whole tensor would take."""
+        return self.size * self._dtype.itemsize
+
+    @property
+    def seed(self) -> int:
+        return self._generator.seed
+
+    @property
+    def stream(self) -> int:
+        """The stream that was given, or that the name picks."""
+        return self._generator.stream
+
+    @property
+    def name(self) -> str | None:
+        return self._generator.name
+
+    @property
+    def offset(self) -> int:
+        return self._generator.offset
+
+    @property
+    def recipe(self) -> str:
+        """The whole spec on one line, as the command, the service and `from_recipe` read it."""
+        return self._generator.recipe()
+
+    @property
+    def next_counter(self) -> Counter:
+        """The first counter that this tensor does not use. One that starts there is independent."""
+        return Counter(*self._generator.next_counter)
+
+    def __getitem__(self, index: Index) -> Any:
+        """Reads a NumPy basic index into a new array; or a scalar, where NumPy gives one."""
+        array = self._read(index)
+        if array.ndim == 0 and not any(item is ... for item in _items(index)):
+            return array[()]
+        return array
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("copy is False, but a Tensor has no memory to share; leave it out")
+        return np.asarray(self._read(...), dtype)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of a scalar Tensor")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __bool__(self) -> bool:
+        raise ValueError("a Tensor has no truth value; test its elements, or compare it with None")
+
+    def fill(self, out: _Out, index: Index = ...) -> _Out:
+        """Writes the tensor, or the window `index` of it, into `out`, and returns `out`.
+
+        `out` is a NumPy array or a PyTorch tensor with the same dtype, and with the same shape or
+        flat; or a buffer of exactly as many bytes, such as a bytearray or an mmap. Contiguous CPU
+        memory is written directly. An interrupted call leaves `out` partly written.
+        """
+        if _buffers.is_torch_tensor(out):
+            self._fill_torch(out, index)
+        else:
+            self._fill_buffer(out, index)
+        return out
+
+    def digest(self, index: Index = ...) -> str:
+        """The SHA-256 of the raw bytes, in hex, in constant memory. A server does not send them."""
+        reader = self._generator.open(_items(index), resident=False)
+        if self._server is not None:
+            return self._remote(self._server, reader).digest()
+        return reader.digest(self._threads)
+
+    def to_torch(self, index: Index = ...) -> torch.Tensor:
+        """Reads the tensor, or a window of it, into a PyTorch CPU tensor, without a copy."""
+        _buffers.torch_dtype(self._dtype)  # Refuses before the work, not after it.
+        return _buffers.torch_view(self._read(index))
+
+    def to_dask(self, chunks: Any = "auto") -> dask.array.Array:
+        """A Dask array with the same values, whatever the chunks. Its graph holds only the spec.
+
+        Each task uses one thread, unless the tensor was given `threads`.
+        """
+        with importing_extra("dask"):
+            import dask.array
+            import dask.base
+
+        source = copy.copy(self)
+        source._threads = self._threads or 1
+        chunks = dask.array.core.normalize_chunks(chunks, self.shape, dtype=self._dtype)
+        array: dask.array.Array = dask.array.from_array(
+            source,
+            chunks,
+            name=f"tensorwell-{dask.base.tokenize(source, chunks)}",
+            asarray=False,
+            fancy=False,
+            meta=np.empty((0,) * self.ndim, self._dtype),
+        )
+        return array
+
+    def __dask_tokenize__(self) -> object:
+        return "tensorwell.Tensor", self._identity(), self._threads, repr(self._server)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Tensor):
+            return NotImplemented
+        return self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def __repr__(self) -> str:
+        server = "" if self._server is None else f" from {','.join(self._server.addresses)}"
+        return f"<tensorwell.Tensor {self._generator.recipe(elide_above=8)}{server}>"
+
+    def __copy__(self) -> Tensor:
+        tensor = type(self).__new__(type(self))
+        tensor._set_up(self._generator, self._threads, self._server)
+        return tensor
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"spec": self._generator.pack(), "threads": self._threads, "server": self._server}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._set_up(_core.Generator.unpack(state["spec"]), state["threads"], state["server"])
+
+    def _identity(self) -> str:
+        return self._generator.recipe(elide_above=0)
+
+    def _read(self, index: Index) -> NDArray[Any]:
+        reader = self._generator.open(_items(index), resident=True)
+        array = np.empty(reader.shape, self._dtype)
+        self._fill(reader, array)
+        return array
+
+    def _fill_buffer(self, out: object, index: Index) -> None:
+        reader = self._generator.open(_items(index), resident=False)
+        array = _buffers.destination(out, self._dtype, tuple(reader.shape))
+        if array.flags.c_contiguous:
+            self._fill(reader, array)
+        else:
+            array[...] = self._read(index)
+
+    def _fill_torch(self, out: torch.Tensor, index: Index) -> None:
+        if out.dtype != (wanted := _buffers.torch_dtype(self._dtype)):
+            raise ValueError(f"out has dtype {out.dtype}; give one of the tensor's dtype, {wanted}")
+        if (array := _buffers.numpy_view(out)) is not None:
+            self._fill_buffer(array, index)
+            return
+        reader = self._generator.open(_items(index), resident=True)
+        _buffers.check_shape(tuple(out.shape), tuple(reader.shape))
+        out.detach().copy_(self.to_torch(index).reshape(out.shape))
+
+    def _fill(self, reader: _core.Reader, array: NDArray[Any]) -> None:
+        if self._server is not None:
+            self._remote(self._server, reader).fill(_buffers.flat_bytes(array))
+        else:
+            reader.fill(_buffers.flat_bytes(array), self._threads)
+
+    def _remote(self, server: Server, reader: _core.Reader) -> RemoteReader:
+        with importing_extra("remote"):
+            from tensorwell._remote import RemoteReader
+        return RemoteReader(server, self._generator, reader)
+
+
+def _items(index: Index) -> tuple[object, ...]:
+    return index if isinstance(index, tuple) else (index,)

@@ -1,0 +1,136 @@
+"""The package among threads, signals and forks, each case in an interpreter of its own."""
+
+import pytest
+
+tw = pytest.importorskip("tensorwell")
+
+
+def test_no_extra_is_imported_until_it_is_used(run_python):
+    loaded = run_python("""
+        tw.Tensor(3)[:]
+        tw.Tensor(3, server="localhost:1").recipe
+        print([m for m in ("grpc", "google.protobuf", "dask", "torch", "tqdm") if m in sys.modules])
+    """)
+    assert loaded == "[]"
+
+
+def test_a_missing_extra_is_named(run_python):
+    messages = run_python("""
+        sys.modules["grpc"] = sys.modules["dask"] = None
+        for use in (tw.Tensor(3, server="localhost:1").digest, tw.Tensor(3).to_dask):
+            try:
+                use()
+            except ImportError as error:
+                print(error)
+    """)
+    assert "tensorwell[remote]" in messages
+    assert "tensorwell[dask]" in messages
+
+
+@pytest.mark.parametrize(
+    "endless",
+    [
+        "tw.Tensor(10**18).digest()",
+        "tw.Tensor(10**18, threads=1).digest()",
+        "tw.Tensor(10**18, 'int32', 'uniform(0,100)', profile='tflite')[-1]",
+        "tw.verify_dataset(sys.argv[1])",
+    ],
+)
+def test_other_threads_run_and_ctrl_c_stops_the_work(run_python, tmp_path, endless):
+    # The signal comes from a Python thread, which could not run if the work held the GIL.
+    output = run_python(
+        f"""
+        import os, signal, threading, time
+        plan = {{"shard_bytes": 1, "tensors": {{"x": "uint8[1000000000000]"}}}}
+        tw.write_dataset(plan, sys.argv[1], worker=(0, 10**12))
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threads_before = len(os.listdir("/proc/self/task"))
+        timer = threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT))
+        try:
+            timer.start()
+            {endless}
+        except KeyboardInterrupt:
+            while len(os.listdir("/proc/self/task")) > threads_before:
+                time.sleep(0.01)
+            print("interrupted", tw.Tensor((), "int8", "constant(5)")[()])
+        """,
+        tmp_path,
+    )
+    assert output == "interrupted 5"
+
+
+def test_python_exits_cleanly_while_daemon_threads_generate(run_python):
+    output = run_python("""
+        import threading, time
+        def forever(size):
+            while True:
+                tw.Tensor(size, threads=1).digest()
+        for size in (1000, 10**18):
+            threading.Thread(target=forever, args=(size,), daemon=True).start()
+        class SlowToDie:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.2)
+        sys.modules["slow"] = SlowToDie()
+        time.sleep(0.1)
+        print("done")
+    """)
+    assert output == "done"
+
+
+def test_forked_workers_generate_the_right_bytes(run_python):
+    output = run_python("""
+        import hashlib, multiprocessing, threading
+        tensor = tw.Tensor((4, 3_000_000), "float32", "normal", seed=1, threads=3)
+        def row_digest(row):
+            return hashlib.sha256(tensor[row]).hexdigest()
+        expected = [row_digest(row) for row in range(4)]
+        # The fork happens in the middle of another thread's read.
+        threading.Thread(target=tw.Tensor(10**18, threads=2).digest, daemon=True).start()
+        with multiprocessing.get_context("fork").Pool(4) as pool:
+            print(pool.map(row_digest, range(4), chunksize=1) == expected)
+    """)
+    assert output == "True"
+
+
+def test_remote_reads_after_a_fork_work_or_fail_at_once(run_python, server):
+    output = run_python(
+        """
+        import multiprocessing
+        local, remote = tw.Tensor(1000, seed=1), tw.Tensor(1000, seed=1, server=sys.argv[1])
+        def read(_):
+            assert local[:].shape == (1000,)
+            try:
+                return "same" if (remote[:] == local[:]).all() else "different"
+            except RuntimeError as error:
+                return "refused" if "spawn" in str(error) else str(error)
+        for _ in range(2):
+            with multiprocessing.get_context("fork").Pool(4) as pool:
+                print(set(pool.map(read, range(8))), read(0))
+        """,
+        server.address,
+    )
+    assert output.splitlines() == ["{'same'} same", "{'refused'} same"]
+
+
+def test_ctrl_c_stops_a_remote_read(run_python, start_server):
+    frozen = start_server()
+    output = run_python(
+        """
+        import os, signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        tensor = tw.Tensor(10, server=tw.Server(sys.argv[1], silence_timeout=1e6))
+        tensor[:]
+        os.kill(int(sys.argv[2]), signal.SIGSTOP)
+        while open(f"/proc/{sys.argv[2]}/stat").read().split()[2] != "T":
+            pass
+        for read in (tensor.digest, tensor.__array__):
+            try:
+                threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+                read()
+            except KeyboardInterrupt:
+                print("interrupted")
+        """,
+        frozen.address,
+        frozen.pid,
+    )
+    assert output.split() == ["interrupted"] * 2

@@ -1,0 +1,246 @@
+"""Tensor(server=...), against real servers, and a proxy that damages what they send."""
+
+import concurrent.futures
+import contextlib
+import hashlib
+import pickle
+import socket
+
+import numpy as np
+import pytest
+from support.server import PATIENCE_SECONDS, wait_until
+
+tw = pytest.importorskip("tensorwell")
+grpc = pytest.importorskip("grpc")
+
+RECIPE = "float32[100,1000] normal seed=9"
+
+
+def fetch(address, recipe=RECIPE, **options):
+    server = tw.Server(address, **{"connect_timeout": PATIENCE_SECONDS, **options})
+    return tw.Tensor.from_recipe(recipe, server=server)[...].tobytes()
+
+
+def local(recipe=RECIPE):
+    return tw.Tensor.from_recipe(recipe)[...].tobytes()
+
+
+@pytest.fixture
+def dead_address():
+    """A loopback port that is ours, and refuses connections."""
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{reserved.getsockname()[1]}"
+
+
+@pytest.fixture
+def start_proxy(wire, stub):
+    """`start_proxy(edit)` relays the shared server, through `edit(responses, context, call_index)`.
+
+    It returns its address, and the list of requests that it gets.
+    """
+    with contextlib.ExitStack() as stack:
+
+        def start(edit):
+            requests = []
+
+            def relay(request, context):
+                requests.append(request)
+                responses = list(stub.generate(request))
+                for response in edit(responses, context, len(requests) - 1):
+                    yield response.SerializeToString()
+
+            parse = type(wire.message("GenerateTensorRequest")).FromString
+            methods = {"GenerateTensor": grpc.unary_stream_rpc_method_handler(relay, parse)}
+            proxy = grpc.server(
+                concurrent.futures.ThreadPoolExecutor(2),
+                [grpc.method_handlers_generic_handler("tensorwell.v1.TensorService", methods)],
+            )
+            port = proxy.add_insecure_port("127.0.0.1:0")
+            proxy.start()
+            stack.callback(proxy.stop, None)
+            return f"127.0.0.1:{port}", requests
+
+        yield start
+
+
+def test_every_golden_digest_holds(golden, server):
+    for digest, recipe in golden:
+        tensor = tw.Tensor.from_recipe(recipe, server=server.address)
+        assert hashlib.sha256(tensor[...].tobytes()).hexdigest() == digest, recipe
+        assert tensor.digest() == digest, recipe
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "complex128", "S7"])
+def test_windows_equal_local_ones(server, dtype):
+    here = tw.Tensor((10**6, 50, 10**6), dtype, name="w x")
+    there = tw.Tensor.from_recipe(here.recipe, server=tw.Server(server.address, chunk_bytes=100))
+    for index in (np.s_[-3:, ::-7, 5:90:3], np.s_[4, None, ..., 2], np.s_[1, 2, 3], np.s_[5:5]):
+        assert there[index].shape == here[index].shape
+        assert there[index].tobytes() == here[index].tobytes()
+        assert there.digest(index) == here.digest(index)
+
+
+def test_large_tensors_and_parameters_pass_grpcs_message_limit(server):
+    dist = tw.Distribution("normal", np.arange(600_000), 0.5)
+    there = pickle.loads(pickle.dumps(tw.Tensor((4, 600_000), dist=dist, server=server.address)))
+    out = there.fill(np.empty(there.shape, np.float32))
+    assert np.array_equal(out, tw.Tensor(there.shape, dist=dist))
+
+
+def flip_a_bit(responses, _):
+    responses[2].data = bytes([responses[2].data[0] ^ 1]) + responses[2].data[1:]
+    return responses
+
+
+def evict(responses, context):
+    yield from responses[:2]
+    context.abort(grpc.StatusCode.CANCELLED, "evicted")
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        flip_a_bit,
+        evict,
+        pytest.param(lambda r, _: r[:2] + r[3:], id="drop"),
+        pytest.param(lambda r, _: r[:2] + r[1:], id="repeat"),
+        pytest.param(lambda r, _: r[:2], id="end_early"),
+    ],
+)
+def test_a_damaged_stream_resumes_from_the_last_good_byte(start_proxy, damage):
+    address, requests = start_proxy(lambda r, context, call: damage(r, context) if call < 2 else r)
+    assert fetch(address, chunk_bytes=4000) == local()
+    assert [request.range.first for request in requests] == [0, 2000, 4000]
+
+
+def test_a_server_that_always_corrupts_is_given_up_on(start_proxy):
+    def corrupt(responses, *_):
+        responses[0].checksum ^= 1
+        return responses
+
+    with pytest.raises(ConnectionError, match="checksum"):
+        fetch(start_proxy(corrupt)[0], retry_timeout=0.2)
+
+
+def test_a_server_that_resolves_the_spec_differently_is_an_error(start_proxy):
+    def reseed(responses, *_):
+        responses[0].header.recipe = responses[0].header.recipe.replace("seed=9", "seed=8")
+        return responses
+
+    with pytest.raises(tw.ServerError, match="seed=8"):
+        fetch(start_proxy(reseed)[0])
+
+
+def test_an_old_replica_is_passed_over(start_proxy, server):
+    old, requests = start_proxy(lambda _, c, __: c.abort(grpc.StatusCode.UNIMPLEMENTED, "too old"))
+    with pytest.raises(tw.ServerError, match="too old"):
+        fetch(old)
+    assert len(requests) == 1
+
+    old, requests = start_proxy(lambda _, c, __: c.abort(grpc.StatusCode.UNIMPLEMENTED, "too old"))
+    assert [fetch([old, server.address]) for _ in range(4)] == [local()] * 4
+    assert len(requests) == 1
+
+
+def test_an_overloaded_server_is_waited_for_beyond_the_connect_timeout(start_proxy):
+    def overloaded(responses, context, call):
+        return responses if call > 4 else context.abort(grpc.StatusCode.UNAVAILABLE, "busy")
+
+    assert fetch(start_proxy(overloaded)[0], connect_timeout=0.3) == local()
+
+
+def test_a_limit_is_reported_and_not_retried(start_server):
+    with pytest.raises(tw.ServerError, match="max-work"):
+        fetch(start_server("--max-work", 1000).address)
+
+
+def test_a_dead_replica_is_passed_over(server, dead_address):
+    assert [fetch(f"{dead_address}, {server.address}") for _ in range(2)] == [local()] * 2
+
+
+def test_no_server_is_a_prompt_error_that_names_the_address(dead_address):
+    with pytest.raises(ConnectionError, match=dead_address):
+        fetch(dead_address, connect_timeout=0.2)
+
+
+def test_a_server_that_is_frozen_from_the_start_is_an_error(start_server):
+    frozen = start_server()
+    frozen.freeze()
+    with pytest.raises(ConnectionError, match="no server can be reached"):
+        fetch(frozen.address, connect_timeout=0.2)
+
+
+@pytest.mark.parametrize(
+    "fault", ["kill", "restart", pytest.param("freeze", marks=pytest.mark.slow)]
+)
+def test_a_read_survives_a_fault_in_midstream(start_server, fault):
+    replicas = [start_server("--metrics-listen", "127.0.0.1:0")]
+    if fault != "restart":
+        replicas.append(start_server("--metrics-listen", "127.0.0.1:0"))
+    server = tw.Server([replica.address for replica in replicas], chunk_bytes=16384)
+    tensor = tw.Tensor(64 << 20, "uint8", "uniform(1,256)", server=server)
+    out = np.zeros(tensor.shape, np.uint8)
+
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        read = pool.submit(tensor.fill, out)
+        wait_until(lambda: out[0] or read.done(), "the first chunk arrives")
+        victim = next(r for r in replicas if r.metrics()["tensorwell_active_streams"])
+        victim.freeze() if fault == "freeze" else victim.kill()
+        assert not out[-1], "the fault came too late to test anything"
+        if fault == "restart":
+            start_server("--listen", victim.address)
+        read.result(PATIENCE_SECONDS)
+        victim.kill()
+    assert hashlib.sha256(out).hexdigest() == tw.Tensor.from_recipe(tensor.recipe).digest()
+
+
+def test_tls_and_the_token(start_server, certificates, tmp_path):
+    (tmp_path / "token").write_text("s3cret-s3cret-s3cret\n")
+    flags = [*certificates.server_flags(mutual=True), "--token-file", tmp_path / "token"]
+    address = start_server(*flags).address
+    identity = {"tls_cert": certificates.client_cert, "tls_key": certificates.client_key}
+    tls = {"tls_ca": certificates.ca, **identity}
+
+    assert fetch(address, token="s3cret-s3cret-s3cret", **tls) == local()
+    assert (
+        fetch(address, token_file=tmp_path / "token", tls_server_name="localhost", **tls) == local()
+    )
+    for token in (None, "wrong"):
+        with pytest.raises(PermissionError):
+            fetch(address, token=token, **tls)
+    for untrusted in (
+        {},
+        {"tls": True, **identity},
+        {**tls, "tls_ca": certificates.other_ca},
+        {**tls, "tls_server_name": "other.invalid"},
+        {"tls_ca": certificates.ca},
+    ):
+        with pytest.raises(ConnectionError, match="TLS"):
+            fetch(address, token_file=tmp_path / "token", connect_timeout=0.2, **untrusted)
+
+
+def test_broken_credentials_are_named(server, certificates, tmp_path):
+    (tmp_path / "empty").write_text("\n")
+    mismatched = {"tls_cert": certificates.client_cert, "tls_key": certificates.server_key}
+    for options in ({"token_file": tmp_path / "empty"}, {"tls_ca": tmp_path / "empty"}, mismatched):
+        with pytest.raises(ValueError, match=next(iter(options))):
+            fetch(server.address, **options)
+    with pytest.raises(FileNotFoundError):
+        fetch(server.address, tls_ca=tmp_path / "absent")
+
+
+def test_a_token_is_never_shown():
+    server = tw.Server("localhost", token="s3cret")
+    assert "s3cret" not in repr(server) + repr(tw.Tensor(1, server=server))
+    with pytest.raises(ValueError, match="token") as error:
+        tw.Server("localhost", token="s3cret\nx: y")
+    assert "s3cret" not in str(error.value)
+
+
+def test_addresses_are_spelt_as_for_the_command():
+    server = tw.Server(["localhost, [::1]:7", "::1", ":9", "grpc://localhost:50051"])
+    assert server.addresses == ("localhost:50051", "[::1]:7", "[::1]:50051", "127.0.0.1:9")
+    for bad in ("", [], "50051", 50051, "localhost:0", "localhost:65536", "http://x:1", "[x]:1"):
+        with pytest.raises(ValueError, match="server"):
+            tw.Tensor(1, server=bad)
