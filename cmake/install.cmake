@@ -1,0 +1,81 @@
+# What `cmake --install` installs, and the Debian package of the same files.
+#
+# Components: `programs` (tensorwell and tensorwell-server) and `development` (libraries, public
+# headers and the CMake package).
+
+option(TENSORWELL_INSTALL "Add the rules that install tensorwell" ${PROJECT_IS_TOP_LEVEL})
+if(NOT TENSORWELL_INSTALL OR SKBUILD)
+  return()
+endif()
+
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/tensorwell")
+
+# Installs tensorwell_NAME as tensorwell::NAME. Each has its own file of targets, so that a project
+# can load the core where there is no gRPC.
+function(tensorwell_install_library name)
+  # A header-only dependency is compiled in, and a user's machine need not have it.
+  get_target_property(libraries tensorwell_${name} INTERFACE_LINK_LIBRARIES)
+  list(FILTER libraries EXCLUDE REGEX "nlohmann_json")
+  set_target_properties(tensorwell_${name} PROPERTIES
+    EXPORT_NAME ${name} INTERFACE_LINK_LIBRARIES "${libraries}")
+  install(TARGETS tensorwell_${name} EXPORT tensorwell-${name}-targets
+    ARCHIVE COMPONENT development
+    INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+  install(EXPORT tensorwell-${name}-targets NAMESPACE tensorwell::
+    DESTINATION "${package_dir}" COMPONENT development)
+endfunction()
+
+# The headers directly inside these folders are the public ones.
+function(tensorwell_install_headers)
+  foreach(folder IN LISTS ARGN)
+    file(GLOB headers CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${folder}/*.h")
+    install(FILES ${headers} DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/tensorwell/${folder}"
+      COMPONENT development)
+  endforeach()
+endfunction()
+
+tensorwell_install_library(core)
+tensorwell_install_headers(core core/datasets core/files core/testing)
+if(TARGET tensorwell_client)
+  tensorwell_install_library(proto)
+  tensorwell_install_library(client)
+  tensorwell_install_headers(client)
+endif()
+
+foreach(program tensorwell tensorwell-server)
+  if(TARGET ${program})
+    # Libraries outside the system's folders, such as conda's, are then still found.
+    set_target_properties(${program} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+    install(TARGETS ${program} RUNTIME COMPONENT programs)
+  endif()
+endforeach()
+
+configure_package_config_file(cmake/tensorwell-config.cmake.in tensorwell-config.cmake
+  INSTALL_DESTINATION "${package_dir}" NO_SET_AND_CHECK_MACRO NO_CHECK_REQUIRED_COMPONENTS_MACRO)
+write_basic_package_version_file(tensorwell-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES "${PROJECT_BINARY_DIR}/tensorwell-config.cmake"
+  "${PROJECT_BINARY_DIR}/tensorwell-config-version.cmake"
+  DESTINATION "${package_dir}" COMPONENT development)
+install(FILES LICENSE DESTINATION "${CMAKE_INSTALL_DATAROOTDIR}/doc/tensorwell" RENAME copyright
+  COMPONENT development)
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR DEB)
+  set(CPACK_PACKAGE_CONTACT "tensorwell maintainers")
+  set(CPACK_PACKAGE_VENDOR tensorwell)
+  set(CPACK_PACKAGE_DESCRIPTION "Turns a small spec into a tensor of any size, with the same bytes \
+on every\nmachine. Holds the command, the server, and the C++ libraries and headers.")
+  set(CPACK_STRIP_FILES ON)
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  set(CPACK_DEBIAN_PACKAGE_SECTION science)
+  # The programs depend on what they link. Building against the libraries takes the rest.
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libabsl-dev, libhwy-dev, libssl-dev")
+  if(TARGET tensorwell_client)
+    string(APPEND CPACK_DEBIAN_PACKAGE_RECOMMENDS
+      ", libgrpc++-dev, libprotobuf-dev, libxxhash-dev, protobuf-compiler-grpc")
+  endif()
+  include(CPack)
+endif()

@@ -1,0 +1,16 @@
+"""Prints the SHA-256 of a recipe's tensor: use_python.py RECIPE [SERVER]."""
+
+import hashlib
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import tensorwell as tw
+
+package = Path(tw.__file__).parent
+assert package.is_relative_to(sys.prefix), f"{package} is not the installed package"
+assert (package / "py.typed").is_file() and (package / "_core.pyi").is_file()
+
+tensor = tw.Tensor.from_recipe(sys.argv[1], server=sys.argv[2:] or None)
+print(hashlib.sha256(np.asarray(tensor).tobytes()).hexdigest())
