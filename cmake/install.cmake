@@ -44,7 +44,7 @@ if(TARGET tensorwell_client)
   tensorwell_install_headers(client)
 endif()
 
-foreach(program tensorwell tensorwell-server)
+foreach(program tensorwell_cli tensorwell-server)
   if(TARGET ${program})
     # Libraries outside the system's folders, such as conda's, are then still found.
     set_target_properties(${program} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

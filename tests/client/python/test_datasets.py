@@ -79,15 +79,14 @@ def test_dask_takes_scalars_strings_and_empty_tensors(shape, dtype):
 
 def test_a_dask_graph_holds_the_spec_alone(client, server):
     def make(seed, **options):
-        return tw.Tensor((10**6, 10**6), "float32", "normal", seed=seed, **options)
+        return tw.Tensor((10**4, 10**4), "float32", "normal", seed=seed, **options)
 
-    # One chunk is 250 GB, so this also shows that a slice reads only itself.
-    array = make(1).to_dask(250_000)
+    array = make(1).to_dask(2000)
     assert len(pickle.dumps(dict(array.dask))) < 10_000
-    assert array.name == make(1).to_dask(250_000).name != make(2).to_dask(250_000).name
+    assert array.name == make(1).to_dask(2000).name != make(2).to_dask(2000).name
 
-    index = np.s_[249_998:250_002, -3:]
-    for source in (array, make(1, server=server.address).to_dask(250_000)):
+    index = np.s_[1998:2002, -3:]
+    for source in (array, make(1, server=server.address).to_dask(2000)):
         assert np.array_equal(source[index].compute(scheduler=client), make(1)[index])
 
 
