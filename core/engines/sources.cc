@@ -1,0 +1,146 @@
+#include "tensorwell/core/engines/sources.h"
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+#include <utility>
+
+#include "tensorwell/core/engines/jump.h"
+#include "tensorwell/core/engines/mt19937.h"
+#include "tensorwell/core/engines/xoroshiro.h"
+#include "tensorwell/core/status.h"
+
+namespace tensorwell::internal {
+namespace {
+
+class RecipeTiles final : public TileSource {
+ public:
+  explicit RecipeTiles(TileRecipe recipe) : recipe_(std::move(recipe)) {}
+
+  size_t group_scalars() const override { return recipe_.group_scalars; }
+  void Sample(const Tile& tile, std::byte* out) const override { recipe_.sample(tile, out); }
+  uint64_t work_per_scalar() const override { return recipe_.work_per_scalar; }
+
+ private:
+  TileRecipe recipe_;
+};
+
+// Scalars are made in multiples of this many.
+constexpr size_t kBatchMultiple = 32;
+
+template <class Engine>
+class GroupCursor final : public SequenceSource::Cursor {
+ public:
+  explicit GroupCursor(const GroupRecipe<Engine>& recipe) : recipe_(recipe) {}
+
+  bool Read(uint64_t first, size_t count, std::byte* out,
+            const Cancellation* cancellation) override {
+    while (count > 0) {
+      if (IsCancelled(cancellation)) return false;
+      const size_t done = ReadSome(first, count, out);
+      first += done;
+      count -= done;
+      out += done * recipe_.scalar_bytes;
+    }
+    return true;
+  }
+
+ private:
+  // Returns how many scalars it wrote, which is at least one.
+  size_t ReadSome(uint64_t first, size_t count, std::byte* out) {
+    if (first < kept_first_ || first >= kept_end_) {
+      const bool restarted = recipe_.restart && first >= recipe_.restart->first_scalar;
+      const uint64_t origin = restarted ? recipe_.restart->first_scalar : 0;
+      const uint64_t end =
+          recipe_.restart && !restarted ? recipe_.restart->first_scalar : recipe_.scalar_count;
+      const uint64_t group = (first - origin) / recipe_.group_scalars;
+      const uint64_t start = origin + group * recipe_.group_scalars;
+      const uint64_t wanted = std::min(first + count, end) - start;
+      const size_t batch = RoundUp(std::min<uint64_t>(wanted, kTileScalars), kBatchMultiple);
+
+      if (!engine_) engine_.emplace(recipe_.seed);
+      engine_->Seek((restarted ? recipe_.restart->position : recipe_.position) +
+                    absl::uint128(group) * recipe_.group_words);
+      engine_->Generate({words_, batch / recipe_.group_scalars * recipe_.group_words});
+      if (start == first && batch <= wanted) {
+        recipe_.convert(words_, batch, out);
+        return batch;
+      }
+      recipe_.convert(words_, batch, kept_);
+      kept_first_ = start;
+      kept_end_ = std::min(start + batch, end);
+    }
+    const size_t taken = std::min<uint64_t>(count, kept_end_ - first);
+    std::memcpy(out, kept_ + (first - kept_first_) * recipe_.scalar_bytes,
+                taken * recipe_.scalar_bytes);
+    return taken;
+  }
+
+  const GroupRecipe<Engine>& recipe_;
+  std::optional<Seekable<Engine>> engine_;
+  alignas(64) typename Engine::Word words_[2 * kTileScalars];
+
+  // The last batch that was not wanted whole. The next run often starts inside it.
+  alignas(64) std::byte kept_[kTileScalars * sizeof(uint64_t)];
+  uint64_t kept_first_ = 0;
+  uint64_t kept_end_ = 0;
+};
+
+template <class Engine>
+class GroupSource final : public SequenceSource {
+ public:
+  explicit GroupSource(GroupRecipe<Engine> recipe) : recipe_(std::move(recipe)) {}
+
+  std::unique_ptr<Cursor> NewCursor() const override {
+    return std::make_unique<GroupCursor<Engine>>(recipe_);
+  }
+
+  absl::uint128 Work(const Extent& extent) const override {
+    const auto words = [&](uint64_t scalars) {
+      return absl::uint128(scalars / recipe_.group_scalars + 1) * recipe_.group_words;
+    };
+    // Going backwards, each stretch is crossed to its start, read, and crossed again.
+    const int crossings = extent.rewinds > 0 ? 3 : 1;
+    const absl::uint128 made = extent.scalars + absl::uint128(extent.runs) * kBatchMultiple;
+    return Seekable<Engine>::SeekWork(1, recipe_.position + words(extent.end)) +
+           Seekable<Engine>::SeekWork(absl::uint128(extent.runs) + extent.rewinds - 1,
+                                      words(extent.end - extent.lowest) * crossings) +
+           made * recipe_.work_per_scalar;
+  }
+
+  uint64_t memory_bytes() const override {
+    return sizeof(GroupCursor<Engine>) + Seekable<Engine>::kMemoryBytes;
+  }
+
+ private:
+  GroupRecipe<Engine> recipe_;
+};
+
+}  // namespace
+
+Source MakeSource(TileRecipe recipe) {
+  const absl::uint128 next_counter = recipe.next_counter;
+  return {.tiles = std::make_unique<RecipeTiles>(std::move(recipe)), .next_counter = next_counter};
+}
+
+template <class Engine>
+Source MakeSource(GroupRecipe<Engine> recipe) {
+  const auto last = recipe.restart.value_or(
+      typename GroupRecipe<Engine>::Restart{.first_scalar = 0, .position = recipe.position});
+  const absl::uint128 groups =
+      DivideRoundingUp(recipe.scalar_count - last.first_scalar, recipe.group_scalars);
+  const absl::uint128 next_counter = last.position + groups * recipe.group_words;
+  return {.sequence = std::make_unique<GroupSource<Engine>>(std::move(recipe)),
+          .next_counter = next_counter};
+}
+
+template Source MakeSource(GroupRecipe<Mt19937> recipe);
+template Source MakeSource(GroupRecipe<Xoroshiro128Plus> recipe);
+
+absl::Status CheckMt19937Seed(uint64_t seed) {
+  if (seed <= UINT32_MAX) return absl::OkStatus();
+  return Invalid("seed is %d, but mt19937 has 32-bit seeds; use one from 0 to %d", seed,
+                 UINT32_MAX);
+}
+
+}  // namespace tensorwell::internal
