@@ -30,7 +30,6 @@ add_library(tensorwell_core STATIC
   internal/fill_tiles.cc
   internal/float_environment.cc
   internal/layout.cc
-  internal/pending.cc
   internal/small_float.cc
   internal/text.cc
 )

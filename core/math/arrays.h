@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+
+#include "tensorwell/core/dtype.h"
+
+// What the profiles need beyond + - * /, on whole arrays. Each gives the same bits on every CPU,
+// expects the default floating-point environment, and touches its arrays up to a multiple of 64
+// bytes. The float32 forms of log, sin and cos work in float64 and round once, so they are
+// correctly rounded but for about one argument in 10^8.
+namespace tensorwell::internal::math {
+
+// x = fma(x, factor, addend), with one rounding whether or not the CPU has the instruction.
+void FusedMultiplyAdd(float* x, size_t count, float factor, float addend);
+void FusedMultiplyAdd(double* x, size_t count, double factor, double addend);
+
+// x = log(x), for positive x.
+void Logs(float* x, size_t count);
+
+// u = sqrt(-2 * log(u)), for u in [2^-53, 1]: the radius of a Box-Muller pair.
+void Radii(float* u, size_t count);
+void Radii(double* u, size_t count);
+
+// For angles in [0, 2 pi]. Within 1 ulp in float64.
+void SinCos(const float* angles, size_t count, float* sines, float* cosines);
+void SinCos(const double* angles, size_t count, double* sines, double* cosines);
+
+// x = erfinv(x), for |x| < 1. The float32 form is the single-precision polynomial of Giles,
+// "Approximating the erfinv function", as XLA evaluates it. The float64 form is within 4 ulp.
+void InverseErf(float* x, size_t count);
+void InverseErf(double* x, size_t count);
+
+// Rounds to the nearest float16 or bfloat16, or to infinity, as arithmetic in that dtype does.
+void RoundToHalf(float* x, size_t count, DType dtype);
+
+}  // namespace tensorwell::internal::math

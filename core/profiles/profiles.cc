@@ -1,0 +1,123 @@
+#include "tensorwell/core/profiles/profiles.h"
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_join.h"
+#include "tensorwell/core/profiles/definition.h"
+#include "tensorwell/core/samplers/distributions.h"
+#include "tensorwell/core/status.h"
+
+namespace tensorwell {
+namespace internal::profiles {
+namespace {
+
+constexpr const Definition* kDefinitions[] = {
+    &kTensorFlow, &kTensorFlowStateful, &kJax,    &kStableHlo, &kTorch,
+    &kNumPy,      &kNumPyLegacy,        &kTfLite, &kCuRand,    &kMegEngine};
+
+bool Holds(DTypeSet set, DType dtype) { return (set & SetOf({dtype.id()})) != 0; }
+
+// "uniform (float32, float64); bits (uint64)".
+std::string ListRecipes(std::span<const Recipe> recipes) {
+  std::vector<std::string> items;
+  for (size_t i = 0; i < recipes.size();) {
+    const std::string_view distribution = recipes[i].distribution;
+    DTypeSet set = 0;
+    for (; i < recipes.size() && recipes[i].distribution == distribution; ++i) {
+      set |= recipes[i].dtypes;
+    }
+    std::vector<std::string> names;
+    for (const DType dtype : NumericDTypes()) {
+      if (Holds(set, dtype)) names.push_back(dtype.name());
+    }
+    items.push_back(absl::StrFormat("%s (%s)", distribution, absl::StrJoin(names, ", ")));
+  }
+  return absl::StrJoin(items, "; ");
+}
+
+absl::Status ResolveEngine(const Definition& profile, Spec& spec) {
+  if (!spec.engine) spec.engine = profile.engine;
+  if (spec.engine == profile.engine || spec.engine == profile.other_engine) return absl::OkStatus();
+  return Invalid("engine is %s, but profile %s has only %s%s%s; leave it out",
+                 EngineName(*spec.engine), profile.signature.name, EngineName(profile.engine),
+                 profile.other_engine ? " and " : "",
+                 profile.other_engine ? EngineName(*profile.other_engine) : "");
+}
+
+absl::Status CheckStart(const Definition& profile, const Spec& spec) {
+  const auto refuse = [&](std::string_view field, const std::string& value) {
+    return Invalid("%s is %s, but profile %s has no %s; leave it out. It takes a seed%s, as %s",
+                   field, value, profile.signature.name, field == "offset" ? "offset" : "streams",
+                   profile.start == Start::kOffset ? " and an offset" : "",
+                   FormatSignature(profile.signature));
+  };
+  if (profile.start != Start::kStreamAndOffset) {
+    if (spec.name) return refuse("name", Quote(*spec.name));
+    if (spec.stream != 0) return refuse("stream", std::to_string(spec.stream));
+  }
+  if (profile.start == Start::kFixed && spec.counter_offset != 0) {
+    return refuse("offset", std::to_string(spec.counter_offset));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<const Recipe*> ResolveRecipe(const Definition& profile, Spec& spec) {
+  for (const Recipe& recipe : profile.recipes) {
+    if (!Holds(recipe.dtypes, spec.dtype)) continue;
+    if (!spec.distribution) {
+      // No framework has a default range of integers, and the dtype's whole range suits no model.
+      spec.distribution = spec.dtype.is_integer() && recipe.distribution == "uniform"
+                              ? DefaultDistribution(spec.dtype)
+                              : Distribution{std::string(recipe.distribution)};
+    }
+    if (spec.distribution->name == recipe.distribution) return &recipe;
+  }
+  return Invalid("profile %s has no distribution %sfor dtype %s; it has %s", profile.signature.name,
+                 spec.distribution ? spec.distribution->name + " " : "", spec.dtype.name(),
+                 ListRecipes(profile.recipes));
+}
+
+}  // namespace
+
+absl::Status Request::Require(std::string_view name, double only) {
+  TW_ASSIGN_OR_RETURN(const double value, parameters.Real(name, only));
+  if (value == only) return absl::OkStatus();
+  return parameters.Refuse(name, value,
+                           absl::StrFormat("for %s, profile %s has only %s=%s", dtype.name(),
+                                           options.call_name(), name, Number(only).ToString()));
+}
+
+absl::StatusOr<uint64_t> Request::SecondSeed() {
+  TW_ASSIGN_OR_RETURN(const absl::int128 given, options.Integer("seed2", INT64_MIN, UINT64_MAX, 0));
+  const auto seed = static_cast<uint64_t>(given);
+  options.Set("seed2", Number(seed));
+  return seed;
+}
+
+}  // namespace internal::profiles
+
+std::span<const Signature> ProfileSignatures() {
+  using internal::profiles::kDefinitions;
+  static const auto signatures = [] {
+    std::array<Signature, std::size(kDefinitions)> all;
+    std::ranges::transform(kDefinitions, all.begin(), &internal::profiles::Definition::signature);
+    return all;
+  }();
+  return signatures;
+}
+
+absl::StatusOr<internal::Source> internal::CompileProfile(Spec& spec, uint64_t scalar_count) {
+  TW_ASSIGN_OR_RETURN(const Signature* signature,
+                      FindSignature(ProfileSignatures(), "profile", spec.profile->name));
+  const auto& profile = *profiles::kDefinitions[signature - ProfileSignatures().data()];
+  TW_RETURN_IF_ERROR(profiles::ResolveEngine(profile, spec));
+  TW_RETURN_IF_ERROR(profiles::CheckStart(profile, spec));
+  TW_ASSIGN_OR_RETURN(const profiles::Recipe* recipe, profiles::ResolveRecipe(profile, spec));
+  profiles::Request request{spec, spec.dtype, scalar_count, Arguments(*spec.profile),
+                            Arguments(*spec.distribution)};
+  return recipe->compile(request);
+}
+
+}  // namespace tensorwell

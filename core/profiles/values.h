@@ -1,0 +1,103 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <numbers>
+#include <string_view>
+
+#include "absl/numeric/int128.h"
+#include "absl/status/statusor.h"
+#include "tensorwell/core/internal/source.h"
+#include "tensorwell/core/math/arrays.h"
+#include "tensorwell/core/profiles/definition.h"
+
+// The parameters and the arithmetic that frameworks have in common. W is the working type: double
+// for float64, and otherwise float. Arrays hold a multiple of 16 values, up to kTileScalars.
+namespace tensorwell::internal::profiles {
+
+inline constexpr double kTwoPi = 2 * std::numbers::pi;
+
+template <class W>
+inline constexpr DType kDTypeOf = sizeof(W) == 8 ? DType::kFloat64 : DType::kFloat32;
+
+// How many 32-bit words a uniform of the working type usually takes.
+template <class W>
+inline constexpr size_t kWordsIn = sizeof(W) / sizeof(uint32_t);
+
+// A parameter, rounded to `precision`. Refuses one that is then not finite, there or in the dtype.
+absl::StatusOr<double> ReadFinite(Request& request, std::string_view name, double fallback,
+                                  DType precision);
+
+// The map x * scale + shift, with both rounded to some precision.
+struct Affine {
+  double scale;
+  double shift;
+};
+
+// `uniform`'s high - low and low, and `normal`'s stddev and mean.
+absl::StatusOr<Affine> ReadFloatRange(Request& request, DType precision);
+absl::StatusOr<Affine> ReadMoments(Request& request, DType precision);
+
+// `uniform`'s bounds for bool or an integer dtype. A bound left out is the dtype's own.
+struct IntegerRange {
+  absl::int128 low;
+  absl::int128 high;
+
+  uint64_t span() const { return static_cast<uint64_t>(high - low); }  // 0 stands for 2^64.
+  uint64_t offset() const { return static_cast<uint64_t>(low); }
+};
+absl::StatusOr<IntegerRange> ReadIntegerRange(Request& request);
+
+// The low `bits` bits of `word`, as a fraction in [0, 1). W must hold them all.
+template <class W, class Word>
+W LowFraction(Word word, int bits) {
+  const Word unit = Word{1} << bits;
+  // Signed conversions are the fast ones.
+  return static_cast<W>(static_cast<std::make_signed_t<Word>>(word & (unit - 1))) *
+         (1 / static_cast<W>(unit));
+}
+
+// Rounds to the dtype's values, where those are fewer than W's.
+inline void RoundValues(float* x, size_t count, DType dtype) {
+  if (dtype.size() == 2) math::RoundToHalf(x, count, dtype);
+}
+inline void RoundValues(double*, size_t, DType) {}
+
+// x * scale + shift, with the product rounded to the dtype.
+template <class W>
+void Scale(W* x, size_t count, Affine affine, DType dtype) {
+  for (size_t i = 0; i < count; ++i) x[i] *= static_cast<W>(affine.scale);
+  RoundValues(x, count, dtype);
+  for (size_t i = 0; i < count; ++i) x[i] += static_cast<W>(affine.shift);
+}
+
+template <class W>
+void ScaleFused(W* x, size_t count, Affine affine) {
+  math::FusedMultiplyAdd(x, count, static_cast<W>(affine.scale), static_cast<W>(affine.shift));
+}
+
+// Rounds to the dtype and writes. As in the frameworks, a value too large for it becomes infinite.
+// This may change `x`.
+void WriteValues(float* x, size_t count, DType dtype, std::byte* out);
+inline void WriteValues(const double* x, size_t count, DType, std::byte* out) {
+  std::memcpy(out, x, count * sizeof(double));
+}
+
+// The Box-Muller transform of up to a tile's pairs. Fill `radius` with uniforms in (0, 1] and
+// `angle` with radians; then pair j is radius[j] times sine[j] and cosine[j].
+template <class W>
+struct Pairs {
+  void Transform(size_t count) {
+    math::Radii(radius, count);
+    math::SinCos(angle, count, sine, cosine);
+  }
+
+  alignas(64) W radius[kTileScalars / 2];
+  alignas(64) W angle[kTileScalars / 2];
+  alignas(64) W sine[kTileScalars / 2];
+  alignas(64) W cosine[kTileScalars / 2];
+};
+
+}  // namespace tensorwell::internal::profiles
