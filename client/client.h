@@ -1,15 +1,14 @@
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -17,6 +16,7 @@
 #include "tensorwell/core/cancellation.h"
 #include "tensorwell/core/chunks.h"
 #include "tensorwell/core/generator.h"
+#include "tensorwell/core/number.h"
 #include "tensorwell/core/spec.h"
 #include "tensorwell/core/tensor.h"
 #include "tensorwell/core/window.h"
@@ -34,24 +34,21 @@ struct Request {
 struct CallOptions {
   // Stops the call with CANCELLED.
   const Cancellation* cancellation = nullptr;
-  // Told how many of the request's bytes are done, on the calling thread. A remote digest has no
-  // progress to tell, and reports 0 now and then while it waits.
+  // Told how many of the request's bytes are done, on the calling thread. A remote call also
+  // repeats the figure while it waits; for a remote digest, that is 0.
   std::function<void(uint64_t bytes_done)> progress = {};
 };
 
 // What a server, or this build, is and allows.
 struct ServerInfo {
-  struct Limit {
-    std::string name;  // As the protocol spells it.
-    uint64_t value = 0;
-  };
-
-  std::string address;  // Empty in-process.
-  std::string version;
-  uint32_t latest_stream_version = 0;
-  std::string vector_target;
-  int threads = 0;
-  std::vector<Limit> limits;
+  std::string address = {};  // Empty in-process.
+  std::string version = {};
+  std::vector<uint32_t> stream_versions = {};
+  std::string vector_target = {};
+  int thread_count = 0;
+  std::string grpc_version = {};  // Empty in-process.
+  // By their names in the protocol, such as "max_streams". None in-process.
+  std::vector<std::pair<std::string, Number>> limits = {};
 };
 
 // Tensors from this process or from servers: the bytes are the same. Thread-safe.
@@ -101,10 +98,12 @@ class Client {
   // The SHA-256 of the request's bytes, in hex. A server computes it without sending them.
   absl::StatusOr<std::string> Digest(const Request& request, const CallOptions& options = {}) const;
 
-  // One entry for this process, or one for each server. Fails if any server does not answer.
-  virtual absl::StatusOr<std::vector<ServerInfo>> GetInfo(const CallOptions& options = {}) const = 0;
+  // One entry for this process, or one for each server. Fails if a server does not answer.
+  virtual absl::StatusOr<std::vector<ServerInfo>> GetInfo(
+      const CallOptions& options = {}) const = 0;
 
-  // OK if every server says that it is serving. Nothing is retried.
+  // OK if every server says that it is serving. Here and in GetInfo, nothing is retried, and one
+  // address is enough for a name that has several.
   virtual absl::Status CheckHealth(const CallOptions& options = {}) const = 0;
 
  protected:

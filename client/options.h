@@ -27,9 +27,9 @@ struct TlsOptions {
 
 // When a remote call tries again, and when it gives up.
 struct RetryOptions {
-  // Gives up after this long, if the client has never reached any server.
+  // How long a call tries a server that this client has never reached.
   std::chrono::milliseconds connect_timeout = std::chrono::seconds(3);
-  // Otherwise gives up after this long of nothing but failures. Any progress resets it.
+  // How long it tries the others while it gets nothing but failures. Any progress resets it.
   std::chrono::milliseconds retry_timeout = std::chrono::seconds(30);
   // A server that neither sends data nor answers a health check for this long counts as failed.
   std::chrono::milliseconds silence_timeout = std::chrono::seconds(5);

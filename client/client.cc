@@ -1,0 +1,59 @@
+#include "tensorwell/client/client.h"
+
+#include <utility>
+
+#include "tensorwell/core/recipe.h"
+#include "tensorwell/core/status.h"
+
+namespace tensorwell {
+
+absl::StatusOr<Client::Selection> Client::Select(const Request& request) {
+  TW_ASSIGN_OR_RETURN(const Generator generator, Generator::Create(request.spec));
+  TW_ASSIGN_OR_RETURN(Reader reader, generator.Open(request.window));
+  TW_ASSIGN_OR_RETURN(const Range range, reader.Resolve(request.range));
+  return Selection{std::move(reader), range.first, range.count.value_or(0)};
+}
+
+absl::Status Client::CheckElementType(const Request& request, DType element_type) {
+  if (request.spec.dtype == element_type) return absl::OkStatus();
+  return Invalid("out holds %s, but dtype is %s; pass a buffer of that type, or of bytes",
+                 element_type.name(), request.spec.dtype.name());
+}
+
+absl::StatusOr<Tensor> Client::Fetch(const Request& request, const CallOptions& options) const {
+  TW_ASSIGN_OR_RETURN(const Selection selection, Select(request));
+  Shape shape = request.range == Range{} ? selection.reader.shape()
+                                         : Shape{static_cast<int64_t>(selection.count)};
+  TW_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(selection.reader.dtype(), std::move(shape)));
+  TW_RETURN_IF_ERROR(FillSelection(selection, tensor.bytes(), options));
+  return tensor;
+}
+
+absl::StatusOr<Tensor> Client::Fetch(std::string_view recipe, const CallOptions& options) const {
+  TW_ASSIGN_OR_RETURN(Spec spec, ParseRecipe(recipe));
+  return Fetch(Request{std::move(spec)}, options);
+}
+
+absl::Status Client::Fill(const Request& request, std::span<std::byte> out,
+                          const CallOptions& options) const {
+  TW_ASSIGN_OR_RETURN(const Selection selection, Select(request));
+  if (out.size() != selection.byte_size()) {
+    return Invalid("out has %d bytes, but the request has %d; resize it, or set a range",
+                   out.size(), selection.byte_size());
+  }
+  return FillSelection(selection, out, options);
+}
+
+absl::Status Client::Visit(const Request& request, const ChunkVisitor& visitor,
+                           const CallOptions& options) const {
+  TW_ASSIGN_OR_RETURN(const Selection selection, Select(request));
+  return VisitSelection(selection, visitor, options);
+}
+
+absl::StatusOr<std::string> Client::Digest(const Request& request,
+                                           const CallOptions& options) const {
+  TW_ASSIGN_OR_RETURN(const Selection selection, Select(request));
+  return DigestSelection(selection, options);
+}
+
+}  // namespace tensorwell

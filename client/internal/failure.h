@@ -1,0 +1,45 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "tensorwell/client/options.h"
+
+// What a replica's failure means, and how to tell it.
+namespace tensorwell::client_internal {
+
+enum class Verdict : uint8_t {
+  kRetry,      // The same request may work later, there or elsewhere.
+  kElsewhere,  // That replica will never serve it, but another may.
+  kPermanent,
+};
+
+// `admitted`: the replica had already sent part of the answer.
+Verdict Judge(const absl::Status& failure, bool admitted);
+
+// The pause after a replica's `failures`-th failure in a row: between half and all of a doubling,
+// capped time. `jitter` is in [0, 1).
+std::chrono::milliseconds Backoff(const RetryOptions& retry, int failures, double jitter);
+
+// A status from gRPC or a server, without gRPC's boilerplate, and safe for one line of a terminal.
+absl::Status Tidy(const absl::Status& status);
+
+// UNAVAILABLE, for a server that was silent so long.
+absl::Status NoAnswer(std::chrono::steady_clock::duration silence);
+
+// "server `label`: ...", with the same code.
+absl::Status AtServer(const std::string& label, const absl::Status& failure);
+
+// The failures of several servers as one, after `summary`. It keeps their code if they share one.
+absl::Status Combine(const std::string& summary, const std::vector<absl::Status>& failures);
+
+// What to check when no server answers.
+std::string UnreachableRemedy(const RemoteOptions& options);
+
+// "3 s", "0.25 s".
+std::string FormatSeconds(std::chrono::steady_clock::duration duration);
+
+}  // namespace tensorwell::client_internal

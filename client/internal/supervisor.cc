@@ -1,0 +1,350 @@
+#include "tensorwell/client/internal/supervisor.h"
+
+#include <algorithm>
+#include <random>
+#include <utility>
+
+#include "tensorwell/client/internal/failure.h"
+#include "tensorwell/client/internal/messages.h"
+#include "tensorwell/core/status.h"
+
+namespace tensorwell::client_internal {
+namespace {
+
+using std::chrono::seconds;
+
+// A replica that answers health checks may take this long for a unit of work: a thousand times
+// the usual, as for one of a thousand streams on one core.
+constexpr std::chrono::nanoseconds kSlowestWork(300);
+constexpr uint64_t kMaxTimedWork = uint64_t{1} << 50;  // Ten years of it. Keeps sums in range.
+
+constexpr int kMaxDamagedInARow = 5;
+constexpr int kMaxPatience = 64;
+constexpr int kMaxFreshStarts = 8;
+constexpr seconds kClosingTime(1);
+
+// How long the result of a look-up serves while a replica is failing.
+constexpr seconds kLookupLifetimeInTrouble(1);
+
+double Jitter() { return static_cast<double>(std::random_device()()) / 0x1p32; }
+
+}  // namespace
+
+struct Supervisor::Peer {
+  std::shared_ptr<Replica> replica;
+  bool alone = true;  // The only address of its name.
+
+  bool suspect = false;
+  bool excluded = false;  // For the rest of this call.
+  bool failed = false;    // Since the call last made progress.
+  absl::Status failure = {};
+  size_t stream_count = 0;
+
+  // These three start over when the replica sends a good message.
+  int failures = 0;
+  int damaged = 0;
+  int patience = 1;  // Multiplies the timeouts, so that a very slow link gets through in the end.
+
+  Duration heard_at = {};
+  Duration retry_at = {};
+  CallId probe = 0;  // A health check in flight.
+  Duration probe_since = {};
+};
+
+Supervisor::Supervisor(ReplicaSet& replicas, const Cancellation* cancellation)
+    : replicas_(replicas),
+      retry_(replicas.options().retry),
+      cancellation_(cancellation),
+      rotation_(replicas.NextRotation()) {
+  AddPeers(kLookupLifetime);
+}
+
+Supervisor::~Supervisor() = default;
+
+void Supervisor::AddPeers(Clock::duration max_age) {
+  ReplicaSet::Servers servers = replicas_.Snapshot(max_age);
+  if (servers == servers_) return;
+  servers_ = std::move(servers);
+  for (const NamedServer& server : *servers_) {
+    for (const std::shared_ptr<Replica>& replica : server.replicas) {
+      if (std::ranges::any_of(peers_, [&](const auto& peer) { return peer->replica == replica; })) {
+        continue;
+      }
+      peers_.push_back(std::make_unique<Peer>(Peer{
+          .replica = replica, .alone = server.replicas.size() == 1, .suspect = replica->suspect}));
+    }
+  }
+}
+
+size_t Supervisor::replica_count() const { return peers_.size(); }
+
+size_t Supervisor::usable_count() const {
+  return std::ranges::count_if(peers_, [&](const auto& peer) { return Usable(*peer); });
+}
+
+bool Supervisor::Usable(const Peer& peer) const {
+  return !peer.suspect && !peer.excluded && !(peer.failed && OutOfTime(peer));
+}
+
+bool Supervisor::AnyHeard() const {
+  return std::ranges::any_of(peers_, [](const auto& peer) { return peer->replica->heard.load(); });
+}
+
+bool Supervisor::Reading(const Peer& peer) const {
+  return std::ranges::any_of(streams_, [&](const auto& entry) {
+    return entry.second.peer == &peer && entry.second.state == Stream::kReading;
+  });
+}
+
+bool Supervisor::OutOfTime(const Peer& peer) const {
+  if (!peer.replica->heard) return now_ >= retry_.connect_timeout;
+  return failing_since_ && now_ - *failing_since_ >= retry_.retry_timeout;
+}
+
+Supervisor::Peer* Supervisor::Pick(size_t max_streams) {
+  Peer* best = nullptr;
+  for (size_t i = 0; i < peers_.size(); ++i) {
+    Peer& peer = *peers_[(rotation_ + i) % peers_.size()];
+    if (peer.stream_count > max_streams || !Usable(peer)) continue;
+    if (best == nullptr ||
+        std::pair(peer.failed, peer.stream_count) < std::pair(best->failed, best->stream_count)) {
+      best = &peer;
+    }
+  }
+  return best;
+}
+
+CallId Supervisor::Open(Peer& peer, Method method, std::string_view request, uint64_t work) {
+  const CallId id = poller_.Start(*peer.replica->channel, method, request);
+  streams_[id] = {.peer = &peer, .since = now_, .work = work};
+  ++peer.stream_count;
+  return id;
+}
+
+void Supervisor::Accept(CallId stream) {
+  Stream& state = streams_.at(stream);
+  state.admitted = true;
+  state.seen_working = false;
+  Peer& sender = *state.peer;
+  sender.failures = 0;
+  sender.damaged = 0;
+  sender.patience = 1;
+  failing_since_.reset();
+  for (const auto& peer : peers_) peer->failed = false;
+}
+
+void Supervisor::Read(CallId stream, uint64_t work) {
+  Stream& state = streams_.at(stream);
+  state.state = Stream::kReading;
+  state.since = now_;
+  state.work = work;
+  poller_.Read(stream);
+}
+
+void Supervisor::Close(CallId stream) {
+  Stream& state = streams_.at(stream);
+  state.state = Stream::kClosing;
+  state.since = now_;
+  --state.peer->stream_count;
+  poller_.Finish(stream);
+}
+
+Supervisor::Stream Supervisor::Remove(CallId stream) {
+  poller_.Abandon(stream);
+  const Stream state = streams_.extract(stream).mapped();
+  if (state.state != Stream::kClosing) --state.peer->stream_count;
+  return state;
+}
+
+absl::Status Supervisor::Reject(CallId stream, const absl::Status& reason) {
+  const Stream state = Remove(stream);
+  Peer& peer = *state.peer;
+  const Verdict verdict = Judge(reason, state.admitted);
+  if (verdict == Verdict::kPermanent) return AtServer(peer.replica->label, reason);
+
+  // A long digest shows no progress, but the server that was at work on it was not failing.
+  if (state.seen_working && fresh_starts_ < kMaxFreshStarts) {
+    ++fresh_starts_;
+    failing_since_.reset();
+  }
+  if (absl::IsDataLoss(reason)) ++peer.damaged;
+  peer.excluded |= verdict == Verdict::kElsewhere || peer.damaged >= kMaxDamagedInARow;
+  Suspend(peer, reason);
+  return absl::OkStatus();
+}
+
+void Supervisor::Suspend(Peer& peer, const absl::Status& failure) {
+  // Only damage and refusals keep their codes: the caller did not cancel, or set a deadline.
+  const bool own_code = absl::IsDataLoss(failure) || absl::IsUnimplemented(failure);
+  peer.failure =
+      AtServer(peer.replica->label, own_code ? failure : absl::UnavailableError(failure.message()));
+  // That `localhost` has an address where nothing listens is not news.
+  const bool news = peer.failures == 0 && (peer.alone || peer.replica->heard);
+  if (news && replicas_.options().on_retry) replicas_.options().on_retry(peer.failure);
+
+  peer.suspect = true;
+  peer.failed = true;
+  if (!peer.excluded) peer.replica->suspect = true;
+  peer.retry_at = now_ + Backoff(retry_, ++peer.failures, Jitter());
+  if (!failing_since_) failing_since_ = now_;
+}
+
+void Supervisor::Hear(Peer& peer) {
+  peer.heard_at = now_;
+  peer.replica->heard = true;
+}
+
+void Supervisor::Probe(Peer& peer) {
+  if (peer.probe != 0) return;
+  peer.probe = poller_.Start(*peer.replica->channel, Method::kHealthCheck, {});
+  peer.probe_since = now_;
+  peer.replica->last_probe = Clock::now();
+}
+
+void Supervisor::EndProbe(Peer& peer) { poller_.Abandon(std::exchange(peer.probe, 0)); }
+
+void Supervisor::OnProbeEvent(Peer& peer, const Poller::Event& event) {
+  // A proxy may know nothing of health checks, but its refusal is a sign of life too.
+  const bool answered = !event.end || Judge(*event.end, false) != Verdict::kRetry;
+  absl::Status health = absl::OkStatus();
+  if (!answered) health = Tidy(*event.end);
+  if (!event.end) health = ReadHealth(Gather(event.message));
+  EndProbe(peer);
+
+  if (answered) {
+    Hear(peer);
+    for (auto& [id, stream] : streams_) stream.seen_working |= stream.peer == &peer;
+  }
+  if (health.ok()) {
+    peer.suspect = false;
+    peer.replica->suspect = false;
+  } else if (!Reading(peer)) {
+    Suspend(peer, health);
+  } else {
+    // It may be draining, and yet finish its streams. They decide.
+    peer.retry_at = now_ + retry_.max_backoff;
+  }
+}
+
+void Supervisor::WatchPeers() {
+  bool trouble = peers_.empty();
+  for (const auto& entry : peers_) {
+    Peer& peer = *entry;
+    if (peer.excluded) continue;
+    trouble |= peer.suspect;
+    if (peer.probe != 0) {
+      if (now_ - peer.probe_since < retry_.silence_timeout * peer.patience) continue;
+      EndProbe(peer);
+      if (!Reading(peer)) Suspend(peer, NoAnswer(retry_.silence_timeout * peer.patience));
+    } else if (peer.suspect) {
+      // While others serve, a run of short calls shares one probe for each pause.
+      const bool due = peer.failures > 0 || usable_count() == 0 ||
+                       Clock::now() - peer.replica->last_probe.load() >= retry_.max_backoff;
+      if (due && now_ >= peer.retry_at) Probe(peer);
+    } else if (!peer.replica->heard && peer.stream_count == 0) {
+      Probe(peer);  // So that silent replicas are all found out at once, not in turn.
+    }
+  }
+  if (trouble) AddPeers(kLookupLifetimeInTrouble);
+}
+
+absl::StatusOr<Supervisor::Event> Supervisor::WatchStreams() {
+  for (auto& [id, stream] : streams_) {
+    if (stream.state != Stream::kReading) continue;
+    Peer& peer = *stream.peer;
+    const Duration timeout = retry_.silence_timeout * peer.patience;
+    const Duration silence = now_ - std::max(stream.since, peer.heard_at);
+    const Duration plausible =
+        2 * timeout + kSlowestWork * static_cast<int64_t>(std::min(stream.work, kMaxTimedWork));
+    const bool stuck = now_ - stream.since >= plausible;
+    if (silence < timeout && !stuck) {
+      if (silence >= timeout / 4 && now_ >= peer.retry_at) Probe(peer);
+      continue;
+    }
+    const Event lost{.kind = Event::kLost, .stream = id};
+    stream.seen_working &= !stuck;
+    peer.patience = std::min(2 * peer.patience, kMaxPatience);
+    TW_RETURN_IF_ERROR(Reject(lost.stream, NoAnswer(stuck ? plausible : timeout)));
+    return lost;
+  }
+  return Event{};
+}
+
+absl::Status Supervisor::CheckHope() const {
+  std::vector<absl::Status> failures;
+  for (const auto& peer : peers_) {
+    const bool spent = peer->excluded || (peer->failed && OutOfTime(*peer));
+    if (!spent || Reading(*peer)) return absl::OkStatus();
+    failures.push_back(peer->failure);
+  }
+  for (const NamedServer& server : *servers_) {
+    if (!server.replicas.empty()) continue;
+    if (now_ < retry_.connect_timeout) return absl::OkStatus();
+    failures.push_back(AtServer(server.name, server.lookup));
+  }
+  if (!AnyHeard()) {
+    return Combine("no server is reachable; " + UnreachableRemedy(replicas_.options()), failures);
+  }
+  // Whether a name's other addresses have no server is beside the point.
+  failures.clear();
+  for (const auto& peer : peers_) {
+    if (peer->alone || peer->replica->heard) failures.push_back(peer->failure);
+  }
+  const bool all_excluded = std::ranges::all_of(
+      peers_, [](const auto& peer) { return peer->excluded || !peer->replica->heard; });
+  return Combine(all_excluded
+                     ? "no server can serve this request"
+                     : "gave up after " + FormatSeconds(retry_.retry_timeout) + " without progress",
+                 failures);
+}
+
+std::optional<Poller::Event> Supervisor::Poll() {
+  const Clock::time_point start = Clock::now();
+  std::optional<Poller::Event> event = poller_.Poll(kTick);
+  // Any longer, and it was this process that stood still.
+  now_ += std::min<Duration>(Clock::now() - start, 10 * kTick);
+  return event;
+}
+
+absl::StatusOr<Supervisor::Event> Supervisor::OnStreamEvent(const Poller::Event& event) {
+  Stream& stream = streams_.at(event.call);
+  if (stream.state == Stream::kClosing) {
+    Remove(event.call);
+    return Event{};
+  }
+  if (!event.end) {
+    Hear(*stream.peer);
+    stream.state = Stream::kPaused;
+    return Event{.kind = Event::kMessage, .stream = event.call, .message = event.message};
+  }
+  const absl::Status reason =
+      event.end->ok() ? absl::DataLossError("a response ends early") : Tidy(*event.end);
+  if (event.end->ok() || Judge(reason, false) != Verdict::kRetry) Hear(*stream.peer);
+  TW_RETURN_IF_ERROR(Reject(event.call, reason));
+  return Event{.kind = Event::kLost, .stream = event.call};
+}
+
+absl::StatusOr<Supervisor::Event> Supervisor::Next() {
+  if (IsCancelled(cancellation_)) return CancelledStatus();
+  TW_RETURN_IF_ERROR(CheckHope());
+  WatchPeers();
+  TW_ASSIGN_OR_RETURN(const Event lost, WatchStreams());
+  if (lost.kind != Event::kNothing) return lost;
+
+  const std::optional<Poller::Event> event = Poll();
+  if (!event) return Event{};
+  if (streams_.contains(event->call)) return OnStreamEvent(*event);
+  for (const auto& peer : peers_) {
+    if (peer->probe == event->call) OnProbeEvent(*peer, *event);
+  }
+  return Event{};
+}
+
+void Supervisor::Drain() {
+  const Duration end = now_ + kClosingTime;
+  while (!streams_.empty() && now_ < end && !IsCancelled(cancellation_)) {
+    if (const std::optional<Poller::Event> event = Poll()) streams_.erase(event->call);
+  }
+}
+
+}  // namespace tensorwell::client_internal

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "tensorwell/client/internal/replica_set.h"
+#include "tensorwell/client/internal/transport.h"
+#include "tensorwell/core/cancellation.h"
+
+namespace tensorwell::client_internal {
+
+// Watches over the replicas for one call of a client: which may take work, which have gone silent,
+// when to try one again, and when to give up. The caller decides what to ask, and asks again for
+// whatever a lost stream left undone. Not thread-safe.
+//
+// A replica that fails gets no more work until it answers a health check, so a frozen one delays a
+// call once. A quiet stream is not a dead one while its replica answers health checks and the time
+// is plausible for the work asked.
+//
+// Its clock runs only inside Next(), so a slow consumer is never taken for a silent server.
+class Supervisor {
+ public:
+  // This call's view of a replica.
+  struct Peer;
+
+  struct Event {
+    enum Kind : uint8_t { kNothing, kMessage, kLost };
+    Kind kind = kNothing;
+    CallId stream = 0;
+    Pieces message = {};  // Valid until the next call of Next().
+  };
+
+  Supervisor(ReplicaSet& replicas, const Cancellation* cancellation);
+  Supervisor(const Supervisor&) = delete;
+  Supervisor& operator=(const Supervisor&) = delete;
+  ~Supervisor();
+
+  size_t replica_count() const;
+  size_t usable_count() const;
+
+  // The usable replica with the fewest streams, if it has at most `max_streams`; or else null.
+  Peer* Pick(size_t max_streams = SIZE_MAX);
+
+  // `work` is the Cost::work that stands between the request, or the Read, and its message.
+  CallId Open(Peer& peer, Method method, std::string_view request, uint64_t work);
+
+  // After a message, the caller must either Reject it, or Accept it and later Read or Close.
+  void Accept(CallId stream);
+  void Read(CallId stream, uint64_t work);
+  void Close(CallId stream);
+
+  // Whether the stream waits for that Read or Close.
+  bool Paused(CallId stream) const { return streams_.at(stream).state == Stream::kPaused; }
+
+  // Ends the stream, which is then lost. An error ends the whole call.
+  absl::Status Reject(CallId stream, const absl::Status& reason);
+
+  // Waits a moment for an event. Call it only while work remains, having opened what streams it
+  // can. An error ends the whole call.
+  absl::StatusOr<Event> Next();
+
+  // Lets closed streams end in order, so that servers do not count them as cancelled.
+  void Drain();
+
+ private:
+  using Duration = Clock::duration;
+  struct Stream {
+    enum State : uint8_t { kReading, kPaused, kClosing };
+    Peer* peer = nullptr;
+    State state = kReading;
+    bool admitted = false;
+    bool seen_working = false;  // It was quiet, and its replica answered a health check.
+    Duration since = {};        // When it entered its state.
+    uint64_t work = 0;
+  };
+
+  void AddPeers(Clock::duration max_age);
+  bool Usable(const Peer& peer) const;
+  bool Reading(const Peer& peer) const;
+  bool OutOfTime(const Peer& peer) const;
+  bool AnyHeard() const;
+  absl::Status CheckHope() const;
+
+  std::optional<Poller::Event> Poll();
+  absl::StatusOr<Event> OnStreamEvent(const Poller::Event& event);
+  void OnProbeEvent(Peer& peer, const Poller::Event& event);
+  absl::StatusOr<Event> WatchStreams();
+  void WatchPeers();
+
+  void Probe(Peer& peer);
+  void EndProbe(Peer& peer);
+  void Hear(Peer& peer);
+  Stream Remove(CallId stream);
+  void Suspend(Peer& peer, const absl::Status& failure);
+
+  ReplicaSet& replicas_;
+  const RetryOptions& retry_;
+  const Cancellation* const cancellation_;
+  size_t rotation_;
+
+  Poller poller_;
+  ReplicaSet::Servers servers_;
+  std::vector<std::unique_ptr<Peer>> peers_;
+  std::map<CallId, Stream> streams_;
+
+  Duration now_ = {};
+  std::optional<Duration> failing_since_;
+  int fresh_starts_ = 0;
+};
+
+}  // namespace tensorwell::client_internal
