@@ -20,6 +20,17 @@ std::vector<Flag> SpecFlags();
 // given. `@file.npy` parameters are read.
 absl::StatusOr<Spec> SpecFromFlags(const Arguments& arguments, std::optional<Spec> base = {});
 
+// --slice, and the window that it or else `fallback` names in a tensor of this shape.
+Flag SliceFlag();
+absl::StatusOr<Window> WindowFromFlags(const Arguments& arguments, const Shape& shape,
+                                       const std::string& fallback = {});
+
+// Checks the spec and --slice, and opens that window.
+absl::StatusOr<Reader> ReaderFromFlags(const Arguments& arguments);
+
+// The request for all that `reader` covers.
+Request RequestFor(const Reader& reader);
+
 // Lists the dtypes, distributions and profiles, for a command's footer.
 std::string SpecHelp();
 
@@ -31,6 +42,10 @@ absl::StatusOr<ReadOptions> ReadOptionsFromFlags(const Arguments& arguments);
 
 // --server, and the flags for TLS, the token and timeouts.
 std::vector<Flag> ServerFlags();
+
+// The servers that --server names, or else `fallback`.
+absl::StatusOr<std::unique_ptr<Client>> RemoteClientFromFlags(const Arguments& arguments,
+                                                              const std::string& fallback = {});
 
 // Remote with --server, and otherwise in-process. Reads ServerFlags() and WorkFlags().
 absl::StatusOr<std::unique_ptr<Client>> ClientFromFlags(const Arguments& arguments);

@@ -22,6 +22,15 @@ void EndBySignalIfInterrupted();
 absl::Status Print(std::string_view text);
 absl::Status PrintBytes(std::span<const std::byte> data);
 
+// Writes `text` to standard error, in one piece.
+void PrintToStandardError(std::string_view text);
+
+// Whether standard error is a terminal on which a line can be redrawn.
+bool StandardErrorIsTerminal();
+
+// Returns the cursor to the start of its line, and erases that.
+inline constexpr std::string_view kEraseLine = "\r\x1b[K";
+
 // Writes "tensorwell: `message`" and a newline to standard error, over any progress bar.
 void Report(std::string_view message);
 

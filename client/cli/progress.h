@@ -1,9 +1,11 @@
 #pragma once
 
-#include <chrono>
+#include <atomic>
+#include <condition_variable>
 #include <cstdint>
 #include <mutex>
 #include <string>
+#include <thread>
 
 #include "tensorwell/client/client.h"
 
@@ -19,21 +21,21 @@ class ProgressBar {
   ~ProgressBar();
 
   // Cheap enough to call for every chunk.
-  void Update(uint64_t bytes_done);
+  void Update(uint64_t bytes_done) { bytes_done_.store(bytes_done, std::memory_order_relaxed); }
 
   // Options for a client's call that move this bar, and stop at Interruption().
   CallOptions call_options();
 
  private:
-  using Clock = std::chrono::steady_clock;
+  void Run();
 
   const std::string label_;
   const uint64_t total_bytes_;
-  const bool enabled_;
-  const Clock::time_point start_ = Clock::now();
+  std::atomic<uint64_t> bytes_done_ = 0;
   std::mutex mutex_;
-  Clock::time_point next_draw_;
-  bool drawn_ = false;
+  std::condition_variable wake_;
+  bool stopping_ = false;
+  std::thread painter_;  // So that the clock moves even while the work does not.
 };
 
 }  // namespace tensorwell::cli

@@ -1,0 +1,23 @@
+find_package(absl CONFIG REQUIRED)
+find_package(CLI11 CONFIG REQUIRED)
+
+add_executable(tensorwell_cli
+  command.cc
+  main.cc
+  parser.cc
+  preview.cc
+  process.cc
+  progress.cc
+  server_commands.cc
+  source_flags.cc
+  spec_flags.cc
+  tensor_commands.cc
+  verify_command.cc
+)
+set_target_properties(tensorwell_cli PROPERTIES OUTPUT_NAME tensorwell)
+tensorwell_target(tensorwell_cli)
+target_link_libraries(tensorwell_cli
+  PRIVATE tensorwell::client tensorwell::proto absl::time CLI11::CLI11)
+
+# CLI11 takes three times as long to compile when optimised, and runs once.
+set_source_files_properties(parser.cc PROPERTIES COMPILE_OPTIONS -O0)

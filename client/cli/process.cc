@@ -1,0 +1,94 @@
+#include "tensorwell/client/cli/process.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+
+#include "tensorwell/core/files/output_file.h"
+#include "tensorwell/core/status.h"
+
+namespace tensorwell::cli {
+namespace {
+
+// How long work has to notice a signal, in case it is blocked where it cannot.
+constexpr unsigned kGraceSeconds = 5;
+
+Cancellation interruption;
+std::atomic<int> first_signal = 0;
+
+// Without SA_RESTART, so that a blocked write returns.
+void Handle(int signal, void (*handler)(int)) {
+  struct sigaction action = {};
+  action.sa_handler = handler;
+  sigaction(signal, &action, nullptr);
+}
+
+void OnSignal(int signal) {
+  if (int none = 0; !first_signal.compare_exchange_strong(none, signal)) return;
+  const int saved_errno = errno;
+  interruption.Cancel();
+  Handle(SIGALRM, [](int) { EndBySignalIfInterrupted(); });
+  alarm(kGraceSeconds);
+  errno = saved_errno;
+}
+
+// If the caller closed a standard stream, the next file or socket opened would take its number,
+// and get its text. A stand-in opened the wrong way round keeps the stream failing instead.
+void ReserveStandardStreams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+  }
+}
+
+}  // namespace
+
+const Cancellation* Interruption() { return &interruption; }
+
+void InstallSignalHandlers() {
+  ReserveStandardStreams();
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE}) {
+    // What the caller ignores, as nohup does, stays ignored.
+    struct sigaction inherited = {};
+    sigaction(signal, nullptr, &inherited);
+    if (inherited.sa_handler != SIG_IGN) Handle(signal, OnSignal);
+  }
+  Handle(SIGXFSZ, SIG_IGN);  // A file size limit is then an error, like a full disk.
+}
+
+void EndBySignalIfInterrupted() {
+  const int signal = first_signal;
+  if (signal == 0) return;
+  Handle(signal, SIG_DFL);
+  std::raise(signal);
+  _exit(128 + signal);  // The first process of a container outlives its own signals.
+}
+
+absl::Status Print(std::string_view text) { return PrintBytes(std::as_bytes(std::span(text))); }
+
+absl::Status PrintBytes(std::span<const std::byte> data) {
+  TW_ASSIGN_OR_RETURN(OutputFile output, OutputFile::Open("-", {.cancellation = Interruption()}));
+  TW_RETURN_IF_ERROR(output.Append(data));
+  return output.Commit();
+}
+
+void PrintToStandardError(std::string_view text) {
+  std::fwrite(text.data(), 1, text.size(), stderr);
+}
+
+bool StandardErrorIsTerminal() {
+  const char* kind = std::getenv("TERM");
+  return isatty(STDERR_FILENO) == 1 && (kind == nullptr || std::string_view(kind) != "dumb");
+}
+
+void Report(std::string_view message) {
+  const std::string_view erase = StandardErrorIsTerminal() ? kEraseLine : "";
+  PrintToStandardError(absl::StrFormat("%stensorwell: %s\n", erase, message));
+}
+
+}  // namespace tensorwell::cli

@@ -1,0 +1,121 @@
+#include <array>
+#include <utility>
+
+#include "tensorwell/client/cli/flags.h"
+#include "tensorwell/core/files/reader.h"
+#include "tensorwell/core/internal/text.h"
+#include "tensorwell/core/status.h"
+
+namespace tensorwell::cli {
+namespace {
+
+constexpr const char* kGroup = "The tensor";
+constexpr size_t kHelpWidth = 96;
+
+// A flag for one of SpecFields::Set's keys.
+struct SpecFlag {
+  const char* key;
+  const char* value_name;
+  const char* help;
+};
+
+constexpr std::array kSpecFlags = {
+    SpecFlag{"dtype", "DTYPE", "The elements' type (default float32)"},
+    SpecFlag{"shape", "SHAPE", "The axes' sizes: 2,3 or 2x3; [] is a scalar"},
+    SpecFlag{"dist", "DIST", "normal, 'normal(0,0.02)', 'normal(stddev=@s.npy)'"},
+    SpecFlag{"seed", "N", "Unsigned 64-bit, decimal or 0x (default 0)"},
+    SpecFlag{"stream", "N", "One of the seed's 2^64 streams (default 0)"},
+    SpecFlag{"name", "TEXT", "Picks the stream by name"},
+    SpecFlag{"offset", "N", "The stream's first counter (default 0)"},
+    SpecFlag{"engine", "ENGINE", "The source of bits (default philox4x32)"},
+    SpecFlag{"profile", "PROFILE", "Match another library: 'tensorflow(seed2=7)'"},
+};
+
+// A parameter file that cannot be read is a bad spec, not a failure of the work.
+absl::StatusOr<ParameterTensor> LoadParameter(const std::string& path) {
+  absl::StatusOr<ParameterTensor> tensor = LoadParameterTensor(path);
+  if (!tensor.ok()) return absl::InvalidArgumentError(tensor.status().message());
+  return tensor;
+}
+
+// `text`, broken at spaces into indented lines.
+std::string Wrap(std::string_view text, size_t first_indent, size_t indent) {
+  std::string wrapped;
+  for (size_t margin = first_indent; !text.empty(); margin = indent) {
+    size_t end = text.size();
+    if (margin + end > kHelpWidth) end = std::min(end, text.rfind(' ', kHelpWidth - margin));
+    absl::StrAppendFormat(&wrapped, "%*s%s\n", static_cast<int>(margin), "", text.substr(0, end));
+    text.remove_prefix(std::min(text.size(), end + 1));
+  }
+  return wrapped;
+}
+
+std::string ListSignatures(std::span<const Signature> signatures) {
+  std::string text;
+  for (const Signature& signature : signatures) {
+    text += Wrap(FormatSignature(signature), 2, 4) + Wrap(signature.summary, 6, 6);
+  }
+  return text;
+}
+
+}  // namespace
+
+std::vector<Flag> SpecFlags() {
+  std::vector<Flag> flags = {
+      {"--recipe", "RECIPE", "A whole spec on one line; other flags override it", kGroup}};
+  for (const auto& [key, value_name, help] : kSpecFlags) {
+    flags.push_back({std::string("--") + key, value_name, help, kGroup});
+  }
+  return flags;
+}
+
+absl::StatusOr<Spec> SpecFromFlags(const Arguments& arguments, std::optional<Spec> base) {
+  if (const std::optional<std::string> recipe = arguments.Get("--recipe")) {
+    TW_ASSIGN_OR_RETURN(const SpecFields fields, ParseRecipeFields(*recipe, LoadParameter));
+    base = fields.Over(base.value_or(Spec{}));
+  }
+  SpecFields fields;
+  for (const SpecFlag& flag : kSpecFlags) {
+    if (const std::optional<std::string> text = arguments.Get(std::string("--") + flag.key)) {
+      TW_RETURN_IF_ERROR(fields.Set(flag.key, *text, LoadParameter));
+    }
+  }
+  if (!base && !fields.shape) {
+    return Invalid("--shape is missing; give one, as in --shape 2,3, or give a --recipe");
+  }
+  return fields.Over(base.value_or(Spec{}));
+}
+
+Flag SliceFlag() {
+  return {"--slice", "INDEX", "Only this part, as NumPy indexes: 10:20,::2,-1", kGroup};
+}
+
+absl::StatusOr<Window> WindowFromFlags(const Arguments& arguments, const Shape& shape,
+                                       const std::string& fallback) {
+  const std::string text = arguments.Get("--slice").value_or(fallback);
+  if (text.empty()) return Window{};
+  return ParseSlice(text, shape);
+}
+
+absl::StatusOr<Reader> ReaderFromFlags(const Arguments& arguments) {
+  TW_ASSIGN_OR_RETURN(Spec spec, SpecFromFlags(arguments));
+  TW_ASSIGN_OR_RETURN(const Generator generator, Generator::Create(std::move(spec)));
+  TW_ASSIGN_OR_RETURN(const Window window, WindowFromFlags(arguments, generator.spec().shape));
+  return generator.Open(window);
+}
+
+Request RequestFor(const Reader& reader) { return {reader.generator().spec(), reader.window()}; }
+
+std::string SpecHelp() {
+  constexpr std::array kEngines = {Engine::kPhilox4x32, Engine::kThreefry2x32, Engine::kSplitMix64,
+                                   Engine::kXoroshiro128Plus, Engine::kMt19937};
+  const std::string dtypes =
+      internal::JoinNames(NumericDTypes(), &DType::name) + ", and S<n> for strings of n bytes";
+  return "Dtypes:\n" + Wrap(dtypes, 2, 2) +  //
+         "\nDistributions (without one, the dtype's default range):\n" +
+         ListSignatures(DistributionSignatures()) +  //
+         "\nEngines:\n" + Wrap(internal::JoinNames(kEngines, EngineName), 2, 2) + "\nProfiles:\n" +
+         ListSignatures(ProfileSignatures());
+}
+
+}  // namespace tensorwell::cli
