@@ -30,6 +30,7 @@ struct Job {
   size_t block_elements = kSmallBlockBytes;  // The most in a block. Fewer if memory is short.
   size_t chunk_elements = kSmallBlockBytes;  // The most in a chunk.
   uint64_t memory_bytes = 0;                 // What the job holds besides its blocks.
+  uint64_t sink_bytes = 0;                   // What its sink may hold until Close: a header.
   Lane lane = Lane::kPool;
   bool in_order = false;  // One block at a time, each starting where the last ended.
 

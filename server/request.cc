@@ -187,8 +187,9 @@ absl::StatusOr<PreparedRequest> Prepare(Request request, uint64_t chunk_bytes,
     return Invalid("the spec would make a header of %s, above the %s that fit; shorten its name",
                    FormatByteCount(header_bytes), FormatByteCount(kMaxHeaderBytes));
   }
-  job.memory_bytes = cost.memory_bytes + header_bytes;
-  TW_RETURN_IF_ERROR(CheckMemory(job.memory_bytes, limits));
+  job.memory_bytes = cost.memory_bytes;
+  job.sink_bytes = header_bytes;
+  TW_RETURN_IF_ERROR(CheckMemory(cost.memory_bytes + header_bytes, limits));
   return PreparedRequest{std::move(reader), std::move(header), std::move(job)};
 }
 

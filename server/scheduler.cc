@@ -158,6 +158,7 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
 
     Budget::Lease reservation;
     Budget::Lease job_memory;
+    Budget::Lease sink_memory;
     Lane lane = Lane::kPool;
     std::function<absl::StatusOr<Job>()> prepare;  // Until it runs.
     std::optional<Job> job;                        // From then until the stream ends.
@@ -214,20 +215,25 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
     return true;
   }
 
+  bool Charge(State& stream, uint64_t bytes, Budget::Lease& account) {
+    account = {};
+    if (bytes <= kUnbudgetedBytes) return true;
+    auto lease = budget_.Take(Budget::Use::kParameters, bytes);
+    if (!lease) return OutOfBudget(stream);
+    account = *std::move(lease);
+    return true;
+  }
+
   // Gives the stream's next phase its memory and its lane.
   bool Provide(State& stream, uint64_t memory_bytes, Lane lane) {
-    stream.job_memory = {};
-    if (memory_bytes > kUnbudgetedBytes) {
-      auto lease = budget_.Take(Budget::Use::kParameters, memory_bytes);
-      if (!lease) return OutOfBudget(stream);
-      stream.job_memory = *std::move(lease);
-    }
+    if (!Charge(stream, memory_bytes, stream.job_memory)) return false;
     stream.lane = lane;
     return !IsHeavy(lane) || stream.alone || StartAlone(stream);
   }
 
   void Install(State& stream, Job& job) {
     if (!stream.status.ok() || !Provide(stream, job.memory_bytes, job.lane)) return;
+    if (!Charge(stream, job.sink_bytes, stream.sink_memory)) return;
     stream.next = job.first;
     stream.job = std::move(job);
   }

@@ -257,6 +257,16 @@ TEST(SchedulerTest, StreamMovesWithNothingToBorrow) {
   EXPECT_EQ(std::ranges::max(client.sizes), kSmallBlockBytes);
 }
 
+TEST(SchedulerTest, UnreadLastChunkKeepsItsHeaderInTheBudget) {
+  Scheduler scheduler(1, {});
+  Job job = MarkingJob(10);
+  job.memory_bytes = 8 * kMiB;
+  job.sink_bytes = kMiB;
+  const Client client(scheduler, job);
+  ASSERT_TRUE(Eventually([&] { return client.has_chunk(); }));
+  EXPECT_EQ(scheduler.stats().budget_used_bytes, kMiB + kReservedBlocks * kSmallBlockBytes);
+}
+
 TEST(SchedulerTest, StreamPastTheCapIsRefusedUntilOneEnds) {
   Scheduler scheduler(1, {.max_streams = 1});
   Client first(scheduler, MarkingJob(kMiB));
