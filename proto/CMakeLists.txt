@@ -7,6 +7,7 @@ endif()
 find_package(gRPC CONFIG REQUIRED GLOBAL)
 set(TENSORWELL_GRPC_VERSION "${gRPC_VERSION}" CACHE INTERNAL "")
 find_package(absl CONFIG REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
 find_path(PROTOBUF_IMPORT_DIR google/protobuf/struct.proto REQUIRED)
@@ -39,13 +40,15 @@ function(tensorwell_add_protos target)
   target_include_directories(${target} SYSTEM PUBLIC "$<BUILD_INTERFACE:${output_dir}>")
 endfunction()
 
-add_library(tensorwell_proto STATIC checksum.cc convert.cc convert_call.cc)
+add_library(tensorwell_proto STATIC checksum.cc convert.cc convert_call.cc credentials.cc)
 add_library(tensorwell::proto ALIAS tensorwell_proto)
 tensorwell_target(tensorwell_proto)
 set(services tensorwell/v1/tensor_service.proto grpc/health/v1/health.proto)
 set(protos tensorwell/v1/distribution.proto tensorwell/v1/spec.proto ${services})
 tensorwell_add_protos(tensorwell_proto FILES ${protos} SERVICES ${services})
-target_link_libraries(tensorwell_proto PUBLIC tensorwell::core gRPC::grpc++ protobuf::libprotobuf)
+target_link_libraries(tensorwell_proto
+  PUBLIC tensorwell::core gRPC::grpc++ protobuf::libprotobuf
+  PRIVATE OpenSSL::Crypto)
 target_include_directories(tensorwell_proto SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}")
 
 # Only some builds of xxHash choose a vector target at run time.
@@ -59,7 +62,3 @@ if(TENSORWELL_XXHASH_DISPATCH)
   set_source_files_properties(checksum.cc PROPERTIES COMPILE_DEFINITIONS TENSORWELL_XXHASH_DISPATCH)
   target_link_libraries(tensorwell_proto PRIVATE "${XXHASH_LIBRARY}")
 endif()
-
-find_package(OpenSSL REQUIRED COMPONENTS Crypto)
-target_sources(tensorwell_proto PRIVATE credentials.cc)
-target_link_libraries(tensorwell_proto PRIVATE OpenSSL::Crypto)

@@ -173,13 +173,13 @@ absl::StatusOr<PreparedRequest> Prepare(Request request, uint64_t chunk_bytes,
   const absl::uint128 work =
       absl::uint128(job.count * job.element_bytes) * work_per_byte + cost.work;
   PlanBlocks(reader, work, job);
-  TW_RETURN_IF_ERROR(CheckMemory(cost.memory_bytes, limits));
   if (work > limits.max_work) {
     return NeverFits(
         "the request takes %d units of work, but the server's --max-work is %d; ask for a smaller "
         "window or range, or raise the flag",
         work, limits.max_work);
   }
+  TW_RETURN_IF_ERROR(CheckMemory(cost.memory_bytes, limits));
 
   TW_ASSIGN_OR_RETURN(v1::Header header, MakeHeader(reader, range));
   const size_t header_bytes = header.ByteSizeLong();
