@@ -38,7 +38,7 @@ class Distribution:
         self._arrays: dict[str, NDArray[np.float64]] = {}
         arguments = [self._spell(f"parameter {i}", value) for i, value in enumerate(values, 1)]
         arguments += [f"{k}={self._spell(k, v)}" for k, v in named.items() if v is not None]
-        self._text = f"{name}({','.join(arguments)})"
+        self._text = f"{name}({','.join(arguments)})" if arguments else name
 
     def __repr__(self) -> str:
         return f"<tensorwell.Distribution {self._text}>"
@@ -76,6 +76,8 @@ def _scalar_text(value: object) -> str:
 
 def _shape_text(shape: AnyShape) -> str:
     if isinstance(shape, str):
+        if shape.partition("[")[0].strip().isidentifier() and "[" in shape:
+            raise ValueError(f"shape is {shape!r}, which is a recipe; call Tensor.from_recipe")
         return shape
     is_list = isinstance(shape, Iterable) and getattr(shape, "ndim", 1) > 0
     sizes: Iterable[object] = shape if is_list else [shape]  # type: ignore[assignment]
@@ -105,6 +107,8 @@ def make_generator(
     **scalars: Integer | None,
 ) -> _core.Generator:
     """The recipe, overridden by each field that is not None. The names are the recipe's keys."""
+    if not isinstance(name := scalars.get("name"), str | None):
+        raise ValueError(f"name is {name!r}; give a str, or pick a stream by number with `stream`")
     texts = {key: _scalar_text(value) for key, value in scalars.items() if value is not None}
     arrays: dict[str, NDArray[np.float64]] = {}
     if shape is not None:

@@ -134,3 +134,19 @@ def test_ctrl_c_stops_a_remote_read(run_python, start_server):
         frozen.pid,
     )
     assert output.split() == ["interrupted"] * 2
+
+
+def test_a_full_disk_is_an_os_error_and_leaves_no_shard(run_python, tmp_path):
+    output = run_python(
+        """
+        import resource
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, 10**6))
+        try:
+            tw.write_dataset({"tensors": {"x": "uint8[5000000]"}}, sys.argv[1])
+        except OSError as error:
+            print(error)
+        """,
+        tmp_path,
+    )
+    assert "00000.npy" in output
+    assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["tensorwell-plan.json"]

@@ -175,6 +175,8 @@ def test_ordinary_spellings_mean_the_recipe(arguments, recipe):
         ({"shape": (1,) * 33}, "shape"),
         ({"shape": (1.5,)}, "shape"),
         ({"shape": None}, "shape"),
+        ({"shape": "float32[2,3] normal"}, "from_recipe"),
+        ({"name": b"q"}, "name"),
         ({"dtype": "float33"}, "float33"),
         ({"dtype": object}, "dtype"),
         ({"dtype": np.dtype(">f4")}, "dtype"),
