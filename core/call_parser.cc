@@ -31,7 +31,7 @@ class ListParser {
     return Invalid("%s has lists of unequal length or depth; make them a rectangle", field_);
   }
 
-  absl::Status ParseList(size_t axis) {  // NOLINT(misc-no-recursion): at most kMaxRank deep.
+  absl::Status ParseList(size_t axis) {
     if (axis == kMaxRank) return Invalid("%s nests more than %d lists deep", field_, kMaxRank);
     if (axis == shape_.size()) {
       if (!values_.empty()) return Ragged();

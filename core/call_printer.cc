@@ -7,7 +7,6 @@
 namespace tensorwell {
 namespace {
 
-// NOLINTNEXTLINE(misc-no-recursion): at most kMaxRank deep.
 void AppendLists(std::span<const int64_t> shape, const double*& next, std::string& text) {
   if (shape.empty()) {
     text += Number(*next++).ToString();

@@ -124,8 +124,11 @@ std::string Number::ToString() const {
   const internal::DefaultFloatEnvironment environment;
   std::array<char, 32> text{};
   std::string shortest(text.data(), std::to_chars(text.begin(), text.end(), real_).ptr);
-  // Such as 2^64 + 1, which is no integer to us though the nearest double is. Keep it so.
-  if (!whole_ && Number(real_).whole_) return absl::StrFormat("%.0f.000000000000000000001", real_);
+  // Text such as 2^64 + 1 is no integer, though its nearest double is. Keep it so.
+  if (!whole_ && Number(real_).whole_) {
+    return real_ == 0 ? shortest.replace(shortest.size() - 1, 1, "1e-999")
+                      : absl::StrFormat("%.0f.000000000000000000001", real_);
+  }
   return shortest;
 }
 
@@ -158,7 +161,7 @@ absl::StatusOr<Number> ParseNumber(std::string_view field, std::string_view text
   if (parsed.ec == std::errc::result_out_of_range && std::abs(real) > 1) {
     return Invalid("%s is %s, which overflows float64; give a smaller number", field, Quote(text));
   }
-  if (real == 0 || !std::isfinite(real)) return Number(real);
+  if (!std::isfinite(real) || (real == 0 && parsed.ec == std::errc())) return Number(real);
   if (const auto integer = ExactDecimal(magnitude)) return Number(negative ? -*integer : *integer);
   Number inexact;
   inexact.real_ = real;

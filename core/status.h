@@ -8,18 +8,18 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_format.h"
 
-#define TW_RETURN_IF_ERROR(expression)                                  \
-  do {                                                                  \
-    if (::absl::Status tw_status = (expression); !tw_status.ok()) {     \
-      return tw_status;                                                 \
-    }                                                                   \
+#define TW_RETURN_IF_ERROR(expression)                              \
+  do {                                                              \
+    if (::absl::Status tw_status = (expression); !tw_status.ok()) { \
+      return tw_status;                                             \
+    }                                                               \
   } while (false)
 
 #define TW_JOIN_EXPANDED(a, b) a##b
 #define TW_JOIN(a, b) TW_JOIN_EXPANDED(a, b)
 // NOLINTBEGIN(bugprone-macro-parentheses): `target` may be a declaration.
-#define TW_ASSIGN_OR_RETURN_VIA(result, target, ...) \
-  auto result = (__VA_ARGS__);                       \
+#define TW_ASSIGN_OR_RETURN_VIA(result, target, ...)   \
+  auto result = (__VA_ARGS__);                         \
   if (!result.ok()) return std::move(result).status(); \
   target = *std::move(result)
 // NOLINTEND(bugprone-macro-parentheses)

@@ -32,50 +32,70 @@ void Blocks(uint64_t key, absl::uint128 base, const Tile& tile, uint32_t* out) {
 using V = Vec<uint64_t>;
 constexpr size_t kLanes = hn::MaxLanes(Tag<uint64_t>());
 
-// A round's latency is three times its cost, so several vectors go through together: as many as
-// the registers hold.
 constexpr bool kHasThreeWayXor = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3;
-constexpr size_t kInterleave = HWY_ARCH_X86 && !kHasThreeWayXor ? 3 : 4;
+
+// A round's latency is three times its cost, so several vectors go through together.
+constexpr size_t kInterleave = 4;
 
 struct State {
   V x0, x1, x2, x3;
 };
 
+HWY_INLINE V All(uint64_t value) { return hn::Set(Tag<uint64_t>(), value); }
+
+// Short of registers, GCC rebuilds a known constant inside the loop, in three instructions. One
+// that it cannot see through becomes a memory operand, for none.
+HWY_INLINE V AllOpaque(uint64_t value) {
+  __asm__("" : "+r"(value));
+  return All(value);
+}
+
+// k0[r] and k1[r] have round r's key words in the low halves, and round r - 1's in the high halves.
 struct RoundKeys {
-  uint32_t k0[kPhiloxRounds];
-  uint32_t k1[kPhiloxRounds];
+  V multiplier0, multiplier1;
+  V k0[kPhiloxRounds];
+  V k1[kPhiloxRounds];
+
+  HWY_INLINE V Times0(V v) const { return MultiplyLowHalves(v, multiplier0); }
+  HWY_INLINE V Times1(V v) const { return MultiplyLowHalves(v, multiplier1); }
 };
 
 HWY_INLINE RoundKeys ExpandKey(uint64_t key) {
+  auto k0 = As<uint32_t>(All(Join32(Low32(key) - kPhiloxKeyStep0, Low32(key))));
+  auto k1 = As<uint32_t>(All(Join32(High32(key) - kPhiloxKeyStep1, High32(key))));
   RoundKeys keys;
-  for (uint32_t round = 0; round < kPhiloxRounds; ++round) {
-    keys.k0[round] = Low32(key) + round * kPhiloxKeyStep0;
-    keys.k1[round] = High32(key) + round * kPhiloxKeyStep1;
+  keys.multiplier0 = AllOpaque(kPhiloxMultiplier0);
+  keys.multiplier1 = AllOpaque(kPhiloxMultiplier1);
+  const auto step0 = As<uint32_t>(AllOpaque(Join32(kPhiloxKeyStep0, kPhiloxKeyStep0)));
+  const auto step1 = As<uint32_t>(AllOpaque(Join32(kPhiloxKeyStep1, kPhiloxKeyStep1)));
+#pragma GCC unroll 10
+  for (int round = 0; round < kPhiloxRounds; ++round) {
+    keys.k0[round] = As<uint64_t>(k0);
+    keys.k1[round] = As<uint64_t>(k1);
+    k0 = k0 + step0;
+    k1 = k1 + step1;
   }
   return keys;
 }
 
-HWY_INLINE V All(uint64_t value) { return hn::Set(Tag<uint64_t>(), value); }
 HWY_INLINE V Swap(V v) { return As<uint64_t>(hn::Shuffle2301(As<uint32_t>(v))); }
-HWY_INLINE V Times0(V v) { return MultiplyLowHalves(v, All(kPhiloxMultiplier0)); }
-HWY_INLINE V Times1(V v) { return MultiplyLowHalves(v, All(kPhiloxMultiplier1)); }
 
 // Rounds `round` and `round + 1`.
 HWY_INLINE State TwoRounds(const State& s, const RoundKeys& keys, int round) {
   if constexpr (kHasThreeWayXor) {
-    const V p = Times0(s.x0);
-    const V q = Times1(s.x2);
-    const V next_p = Times0(hn::Xor3(Swap(q), s.x1, All(keys.k0[round])));
-    const V next_q = Times1(hn::Xor3(Swap(p), s.x3, All(keys.k1[round])));
-    return {hn::Xor3(Swap(next_q), q, All(keys.k0[round + 1])), next_q,
-            hn::Xor3(Swap(next_p), p, All(keys.k1[round + 1])), next_p};
+    const V p = keys.Times0(s.x0);
+    const V q = keys.Times1(s.x2);
+    const V next_p = keys.Times0(hn::Xor3(Swap(q), s.x1, keys.k0[round]));
+    const V next_q = keys.Times1(hn::Xor3(Swap(p), s.x3, keys.k1[round]));
+    return {hn::Xor3(Swap(next_q), q, keys.k0[round + 1]), next_q,
+            hn::Xor3(Swap(next_p), p, keys.k1[round + 1]), next_p};
   } else {
     // A product's high half meets this round's key, and its low half the next round's, so one
     // 64-bit xor applies both.
-    const V p = Times0(s.x0) ^ All(Join32(keys.k1[round], keys.k1[round + 1]));
-    const V q = Times1(s.x2) ^ All(Join32(keys.k0[round], keys.k0[round + 1]));
-    const V next_p = Times0(Swap(q) ^ s.x1);
-    const V next_q = Times1(Swap(p) ^ s.x3);
+    const V p = keys.Times0(s.x0) ^ keys.k1[round + 1];
+    const V q = keys.Times1(s.x2) ^ keys.k0[round + 1];
+    const V next_p = keys.Times0(Swap(q) ^ s.x1);
+    const V next_q = keys.Times1(Swap(p) ^ s.x3);
     return {Swap(next_q) ^ q, next_q, Swap(next_p) ^ p, next_p};
   }
 }
@@ -142,13 +162,16 @@ void ConsecutiveBlocks(uint64_t key, absl::uint128 first, size_t count, uint32_t
   const uint64_t low = absl::Uint128Low64(first);
   const uint64_t high = absl::Uint128High64(first);
   const uint64_t q = uint64_t{kPhiloxMultiplier1} * Low32(high);
-  const uint64_t next_p = uint64_t{kPhiloxMultiplier0} * (High32(q) ^ High32(low) ^ keys.k0[0]);
-  V moving_p = Times0(All(low) + LaneOrder());
+  const uint64_t next_p = uint64_t{kPhiloxMultiplier0} * (High32(q) ^ High32(low) ^ Low32(key));
+  const V into_p = All(Join32(High32(high), High32(next_p))) ^ keys.k1[1];
+  const V into_next_q = All(q) ^ keys.k0[1];
+  const V p_step = AllOpaque(uint64_t{kPhiloxMultiplier0} * kLanes);
+  V moving_p = keys.Times0(All(low) + LaneOrder());
   const auto start = [&](size_t) HWY_ATTR {
-    const V p = moving_p ^ All(Join32(High32(high) ^ keys.k1[0], High32(next_p) ^ keys.k1[1]));
-    moving_p = moving_p + All(uint64_t{kPhiloxMultiplier0} * kLanes);
-    const V next_q = Times1(Swap(p));
-    return State{Swap(next_q) ^ All(Low32(q) ^ keys.k0[1]), next_q, p, All(next_p)};
+    const V p = moving_p ^ into_p;
+    moving_p = moving_p + p_step;
+    const V next_q = keys.Times1(Swap(p));
+    return State{Swap(next_q) ^ into_next_q, next_q, p, All(next_p)};
   };
   Finish(keys, count, start, out);
 }

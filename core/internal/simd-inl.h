@@ -36,14 +36,14 @@ HWY_INLINE V Splat(double value) {
 }
 
 // A float vector with a constant, so that formulas read as they do in the docs.
-#define TW_MIXED_OPERATOR(op)                         \
-  template <class V, class = hn::TFromV<V>>           \
-  HWY_INLINE auto operator op(V a, double b) {        \
-    return a op Splat<V>(b);                          \
-  }                                                   \
-  template <class V, class = hn::TFromV<V>>           \
-  HWY_INLINE auto operator op(double a, V b) {        \
-    return Splat<V>(a) op b;                          \
+#define TW_MIXED_OPERATOR(op)                  \
+  template <class V, class = hn::TFromV<V>>    \
+  HWY_INLINE auto operator op(V a, double b) { \
+    return a op Splat<V>(b);                   \
+  }                                            \
+  template <class V, class = hn::TFromV<V>>    \
+  HWY_INLINE auto operator op(double a, V b) { \
+    return Splat<V>(a) op b;                   \
   }
 TW_MIXED_OPERATOR(+)
 TW_MIXED_OPERATOR(-)
@@ -99,8 +99,9 @@ HWY_INLINE WideProduct MultiplyWide(Vec<uint64_t> a, Vec<uint64_t> b) {
   const auto lowest = MultiplyLowHalves(a, b);
   const auto first = MultiplyLowHalves(a_high, b) + hn::ShiftRight<32>(lowest);
   const auto second = MultiplyLowHalves(a, b_high) + (first & low_half);
-  return {MultiplyLowHalves(a_high, b_high) + hn::ShiftRight<32>(first) + hn::ShiftRight<32>(second),
-          hn::OrAnd(hn::ShiftLeft<32>(second), lowest, low_half)};
+  return {
+      MultiplyLowHalves(a_high, b_high) + hn::ShiftRight<32>(first) + hn::ShiftRight<32>(second),
+      hn::OrAnd(hn::ShiftLeft<32>(second), lowest, low_half)};
 }
 
 // a0 b0 a1 b1 ..., across two vectors.

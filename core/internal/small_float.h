@@ -32,8 +32,8 @@ constexpr FloatFormat FormatOf(DType::Id id) {
 
 enum class Rounding { kNearestEven, kUp, kDown };
 
-// `value` rounded to the dtype's precision, in one step. The exponent has no upper limit, so compare
-// the result with `greatest`.
+// `value` rounded to the dtype's precision, in one step. The exponent has no upper limit, so
+// compare the result with `greatest`.
 double RoundToDType(double value, DType dtype, Rounding rounding = Rounding::kNearestEven);
 
 // The value of a float16, bfloat16 or float8 with these bits.

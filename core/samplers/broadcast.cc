@@ -43,7 +43,7 @@ std::optional<Broadcast> Broadcast::Of(ParameterTensor tensor, std::span<const i
 // Scalars past the tensor's end wrap to its start.
 template <class T>
 void Broadcast::LoadRun(uint64_t first, size_t count, T* out) const {
-  const double* values = tensor_->values().data();  // NOLINT(bugprone-unchecked-optional-access)
+  const double* values = tensor_->values().data();
   std::array<uint64_t, kMaxRank + 1> position;
   uint64_t at = 0;
   for (size_t axis = 0; axis < axes_.size(); ++axis) {

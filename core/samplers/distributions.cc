@@ -28,7 +28,7 @@ Distribution DefaultDistribution(DType dtype) {
 
 absl::StatusOr<Source> CompileDistribution(Spec& spec, uint64_t scalar_count,
                                            std::unique_ptr<const Planes> planes) {
-  Distribution& distribution = *spec.distribution;  // NOLINT(bugprone-unchecked-optional-access)
+  Distribution& distribution = *spec.distribution;
   const DistributionEntry* entry = *std::ranges::find(
       kEntries, distribution.name, [](const DistributionEntry* e) { return e->signature.name; });
   Request request(distribution, spec.dtype, spec.shape, scalar_count);

@@ -48,8 +48,9 @@ void TryGamma(const TileParameter<W>& shape, Try<W>& attempt) {
     const V s = v - 1.0;  // The t that v really holds.
     const auto small = hn::Abs(t) < kSmall;
     const V t2 = t * t;
-    const V rest = hn::IfThenElse(small, (t2 * t2) * Horner(t, -1.0 / 4, 1.0 / 5, -1.0 / 6, 1.0 / 7),
-                                  Log(v) - s * Horner(s, 1.0, -1.0 / 2, 1.0 / 3));
+    const V rest =
+        hn::IfThenElse(small, (t2 * t2) * Horner(t, -1.0 / 4, 1.0 / 5, -1.0 / 6, 1.0 / 7),
+                       Log(v) - s * Horner(s, 1.0, -1.0 / 2, 1.0 / 3));
     Store(hn::IfThenElse(small, k.d + k.d * (t * (3.0 + t * (3.0 + t))), k.d * (v * v * v)),
           attempt.values + i);
     Reject(hn::Not(hn::And(0.0 < v, Load(log_u + i) < k.d * (3.0 * rest))), i, attempt);

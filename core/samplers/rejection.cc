@@ -74,11 +74,9 @@ void SampleByRejection(const Planes& planes, const Schedule& schedule, const Til
   }
 }
 
-// NOLINTBEGIN(bugprone-macro-parentheses)
 #define TW_INSTANTIATE(T)                                                                \
   template void SampleByRejection(const Planes&, const Schedule&, const Tile&, const T*, \
                                   absl::FunctionRef<void(Try<T>&)>, T*)
-// NOLINTEND(bugprone-macro-parentheses)
 TW_INSTANTIATE(float);
 TW_INSTANTIATE(double);
 TW_INSTANTIATE(uint32_t);

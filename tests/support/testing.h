@@ -34,7 +34,8 @@ template <class Result>
 ::testing::AssertionResult Fails(const Result& result, std::string_view mentioning,
                                  absl::StatusCode code = absl::StatusCode::kInvalidArgument) {
   const absl::Status& status = StatusOf(result);
-  if (status.code() == code && std::string(status.message()).find(mentioning) != std::string::npos) {
+  if (status.code() == code &&
+      std::string(status.message()).find(mentioning) != std::string::npos) {
     return ::testing::AssertionSuccess();
   }
   return ::testing::AssertionFailure() << "wanted " << absl::StatusCodeToString(code) << " with \""
