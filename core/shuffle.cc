@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "tensorwell/core/generator.h"
+#include "tensorwell/core/machine.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell {
@@ -75,19 +76,23 @@ absl::StatusOr<uint64_t> CountRows(std::span<const int64_t> shape) {
 
 absl::StatusOr<std::vector<int64_t>> ShuffleIndices(uint64_t row_count, const ShuffleKey& key,
                                                     const ReadOptions& options) {
-  const Shape shape = {static_cast<int64_t>(row_count)};
-  TW_ASSIGN_OR_RETURN(const Generator generator,
-                      Generator::Create({.dtype = DType::kInt64,
-                                         .shape = shape,
-                                         .distribution = Distribution{"permutation"},
-                                         .seed = key.seed,
-                                         .stream = key.stream,
-                                         .name = key.name,
-                                         .counter_offset = key.counter_offset,
-                                         .engine = key.engine}));
+  const Spec spec = {.dtype = key.profile ? DType::kInt32 : DType::kInt64,
+                     .shape = {static_cast<int64_t>(row_count)},
+                     .distribution = Distribution{"permutation"},
+                     .seed = key.seed,
+                     .stream = key.stream,
+                     .name = key.name,
+                     .counter_offset = key.counter_offset,
+                     .engine = key.engine,
+                     .profile = key.profile};
+  if (key.profile) {
+    TW_ASSIGN_OR_RETURN(const Tensor tensor, Generate(spec, {}, options));
+    TW_ASSIGN_OR_RETURN(const std::span<const int32_t> narrow, tensor.View<int32_t>());
+    return std::vector<int64_t>(narrow.begin(), narrow.end());
+  }
+  TW_ASSIGN_OR_RETURN(const Generator generator, Generator::Create(spec));
   TW_ASSIGN_OR_RETURN(const Reader reader, generator.Open());
-  // Allocate knows what fits, and touches nothing.
-  TW_RETURN_IF_ERROR(Annotate(Tensor::Allocate(DType::kInt64, shape).status(), "indices"));
+  TW_RETURN_IF_ERROR(Annotate(CheckFitsInMemory(reader.byte_size()), "indices"));
   std::vector<int64_t> indices(row_count);
   TW_RETURN_IF_ERROR(
       FillInParallel(reader, 0, std::as_writable_bytes(std::span(indices)), options));

@@ -25,6 +25,7 @@ struct ShuffleKey {
   std::optional<std::string> name = {};
   uint64_t counter_offset = 0;
   std::optional<Engine> engine = {};
+  std::optional<Profile> profile = {};  // For another library's permutation.
 };
 
 struct Shuffled {
@@ -41,7 +42,8 @@ absl::StatusOr<Tensor> Unshuffle(const Tensor& tensor, std::span<const int64_t> 
 // The size of the first axis. Refuses a scalar.
 absl::StatusOr<uint64_t> CountRows(std::span<const int64_t> shape);
 
-// The tensor `int64[row_count] permutation` under `key`. RESOURCE_EXHAUSTED if it does not fit.
+// The values of the tensor `int64[row_count] permutation` under `key`. With a profile it is int32,
+// which every profile with a permutation has. RESOURCE_EXHAUSTED if they do not fit in memory.
 absl::StatusOr<std::vector<int64_t>> ShuffleIndices(uint64_t row_count, const ShuffleKey& key,
                                                     const ReadOptions& options = {});
 

@@ -3,12 +3,14 @@ find_package(CLI11 CONFIG REQUIRED)
 
 add_executable(tensorwell_cli
   command.cc
+  dataset_command.cc
   main.cc
   parser.cc
   preview.cc
   process.cc
   progress.cc
   server_commands.cc
+  shuffle_command.cc
   source_flags.cc
   spec_flags.cc
   tensor_commands.cc
