@@ -1,0 +1,1 @@
+tensorwell_test(datasets_test SOURCES plan_test.cc dataset_test.cc LIBRARIES tensorwell::core)

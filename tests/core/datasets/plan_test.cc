@@ -1,0 +1,188 @@
+#include "tensorwell/core/datasets/plan.h"
+
+#include <string>
+#include <vector>
+
+#include "tensorwell/core/testing/cursor.h"
+#include "tensorwell/tests/support/testing.h"
+
+namespace tensorwell {
+namespace {
+
+using test::Fails;
+using test::Must;
+
+absl::StatusOr<Plan> Parse(const std::string& tensors, const std::string& settings = "") {
+  return Plan::Parse("{" + settings + R"("tensors": {)" + tensors + "}}");
+}
+
+Spec SpecOf(const std::string& recipe) {
+  return Must(Parse(R"("x": ")" + recipe + '"', R"("seed": 42,)")).tensors()[0].generator.spec();
+}
+
+TEST(PlanTest, DefaultsCutTheFirstAxisInto256MiB) {
+  const Plan plan = Must(Parse(R"json("labels": "int64[1000000] uniform(0,1000)",
+                                      "images": "uint8[1000000,224,224,3]")json"));
+  EXPECT_EQ(plan.byte_size(), 150'536'000'000);
+  ASSERT_EQ(plan.shard_count(), 562);
+  EXPECT_EQ(plan.shard(0).row_count, 1783);
+  EXPECT_EQ(plan.shard(560).path, "images/00560.npy");
+  EXPECT_EQ(plan.shard(560).row_count, 1520);
+  EXPECT_EQ(plan.shard(561).path, "labels/00000.npy");
+}
+
+TEST(PlanTest, NamesSortInOrderAtAnyCount) {
+  const auto first_path = [](const std::string& rows) {
+    return Must(Parse(R"("x": "u8[)" + rows + R"(,2]")", R"("shard_bytes": 1,)")).shard(0).path;
+  };
+  EXPECT_EQ(first_path("100000"), "x/00000.npy");
+  EXPECT_EQ(first_path("100001"), "x/000000.npy");
+  EXPECT_EQ(first_path("1000000000000000"), "x/000000000000000.npy");
+}
+
+TEST(PlanTest, TheNamePicksTheStreamUnlessTheRecipeSaysOtherwise) {
+  EXPECT_EQ(SpecOf("f32[4]").stream, StreamForName("x"));
+  EXPECT_EQ(SpecOf("f32[4]").seed, 42);
+  EXPECT_EQ(SpecOf("f32[4] seed=0 offset=9").stream, StreamForName("x"));
+  EXPECT_EQ(SpecOf("f32[4] seed=0").seed, 0);
+  EXPECT_EQ(SpecOf("f32[4] name=y").stream, StreamForName("y"));
+  EXPECT_EQ(SpecOf("f32[4] stream=0").stream, 0);
+  EXPECT_EQ(SpecOf("f32[4] engine=philox4x32").stream, 0);
+  EXPECT_EQ(SpecOf("f32[4] engine=threefry2x32").stream, 0);
+  EXPECT_EQ(SpecOf("f32[4] uniform profile=torch").stream, 0);
+}
+
+TEST(PlanTest, TheStoredFormResolvesToItself) {
+  const Plan plan = Must(Parse(
+      R"json("a \"é\"": "f32[4,2] normal([1,2])", "b": "u8[3] stream=0", "c": "i8[] seed=0")json",
+      R"("seed": 18446744073709551615, "format": "SafeTensors", "shard_bytes": "1 KiB",)"));
+  const Plan again = Must(Plan::Parse(plan.ToJson()));
+  EXPECT_EQ(again.ToJson(), plan.ToJson());
+  EXPECT_NE(plan.ToJson().find(R"("seed": "18446744073709551615")"), std::string::npos);
+  for (size_t i = 0; i < 3; ++i) {
+    EXPECT_EQ(again.tensors()[i].generator.spec(), plan.tensors()[i].generator.spec());
+  }
+}
+
+TEST(PlanTest, ReadsPlansAsPeopleTypeThem) {
+  const std::string plain =
+      R"({"seed": "9007199254740993", "tensors": {"a#,}": "u8[4] name=//a/*"}})";
+  std::string utf16_le = "\xFF\xFE";
+  std::string utf16_be = "\xFE\xFF";
+  for (const char c : plain) {
+    utf16_le += {c, '\0'};
+    utf16_be += {'\0', c};
+  }
+  const std::string tensors = R"("tensors": {"a#,}": "u8[4] name=//a/*")";
+  for (const std::string& text :
+       {"\xEF\xBB\xBF" + plain + "\r\n", utf16_le, utf16_be, "\xEF\xBB\xBF# \"note\r" + plain,
+        "// it's \"a\r\n{\"seed\": 9007199254740993, /* \" */\r\n" + tensors + "}} // end",
+        "{\"seed\": 9007199254740993.0, " + tensors + ", # last\n},}",
+        "{\"seed\": 9.007199254740993e15, " + tensors + "}}",
+        "{" + tensors + "}, \"seed\": \"0x20000000000001\", \"shard_bytes\": \"256MiB\"}"}) {
+    SCOPED_TRACE(text);
+    EXPECT_EQ(Must(Plan::Parse(text)).ToJson(), Must(Plan::Parse(plain)).ToJson());
+  }
+}
+
+TEST(PlanTest, RefusesMistakesByName) {
+  const std::string x = R"("x": "u8[4]")";
+  EXPECT_TRUE(Fails(Parse(x, R"("sead": 1,)"), "sead"));
+  EXPECT_TRUE(Fails(Parse(x, R"("seed": 1, "seed": 1,)"), "\"seed\" is repeated"));
+  EXPECT_TRUE(Fails(Parse(x + "," + x), "\"x\" is repeated"));
+  for (const std::string seed : {"-1", "1.5", "18446744073709551616", "null", "[1]", "\"\""}) {
+    EXPECT_TRUE(Fails(Parse(x, "\"seed\": " + seed + ","), "seed")) << seed;
+  }
+  EXPECT_TRUE(Fails(Parse(x, R"("shard_bytes": 0,)"), "shard_bytes"));
+  EXPECT_TRUE(Fails(Parse(x, R"("format": "bin",)"), "format"));
+  EXPECT_TRUE(Fails(Parse(R"("x": "bf16[4]")"), "safetensors"));
+  EXPECT_TRUE(Fails(Parse(R"("x": "u8[4] nromal")"), "tensor \"x\""));
+  EXPECT_TRUE(Fails(Parse(R"("x": "")"), "tensor \"x\""));
+  EXPECT_TRUE(Fails(Parse(R"("x": {"recipe": "u8[4]"})"), "give a recipe"));
+  EXPECT_TRUE(
+      Fails(Parse(R"("x": "u8[5000000000000000000]", "y": "u8[5000000000000000000]")"), "2^63"));
+  EXPECT_TRUE(Fails(Parse(""), "tensors is empty"));
+  EXPECT_TRUE(Fails(Plan::Parse("{}"), "tensors is missing"));
+  EXPECT_TRUE(Fails(Plan::Parse("[]"), "a list"));
+  EXPECT_TRUE(Fails(Plan::Parse("{\n\n\"seed\" 1}"), "line 3"));
+  EXPECT_TRUE(Fails(Plan::Parse("{,}"), "JSON"));
+  EXPECT_TRUE(Fails(Plan::Parse(std::string(100, '[')), "nests"));
+  EXPECT_TRUE(Fails(Plan::Parse(std::string("\xFF\xFE\x00\xD8\x20\x00", 6)), "UTF-16"));
+  EXPECT_TRUE(Fails(Parse(x, R"("new_key": 1, "format_version": 2,)"), "upgrade",
+                    absl::StatusCode::kUnimplemented));
+}
+
+TEST(PlanTest, ANameCannotLeadOutsideTheFolder) {
+  for (const std::string& name : std::vector<std::string>{
+           "", ".", "..", "../x", "/tmp/x", "a/b", R"(..\\x)", R"(..\u0000x)", R"(\u002e\u002e)",
+           R"(a\nb)", "Tensorwell-Plan.json", std::string(256, 'n')}) {
+    EXPECT_TRUE(Fails(Parse('"' + name + R"(": "u8[4]")"), "its name")) << name;
+  }
+}
+
+TEST(PlanTest, WarnsOfTensorsThatDrawTheSameWords) {
+  const struct {
+    std::string a, b;
+    size_t warnings;
+  } kCases[] = {
+      {"f32[8]", "f32[8]", 0},
+      {"f32[8]", "u8[2] name=a", 1},
+      {"f32[8] stream=1", "i32[8] stream=1", 1},
+      {"f32[8] stream=1", "f32[8] stream=1 seed=1", 0},
+      {"f32[8] stream=1", "f32[8] stream=1 offset=1", 1},
+      {"f32[8] stream=1", "f32[8] stream=1 offset=2", 0},
+      {"f32[8] stream=1 offset=0xffffffffffffffff", "f32[8] stream=2", 1},
+      {"f32[8] stream=0xffffffffffffffff offset=0xffffffffffffffff", "f32[8] stream=0", 1},
+      {"f32[8] engine=threefry2x32", "f32[8] engine=threefry2x32", 1},
+      {"f32[8] engine=threefry2x32", "f32[8] stream=0", 0},
+      {"f32[8] stream=1", "f32[8] constant(1) stream=1", 0},
+      {"f32[8] stream=1", "f32[0] stream=1", 0},
+      {"f32[8] uniform profile=torch", "f32[8] normal profile=torch", 1},
+      {"f32[8] uniform profile=torch", "f32[8] uniform profile=torch seed=1", 0},
+  };
+  for (const auto& c : kCases) {
+    const Plan plan = Must(Parse(R"("a": ")" + c.a + R"(", "b": ")" + c.b + '"'));
+    EXPECT_EQ(plan.Warnings().size(), c.warnings) << c.a << " and " << c.b;
+  }
+}
+
+TEST(PlanTest, NamesTheFirstDifferenceButIgnoresSpelling) {
+  const Plan plan = Must(Parse(R"("a": "f32[4] normal", "c": "u8[2]")"));
+  const auto difference = [&plan](const std::string& tensors) {
+    return plan.DifferenceFrom(Must(Parse(tensors)));
+  };
+  EXPECT_EQ(difference(R"json("c": "uint8[2]", "a": "float32[4] Normal(0,1)")json"), "");
+  EXPECT_EQ(difference(R"("a": "f32[4] normal")"), "tensor \"c\" is left out");
+  EXPECT_EQ(difference(R"("a": "f32[4] normal", "b": "u8[2]", "c": "u8[2]")"),
+            "tensor \"b\" is added");
+  EXPECT_TRUE(difference(R"("a": "f32[5] normal")").starts_with("tensor \"a\" is \"float32[5]"));
+}
+
+TEST(ShareTest, MeasureEqualsTheSumOverItsShards) {
+  const Plan plan = Must(Parse(R"("a": "f32[101,3]", "b": "u8[]", "c": "i16[0,9]", "d": "f64[9,9]",
+                                  "e": "u8[7,0]")",
+                               R"("shard_bytes": 50,)"));
+  Cursor random(2);
+  for (int trial = 0; trial < 300; ++trial) {
+    const Share share = {random.Integer<uint64_t>(0, 45), random.Integer<uint64_t>(1, 9),
+                         random.Integer<uint64_t>(0, 60)};
+    ShareSize sum;
+    for (uint64_t i = share.first; i < std::min(share.end, plan.shard_count()); i += share.step) {
+      ++sum.shard_count;
+      sum.byte_size += plan.shard(i).byte_size;
+    }
+    EXPECT_EQ(MeasureShare(plan, share).shard_count, sum.shard_count);
+    EXPECT_EQ(MeasureShare(plan, share).byte_size, sum.byte_size);
+  }
+  EXPECT_EQ(MeasureShare(plan, {}).byte_size, plan.byte_size());
+}
+
+TEST(ShareTest, WorkersCountFromZero) {
+  EXPECT_EQ(Must(ParseWorker("010/12")).first, 10);
+  for (const char* text : {"3/3", "0/0", "-1/3", "1", "1/", "/3", "1/2/3", ""}) {
+    EXPECT_TRUE(Fails(ParseWorker(text), "counts from 0")) << text;
+  }
+}
+
+}  // namespace
+}  // namespace tensorwell
