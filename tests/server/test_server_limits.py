@@ -28,7 +28,7 @@ def wait_until_idle(server):
 
 
 def weights_request(stub, count):
-    spec = {"dtype": "DTYPE_INT32", "shape": [10**9], "distribution": {"categorical": {}}}
+    spec = {"dtype": "DTYPE_INT32", "shape": [10**7], "distribution": {"categorical": {}}}
     request = stub.wire.message("GenerateTensorRequest", spec=spec)
     request.spec.distribution.categorical.weights.extend([1.0] * count)
     return request
