@@ -11,8 +11,13 @@
 namespace tensorwell::internal::profiles {
 namespace {
 
+// The frameworks take a Python float to a 16-bit float by way of float32, and so round twice.
+double Converted(double value, DType dtype) {
+  return RoundToDType(dtype.size() == 2 ? RoundToDType(value, DType::kFloat32) : value, dtype);
+}
+
 bool FitsIn(double value, DType dtype) {
-  return std::isfinite(value) && std::abs(RoundToDType(value, dtype)) <= GreatestFloat(dtype);
+  return std::isfinite(value) && std::abs(Converted(value, dtype)) <= GreatestFloat(dtype);
 }
 
 }  // namespace
@@ -26,7 +31,7 @@ absl::StatusOr<double> ReadFinite(Request& request, std::string_view name, doubl
                                        absl::StrFormat("it must be a finite %s", dtype.name()));
     }
   }
-  return RoundToDType(value, precision);
+  return Converted(value, precision);
 }
 
 absl::StatusOr<Affine> ReadFloatRange(Request& request, DType precision) {
@@ -46,7 +51,7 @@ absl::StatusOr<Affine> ReadFloatRange(Request& request, DType precision) {
   }
   // A float64 subtracts in float64, whatever its bounds passed through.
   const DType arithmetic = request.dtype == DType::kFloat64 ? request.dtype : precision;
-  return Affine{.scale = RoundToDType(high - low, arithmetic), .shift = low};
+  return Affine{.scale = Converted(high - low, arithmetic), .shift = low};
 }
 
 absl::StatusOr<Affine> ReadMoments(Request& request, DType precision) {
