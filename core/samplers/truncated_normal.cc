@@ -19,6 +19,15 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
+// origin + step * z, also where only the product overflows.
+template <class V>
+HWY_INLINE V Move(V origin, V step, V z) {
+  const V x = origin + step * z;
+  const auto overflowed = Splat<V>(std::numeric_limits<hn::TFromV<V>>::max()) < hn::Abs(x);
+  if (HWY_LIKELY(hn::AllFalse(hn::DFromV<V>(), overflowed))) return x;
+  return hn::IfThenElse(overflowed, 2.0 * (origin * 0.5 + (step * 0.5) * z), x);
+}
+
 // For bounds around the mean, and far enough apart: normals, until one falls inside.
 template <class W>
 class WideSampler final : public Sampler {
@@ -42,7 +51,7 @@ class WideSampler final : public Sampler {
     for (size_t i = 0; i < attempt.count; i += kLanesOf<W>) {
       const V z =
           StandardNormal(LoadDraw<W>(attempt.words, 0, i), LoadDraw<W>(attempt.words, 1, i));
-      Store(mean + stddev * z, attempt.values + i);
+      Store(Move(mean, stddev, z), attempt.values + i);
       Reject(hn::Or(z < a, b < z), i, attempt);
     }
   }
@@ -73,10 +82,12 @@ class EdgeSampler final : public Sampler {
 
  private:
   void TryDistances(Try<double>& attempt) const {
+    const auto edge = Splat<Vec<double>>(edge_);
+    const auto step = Splat<Vec<double>>(step_);
     for (size_t i = 0; i < attempt.count; i += kLanesOf<double>) {
       const auto distance = distance_.Quantile(Unit(LoadDraw<double>(attempt.words, 0, i)));
       const auto miss = distance - peak_;
-      Store(edge_ + step_ * distance, attempt.values + i);
+      Store(Move(edge, step, distance), attempt.values + i);
       Reject(-0.5 * (miss * miss) < Log(Positive(LoadDraw<double>(attempt.words, 1, i))), i,
              attempt);
     }
