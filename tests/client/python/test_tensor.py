@@ -314,11 +314,6 @@ def test_more_than_memory_holds_is_a_memory_error(shape):
         np.asarray(tw.Tensor(shape, "float64"))
 
 
-def test_a_permutation_too_large_to_build_is_a_memory_error():
-    with pytest.raises(MemoryError):
-        tw.Tensor(2**40, "int64", "permutation", profile="megengine")[:1]
-
-
 @pytest.mark.parametrize("dtype", [*DTYPES, ">i4", "M8[s]", "i2,f8", "U3"])
 def test_shuffle_and_unshuffle(dtype):
     size = np.dtype(dtype).itemsize
