@@ -1,0 +1,166 @@
+"""The distributions of real numbers. Each takes `Scalars` and parameters, and gives the values."""
+
+import math
+
+import numpy as np
+
+from .dtypes import RefusedError
+from .functions import (
+    exp,
+    expm1,
+    flip,
+    fold,
+    gauss,
+    log,
+    log1p,
+    log_of_bound,
+    poly,
+    positive,
+    radius,
+    sinpi,
+    unit,
+)
+
+
+def _check_within_dtype(dtype, *bounds):
+    if np.any(np.abs(dtype.round_parameter(bounds)) > dtype.greatest):
+        raise RefusedError(f"a bound is beyond the range of {dtype.name}")
+
+
+def uniform(scalars, low=0, high=1):
+    dtype = scalars.spec.dtype
+    bounds = low, high
+    _check_within_dtype(dtype, *bounds)
+    low, high = dtype.round_parameter(bounds)
+    u = unit(scalars.draw(0, dtype.working))
+    if np.isfinite(high - low):
+        x = low + u * (high - low)
+    else:
+        x = 2 * (low / 2 + u * (high / 2 - low / 2))
+    return dtype.finish(x, bounds, half_open=True)
+
+
+def normal(scalars, mean=0, stddev=1):
+    dtype = scalars.spec.dtype
+    mean, stddev = (scalars.parameter(dtype.round_parameter(p)) for p in (mean, stddev))
+    d = scalars.at(scalars.indices >> 1 << 1).draw(0, dtype.working)
+    e = scalars.at(scalars.indices | 1).draw(0, dtype.working)
+    first_of_pair = (flip(e) * radius(d)) * sinpi(0.5 - np.abs(fold(e)))
+    z = np.where(scalars.indices & 1, gauss(d, e), first_of_pair)
+    return dtype.finish(mean + stddev * z)
+
+
+def _quantile(u, rate, limit):
+    mass = -expm1(-(np.float64(rate) * limit))
+    return u * limit if mass < 2.0**-60 else (0 - log1p(u * -mass)) / rate
+
+
+def _best_rate(g):
+    return (g + np.sqrt(g * g + 4)) / 2 if g < 2.0**500 else min(g, np.finfo(np.float64).max)
+
+
+def truncated_normal(scalars, mean=0, stddev=1, low=None, high=None):
+    dtype = scalars.spec.dtype
+    working = dtype.working
+    bounds = (
+        float(mean) - 2 * float(stddev) if low is None else low,
+        float(mean) + 2 * float(stddev) if high is None else high,
+    )
+    dtype.extremes(*bounds)
+    mean, stddev, low, high = dtype.round_unless_zero([mean, stddev, *bounds])
+
+    def dev(x, y):
+        return (x / 2 - y / 2) / stddev * 2 if np.isinf(x - y) else (x - y) / stddev
+
+    if stddev != 0:
+        a, b, width = dev(low, mean), dev(high, mean), dev(high, low)
+    elif low <= mean <= high:
+        a, b, width = -math.inf, math.inf, math.inf
+    else:
+        raise RefusedError("with a stddev of 0, the mean must be within the bounds")
+
+    def from_normal(t, waiting):
+        z = gauss(waiting.draw(2 * t, working), waiting.draw(2 * t + 1, working))
+        return working(mean) + working(stddev) * z, (working(a) <= z) & (z <= working(b))
+
+    def from_edge(t, waiting):
+        edge, step = (high, -stddev) if b < 0 else (low, stddev)
+        rate = 0 if a <= 0 <= b else _best_rate(a if a > 0 else -b)
+        peak = -a if a <= 0 <= b else 1 / rate
+        e = _quantile(unit(waiting.draw(2 * t)), rate, width)
+        accepted = log(positive(waiting.draw(2 * t + 1))) <= -0.5 * ((e - peak) * (e - peak))
+        return edge + step * e, accepted
+
+    attempt = from_normal if a <= 0 <= b and width >= 2.5 else from_edge
+    return dtype.finish(scalars.first_accepted(np.float64, attempt), bounds)
+
+
+def exponential(scalars, rate=1, max=math.inf, percentile=None, value=None):
+    dtype = scalars.spec.dtype
+    if percentile is not None:
+        rate = -log1p(-np.float64(percentile)) / value
+    u = unit(scalars.draw(0))
+    if dtype.is_float:
+        return dtype.finish(_quantile(u, *dtype.round_unless_zero([rate, max])), (0, max))
+    if max != math.inf and not 1 <= math.floor(max) <= float(dtype.greatest):
+        raise RefusedError(f"max is not a positive {dtype.name}")
+    limit = np.floor(float(max))
+    return dtype.take_count(np.clip(np.ceil(_quantile(u, rate, limit)), 1, limit))
+
+
+def log_uniform(scalars, low, high):
+    dtype = scalars.spec.dtype
+    bounds = low, high
+    _check_within_dtype(dtype, *bounds)
+    low, high = dtype.round_unless_zero(bounds)
+    u = unit(scalars.draw(0))
+    if high / low <= 2.0**512:
+        x = low * exp(u * log(high / low))
+    else:
+        x = exp(log_of_bound(low) + u * (log_of_bound(high) - log_of_bound(low)))
+    return dtype.finish(x, bounds, half_open=True)
+
+
+def _lifted(scalars, shape, first, stride):
+    working = scalars.spec.dtype.working
+    small = 2.0**-4 if working == np.float32 else 2.0**-8
+
+    def attempt(j, waiting, d):
+        n = first + j * stride
+        c = 1 / (3 * np.sqrt(d))
+        t = c * gauss(waiting.draw(n, working), waiting.draw(n + 1, working))
+        v = 1 + t
+        s = v - 1
+        is_small = np.abs(t) < small
+        rest = np.where(
+            is_small,
+            ((t * t) * (t * t)) * poly(t, [-1 / 4, 1 / 5, -1 / 6, 1 / 7]),
+            log(v) - s * poly(s, [1, -1 / 2, 1 / 3]),
+        )
+        y = np.where(is_small, d + d * (t * (3 + t * (3 + t))), d * (v * v * v))
+        return y, (v > 0) & (log(positive(waiting.draw(n + 2, working))) < d * (3 * rest))
+
+    g = shape.astype(working)
+    return scalars.first_accepted(np.float64, attempt, np.where(g < 1, g + 1, g) - 1 / 3)
+
+
+def _drop(draw, shape):
+    return np.where(shape < 1, log(positive(draw)), 0)
+
+
+def gamma(scalars, shape, scale=1):
+    dtype = scalars.spec.dtype
+    shape, scale = (scalars.parameter(dtype.round_unless_zero(p)) for p in (shape, scale))
+    h = exp(_drop(scalars.draw(0), shape) / shape * 0.5)
+    return dtype.finish((_lifted(scalars, shape, 1, 3) * h) * (scale * h))
+
+
+def beta(scalars, alpha, beta):
+    dtype = scalars.spec.dtype
+    alpha, beta = (scalars.parameter(dtype.round_unless_zero(p)) for p in (alpha, beta))
+    p, q = _lifted(scalars, alpha, 2, 6), _lifted(scalars, beta, 5, 6)
+    m = np.minimum(alpha, beta)
+    drops = _drop(scalars.draw(0), alpha), _drop(scalars.draw(1), beta)
+    gap = (drops[0] * (m / alpha) - drops[1] * (m / beta)) / m
+    p, q = np.where(gap < 0, p * exp(gap), p), np.where(gap < 0, q, q * exp(-gap))
+    return dtype.finish((0.5 * p) / (0.5 * p + 0.5 * q))
