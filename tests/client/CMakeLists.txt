@@ -1,0 +1,20 @@
+# The examples in docs/cpp.md are compiled as they stand there, and run by cli/test_docs.py.
+set(manual "${PROJECT_SOURCE_DIR}/docs/cpp.md")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${manual}")
+file(READ "${manual}" text)
+foreach(example core client)
+  if(NOT text MATCHES "```cpp\n(// ${example}_example.cc[^`]*)```")
+    message(FATAL_ERROR "${manual} has no ${example}_example.cc")
+  endif()
+  set(code "${CMAKE_MATCH_1}")
+  file(CONFIGURE OUTPUT ${example}_example.cc CONTENT "@code@" @ONLY)
+  add_executable(${example}_example "${CMAKE_CURRENT_BINARY_DIR}/${example}_example.cc")
+  tensorwell_target(${example}_example)
+  target_link_libraries(${example}_example PRIVATE tensorwell::${example})
+  target_compile_options(${example}_example PRIVATE -O0)
+endforeach()
+
+tensorwell_test(client_test
+  SOURCES client_test.cc internals_test.cc
+  LIBRARIES tensorwell::client)
+add_dependencies(client_test tensorwell-server)

@@ -1,0 +1,123 @@
+#include <string>
+#include <vector>
+
+#include "tensorwell/client/internal/address.h"
+#include "tensorwell/client/internal/chunk_parser.h"
+#include "tensorwell/client/internal/failure.h"
+#include "tensorwell/proto/checksum.h"
+#include "tensorwell/tests/support/testing.h"
+
+namespace tensorwell::client_internal {
+namespace {
+
+using std::chrono::milliseconds;
+using std::string_view_literals::operator""sv;
+using test::Fails;
+using test::Must;
+using Bytes = std::span<const std::byte>;
+
+constexpr absl::StatusCode kDataLoss = absl::StatusCode::kDataLoss;
+
+Bytes AsBytes(std::string_view text) { return std::as_bytes(std::span(text)); }
+
+// Out of order, with unknown fields of every type, and with a `data` that a later one replaces.
+constexpr std::string_view kMessage =
+    "\x21\x08\x07\x06\x05\x04\x03\x02\x01"  // checksum
+    "\x1a\x01x"                             // data
+    "\x28\xff\x01\x35wxyz\x3a\x02hi\x41stuvwxyz"
+    "\x10\x80\x80\x80\x80\x10"  // byte_offset
+    "\x1a\x04wxyz"              // data
+    "\x0a\x02HH"sv;             // header
+
+TEST(ChunkParserTest, ReadsAMessageHoweverItIsCut) {
+  const Bytes bytes = AsBytes(kMessage);
+  for (size_t i = 0; i <= bytes.size(); ++i) {
+    for (size_t j = i; j <= bytes.size(); ++j) {
+      const std::array pieces = {bytes.first(i), bytes.subspan(i, j - i), bytes.subspan(j)};
+      const Chunk chunk = Must(ParseChunk(pieces));
+      ASSERT_EQ(chunk.header, "HH");
+      ASSERT_EQ(chunk.byte_offset, uint64_t{1} << 32);
+      ASSERT_EQ(chunk.checksum, 0x0102030405060708);
+      ASSERT_EQ(Gather(chunk.data), "wxyz");
+      ASSERT_EQ(chunk.data_bytes, 4);
+    }
+  }
+}
+
+TEST(ChunkParserTest, RefusesMalformedMessages) {
+  for (const std::string_view message : {
+           "\x10"sv,                                              // No value.
+           "\x21\x01\x02"sv,                                      // A short checksum.
+           "\x1a\x05wxyz"sv,                                      // Short data.
+           "\x1a\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01"sv,      // Data of 2^64 - 1 bytes.
+           "\x10\x80\x80\x80\x80\x80\x80\x80\x80\x80\x80\x01"sv,  // A varint of 11 bytes.
+           "\x00\x00"sv,                                          // Field 0.
+           "\x0b\x0c"sv,                                          // A group.
+       }) {
+    EXPECT_TRUE(Fails(ParseChunk(std::array{AsBytes(message)}), "malformed", kDataLoss));
+  }
+}
+
+TEST(ChunkParserTest, AChunkMustBeNextWholeAndInside) {
+  const auto check = [](uint64_t offset, size_t size, uint64_t end) {
+    Chunk chunk;
+    chunk.byte_offset = offset;
+    chunk.data_bytes = size;
+    return CheckChunkPlace(chunk, /*byte_offset=*/8, end, /*element_bytes=*/4);
+  };
+  EXPECT_TRUE(check(8, 8, 16).ok());
+  EXPECT_TRUE(check(8, 0, 8).ok());
+  EXPECT_TRUE(Fails(check(12, 4, 16), "byte_offset 12", kDataLoss));
+  EXPECT_TRUE(Fails(check(4, 4, 16), "byte_offset 4", kDataLoss));
+  EXPECT_TRUE(Fails(check(8, 12, 16), "12 bytes", kDataLoss));
+  EXPECT_TRUE(Fails(check(8, 6, 16), "6 bytes", kDataLoss));
+  EXPECT_TRUE(Fails(check(8, 0, 16), "0 bytes", kDataLoss));
+}
+
+TEST(ChunkParserTest, CopiesOnlyWhatPassesItsChecksum) {
+  Chunk chunk = Must(ParseChunk(std::array{AsBytes(kMessage)}));
+  std::array<std::byte, 4> out{};
+  EXPECT_TRUE(Fails(CopyChunkData(chunk, out), "checksum", kDataLoss));
+  chunk.checksum = ChunkChecksum(AsBytes("wxyz"));
+  EXPECT_TRUE(CopyChunkData(chunk, out).ok());
+}
+
+TEST(EndpointTest, ReadsOrdinarySpellings) {
+  const struct {
+    const char* text;
+    const char* expected;
+  } kCases[] = {
+      {"localhost:1", "localhost:1 "}, {"localhost", "localhost:50051 "}, {":7", "127.0.0.1:7 "},
+      {"[::1]:7", "[::1]:7 "},         {"[::1]", "[::1]:50051 "},         {"::1", "[::1]:50051 "},
+      {"dns:///a.b-c:7", "a.b-c:7 "},  {" a:1, b:2 ,a:1,", "a:1 b:2 "},
+  };
+  for (const auto& [text, expected] : kCases) {
+    std::string printed;
+    for (const Endpoint& endpoint : Must(ParseEndpoints({text})))
+      printed += endpoint.ToString() + " ";
+    EXPECT_EQ(printed, expected);
+  }
+}
+
+TEST(EndpointTest, RefusesTheRest) {
+  for (const char* text : {"", ",", "50051", "a:", "a:0", "a:65536", "a:-1", "a:b", "a:1:2",
+                           "a b:1", "[a]:1", "[::1", "https://a:1", "unix:/a"}) {
+    EXPECT_TRUE(Fails(ParseEndpoints({text}), "host:port")) << text;
+  }
+}
+
+TEST(FailureTest, BackoffDoublesUpToItsCapWithJitter) {
+  const RetryOptions retry{.initial_backoff = milliseconds(100), .max_backoff = milliseconds(1000)};
+  EXPECT_EQ(Backoff(retry, 1, 0).count(), 50);
+  EXPECT_EQ(Backoff(retry, 1, 0.9999).count(), 100);
+  EXPECT_EQ(Backoff(retry, 3, 0.5).count(), 300);
+  EXPECT_EQ(Backoff(retry, 1'000'000, 0).count(), 500);
+  EXPECT_EQ(Backoff(retry, 1'000'000, 0.9999).count(), 1000);
+}
+
+TEST(FailureTest, AServersTextStaysOnOneLineAndMovesNoCursor) {
+  EXPECT_EQ(Tidy(absl::InternalError("a\n\x1b[2Jb")), absl::InternalError("a  [2Jb"));
+}
+
+}  // namespace
+}  // namespace tensorwell::client_internal
