@@ -66,6 +66,7 @@ FLOAT_EXTREMES = f"""
     truncated_normal(0,1e308) truncated_normal(0,2e38) truncated_normal(0,3e38,-inf,inf)
     truncated_normal(0,3e38,-3e38,3e38) truncated_normal(0,1,500,600) truncated_normal(low=1)
     truncated_normal(-3e38,2e38,-3e38,3e38) truncated_normal(0,1,-1e39,1e39)
+    truncated_normal(-1.7e308,1e308,-1.7e308,1.7e308) truncated_normal(1.5e308,1e308,-inf,1e308)
 
     exponential exponential(1e-50) exponential({TINY}) exponential(3e38) exponential({HUGE})
     exponential(1,0.1) exponential(1,0.35) exponential(1,800) exponential(1e-19,1)
@@ -253,6 +254,7 @@ def test_sequential_engines(engine):
         assert_agrees(f"{dtype}[1301] bits seed=4000000000 offset=623 engine={engine}")
     far = slice(2**40 + 3, 2**40 + 2000, 3)
     assert_agrees(f"uint16[{2**41}] bits seed=7 offset={2**61} engine={engine}", (far,))
+    assert_agrees(f"uint64[40] bits offset={2**64 - 3} engine={engine}", (slice(20, None),))
 
 
 WRAP_DISTRIBUTIONS = ["uint8[{}] bits", "float32[{}]", "float64[{}] normal", "float32[{}] gamma(1)"]

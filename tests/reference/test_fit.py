@@ -22,6 +22,7 @@ IN_BOTH_PRECISIONS = """
     truncated_normal(0,1,1e-3,inf) truncated_normal(0,1,0.5,0.6) truncated_normal(0,1,5.5,1e6)
     truncated_normal(0,1,-11,-10) truncated_normal(0,1,-inf,-40) truncated_normal(0,1,8,8.001)
     truncated_normal(-1e10,1,0,inf) truncated_normal(0,1,-1e-30,1e-30) truncated_normal(0,1e20,1,2)
+    truncated_normal(-3e38,2e38,-3e38,3e38)
 
     exponential(1) exponential(1e-30) exponential(1e30) exponential(2,0.1) exponential(2,3)
     exponential(1e-12,5) exponential(1e-30,5)
@@ -41,7 +42,8 @@ IN_FLOAT64 = """
     uniform(-1e308,1e308) uniform(0,1e-320) normal(1e10,1e-3) exponential(1e300)
     log_uniform(1e-200,1) log_uniform(5e-324,1e308) log_uniform(1,1.000000000001)
     truncated_normal(0,1,1e5,inf) truncated_normal(0,1,30,30.000000001)
-    truncated_normal(-1e308,1e308,1e308,1.7e308)
+    truncated_normal(-1e308,1e308,1e308,1.7e308) truncated_normal(0,1e308,-1e308,1e308)
+    truncated_normal(-1.7e308,1e308,-1.7e308,1.7e308)
     gamma(1e-5) gamma(1e-3,1e300) gamma(1e15) gamma(1e24) beta(1e-300,2e-300) beta(1e10,1e10)
 """.split()  # noqa: SIM905
 

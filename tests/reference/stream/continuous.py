@@ -59,6 +59,11 @@ def _best_rate(g):
     return (g + np.sqrt(g * g + 4)) / 2 if g < 2.0**500 else min(g, np.finfo(np.float64).max)
 
 
+def _move(p, q, z):
+    x = p + q * z
+    return np.where(np.isinf(x), 2 * (p * 0.5 + (q * 0.5) * z), x)
+
+
 def truncated_normal(scalars, mean=0, stddev=1, low=None, high=None):
     dtype = scalars.spec.dtype
     working = dtype.working
@@ -81,7 +86,7 @@ def truncated_normal(scalars, mean=0, stddev=1, low=None, high=None):
 
     def from_normal(t, waiting):
         z = gauss(waiting.draw(2 * t, working), waiting.draw(2 * t + 1, working))
-        return working(mean) + working(stddev) * z, (working(a) <= z) & (z <= working(b))
+        return _move(working(mean), working(stddev), z), (working(a) <= z) & (z <= working(b))
 
     def from_edge(t, waiting):
         edge, step = (high, -stddev) if b < 0 else (low, stddev)
@@ -89,7 +94,7 @@ def truncated_normal(scalars, mean=0, stddev=1, low=None, high=None):
         peak = -a if a <= 0 <= b else 1 / rate
         e = _quantile(unit(waiting.draw(2 * t)), rate, width)
         accepted = log(positive(waiting.draw(2 * t + 1))) <= -0.5 * ((e - peak) * (e - peak))
-        return edge + step * e, accepted
+        return _move(edge, step, e), accepted
 
     attempt = from_normal if a <= 0 <= b and width >= 2.5 else from_edge
     return dtype.finish(scalars.first_accepted(np.float64, attempt), bounds)

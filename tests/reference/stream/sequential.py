@@ -11,7 +11,7 @@ from .engines import MASK64
 
 
 def splitmix64(seed, position, count):
-    k = np.uint64(position) + np.arange(1, count + 1, dtype=np.uint64)
+    k = np.uint64(position & MASK64) + np.arange(1, count + 1, dtype=np.uint64)
     z = np.uint64(seed) + k * 0x9E3779B97F4A7C15
     z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9
     z = (z ^ z >> 27) * 0x94D049BB133111EB

@@ -5,7 +5,7 @@ import string
 import numpy as np
 
 from . import continuous, discrete
-from .engines import BLOCK_WORDS, COUNTER_BASED, MASK64
+from .engines import BLOCK_WORDS, COUNTER_BASED
 from .planes import Scalars
 from .sequential import SEQUENTIAL
 
@@ -83,4 +83,4 @@ def next_counter(spec):
     else:
         used_bytes = spec.size * spec.dtype.scalars_per_element * 4
     counter = spec.counter - (-used_bytes // (4 * BLOCK_WORDS[spec.engine]))
-    return (counter >> 64 & MASK64 if spec.engine == "philox4x32" else 0), counter & MASK64
+    return divmod(counter % (2**64 if spec.engine == "threefry2x32" else 2**128), 2**64)
