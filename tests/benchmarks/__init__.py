@@ -1,0 +1,1 @@
+"""The benchmark. scripts/benchmark builds and runs it, and docs/performance.md explains it."""

@@ -1,0 +1,148 @@
+"""The sections that measure the library. Rates are in elements per second."""
+
+from collections.abc import Callable
+
+from . import works
+from .session import Session
+from .workers import Worker, python_worker
+from .works import Work, product
+
+MULTIPLIES = "vector multiplies"
+XORS = "vector xors"
+
+# A tensor of 2^61 elements. Its second half starts at index 2^60.
+_SHAPE = (2**23, 2**38)
+CONTIGUOUS = "contiguous"
+CONTIGUOUS_FAR = "contiguous, from 2^60"
+ROWS = "rows of 64"
+ROWS_FAR = "rows of 64, from 2^60"
+ROWS_UNALIGNED = "rows of 64, off block edges"
+SLICES = {
+    CONTIGUOUS: f":{2**22}",
+    CONTIGUOUS_FAR: f"{2**22}:",
+    ROWS: f":{2**22},:64",
+    ROWS_FAR: f"{2**22}:,:64",
+    ROWS_UNALIGNED: f":{2**22},1:65",
+}
+WINDOW_WORKS = [works.UNIFORM, works.NORMAL]
+SMALL_WORKS = [works.UNIFORM, works.NORMAL, works.INT32]
+
+OWN_BUFFERS = "1 MiB each"
+SHARED_BUFFER = "256 MiB shared"
+
+# Peers that allocate their result get memory that is already mapped, as a reused buffer is.
+_PEER_ENVIRONMENT = {
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(2**36),
+    "MALLOC_ARENA_MAX": "1",
+    "MKL_THREADING_LAYER": "SEQUENTIAL",
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+    "TF_ENABLE_ONEDNN_OPTS": "0",
+}
+
+
+def window_row(work: Work, window: str) -> str:
+    return f"{work.name}, {window}"
+
+
+def thread_row(what: str, threads: int) -> str:
+    return f"{what}, {'one thread' if threads == 1 else 'two threads'}"
+
+
+def start_peer(session: Session, peer: str) -> Worker:
+    compiled = {works.RANDOM123: "random123", works.MT19937: "mt19937"}
+    if peer in compiled:
+        return session.start(
+            [session.bin_dir / "benchmark-peers", compiled[peer]], peer=peer, one_cpu=True
+        )
+    command = python_worker("python_peers", peer)
+    return session.start(command, peer=peer, one_cpu=True, environment=_PEER_ENVIRONMENT)
+
+
+def _start_kernels(session: Session, *, one_cpu: bool = True) -> Worker:
+    return session.start([session.bin_dir / "benchmark-kernels"], one_cpu=one_cpu)
+
+
+def _add_fill(
+    session: Session,
+    kernels: Worker,
+    row: str,
+    work: Work,
+    size: int,
+    *,
+    window: str = CONTIGUOUS,
+    buffers: int = 1,
+    threads: int = 1,
+) -> None:
+    tensor = work.recipe(*_SHAPE)
+    # A window must hold fewer than 2^63 bytes.
+    part = SLICES[window] if work.element_bytes <= 4 else ":1"
+    how = (size // work.element_bytes, buffers, threads, session.sizes.milliseconds)
+    for target in session.results.vector_targets:
+        session.add(row, product(target), kernels, "fill", target, tensor, part, *how)
+
+
+def _add_limit(session: Session, kernels: Worker, row: str, instruction: str, threads: int) -> None:
+    for target in session.results.vector_targets:
+        request = ("limit", target, instruction, threads, session.sizes.milliseconds)
+        session.add(row, product(target), kernels, *request)
+
+
+def _add_fills(
+    session: Session, kernels: Worker, size: int, peers_for: Callable[[Work], list[str]]
+) -> None:
+    peers = {peer: start_peer(session, peer) for peer in works.PEERS}
+    for work in works.WORKS:
+        _add_fill(session, kernels, work.name, work, size)
+        count = size // work.element_bytes
+        for peer in peers_for(work):
+            request = ("fill", work.dtype, work.distribution, count, session.sizes.milliseconds)
+            session.add(work.name, peer, peers[peer], *request)
+    for work in WINDOW_WORKS:
+        for window in SLICES:
+            _add_fill(session, kernels, window_row(work, window), work, size, window=window)
+
+
+def measure_kernels(session: Session) -> None:
+    kernels = _start_kernels(session)
+    _add_limit(session, kernels, XORS, "xor", 1)
+    _add_limit(session, kernels, MULTIPLIES, "multiply", 1)
+    _add_fills(session, kernels, session.sizes.buffer_bytes, lambda _: works.PEERS)
+    session.run(session.sizes.rounds)
+
+
+def measure_large(session: Session) -> None:
+    def peers(work: Work) -> list[str]:
+        # The rest would take many minutes.
+        if work in works.MAIN_WORKS:
+            return works.PEERS
+        return [works.NUMPY] if work in works.COSTLY_WORKS else []
+
+    _add_fills(session, _start_kernels(session), session.sizes.large_bytes, peers)
+    session.run(session.sizes.large_rounds)
+
+
+def measure_threads(session: Session) -> None:
+    kernels = _start_kernels(session, one_cpu=False)
+    sizes = session.sizes
+    for work in WINDOW_WORKS:
+        for threads in (1, 2):
+            row = thread_row(f"{work.name}, {OWN_BUFFERS}", threads)
+            _add_fill(session, kernels, row, work, sizes.buffer_bytes, buffers=threads)
+        for threads in (1, 2):
+            row = thread_row(f"{work.name}, {SHARED_BUFFER}", threads)
+            _add_fill(session, kernels, row, work, sizes.large_bytes, threads=threads)
+    # Two virtual CPUs that share a core show here.
+    for threads in (1, 2):
+        _add_limit(session, kernels, thread_row(XORS, threads), "xor", threads)
+    session.run(sizes.rounds)
+
+
+def measure_small(session: Session) -> None:
+    """In seconds."""
+    kernels = _start_kernels(session)
+    for work in SMALL_WORKS:
+        for target in session.results.vector_targets:
+            request = ("generate", target, work.recipe(16), session.sizes.milliseconds)
+            session.add(work.name, product(target), kernels, *request)
+    session.run(session.sizes.rounds)

@@ -1,0 +1,91 @@
+"""The sections, and the blocks of Markdown that their results become."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+from . import in_process, loopback, tables, targets
+from .session import Results, Session
+from .tables import table
+from .targets import Target
+from .workers import BenchmarkError
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    measure: Callable[[Session], None]
+    targets: Callable[[], Iterable[Target]] = list
+    medians: Callable[[Results], str] | None = None  # None if the targets show them all.
+
+
+SECTIONS = {
+    "kernels": Section(
+        "every work and peer, into 1 MiB; the CPU's limits",
+        in_process.measure_kernels,
+        targets.kernel_targets,
+        tables.kernels,
+    ),
+    "large": Section("the same into 256 MiB", in_process.measure_large, medians=tables.fills),
+    "threads": Section(
+        "two threads against one",
+        in_process.measure_threads,
+        targets.thread_targets,
+        tables.threads,
+    ),
+    "small": Section("a 16-element tensor", in_process.measure_small, targets.small_targets),
+    "wire": Section(
+        "4 GiB over loopback", loopback.measure_wire, targets.wire_targets, tables.wire
+    ),
+    "calls": Section(
+        "4 KB calls, idle and under load",
+        loopback.measure_calls,
+        targets.call_targets,
+        tables.calls,
+    ),
+    "memory": Section("a 16 GiB stream's memory", loopback.measure_memory, targets.memory_targets),
+}
+
+
+def _setting(all_results: Mapping[str, Results]) -> str:
+    sections: dict[str, dict[str, list[str]]] = {}
+    for section, results in all_results.items():
+        for item, value in {**results.setting, **results.peers}.items():
+            sections.setdefault(item, {}).setdefault(value, []).append(section)
+
+    def describe(values: dict[str, list[str]]) -> str:
+        if len(values) == 1:
+            return next(iter(values))
+        return "; ".join(f"{value} ({', '.join(names)})" for value, names in values.items())
+
+    rows = ([item, describe(values)] for item, values in sections.items())
+    return table(["Item", "As measured"], rows, text_columns=2)
+
+
+def blocks(all_results: Mapping[str, Results]) -> dict[str, str]:
+    """Markdown by name: each section's medians, the setting, and the targets."""
+    made = {
+        name: medians(results)
+        for name, results in all_results.items()
+        if (medians := SECTIONS[name].medians)
+    }
+    vector_targets = next(iter(all_results.values())).vector_targets
+    rows = [
+        [target.work, target.goal, *(target.judge(results, name) for name in vector_targets)]
+        for name, results in all_results.items()
+        for target in SECTIONS[name].targets()
+    ]
+    made["setting"] = _setting(all_results)
+    if rows:
+        made["targets"] = table(["Work", "Target", *vector_targets], rows, text_columns=2)
+    return made
+
+
+def replace_blocks(page: str, new_blocks: Mapping[str, str]) -> str:
+    """Puts each block between the page's `<!-- NAME -->` and `<!-- /NAME -->`."""
+    for name, block in new_blocks.items():
+        match = re.search(f"<!-- {name} -->(.*)<!-- /{name} -->", page, re.DOTALL)
+        if match is None:
+            raise BenchmarkError(f"the page has lost its marks for the block '{name}'")
+        page = f"{page[: match.start(1)]}\n\n{block}\n\n{page[match.end(1) :]}"
+    return page

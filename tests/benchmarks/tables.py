@@ -1,0 +1,108 @@
+"""Each section's medians, as Markdown."""
+
+import statistics
+from collections.abc import Iterable, Sequence
+
+from . import in_process, loopback, works
+from .session import Results
+from .targets import MULTIPLIES_PER_BLOCK, WORDS_PER_BLOCK
+from .works import product
+
+
+def table(head: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> str:
+    rule = ["---"] * text_columns + ["--:"] * (len(head) - text_columns)
+    lines = [f"| {' | '.join(row)} |" for row in (head, *rows)]
+    return "\n".join([lines[0], f"|{'|'.join(rule)}|", *lines[1:]])
+
+
+def number(value: float | None, unit: float) -> str:
+    if value is None:
+        return ""
+    value /= unit
+    return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
+
+
+def _our_columns(results: Results) -> list[str]:
+    return [product(target) for target in results.vector_targets]
+
+
+def _medians(
+    results: Results, title: str, unit: float, rows: Iterable[str], peers: Sequence[str] = ()
+) -> str:
+    columns = [*_our_columns(results), *peers]
+
+    def cell(row: str, column: str) -> str:
+        return (
+            "missing" if results.is_missing(column) else number(results.median(row, column), unit)
+        )
+
+    return table([title, *columns], ([row, *(cell(row, c) for c in columns)] for row in rows))
+
+
+def fills(results: Results) -> str:
+    title = "Million elements/s"
+    names = [work.name for work in works.WORKS]
+    windows = [
+        in_process.window_row(w, s) for w in in_process.WINDOW_WORKS for s in in_process.SLICES
+    ]
+    by_work = _medians(results, title, 1e6, names, works.PEERS)
+    return f"{by_work}\n\n{_medians(results, title, 1e6, windows)}"
+
+
+def limits(results: Results) -> str:
+    names = [
+        "Multiplies of a 64-bit lane, billion/s",
+        "Xors of a 64-bit lane, billion/s",
+        f"The multiply limit, at {MULTIPLIES_PER_BLOCK} a block, GB/s",
+        "Bits as measured, GB/s",
+        "Xors that fit in the time of one block",
+    ]
+    columns = []
+    for column in _our_columns(results):
+        multiplies = results.median(in_process.MULTIPLIES, column)
+        xors = results.median(in_process.XORS, column)
+        words = results.median(works.BITS.name, column)
+        if multiplies and xors and words:
+            limit = multiplies / MULTIPLIES_PER_BLOCK * WORDS_PER_BLOCK * 4
+            cells = [number(rate, 1e9) for rate in (multiplies, xors, limit, words * 4)]
+            columns.append([*cells, number(xors / words * WORDS_PER_BLOCK, 1)])
+        else:
+            columns.append(["not measured"] * len(names))
+    return table(["The CPU", *results.vector_targets], zip(names, *columns, strict=True))
+
+
+def kernels(results: Results) -> str:
+    return f"{fills(results)}\n\n{limits(results)}"
+
+
+def threads(results: Results) -> str:
+    return _medians(results, "Million elements or lanes/s", 1e6, results.samples)
+
+
+def stream_rates(results: Results) -> list[tuple[str, str, list[float]]]:
+    """The sender, what it sends, and the samples in bytes per second."""
+    return [
+        (column, row, [(4 if row == loopback.LOCAL_NORMAL else 1) * rate for rate in samples])
+        for row, columns in results.samples.items()
+        for column, samples in columns.items()
+    ]
+
+
+def wire(results: Results) -> str:
+    def cells(samples: list[float]) -> list[str]:
+        if not samples:
+            return ["missing", "", ""]
+        return [number(pick(samples), 1e9) for pick in (statistics.median, min, max)]
+
+    rows = ([sender, data, *cells(samples)] for sender, data, samples in stream_rates(results))
+    return table(["From", "Data", "Median, GB/s", "Least", "Most"], rows, text_columns=2)
+
+
+def calls(results: Results) -> str:
+    def cell(row: str, column: str) -> str:
+        median, p99 = results.median(row, column), results.p99(row, column)
+        return f"{number(median, 1e-6)} ({number(p99, 1e-6)})"
+
+    columns = _our_columns(results)
+    rows = ([row, *(cell(row, column) for column in columns)] for row in results.samples)
+    return table(["Median (p99), µs", *columns], rows)

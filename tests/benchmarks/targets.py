@@ -1,0 +1,152 @@
+"""The speed targets, and whether a section's results meet them."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from . import in_process, loopback, works
+from .in_process import thread_row, window_row
+from .session import Results
+from .works import MIB, Work, product
+
+# While only the counter's lowest word moves, three of Philox's twenty multiplies fall away.
+MULTIPLIES_PER_BLOCK = 17
+WORDS_PER_BLOCK = 4
+# "The same" allows for the noise between two medians.
+SAME_WITHIN = 0.05
+
+# A figure for one of tensorwell's columns. None if something that it needs was not measured.
+Figure = Callable[[Results, str], float | None]
+
+
+@dataclass(frozen=True)
+class Target:
+    work: str
+    goal: str
+    figure: Figure
+    form: str
+    is_met: Callable[[float], bool]
+
+    def judge(self, results: Results, vector_target: str) -> str:
+        value = self.figure(results, product(vector_target))
+        if value is None:
+            return "not measured"
+        return f"{self.form.format(value)} {'met' if self.is_met(value) else '**missed**'}"
+
+
+def _ratio(row: str, base_row: str, peers: list[str] | None = None, scale: float = 1) -> Figure:
+    """`row` over the greatest of the peers' `base_row`, or with no peers over our own."""
+
+    def figure(results: Results, column: str) -> float | None:
+        value = results.median(row, column)
+        bases = [results.median(base_row, base) for base in peers or [column]]
+        if value is None or None in bases:
+            return None
+        return scale * value / max(filter(None, bases))
+
+    return figure
+
+
+def _scaled(
+    statistic: Callable[[Results, str, str], float | None], row: str, unit: float
+) -> Figure:
+    def figure(results: Results, column: str) -> float | None:
+        value = statistic(results, row, column)
+        return None if value is None else value / unit
+
+    return figure
+
+
+def _times(work: str, least: float, whom: str, figure: Figure) -> Target:
+    return Target(work, f"{least:g} times {whom}", figure, "{:.2f}x", lambda x: x >= least)
+
+
+def _share(work: str, least: float, whom: str, figure: Figure) -> Target:
+    return Target(work, f"{least:.0%} of {whom}", figure, "{:.1%}", lambda x: x >= least)
+
+
+def _ahead(work: str, whom: str, figure: Figure) -> Target:
+    return Target(work, f"ahead of {whom}", figure, "{:.2f}x", lambda x: x > 1)
+
+
+def _under(work: str, what: str, most: float, unit: str, figure: Figure) -> Target:
+    goal = f"{what} under {most:g} {unit}"
+    return Target(work, goal, figure, "{:.3g} " + unit, lambda x: x < most)
+
+
+def _times_peer(work: Work, least: float, peer: str) -> Target:
+    return _times(work.name, least, peer, _ratio(work.name, work.name, [peer]))
+
+
+def _ahead_of_mkl(work: Work) -> Iterator[Target]:
+    for peer in (works.MKL_PHILOX, works.MKL_SFMT):
+        yield _ahead(work.name, peer, _ratio(work.name, work.name, [peer]))
+
+
+def kernel_targets() -> Iterator[Target]:
+    bits = works.BITS.name
+    limit = _ratio(bits, in_process.MULTIPLIES, scale=MULTIPLIES_PER_BLOCK / WORDS_PER_BLOCK)
+    yield _share(bits, 0.7, "the multiply limit", limit)
+    yield _times_peer(works.BITS, 5, works.RANDOM123)
+    for work, least in ((works.UNIFORM, 4.5), (works.INT32, 4)):
+        yield _times_peer(work, least, works.NUMPY)
+        fastest = _ratio(work.name, work.name, works.COUNTER_BASED_PEERS)
+        yield _ahead(work.name, "every counter-based peer", fastest)
+    yield _times_peer(works.NORMAL, 10, works.NUMPY)
+    yield _times_peer(works.NORMAL, 7, works.TORCH)
+    yield from _ahead_of_mkl(works.NORMAL)
+    for work in (works.INT8, *works.NARROW_FLOATS):
+        wide = next(w for w in works.WORKS if w.distribution == work.distribution)
+        least = 0.5 if work.dtype.startswith("float8") else 0.7
+        yield _share(work.name, least, wide.dtype, _ratio(work.name, wide.name))
+    yield _times_peer(works.UNIFORM64, 2, works.NUMPY)
+    yield _times_peer(works.NORMAL64, 3, works.NUMPY)
+    for work, least in ((works.GAMMA, 4), (works.BETA, 3), (works.POISSON, 3)):
+        yield _times_peer(work, least, works.NUMPY)
+        yield from _ahead_of_mkl(work)
+    for work in in_process.WINDOW_WORKS:
+        for window in (in_process.ROWS, in_process.ROWS_UNALIGNED):
+            row = window_row(work, window)
+            figure = _ratio(row, window_row(work, in_process.CONTIGUOUS))
+            yield _share(row, 0.6, "contiguous", figure)
+        row = window_row(work, in_process.ROWS_FAR)
+        figure = _ratio(row, window_row(work, in_process.ROWS))
+        goal = f"as from 0, within {SAME_WITHIN:.0%}"
+        yield Target(row, goal, figure, "{:.1%}", lambda x: abs(x - 1) <= SAME_WITHIN)
+
+
+def thread_targets() -> Iterator[Target]:
+    for work in in_process.WINDOW_WORKS:
+        for buffer in (in_process.OWN_BUFFERS, in_process.SHARED_BUFFER):
+            one, two = (thread_row(f"{work.name}, {buffer}", threads) for threads in (1, 2))
+            yield _times(two, 1.8, "one", _ratio(two, one))
+
+
+def small_targets() -> Iterator[Target]:
+    for work in in_process.SMALL_WORKS:
+        figure = _scaled(Results.median, work.name, 1e-6)
+        yield _under(f"{work.name}, 16 elements", "spec to values", 1, "µs", figure)
+
+
+def wire_targets() -> Iterator[Target]:
+    uniform, normal, ready = works.UNIFORM.name, works.NORMAL.name, loopback.READY_BYTES
+    work = f"{uniform}, 4 GiB over loopback"
+    yield _share(work, 0.7, "the transport alone", _ratio(uniform, ready, [loopback.TRANSPORT]))
+    yield _ahead(work, loopback.FLIGHT, _ratio(uniform, ready, [loopback.FLIGHT]))
+    figure = _ratio(normal, loopback.LOCAL_NORMAL, [works.NUMPY], scale=1 / 4)
+    yield _times(f"{normal}, 4 GiB over loopback", 4.5, "NumPy locally", figure)
+
+
+def call_targets() -> Iterator[Target]:
+    for caller in loopback.CALLERS:
+        row = loopback.call_row(caller)
+        figure = _ratio(row, loopback.health_row(caller))
+        yield Target(row, "within 1.3 times a health check", figure, "{:.2f}x", lambda x: x <= 1.3)
+    for reader in loopback.BULK_READERS:
+        row = loopback.busy_row(reader)
+        yield _under(row, "p99", 5, "ms", _scaled(Results.p99, row, 1e-3))
+
+
+def memory_targets() -> Iterator[Target]:
+    for program in loopback.PROGRAMS:
+        figure = _scaled(Results.median, program, MIB)
+        yield _under(f"the {program}, streaming 16 GiB", "resident", 100, "MiB", figure)

@@ -1,0 +1,75 @@
+"""The benchmark's arithmetic and its page, on made-up samples. Nothing here is timed."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from benchmarks import in_process, loopback, report, works
+from benchmarks.session import QUICK, Results, Session
+from benchmarks.workers import BenchmarkError
+
+OURS = works.product("AVX2")
+
+
+def verdicts(section, samples):
+    results = Results(["AVX2"], samples)
+    targets = report.SECTIONS[section].targets()
+    return {(target.work, target.goal): target.judge(results, "AVX2") for target in targets}
+
+
+@pytest.mark.parametrize(("rate", "verdict"), [(45, "4.50x met"), (44, "4.40x **missed**")])
+def test_a_ratio_is_of_medians(rate, verdict):
+    samples = {"float32 uniform": {OURS: [1, rate, 999], works.NUMPY: [10, 10, 1]}}
+    assert verdicts("kernels", samples)["float32 uniform", "4.5 times NumPy"] == verdict
+
+
+def test_the_multiply_limit_is_17_for_four_words():
+    samples = {"uint32 bits": {OURS: [3]}, in_process.MULTIPLIES: {OURS: [17]}}
+    assert verdicts("kernels", samples)["uint32 bits", "70% of the multiply limit"] == "75.0% met"
+
+
+def test_ahead_of_every_peer_means_the_fastest_and_needs_them_all():
+    target = "float32 uniform", "ahead of every counter-based peer"
+    rates = {OURS: [2], **{peer: [1] for peer in works.COUNTER_BASED_PEERS}, works.JAX: [4]}
+    assert verdicts("kernels", {"float32 uniform": rates})[target] == "0.50x **missed**"
+    rates[works.JAX] = []
+    assert verdicts("kernels", {"float32 uniform": rates})[target] == "not measured"
+
+
+def test_a_stream_in_bytes_is_compared_with_numpy_in_elements():
+    samples = {"float32 normal": {OURS: [20]}, loopback.LOCAL_NORMAL: {works.NUMPY: [1]}}
+    target = "float32 normal, 4 GiB over loopback", "4.5 times NumPy locally"
+    assert verdicts("wire", samples)[target] == "5.00x met"
+
+
+def test_p99_sees_the_tail():
+    row = loopback.busy_row("other")
+    samples = {row: {OURS: [0.001] * 980 + [0.02] * 20}}
+    assert verdicts("calls", samples)[row, "p99 under 5 ms"] == "20 ms **missed**"
+
+
+def test_a_peer_that_is_not_installed_is_reported_as_missing():
+    # Without site-packages, there is no PyTorch.
+    command = [sys.executable, "-S", "-m", "benchmarks.python_peers", works.TORCH]
+    environment = {"PYTHONPATH": str(Path(__file__).parents[1])}
+    with Session(Path(), QUICK, ["AVX2"]) as session:
+        torch = session.start(command, peer=works.TORCH, environment=environment)
+        session.add("float32 normal", works.TORCH, torch, "fill", "float32", "normal", 16, 0)
+        session.run(1)
+    blocks = report.blocks({"kernels": session.results})
+    assert "| PyTorch | missing: No module named 'torch' |" in blocks["setting"]
+    assert "| float32 normal |  |  |  | missing |" in blocks["kernels"]
+    assert "| float32 normal | 7 times PyTorch | not measured |" in blocks["targets"]
+
+
+def test_the_page_has_a_place_for_every_block_and_keeps_its_prose():
+    page = (Path(__file__).parents[2] / "docs/performance.md").read_text("utf-8")
+    names = report.blocks({name: Results(["AVX2"]) for name in report.SECTIONS})
+    marked = report.replace_blocks(page, dict.fromkeys(names, r"\1 new"))
+    assert marked.count(r"\1 new") == len(names)
+    assert [line for line in marked.splitlines() if line.startswith("#")] == [
+        line for line in page.splitlines() if line.startswith("#")
+    ]
+    with pytest.raises(BenchmarkError, match="'targets'"):
+        report.replace_blocks("", {"targets": ""})
