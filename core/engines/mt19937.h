@@ -19,7 +19,7 @@ class Mt19937 {
   // Of the characteristic polynomial.
   static constexpr size_t kDegree = 19937;
   // Beyond this distance, a jump by a known polynomial is faster than stepping.
-  static constexpr int64_t kLongestSkip = int64_t{1} << 21;
+  static constexpr int64_t kLongestSkip = int64_t{1} << 20;
   // The work (see Cost) of one step, and of making the polynomial for the longest jump.
   static constexpr uint64_t kStepWork = 1;
   static constexpr uint64_t kPolynomialWork = 30'000'000;

@@ -13,6 +13,7 @@ namespace tensorwell::internal {
 inline std::array<uint64_t, 4> Philox64Block(std::array<uint64_t, 2> key,
                                              std::array<uint64_t, 4> counter) {
   std::array<uint64_t, 4> x = counter;
+#pragma GCC unroll 10
   for (int round = 0; round < kPhiloxRounds; ++round) {
     const absl::uint128 p = absl::uint128(0xD2E7470EE14C6C93) * x[0];
     const absl::uint128 q = absl::uint128(0xCA5A826395121157) * x[2];

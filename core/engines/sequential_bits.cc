@@ -21,7 +21,7 @@ Source SplitMixBits(const Spec& spec, uint64_t scalar_count) {
     }
   };
   return MakeSource(TileRecipe{.group_scalars = group_scalars,
-                               .work_per_scalar = DivideRoundingUp(spec.dtype.size(), 2),
+                               .work_per_scalar = spec.dtype.size(),
                                .next_counter = absl::uint128(spec.counter_offset) +
                                                DivideRoundingUp(scalar_count, group_scalars),
                                .sample = sample});

@@ -1,6 +1,5 @@
 // cuRAND's CURAND_RNG_PSEUDO_PHILOX4_32_10 generator, in its default ordering.
 
-#include <algorithm>
 #include <cstring>
 
 #include "tensorwell/core/engines/philox.h"
@@ -37,16 +36,13 @@ Source FromWords(const Request& request, Convert<uint32_t> convert) {
       // The offset counts words, so each group ends in the next block.
       alignas(64) uint32_t next[kTileScalars];
       Blocks(key, first + 1, tile, next);
-      for (size_t i = 0; i < 4 * tile.count; i += 4) {
-        uint32_t both[8];
-        std::copy_n(words + i, 4, both);
-        std::copy_n(next + i, 4, both + 4);
-        std::copy_n(both + skipped, 4, words + i);
+      for (size_t i = skipped; i < 4 * tile.count + skipped; ++i) {
+        words[i - skipped] = i % 4 >= skipped ? words[i] : next[i - 4];
       }
     }
     convert(words, 4 * tile.padded_count(), out);
   };
-  return MakeSource(TileRecipe{.work_per_scalar = skipped == 0 ? 3U : 6U,
+  return MakeSource(TileRecipe{.work_per_scalar = skipped == 0 ? 4U : 8U,
                                .next_counter = request.counter() + request.count,
                                .sample = std::move(sample)});
 }
@@ -76,7 +72,7 @@ constexpr Recipe kRecipes[] = {
 }  // namespace
 
 constinit const Definition kCuRand = {
-    .signature = {"curand", {}, "cuRAND 10.4's Philox host generator"},
+    .signature = {"curand", {}, "cuRAND 10.4's Philox host generator; exact"},
     .engine = Engine::kPhilox4x32,
     .start = Start::kOffset,
     .recipes = kRecipes};

@@ -42,7 +42,7 @@ absl::StatusOr<Source> Normal(Request& request) {
   TW_ASSIGN_OR_RETURN(const Affine moments, ReadMoments(request, DType::kFloat32));
   const auto mean = static_cast<float>(moments.shift);
   const auto stddev = static_cast<float>(moments.scale);
-  return FromGroups(request, 2, 12, [=](const uint64_t* words, size_t count, std::byte* out) {
+  return FromGroups(request, 2, 14, [=](const uint64_t* words, size_t count, std::byte* out) {
     Pairs<float> pairs;
     for (size_t j = 0; j < count / 2; ++j) {
       pairs.radius[j] = Unit(words[2 * j]);
@@ -82,7 +82,7 @@ constexpr Recipe kRecipes[] = {
 }  // namespace
 
 constinit const Definition kMegEngine = {
-    .signature = {"megengine", {}, "MegEngine's CPU operators, from its source"},
+    .signature = {"megengine", {}, "MegEngine, going by its source; exact, but normals are close"},
     .engine = Engine::kXoroshiro128Plus,
     .recipes = kRecipes};
 

@@ -33,7 +33,7 @@ absl::StatusOr<Source> FromBlocks(Request& request, Convert<uint64_t> convert) {
     convert(words, kBlockWords * tile.count, out);
   };
   return MakeSource(TileRecipe{.group_scalars = scalars,
-                               .work_per_scalar = request.dtype.size(),
+                               .work_per_scalar = 3 * request.dtype.size() / 2,
                                .next_counter = start + DivideRoundingUp(request.count, scalars),
                                .sample = std::move(sample)});
 }
@@ -96,13 +96,14 @@ constexpr Recipe kLegacyRecipes[] = {{"uniform", kDouble, LegacyDoubles}};
 }  // namespace
 
 constinit const Definition kNumPy = {
-    .signature = {"numpy", kSecondSeedOption, "NumPy's Generator(Philox(key=..., counter=...))"},
+    .signature = {"numpy", kSecondSeedOption,
+                  "NumPy 2.5.4's Generator(Philox(key, counter)); exact"},
     .engine = Engine::kPhilox4x64,
     .start = Start::kStreamAndOffset,
     .recipes = kRecipes};
 
 constinit const Definition kNumPyLegacy = {
-    .signature = {"numpy-legacy", {}, "NumPy's np.random.seed"},
+    .signature = {"numpy-legacy", {}, "NumPy 2.5.4 after np.random.seed; exact"},
     .engine = Engine::kMt19937,
     .recipes = kLegacyRecipes};
 

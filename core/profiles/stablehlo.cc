@@ -114,7 +114,7 @@ Source PairedThreefry(const Request& request) {
     ThreefryBlocksAt(key, counters, count, words);
     for (size_t k = 0; k < count; ++k) std::memcpy(out + 4 * k, &words[2 * k + word_of[k]], 4);
   };
-  return MakeSource(TileRecipe{.work_per_scalar = 8,
+  return MakeSource(TileRecipe{.work_per_scalar = 12,
                                .next_counter = start + request.count / size * halved,
                                .sample = sample});
 }
@@ -151,7 +151,8 @@ constexpr Parameter kOptions[] = {
 }  // namespace
 
 constinit const Definition kStableHlo = {
-    .signature = {"stablehlo", kOptions, "StableHLO's rng_bit_generator, in TFLite or XLA 2.19"},
+    .signature = {"stablehlo", kOptions,
+                  "StableHLO's rng_bit_generator in TFLite or XLA 2.19.1; exact"},
     .engine = Engine::kPhilox4x32,
     .other_engine = Engine::kThreefry2x32,
     .start = Start::kStreamAndOffset,
