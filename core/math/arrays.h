@@ -7,7 +7,7 @@
 // What the profiles need beyond + - * /, on whole arrays. Each gives the same bits on every CPU,
 // expects the default floating-point environment, and touches its arrays up to a multiple of 64
 // bytes. The float32 forms of log, sin and cos work in float64 and round once, so they are
-// correctly rounded but for about one argument in 10^8.
+// all but always correctly rounded.
 namespace tensorwell::internal::math {
 
 // x = fma(x, factor, addend), with one rounding whether or not the CPU has the instruction.

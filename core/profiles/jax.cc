@@ -256,8 +256,9 @@ constexpr Parameter kOptions[] = {{"key_path", Parameter::kTensor, Parameter::kN
 
 }  // namespace
 
-constinit const Definition kJax = {.signature = {"jax", kOptions, "JAX 0.10's jax.random"},
-                                   .engine = Engine::kThreefry2x32,
-                                   .recipes = kRecipes};
+constinit const Definition kJax = {
+    .signature = {"jax", kOptions, "JAX 0.10.2; exact, but normals are close"},
+    .engine = Engine::kThreefry2x32,
+    .recipes = kRecipes};
 
 }  // namespace tensorwell::internal::profiles

@@ -233,13 +233,14 @@ constexpr Recipe kRecipes[] = {
 }  // namespace
 
 constinit const Definition kTensorFlow = {
-    .signature = {"tensorflow", kSecondSeedOption, "TensorFlow 2.19's stateless operations"},
+    .signature = {"tensorflow", kSecondSeedOption,
+                  "TensorFlow 2.19.1, stateless; exact, but normals are close"},
     .engine = Engine::kPhilox4x32,
     .recipes = kRecipes};
 
 constinit const Definition kTensorFlowStateful = {
     .signature = {"tensorflow-stateful", kSecondSeedOption,
-                  "TensorFlow 2.19's stateful operations"},
+                  "TensorFlow 2.19.1, stateful; exact, but normals are close"},
     .engine = Engine::kPhilox4x32,
     .start = Start::kStreamAndOffset,
     .recipes = kRecipes};

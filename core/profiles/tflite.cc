@@ -213,7 +213,9 @@ constexpr Recipe kRecipes[] = {
 }  // namespace
 
 constinit const Definition kTfLite = {
-    .signature = {"tflite", {}, "TFLite's benchmark and test inputs, with libstdc++ 12"},
+    .signature = {"tflite",
+                  {},
+                  "TFLite's test inputs, going by libstdc++ 12; exact, but exponential is close"},
     .engine = Engine::kMt19937,
     .start = Start::kOffset,
     .recipes = kRecipes};

@@ -181,8 +181,9 @@ constexpr Recipe kRecipes[] = {
 
 }  // namespace
 
-constinit const Definition kTorch = {.signature = {"torch", {}, "PyTorch 2.13's CPU generator"},
-                                     .engine = Engine::kMt19937,
-                                     .recipes = kRecipes};
+constinit const Definition kTorch = {
+    .signature = {"torch", {}, "PyTorch 2.13.0 on a CPU; exact, but normals are close"},
+    .engine = Engine::kMt19937,
+    .recipes = kRecipes};
 
 }  // namespace tensorwell::internal::profiles
