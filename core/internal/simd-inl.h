@@ -19,6 +19,9 @@
 
 #include "hwy/highway.h"
 
+// For a lambda in a kernel's inner loop.
+#define TW_INLINE_LAMBDA __attribute__((always_inline)) HWY_ATTR
+
 HWY_BEFORE_NAMESPACE();
 namespace tensorwell::internal::HWY_NAMESPACE {
 
@@ -78,6 +81,23 @@ HWY_INLINE Vec<Wide> LoadWidened(const T* from) {
   }
 }
 
+// Calls `store(i, compute(i))` for i = 0, kStep, ... below `count` rounded up to 32. A long formula
+// is one chain of dependent steps, which leaves the CPU idle; so two are computed before either is
+// stored, which lets the compiler weave them together.
+template <size_t kStep, class Compute, class StoreResult>
+HWY_INLINE void InPairs(size_t count, const Compute& compute, const StoreResult& store) {
+  if constexpr (2 * kStep > 32) {
+    for (size_t i = 0; i < count; i += kStep) store(i, compute(i));
+  } else {
+    for (size_t i = 0; i < count; i += 2 * kStep) {
+      const auto first = compute(i);
+      const auto second = compute(i + kStep);
+      store(i, first);
+      store(i + kStep, second);
+    }
+  }
+}
+
 // The 64-bit products of each lane's low 32 bits.
 HWY_INLINE Vec<uint64_t> MultiplyLowHalves(Vec<uint64_t> a, Vec<uint64_t> b) {
 #if HWY_TARGET == HWY_SCALAR
@@ -104,14 +124,18 @@ HWY_INLINE WideProduct MultiplyWide(Vec<uint64_t> a, Vec<uint64_t> b) {
       hn::OrAnd(hn::ShiftLeft<32>(second), lowest, low_half)};
 }
 
-// a0 b0 a1 b1 ..., across two vectors.
+template <class T>
+struct TwoVectors {
+  Vec<T> front, back;
+};
+
+// a0 b0 a1 b1 ...
 template <class V>
-HWY_INLINE void Interleave(V a, V b, V& front, V& back) {
+HWY_INLINE TwoVectors<hn::TFromV<V>> Interleave(V a, V b) {
   const hn::DFromV<V> d;
   HWY_ALIGN hn::TFromV<V> both[2 * hn::MaxLanes(d)];
   hn::StoreInterleaved2(a, b, d, both);
-  front = Load(both);
-  back = Load(both + hn::MaxLanes(d));
+  return {Load(both), Load(both + hn::MaxLanes(d))};
 }
 
 // The high 32 bits of each lane's product with `factor`.

@@ -22,3 +22,8 @@ target_sources(tensorwell_core PRIVATE
   uniform.cc
   uniform_integer.cc
 )
+
+# Lets GCC weave together the independent chains of these kernels, as Clang does unasked.
+set_source_files_properties(beta.cc exponential.cc gamma.cc log_uniform.cc normal.cc poisson.cc
+  truncated_normal.cc TARGET_DIRECTORY tensorwell_core
+  PROPERTIES COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")

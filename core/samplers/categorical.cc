@@ -30,7 +30,7 @@ class CategoricalSampler final : public Sampler {
     const auto columns = hn::Set(d, table_.limits.size());
     HWY_ALIGN uint64_t values[kTileScalars];
     for (size_t i = 0; i < count; i += hn::Lanes(d)) {
-      const WideProduct product = MultiplyWide(draws.At(i), columns);
+      const WideProduct product = MultiplyWide(draws.At(i).Joined(), columns);
       const auto column = As<int64_t>(product.high);
       const auto indices = hn::GatherIndex(d, table_.indices.data(), column);
       const auto own = product.low < hn::GatherIndex(d, table_.limits.data(), column);

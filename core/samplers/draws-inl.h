@@ -22,17 +22,21 @@ inline constexpr size_t kLanesOf = hn::MaxLanes(Tag<W>());
 template <class W>
 inline constexpr size_t kWordsPerDraw = sizeof(W) / sizeof(uint32_t);
 
-template <class W>
-using DrawOf = Vec<hwy::UnsignedFromSize<sizeof(W)>>;
+// Its two words, each in a 64-bit lane. Conversion to a double wants them apart.
+struct WideDraw {
+  Vec<uint64_t> high, low;
+
+  HWY_INLINE Vec<uint64_t> Joined() const { return hn::ShiftLeft<32>(high) | low; }
+};
 
 // Draw `draw` of scalars i, i + 1, ...
 template <class W>
-HWY_INLINE DrawOf<W> LoadDraw(const uint32_t (*words)[kTileScalars], size_t draw, size_t i) {
+HWY_INLINE auto LoadDraw(const uint32_t (*words)[kTileScalars], size_t draw, size_t i) {
   if constexpr (sizeof(W) == 4) {
     return Load(words[draw] + i);
   } else {
-    return hn::ShiftLeft<32>(LoadWidened<uint64_t>(words[2 * draw] + i)) |
-           LoadWidened<uint64_t>(words[2 * draw + 1] + i);
+    return WideDraw{LoadWidened<uint64_t>(words[2 * draw] + i),
+                    LoadWidened<uint64_t>(words[2 * draw + 1] + i)};
   }
 }
 
@@ -43,7 +47,7 @@ struct TileDraws {
     for (size_t j = 0; j < kWordsPerDraw<W>; ++j) planes.Read(2 * draw + j, tile, words[j]);
   }
 
-  HWY_INLINE DrawOf<W> At(size_t i) const { return LoadDraw<W>(words, 0, i); }
+  HWY_INLINE auto At(size_t i) const { return LoadDraw<W>(words, 0, i); }
 
   HWY_ALIGN uint32_t words[kWordsPerDraw<W>][kTileScalars];
 };
@@ -72,6 +76,13 @@ struct TileParameter {
 // The scalars that a kernel computes: the tile's, and its padding.
 inline size_t PaddedScalars(const Tile& tile) { return tile.padded_count() * kGroupScalars; }
 
+// Stores `compute(i)` at out + i, for `count` scalars rounded up to a multiple of 32.
+template <class T, class Compute>
+HWY_INLINE void Tabulate(size_t count, T* out, const Compute& compute) {
+  InPairs<kLanesOf<T>>(count, compute,
+                       [&](size_t i, Vec<T> value) TW_INLINE_LAMBDA { Store(value, out + i); });
+}
+
 // Records which of scalars i, i + 1, ... were rejected.
 template <class T, class Mask>
 HWY_INLINE void Reject(Mask rejected, size_t i, Try<T>& outcome) {
@@ -81,29 +92,26 @@ HWY_INLINE void Reject(Mask rejected, size_t i, Try<T>& outcome) {
   outcome.rejected[i / 64] |= bits << (i % 64);
 }
 
-// The nearest double to `x * 2^-64 + offset`. The high half and `offset` are summed exactly.
-HWY_INLINE Vec<double> Fraction(Vec<uint64_t> x, double offset) {
-  const Tag<uint64_t> d;
-  const auto high = As<double>(hn::ShiftRight<32>(x) | As<uint64_t>(Splat<Vec<double>>(0x1p20)));
-  const auto low = hn::OrAnd(As<uint64_t>(Splat<Vec<double>>(0x1p-12)), x, hn::Set(d, UINT32_MAX));
-  return (high - (0x1p20 + 0x1p-12 - offset)) + As<double>(low);
+// Exactly `power + word * power * 2^-52`, for a power of two: the word becomes its low digits.
+HWY_INLINE Vec<double> Under(double power, Vec<uint64_t> word) {
+  return As<double>(word | As<uint64_t>(Splat<Vec<double>>(power)));
 }
 
 // Uniform on [0, 1), on an even grid.
 HWY_INLINE Vec<float> Unit(Vec<uint32_t> draw) {
   return hn::ConvertTo(Tag<float>(), As<int32_t>(hn::ShiftRight<8>(draw))) * 0x1p-24;
 }
-HWY_INLINE Vec<double> Unit(Vec<uint64_t> draw) {
-  return Fraction(draw & hn::Set(Tag<uint64_t>(), ~uint64_t{0x7FF}), 0);
+HWY_INLINE Vec<double> Unit(WideDraw draw) {
+  const auto low = draw.low & hn::Set(Tag<uint64_t>(), 0xFFFFF800);
+  return (Under(0x1p20, draw.high) - (0x1p20 + 0x1p-12)) + Under(0x1p-12, low);
 }
 
 // Uniform on (0, 1], and finest near 0, where a logarithm needs it.
 HWY_INLINE Vec<float> Positive(Vec<uint32_t> draw) {
   return hn::ConvertTo(Tag<float>(), As<int32_t>(hn::ShiftRight<1>(draw))) * 0x1p-31 + 0x1p-32;
 }
-HWY_INLINE Vec<double> Positive(Vec<uint64_t> draw) {
-  const auto low = SmallToDouble(draw & hn::Set(Tag<uint64_t>(), UINT32_MAX));
-  return SmallToDouble(hn::ShiftRight<32>(draw)) * 0x1p-32 + (low + 0.5) * 0x1p-64;
+HWY_INLINE Vec<double> Positive(WideDraw draw) {
+  return (Under(0x1p20, draw.high) - 0x1p20) + (Under(0x1p-12, draw.low) - (0x1p-12 - 0x1p-65));
 }
 
 // A draw as a fraction of a turn, folded by half turns to an angle of pi * x with |x| <= 1/2.
@@ -118,22 +126,23 @@ HWY_INLINE Angle<float> Fold(Vec<uint32_t> draw) {
   return {hn::ConvertTo(Tag<float>(), As<int32_t>(draw + draw)) * 0x1p-32,
           As<float>((draw + hn::Set(d, 1U << 30)) & hn::Set(d, 1U << 31))};
 }
-HWY_INLINE Angle<double> Fold(Vec<uint64_t> draw) {
+HWY_INLINE Angle<double> Fold(WideDraw draw) {
   const Tag<uint64_t> d;
-  const auto shifted = draw + hn::Set(d, uint64_t{1} << 62);
-  return {Fraction(shifted + shifted, -0.5), As<double>(shifted & hn::Set(d, uint64_t{1} << 63))};
+  const auto shifted = draw.high + hn::Set(d, 1U << 30);
+  const auto high = Under(0x1p21, shifted & hn::Set(d, INT32_MAX)) - (0x1p21 + 0x1p-11 + 0.5);
+  return {high + Under(0x1p-11, draw.low),
+          As<double>(hn::ShiftLeft<32>(shifted) & hn::Set(d, uint64_t{1} << 63))};
 }
 
-template <class Draw>
-HWY_INLINE auto Radius(Draw draw) {
-  return hn::Sqrt(-2.0 * Log(Positive(draw)));
-}
-
-// One standard normal from two draws of the same scalar: the sine of a Box-Muller pair.
-template <class Draw>
-HWY_INLINE auto StandardNormal(Draw radius, Draw turn) {
-  const auto angle = Fold(turn);
-  return (Radius(radius) ^ angle.sign) * SinPi(angle.x);
+// A standard normal from draws 0 and 1 of each scalar: the sine of a Box-Muller pair.
+template <class W>
+void StandardNormals(const uint32_t (*words)[kTileScalars], size_t count, W* out) {
+  Tabulate(count, out,
+           [&](size_t i) TW_INLINE_LAMBDA { return Log(Positive(LoadDraw<W>(words, 0, i))); });
+  Tabulate(count, out, [&](size_t i) TW_INLINE_LAMBDA {
+    const Angle<W> angle = Fold(LoadDraw<W>(words, 1, i));
+    return (hn::Sqrt(-2.0 * Load(out + i)) ^ angle.sign) * SinPi(angle.x);
+  });
 }
 
 }  // namespace tensorwell::internal::HWY_NAMESPACE

@@ -28,9 +28,8 @@ class ExponentialSampler final : public Sampler {
     const size_t count = PaddedScalars(tile);
     const TileDraws<double> draws(planes(), 0, tile);
     HWY_ALIGN double values[kTileScalars];
-    for (size_t i = 0; i < count; i += kLanesOf<double>) {
-      Store(law_.Quantile(Unit(draws.At(i))), values + i);
-    }
+    Tabulate(count, values,
+             [&](size_t i) TW_INLINE_LAMBDA { return law_.Quantile(Unit(draws.At(i))); });
     if (range_) return WriteFloats(values, count, *range_, out);
     for (size_t i = 0; i < count; i += kLanesOf<double>) {
       Store(hn::Min(hn::Max(hn::Ceil(Load(values + i)), Splat<V>(1)), Splat<V>(max_)), values + i);

@@ -33,13 +33,10 @@ void TryGamma(const TileParameter<W>& shape, Try<W>& attempt) {
   constexpr double kSmall = sizeof(W) == 4 ? 0x1p-4 : 0x1p-8;
   HWY_ALIGN W log_u[kTileScalars];
   W* const normal = attempt.values;
-  for (size_t i = 0; i < attempt.count; i += kLanesOf<W>) {
-    Store(StandardNormal(LoadDraw<W>(attempt.words, 0, i), LoadDraw<W>(attempt.words, 1, i)),
-          normal + i);
-  }
-  for (size_t i = 0; i < attempt.count; i += kLanesOf<W>) {
-    Store(Log(Positive(LoadDraw<W>(attempt.words, 2, i))), log_u + i);
-  }
+  Tabulate(attempt.count, log_u, [&](size_t i) TW_INLINE_LAMBDA {
+    return Log(Positive(LoadDraw<W>(attempt.words, 2, i)));
+  });
+  StandardNormals(attempt.words, attempt.count, normal);
   auto k = GammaConstants<W>::For(shape.At(0));
   for (size_t i = 0; i < attempt.count; i += kLanesOf<W>) {
     if (attempt.parameter != nullptr) k = GammaConstants<W>::For(Load(attempt.parameter + i));
@@ -69,7 +66,7 @@ void SampleLiftedGamma(const Planes& planes, uint64_t first, uint64_t stride,
 }
 
 // Gamma(shape) is Gamma(shape + 1) * u^(1 / shape). This is log(u), or 0 where shape >= 1.
-HWY_INLINE Vec<double> LogOfDrop(Vec<uint64_t> draw, Vec<double> shape) {
+HWY_INLINE Vec<double> LogOfDrop(WideDraw draw, Vec<double> shape) {
   return hn::IfThenElseZero(shape < 1.0, Log(Positive(draw)));
 }
 

@@ -27,9 +27,9 @@ class LogUniformSampler final : public Sampler {
     const size_t count = PaddedScalars(tile);
     const TileDraws<double> draws(planes(), 0, tile);
     HWY_ALIGN double values[kTileScalars];
-    for (size_t i = 0; i < count; i += kLanesOf<double>) {
-      Store(factor_ * Exp(origin_ + Unit(draws.At(i)) * span_), values + i);
-    }
+    Tabulate(count, values, [&](size_t i) TW_INLINE_LAMBDA {
+      return factor_ * Exp(origin_ + Unit(draws.At(i)) * span_);
+    });
     WriteFloats(values, count, range_, out);
   }
 

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "tensorwell/core/samplers/distributions.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -9,17 +11,20 @@ HWY_BEFORE_NAMESPACE();
 namespace tensorwell::internal::HWY_NAMESPACE {
 namespace {
 
-// The draws of the even scalars from i on, and of the odd ones.
-template <class W>
-HWY_INLINE void LoadPairs(const TileDraws<W>& draws, size_t i, DrawOf<W>& even, DrawOf<W>& odd) {
+// The draws of every other scalar, from i + kParity on.
+template <size_t kParity, class W>
+HWY_INLINE auto LoadAlternate(const TileDraws<W>& draws, size_t i) {
   if constexpr (sizeof(W) == 4) {
+    Vec<uint32_t> even, odd;
     hn::LoadInterleaved2(Tag<uint32_t>(), draws.words[0] + i, even, odd);
+    return kParity == 0 ? even : odd;
   } else {
-    const auto low_half = hn::Set(Tag<uint64_t>(), UINT32_MAX);
-    const auto high = Load(reinterpret_cast<const uint64_t*>(draws.words[0] + i));
-    const auto low = Load(reinterpret_cast<const uint64_t*>(draws.words[1] + i));
-    even = hn::OrAnd(hn::ShiftLeft<32>(high), low, low_half);
-    odd = hn::AndNot(low_half, high) | hn::ShiftRight<32>(low);
+    const auto half = [](const uint32_t* words) HWY_ATTR {
+      const auto pairs = Load(reinterpret_cast<const uint64_t*>(words));
+      return kParity == 0 ? pairs & hn::Set(Tag<uint64_t>(), UINT32_MAX)
+                          : hn::ShiftRight<32>(pairs);
+    };
+    return WideDraw{half(draws.words[0] + i), half(draws.words[1] + i)};
   }
 }
 
@@ -30,7 +35,9 @@ class NormalSampler final : public Sampler {
       : Sampler(5 * kWordsPerDraw<W>),
         mean_(std::move(mean)),
         stddev_(std::move(stddev)),
-        range_(FloatRange::Finite(dtype)) {}
+        range_(FloatRange::Finite(dtype)),
+        plain_(!mean_.varies() && !stddev_.varies() &&
+               std::abs(mean_.least()) + 16 * stddev_.least() < range_.greatest / 2) {}
 
   // Two passes of short chains let the CPU overlap more vectors than one long chain would.
   void Sample(const Tile& tile, std::byte* out) const override {
@@ -38,30 +45,30 @@ class NormalSampler final : public Sampler {
     constexpr size_t kLanes = kLanesOf<W>;
     const size_t count = PaddedScalars(tile);
     const TileDraws<W> draws(planes(), 0, tile);
-    HWY_ALIGN W polar[kTileScalars];
-    for (size_t i = 0; i < count; i += 2 * kLanes) {
-      DrawOf<W> radius, turn;
-      LoadPairs(draws, i, radius, turn);
-      Store(Log(Positive(radius)), polar + i);
-      Store(As<W>(turn), polar + i + kLanes);
-    }
+    HWY_ALIGN W logs[kTileScalars / 2];
+    InPairs<2 * kLanes>(
+        count, [&](size_t i) TW_INLINE_LAMBDA { return Log(Positive(LoadAlternate<0>(draws, i))); },
+        [&](size_t i, V log) TW_INLINE_LAMBDA { Store(log, logs + i / 2); });
+    const auto pairs = [&](size_t i) TW_INLINE_LAMBDA {
+      const Angle<W> angle = Fold(LoadAlternate<1>(draws, i));
+      const V radius = hn::Sqrt(-2.0 * Load(logs + i / 2)) ^ angle.sign;
+      return Interleave(radius * SinPi(0.5 - hn::Abs(angle.x)), radius * SinPi(angle.x));
+    };
 
     const TileParameter<W> mean(mean_, tile);
     const TileParameter<W> stddev(stddev_, tile);
     WriteClamped<W>(count, range_.dtype, out, [&](W* values) HWY_ATTR {
-      const V greatest = Splat<V>(range_.greatest);
-      const V least = Splat<V>(range_.least);
-      const auto scale = [&](V z, size_t i) HWY_ATTR {
-        Store(hn::Min(hn::Max(mean.At(i) + stddev.At(i) * z, least), greatest), values + i);
+      const auto each = [&](auto scale) TW_INLINE_LAMBDA {
+        InPairs<2 * kLanes>(count, pairs, [&](size_t i, TwoVectors<W> z) TW_INLINE_LAMBDA {
+          Store(scale(z.front, i), values + i);
+          Store(scale(z.back, i + kLanes), values + i + kLanes);
+        });
       };
-      for (size_t i = 0; i < count; i += 2 * kLanes) {
-        const Angle<W> angle = Fold(hn::BitCast(hn::DFromV<DrawOf<W>>(), Load(polar + i + kLanes)));
-        const V radius = hn::Sqrt(-2.0 * Load(polar + i)) ^ angle.sign;
-        V front, back;
-        Interleave(radius * SinPi(0.5 - hn::Abs(angle.x)), radius * SinPi(angle.x), front, back);
-        scale(front, i);
-        scale(back, i + kLanes);
+      if (plain_) {
+        return each([&](V z, size_t) TW_INLINE_LAMBDA { return mean.At(0) + stddev.At(0) * z; });
       }
+      const auto clamp = Clamp<W>::To(range_);
+      each([&](V z, size_t i) TW_INLINE_LAMBDA { return clamp(mean.At(i) + stddev.At(i) * z); });
     });
   }
 
@@ -69,6 +76,7 @@ class NormalSampler final : public Sampler {
   Broadcast mean_;
   Broadcast stddev_;
   FloatRange range_;
+  bool plain_;  // The parameters are numbers, and no value can come near saturating.
 };
 
 SamplerOr MakeNormal(Request& request) {

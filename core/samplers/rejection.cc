@@ -63,7 +63,7 @@ void SampleByRejection(const Planes& planes, const Schedule& schedule, const Til
     GatherWords(planes, schedule, number, tile, lanes, count, words);
     Try<T> retry{count, words, nullptr, retry_values};
     if (parameter != nullptr) {
-      for (size_t i = 0; i < RoundUp(count, 16); ++i) {
+      for (size_t i = 0; i < RoundUp(count, 32); ++i) {
         retry_parameter[i] = parameter[lanes[std::min(i, count - 1)]];
       }
       retry.parameter = retry_parameter;

@@ -28,7 +28,7 @@ constexpr Schedule DrawSchedule(uint64_t first, size_t count, uint64_t stride) {
   return {2 * first, 2 * count, 1, 2 * stride};
 }
 
-// One try for `count` scalars, side by side. Every array is padded to a multiple of 16.
+// One try for `count` scalars, side by side. Every array is padded to a multiple of 32.
 template <class T>
 struct Try {
   size_t count = 0;

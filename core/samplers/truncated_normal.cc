@@ -48,9 +48,9 @@ class WideSampler final : public Sampler {
     using V = Vec<W>;
     const V mean = Splat<V>(mean_), stddev = Splat<V>(stddev_);
     const V a = Splat<V>(a_), b = Splat<V>(b_);
+    StandardNormals(attempt.words, attempt.count, attempt.values);
     for (size_t i = 0; i < attempt.count; i += kLanesOf<W>) {
-      const V z =
-          StandardNormal(LoadDraw<W>(attempt.words, 0, i), LoadDraw<W>(attempt.words, 1, i));
+      const V z = Load(attempt.values + i);
       Store(Move(mean, stddev, z), attempt.values + i);
       Reject(hn::Or(z < a, b < z), i, attempt);
     }

@@ -100,7 +100,7 @@ class WideSampler final : public Sampler {
     const auto reject_below = hn::Set(d, reject_below_);
     const bool whole_range = width_ == 0;
     for (size_t i = 0; i < attempt.count; i += hn::Lanes(d)) {
-      const auto draw = LoadDraw<uint64_t>(attempt.words, 0, i);
+      const auto draw = LoadDraw<uint64_t>(attempt.words, 0, i).Joined();
       const WideProduct product = MultiplyWide(draw, width);
       Store(whole_range ? draw : product.high, attempt.values + i);
       Reject(product.low < reject_below, i, attempt);
