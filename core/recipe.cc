@@ -51,6 +51,23 @@ absl::StatusOr<std::string> TakeValue(std::string_view key, Scanner& scanner) {
   return std::string(name);
 }
 
+// Text pasted from a page or a chat often has no-break spaces. Those in double quotes stay.
+std::string WithPlainSpaces(std::string_view text) {
+  std::string plain;
+  bool quoted = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (!quoted && text.substr(i).starts_with("\u00A0")) {
+      plain += ' ';
+      ++i;
+      continue;
+    }
+    plain += text[i];
+    if (text[i] == '"') quoted = !quoted;
+    if (quoted && text[i] == '\\' && i + 1 < text.size()) plain += text[++i];
+  }
+  return plain;
+}
+
 std::string FormatName(std::string_view name) {
   const auto plain = [](char c) {
     return absl::ascii_isalnum(static_cast<unsigned char>(c)) ||
@@ -99,7 +116,8 @@ Spec SpecFields::Over(Spec base) const {
 }
 
 absl::StatusOr<SpecFields> ParseRecipeFields(std::string_view text, const TensorLoader& loader) {
-  Scanner scanner(text);
+  const std::string plain = WithPlainSpaces(text);
+  Scanner scanner(plain);
   const std::string_view dtype = scanner.TakeUntil(" [(");
   const std::string_view shape = scanner.TakeGroup();
   if (dtype.empty() || shape.empty()) {

@@ -88,6 +88,7 @@ TEST(RecipeTest, ReadsOrdinarySpellings) {
            {"f32[2] name=a.b/c[0] offset=3", R"(float32[2] seed=0 name="a.b/c[0]" offset=3)"},
            {R"(f32[2] name="a \"b\"\n\u00e9")",
             "float32[2] seed=0 name=\"a \\\"b\\\"\\n\xc3\xa9\""},
+           {"f32[2]\u00A0name=\"\u00A0\"", "float32[2] seed=0 name=\"\u00A0\""},
            {"f32[2] engine=Threefry stream=7", "float32[2] seed=0 stream=7 engine=threefry2x32"},
        }) {
     const Spec spec = Must(ParseRecipe(text));
