@@ -25,7 +25,7 @@ double NearestDouble(absl::int128 value) {
   if (value >= INT32_MIN && value <= INT32_MAX) return static_cast<int32_t>(value);
   absl::uint128 magnitude = value < 0 ? -absl::uint128(value) : absl::uint128(value);
   int dropped = 0;
-  while ((magnitude >> dropped) >> 53 != 0) ++dropped;
+  while (((magnitude >> dropped) >> 53) != 0) ++dropped;
   if (dropped > 0) {
     const absl::uint128 odd = (magnitude >> dropped) & 1;
     magnitude = (magnitude + (absl::uint128(1) << (dropped - 1)) - 1 + odd) >> dropped;
