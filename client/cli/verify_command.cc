@@ -17,9 +17,15 @@ absl::Status AsDamage(const absl::Status& status) {
   return absl::IsInvalidArgument(status) ? absl::DataLossError(status.message()) : status;
 }
 
-absl::StatusOr<FileHeader> ReadHeader(const std::string& path, FileFormat format) {
+absl::StatusOr<FileHeader> ReadHeader(const Arguments& arguments, const std::string& path,
+                                      FileFormat format) {
   if (format == FileFormat::kRaw) return FileHeader{};
-  const absl::StatusOr<TensorFile> file = TensorFile::Open(path);
+  absl::StatusOr<TensorFile> file = TensorFile::Open(path);
+  if (!file.ok()) {
+    // It may hold several tensors, among which the spec's name picks.
+    TW_ASSIGN_OR_RETURN(const Spec spec, SpecFromFlags(arguments, Spec{}));
+    file = TensorFile::Open(path, spec.name.value_or(""));
+  }
   if (!file.ok()) return AsDamage(file.status());
   return file->header();
 }
@@ -57,7 +63,7 @@ absl::StatusOr<std::optional<Difference>> Compare(const Client& client, const Re
 absl::Status Verify(const Arguments& arguments) {
   const std::string path = arguments.Get("FILE").value_or("");
   TW_ASSIGN_OR_RETURN(const FileFormat format, FormatForInput(path));
-  TW_ASSIGN_OR_RETURN(const FileHeader header, ReadHeader(path, format));
+  TW_ASSIGN_OR_RETURN(const FileHeader header, ReadHeader(arguments, path, format));
   TW_ASSIGN_OR_RETURN(std::optional<Spec> base, BaseSpec(arguments, path, header));
   TW_ASSIGN_OR_RETURN(Spec spec, SpecFromFlags(arguments, std::move(base)));
   TW_ASSIGN_OR_RETURN(const Generator generator, Generator::Create(std::move(spec)));
