@@ -59,7 +59,8 @@ class ScheduledCall : public Reactor, public Sink {
   ScheduledCall(Shared& shared, grpc::CallbackServerContext& context, Method method)
       : shared_(shared), record_{.method = method}, context_(context) {}
 
-  static Reactor* Begin(std::shared_ptr<ScheduledCall> call, const grpc::ByteBuffer& request) {
+  static Reactor* Begin(const std::shared_ptr<ScheduledCall>& call,
+                        const grpc::ByteBuffer& request) {
     call->self_ = call;
     call->stream_ = call->shared_.scheduler.Open(call);
     // gRPC would keep the request until the call ends, outside the budget.

@@ -375,8 +375,8 @@ TEST(SchedulerTest, RandomJobsAndCancellationsLeaveNothingBehind) {
       if (canceller.joinable()) canceller.join();
     }
   };
-  std::vector<std::thread> threads;
-  for (uint32_t seed = 0; seed < 7; ++seed) threads.emplace_back(run, seed);
+  std::vector<std::thread> threads(7);
+  for (uint32_t seed = 0; seed < threads.size(); ++seed) threads[seed] = std::thread(run, seed);
   for (std::thread& thread : threads) thread.join();
   EXPECT_GT(completed, 10);
   EXPECT_TRUE(BecomesIdle(scheduler));
