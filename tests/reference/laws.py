@@ -70,7 +70,11 @@ def gamma(x, shape, scale=1):
 
 
 def beta(x, alpha, beta):
-    return special.betainc(alpha, beta, np.clip(x, 0, 1))
+    x = np.clip(x, 0, 1)
+    if max(alpha, beta) < 1e-20:
+        # Two point masses, to within 1e-17. SciPy gives 1 here for a tiny x.
+        return np.where(x < 1, (x > 0) * beta / (alpha + beta), 1.0)
+    return special.betainc(alpha, beta, x)
 
 
 def poisson(k, rate):

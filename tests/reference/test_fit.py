@@ -94,8 +94,11 @@ def draw(dtype, distribution, shape=SAMPLES, **source):
 
 
 def p_value(sample, distribution):
-    # Beta's sum and quotient round one after the other, which shows in the mass just below 1.
-    ulps = 2 if distribution.startswith("beta") and sample.dtype == np.float64 else 1
+    ulps = 1
+    if distribution.startswith("beta") and sample.dtype == np.float64:
+        # Its sum and quotient round one after the other, which shows just below 1. Its numerator
+        # underflows before the quotient would, which shows in the last few subnormals.
+        ulps, sample = 2, np.maximum(sample, 1e-318)
     return fit.p_value(sample, fit.exact_cdf(f"{sample.dtype}[] {distribution}"), ulps=ulps)
 
 
