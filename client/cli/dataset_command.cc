@@ -84,7 +84,8 @@ absl::Status PrintSizes(const Plan& plan, const Share& share) {
   };
   for (const PlannedTensor& tensor : plan.tensors()) {
     add_line(tensor.name, tensor.byte_size, tensor.shard_count);
-    absl::StrAppendFormat(&text, " of up to %d rows\n  %s\n", tensor.rows_per_shard,
+    absl::StrAppendFormat(&text, " of up to %d row%s\n  %s\n", tensor.rows_per_shard,
+                          tensor.rows_per_shard == 1 ? "" : "s",
                           FormatRecipe(tensor.generator.spec(), /*elide_above=*/16));
   }
   add_line("total", plan.byte_size(), plan.shard_count());

@@ -150,6 +150,9 @@ absl::StatusOr<JsonValue> ParsePlanJson(std::string_view bytes) {
     return Invalid("it is not text, for it has a NUL byte; save the plan as JSON in UTF-8");
   }
   BlankExtensions(text);
+  if (text.find_first_not_of(" \t\r\n") == std::string::npos) {
+    return Invalid(R"(it is empty; write a plan, such as {"tensors": {"x": "float32[100,8]"}})");
+  }
   TreeBuilder builder;
   nlohmann::json::sax_parse(text, &builder);
   return std::move(builder).Finish();

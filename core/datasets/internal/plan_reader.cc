@@ -49,7 +49,8 @@ absl::StatusOr<uint64_t> NumberAt(const JsonValue& object, std::string_view key,
 absl::StatusOr<FileFormat> ReadFormat(const JsonValue& root) {
   const JsonValue* value = Find(root, "format");
   if (value == nullptr) return FileFormat::kNpy;
-  const std::optional<FileFormat> format = FormatForExtension(value->text);
+  const std::optional<FileFormat> format =
+      FormatForExtension(std::string(absl::StripAsciiWhitespace(value->text)));
   if (format && format != FileFormat::kRaw) return *format;
   return Invalid(R"(format is %s; use "npy" or "safetensors")", Show(*value));
 }

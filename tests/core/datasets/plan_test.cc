@@ -55,7 +55,7 @@ TEST(PlanTest, TheNamePicksTheStreamUnlessTheRecipeSaysOtherwise) {
 TEST(PlanTest, TheStoredFormResolvesToItself) {
   const Plan plan = Must(Parse(
       R"json("a \"é\"": "f32[4,2] normal([1,2])", "b": "u8[3] stream=0", "c": "i8[] seed=0")json",
-      R"("seed": 18446744073709551615, "format": "SafeTensors", "shard_bytes": "1 KiB",)"));
+      R"("seed": 18446744073709551615, "format": " SafeTensors ", "shard_bytes": "1 KiB",)"));
   const Plan again = Must(Plan::Parse(plan.ToJson()));
   EXPECT_EQ(again.ToJson(), plan.ToJson());
   EXPECT_NE(plan.ToJson().find(R"("seed": "18446744073709551615")"), std::string::npos);
@@ -103,6 +103,7 @@ TEST(PlanTest, RefusesMistakesByName) {
       Fails(Parse(R"("x": "u8[5000000000000000000]", "y": "u8[5000000000000000000]")"), "2^63"));
   EXPECT_TRUE(Fails(Parse(""), "tensors is empty"));
   EXPECT_TRUE(Fails(Plan::Parse("{}"), "tensors is missing"));
+  EXPECT_TRUE(Fails(Plan::Parse("# to do\n"), "it is empty"));
   EXPECT_TRUE(Fails(Plan::Parse("[]"), "a list"));
   EXPECT_TRUE(Fails(Plan::Parse("{\n\n\"seed\" 1}"), "line 3"));
   EXPECT_TRUE(Fails(Plan::Parse("{,}"), "JSON"));
