@@ -1,0 +1,375 @@
+"""`tensorwell dataset`, on real files that NumPy and the safetensors library read."""
+
+import contextlib
+import json
+import os
+import resource
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors import safe_open
+from support import programs
+
+STORED_PLAN = "tensorwell-plan.json"
+MIB = 1 << 20
+PLAN = {
+    "seed": "42",
+    "shard_bytes": 4000,
+    "tensors": {"images": "uint8[95,10,10,4]", "labels": "int64[950] uniform(0,1000)"},
+}
+# Slow enough to be caught in the middle of a shard.
+SLOW_PLAN = {"shard_bytes": 8 * MIB, "tensors": {"x": "float32[12,1048576] gamma(0.5)"}}
+
+
+class Workspace:
+    """A plan, and the command that works on it, in one folder."""
+
+    def __init__(self, program, folder):
+        self.program, self.folder, self.data = program, folder, folder / "data"
+        self.save(PLAN)
+
+    def save(self, plan, **changes):
+        (self.folder / "plan.json").write_text(json.dumps(plan | changes))
+
+    def start(self, *words, **options):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen([self.program, *words], cwd=self.folder, **pipes, **options)
+
+    def run(self, *words, status=0, **options):
+        with self.start(*words, **options) as process:
+            return finish(process, status)
+
+    def write(self, *flags, to="data", **options):
+        return self.run("dataset", "write", "plan.json", to, *flags, **options)
+
+    def problems(self, *flags, status=1):
+        report = json.loads(
+            self.run("dataset", "verify", "data", "--json", *flags, status=status)[0]
+        )
+        assert report["ok"] == (status == 0)
+        assert report["bad_count"] == len(report["bad_shards"])
+        return {bad["path"]: bad for bad in report["bad_shards"]}
+
+
+def finish(process, status=0):
+    try:
+        out, err = process.communicate(timeout=300)
+    finally:
+        process.kill()
+    assert process.returncode == status, out + err
+    return out, err
+
+
+@pytest.fixture
+def work(command_program, tmp_path):
+    return Workspace(command_program, tmp_path)
+
+
+def files(folder):
+    return {str(p.relative_to(folder)): p for p in sorted(folder.rglob("*")) if p.is_file()}
+
+
+def contents(folder):
+    return {name: path.read_bytes() for name, path in files(folder).items()}
+
+
+def identities(folder):
+    return {name: (p.stat().st_ino, p.stat().st_mtime_ns) for name, p in files(folder).items()}
+
+
+def flip(path, offset):
+    data = bytearray(path.read_bytes())
+    data[offset] ^= 1
+    path.write_bytes(data)
+
+
+def swap(a, b):
+    held = a.read_bytes()
+    a.write_bytes(b.read_bytes())
+    b.write_bytes(held)
+
+
+def stop_inside_a_shard(process, folder):
+    """Leaves the writer stopped, with one shard done and the next less than half written."""
+    while process.poll() is None:
+        process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        for fd in Path(f"/proc/{process.pid}/fd").iterdir():
+            is_shard = "/data/x/" in os.readlink(fd)
+            if is_shard and MIB < fd.stat().st_size < 4 * MIB and any(folder.glob("x/*.npy")):
+                return
+        process.send_signal(signal.SIGCONT)
+        time.sleep(0.001)
+    pytest.fail("the writer ended first")
+
+
+@contextlib.contextmanager
+def small_disk(mount_point, size):
+    """A tmpfs in a mount namespace of its own, reached through the process that holds it."""
+    script = f'mount -t tmpfs -o size={size} tmpfs "$0" && echo ready && read -r _'
+    command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, mount_point]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        if holder.stdout.readline() != b"ready\n":
+            pytest.skip("this user cannot make a mount namespace")
+        yield Path(f"/proc/{holder.pid}/root{mount_point}")
+
+
+@pytest.mark.parametrize("extension", ["npy", "safetensors"])
+def test_shards_join_into_the_named_tensor(work, extension):
+    work.save(PLAN, format=extension)
+    work.write()
+    for name, count in ("images", 10), ("labels", 2):
+        paths = sorted((work.data / name).iterdir())
+        assert [p.name for p in paths] == [f"{i:05}.{extension}" for i in range(count)]
+        if extension == "npy":
+            shards = [np.load(path) for path in paths]
+        else:
+            shards = [safe_open(path, "numpy").get_tensor(name) for path in paths]
+            work.run("verify", paths[-1])  # A shard carries its own recipe and window.
+        recipe = f"{PLAN['tensors'][name]} seed=42 name={name}"
+        work.run("gen", "--recipe", recipe, "-o", "whole.npy")
+        np.testing.assert_array_equal(
+            np.concatenate(shards), np.load(work.folder / "whole.npy"), strict=True
+        )
+
+
+def test_the_bytes_do_not_depend_on_workers_threads_or_a_server(work, server):
+    extra = {"mt": "uint32[2500] bits engine=mt19937", "scalar": "float64[]", "none": "int8[0,3]"}
+    work.save(PLAN, tensors=PLAN["tensors"] | extra)
+    work.write()
+    overlapping = [
+        work.start("dataset", "write", "plan.json", "many", "--worker", worker, *flags)
+        for worker, *flags in [
+            ("0/3", "--threads", "3", "--chunk-bytes", "100"),
+            ("1/3", "--server", server.address),
+            ("2/3",),
+            ("2/3",),
+            ("1/2",),
+        ]
+    ]
+    for process in overlapping:
+        finish(process)
+    work.write("--server", server.address, to="remote")
+    assert contents(work.folder / "many") == contents(work.data) == contents(work.folder / "remote")
+    assert work.problems("--server", server.address, status=0) == {}
+
+
+def test_a_rerun_with_any_worker_count_skips_what_is_there(work):
+    work.write("--worker", "1/3")
+    before = identities(work.data)
+    assert len(before) == 1 + 4
+    assert work.problems("--worker", "1/3", status=0) == {}
+    assert len(work.problems("--worker", "0/3")) == 4
+    assert "wrote 8 shards" in work.write()[0]
+    assert before.items() <= identities(work.data).items()
+    assert "wrote 0 shards" in work.write("--worker", "99/100")[0]
+
+
+@pytest.mark.parametrize("extension", ["npy", "safetensors"])
+def test_a_partial_dataset_does_not_look_whole_and_repair_rewrites_just_its_faults(work, extension):
+    work.save(PLAN, format=extension)
+    work.write(to="good")
+    for worker in range(6):
+        if worker != 5:  # It has images 5 and labels 1.
+            work.write("--worker", f"{worker}/6")
+
+    def images(number):
+        return f"images/{number:05}.{extension}"
+
+    def first_difference(a, b):
+        x, y = (np.frombuffer((work.data / images(n)).read_bytes()[-4000:], "u1") for n in (a, b))
+        return [int(i) for i in np.argwhere((x != y).reshape(10, 10, 10, 4))[0]]
+
+    row, *rest = first_difference(3, 4)
+    flip(work.data / images(1), -4000 + 400 * 7 + 45)
+    os.truncate(work.data / images(2), (work.data / images(2)).stat().st_size - 401)
+    swap(work.data / images(3), work.data / images(4))
+    swap(work.data / images(9), work.data / f"labels/00000.{extension}")
+    (work.data / images(6)).write_bytes(b"")
+    (work.data / images(7)).write_bytes((work.data / images(7)).read_bytes() + b"\0")
+    expected = {
+        images(1): ("corrupt", [17, 1, 1, 1], None),
+        images(2): ("short", [28, 9, 9, 3], None),
+        images(3): ("swapped", [30 + row, *rest], images(4)),
+        images(4): ("swapped", [40 + row, *rest], images(3)),
+        images(5): ("missing", [50, 0, 0, 0], None),
+        images(6): ("short", [60, 0, 0, 0], None),
+        images(7): ("corrupt", None, None),
+        images(9): ("swapped", [90, 0, 0, 0], f"labels/00000.{extension}"),
+        f"labels/00000.{extension}": ("swapped", [0], images(9)),
+        f"labels/00001.{extension}": ("missing", [500], None),
+    }
+    found = work.problems()
+    assert {
+        path: (bad["problem"], bad["first_bad_element"], bad["holds"])
+        for path, bad in found.items()
+    } == expected
+    lines = work.run("dataset", "verify", "data", status=1)[0].splitlines()
+    assert lines == [f"{path}: {bad['problem']}: {bad['detail']}" for path, bad in found.items()]
+    assert "element [17,1,1,1] is " in lines[0]
+
+    before = identities(work.data)
+    work.run("dataset", "write", f"data/{STORED_PLAN}", "data", "--repair")
+    changed = {name for name, _ in identities(work.data).items() - before.items()}
+    assert changed == expected.keys()
+    assert contents(work.data) == contents(work.folder / "good")
+
+
+def test_a_damaged_header_is_found_even_where_the_values_are_right(work):
+    work.save(PLAN, format="safetensors")
+    work.write()
+    shard = work.data / "labels/00000.safetensors"
+    shard.write_bytes(shard.read_bytes().replace(b"seed=42", b"seed=43"))
+    assert "header" in work.problems()["labels/00000.safetensors"]["detail"]
+
+
+def test_a_plain_rerun_warns_of_a_short_shard_and_leaves_it(work):
+    work.write()
+    os.truncate(work.data / "labels/00001.npy", 200)
+    assert "labels/00001.npy: short" in work.write()[1]
+    assert (work.data / "labels/00001.npy").stat().st_size == 200
+
+
+@pytest.mark.parametrize(
+    "change", [{"seed": 43}, {"format": "safetensors"}, {"shard_bytes": 8000}], ids=str
+)
+@pytest.mark.parametrize("flags", [[], ["--repair"], ["--dry-run"]], ids=str)
+def test_a_different_plan_is_refused(work, change, flags):
+    work.write("--worker", "0/2")
+    before = identities(work.data)
+    work.save(PLAN, **change)
+    assert f"in yours, {next(iter(change))} is" in work.write(*flags, status=2)[1]
+    assert identities(work.data) == before
+
+
+def test_a_dry_run_prints_sizes_and_warnings_and_writes_nothing(work):
+    work.save({"tensors": {"a": "uint8[1000000,224,224,3]", "b": "int64[1000000] name=a"}})
+    out, err = work.write("--dry-run", "--worker", "1/2")
+    assert "(150528000000 bytes) in 561 shards of up to 1783 rows" in out
+    assert "(150536000000 bytes) in 562 shards" in out
+    assert out.endswith("in 281 shards\n")
+    assert 'warning: tensors "a" and "b" draw the same' in err
+    assert not work.data.exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "flags", "named"),
+    [
+        ({"shard_byte": 1}, [], "shard_byte"),
+        ({"tensors": {"../up": "uint8[1]"}}, [], "../up"),
+        ({"tensors": {"x": "float32[2] normal(@absent.npy)"}}, [], "absent.npy"),
+        ({}, ["--worker", "2/2"], "2/2"),
+        ({}, ["--threads", "many"], "many"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_written(work, change, flags, named):
+    work.save(PLAN, **change)
+    assert named in work.write(*flags, status=2)[1]
+    assert os.listdir(work.folder) == ["plan.json"]
+
+
+def test_json_is_whole_even_when_verify_cannot_run(work):
+    report = json.loads(work.run("dataset", "verify", "absent", "--json", status=1)[0])
+    assert not report["ok"]
+    assert "not a dataset" in report["error"]
+
+
+def test_parameter_files_are_found_beside_the_plan_and_kept_in_the_dataset(work):
+    plans = work.folder / "plans"
+    plans.mkdir()
+    means = np.array([0.1, 1e300, -7])
+    np.save(plans / "mean.npy", means)
+    (plans / "p.json").write_text('{"tensors": {"x": "float64[2,3] normal(@mean.npy, 0)"}}')
+    work.run("dataset", "write", "plans/p.json", "data")
+    (plans / "mean.npy").unlink()
+    np.testing.assert_array_equal(np.load(work.data / "x/00000.npy"), [means, means])
+    assert work.problems(status=0) == {}
+
+
+def test_a_plan_may_come_from_standard_input(work):
+    with (work.folder / "plan.json").open() as plan:
+        work.run("dataset", "write", "-", "data", stdin=plan)
+    assert "wrote 0 shards" in work.write()[0]
+
+
+@pytest.mark.parametrize("shard_count", [10**6, 10**15])
+def test_a_plan_of_very_many_shards_starts_at_once(work, shard_count):
+    work.save({"shard_bytes": 8, "tensors": {"x": f"int64[{shard_count}]"}})
+    assert f"in {shard_count} shards" in work.write("--dry-run")[0]
+    worker = f"{shard_count - 1}/{shard_count}"
+    work.write("--worker", worker)
+    assert list(files(work.data / "x")) == [f"{shard_count - 1}.npy"]
+    assert work.problems("--worker", worker, status=0) == {}
+
+
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM], ids=lambda s: s.name)
+def test_a_killed_writer_leaves_only_whole_shards(work, ending):
+    work.save(SLOW_PLAN)
+    writer = work.start("dataset", "write", "plan.json", "data", "--threads", "1")
+    stop_inside_a_shard(writer, work.data)
+    writer.send_signal(ending)
+    writer.send_signal(signal.SIGCONT)
+    finish(writer, -ending)
+    missing = work.problems()
+    assert {bad["problem"] for bad in missing.values()} == {"missing"}
+    assert len(list(work.data.glob("x/[!.]*"))) == 6 - len(missing)
+    assert f"wrote {len(missing)} shard" in work.write()[0]
+    assert work.problems(status=0) == {}
+
+
+def test_a_disk_that_fills_inside_a_shard_is_an_error_and_leaves_only_whole_shards(work, tmp_path):
+    work.save(SLOW_PLAN)
+    (tmp_path / "disk").mkdir()
+    with small_disk(tmp_path / "disk", 64 * MIB) as disk:
+        data = disk / "data"
+        writer = work.start("dataset", "write", "plan.json", data, "--threads", "1")
+        stop_inside_a_shard(writer, data)
+        before = identities(data)
+        with pytest.raises(OSError, match="No space"):
+            (disk / "filler").write_bytes(bytes(64 * MIB))
+        writer.send_signal(signal.SIGCONT)
+        assert "No space left" in finish(writer, 1)[1]
+        assert "is free" in work.write(to=data, status=1)[1]  # Now it can tell beforehand.
+        assert identities(data) == before
+        (disk / "filler").unlink()
+        work.write(to=data)
+        work.run("dataset", "verify", data)
+
+
+def test_a_failed_repair_keeps_the_old_shard(work):
+    work.write()
+    flip(work.data / "images/00000.npy", -1)
+    before = contents(work.data)
+
+    def limit_file_size():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
+
+    assert "File too large" in work.write("--repair", preexec_fn=limit_file_size, status=1)[1]
+    assert contents(work.data) == before
+
+
+@pytest.mark.slow
+def test_ten_times_the_data_takes_no_more_memory(work):
+    if programs.is_sanitized(work.program):
+        pytest.skip("a sanitizer holds freed memory")
+
+    def peak_bytes(mebibytes):
+        """Read while the writer lives: after its end, the figure would count this process's too."""
+        work.save({"tensors": {"x": f"uint32[{mebibytes},262144] bits"}})
+        writer = work.start("dataset", "write", "plan.json", str(mebibytes), "--threads", "2")
+        peak = 0
+        while writer.poll() is None:
+            for line in Path(f"/proc/{writer.pid}/status").read_text().splitlines():
+                if line.startswith("VmHWM:"):
+                    peak = int(line.split()[1]) << 10
+            time.sleep(0.002)
+        finish(writer)
+        for shard in (work.folder / str(mebibytes)).glob("x/*"):
+            shard.unlink()
+        return peak
+
+    assert 0 < peak_bytes(1000) < min(peak_bytes(100) + 16 * MIB, 100 * MIB)
