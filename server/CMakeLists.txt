@@ -33,4 +33,4 @@ endif()
 
 add_executable(tensorwell-server main.cc)
 tensorwell_target(tensorwell-server)
-target_link_libraries(tensorwell-server PRIVATE tensorwell::server)
+target_link_libraries(tensorwell-server PRIVATE tensorwell::server absl::synchronization)

@@ -13,6 +13,7 @@
 #include <malloc.h>
 #endif
 
+#include "absl/synchronization/mutex.h"
 #include "tensorwell/server/flags.h"
 #include "tensorwell/server/log.h"
 #include "tensorwell/server/server.h"
@@ -25,6 +26,8 @@ constexpr std::chrono::seconds kExitGrace{1};
 
 void TuneProcess() {
   std::signal(SIGPIPE, SIG_IGN);
+  // Debian builds Abseil with this check on, and each of gRPC's locks pays for it.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   // Each client may have a connection, and the usual soft limit is below the default --max-streams.
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;

@@ -54,7 +54,7 @@ class Stub:
     def __init__(self, wire: Wire, channel: grpc.Channel, token: str | None):
         self.wire = wire
         self.channel = channel
-        self.metadata = [] if token is None else [("authorization", f"Bearer {token}")]
+        self.metadata = None if token is None else (("authorization", f"Bearer {token}"),)
 
     def __enter__(self) -> "Stub":
         return self
@@ -76,7 +76,7 @@ class Stub:
         if request is None:
             request = self.wire.message(method.input_type.full_name, **fields)
         kind = self.channel.unary_stream if method.server_streaming else self.channel.unary_unary
-        function = kind(
+        function: Any = kind(
             f"/{method.containing_service.full_name}/{method.name}",
             response_deserializer=message_factory.GetMessageClass(method.output_type).FromString,
         )
@@ -120,5 +120,5 @@ def refusal(action: Callable[[], object]) -> tuple[str, str]:
     try:
         action()
     except grpc.RpcError as error:
-        return error.code().name, error.details()
+        return error.code().name, str(error.details())
     raise AssertionError("the call succeeded")
