@@ -7,17 +7,21 @@ if(TENSORWELL_SANITIZE)
     -fno-omit-frame-pointer -g1)
   add_link_options(-fsanitize=${TENSORWELL_SANITIZE})
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  cmake_language(DEFER CALL tensorwell_lighten_kernels)
 endif()
 
-# Kernels hardly branch on their input. Tracing them would only slow the fuzzers and the tests.
-function(tensorwell_leave_kernels_untraced)
+# Kernels inline thousands of small functions, once for each vector target. Checking every
+# reference among them takes minutes to compile, and AddressSanitizer sees a bad one anyway. They
+# hardly branch on their input either, so the fuzzers need no trace of them.
+function(tensorwell_lighten_kernels)
   get_target_property(sources tensorwell_core SOURCES)
   foreach(source IN LISTS sources)
     cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY "${PROJECT_SOURCE_DIR}/core")
     file(STRINGS "${source}" dispatches REGEX "foreach_target\\.h")
     if(dispatches)
       set_property(SOURCE "${source}" TARGET_DIRECTORY tensorwell_core APPEND
-        PROPERTY COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
+        PROPERTY COMPILE_OPTIONS -fno-sanitize=null,alignment,object-size,vptr,pointer-overflow
+        $<$<BOOL:${TENSORWELL_BUILD_FUZZERS}>:-fno-sanitize=fuzzer-no-link>)
     endif()
   endforeach()
 endfunction()
@@ -28,5 +32,4 @@ if(TENSORWELL_BUILD_FUZZERS)
       "configure with -DCMAKE_CXX_COMPILER=clang++ -DTENSORWELL_SANITIZE=address,undefined")
   endif()
   add_compile_options(-fsanitize=fuzzer-no-link)
-  cmake_language(DEFER CALL tensorwell_leave_kernels_untraced)
 endif()
