@@ -10,11 +10,12 @@ ARG BUILD_IMAGE=docker.io/mambaorg/micromamba:2
 
 FROM ${BUILD_IMAGE} AS toolchain
 USER root
+ENV TOOLCHAIN=/root/.cache/tensorwell/conda
 WORKDIR /source
 COPY environment.yml ./
 RUN --mount=type=secret,id=ca-bundle \
     if [ -s /run/secrets/ca-bundle ]; then export MAMBA_SSL_VERIFY=/run/secrets/ca-bundle; fi \
-    && micromamba create --yes --quiet --prefix /opt/toolchain --file environment.yml \
+    && micromamba create --yes --quiet --prefix "$TOOLCHAIN" --file environment.yml \
     && micromamba clean --yes --quiet --all
 
 FROM toolchain AS build
@@ -25,11 +26,11 @@ COPY proto proto
 COPY server server
 COPY client client
 RUN --mount=type=cache,target=/var/cache/ccache \
-    CCACHE_DIR=/var/cache/ccache micromamba run --prefix /opt/toolchain sh -ec ' \
-      cmake -S . -B build -G Ninja -DBUILD_TESTING=OFF -DCMAKE_PREFIX_PATH=/opt/toolchain; \
-      cmake --build build --parallel "$(nproc)" --target tensorwell-server tensorwell'
+    CCACHE_DIR=/var/cache/ccache micromamba run --prefix "$TOOLCHAIN" sh -ec ' \
+      cmake -S . -B build -G Ninja -DBUILD_TESTING=OFF -DCMAKE_PREFIX_PATH="$TOOLCHAIN"; \
+      cmake --build build --parallel "$(nproc)" --target tensorwell-server tensorwell_cli'
 COPY docker/assemble-root docker/
-RUN micromamba run --prefix /opt/toolchain docker/assemble-root build /image
+RUN micromamba run --prefix "$TOOLCHAIN" docker/assemble-root build /image
 
 FROM scratch
 LABEL org.opencontainers.image.title=tensorwell \
