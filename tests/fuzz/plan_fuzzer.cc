@@ -1,0 +1,62 @@
+// The input is a dataset plan.
+
+#include <filesystem>
+#include <string>
+
+#include "tensorwell/core/datasets/plan.h"
+#include "tensorwell/tests/fuzz/checks.h"
+
+namespace tensorwell::fuzz {
+namespace {
+
+void CheckStaysInside(const Shard& shard) {
+  const std::filesystem::path path = shard.path;
+  Require(path.is_relative() && path == path.lexically_normal() && *path.begin() != ".." &&
+              shard.path.find('\0') == std::string::npos,
+          "a shard stays inside the dataset's folder", shard.path);
+}
+
+void CheckShards(const Plan& plan, const PlannedTensor& tensor) {
+  const Shard first = plan.shard(tensor.first_shard);
+  const Shard last = plan.shard(tensor.first_shard + tensor.shard_count - 1);
+  CheckStaysInside(first);
+  CheckStaysInside(last);
+  Require(first.first_row == 0 && last.first_row + last.row_count == tensor.row_count,
+          "shards cover every row", tensor.recipe);
+  Require(first.path.size() == last.path.size() && first.path <= last.path,
+          "shards' names sort in order", last.path);
+  Require(Must(tensor.generator.Open(last.window), "a shard is a valid window").byte_size() ==
+              last.byte_size,
+          "a shard has its window's size", tensor.recipe);
+}
+
+void Check(std::string_view input) {
+  const absl::StatusOr<Plan> plan = Plan::Parse(input);
+  if (!Accepted(plan)) return;
+
+  const std::string stored = plan->ToJson();
+  const Plan again = Must(Plan::Parse(stored), "a stored plan parses");
+  Require(again.DifferenceFrom(*plan).empty() && again.ToJson() == stored,
+          "a stored plan reads back the same", stored);
+  Require(again.Warnings() == plan->Warnings(), "a stored plan keeps its warnings", stored);
+
+  for (const PlannedTensor& tensor : plan->tensors()) CheckShards(*plan, tensor);
+
+  constexpr uint64_t kWorkers = 3;
+  ShareSize total;
+  for (uint64_t worker = 0; worker < kWorkers; ++worker) {
+    const ShareSize share = MeasureShare(*plan, Share::OfWorker(worker, kWorkers));
+    total.shard_count += share.shard_count;
+    total.byte_size += share.byte_size;
+  }
+  Require(total.shard_count == plan->shard_count() && total.byte_size == plan->byte_size(),
+          "workers' shares add up to the plan", stored);
+}
+
+}  // namespace
+}  // namespace tensorwell::fuzz
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  tensorwell::fuzz::Check(tensorwell::fuzz::AsText(data, size));
+  return 0;
+}
