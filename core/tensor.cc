@@ -17,20 +17,27 @@ namespace {
 constexpr size_t kAlignment = 64;
 constexpr size_t kHugePageBytes = size_t{2} << 20;
 
+// Aligns by hand, and keeps malloc's pointer just before the result: aligned_alloc bypasses glibc's
+// caches, which shows in the time of a small tensor.
 std::byte* AllocateBytes(size_t size) {
   // With small pages, the faults of a large tensor take longer than making its values.
   const size_t alignment = size >= 2 * kHugePageBytes ? kHugePageBytes : kAlignment;
-  const size_t padded = internal::RoundUp(std::max<size_t>(size, 1), alignment);
-  void* data = std::aligned_alloc(alignment, padded);
+  auto* const block = static_cast<std::byte*>(std::malloc(size + alignment + sizeof(void*)));
+  if (block == nullptr) return nullptr;
+  const auto address = reinterpret_cast<uintptr_t>(block);
+  std::byte* data = block + (internal::RoundUp(address + sizeof(void*), alignment) - address);
+  reinterpret_cast<std::byte**>(data)[-1] = block;
 #ifdef MADV_HUGEPAGE
-  if (data != nullptr && alignment == kHugePageBytes) madvise(data, padded, MADV_HUGEPAGE);
+  if (alignment == kHugePageBytes) madvise(data, size, MADV_HUGEPAGE);
 #endif
-  return static_cast<std::byte*>(data);
+  return data;
 }
 
 }  // namespace
 
-void Tensor::Free::operator()(std::byte* data) const { std::free(data); }
+void Tensor::Free::operator()(std::byte* data) const {
+  std::free(reinterpret_cast<std::byte**>(data)[-1]);
+}
 
 absl::StatusOr<Tensor> Tensor::Allocate(DType dtype, Shape shape) {
   if (dtype.size() == 0) return Invalid("dtype is S0; give strings a length");
