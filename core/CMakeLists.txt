@@ -35,7 +35,13 @@ add_library(tensorwell_core STATIC
 )
 add_library(tensorwell::core ALIAS tensorwell_core)
 tensorwell_target(tensorwell_core)
-tensorwell_subdirectories(engines math samplers profiles files datasets testing)
+add_subdirectory(engines)
+add_subdirectory(math)
+add_subdirectory(samplers)
+add_subdirectory(profiles)
+add_subdirectory(files)
+add_subdirectory(datasets)
+add_subdirectory(testing)
 
 target_link_libraries(tensorwell_core
   PUBLIC absl::int128 absl::status absl::statusor absl::str_format absl::strings

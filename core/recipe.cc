@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "tensorwell/core/files/json_string.h"
 #include "tensorwell/core/internal/text.h"
 #include "tensorwell/core/status.h"
 
@@ -73,8 +74,7 @@ std::string FormatName(std::string_view name) {
     return absl::ascii_isalnum(static_cast<unsigned char>(c)) ||
            std::string_view("_.-/:").find(c) != std::string_view::npos;
   };
-  return !name.empty() && std::ranges::all_of(name, plain) ? std::string(name)
-                                                           : internal::ToJsonString(name);
+  return !name.empty() && std::ranges::all_of(name, plain) ? std::string(name) : JsonString(name);
 }
 
 }  // namespace

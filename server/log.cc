@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
-#include "tensorwell/core/internal/text.h"
+#include "tensorwell/core/files/json_string.h"
 
 #ifdef TENSORWELL_GRPC_USES_ABSL_LOG
 #include "absl/log/globals.h"
@@ -111,7 +111,7 @@ void Log(LogLevel level, std::string_view event, std::initializer_list<LogField>
     } else if (const auto* real = std::get_if<double>(&value)) {
       absl::StrAppendFormat(&line, R"(,"%s":%.3f)", name, *real);
     } else if (const auto text = std::get<std::string_view>(value); !text.empty()) {
-      absl::StrAppendFormat(&line, R"(,"%s":%s)", name, internal::ToJsonString(text));
+      absl::StrAppendFormat(&line, R"(,"%s":%s)", name, JsonString(text));
     }
   }
   lock.lock();

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <span>
 
+#include "tensorwell/core/files/json_string.h"
 #include "tensorwell/core/internal/text.h"
 #include "tensorwell/core/sha256.h"
 #include "tensorwell/core/status.h"
@@ -22,7 +23,7 @@ struct SecretFile {
 };
 
 absl::StatusOr<SecretFile> ReadSecret(std::string_view flag, const std::string& path) {
-  const std::string name = absl::StrFormat("%s %s", flag, internal::ToJsonString(path));
+  const std::string name = absl::StrFormat("%s %s", flag, JsonString(path));
   std::string text(kMaxPemBytes + 1, '\0');
   std::FILE* file = std::fopen(path.c_str(), "rb");
   if (file != nullptr) text.resize(std::fread(text.data(), 1, text.size(), file));

@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "nlohmann/json.hpp"
+#include "tensorwell/core/files/json_string.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell::internal {
@@ -56,11 +57,7 @@ bool SameName(std::string_view a, std::string_view b) {
 
 bool IsUtf8(std::string_view text) {
   if (std::ranges::all_of(text, absl::ascii_isascii)) return true;
-  return nlohmann::json::parse(ToJsonString(text)).get<std::string>() == text;
-}
-
-std::string ToJsonString(std::string_view text) {
-  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  return nlohmann::json::parse(JsonString(text)).get<std::string>() == text;
 }
 
 void Scanner::SkipSpace() {

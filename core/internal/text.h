@@ -34,9 +34,6 @@ std::string JoinNames(const Items& items, Name name) {
 
 bool IsUtf8(std::string_view text);
 
-// `text` as a JSON string, quotes included. Bytes that are not UTF-8 become U+FFFD.
-std::string ToJsonString(std::string_view text);
-
 // Reads text from left to right. Every method first skips white space.
 class Scanner {
  public:

@@ -13,9 +13,9 @@
 // What every C++ test shares.
 namespace tensorwell::test {
 
-inline const absl::Status& StatusOf(const absl::Status& status) { return status; }
+inline absl::Status StatusOf(const absl::Status& status) { return status; }
 template <class T>
-const absl::Status& StatusOf(const absl::StatusOr<T>& result) {
+absl::Status StatusOf(const absl::StatusOr<T>& result) {
   return result.status();
 }
 
@@ -33,7 +33,7 @@ inline void Must(const absl::Status& status) {
 template <class Result>
 ::testing::AssertionResult Fails(const Result& result, std::string_view mentioning,
                                  absl::StatusCode code = absl::StatusCode::kInvalidArgument) {
-  const absl::Status& status = StatusOf(result);
+  const absl::Status status = StatusOf(result);
   if (status.code() == code &&
       std::string(status.message()).find(mentioning) != std::string::npos) {
     return ::testing::AssertionSuccess();
