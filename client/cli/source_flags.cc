@@ -51,7 +51,7 @@ absl::StatusOr<std::optional<TlsOptions>> TlsFromFlags(const Arguments& argument
 
 absl::StatusOr<std::string> TokenFromFlags(const Arguments& arguments) {
   TW_ASSIGN_OR_RETURN(const FlagFile file, ReadFlagFile(arguments, "--token-file"));
-  const std::string token(internal::Trim(file.text));
+  std::string token(internal::Trim(file.text));
   if (!file.name.empty()) TW_RETURN_IF_ERROR(CheckToken(file.name, token));
   return token;
 }

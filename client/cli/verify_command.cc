@@ -35,7 +35,7 @@ absl::StatusOr<FileHeader> ReadHeader(const Arguments& arguments, const std::str
 absl::StatusOr<std::optional<Spec>> BaseSpec(const Arguments& arguments, const std::string& path,
                                              const FileHeader& header) {
   if (arguments.Has("--recipe")) return std::nullopt;
-  const Spec from_header{.dtype = header.dtype.value_or(DType::kFloat32), .shape = header.shape};
+  Spec from_header{.dtype = header.dtype.value_or(DType::kFloat32), .shape = header.shape};
   if (arguments.Has("--shape")) return from_header;
   if (!header.recipe.empty()) {
     absl::StatusOr<Spec> spec = ParseRecipe(header.recipe);
