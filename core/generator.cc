@@ -9,6 +9,7 @@
 #include "tensorwell/core/internal/fill.h"
 #include "tensorwell/core/internal/float_environment.h"
 #include "tensorwell/core/internal/layout.h"
+#include "tensorwell/core/machine.h"
 #include "tensorwell/core/recipe.h"
 #include "tensorwell/core/status.h"
 
@@ -168,6 +169,8 @@ absl::Status Reader::Fill(uint64_t first, std::span<std::byte> out,
                    out.size(), type.name(), type.size());
   }
   TW_RETURN_IF_ERROR(Resolve({first, out.size() / type.size()}).status());
+  if (sequential())
+    TW_RETURN_IF_ERROR(CheckFitsInMemory(state_->source().sequence->memory_bytes()));
   const internal::DefaultFloatEnvironment environment;
   const bool aligned = reinterpret_cast<uintptr_t>(out.data()) % type.scalar().size() == 0;
   const bool finished =

@@ -83,7 +83,7 @@ class Reader {
 
   // Writes elements first, first + 1, ... of the window until `out` is full. `out` needs no
   // alignment, but must hold whole elements and end inside the window (else INVALID_ARGUMENT).
-  // Otherwise it fails only when cancelled, leaving `out` partly written.
+  // Then it fails only if cancelled, or if cost().memory_bytes is more than the machine has.
   absl::Status Fill(uint64_t first, std::span<std::byte> out,
                     const Cancellation* cancellation = nullptr) const;
 

@@ -32,7 +32,7 @@ struct FloatRange {
 void WriteFloats(const float* values, size_t count, const FloatRange& range, std::byte* out);
 void WriteFloats(const double* values, size_t count, const FloatRange& range, std::byte* out);
 
-// Rounds to nearest even into float16, bfloat16 or a float8. Values must round to finite ones.
+// Rounds to nearest even into a small float, within its range. ±2^16 gives float16 its infinity.
 void NarrowFloats(const float* values, size_t count, DType dtype, std::byte* out);
 
 // The low `bytes` bytes of each `offset + value`.
