@@ -56,6 +56,10 @@ struct RoundKeys {
   V k0[kPhiloxRounds];
   V k1[kPhiloxRounds];
 
+  // GCC builds an implicit constructor for the baseline CPU, which cannot make NEON's vectors. For
+  // the same reason, other structs of vectors are always initialised with braces.
+  HWY_INLINE RoundKeys() {}
+
   HWY_INLINE V Times0(V v) const { return MultiplyLowHalves(v, multiplier0); }
   HWY_INLINE V Times1(V v) const { return MultiplyLowHalves(v, multiplier1); }
 };
@@ -121,7 +125,7 @@ HWY_INLINE void StoreBlocks(const State& s, uint32_t* out) {
 
 template <size_t kVectors, class Start>
 HWY_INLINE void FinishVectors(const RoundKeys& keys, size_t first, Start& start, uint32_t* out) {
-  State states[kVectors];
+  State states[kVectors] = {};
 #pragma GCC unroll 4
   for (size_t v = 0; v < kVectors; ++v) states[v] = start(first + v * kLanes);
 #pragma GCC unroll 4

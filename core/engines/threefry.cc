@@ -40,7 +40,7 @@ template <size_t kVectors, class Counters>
 HWY_INLINE void EncryptVectors(uint64_t key, size_t first, const Counters& counters,
                                uint32_t* out) {
   const std::array keys = {Low32(key), High32(key), Low32(key) ^ High32(key) ^ 0x1BD11BDAU};
-  Pair pairs[kVectors];
+  Pair pairs[kVectors] = {};
 #pragma GCC unroll 4
   for (size_t v = 0; v < kVectors; ++v) pairs[v] = counters(first + v * kWordLanes);
   Inject(pairs, keys, 0);
@@ -85,7 +85,7 @@ void ThreefryRun(uint64_t key, uint64_t first, size_t count, uint32_t* out) {
 
 void ThreefryList(uint64_t key, const uint64_t* list, size_t count, uint32_t* out) {
   const auto counters = [&](size_t i) HWY_ATTR {
-    Pair pair;
+    Pair pair = {};
     hn::LoadInterleaved2(Tag<uint32_t>(), reinterpret_cast<const uint32_t*>(list + i), pair.x0,
                          pair.x1);
     return pair;
