@@ -21,19 +21,25 @@ _MIN_PING_INTERVAL_SECONDS = 1.25
 _grpc_process: int | None = None
 
 
-@functools.cache
-def message_class(name: str) -> Any:
-    """A message of tensorwell.v1. The private pool cannot clash with another library's."""
-    return message_factory.GetMessageClass(_pool().FindMessageTypeByName(f"tensorwell.v1.{name}"))
-
-
-@functools.cache
-def _pool() -> Any:
+def _load_messages() -> dict[str, Any]:
+    """The private pool cannot clash with another library's messages."""
     data = resources.files("tensorwell").joinpath("tensor_service.binpb").read_bytes()
+    files = descriptor_pb2.FileDescriptorSet.FromString(data).file
     pool = descriptor_pool.DescriptorPool()
-    for file in descriptor_pb2.FileDescriptorSet.FromString(data).file:
+    for file in files:
         pool.AddSerializedFile(file.SerializeToString())
-    return pool
+    classes: dict[str, Any] = message_factory.GetMessageClassesForFiles(
+        [file.name for file in files], pool
+    )
+    return classes
+
+
+# Every class is made now and kept: some releases of Protobuf crash if one is made on demand.
+_MESSAGES = _load_messages()
+
+
+def message_class(name: str) -> Any:
+    return _MESSAGES[f"tensorwell.v1.{name}"]
 
 
 class _Tls(NamedTuple):
