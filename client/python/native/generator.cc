@@ -95,6 +95,14 @@ std::optional<int64_t> SliceField(nb::handle slice, const char* name) {
   return std::max(value, -PY_SSIZE_T_MAX);
 }
 
+// To NumPy a bool is a mask, and an array with axes is a list, even if it converts to an integer.
+bool IsMaskOrList(nb::handle item) {
+  if (nb::isinstance<nb::int_>(item)) return nb::isinstance<nb::bool_>(item);
+  const nb::str dtype(nb::getattr(item, "dtype", nb::none()));
+  return std::string_view(dtype.c_str()).ends_with("bool") ||
+         !nb::getattr(item, "ndim", nb::int_(0)).equal(nb::int_(0));
+}
+
 IndexItem ToIndexItem(nb::handle item) {
   if (item.is_none()) return {.kind = IndexItem::kNewAxis};
   if (item.ptr() == Py_Ellipsis) return {.kind = IndexItem::kEllipsis};
@@ -104,9 +112,7 @@ IndexItem ToIndexItem(nb::handle item) {
             .stop = SliceField(item, "stop"),
             .step = SliceField(item, "step")};
   }
-  // To NumPy a bool is a mask, and an array with axes is a list, even if it converts to an integer.
-  const bool is_bool = nb::isinstance<nb::bool_>(item);
-  if (!is_bool && nb::getattr(item, "ndim", nb::int_(0)).equal(nb::int_(0))) {
+  if (!IsMaskOrList(item)) {
     const Py_ssize_t value = PyNumber_AsSsize_t(item.ptr(), PyExc_IndexError);
     if (PyErr_Occurred() == nullptr) return {.kind = IndexItem::kInteger, .start = value};
     if (PyErr_ExceptionMatches(PyExc_TypeError) == 0) throw nb::python_error();
