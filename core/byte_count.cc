@@ -1,4 +1,4 @@
-#include <array>
+#include <cmath>
 
 #include "absl/strings/ascii.h"
 #include "tensorwell/core/internal/float_environment.h"
@@ -44,7 +44,7 @@ absl::StatusOr<uint64_t> ParseByteCount(std::string_view field, std::string_view
     if (bytes >= 0 && bytes < 0x1p64) {
       const std::optional<absl::int128> whole = count->ToInteger();
       if (whole) return static_cast<uint64_t>(*whole * *unit);
-      if (*unit > 1) return static_cast<uint64_t>(bytes + 0.5);
+      if (*unit > 1) return static_cast<uint64_t>(std::round(bytes));
     }
   }
   return Invalid("%s is %s; give a count of bytes, such as 65536, 64KiB or 1.5GB", field,
