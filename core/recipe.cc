@@ -32,9 +32,10 @@ absl::StatusOr<uint32_t> ParseVersion(std::string_view text) {
 
 // A word, and its parenthesised arguments if it has any.
 std::string_view TakeTerm(Scanner& scanner) {
-  const std::string_view word = scanner.TakeUntil(" =([");
-  if (scanner.TakeGroup().empty()) return word;
-  return {word.data(), scanner.rest().data()};
+  const std::string_view start = scanner.rest();
+  scanner.TakeUntil(" =([");
+  scanner.TakeGroup();
+  return internal::Trim(start.substr(0, start.size() - scanner.rest().size()));
 }
 
 absl::StatusOr<std::string> TakeValue(std::string_view key, Scanner& scanner) {

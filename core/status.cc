@@ -19,11 +19,11 @@ std::string Quote(std::string_view text) {
   constexpr size_t kMaxBytes = 256;
   size_t size = std::min(text.size(), kMaxBytes);
   while (size > 0 && size < text.size() && (text[size] & 0xC0) == 0x80) --size;
-  const absl::string_view shown(text.data(), size);
-  return absl::StrFormat("\"%s%s\"",
-                         internal::IsUtf8(text.substr(0, size)) ? absl::Utf8SafeCHexEscape(shown)
-                                                                : absl::CHexEscape(shown),
-                         size < text.size() ? "..." : "");
+  const std::string shown(text.substr(0, size));
+  return absl::StrFormat(
+      "\"%s%s\"",
+      internal::IsUtf8(shown) ? absl::Utf8SafeCHexEscape(shown) : absl::CHexEscape(shown),
+      size < text.size() ? "..." : "");
 }
 
 }  // namespace tensorwell

@@ -20,7 +20,7 @@ inline constexpr size_t kLanesOf = hn::MaxLanes(Tag<W>());
 
 // A draw is as wide as the type that it becomes: one word, or two from neighbouring planes.
 template <class W>
-inline constexpr size_t kWordsPerDraw = sizeof(W) / sizeof(uint32_t);
+inline constexpr size_t kWordsPerDraw = sizeof(W) / sizeof(uint32_t);  // NOLINT(*-sizeof-*)
 
 // Its two words, each in a 64-bit lane. Conversion to a double wants them apart.
 struct WideDraw {
