@@ -54,7 +54,7 @@ std::string RandomSlice(const Shape& shape, std::mt19937_64& random) {
 }
 
 // Another shape, where the recipe allows one.
-Spec Reshaped(Spec spec, std::mt19937_64& random) {
+Spec Reshaped(const Spec& spec, std::mt19937_64& random) {
   const std::array<Shape, 7> shapes = {
       {{2500}, {3, 700}, {40, 64}, {300, 8}, {5, 1, 6, 12}, {2, 3, 2, 3, 4}, {7, 0, 3}}};
   Spec other = spec;
