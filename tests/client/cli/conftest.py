@@ -16,11 +16,15 @@ class Command:
         self.program = program
         self.folder = folder
 
-    def __call__(self, *arguments, status=0, **options):
-        """Runs to the end, and checks the exit status."""
+    def __call__(self, *arguments, status=0, through=(), **options):
+        """Runs to the end, and checks the exit status.
+
+        `through` is a command, such as prlimit, that sets something up and then runs the rest.
+        A `preexec_fn` would restart grpcio's threads in the child, which can then abort.
+        """
         options = {"stdout": subprocess.PIPE, "text": True, **options}
         result = subprocess.run(
-            [self.program, *map(str, arguments)],
+            [*through, self.program, *map(str, arguments)],
             cwd=self.folder,
             stderr=subprocess.PIPE,
             timeout=PATIENCE_SECONDS,
@@ -42,10 +46,10 @@ class Command:
         return result.stderr
 
     @contextlib.contextmanager
-    def start(self, *arguments, **options):
+    def start(self, *arguments, through=(), **options):
         """A running command, which is killed if it hangs or outlives the block."""
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
-        command = [self.program, *map(str, arguments)]
+        command = [*through, self.program, *map(str, arguments)]
         with subprocess.Popen(command, cwd=self.folder, **options) as process:
             watchdog = threading.Timer(5 * PATIENCE_SECONDS, process.kill)
             watchdog.start()

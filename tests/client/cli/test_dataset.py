@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import resource
 import signal
 import subprocess
 import time
@@ -35,9 +34,10 @@ class Workspace:
     def save(self, plan, **changes):
         (self.folder / "plan.json").write_text(json.dumps(plan | changes))
 
-    def start(self, *words, **options):
+    def start(self, *words, through=(), **options):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        return subprocess.Popen([self.program, *words], cwd=self.folder, **pipes, **options)
+        command = [*through, self.program, *words]
+        return subprocess.Popen(command, cwd=self.folder, **pipes, **options)
 
     def run(self, *words, status=0, **options):
         with self.start(*words, **options) as process:
@@ -344,11 +344,8 @@ def test_a_failed_repair_keeps_the_old_shard(work):
     work.write()
     flip(work.data / "images/00000.npy", -1)
     before = contents(work.data)
-
-    def limit_file_size():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
-
-    assert "File too large" in work.write("--repair", preexec_fn=limit_file_size, status=1)[1]
+    limit_file_size = ["prlimit", "--fsize=2000"]
+    assert "File too large" in work.write("--repair", through=limit_file_size, status=1)[1]
     assert contents(work.data) == before
 
 

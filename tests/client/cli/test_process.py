@@ -2,7 +2,6 @@
 
 import os
 import pty
-import resource
 import signal
 from pathlib import Path
 
@@ -21,11 +20,9 @@ def bytes_written(process):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP], ids=str)
 def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(cli, source, number):
     (cli.folder / "a.npy").write_text("precious")
-
-    def heed():  # A test runner in the background hands down ignored signals.
-        signal.signal(number, signal.SIG_DFL)
-
-    with cli.start("gen", *SLOW, "-o", "a.npy", *source, preexec_fn=heed) as process:
+    # A test runner in the background hands down ignored signals.
+    heed = ["env", f"--default-signal={number.name}"]
+    with cli.start("gen", *SLOW, "-o", "a.npy", *source, through=heed) as process:
         wait_until(lambda: bytes_written(process) > 1_000_000, "it writes")
         process.send_signal(number)
         assert process.wait() == -number
@@ -58,17 +55,14 @@ def test_a_full_standard_output_is_an_error(cli, arguments):
 
 
 def test_a_closed_standard_output_is_an_error(cli, source):
-    cli("gen", "--shape", "2", "-o", "-", *source, preexec_fn=lambda: os.close(1), status=1)
+    close_output = ["sh", "-c", 'exec "$@" >&-', "sh"]
+    cli("gen", "--shape", "2", "-o", "-", *source, through=close_output, status=1)
 
 
 def test_a_write_that_runs_out_of_room_leaves_the_old_file(cli, source):
     (cli.folder / "a.npy").write_text("precious")
-
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (3_000_000, 3_000_000))
-
     flags = ["--shape", "2000000", "-o", "a.npy", *source]
-    assert "a.npy" in cli.error("gen", *flags, preexec_fn=limit, status=1)
+    assert "a.npy" in cli.error("gen", *flags, through=["prlimit", "--fsize=3000000"], status=1)
     assert cli.files() == ["a.npy"]
     assert (cli.folder / "a.npy").read_text() == "precious"
 
