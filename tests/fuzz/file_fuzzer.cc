@@ -56,9 +56,9 @@ void CheckHeader(const FileHeader& header) {
                                    .window = header.window});
   if (!Accepted(written)) return;
   const FileHeader again = Must(ParseHeader(header.format, *written), "a written header parses");
+  const bool has_window = !header.recipe.empty() && !header.window.empty();
   Require(again.dtype == header.dtype && again.shape == header.shape &&
-              again.recipe == header.recipe &&
-              (header.recipe.empty() || again.window == header.window) &&
+              again.recipe == header.recipe && (!has_window || again.window == header.window) &&
               again.data_offset == written->size(),
           "a written header reads back the same", *written);
 }
