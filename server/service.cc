@@ -47,7 +47,7 @@ grpc::ByteBuffer Frame(const v1::GenerateTensorResponse& fields, Chunk chunk) {
                            new Owner(std::move(chunk.owner)))};
   uint8_t* next = fields.SerializeWithCachedSizesToArray(const_cast<uint8_t*>(slices[0].begin()));
   *next++ = kDataTag;
-  CodedOutputStream::WriteVarint32ToArray(size, next);
+  static_cast<void>(CodedOutputStream::WriteVarint32ToArray(size, next));
   return {slices.data(), size == 0 ? 1 : slices.size()};
 }
 
