@@ -153,19 +153,25 @@ class RemoteReader:
         self, replicas: list[Replica], failures: dict[str, str], start: float, failing_since: float
     ) -> None:
         server, now = self._server, time.monotonic()
-        reasons = "".join(f"\n  {address}: {reason}" for address, reason in failures.items())
         if not replicas:
-            raise ServerError(f"no server knows this spec; upgrade them to this release:{reasons}")
+            raise ServerError(
+                f"no server knows this spec; upgrade them to this release:{_listed(failures)}"
+            )
         if now - start >= server.connect_timeout and not any(r.is_reachable() for r in replicas):
+            causes = failures | {r.address: r.explain(failures[r.address]) for r in replicas}
             raise ConnectionError(
                 "no server can be reached; check the address, that the server runs, and that both "
-                f"sides agree on TLS and certificates:{reasons}"
+                f"sides agree on TLS and certificates:{_listed(causes)}"
             )
         if now - failing_since >= server.retry_timeout:
             raise ConnectionError(
                 f"every server has failed for {server.retry_timeout:g} s; check them, or raise "
-                f"retry_timeout:{reasons}"
+                f"retry_timeout:{_listed(failures)}"
             )
+
+
+def _listed(failures: dict[str, str]) -> str:
+    return "".join(f"\n  {address}: {reason}" for address, reason in failures.items())
 
 
 def _in_order_of_promise(replicas: list[Replica]) -> list[Replica]:
@@ -181,5 +187,5 @@ def _in_order_of_promise(replicas: list[Replica]) -> list[Replica]:
 def _permanent(replica: Replica, code: grpc.StatusCode, details: str) -> Exception:
     message = f"server {replica.address}: {details}"
     if code in (_Code.UNAUTHENTICATED, _Code.PERMISSION_DENIED):
-        return PermissionError(message)
+        return PermissionError(f"{message} (Server takes it as token or token_file)")
     return ServerError(message)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import os
+import re
+import socket
 import ssl
 from importlib import resources
 from typing import Any, NamedTuple
@@ -16,6 +18,10 @@ from tensorwell._server import Server
 _SERVICE = "tensorwell.v1.TensorService"
 # Servers refuse more than one ping a second.
 _MIN_PING_INTERVAL_SECONDS = 1.25
+_IDLE_SECONDS = 5
+_PROBE_SECONDS = 1
+# Failures that say enough already, and that would be slow to repeat.
+_SLOW_FAILURE = re.compile(r"resol|dns|timed? ?out|deadline", re.IGNORECASE)
 
 # The process that first opened a channel. gRPC's threads and sockets do not survive a fork.
 _grpc_process: int | None = None
@@ -54,6 +60,7 @@ class Replica:
 
     def __init__(self, address: str, tls: _Tls | None, connect: float, silence: float) -> None:
         self.address = address
+        self._tls = tls
         self.has_answered = False
         self.failed_at: float | None = None  # On the monotonic clock. None after a success.
 
@@ -69,6 +76,8 @@ class Replica:
             ("grpc.initial_reconnect_backoff_ms", 100),
             ("grpc.max_reconnect_backoff_ms", 1000),
             ("grpc.dns_min_time_between_resolutions_ms", 1000),
+            # Or a channel that nothing uses reconnects for ever, and logs each failed handshake.
+            ("grpc.client_idle_timeout_ms", _milliseconds(_IDLE_SECONDS)),
             ("grpc.use_local_subchannel_pool", 1),
             ("grpc.enable_retries", 0),
             ("grpc.enable_http_proxy", 0),
@@ -96,11 +105,48 @@ class Replica:
         """Whether it has ever answered. A refusal for overload looks like no connection, so ask."""
         if not self.has_answered:
             try:
-                self._check_health(b"", timeout=1)
+                self._check_health(b"", timeout=_PROBE_SECONDS)
                 self.has_answered = True
             except grpc.RpcError as error:
                 self.has_answered = error.code() == grpc.StatusCode.UNIMPLEMENTED
         return self.has_answered
+
+    def explain(self, failure: str) -> str:
+        """Why it has never answered, given gRPC's account.
+
+        gRPC reports only the last of a name's addresses that it tried. For `localhost`, that is
+        often a refusal on IPv6, which hides a failed handshake on IPv4.
+        """
+        if _SLOW_FAILURE.search(failure):
+            return failure
+        host, _, port = self.address.rpartition(":")
+        host = host.strip("[]")
+        try:
+            with socket.create_connection((host, int(port)), _PROBE_SECONDS) as connection:
+                if self._tls is None:
+                    return "it listens, but does not answer plain gRPC; for TLS, give tls or tls_ca"
+                return _explain_handshake(connection, self._tls, host)
+        except (OSError, ValueError):
+            return failure
+
+
+def _explain_handshake(connection: socket.socket, tls: _Tls, host: str) -> str:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.set_alpn_protocols(["h2"])
+    if tls.roots is None:
+        context.load_default_certs()
+    else:
+        context.load_verify_locations(cadata=tls.roots.decode("ascii", errors="ignore"))
+    try:
+        context.wrap_socket(connection, server_hostname=tls.server_name or host).close()
+    except ssl.SSLCertVerificationError as error:
+        reason = error.verify_message.rstrip(".")
+        return f"its certificate is refused ({reason}); check tls_ca and tls_server_name"
+    except OSError:
+        return "it listens, but fails the TLS handshake; check that it has TLS, and tls_cert"
+    if tls.roots is None:  # The system's authorities, which the probe trusts, need not be gRPC's.
+        return "it has TLS, but does not answer; check tls_ca, and whether it needs tls_cert"
+    return "it has TLS, but does not answer; check whether it needs, and trusts, tls_cert"
 
 
 _shared_replica = functools.lru_cache(maxsize=256)(Replica)

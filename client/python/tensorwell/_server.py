@@ -58,15 +58,17 @@ class Server:
             raise ValueError("token and token_file are both given; give one")
         if (tls_cert is None) != (tls_key is None):
             raise ValueError("only one of tls_cert and tls_key is given; give both, or neither")
-        if not 0 <= chunk_bytes < 2**64:
-            raise ValueError(f"chunk_bytes is {chunk_bytes}; give a size, or 0 for the default")
+        if not 0 <= _number(chunk_bytes) < 2**64:
+            raise ValueError(
+                f"chunk_bytes is {chunk_bytes!r}; give a number of bytes, or 0 for the default"
+            )
         self.addresses = _parse_addresses(addresses)
         self._token = None if token is None else _checked_token("token", token)
-        self.token_file = _absolute(token_file)
+        self.token_file = _absolute("token_file", token_file)
         self.tls = tls or any(value is not None for value in (tls_ca, tls_cert, tls_server_name))
-        self.tls_ca = _absolute(tls_ca)
-        self.tls_cert = _absolute(tls_cert)
-        self.tls_key = _absolute(tls_key)
+        self.tls_ca = _absolute("tls_ca", tls_ca)
+        self.tls_cert = _absolute("tls_cert", tls_cert)
+        self.tls_key = _absolute("tls_key", tls_key)
         self.tls_server_name = tls_server_name
         self.connect_timeout = _seconds("connect_timeout", connect_timeout)
         self.retry_timeout = _seconds("retry_timeout", retry_timeout)
@@ -111,17 +113,32 @@ def _is_ipv6(text: str) -> bool:
 
 
 def _checked_token(field: str, text: str) -> str:
+    if not isinstance(text, str):
+        raise ValueError(f"{field} is of type {type(text).__name__}; give a str")
     token = text.strip()
     if not (token and token.isascii() and token.isprintable()):
         raise ValueError(f"{field} holds no usable token; give one line of printable ASCII")
     return token
 
 
-def _absolute(path: str | os.PathLike[str] | None) -> Path | None:
-    return None if path is None else Path(path).expanduser().absolute()
+def _absolute(field: str, path: str | os.PathLike[str] | None) -> Path | None:
+    if path is None:
+        return None
+    # The value is not quoted, because it may be a key.
+    if not isinstance(path, str | os.PathLike) or "-----BEGIN " in str(path):
+        raise ValueError(f"{field} is not a path; give the name of a file, not its contents")
+    return Path(path).expanduser().absolute()
+
+
+def _number(value: float) -> float:
+    """NaN, which is in no range, for anything but a number."""
+    try:
+        return math.nan if math.isnan(value) else value
+    except (TypeError, OverflowError):
+        return math.nan
 
 
 def _seconds(field: str, value: float) -> float:
-    if math.isnan(value) or value <= 0:
-        raise ValueError(f"{field} is {value}; give a positive number of seconds")
+    if not _number(value) > 0:
+        raise ValueError(f"{field} is {value!r}; give a positive number of seconds, or math.inf")
     return float(value)

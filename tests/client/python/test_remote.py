@@ -207,17 +207,60 @@ def test_tls_and_the_token(start_server, certificates, tmp_path):
         fetch(address, token_file=tmp_path / "token", tls_server_name="localhost", **tls) == local()
     )
     for token in (None, "wrong"):
-        with pytest.raises(PermissionError):
+        with pytest.raises(PermissionError, match="token_file"):
             fetch(address, token=token, **tls)
-    for untrusted in (
-        {},
-        {"tls": True, **identity},
-        {**tls, "tls_ca": certificates.other_ca},
-        {**tls, "tls_server_name": "other.invalid"},
-        {"tls_ca": certificates.ca},
+
+
+def test_a_tls_failure_names_its_cause(start_server, server, certificates):
+    secure = start_server(*certificates.server_flags(mutual=True))
+    identity = {"tls_cert": certificates.client_cert, "tls_key": certificates.client_key}
+    tls = {"tls_ca": certificates.ca, **identity}
+    for target, options, cause in (
+        (secure, {}, "does not answer plain gRPC"),
+        (secure, {"tls": True, **identity}, "certificate is refused"),
+        (secure, {**tls, "tls_ca": certificates.other_ca}, "certificate is refused"),
+        (secure, {**tls, "tls_server_name": "other.invalid"}, "not valid for 'other.invalid'"),
+        (secure, {"tls_ca": certificates.ca}, "tls_cert"),
+        (server, tls, "check that it has TLS"),
     ):
-        with pytest.raises(ConnectionError, match="TLS"):
-            fetch(address, token_file=tmp_path / "token", connect_timeout=0.2, **untrusted)
+        # This name also has an IPv6 address, whose refusal must not hide the cause.
+        with pytest.raises(ConnectionError, match=cause):
+            fetch(f"localhost:{target.port}", connect_timeout=1, **options)
+
+
+@pytest.mark.slow
+def test_a_failed_read_does_not_leave_grpc_reconnecting():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        with pytest.raises(ConnectionError):
+            fetch(f"127.0.0.1:{listener.getsockname()[1]}", connect_timeout=0.2)
+
+        def stays_quiet():
+            try:
+                listener.accept()[0].close()
+            except TimeoutError:
+                return True
+            return False
+
+        listener.settimeout(3)  # gRPC would come back every second.
+        wait_until(stays_quiet, "gRPC stops connecting")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"chunk_bytes": "1MiB"},
+        {"chunk_bytes": None},
+        {"retry_timeout": None},
+        {"connect_timeout": "3"},
+        {"token": b"s3cret"},
+        {"tls_ca": b"s3cret"},
+        {"tls_key": "-----BEGIN PRIVATE KEY-----\ns3cret", "tls_cert": "client.pem"},
+    ],
+)
+def test_a_keyword_of_the_wrong_kind_is_named(options):
+    with pytest.raises(ValueError, match=next(iter(options))) as error:
+        tw.Server("localhost", **options)
+    assert "s3cret" not in str(error.value)
 
 
 def test_broken_credentials_are_named(server, certificates, tmp_path):
