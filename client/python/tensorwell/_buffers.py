@@ -70,7 +70,23 @@ def destination(out: object, dtype: np.dtype[Any], shape: tuple[int, ...]) -> ND
     if array.dtype != dtype:
         raise ValueError(f"out has dtype {array.dtype}; give one of the tensor's dtype, {dtype}")
     check_shape(array.shape, shape)
+    if _overlaps_itself(array):
+        raise ValueError(
+            "out has elements that share memory, as after `expand` or broadcasting; give a copy"
+        )
     return array.reshape(shape)
+
+
+def _overlaps_itself(array: NDArray[Any]) -> bool:
+    """True only if it is certain: some of the axes span too few bytes to hold their elements."""
+    if array.size == 0:
+        return False
+    span = needed = array.itemsize
+    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        span, needed = span + stride * (size - 1), needed * size
+        if span < needed:
+            return True
+    return False
 
 
 def check_shape(given: tuple[int, ...], shape: tuple[int, ...]) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import operator
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -48,6 +49,13 @@ def write_dataset(
     """
     parsed = _read_plan(plan)
     shards, thread_limit, path = _share(parsed, worker), thread_count(threads), _absolute(folder)
+    _check_client(client)
+    if re.match(r"[a-z][a-z0-9+]+://", os.fsdecode(folder)):
+        warnings.warn(
+            f"folder {folder!r} looks like a URL, but is taken as the local folder {path!r}; "
+            "mount the storage and give its path, or copy the files afterwards",
+            stacklevel=2,
+        )
     for warning in parsed.warnings():
         warnings.warn(warning, stacklevel=2)
     dataset = _core.Dataset.create(parsed, path)
@@ -75,10 +83,18 @@ def verify_dataset(
 
     The keywords are those of `write_dataset`.
     """
+    _check_client(client)
     path = _absolute(folder)
     dataset = _core.Dataset.open(path)
     shards = _share(dataset.plan, worker)
     return _run(dataset, path, "verify", shards, client, thread_count(threads), progress)
+
+
+def _check_client(client: object) -> None:
+    if client is not None and not hasattr(client, "nthreads"):
+        raise ValueError(
+            f"client is {client!r}; give a distributed.Client, as in Client(address_or_cluster)"
+        )
 
 
 def _read_plan(plan: Mapping[str, Any] | str | os.PathLike[str]) -> _core.Plan:
@@ -95,7 +111,9 @@ def _to_json(value: Any) -> object:
     try:
         return operator.index(value)
     except TypeError:
-        raise ValueError(f"plan holds {value!r}; give each tensor as a recipe, in text") from None
+        raise ValueError(
+            f"plan holds {value!r}; give each tensor as a recipe, in text, such as `tensor.recipe`"
+        ) from None
 
 
 def _absolute(path: str | os.PathLike[str]) -> str:

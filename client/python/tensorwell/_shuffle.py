@@ -24,7 +24,7 @@ def shuffle(
 
     The indices are the `permutation` tensor with these keywords, as for `Tensor`.
     """
-    rows = as_array(array)
+    rows = _as_rows(array)
     permutation = Tensor(
         _core.count_rows(rows.shape),
         "int64",
@@ -51,10 +51,20 @@ def unshuffle(array: ArrayLike, indices: ArrayLike) -> NDArray[Any]:
             f"indices has dtype {order.dtype} and shape {order.shape}; give a vector of integers"
         )
     # A copy, which no other thread can change between the core's check and its use.
-    return _permute(as_array(array), order.astype(np.int64, order="C"), inverse=True)
+    return _permute(_as_rows(array), order.astype(np.int64, order="C"), inverse=True)
+
+
+def _as_rows(array: ArrayLike) -> NDArray[Any]:
+    return array if isinstance(array, np.ma.MaskedArray) else as_array(array)
 
 
 def _permute(rows: NDArray[Any], indices: NDArray[np.int64], *, inverse: bool) -> NDArray[Any]:
+    if isinstance(rows, np.ma.MaskedArray):
+        data, mask = (
+            _permute(np.asarray(part), indices, inverse=inverse)
+            for part in (rows.data, np.ma.getmaskarray(rows))
+        )
+        return np.ma.MaskedArray(data, mask, fill_value=rows.fill_value, hard_mask=rows.hardmask)
     row_count = _core.count_rows(rows.shape)
     if rows.dtype.hasobject:
         raise ValueError(f"array has dtype {rows.dtype}, which holds objects; give plain values")

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 import operator
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, SupportsIndex, TypeAlias
+from collections.abc import Iterable, Sized
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 Integer: TypeAlias = SupportsIndex | str
 AnyShape: TypeAlias = Integer | Iterable[SupportsIndex]
 
+_MAX_RANK = 32
 _MAX_THREADS = 4096
 
 
@@ -80,6 +82,14 @@ def _shape_text(shape: AnyShape) -> str:
             raise ValueError(f"shape is {shape!r}, which is a recipe; call Tensor.from_recipe")
         return shape
     is_list = isinstance(shape, Iterable) and getattr(shape, "ndim", 1) > 0
+    if is_list and isinstance(shape, Sized):
+        # Data given in place of a shape may be far too long to spell out, or to generate.
+        count = math.prod(getattr(shape, "shape", [len(shape)]))
+        if count > _MAX_RANK:
+            raise ValueError(
+                f"shape has {count} values, but a tensor has at most {_MAX_RANK} axes; give axis "
+                "sizes, such as an array's `.shape`, rather than data"
+            )
     sizes: Iterable[object] = shape if is_list else [shape]  # type: ignore[assignment]
     return f"[{','.join(map(_scalar_text, sizes))}]"
 
@@ -87,10 +97,13 @@ def _shape_text(shape: AnyShape) -> str:
 def _dtype_text(dtype: AnyDType) -> str:
     if isinstance(dtype, str):
         return dtype
+    if isinstance(dtype, int):
+        raise ValueError(f"dtype is {dtype}; give the shape as one argument, as in Tensor((2, 3))")
     if type(dtype).__module__ == "torch":
         return str(dtype).removeprefix("torch.")
+    given: Any = getattr(dtype, "as_numpy_dtype", dtype)  # TensorFlow's dtypes have this.
     try:
-        resolved = np.dtype(dtype)  # type: ignore[arg-type, unused-ignore]
+        resolved: np.dtype[Any] = np.dtype(given)
     except TypeError:
         return str(dtype)
     if resolved.kind == "S":
@@ -117,6 +130,11 @@ def make_generator(
         texts["dtype"] = _dtype_text(dtype)
     if isinstance(dist, Distribution):
         texts["dist"], arrays = dist._text, dist._arrays
+    elif isinstance(dist, tuple | list | dict) or callable(dist):
+        raise ValueError(
+            f'dist is of type {type(dist).__name__}; give text such as "normal(0,1)", or a '
+            "Distribution"
+        )
     elif dist is not None:
         texts["dist"] = str(dist)
     for text in (recipe or "", *texts.values()):

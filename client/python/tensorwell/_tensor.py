@@ -46,7 +46,8 @@ class Tensor:
 
     Args:
         shape: Axis sizes, or one size.
-        dtype: A name such as "bfloat16", "u8" or "S16", or a NumPy or PyTorch dtype.
+        dtype: A name such as "bfloat16", "u8" or "S16", or a NumPy, PyTorch, JAX or TensorFlow
+            dtype.
         dist: Text such as "normal(0,0.02)", or a `Distribution`. The default is a range that
             suits the dtype as a model's test input.
         seed: From 0 to 2**64 - 1.

@@ -227,3 +227,18 @@ def test_a_cluster_that_loses_a_worker_writes_what_the_command_does(tmp_path, co
     finally:
         shutil.rmtree(ours, ignore_errors=True)
         shutil.rmtree(theirs, ignore_errors=True)
+
+
+def test_an_address_in_place_of_a_client_is_refused_before_any_work(tmp_path):
+    with pytest.raises(ValueError, match="distributed.Client"):
+        tw.write_dataset(PLAN, tmp_path / "data", client="tcp://127.0.0.1:8786")
+    with pytest.raises(ValueError, match="distributed.Client"):
+        tw.verify_dataset(tmp_path / "data", client="tcp://127.0.0.1:8786")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_url_in_place_of_a_folder_is_warned_of(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.warns(UserWarning, match="local folder '.*/s3:/bucket/data'"):
+        tw.write_dataset(PLAN, "s3://bucket/data")
+    assert tw.verify_dataset(tmp_path / "s3:/bucket/data").shard_count == SHARD_COUNT

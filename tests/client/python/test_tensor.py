@@ -195,6 +195,11 @@ def test_ordinary_spellings_mean_the_recipe(arguments, recipe):
         ({"dist": tw.Distribution("normal", sigma=1)}, "sigma"),
         ({"dist": tw.Distribution("normal", stddev=[1, np.nan, 1])}, r"stddev\[1\]"),
         ({"dist": tw.Distribution("normal", mean=np.zeros(4))}, "mean"),
+        ({"dist": ("normal", 0, 1)}, "dist is of type tuple"),
+        ({"dist": np.random.normal}, "dist is of type"),
+        ({"shape": 2, "dtype": 3}, "shape as one argument"),
+        ({"shape": tw.Tensor((10**6, 10**6))}, "shape has 1000000000000 values"),
+        ({"shape": range(10**12)}, "rather than data"),
     ],
 )
 def test_a_bad_spec_is_a_value_error_that_names_the_field(arguments, words):
@@ -343,3 +348,31 @@ def test_unshuffle_refuses_what_is_not_a_permutation(indices):
 def test_shuffle_refuses_scalars_and_objects(rows):
     with pytest.raises(ValueError):
         tw.shuffle(rows)
+
+
+def test_shuffle_moves_a_mask_with_its_rows():
+    rows = np.ma.masked_less(np.arange(20).reshape(10, 2), 7)
+    rows.fill_value = -1
+    shuffled, indices = tw.shuffle(rows, seed=7)
+    assert_same(shuffled.filled(), rows.filled()[indices])
+    assert_same(tw.unshuffle(shuffled, indices).filled(), rows.filled())
+
+
+@pytest.mark.parametrize("strides", [(0, 4), (12, 0), (4, 4)])
+def test_fill_refuses_elements_that_share_memory(strides):
+    memory = np.zeros(6, np.float32)
+    with pytest.raises(ValueError, match="share memory"):
+        tw.Tensor((2, 3)).fill(np.lib.stride_tricks.as_strided(memory, (2, 3), strides))
+    assert not memory.any()
+
+
+def test_fill_takes_reversed_and_new_axes():
+    tensor = tw.Tensor((2, 1, 3))
+    assert_same(tensor.fill(np.empty((3, 4), np.float32).T[::-2, None]), tensor[...])
+
+
+def test_a_tensorflow_dtype_is_known_by_its_numpy_type():
+    class DType:
+        as_numpy_dtype = np.float16
+
+    assert tw.Tensor(3, DType()) == tw.Tensor(3, "float16")

@@ -72,3 +72,5 @@ def test_mismatches_are_refused():
         tw.Tensor(2, "bfloat16").fill(torch.empty(2, dtype=torch.float16))
     with pytest.raises(ValueError, match="shape"):
         tw.Tensor(2).fill(torch.empty(3))
+    with pytest.raises(ValueError, match="share memory"):
+        tw.Tensor((2, 3)).fill(torch.empty(3).expand(2, 3))
