@@ -8,6 +8,8 @@
 None of this randomness is fit for secrets.
 """
 
+import pkgutil as _pkgutil
+
 from tensorwell import _core
 from tensorwell._datasets import verify_dataset, write_dataset
 from tensorwell._server import Server, ServerError
@@ -17,6 +19,9 @@ from tensorwell._spec import Distribution
 from tensorwell._tensor import Counter, Tensor
 
 __version__ = _core.VERSION
+
+# Stubs that protoc generates are `tensorwell.v1`, which this package would otherwise hide.
+__path__ = _pkgutil.extend_path(__path__, __name__)
 
 __all__ = [
     "BadShard",
