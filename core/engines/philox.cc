@@ -27,169 +27,175 @@ void Blocks(uint64_t key, absl::uint128 base, const Tile& tile, uint32_t* out) {
 
 #else
 
-// Each word sits in the low half of a 64-bit lane, where the multiplier wants it. The high halves
-// hold rubbish.
-using V = Vec<uint64_t>;
-constexpr size_t kLanes = hn::MaxLanes(Tag<uint64_t>());
-
-constexpr bool kHasThreeWayXor = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3;
-
-// A round's latency is three times its cost, so several vectors go through together.
+// A round's latency is several times its cost, so several vectors go through together.
 constexpr size_t kInterleave = 4;
 
+// Each lane is a block. The multiplier takes the even lanes and then the odd ones, so its results
+// come back with every four lanes in the order 0 2 1 3. Words 2 and 3 are kept in that order: a
+// round sends each pair of words to the other's place, so nothing ever needs sorting.
+template <class D>
 struct State {
-  V x0, x1, x2, x3;
+  hn::Vec<D> x0, x1, x2, x3;
 };
 
-HWY_INLINE V All(uint64_t value) { return hn::Set(Tag<uint64_t>(), value); }
+template <class D>
+using Wide = hn::Repartition<uint64_t, D>;
 
-// Short of registers, GCC rebuilds a known constant inside the loop, in three instructions. One
-// that it cannot see through becomes a memory operand, for none.
-HWY_INLINE V AllOpaque(uint64_t value) {
-  __asm__("" : "+r"(value));
-  return All(value);
-}
+// A 64-bit number for each lane of D.
+template <class D>
+struct WideLanes {
+  hn::Vec<Wide<D> > a, b;
 
-// k0[r] and k1[r] have round r's key words in the low halves, and round r - 1's in the high halves.
-struct RoundKeys {
-  V multiplier0, multiplier1;
-  V k0[kPhiloxRounds];
-  V k1[kPhiloxRounds];
+  HWY_INLINE auto Lows() const { return AlternateLanes<0>(Words(a), Words(b)); }
+  HWY_INLINE auto Highs() const { return AlternateLanes<1>(Words(a), Words(b)); }
 
-  // GCC builds an implicit constructor for the baseline CPU, which cannot make NEON's vectors. For
-  // the same reason, other structs of vectors are always initialised with braces.
-  HWY_INLINE RoundKeys() {}
-
-  HWY_INLINE V Times0(V v) const { return MultiplyLowHalves(v, multiplier0); }
-  HWY_INLINE V Times1(V v) const { return MultiplyLowHalves(v, multiplier1); }
+  static HWY_INLINE auto Words(hn::Vec<Wide<D> > v) { return hn::BitCast(D(), v); }
 };
 
-HWY_INLINE RoundKeys ExpandKey(uint64_t key) {
-  auto k0 = As<uint32_t>(All(Join32(Low32(key) - kPhiloxKeyStep0, Low32(key))));
-  auto k1 = As<uint32_t>(All(Join32(High32(key) - kPhiloxKeyStep1, High32(key))));
-  RoundKeys keys;
-  keys.multiplier0 = AllOpaque(kPhiloxMultiplier0);
-  keys.multiplier1 = AllOpaque(kPhiloxMultiplier1);
-  const auto step0 = As<uint32_t>(AllOpaque(Join32(kPhiloxKeyStep0, kPhiloxKeyStep0)));
-  const auto step1 = As<uint32_t>(AllOpaque(Join32(kPhiloxKeyStep1, kPhiloxKeyStep1)));
-#pragma GCC unroll 10
-  for (int round = 0; round < kPhiloxRounds; ++round) {
-    keys.k0[round] = As<uint64_t>(k0);
-    keys.k1[round] = As<uint64_t>(k1);
-    k0 = k0 + step0;
-    k1 = k1 + step1;
+template <class D>
+HWY_INLINE WideLanes<D> Multiply(D d, hn::Vec<D> x, uint32_t multiplier) {
+  const auto odd = hn::BitCast(d, hn::ShiftRight<32>(hn::BitCast(Wide<D>(), x)));
+  return {hn::MulEven(x, hn::Set(d, multiplier)), hn::MulEven(odd, hn::Set(d, multiplier))};
+}
+
+struct Constants {
+  explicit Constants(uint64_t key) : key(key) {
+    // Short of registers, GCC rebuilds a known constant inside the loop, in three instructions. One
+    // that it cannot see through becomes a memory operand, for none.
+    __asm__("" : "+r"(multiplier0), "+r"(multiplier1));
   }
-  return keys;
+
+  uint32_t k0(uint32_t round) const { return Low32(key) + round * kPhiloxKeyStep0; }
+  uint32_t k1(uint32_t round) const { return High32(key) + round * kPhiloxKeyStep1; }
+
+  uint64_t key;
+  uint32_t multiplier0 = kPhiloxMultiplier0;
+  uint32_t multiplier1 = kPhiloxMultiplier1;
+};
+
+template <class D>
+HWY_INLINE State<D> Round(const State<D>& s, const Constants& c, uint32_t round) {
+  const D d;
+  const WideLanes<D> p = Multiply(d, s.x0, c.multiplier0);
+  const WideLanes<D> q = Multiply(d, s.x2, c.multiplier1);
+  return {hn::Xor3(q.Highs(), s.x1, hn::Set(d, c.k0(round))), q.Lows(),
+          hn::Xor3(p.Highs(), s.x3, hn::Set(d, c.k1(round))), p.Lows()};
 }
 
-HWY_INLINE V Swap(V v) { return As<uint64_t>(hn::Shuffle2301(As<uint32_t>(v))); }
+// 0, gap, 1, gap + 1, ...
+template <class D64>
+HWY_INLINE hn::Vec<D64> TwoCounts(D64 d, uint64_t gap) {
+  const auto lane = hn::Iota(d, 0);
+  const auto is_odd = hn::TestBit(lane, hn::Set(d, 1));
+  return hn::ShiftRight<1>(lane) + hn::IfThenElseZero(is_odd, hn::Set(d, gap));
+}
 
-// Rounds `round` and `round + 1`.
-HWY_INLINE State TwoRounds(const State& s, const RoundKeys& keys, int round) {
-  if constexpr (kHasThreeWayXor) {
-    const V p = keys.Times0(s.x0);
-    const V q = keys.Times1(s.x2);
-    const V next_p = keys.Times0(hn::Xor3(Swap(q), s.x1, keys.k0[round]));
-    const V next_q = keys.Times1(hn::Xor3(Swap(p), s.x3, keys.k1[round]));
-    return {hn::Xor3(Swap(next_q), q, keys.k0[round + 1]), next_q,
-            hn::Xor3(Swap(next_p), p, keys.k1[round + 1]), next_p};
-  } else {
-    // A product's high half meets this round's key, and its low half the next round's, so one
-    // 64-bit xor applies both.
-    const V p = keys.Times0(s.x0) ^ keys.k1[round + 1];
-    const V q = keys.Times1(s.x2) ^ keys.k0[round + 1];
-    const V next_p = keys.Times0(Swap(q) ^ s.x1);
-    const V next_q = keys.Times1(Swap(p) ^ s.x3);
-    return {Swap(next_q) ^ q, next_q, Swap(next_p) ^ p, next_p};
+// Shuffles stay within 128 bits. So that the stores still come out consecutive, a vector with n
+// such parts has blocks j, n + j, 2n + j and 3n + j in part j.
+template <class D>
+constexpr size_t kParts = hn::MaxLanes(D()) / 4;
+
+template <class D>
+HWY_INLINE WideLanes<D> LoadCounters(D, const uint64_t* from, uint64_t base) {
+  const Wide<D> d;
+  const auto order = hn::IndicesFromVec(d, TwoCounts(d, kParts<D>));
+  return {hn::TableLookupLanes(hn::LoadU(d, from), order) + hn::Set(d, base),
+          hn::TableLookupLanes(hn::LoadU(d, from + hn::MaxLanes(d)), order) + hn::Set(d, base)};
+}
+
+template <class D>
+HWY_INLINE void StoreBlocks(const State<D>& s, uint32_t* out) {
+  const D d;
+  const Wide<D> wide;
+  const size_t lanes = hn::MaxLanes(d);
+  const auto fronts01 = hn::BitCast(wide, hn::InterleaveLower(d, s.x0, s.x1));
+  const auto fronts23 = hn::BitCast(wide, hn::InterleaveUpper(d, s.x0, s.x1));
+  const auto backs02 = hn::BitCast(wide, hn::InterleaveLower(d, s.x2, s.x3));
+  const auto backs13 = hn::BitCast(wide, hn::InterleaveUpper(d, s.x2, s.x3));
+  Store(hn::BitCast(d, hn::InterleaveLower(wide, fronts01, backs02)), out);
+  Store(hn::BitCast(d, hn::CombineShiftRightBytes<8>(wide, backs13, fronts01)), out + lanes);
+  Store(hn::BitCast(d, hn::OddEven(backs02, fronts23)), out + 2 * lanes);
+  Store(hn::BitCast(d, hn::InterleaveUpper(wide, fronts23, backs13)), out + 3 * lanes);
+}
+
+template <size_t kVectors, class D, class Start>
+HWY_INLINE void FinishVectors(D d, const Constants& c, size_t first, const Start& start,
+                              uint32_t* out) {
+  const size_t lanes = hn::MaxLanes(d);
+  State<D> states[kVectors] = {};
+#pragma GCC unroll 4
+  for (size_t v = 0; v < kVectors; ++v) states[v] = start(d, first + v * lanes);
+#pragma GCC unroll 8
+  for (uint32_t round = 2; round < kPhiloxRounds; ++round) {
+#pragma GCC unroll 4
+    for (State<D>& state : states) state = Round(state, c, round);
   }
-}
-
-// Interleaving works within 128-bit halves, so lanes take their blocks in the order that makes the
-// stores come out consecutive: 0, n/2, 1, n/2 + 1, ...
-HWY_INLINE V LaneOrder() {
-  const V lane = hn::Iota(Tag<uint64_t>(), 0);
-  return hn::ShiftRight<1>(lane) + MultiplyLowHalves(lane & All(1), All(kLanes / 2));
-}
-
-HWY_INLINE V LoadInLaneOrder(const uint64_t* from) {
-  return hn::TableLookupLanes(Load(from), hn::IndicesFromVec(Tag<uint64_t>(), LaneOrder()));
-}
-
-HWY_INLINE void StoreBlocks(const State& s, uint32_t* out) {
-  const Tag<uint64_t> d;
-  const V front = As<uint64_t>(hn::OddEven(As<uint32_t>(Swap(s.x1)), As<uint32_t>(s.x0)));
-  const V back = As<uint64_t>(hn::OddEven(As<uint32_t>(Swap(s.x3)), As<uint32_t>(s.x2)));
-  Store(As<uint32_t>(hn::InterleaveLower(d, front, back)), out);
-  Store(As<uint32_t>(hn::InterleaveUpper(d, front, back)), out + 2 * kLanes);
-}
-
-template <size_t kVectors, class Start>
-HWY_INLINE void FinishVectors(const RoundKeys& keys, size_t first, Start& start, uint32_t* out) {
-  State states[kVectors] = {};
 #pragma GCC unroll 4
-  for (size_t v = 0; v < kVectors; ++v) states[v] = start(first + v * kLanes);
-#pragma GCC unroll 4
-  for (int round = 2; round < kPhiloxRounds; round += 2) {
-#pragma GCC unroll 4
-    for (State& state : states) state = TwoRounds(state, keys, round);
-  }
-#pragma GCC unroll 4
-  for (size_t v = 0; v < kVectors; ++v) StoreBlocks(states[v], out + 4 * (first + v * kLanes));
+  for (size_t v = 0; v < kVectors; ++v) StoreBlocks(states[v], out + 4 * (first + v * lanes));
 }
 
-// `start(i)` gives blocks i, i + 1, ... after two rounds. It is called in order.
+// `start(d, i)` gives blocks i, i + 1, ... after two rounds, in vectors of d's width.
 template <class Start>
-HWY_INLINE void Finish(const RoundKeys& keys, size_t count, Start start, uint32_t* out) {
+HWY_INLINE void Finish(const Constants& c, size_t count, const Start& start, uint32_t* out) {
+  const Tag<uint32_t> widest;
+  const hn::CappedTag<uint32_t, kGroupPadding> narrow;
+  const size_t step = kInterleave * hn::MaxLanes(widest);
   const size_t padded = RoundUp(count, kGroupPadding);
   size_t i = 0;
-  for (; i + kInterleave * kLanes <= padded; i += kInterleave * kLanes) {
-    FinishVectors<kInterleave>(keys, i, start, out);
-  }
-  for (; i < padded; i += kLanes) FinishVectors<1>(keys, i, start, out);
+  for (; i + step <= padded; i += step) FinishVectors<kInterleave>(widest, c, i, start, out);
+  for (; i < padded; i += hn::MaxLanes(narrow)) FinishVectors<1>(narrow, c, i, start, out);
 }
 
 void BlocksAt(uint64_t key, const uint64_t* low, const uint64_t* high, size_t count,
               uint32_t* out) {
-  const RoundKeys keys = ExpandKey(key);
-  const auto start = [&](size_t i) HWY_ATTR {
-    const V front = LoadInLaneOrder(low + i);
-    const V back = LoadInLaneOrder(high + i);
-    return TwoRounds({front, Swap(front), back, Swap(back)}, keys, 0);
+  const Constants c(key);
+  const auto start = [&]<class D>(D d, size_t i) TW_INLINE_LAMBDA {
+    const WideLanes<D> front = LoadCounters(d, low + i, 0);
+    const WideLanes<D> in_order = LoadCounters(d, high + i, 0);
+    const WideLanes<D> back = {hn::InterleaveLower(Wide<D>(), in_order.a, in_order.b),
+                               hn::InterleaveUpper(Wide<D>(), in_order.a, in_order.b)};
+    const State<D> counters = {front.Lows(), front.Highs(), back.Lows(), back.Highs()};
+    return Round(Round(counters, c, 0), c, 1);
   };
-  Finish(keys, count, start, out);
+  Finish(c, count, start, out);
 }
 
 // While only the counter's lowest word moves, three of the first four multiplies are constant or
 // grow by a constant.
 void ConsecutiveBlocks(uint64_t key, absl::uint128 first, size_t count, uint32_t* out) {
-  const RoundKeys keys = ExpandKey(key);
+  const Constants c(key);
   const uint64_t low = absl::Uint128Low64(first);
   const uint64_t high = absl::Uint128High64(first);
   const uint64_t q = uint64_t{kPhiloxMultiplier1} * Low32(high);
-  const uint64_t next_p = uint64_t{kPhiloxMultiplier0} * (High32(q) ^ High32(low) ^ Low32(key));
-  const V into_p = All(Join32(High32(high), High32(next_p))) ^ keys.k1[1];
-  const V into_next_q = All(q) ^ keys.k0[1];
-  const V p_step = AllOpaque(uint64_t{kPhiloxMultiplier0} * kLanes);
-  V moving_p = keys.Times0(All(low) + LaneOrder());
-  const auto start = [&](size_t) HWY_ATTR {
-    const V p = moving_p ^ into_p;
-    moving_p = moving_p + p_step;
-    const V next_q = keys.Times1(Swap(p));
-    return State{Swap(next_q) ^ into_next_q, next_q, p, All(next_p)};
+  const uint64_t next_p = uint64_t{kPhiloxMultiplier0} * (High32(q) ^ High32(low) ^ c.k0(0));
+  const auto start = [&]<class D>(D d, size_t i) TW_INLINE_LAMBDA {
+    const Wide<D> wide;
+    const auto even_blocks = hn::BitCast(d, TwoCounts(wide, 2 * kParts<D>) + hn::Set(wide, low));
+    const auto even_p =
+        hn::MulEven(even_blocks, hn::Set(d, c.multiplier0)) + hn::Set(wide, i * c.multiplier0);
+    const WideLanes<D> p = {even_p, even_p + hn::Set(wide, kParts<D> * c.multiplier0)};
+    const WideLanes<D> next_q =
+        Multiply(d, p.Highs() ^ hn::Set(d, High32(high) ^ c.k1(0)), c.multiplier1);
+    return State<D>{next_q.Highs() ^ hn::Set(d, Low32(q) ^ c.k0(1)), next_q.Lows(),
+                    p.Lows() ^ hn::Set(d, High32(next_p) ^ c.k1(1)), hn::Set(d, Low32(next_p))};
   };
-  Finish(keys, count, start, out);
+  Finish(c, count, start, out);
 }
 
-// For groups whose counters all share their high 64 bits.
+// For groups whose counters all share their high 64 bits, and so one multiply.
 void ScatteredBlocks(uint64_t key, absl::uint128 base, const Tile& tile, uint32_t* out) {
-  const RoundKeys keys = ExpandKey(key);
-  const V back = All(absl::Uint128High64(base));
+  const Constants c(key);
+  const uint64_t high = absl::Uint128High64(base);
+  const uint64_t q = uint64_t{kPhiloxMultiplier1} * Low32(high);
   const uint64_t* groups = tile.groups;
-  const auto start = [&](size_t i) HWY_ATTR {
-    const V front = LoadInLaneOrder(groups + i) + All(absl::Uint128Low64(base));
-    return TwoRounds({front, Swap(front), back, Swap(back)}, keys, 0);
+  const auto start = [&]<class D>(D d, size_t i) TW_INLINE_LAMBDA {
+    const WideLanes<D> low = LoadCounters(d, groups + i, absl::Uint128Low64(base));
+    const WideLanes<D> p = Multiply(d, low.Lows(), c.multiplier0);
+    return Round(State<D>{low.Highs() ^ hn::Set(d, High32(q) ^ c.k0(0)), hn::Set(d, Low32(q)),
+                          p.Highs() ^ hn::Set(d, High32(high) ^ c.k1(0)), p.Lows()},
+                 c, 1);
   };
-  Finish(keys, tile.count, start, out);
+  Finish(c, tile.count, start, out);
 }
 
 void Blocks(uint64_t key, absl::uint128 base, const Tile& tile, uint32_t* out) {

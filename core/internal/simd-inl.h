@@ -82,20 +82,25 @@ HWY_INLINE Vec<Wide> LoadWidened(const T* from) {
 }
 
 // Calls `store(i, compute(i))` for i = 0, kStep, ... below `count` rounded up to 32. A long formula
-// is one chain of dependent steps, which leaves the CPU idle; so two are computed before either is
+// is one chain of dependent steps, which leaves the CPU idle; so several are computed before any is
 // stored, which lets the compiler weave them together.
 template <size_t kStep, class Compute, class StoreResult>
-HWY_INLINE void InPairs(size_t count, const Compute& compute, const StoreResult& store) {
-  if constexpr (2 * kStep > 32) {
-    for (size_t i = 0; i < count; i += kStep) store(i, compute(i));
-  } else {
-    for (size_t i = 0; i < count; i += 2 * kStep) {
+HWY_INLINE void Weave(size_t count, const Compute& compute, const StoreResult& store) {
+  const size_t padded = (count + 31) / 32 * 32;
+  size_t i = 0;
+  if constexpr (HWY_TARGET != HWY_SCALAR) {
+    for (; i + 4 * kStep <= padded; i += 4 * kStep) {
       const auto first = compute(i);
       const auto second = compute(i + kStep);
+      const auto third = compute(i + 2 * kStep);
+      const auto fourth = compute(i + 3 * kStep);
       store(i, first);
       store(i + kStep, second);
+      store(i + 2 * kStep, third);
+      store(i + 3 * kStep, fourth);
     }
   }
+  for (; i < padded; i += kStep) store(i, compute(i));
 }
 
 // The 64-bit products of each lane's low 32 bits.
@@ -136,6 +141,41 @@ HWY_INLINE TwoVectors<hn::TFromV<V>> Interleave(V a, V b) {
   HWY_ALIGN hn::TFromV<V> both[2 * hn::MaxLanes(d)];
   hn::StoreInterleaved2(a, b, d, both);
   return {Load(both), Load(both + hn::MaxLanes(d))};
+}
+
+// The even or odd 32-bit lanes of two vectors: in each 128 bits, a0 a2 b0 b2 or a1 a3 b1 b3. That
+// is one instruction on x86, which Highway offers only with a second that sorts the lanes.
+template <int kParity, class V>
+HWY_INLINE V AlternateLanes(V a, V b) {
+#if HWY_TARGET == HWY_SCALAR
+  return kParity == 0 ? a : b;
+#else
+  const hn::DFromV<V> d;
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  constexpr int kPicks = kParity == 0 ? 0b10'00'10'00 : 0b11'01'11'01;
+  const hn::Rebind<float, decltype(d)> floats;
+  auto result = hn::BitCast(floats, a);
+  if constexpr (sizeof(V) == 32) {
+    result.raw = _mm256_shuffle_ps(result.raw, hn::BitCast(floats, b).raw, kPicks);
+  } else {
+    result.raw = _mm512_shuffle_ps(result.raw, hn::BitCast(floats, b).raw, kPicks);
+  }
+  return hn::BitCast(d, result);
+#else
+  static_assert(sizeof(V) == 16);
+  return kParity == 0 ? hn::ConcatEven(d, b, a) : hn::ConcatOdd(d, b, a);
+#endif
+#endif
+}
+
+// Undoes AlternateLanes.
+HWY_INLINE TwoVectors<float> JoinAlternateLanes(Vec<float> even, Vec<float> odd) {
+#if HWY_TARGET == HWY_SCALAR
+  return {even, odd};
+#else
+  const Tag<float> d;
+  return {hn::InterleaveLower(d, even, odd), hn::InterleaveUpper(d, even, odd)};
+#endif
 }
 
 // The high 32 bits of each lane's product with `factor`.

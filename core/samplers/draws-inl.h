@@ -79,8 +79,8 @@ inline size_t PaddedScalars(const Tile& tile) { return tile.padded_count() * kGr
 // Stores `compute(i)` at out + i, for `count` scalars rounded up to a multiple of 32.
 template <class T, class Compute>
 HWY_INLINE void Tabulate(size_t count, T* out, const Compute& compute) {
-  InPairs<kLanesOf<T>>(count, compute,
-                       [&](size_t i, Vec<T> value) TW_INLINE_LAMBDA { Store(value, out + i); });
+  Weave<kLanesOf<T>>(count, compute,
+                     [&](size_t i, Vec<T> value) TW_INLINE_LAMBDA { Store(value, out + i); });
 }
 
 // Records which of scalars i, i + 1, ... were rejected.

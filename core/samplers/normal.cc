@@ -11,13 +11,11 @@ HWY_BEFORE_NAMESPACE();
 namespace tensorwell::internal::HWY_NAMESPACE {
 namespace {
 
-// The draws of every other scalar, from i + kParity on.
-template <size_t kParity, class W>
+// The draws of every other scalar, from i + kParity on, in the order that Rejoin undoes.
+template <int kParity, class W>
 HWY_INLINE auto LoadAlternate(const TileDraws<W>& draws, size_t i) {
   if constexpr (sizeof(W) == 4) {
-    Vec<uint32_t> even, odd;
-    hn::LoadInterleaved2(Tag<uint32_t>(), draws.words[0] + i, even, odd);
-    return kParity == 0 ? even : odd;
+    return AlternateLanes<kParity>(draws.At(i), draws.At(i + kLanesOf<W>));
   } else {
     const auto half = [](const uint32_t* words) HWY_ATTR {
       const auto pairs = Load(reinterpret_cast<const uint64_t*>(words));
@@ -27,6 +25,9 @@ HWY_INLINE auto LoadAlternate(const TileDraws<W>& draws, size_t i) {
     return WideDraw{half(draws.words[0] + i), half(draws.words[1] + i)};
   }
 }
+
+HWY_INLINE auto Rejoin(Vec<float> even, Vec<float> odd) { return JoinAlternateLanes(even, odd); }
+HWY_INLINE auto Rejoin(Vec<double> even, Vec<double> odd) { return Interleave(even, odd); }
 
 template <class W>
 class NormalSampler final : public Sampler {
@@ -46,20 +47,20 @@ class NormalSampler final : public Sampler {
     const size_t count = PaddedScalars(tile);
     const TileDraws<W> draws(planes(), 0, tile);
     HWY_ALIGN W logs[kTileScalars / 2];
-    InPairs<2 * kLanes>(
+    Weave<2 * kLanes>(
         count, [&](size_t i) TW_INLINE_LAMBDA { return Log(Positive(LoadAlternate<0>(draws, i))); },
         [&](size_t i, V log) TW_INLINE_LAMBDA { Store(log, logs + i / 2); });
     const auto pairs = [&](size_t i) TW_INLINE_LAMBDA {
       const Angle<W> angle = Fold(LoadAlternate<1>(draws, i));
       const V radius = hn::Sqrt(-2.0 * Load(logs + i / 2)) ^ angle.sign;
-      return Interleave(radius * SinPi(0.5 - hn::Abs(angle.x)), radius * SinPi(angle.x));
+      return Rejoin(radius * SinPi(0.5 - hn::Abs(angle.x)), radius * SinPi(angle.x));
     };
 
     const TileParameter<W> mean(mean_, tile);
     const TileParameter<W> stddev(stddev_, tile);
     WriteClamped<W>(count, range_.dtype, out, [&](W* values) HWY_ATTR {
       const auto each = [&](auto scale) TW_INLINE_LAMBDA {
-        InPairs<2 * kLanes>(count, pairs, [&](size_t i, TwoVectors<W> z) TW_INLINE_LAMBDA {
+        Weave<2 * kLanes>(count, pairs, [&](size_t i, TwoVectors<W> z) TW_INLINE_LAMBDA {
           Store(scale(z.front, i), values + i);
           Store(scale(z.back, i + kLanes), values + i + kLanes);
         });

@@ -31,25 +31,39 @@ class UniformSampler final : public Sampler {
   }
 
   void Sample(const Tile& tile, std::byte* out) const override {
-    const TileDraws<W> draws(planes(), 0, tile);
     const size_t count = PaddedScalars(tile);
     WriteClamped<W>(count, range_.dtype, out, [&](W* values) HWY_ATTR {
-      const auto low = Splat<Vec<W>>(low_);
-      const auto width = Splat<Vec<W>>(width_);
-      const auto each = [&](auto finish) HWY_ATTR {
-#pragma GCC unroll 2
-        for (size_t i = 0; i < count; i += kLanesOf<W>) {
-          Store(finish(low + Unit(draws.At(i)) * width), values + i);
-        }
-      };
-      const auto clamp = Clamp<W>::To(range_);
-      if (halved_) return each([&](Vec<W> x) HWY_ATTR { return clamp(x + x); });
-      if (clamps_) return each([&](Vec<W> x) HWY_ATTR { return clamp(x); });
-      each([](Vec<W> x) HWY_ATTR { return x; });
+      if constexpr (kWordsPerDraw<W> == 1) {
+        // Made in place, so that the output's cache misses overlap the engine's arithmetic.
+        auto* words = reinterpret_cast<uint32_t*>(values);
+        planes().Read(0, tile, words);
+        Scale(count, [&](size_t i) TW_INLINE_LAMBDA { return Load(words + i); }, values);
+      } else {
+        const TileDraws<W> draws(planes(), 0, tile);
+        Scale(count, [&](size_t i) TW_INLINE_LAMBDA { return draws.At(i); }, values);
+      }
     });
   }
 
  private:
+  template <class DrawAt>
+  HWY_INLINE void Scale(size_t count, const DrawAt& draw_at, W* values) const {
+    using V = Vec<W>;
+    const auto each = [&](auto from_unit) TW_INLINE_LAMBDA {
+#pragma GCC unroll 4
+      for (size_t i = 0; i < count; i += kLanesOf<W>) {
+        Store(from_unit(Unit(draw_at(i))), values + i);
+      }
+    };
+    const auto low = Splat<V>(low_);
+    const auto width = Splat<V>(width_);
+    const auto clamp = Clamp<W>::To(range_);
+    if (halved_) return each([&](V u) TW_INLINE_LAMBDA { return clamp(2.0 * (low + u * width)); });
+    if (clamps_) return each([&](V u) TW_INLINE_LAMBDA { return clamp(low + u * width); });
+    if (low_ == 0 && width_ == 1) return each([](V u) TW_INLINE_LAMBDA { return u; });
+    each([&](V u) TW_INLINE_LAMBDA { return low + u * width; });
+  }
+
   FloatRange range_;
   W low_;
   W width_;
