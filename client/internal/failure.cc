@@ -45,6 +45,8 @@ absl::Status Tidy(const absl::Status& status) {
   std::string message(status.message().substr(0, kMaxMessageBytes));
   if (message.starts_with("failed to connect to all addresses")) {
     // "...; last error: UNKNOWN: ipv4:127.0.0.1:1: Failed to connect to remote host: REASON"
+    // Newer gRPC follows a TLS handshake's reason with the status of the socket.
+    if (message.ends_with(": OK")) message.resize(message.rfind(": "));
     const size_t reason = message.rfind(": ");
     message = reason == std::string::npos ? "cannot connect"
                                           : "cannot connect (" + message.substr(reason + 2) + ")";

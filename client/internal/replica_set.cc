@@ -92,7 +92,7 @@ void ReplicaSet::Apply(size_t index, const Addresses& addresses) {
         replica = std::make_shared<Replica>();
         replica->address = address;
         replica->label = addresses->size() == 1 ? server.name : server.name + " (" + host + ")";
-        replica->channel = OpenChannel(address, server.name, options_);
+        replica->channel = OpenChannel(address, lookups_[index].endpoint, options_);
       }
       if (std::ranges::find(server.replicas, replica) == server.replicas.end()) {
         server.replicas.push_back(std::move(replica));

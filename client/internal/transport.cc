@@ -32,13 +32,14 @@ const char* PathOf(Method method) {
   return kPaths.at(static_cast<size_t>(method));
 }
 
-grpc::ChannelArguments ArgumentsFor(const std::string& authority, const RemoteOptions& options) {
+grpc::ChannelArguments ArgumentsFor(const Endpoint& named, const RemoteOptions& options) {
   grpc::ChannelArguments arguments;
   arguments.SetUserAgentPrefix("tensorwell/" + std::string(LibraryVersion()));
-  arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, authority);
+  arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, named.ToString());
   if (options.tls) {
     const std::string& name = options.tls->server_name;
-    arguments.SetSslTargetNameOverride(name.empty() ? authority : name);
+    // gRPC sends this as it stands for the TLS server name, where a port would defeat routing.
+    arguments.SetSslTargetNameOverride(name.empty() ? named.host : name);
     if (!name.empty()) arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, name);
   }
   arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
@@ -91,12 +92,12 @@ struct Rpc {
 
 }  // namespace
 
-std::shared_ptr<Channel> OpenChannel(const std::string& address, const std::string& authority,
+std::shared_ptr<Channel> OpenChannel(const std::string& address, const Endpoint& named,
                                      const RemoteOptions& options) {
   const std::string target = (address.starts_with('[') ? "ipv6:" : "ipv4:") + address;
   auto channel = std::make_shared<Channel>();
-  channel->connection = grpc::CreateCustomChannel(target, CredentialsFor(options.tls),
-                                                  ArgumentsFor(authority, options));
+  channel->connection =
+      grpc::CreateCustomChannel(target, CredentialsFor(options.tls), ArgumentsFor(named, options));
   if (!options.token.empty()) channel->authorization = "Bearer " + options.token;
   return channel;
 }

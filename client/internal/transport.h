@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "absl/status/status.h"
+#include "tensorwell/client/internal/address.h"
 #include "tensorwell/client/internal/chunk_parser.h"
 #include "tensorwell/client/options.h"
 
@@ -19,8 +20,8 @@ enum class Method : uint8_t { kGenerateTensor, kDigestTensor, kGetServerInfo, kH
 // A connection to one address, made on first use and remade when lost. Thread-safe.
 class Channel;
 
-// `address` is a numeric "host:port". `authority` is the "host:port" that the user gave for it.
-std::shared_ptr<Channel> OpenChannel(const std::string& address, const std::string& authority,
+// `address` is a numeric "host:port". `named` is what the user gave for it.
+std::shared_ptr<Channel> OpenChannel(const std::string& address, const Endpoint& named,
                                      const RemoteOptions& options);
 
 using CallId = uint64_t;

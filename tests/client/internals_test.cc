@@ -115,6 +115,17 @@ TEST(FailureTest, BackoffDoublesUpToItsCapWithJitter) {
   EXPECT_EQ(Backoff(retry, 1'000'000, 0.9999).count(), 1000);
 }
 
+TEST(FailureTest, AFailedConnectionKeepsOnlyItsReason) {
+  const auto tidy = [](const std::string& error) {
+    const std::string start = "failed to connect to all addresses; last error: UNKNOWN: ";
+    return std::string(Tidy(absl::UnavailableError(start + error)).message());
+  };
+  EXPECT_EQ(tidy("ipv4:127.0.0.1:1: Failed to connect to remote host: Connection refused"),
+            "cannot connect (Connection refused)");
+  EXPECT_EQ(tidy("CERTIFICATE_VERIFY_FAILED: unable to get local issuer certificate: OK"),
+            "cannot connect (unable to get local issuer certificate)");
+}
+
 TEST(FailureTest, AServersTextStaysOnOneLineAndMovesNoCursor) {
   EXPECT_EQ(Tidy(absl::InternalError("a\n\x1b[2Jb")), absl::InternalError("a  [2Jb"));
 }

@@ -1,5 +1,10 @@
 """TLS and tokens, as the client sees them."""
 
+import contextlib
+import socket
+import ssl
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 GEN = ["gen", "--recipe", "float32[2] seed=1"]
@@ -37,6 +42,25 @@ def test_tls_needs_a_trusted_certificate_with_the_right_name(cli, start_server, 
         [*trusting, "--tls-server-name", "another.invalid"],
     ):
         assert "TLS" in cli.error(*remote, *flags, status=1)
+
+
+def test_the_tls_server_name_is_the_host_alone(cli, certificates):
+    names = []
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificates.server_cert, certificates.server_key)
+    context.sni_callback = lambda _socket, name, _context: names.append(name)
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
+        listener.settimeout(60)
+        address = f"localhost:{listener.getsockname()[1]}"
+
+        def shake_hands_once():
+            with listener, listener.accept()[0] as connection, contextlib.suppress(OSError):
+                context.wrap_socket(connection, server_side=True).close()
+
+        handshake = pool.submit(shake_hands_once)
+        cli.error(*GEN, *ONCE, "--server", address, "--tls-ca", certificates.ca, status=1)
+        handshake.result()
+    assert names == ["localhost"]
 
 
 def test_tls_never_falls_back_to_plain_text(cli, server, certificates):
