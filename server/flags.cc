@@ -32,12 +32,12 @@ struct Setting {
 template <class Integer>
 Setting Count(Integer& value, uint64_t least, uint64_t greatest) {
   return {"N", std::to_string(value), [=, &value](auto source, auto& text) -> absl::Status {
-            TW_ASSIGN_OR_RETURN(const uint64_t count, ParseUint64(source, text));
-            if (count < least || count > greatest) {
-              return Invalid("%s is %d; give a number from %d to %d", source, count, least,
-                             greatest);
+            const absl::StatusOr<uint64_t> count = ParseUint64(source, text);
+            if (!count.ok() || *count < least || *count > greatest) {
+              return Invalid("%s is %s; give a whole number from %d to %d", source, Quote(text),
+                             least, greatest);
             }
-            value = static_cast<Integer>(count);
+            value = static_cast<Integer>(*count);
             return absl::OkStatus();
           }};
 }

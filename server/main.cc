@@ -62,6 +62,10 @@ int Serve(const CommandLine& line) {
   TuneProcess();
 
   StartLogging(line.log_level);
+  if (!line.options.token_file && std::getenv("TENSORWELL_TOKEN") != nullptr) {
+    Log(LogLevel::kWarning, "no_token",
+        {{"message", "TENSORWELL_TOKEN is ignored, so anyone may call; use --token-file"}});
+  }
   absl::StatusOr<std::unique_ptr<Server>> server = Server::Start(line.options);
   if (!server.ok()) return Report(server.status());
   std::cout << "listening on " << (*server)->address() << '\n' << std::flush;

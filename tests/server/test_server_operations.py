@@ -38,6 +38,11 @@ def test_pool_follows_the_cpus_that_the_process_may_use(start_server, connect):
     assert connect(server).info().thread_count == 1
 
 
+@pytest.mark.parametrize("threads", ["-1", "4097", "many"])
+def test_a_bad_count_is_given_its_own_range(run_server, threads):
+    assert "from 0 to 4096" in run_server("--threads", threads).stderr
+
+
 @pytest.mark.parametrize(
     "flags",
     [

@@ -29,6 +29,14 @@ def is_served(stub):
     return len(stub.fetch(recipe="f32[100000]")) == 400000
 
 
+def test_a_token_in_a_variable_draws_a_warning(start_server):
+    server = start_server(env={"TENSORWELL_TOKEN": TOKEN})
+    server.stop()
+    (warning,) = server.logs("no_token")
+    assert "--token-file" in warning["message"]
+    assert TOKEN not in server.log_path.read_text()
+
+
 def test_tls_serves_only_clients_that_trust_it(start_server, connect, certificates):
     server = start_server(*certificates.server_flags())
     assert is_served(connect(server, credentials=credentials(certificates.ca)))
