@@ -1,5 +1,6 @@
 #include "tensorwell/core/testing/cursor.h"
 
+#include <cmath>
 #include <stdexcept>
 #include <utility>
 
@@ -22,6 +23,9 @@ T ValueOrThrow(absl::StatusOr<T> result) {
 }  // namespace
 
 int64_t Cursor::Size(double usually_at_most, int64_t max) {
+  if (!std::isfinite(usually_at_most) || usually_at_most <= 0) {
+    ThrowIfError(Invalid("usually_at_most is %g; give a finite size above 0", usually_at_most));
+  }
   const Distribution sizes{"exponential",
                            {{"percentile", 0.9}, {"value", usually_at_most}, {"max", max}}};
   int64_t size = 0;

@@ -35,6 +35,14 @@ class Cursor {
     return Uniform<T>(low, high);
   }
 
+  // Bounds of other types are taken exactly, so `Integer<uint8_t>(0, 256)` is any byte, and
+  // `Integer<uint8_t>(0, 300)` throws.
+  template <std::integral T = int64_t, std::integral Low, std::integral High>
+    requires(!std::same_as<Low, T> || !std::same_as<High, T>)
+  T Integer(Low low, High high) {
+    return Uniform<T>(low, high);
+  }
+
   // Uniform on [low, high). Name the type for a double.
   template <std::floating_point T = float>
   T Float(double low = 0, double high = 1) {

@@ -8,6 +8,7 @@
 #include <tuple>
 #include <vector>
 
+#include "gmock/gmock.h"
 #include "tensorwell/tests/support/testing.h"
 
 namespace tensorwell {
@@ -65,6 +66,23 @@ TEST(CursorTest, ABadArgumentThrowsAndDrawsNothing) {
   EXPECT_THROW(random.Draw(DType::kInt8, {2}, "normal"), std::invalid_argument);
   EXPECT_THROW(DrawConvolution(random, {.max_stride = 0}), std::invalid_argument);
   EXPECT_EQ(random.counter(), Counter{});
+}
+
+TEST(CursorTest, IntegerBoundsDoNotWrap) {
+  Cursor random(7);
+  const uint8_t byte = random.Integer<uint8_t>(0, 256);
+  const Tensor expected = Must(Generate("uint8[] uniform(0,256) seed=7"));
+  EXPECT_EQ(byte, Must(expected.View<uint8_t>())[0]);
+  EXPECT_EQ(random.Integer<int8_t>(127, 128), 127);
+  EXPECT_EQ(Cursor(7).Integer<int16_t>(-5, size_t{900}),
+            Cursor(7).Integer<int16_t>(int16_t{-5}, int16_t{900}));
+  EXPECT_THROW(random.Integer<uint8_t>(10, 300), std::invalid_argument);
+  EXPECT_THROW(random.Integer(-5, UINT64_MAX), std::invalid_argument);
+}
+
+TEST(CursorTest, SizeNamesItsOwnArgument) {
+  EXPECT_THAT([] { Cursor().Size(0, 10); }, testing::ThrowsMessage<std::invalid_argument>(
+                                                testing::HasSubstr("usually_at_most is 0")));
 }
 
 TEST(ConvertTest, EveryRealDTypeConverts) {
