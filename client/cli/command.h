@@ -45,6 +45,8 @@ struct Command {
   std::string summary;  // One line.
   std::vector<Flag> flags = {};
   std::string footer = {};  // Ends the help: examples, notes.
+  // What to do about a word that belongs to no flag, by what the user most likely meant.
+  std::string stray_advice = "quote values that have spaces";
   // An error's message goes to standard error, and its code gives the exit status: 2 for
   // INVALID_ARGUMENT, OUT_OF_RANGE and UNIMPLEMENTED, and 1 for the rest. Report "differs" as
   // DATA_LOSS. Empty for a command that only holds subcommands.

@@ -1,7 +1,10 @@
+#include <algorithm>
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <string>
+#include <system_error>
 #include <utility>
 
 #include "tensorwell/client/cli/command.h"
@@ -14,6 +17,8 @@
 
 namespace tensorwell::cli {
 namespace {
+
+namespace fs = std::filesystem;
 
 std::string Shards(uint64_t count) {
   return absl::StrFormat("%d shard%s", count, count == 1 ? "" : "s");
@@ -97,22 +102,57 @@ absl::Status PrintSizes(const Plan& plan, const Share& share) {
   return Print(text + "\n");
 }
 
+// Only a warning: the file system may compress, or shards may be moved away as they appear.
+void WarnIfTooLarge(const Plan& plan, const Share& share, const fs::path& folder) {
+  std::error_code error;
+  fs::path existing = fs::absolute(folder, error);
+  while (existing.has_relative_path() && !fs::exists(existing, error))
+    existing = existing.parent_path();
+  const fs::space_info disk = fs::space(existing, error);
+  uint64_t needed = MeasureShare(plan, share).byte_size;
+  if (error || disk.capacity == 0) return;
+  // Any file may be a shard of this share, which takes no more room.
+  for (const PlannedTensor& tensor : plan.tensors()) {
+    if (needed <= disk.free) return;
+    for (fs::directory_iterator entry(folder / tensor.name, error), end;
+         !error && entry != end && needed > disk.free; entry.increment(error)) {
+      std::error_code unknown;
+      const uint64_t size = entry->file_size(unknown);
+      if (!unknown) needed -= std::min(needed, size);
+    }
+  }
+  if (needed <= disk.free) return;
+  Report(absl::StrFormat("warning: %s needs %s more, and only %s is free", Quote(folder.native()),
+                         FormatByteCount(needed), FormatByteCount(disk.free)));
+}
+
 absl::Status RunWrite(const Arguments& arguments) {
+  const std::string plan_path = arguments.Get("PLAN").value_or("");
+  if (std::error_code ignored; plan_path != "-" && fs::is_directory(plan_path, ignored)) {
+    return Invalid(
+        "PLAN %s is a folder; give the plan's file first, and then DIR. A dataset keeps its own as "
+        "DIR/%s",
+        Quote(plan_path), kStoredPlanName);
+  }
   const std::optional<std::string> folder = arguments.Get("DIR");
   const bool dry_run = arguments.Has("--dry-run");
   if (!folder && !dry_run) return Invalid("DIR is missing; give the dataset's folder after PLAN");
   TW_ASSIGN_OR_RETURN(const Job job, Job::FromFlags(arguments));
-  const absl::StatusOr<Plan> plan = Plan::Load(arguments.Get("PLAN").value_or(""));
+  const absl::StatusOr<Plan> plan = Plan::Load(plan_path);
   if (absl::IsNotFound(plan.status())) return Invalid("PLAN: %s", plan.status().message());
   TW_RETURN_IF_ERROR(plan.status());
   for (const std::string& warning : plan->Warnings()) Report("warning: " + warning);
   if (dry_run) {
-    if (folder) TW_RETURN_IF_ERROR(Dataset::CheckFolder(*plan, *folder));
+    if (folder) {
+      TW_RETURN_IF_ERROR(Dataset::CheckFolder(*plan, *folder));
+      WarnIfTooLarge(*plan, job.share(), *folder);
+    }
     return PrintSizes(*plan, job.share());
   }
 
   TW_ASSIGN_OR_RETURN(const Dataset dataset, Dataset::Create(*plan, *folder));
   if (job.share().first == 0) dataset.RemoveLeftovers();
+  WarnIfTooLarge(*plan, job.share(), *folder);
   const bool repair = arguments.Has("--repair");
   const auto on_bad_shard = [repair](const BadShard& bad) {
     if (repair) return Print(AsLine(bad) + "\n");
@@ -186,6 +226,7 @@ Command DatasetCommand() {
       .footer = R"text(A plan names tensors by recipe. Only "tensors" is required:
   {"seed": "42", "format": "npy", "shard_bytes": 268435456,
    "tensors": {"images": "uint8[1000000,224,224,3]", "labels": "int64[1000000] uniform(0,1000)"}})text",
+      .stray_advice = "give one PLAN and one DIR, quote paths that have spaces",
       .run = RunWrite};
   Command verify{
       .name = "verify",
@@ -194,6 +235,7 @@ Command DatasetCommand() {
           {.names = "DIR", .value_name = "", .help = "The dataset's folder", .required = true},
           {"--json", "", "Print the report as one JSON object"},
       }),
+      .stray_advice = "give only the dataset's folder, which holds its plan",
       .run = RunVerify};
   return {.name = "dataset",
           .summary = "Write or verify a sharded dataset, with any number of workers",

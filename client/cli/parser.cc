@@ -4,7 +4,9 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <new>
+#include <span>
 
+#include "absl/strings/str_split.h"
 #include "tensorwell/client/cli/command.h"
 #include "tensorwell/client/cli/process.h"
 #include "tensorwell/core/internal/text.h"
@@ -81,8 +83,31 @@ absl::StatusOr<Arguments> Collect(const Command& command, const CLI::App& app) {
   return arguments;
 }
 
+const Flag* FindFlag(const Command& command, const std::string& word) {
+  for (const Flag& flag : command.flags) {
+    const std::vector<std::string> names = absl::StrSplit(flag.names, ',');
+    if (!IsPositional(flag) && std::ranges::find(names, word) != names.end()) return &flag;
+  }
+  return nullptr;
+}
+
+// With $NAME empty, `--name $NAME --seed=1` has the name "--seed=1". That is valid, but rarely
+// meant.
+void WarnOfFlagsTakenAsValues(const Command& command, std::span<const char* const> words) {
+  for (size_t i = 0; i + 1 < words.size() && std::string_view(words[i]) != "--"; ++i) {
+    const Flag* flag = FindFlag(command, words[i]);
+    if (flag == nullptr || flag->value_name.empty()) continue;
+    const std::string value = words[++i];
+    if (FindFlag(command, value.substr(0, value.find('='))) == nullptr) continue;
+    Report(absl::StrFormat("warning: %s takes the flag %s as its value; is its own value missing?",
+                           LastName(*flag), Quote(value)));
+  }
+}
+
 // `path` is how the user called `command`: "tensorwell gen".
-absl::Status Run(const Command& command, const CLI::App& app, const std::string& path) {
+absl::Status Run(const Command& command, const CLI::App& app, const std::string& path,
+                 std::span<const char* const> words) {
+  WarnOfFlagsTakenAsValues(command, words);
   const std::string names = internal::JoinNames(command.subcommands, &Command::name);
   for (const std::string& extra : app.remaining()) {
     if (extra == "--") continue;
@@ -90,12 +115,12 @@ absl::Status Run(const Command& command, const CLI::App& app, const std::string&
       return Invalid("%s has no flag %s; see '%s --help'", path, Quote(extra), path);
     }
     if (!command.run) return Invalid("%s is not a command; use one of %s", Quote(extra), names);
-    return Invalid("%s belongs to no flag; quote values that have spaces, or see '%s --help'",
-                   Quote(extra), path);
+    return Invalid("%s belongs to no flag; %s, or see '%s --help'", Quote(extra),
+                   command.stray_advice, path);
   }
   for (const Command& subcommand : command.subcommands) {
     const CLI::App& child = *app.get_subcommand(subcommand.name);
-    if (child.parsed()) return Run(subcommand, child, path + " " + subcommand.name);
+    if (child.parsed()) return Run(subcommand, child, path + " " + subcommand.name, words);
   }
   if (!command.run) {
     PrintToStandardError(app.help());
@@ -103,6 +128,12 @@ absl::Status Run(const Command& command, const CLI::App& app, const std::string&
   }
   TW_ASSIGN_OR_RETURN(const Arguments arguments, Collect(command, app));
   return command.run(arguments);
+}
+
+// CLI11 says "--seed: 1 required N missing".
+std::string Reword(const std::string& message) {
+  const size_t end = message.find(": 1 required ");
+  return end == std::string::npos ? message : message.substr(0, end) + " needs a value";
 }
 
 absl::Status ParseAndRun(const Command& root, int argc, const char* const* argv) {
@@ -121,9 +152,9 @@ absl::Status ParseAndRun(const Command& root, int argc, const char* const* argv)
       level = level->get_subcommands().front();
       path += " " + level->get_name();
     }
-    return Invalid("%s; see '%s --help'", error.what(), path);
+    return Invalid("%s; see '%s --help'", Reword(error.what()), path);
   }
-  return Run(root, app, root.name);
+  return Run(root, app, root.name, std::span(argv, argc));
 }
 
 int ExitStatusFor(const absl::Status& status) {

@@ -57,6 +57,7 @@ Command HealthCommand() {
       .flags = ServerFlags(),
       .footer = absl::StrFormat("The default server is %s. It asks once, and needs no token.",
                                 kDefaultServer),
+      .stray_advice = "put --server before an address",
       .run = Health,
   };
 }
@@ -66,6 +67,7 @@ Command InfoCommand() {
       .name = "info",
       .summary = "Print the versions and limits of servers, or of this build",
       .flags = ServerFlags(),
+      .stray_advice = "put --server before an address",
       .run = Info,
   };
 }

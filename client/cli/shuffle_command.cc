@@ -56,6 +56,10 @@ absl::Status CheckPaths(const Arguments& arguments) {
       return Invalid("%s is %s, but shuffle writes .npy files; end it with .npy", flag,
                      Quote(path.native()));
     }
+    if (path.has_extension() && !FormatForExtension(path.extension().native())) {
+      Report(absl::StrFormat("warning: %s is %s, but shuffle writes the .npy format", flag,
+                             Quote(path.native())));
+    }
   }
   TW_RETURN_IF_ERROR(CheckDistinct(arguments, "--save-indices", "--output"));
   TW_RETURN_IF_ERROR(CheckDistinct(arguments, "--save-indices", "FILE"));
@@ -132,6 +136,7 @@ Command ShuffleCommand() {
 Examples:
   tensorwell shuffle x.npy -o mixed.npy --seed 7 --save-indices order.npy
   tensorwell shuffle mixed.npy -o back.npy --indices order.npy --inverse)",
+      .stray_advice = "shuffle one file at a time, quote values that have spaces",
       .run = RunShuffle};
 }
 

@@ -89,14 +89,14 @@ std::vector<Flag> WorkFlags() {
 }
 
 absl::StatusOr<ReadOptions> ReadOptionsFromFlags(const Arguments& arguments) {
-  TW_ASSIGN_OR_RETURN(const uint64_t threads, arguments.GetUint64("--threads", 0));
-  if (threads > kMaxThreads) {
-    return Invalid("--threads is %d; use at most %d, or 0 for one for each CPU", threads,
-                   kMaxThreads);
+  const absl::StatusOr<uint64_t> threads = arguments.GetUint64("--threads", 0);
+  if (!threads.ok() || *threads > kMaxThreads) {
+    return Invalid("--threads is %s; give 1 to %d, or 0 for one for each CPU",
+                   Quote(arguments.Get("--threads").value_or("")), kMaxThreads);
   }
   TW_ASSIGN_OR_RETURN(const uint64_t chunk_bytes,
                       arguments.GetByteCount("--chunk-bytes", kDefaultChunkBytes));
-  return ReadOptions{.threads = static_cast<int>(threads),
+  return ReadOptions{.threads = static_cast<int>(*threads),
                      .chunk_bytes = std::min(chunk_bytes, kMaxChunkBytes),
                      .cancellation = Interruption()};
 }

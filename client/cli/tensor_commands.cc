@@ -67,6 +67,8 @@ Command GenCommand() {
                 "  tensorwell gen --dtype bf16 --shape 4096,4096 --dist 'normal(0,0.02)' -o "
                 "w.safetensors\n"
                 "  tensorwell gen --shape 1000000,1000000 --slice=-2:,5:8 --server localhost:50051",
+      .stray_advice =
+          "quote values that have spaces, put --recipe before a recipe and -o before a file",
       .run = Gen,
   };
 }
@@ -81,6 +83,8 @@ Command DigestCommand() {
           "'tensorwell gen --help' lists the dtypes, distributions and profiles.\n"
           "\nExample:\n"
           "  tensorwell digest --recipe 'int64[8,512] uniform(0,32000) seed=7 name=input_ids'",
+      .stray_advice =
+          "quote values that have spaces, put --recipe before a recipe, check a file with `verify`",
       .run = Digest,
   };
 }

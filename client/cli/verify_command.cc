@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <filesystem>
+#include <system_error>
 #include <utility>
 
 #include "tensorwell/client/cli/flags.h"
@@ -46,8 +48,14 @@ absl::StatusOr<std::optional<Spec>> BaseSpec(const Arguments& arguments, const s
   if (!std::ranges::any_of(SpecFlags(), given)) {
     return Invalid("%s holds no recipe; give --recipe, or the flags that made it", Quote(path));
   }
-  // The shape in a header is the slice's, not the tensor's.
-  if (header.format == FileFormat::kRaw || arguments.Has("--slice")) return std::nullopt;
+  if (header.format == FileFormat::kRaw) {
+    return Invalid("%s has no header to give its shape; give --shape, or a --recipe", Quote(path));
+  }
+  if (arguments.Has("--slice")) {
+    return Invalid(
+        "%s holds only the slice's shape; give the whole tensor's --shape, or a --recipe",
+        Quote(path));
+  }
   return from_header;
 }
 
@@ -62,6 +70,11 @@ absl::StatusOr<std::optional<Difference>> Compare(const Client& client, const Re
 
 absl::Status Verify(const Arguments& arguments) {
   const std::string path = arguments.Get("FILE").value_or("");
+  if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
+    return Invalid(
+        "%s is a folder; name a file, or check a dataset with `tensorwell dataset verify`",
+        Quote(path));
+  }
   TW_ASSIGN_OR_RETURN(const FileFormat format, FormatForInput(path));
   TW_ASSIGN_OR_RETURN(const FileHeader header, ReadHeader(arguments, path, format));
   TW_ASSIGN_OR_RETURN(std::optional<Spec> base, BaseSpec(arguments, path, header));
@@ -102,6 +115,8 @@ Command VerifyCommand() {
           "\nExamples:\n"
           "  tensorwell verify w.safetensors\n"
           "  tensorwell verify x.npy --dist normal --seed 42",
+      .stray_advice =
+          "verify one file at a time, quote values that have spaces, put --recipe before a recipe",
       .run = Verify,
   };
 }

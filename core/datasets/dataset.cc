@@ -35,8 +35,23 @@ fs::path FindAnyShard(const Plan& plan, const fs::path& folder) {
   return {};
 }
 
+// Refuses a folder that cannot be made, because a file has its name or a parent's.
+absl::Status CheckNoFileInTheWay(const fs::path& folder) {
+  for (fs::path path = folder; path.has_relative_path(); path = path.parent_path()) {
+    std::error_code ignored;
+    const fs::file_status status = fs::status(path, ignored);
+    if (fs::is_directory(status)) break;
+    if (fs::exists(status)) {
+      return absl::FailedPreconditionError(absl::StrFormat(
+          "cannot create the folder %s: %s is a file", QuotePath(folder), QuotePath(path)));
+    }
+  }
+  return absl::OkStatus();
+}
+
 // The dataset in `folder`, which must have this plan. NOT_FOUND if one could be made there.
 absl::StatusOr<Dataset> OpenMatching(const Plan& plan, const fs::path& folder) {
+  TW_RETURN_IF_ERROR(CheckNoFileInTheWay(folder));
   for (const PlannedTensor& tensor : plan.tensors()) {
     TW_RETURN_IF_ERROR(internal::CheckTensorFolder(folder / tensor.name));
   }

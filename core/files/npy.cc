@@ -165,6 +165,11 @@ std::string EncodeNpyHeader(std::string_view type_text, std::span<const int64_t>
 }
 
 absl::StatusOr<uint64_t> NpyHeaderBytes(std::string_view preamble) {
+  if (preamble.starts_with("PK\3\4")) {
+    return Invalid(
+        "it is not a .npy file but a zip archive, as numpy.savez writes; unzip it, and name one of "
+        "its .npy files");
+  }
   if (!kNpyMagic.starts_with(preamble.substr(0, kNpyMagic.size()))) {
     return Invalid("it is not a .npy file; write it with numpy.save");
   }

@@ -27,6 +27,8 @@ absl::StatusOr<FileFormat> FormatOfContents(const std::filesystem::path& path) {
   TW_ASSIGN_OR_RETURN(const InputFile file, InputFile::Open(path));
   TW_ASSIGN_OR_RETURN(const std::string preamble, file.ReadStart(kPreambleBytes));
   if (preamble.starts_with(kNpyMagic)) return FileFormat::kNpy;
+  // An archive is not raw data, and the .npy parser says what to do with one.
+  if (path.extension() == ".npz" && preamble.starts_with("PK\3\4")) return FileFormat::kNpy;
   return SafetensorsHeaderBytes(preamble).ok() ? FileFormat::kSafetensors : FileFormat::kRaw;
 }
 

@@ -60,8 +60,19 @@ void BlankExtensions(std::string& text) {
   }
 }
 
+// The usual cause of a syntax error at the start of `rest`, or nothing.
+std::string_view Advice(std::string_view rest) {
+  for (const std::string_view quote : {"'", "‘", "’", "“", "”", "„"}) {
+    if (rest.starts_with(quote)) return R"(; use straight double quotes, as in {"seed": 42})";
+  }
+  if (rest.starts_with("\xC2\xA0")) return "; replace the no-break space with a plain one";
+  return "";
+}
+
 class TreeBuilder final : public nlohmann::json::json_sax_t {
  public:
+  explicit TreeBuilder(std::string_view text) : text_(text) {}
+
   absl::StatusOr<JsonValue> Finish() && {
     TW_RETURN_IF_ERROR(status_);
     return std::move(root_);
@@ -93,14 +104,19 @@ class TreeBuilder final : public nlohmann::json::json_sax_t {
     return status_.ok();
   }
 
-  bool parse_error(size_t /*position*/, const std::string& token,
+  bool parse_error(size_t position, const std::string& token,
                    const nlohmann::json::exception& error) override {
     // Drops the library's error number, and its copy of the token, which may be any bytes.
     std::string_view reason = error.what();
     reason = reason.substr(0, std::min(reason.find("; last read"), reason.find(" parsing '")));
     reason.remove_prefix(reason.find("] ") + 2);
-    status_ = Invalid("it is not valid JSON: %s, near %s", reason,
-                      Quote(token.substr(token.size() - std::min<size_t>(token.size(), 40))));
+    std::string_view advice = Advice(text_.substr(std::min(position - 1, text_.size())));
+    if (advice.empty() && open_.empty() && root_.kind != JsonValue::kObject) {
+      advice = R"(; a plan is one object, such as {"tensors": {"x": "float32[100,8]"}})";
+    }
+    status_ =
+        Invalid("it is not valid JSON: %s, near %s%s", reason,
+                Quote(token.substr(token.size() - std::min<size_t>(token.size(), 40))), advice);
     return false;
   }
 
@@ -135,6 +151,7 @@ class TreeBuilder final : public nlohmann::json::json_sax_t {
     return Attach(std::move(value));
   }
 
+  std::string_view text_;
   JsonValue root_;
   std::vector<Container> open_;
   std::string key_;
@@ -153,7 +170,7 @@ absl::StatusOr<JsonValue> ParsePlanJson(std::string_view bytes) {
   if (text.find_first_not_of(" \t\r\n") == std::string::npos) {
     return Invalid(R"(it is empty; write a plan, such as {"tensors": {"x": "float32[100,8]"}})");
   }
-  TreeBuilder builder;
+  TreeBuilder builder(text);
   nlohmann::json::sax_parse(text, &builder);
   return std::move(builder).Finish();
 }

@@ -69,6 +69,10 @@ Descriptor::~Descriptor() {
 absl::StatusOr<InputFile> InputFile::Open(const std::filesystem::path& path) {
   TW_RETURN_IF_ERROR(CheckPath(path));
   Descriptor descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  if (!descriptor.valid() && path == "-") {
+    return absl::NotFoundError(
+        R"(cannot read "-": a tensor cannot come from standard input; save it to a file)");
+  }
   struct stat info = {};
   if (!descriptor.valid() || ::fstat(descriptor.get(), &info) != 0) {
     return FileError(errno, "read", path);

@@ -72,3 +72,46 @@ def test_a_missing_or_unknown_command_lists_the_commands(cli):
 def test_a_users_text_cannot_move_the_cursor(cli):
     for flags in (["--dtype", "\x1b[2J"], ["--\x1b[2J"], ["--server", "\x1b[2J"]):
         assert "\x1b" not in cli.error("gen", "--shape", "2", *flags)
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("gen float32[2,3]", "put --recipe before a recipe"),
+        ("gen --shape 2 a.npy", "-o before a file"),
+        ("digest a.npy", "check a file with `verify`"),
+        ("verify a.npy b.npy", "one file at a time"),
+        ("verify .", "dataset verify"),
+        ("shuffle a.npy b.npy -o c.npy", "one file at a time"),
+        ("health localhost:1", "put --server before an address"),
+        ("info localhost:1", "put --server before an address"),
+        ("dataset verify plan.json data", "only the dataset's folder"),
+        ("dataset write . plan.json", 'PLAN "." is a folder'),
+        ("gen --shape 2 --seed", "--seed needs a value"),
+        ("gen --shape 2 --seed --dist normal", '--seed takes the flag "--dist" as its value'),
+        ("gen --shape 2 --threads -1", "1 to 4096"),
+    ],
+)
+def test_a_misplaced_word_gets_the_advice_that_fits(cli, line, advice):
+    assert advice in cli.error(*line.split())
+    assert cli.files() == []
+
+
+def test_a_flag_taken_as_a_value_gets_a_warning(cli):
+    slip = cli("gen", "--shape", "2", "--name", "--seed=1")
+    assert '--name takes the flag "--seed=1" as its value' in slip.stderr
+    meant = cli("gen", "--shape", "2", "--name=--seed=1", "--slice", "-2:")
+    assert not meant.stderr
+    assert meant.stdout == slip.stdout
+
+
+@pytest.mark.parametrize("line", ["verify - --shape 2", "shuffle - -o a.npy"])
+def test_a_tensor_cannot_come_from_standard_input(cli, line):
+    assert "standard input" in cli.error(*line.split(), status=1, input="")
+
+
+def test_shuffle_warns_of_a_name_that_promises_another_format(cli):
+    cli("gen", "--shape", "5", "-o", "a.npy")
+    assert not cli("shuffle", "a.npy", "-o", "b.npy").stderr
+    assert "the .npy format" in cli("shuffle", "a.npy", "-o", "b.csv").stderr
+    assert (cli.folder / "b.csv").read_bytes() == (cli.folder / "b.npy").read_bytes()

@@ -370,3 +370,32 @@ def test_ten_times_the_data_takes_no_more_memory(work):
         return peak
 
     assert 0 < peak_bytes(1000) < min(peak_bytes(100) + 16 * MIB, 100 * MIB)
+
+
+@pytest.mark.parametrize("flags", [[], ["--dry-run"]])
+@pytest.mark.parametrize("folder", ["plan.json", "plan.json/data"])
+def test_a_file_in_the_folders_place_is_refused(work, folder, flags):
+    assert '"plan.json" is a file' in work.write(*flags, to=folder, status=1)[1]
+
+
+def test_warns_before_a_share_that_cannot_fit(work):
+    assert not work.write("--dry-run", to="new/data")[1]
+    # Each row is a shard that no disk holds, so the real run writes nothing either.
+    work.save({"tensors": {"x": f"uint8[4,{1 << 60}]"}})
+    assert "needs 4 EiB more" in work.write("--dry-run", to="new/data")[1]
+    assert "needs 2 EiB more" in work.write("--worker", "1/2", status=1)[1]
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("{'tensors': {'x': 'f32[2]'}}", "straight double quotes"),
+        ('{"tensors": {“x”: "f32[2]"}}', "straight double quotes"),
+        ('{"tensors":\u00a0{"x": "f32[2]"}}', "no-break space"),
+        ("seed: 42\ntensors:\n  x: f32[2]\n", "a plan is one object"),
+        ('```json\n{"tensors": {"x": "f32[2]"}}\n```\n', "a plan is one object"),
+    ],
+)
+def test_a_plan_that_is_nearly_json_gets_advice(work, text, advice):
+    (work.folder / "plan.json").write_text(text, encoding="utf-8")
+    assert advice in work.write(status=2)[1]

@@ -64,3 +64,17 @@ def test_a_short_long_or_missing_file_fails(cli, name, damage):
         cli("gen", *SPEC, "-o", name)
         (cli.folder / name).write_bytes(damage((cli.folder / name).read_bytes()))
     assert name in cli.error("verify", name, *SPEC, status=1)
+
+
+def test_says_why_a_shape_is_needed(cli):
+    cli("gen", *SPEC, "-o", "a.bin")
+    assert "no header" in cli.error("verify", "a.bin", *SPEC[2:])
+    cli("gen", *SPEC, "--slice", ":2", "-o", "a.npy")
+    assert "whole tensor's --shape" in cli.error("verify", "a.npy", *SPEC[2:], "--slice", ":2")
+
+
+def test_an_npz_archive_is_not_taken_for_raw_data(cli):
+    np.savez(cli.folder / "a.npz", [1.0])
+    assert "unzip" in cli.error("verify", "a.npz", *SPEC, status=1)
+    assert "unzip" in cli.error("gen", "--shape", "1", "--dist", "normal(@a.npz,1)")
+    assert "unzip" in cli.error("shuffle", "a.npz", "-o", "b.npy")
