@@ -18,7 +18,7 @@ fail() {
 }
 
 # Prints the comment at the top of the running script, which is named from the project's root.
-usage() { sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$1"; }
+usage() { sed -n '1d; /^#/!q; s/^# \{0,1\}//p' "$1"; }
 
 bad_usage() {
   warn "unknown argument '$1'; see --help"

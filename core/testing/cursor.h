@@ -36,11 +36,15 @@ class Cursor {
   }
 
   // Bounds of other types are taken exactly, so `Integer<uint8_t>(0, 256)` is any byte, and
-  // `Integer<uint8_t>(0, 300)` throws.
+  // `Integer<uint8_t>(0, 300)` throws. But for an unsigned type, -1 is its greatest value, as usual.
   template <std::integral T = int64_t, std::integral Low, std::integral High>
     requires(!std::same_as<Low, T> || !std::same_as<High, T>)
   T Integer(Low low, High high) {
-    return Uniform<T>(low, high);
+    const auto exact = [](auto bound) {
+      const absl::int128 value = +bound;
+      return std::is_unsigned_v<T> && value < 0 ? Number(static_cast<T>(bound)) : Number(value);
+    };
+    return Uniform<T>(exact(low), exact(high));
   }
 
   // Uniform on [low, high). Name the type for a double.

@@ -76,6 +76,7 @@ TEST(CursorTest, IntegerBoundsDoNotWrap) {
   EXPECT_EQ(random.Integer<int8_t>(127, 128), 127);
   EXPECT_EQ(Cursor(7).Integer<int16_t>(-5, size_t{900}),
             Cursor(7).Integer<int16_t>(int16_t{-5}, int16_t{900}));
+  EXPECT_EQ(Cursor(7).Integer<uint32_t>(0, -1), Cursor(7).Integer<uint32_t>(0U, UINT32_MAX));
   EXPECT_THROW(random.Integer<uint8_t>(10, 300), std::invalid_argument);
   EXPECT_THROW(random.Integer(-5, UINT64_MAX), std::invalid_argument);
 }
