@@ -28,8 +28,8 @@ absl::Status Disagreement(std::string_view what, std::string_view theirs, std::s
                       what, Quote(theirs), Quote(ours)));
 }
 
-absl::Status CheckAgreement(const v1::Header& header, const Reader& reader,
-                            const std::string& recipe) {
+absl::Status CheckAgreement(const v1::Header& header, const Reader& reader) {
+  const std::string recipe = FormatRecipe(reader.generator().spec(), kHeaderElideAbove);
   if (header.recipe() != recipe) return Disagreement("spec", header.recipe(), recipe);
   const Shape shape(header.shape().begin(), header.shape().end());
   if (shape != reader.shape()) {
@@ -46,6 +46,12 @@ absl::Status CheckAgreement(const v1::Header& header, const Reader& reader,
   return absl::OkStatus();
 }
 
+bool IsWhole(const Window& resolved, const Shape& shape) {
+  return std::ranges::equal(resolved, shape, [](const AxisSlice& axis, int64_t size) {
+    return axis == AxisSlice{.start = 0, .count = size};
+  });
+}
+
 }  // namespace
 
 absl::StatusOr<Query> Query::Create(const Reader& reader) {
@@ -54,10 +60,9 @@ absl::StatusOr<Query> Query::Create(const Reader& reader) {
   const Spec& spec = reader.generator().spec();
   v1::GenerateTensorRequest request;
   TW_ASSIGN_OR_RETURN(*request.mutable_spec(), ToProto(spec));
-  *request.mutable_window() = ToProto(reader.window());
+  if (!IsWhole(reader.window(), spec.shape)) *request.mutable_window() = ToProto(reader.window());
 
   Query query(reader);
-  query.recipe_ = FormatRecipe(spec, kHeaderElideAbove);
   if (!request.SerializeToString(&query.spec_and_window_)) {
     return absl::ResourceExhaustedError(
         "dist has more than 2 GiB of parameters, which no request can hold; generate in-process");
@@ -78,10 +83,17 @@ std::string Query::DigestRequest(const Range& range) const {
   return spec_and_window_ + rest.SerializeAsString();
 }
 
+void Query::Anticipate(const Range& range) {
+  if (const absl::StatusOr<v1::Header> header = MakeHeader(*reader_, range); header.ok()) {
+    anticipated_header_ = header->SerializeAsString();
+  }
+}
+
 absl::Status Query::CheckHeader(const std::string& header) const {
+  if (header == anticipated_header_) return absl::OkStatus();
   v1::Header message;
   if (!message.ParseFromString(header)) return Malformed();
-  return CheckAgreement(message, *reader_, recipe_);
+  return CheckAgreement(message, *reader_);
 }
 
 absl::StatusOr<std::string> Query::ReadDigest(const std::string& response,
@@ -92,7 +104,7 @@ absl::StatusOr<std::string> Query::ReadDigest(const std::string& response,
       message.sha256().find_first_not_of("0123456789abcdef") != std::string::npos) {
     return Malformed();
   }
-  TW_RETURN_IF_ERROR(CheckAgreement(message.header(), *reader_, recipe_));
+  TW_RETURN_IF_ERROR(CheckAgreement(message.header(), *reader_));
   if (const absl::StatusOr<Range> hashed = FromProto(message.header().range());
       !hashed.ok() || *hashed != range) {
     return absl::DataLossError("a digest is of another range");

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -24,6 +25,10 @@ class Query {
   std::string GenerateRequest(const Range& range, size_t chunk_bytes) const;
   std::string DigestRequest(const Range& range) const;
 
+  // Works out the header that this release sends for `range`, so that checking it takes only a
+  // comparison. Optional: it is for the time that the caller would spend waiting.
+  void Anticipate(const Range& range);
+
   // DATA_LOSS if the header is unreadable, and FAILED_PRECONDITION if it is of another tensor.
   absl::Status CheckHeader(const std::string& header) const;
 
@@ -34,7 +39,7 @@ class Query {
   explicit Query(const Reader& reader) : reader_(&reader) {}
 
   const Reader* reader_;
-  std::string recipe_;
+  std::optional<std::string> anticipated_header_;
   std::string spec_and_window_;  // Serialised once, as both kinds of request begin.
 };
 

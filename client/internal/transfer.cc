@@ -110,10 +110,11 @@ class Transfer {
   }
 
   void Open(Stripe& stripe, Supervisor::Peer& peer) {
-    const std::string request =
-        query_.GenerateRequest(RangeOf(stripe.next, stripe.end), chunk_bytes_);
+    const Range range = RangeOf(stripe.next, stripe.end);
+    const std::string request = query_.GenerateRequest(range, chunk_bytes_);
     stripe.stream = supervisor_.Open(peer, Method::kGenerateTensor, request, WorkForChunk(stripe));
     stripe.header_checked = false;
+    query_.Anticipate(range);
   }
 
   // The first stripe always moves, as all the others wait for it.
@@ -211,7 +212,7 @@ class Transfer {
   }
 
   const Reader& reader_;
-  const Query query_;
+  Query query_;
   const std::span<std::byte> out_;
   const ChunkVisitor* const visitor_;
   const CallOptions& options_;
