@@ -24,10 +24,14 @@ class TileFiller {
         mask_(source.group_scalars() - 1),
         out_(request.out) {}
 
-  bool Add(const Runs& runs) {
+  bool Add(Runs runs) {
     const bool is_long = runs.length >> shift_ >= kLongRunGroups;
-    if (!is_long && runs.count > 1 && ((runs.first | runs.length | runs.stride) & mask_) == 0) {
-      return AddWholeGroups(runs);
+    if (!is_long && runs.count > 1 && (runs.stride & mask_) == 0) {
+      const bool whole_groups = ((runs.first | runs.length) & mask_) == 0;
+      const uint64_t groups = GroupsOf(runs.first, runs.length);
+      const bool better_split = whole_groups && kTileGroups % groups != 0;
+      if (!better_split && !RepeatTile(kTileGroups / groups, runs)) return false;
+      if (whole_groups) return AddWholeGroups(runs);
     }
     uint64_t first = runs.first;
     for (uint64_t i = 0; i < runs.count; ++i, first += runs.stride) {
@@ -38,16 +42,7 @@ class TileFiller {
 
   bool Flush() {
     if (piece_count_ == 0) return true;
-    Tile tile{.count = group_count_, .groups = groups_};
-    std::fill(groups_ + group_count_, groups_ + tile.padded_count(), groups_[0]);
-    const size_t padded_scalars = tile.padded_count() << shift_;
-    if (piece_count_ == 1 && pieces_[0].count == padded_scalars) {
-      source_.Sample(tile, out_);
-      out_ += padded_scalars * scalar_bytes_;
-    } else {
-      source_.Sample(tile, scratch_);
-      CopyPieces();
-    }
+    WriteTile();
     group_count_ = piece_count_ = 0;
     return !IsCancelled(cancellation_);
   }
@@ -58,6 +53,42 @@ class TileFiller {
     uint16_t first;
     uint16_t count;
   };
+
+  uint64_t GroupsOf(uint64_t first, uint64_t count) const {
+    return ((first + count - 1) >> shift_) - (first >> shift_) + 1;
+  }
+
+  void WriteTile() {
+    Tile tile{.count = group_count_, .groups = groups_};
+    std::fill(groups_ + group_count_, groups_ + tile.padded_count(), groups_[0]);
+    const size_t padded_scalars = tile.padded_count() << shift_;
+    if (piece_count_ == 1 && pieces_[0].count == padded_scalars) {
+      source_.Sample(tile, out_);
+      out_ += padded_scalars * scalar_bytes_;
+    } else {
+      source_.Sample(tile, scratch_);
+      CopyPieces();
+    }
+  }
+
+  // Takes all the full tiles off the front of `runs`, whose stride is whole groups. Each of them is
+  // then the first moved along, so only that one has to be planned.
+  bool RepeatTile(uint64_t runs_per_tile, Runs& runs) {
+    if (runs.count < 2 * runs_per_tile) return true;
+    if (!Flush()) return false;
+    for (uint64_t i = 0; i < runs_per_tile; ++i) {
+      if (!AddShort(runs.first + i * runs.stride, runs.length)) return false;
+    }
+    const uint64_t step = runs_per_tile * runs.stride;
+    const uint64_t group_step = ((runs.first + step) >> shift_) - (runs.first >> shift_);
+    for (; runs.count >= runs_per_tile; runs.count -= runs_per_tile, runs.first += step) {
+      WriteTile();
+      if (IsCancelled(cancellation_)) return false;
+      for (uint64_t& group : std::span(groups_, group_count_)) group += group_step;
+    }
+    group_count_ = piece_count_ = 0;
+    return true;
+  }
 
   bool AddLong(uint64_t first, uint64_t count) {
     const uint64_t head = -first & mask_;
@@ -77,7 +108,7 @@ class TileFiller {
 
   bool AddShort(uint64_t first, uint64_t count) {
     const uint64_t group = first >> shift_;
-    const uint64_t groups = ((first + count - 1) >> shift_) - group + 1;
+    const uint64_t groups = GroupsOf(first, count);
     // With a small step, neighbours share a group.
     size_t at = group_count_ - (group_count_ > 0 && groups_[group_count_ - 1] == group ? 1 : 0);
     if (at + groups > kTileGroups || piece_count_ == kTileScalars) {

@@ -89,6 +89,25 @@ TEST(CutAnywhereTest, RandomWindowsAndRangesEqualTheWhole) {
   }
 }
 
+// Enough rows that the plan of one tile is used again for the next.
+TEST(CutAnywhereTest, ManyShortRowsEqualTheWhole) {
+  for (const char* recipe : {"float32[2,700,544] normal", "uint8[2,700,544] bits"}) {
+    const Spec spec = Must(ParseRecipe(recipe));
+    const Tensor whole = Must(Generate(spec));
+    for (const char* slice : {":,:,5", ":,::-1,3:6", ":,:,16:80", ":,::-3,1:65", ":,:,:48",
+                              "0,:9,3:513", ":,:,::16", "1,:,::-32"}) {
+      SCOPED_TRACE(StrFormat("%s [%s]", recipe, slice));
+      const Reader reader =
+          Must(Must(Generator::Create(spec)).Open(Must(ParseSlice(slice, spec.shape))));
+      const std::string wanted = Pick(whole, reader);
+      const uint64_t count = reader.element_count();
+      const size_t size = spec.dtype.size();
+      EXPECT_TRUE(Read(reader, 0, count) == wanted);
+      EXPECT_TRUE(Read(reader, 7, count - 9) == wanted.substr(7 * size, (count - 9) * size));
+    }
+  }
+}
+
 TEST(CutAnywhereTest, ThreadsAndChunksDoNotChangeTheBytes) {
   std::mt19937_64 random(3);
   for (const char* recipe :
