@@ -1,5 +1,4 @@
 #include <cmath>
-#include <limits>
 
 #include "tensorwell/core/math/math.h"
 #include "tensorwell/core/samplers/distributions.h"
@@ -14,8 +13,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace tensorwell::internal::HWY_NAMESPACE {
 namespace {
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 class ExponentialSampler final : public Sampler {
  public:

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -51,6 +52,7 @@ struct Domain {
   bool Contains(double value) const { return value >= low && value <= high; }
 };
 
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 inline constexpr double kGreatestDouble = 0x1.fffffffffffffp1023;
 inline constexpr Domain kFinite{-kGreatestDouble, kGreatestDouble, "it must be finite"};
 inline constexpr Domain kNotNegative{0, kGreatestDouble, "it must be finite, and 0 or more"};

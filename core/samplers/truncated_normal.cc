@@ -17,8 +17,6 @@ namespace {
 // Rejection from one of the three proposals in Robert, "Simulation of truncated normal variables".
 // Whatever the bounds, the one chosen is accepted about half the time or more.
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
 // origin + step * z, also where only the product overflows.
 template <class V>
 HWY_INLINE V Move(V origin, V step, V z) {
