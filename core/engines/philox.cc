@@ -59,7 +59,7 @@ HWY_INLINE WideLanes<D> Multiply(D d, hn::Vec<D> x, uint32_t multiplier) {
 }
 
 struct Constants {
-  explicit Constants(uint64_t key) : key(key) {
+  explicit Constants(uint64_t first_key) : key(first_key) {
     // Short of registers, GCC rebuilds a known constant inside the loop, in three instructions. One
     // that it cannot see through becomes a memory operand, for none.
     __asm__("" : "+r"(multiplier0), "+r"(multiplier1));
