@@ -35,16 +35,19 @@ class Cursor {
     return Uniform<T>(low, high);
   }
 
-  // Bounds of other types are taken exactly, so `Integer<uint8_t>(0, 256)` is any byte, and
-  // `Integer<uint8_t>(0, 300)` throws. But for an unsigned type, -1 is its greatest value, as usual.
+  // Bounds of other types lose no bits: `Integer<uint8_t>(0, 256)` is any byte, and
+  // `Integer<uint8_t>(10, 300)` throws. They may change sign, as in `Integer<uint32_t>(0, -1)`.
   template <std::integral T = int64_t, std::integral Low, std::integral High>
     requires(!std::same_as<Low, T> || !std::same_as<High, T>)
   T Integer(Low low, High high) {
-    const auto exact = [](auto bound) {
-      const absl::int128 value = +bound;
-      return std::is_unsigned_v<T> && value < 0 ? Number(static_cast<T>(bound)) : Number(value);
+    const auto fits = [](absl::int128 bound) {
+      const absl::int128 values = absl::int128(1) << (8 * sizeof(T));
+      return bound >= -values / 2 && bound < values;
     };
-    return Uniform<T>(exact(low), exact(high));
+    const auto cast_low = static_cast<T>(low);
+    const auto cast_high = static_cast<T>(high);
+    if (fits(+low) && fits(+high) && cast_low < cast_high) return Uniform<T>(cast_low, cast_high);
+    return Uniform<T>(low, high);
   }
 
   // Uniform on [low, high). Name the type for a double.

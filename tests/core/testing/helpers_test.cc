@@ -77,8 +77,9 @@ TEST(CursorTest, IntegerBoundsDoNotWrap) {
   EXPECT_EQ(Cursor(7).Integer<int16_t>(-5, size_t{900}),
             Cursor(7).Integer<int16_t>(int16_t{-5}, int16_t{900}));
   EXPECT_EQ(Cursor(7).Integer<uint32_t>(0, -1), Cursor(7).Integer<uint32_t>(0U, UINT32_MAX));
+  EXPECT_EQ(Cursor(7).Integer<int32_t>(0x80000000, 0), Cursor(7).Integer<int32_t>(INT32_MIN, 0));
   EXPECT_THROW(random.Integer<uint8_t>(10, 300), std::invalid_argument);
-  EXPECT_THROW(random.Integer(-5, UINT64_MAX), std::invalid_argument);
+  EXPECT_THROW(random.Integer(5, UINT64_MAX), std::invalid_argument);
 }
 
 TEST(CursorTest, SizeNamesItsOwnArgument) {
