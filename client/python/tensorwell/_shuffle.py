@@ -59,16 +59,13 @@ def _as_rows(array: ArrayLike) -> NDArray[Any]:
 
 
 def _permute(rows: NDArray[Any], indices: NDArray[np.int64], *, inverse: bool) -> NDArray[Any]:
-    if isinstance(rows, np.ma.MaskedArray):
-        data, mask = (
-            _permute(np.asarray(part), indices, inverse=inverse)
-            for part in (rows.data, np.ma.getmaskarray(rows))
-        )
-        return np.ma.MaskedArray(data, mask, fill_value=rows.fill_value, hard_mask=rows.hardmask)
     row_count = _core.count_rows(rows.shape)
     if rows.dtype.hasobject:
         raise ValueError(f"array has dtype {rows.dtype}, which holds objects; give plain values")
     _core.check_memory(rows.nbytes)
+    if isinstance(rows, np.ma.MaskedArray):  # Its own indexing keeps the mask and the fill value.
+        masked: NDArray[Any] = rows[_permute(np.arange(row_count), indices, inverse=inverse)]
+        return masked
     out = np.empty(rows.shape, rows.dtype)
     data = flat_bytes(np.ascontiguousarray(rows))
     _core.permute_rows(data, row_count, indices, flat_bytes(out), inverse)

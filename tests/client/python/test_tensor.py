@@ -358,6 +358,15 @@ def test_shuffle_moves_a_mask_with_its_rows():
     assert_same(tw.unshuffle(shuffled, indices).filled(), rows.filled())
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_shuffle_takes_masked_arrays_of_small_floats(dtype):
+    values, mask = tw.Tensor(5, dtype)[...], np.arange(5) < 2
+    shuffled, indices = tw.shuffle(np.ma.array(values, mask=mask), seed=7)
+    assert_same(shuffled.data, values[indices])
+    assert_same(shuffled.mask, mask[indices])
+
+
 @pytest.mark.parametrize("strides", [(0, 4), (12, 0), (4, 4)])
 def test_fill_refuses_elements_that_share_memory(strides):
     memory = np.zeros(6, np.float32)
