@@ -26,7 +26,13 @@ HWY_INLINE void StoreLowBytes(V value, std::byte* out, size_t i) {
   }
 }
 
-// Highway's own conversions differ between targets, so these do without them.
+// Highway's conversions round to nearest only where they are x86's F16C instruction.
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2 && !defined(HWY_DISABLE_F16C)
+constexpr bool kHasF16c = true;
+#else
+constexpr bool kHasF16c = false;
+#endif
+
 HWY_INLINE Vec<uint32_t> ToBfloat16(Vec<uint32_t> bits) {
   const Tag<uint32_t> d;
   const auto odd = hn::ShiftRight<16>(bits) & hn::Set(d, 1);
@@ -52,10 +58,16 @@ HWY_INLINE Vec<uint32_t> ToSmallFloat(Vec<uint32_t> bits) {
 
 template <DType::Id kId, class Bits>
 void NarrowTo(const float* values, size_t count, std::byte* out) {
+#pragma GCC unroll 2
   for (size_t i = 0; i < count; i += hn::Lanes(Tag<float>())) {
     const auto bits = As<uint32_t>(Load(values + i));
     if constexpr (kId == DType::kBfloat16) {
       StoreLowBytes<Bits>(ToBfloat16(bits), out, i);
+    } else if constexpr (kId == DType::kFloat16 && kHasF16c) {
+      const hn::Rebind<hwy::float16_t, Tag<float>> half;
+      const hn::Rebind<Bits, Tag<float>> narrow;
+      hn::StoreU(hn::BitCast(narrow, hn::DemoteTo(half, As<float>(bits))), narrow,
+                 reinterpret_cast<Bits*>(out) + i);
     } else {
       StoreLowBytes<Bits>(ToSmallFloat<kId, Bits>(bits), out, i);
     }
