@@ -29,6 +29,8 @@ def _measure(name: str, bin_dir: Path, sizes: Sizes) -> Results:
     others = max(0, machine.others_cpu_seconds() - others) / seconds
     print(f" {seconds:.0f} s", file=sys.stderr)
     session.results.setting = {**machine.describe(), "Other load": f"{others:.1f} CPUs"}
+    if (spread := session.results.spread()) is not None:
+        session.results.setting["Spread"] = f"{spread:.0%}"
     return session.results
 
 

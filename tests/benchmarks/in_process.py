@@ -135,7 +135,7 @@ def measure_threads(session: Session) -> None:
     # Two virtual CPUs that share a core show here.
     for threads in (1, 2):
         _add_limit(session, kernels, thread_row(XORS, threads), "xor", threads)
-    session.run(sizes.rounds)
+    session.run(sizes.many_rounds)
 
 
 def measure_small(session: Session) -> None:
@@ -145,4 +145,4 @@ def measure_small(session: Session) -> None:
         for target in session.results.vector_targets:
             request = ("generate", target, work.recipe(16), session.sizes.milliseconds)
             session.add(work.name, product(target), kernels, *request)
-    session.run(session.sizes.rounds)
+    session.run(session.sizes.many_rounds)

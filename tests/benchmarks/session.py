@@ -16,6 +16,7 @@ from .works import GIB, MIB
 @dataclass(frozen=True)
 class Sizes:
     rounds: int = 9
+    many_rounds: int = 45  # For sections with few measurements, which drift could otherwise decide.
     long_rounds: int = 5  # For samples that take seconds.
     large_rounds: int = 3
     milliseconds: int = 30
@@ -26,7 +27,7 @@ class Sizes:
     calls: int = 500
 
 
-QUICK = Sizes(1, 1, 1, 2, MIB // 16, MIB // 16, 32 * MIB, 64 * MIB, 20)
+QUICK = Sizes(1, 1, 1, 1, 2, MIB // 16, MIB // 16, 32 * MIB, 64 * MIB, 20)
 
 
 @dataclass
@@ -46,6 +47,17 @@ class Results:
     def p99(self, row: str, column: str) -> float | None:
         samples = self.get(row, column)
         return statistics.quantiles(samples, n=100, method="inclusive")[-1] if samples else None
+
+    def spread(self) -> float | None:
+        """The typical distance between a measurement's quartiles, as a share of its median."""
+        quartiles = [
+            statistics.quantiles(samples, n=4, method="inclusive")
+            for row in self.samples.values()
+            for samples in row.values()
+            if len(samples) > 1
+        ]
+        spreads = [(upper - lower) / median for lower, median, upper in quartiles]
+        return statistics.median(spreads) if spreads else None
 
     def is_missing(self, peer: str) -> bool:
         return self.peers.get(peer, "").startswith(MISSING)

@@ -43,6 +43,12 @@ def test_a_stream_in_bytes_is_compared_with_numpy_in_elements():
     assert verdicts("wire", samples)[target] == "5.00x met"
 
 
+def test_the_spread_is_of_the_typical_measurement():
+    rates = {"steady": [5, 5, 5], "typical": [1, 9, 10, 11, 99], "wild": [1, 2, 9], "once": [7]}
+    assert Results(["AVX2"], {"float32 uniform": rates}).spread() == 0.2
+    assert Results(["AVX2"], {"server": {OURS: [7]}}).spread() is None
+
+
 def test_p99_sees_the_tail():
     row = loopback.busy_row("other")
     samples = {row: {OURS: [0.001] * 980 + [0.02] * 20}}
