@@ -26,17 +26,22 @@ HWY_INLINE void StoreLowBytes(V value, std::byte* out, size_t i) {
   }
 }
 
-// Highway's conversions round to nearest only where they are x86's F16C instruction.
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2 && !defined(HWY_DISABLE_F16C)
-constexpr bool kHasF16c = true;
-#else
-constexpr bool kHasF16c = false;
-#endif
-
-HWY_INLINE Vec<uint32_t> ToBfloat16(Vec<uint32_t> bits) {
+void NarrowToBfloat16(const float* values, size_t count, std::byte* out) {
   const Tag<uint32_t> d;
-  const auto odd = hn::ShiftRight<16>(bits) & hn::Set(d, 1);
-  return hn::ShiftRight<16>(bits + hn::Set(d, 0x7FFF) + odd);
+  const auto rounded = [&](size_t i) TW_INLINE_LAMBDA {
+    const auto bits = As<uint32_t>(Load(values + i));
+    return bits + hn::Set(d, 0x7FFF) + (hn::ShiftRight<16>(bits) & hn::Set(d, 1));
+  };
+  const size_t lanes = hn::Lanes(d);
+  size_t i = 0;
+#if HWY_TARGET != HWY_SCALAR
+  for (; i + 2 * lanes <= count; i += 2 * lanes) {  // Gathering from two vectors takes fewer steps.
+    const auto high_halves =
+        hn::ConcatOdd(Tag<uint16_t>(), As<uint16_t>(rounded(i + lanes)), As<uint16_t>(rounded(i)));
+    Store(high_halves, reinterpret_cast<uint16_t*>(out) + i);
+  }
+#endif
+  for (; i < count; i += lanes) StoreLowBytes<uint16_t>(hn::ShiftRight<16>(rounded(i)), out, i);
 }
 
 // Adds to |x| a power of two whose last place is the dtype's, so that the adder does the rounding
@@ -56,14 +61,19 @@ HWY_INLINE Vec<uint32_t> ToSmallFloat(Vec<uint32_t> bits) {
   return hn::OrAnd(code, hn::ShiftRight<kSignShift>(bits), hn::Set(d, 0x80000000 >> kSignShift));
 }
 
+// Highway's conversions round to nearest only where they are x86's F16C instruction.
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2 && !defined(HWY_DISABLE_F16C)
+constexpr bool kHasF16c = true;
+#else
+constexpr bool kHasF16c = false;
+#endif
+
 template <DType::Id kId, class Bits>
 void NarrowTo(const float* values, size_t count, std::byte* out) {
 #pragma GCC unroll 2
   for (size_t i = 0; i < count; i += hn::Lanes(Tag<float>())) {
     const auto bits = As<uint32_t>(Load(values + i));
-    if constexpr (kId == DType::kBfloat16) {
-      StoreLowBytes<Bits>(ToBfloat16(bits), out, i);
-    } else if constexpr (kId == DType::kFloat16 && kHasF16c) {
+    if constexpr (kId == DType::kFloat16 && kHasF16c) {
       const hn::Rebind<hwy::float16_t, Tag<float>> half;
       const hn::Rebind<Bits, Tag<float>> narrow;
       hn::StoreU(hn::BitCast(narrow, hn::DemoteTo(half, As<float>(bits))), narrow,
@@ -77,7 +87,7 @@ void NarrowTo(const float* values, size_t count, std::byte* out) {
 void Narrow(const float* values, size_t count, DType dtype, std::byte* out) {
   switch (dtype.id()) {
     case DType::kBfloat16:
-      return NarrowTo<DType::kBfloat16, uint16_t>(values, count, out);
+      return NarrowToBfloat16(values, count, out);
     case DType::kFloat16:
       return NarrowTo<DType::kFloat16, uint16_t>(values, count, out);
     case DType::kFloat8E4M3Fn:
