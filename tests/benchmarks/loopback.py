@@ -76,7 +76,7 @@ def measure_wire(session: Session) -> None:
     numpy = start_peer(session, works.NUMPY)
     fills = ("fill", "float32", "normal", MIB // 4, 0, size // MIB)
     # This takes longer than all the others together, and hardly varies.
-    session.add(LOCAL_NORMAL, works.NUMPY, numpy, *fills, every=2)
+    session.add(LOCAL_NORMAL, works.NUMPY, numpy, *fills, every=7)
     session.run(session.sizes.long_rounds)
 
 

@@ -15,9 +15,9 @@ from .works import GIB, MIB
 
 @dataclass(frozen=True)
 class Sizes:
-    rounds: int = 9
+    rounds: int = 25
     many_rounds: int = 45  # For sections with few measurements, which drift could otherwise decide.
-    long_rounds: int = 5  # For samples that take seconds.
+    long_rounds: int = 15  # For samples that take seconds.
     large_rounds: int = 3
     milliseconds: int = 30
     buffer_bytes: int = MIB
