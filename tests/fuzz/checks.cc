@@ -1,6 +1,8 @@
 #include "tensorwell/tests/fuzz/checks.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <span>
@@ -106,3 +108,8 @@ void CheckWindowEqualsWhole(const Reader& reader) {
 }
 
 }  // namespace tensorwell::fuzz
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  tensorwell::fuzz::Check({reinterpret_cast<const char*>(data), size});
+  return 0;
+}

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
 #include <string_view>
 #include <utility>
 
@@ -10,6 +8,9 @@
 
 // What the fuzzers assert. A broken promise aborts, and libFuzzer saves the input.
 namespace tensorwell::fuzz {
+
+// Each fuzzer defines this, and libFuzzer calls it with every input.
+void Check(std::string_view input);
 
 void Require(bool holds, std::string_view promise, std::string_view detail = {});
 
@@ -26,10 +27,6 @@ bool Accepted(const absl::Status& status);
 template <class T>
 bool Accepted(const absl::StatusOr<T>& result) {
   return Accepted(result.status());
-}
-
-inline std::string_view AsText(const uint8_t* data, size_t size) {
-  return {reinterpret_cast<const char*>(data), size};
 }
 
 // The text before the first `separator`, and the text after it.

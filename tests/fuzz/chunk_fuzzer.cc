@@ -40,6 +40,8 @@ void CheckData(const Chunk& chunk) {
           "an accepted chunk makes progress, and fits its destination");
 }
 
+}  // namespace
+
 void Check(std::string_view input) {
   v1::GenerateTensorResponse message;
   const bool well_formed = message.ParseFromArray(input.data(), static_cast<int>(input.size()));
@@ -72,10 +74,4 @@ void Check(std::string_view input) {
   }
 }
 
-}  // namespace
 }  // namespace tensorwell::fuzz
-
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  tensorwell::fuzz::Check(tensorwell::fuzz::AsText(data, size));
-  return 0;
-}

@@ -75,6 +75,8 @@ void CheckData(TensorFile& file) {
           "data does not depend on where a read starts");
 }
 
+}  // namespace
+
 void Check(std::string_view input) {
   const std::string contents = Frame(input);
   for (const FileFormat format : {FileFormat::kNpy, FileFormat::kSafetensors}) {
@@ -91,10 +93,4 @@ void Check(std::string_view input) {
   if (Accepted(LoadParameterTensor(path))) Require(complete, "a truncated file is no parameter");
 }
 
-}  // namespace
 }  // namespace tensorwell::fuzz
-
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  tensorwell::fuzz::Check(tensorwell::fuzz::AsText(data, size));
-  return 0;
-}

@@ -30,6 +30,8 @@ void CheckShards(const Plan& plan, const PlannedTensor& tensor) {
           "a shard has its window's size", tensor.recipe);
 }
 
+}  // namespace
+
 void Check(std::string_view input) {
   const absl::StatusOr<Plan> plan = Plan::Parse(input);
   if (!Accepted(plan)) return;
@@ -53,10 +55,4 @@ void Check(std::string_view input) {
           "workers' shares add up to the plan", stored);
 }
 
-}  // namespace
 }  // namespace tensorwell::fuzz
-
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  tensorwell::fuzz::Check(tensorwell::fuzz::AsText(data, size));
-  return 0;
-}

@@ -6,7 +6,6 @@
 #include "tensorwell/tests/fuzz/checks.h"
 
 namespace tensorwell::fuzz {
-namespace {
 
 void Check(std::string_view input) {
   const auto [recipe, slice] = SplitOnce(input, '|');
@@ -30,10 +29,4 @@ void Check(std::string_view input) {
   if (Accepted(reader)) CheckWindowEqualsWhole(*reader);
 }
 
-}  // namespace
 }  // namespace tensorwell::fuzz
-
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  tensorwell::fuzz::Check(tensorwell::fuzz::AsText(data, size));
-  return 0;
-}

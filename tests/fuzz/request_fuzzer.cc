@@ -34,6 +34,8 @@ void CheckHeader(const server::PreparedRequest& request) {
           header.recipe());
 }
 
+}  // namespace
+
 void Check(std::string_view input) {
   const absl::StatusOr<server::PreparedRequest> digest = server::PrepareDigest(input, kLimits);
   if (Accepted(digest)) CheckWithinLimits(*digest);
@@ -46,10 +48,4 @@ void Check(std::string_view input) {
   CheckWindowEqualsWhole(request->reader);
 }
 
-}  // namespace
 }  // namespace tensorwell::fuzz
-
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  tensorwell::fuzz::Check(tensorwell::fuzz::AsText(data, size));
-  return 0;
-}

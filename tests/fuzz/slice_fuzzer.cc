@@ -22,6 +22,8 @@ void CheckSliceRoundTrip(const Window& window, const Shape& shape) {
   }
 }
 
+}  // namespace
+
 void Check(std::string_view input) {
   const auto [shape_text, slice] = SplitOnce(input, '|');
   const absl::StatusOr<Shape> shape = ParseShape(shape_text);
@@ -42,10 +44,4 @@ void Check(std::string_view input) {
   if (Accepted(reader)) CheckWindowEqualsWhole(*reader);
 }
 
-}  // namespace
 }  // namespace tensorwell::fuzz
-
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  tensorwell::fuzz::Check(tensorwell::fuzz::AsText(data, size));
-  return 0;
-}
