@@ -30,6 +30,7 @@ void BindModule(nb::module_& module) {
   nb::set_leak_warnings(false);
 
   module.attr("VERSION") = LibraryVersion();
+  module.attr("MAX_RANK") = kMaxRank;
   module.def("check_memory", CheckMemory);
   module.def("count_rows", [](const Shape& shape) { return Check(CountRows(shape)); });
   module.def("permute_rows", PermuteRows, nb::arg("data"), nb::arg("row_count"), nb::arg("indices"),

@@ -17,6 +17,7 @@ _Progress: TypeAlias = Callable[[int], object]
 _Report: TypeAlias = tuple[int, int, int, list[BadShard]]
 
 VERSION: str
+MAX_RANK: int
 
 def check_memory(size: int, /) -> None: ...
 def count_rows(shape: Sequence[int], /) -> int: ...

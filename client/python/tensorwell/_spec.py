@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 Integer: TypeAlias = SupportsIndex | str
 AnyShape: TypeAlias = Integer | Iterable[SupportsIndex]
 
-_MAX_RANK = 32
 _MAX_THREADS = 4096
 
 
@@ -85,10 +84,10 @@ def _shape_text(shape: AnyShape) -> str:
     if is_list and isinstance(shape, Sized):
         # Data given in place of a shape may be far too long to spell out, or to generate.
         count = math.prod(getattr(shape, "shape", [len(shape)]))
-        if count > _MAX_RANK:
+        if count > _core.MAX_RANK:
             raise ValueError(
-                f"shape has {count} values, but a tensor has at most {_MAX_RANK} axes; give axis "
-                "sizes, such as an array's `.shape`, rather than data"
+                f"shape has {count} values, but a tensor has at most {_core.MAX_RANK} axes; "
+                "give axis sizes, such as an array's `.shape`, rather than data"
             )
     sizes: Iterable[object] = shape if is_list else [shape]  # type: ignore[assignment]
     return f"[{','.join(map(_scalar_text, sizes))}]"
