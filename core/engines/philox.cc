@@ -44,12 +44,12 @@ using Wide = hn::Repartition<uint64_t, D>;
 // A 64-bit number for each lane of D.
 template <class D>
 struct WideLanes {
-  hn::Vec<Wide<D> > a, b;
+  hn::Vec<Wide<D>> a, b;
 
   HWY_INLINE auto Lows() const { return AlternateLanes<0>(Words(a), Words(b)); }
   HWY_INLINE auto Highs() const { return AlternateLanes<1>(Words(a), Words(b)); }
 
-  static HWY_INLINE auto Words(hn::Vec<Wide<D> > v) { return hn::BitCast(D(), v); }
+  static HWY_INLINE auto Words(hn::Vec<Wide<D>> v) { return hn::BitCast(D(), v); }
 };
 
 template <class D>

@@ -6,6 +6,9 @@
 //   #include "tensorwell/core/internal/simd-inl.h"
 //
 // and it must include all its ordinary headers before those lines.
+//
+// Always initialise a struct of vectors with braces: GCC builds an implicit constructor for the
+// baseline CPU, which cannot make NEON's vectors.
 
 #if defined(TENSORWELL_CORE_INTERNAL_SIMD_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef TENSORWELL_CORE_INTERNAL_SIMD_INL_H_
@@ -18,6 +21,7 @@
 #include <cstdint>
 
 #include "hwy/highway.h"
+#include "tensorwell/core/internal/source.h"
 
 // For a lambda in a kernel's inner loop.
 #define TW_INLINE_LAMBDA __attribute__((always_inline)) HWY_ATTR
@@ -86,7 +90,7 @@ HWY_INLINE Vec<Wide> LoadWidened(const T* from) {
 // stored, which lets the compiler weave them together.
 template <size_t kStep, class Compute, class StoreResult>
 HWY_INLINE void Weave(size_t count, const Compute& compute, const StoreResult& store) {
-  const size_t padded = (count + 31) / 32 * 32;
+  const size_t padded = RoundUp(count, 32);
   size_t i = 0;
   if constexpr (HWY_TARGET != HWY_SCALAR) {
     for (; i + 4 * kStep <= padded; i += 4 * kStep) {
