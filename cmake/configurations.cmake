@@ -7,19 +7,16 @@ if(TENSORWELL_SANITIZE)
     -fno-omit-frame-pointer -g1)
   add_link_options(-fsanitize=${TENSORWELL_SANITIZE})
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
-  cmake_language(DEFER CALL tensorwell_lighten_kernels)
 endif()
 
 # Kernels inline thousands of small functions, once for each vector target. Checking every
 # reference among them takes minutes to compile, and AddressSanitizer sees a bad one anyway. They
 # hardly branch on their input either, so the fuzzers need no trace of them.
 function(tensorwell_lighten_kernels)
-  get_target_property(sources tensorwell_core SOURCES)
-  foreach(source IN LISTS sources)
-    cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY "${PROJECT_SOURCE_DIR}/core")
+  foreach(source IN LISTS ARGN)
     file(STRINGS "${source}" dispatches REGEX "foreach_target\\.h")
     if(dispatches)
-      set_property(SOURCE "${source}" TARGET_DIRECTORY tensorwell_core APPEND
+      set_property(SOURCE "${source}" APPEND
         PROPERTY COMPILE_OPTIONS -fno-sanitize=null,alignment,object-size,vptr,pointer-overflow
         $<$<BOOL:${TENSORWELL_BUILD_FUZZERS}>:-fno-sanitize=fuzzer-no-link>)
     endif()

@@ -27,21 +27,22 @@ function(tensorwell_install_library name)
     DESTINATION "${package_dir}" COMPONENT development)
 endfunction()
 
-# The headers directly inside these folders are the public ones.
-function(tensorwell_install_headers)
-  foreach(folder IN LISTS ARGN)
-    file(GLOB headers CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${folder}/*.h")
-    install(FILES ${headers} DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/tensorwell/${folder}"
-      COMPONENT development)
+# Installs FOLDER's headers, each at the path by which it is included.
+function(tensorwell_install_headers folder)
+  foreach(header IN LISTS ARGN)
+    cmake_path(GET header PARENT_PATH inside)
+    install(FILES "${folder}/${header}" COMPONENT development
+      DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/tensorwell/${folder}/${inside}")
   endforeach()
 endfunction()
 
 tensorwell_install_library(core)
-tensorwell_install_headers(core core/datasets core/files core/testing)
+get_property(core_headers GLOBAL PROPERTY TENSORWELL_PUBLIC_HEADERS)
+tensorwell_install_headers(core ${core_headers})
 if(TARGET tensorwell_client)
   tensorwell_install_library(proto)
   tensorwell_install_library(client)
-  tensorwell_install_headers(client)
+  tensorwell_install_headers(client client.h options.h)
 endif()
 
 foreach(program tensorwell_cli tensorwell-server)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <concepts>
 #include <functional>
 #include <memory>
@@ -91,6 +92,8 @@ struct Parameter {
   Kind kind = kReal;
   Style style = kPositional;
   std::string_view default_text = {};  // For help: "0", "the dtype's least". Empty if required.
+  std::array<std::string_view, 3> synonyms = {};  // Read as `name`, and never printed.
+  std::string_view reciprocal = {};  // Others' name for 1 / this. Refused, with the conversion.
 };
 
 struct Signature {

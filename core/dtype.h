@@ -6,32 +6,14 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "tensorwell/core/dtypes/table.h"
 
 namespace tensorwell {
 
 // The type of a tensor's elements. Write `DType::kFloat32`, or `DType::String(16)`.
-class DType {
+// dtypes/table.h lists the ids.
+class DType : public DTypeIds {
  public:
-  enum Id {
-    kBool,
-    kInt8,
-    kInt16,
-    kInt32,
-    kInt64,
-    kUint8,
-    kUint16,
-    kUint32,
-    kUint64,
-    kFloat16,
-    kBfloat16,
-    kFloat32,
-    kFloat64,
-    kFloat8E4M3Fn,
-    kFloat8E5M2,
-    kComplex64,
-    kComplex128,
-    kString,
-  };
   static constexpr size_t kMaxStringBytes = 4096;
 
   constexpr DType(Id id = kFloat32) : id_(id) {}  // NOLINT(google-explicit-constructor)
@@ -49,28 +31,39 @@ class DType {
   std::string name() const;
 
   // Bytes per element.
-  size_t size() const;
+  constexpr size_t size() const { return is_string() ? string_bytes_ : row().size; }
 
   // An element is `scalar_count()` values of type `scalar()`: two floats for a complex number,
   // a uint8 for each character of a string, and otherwise just itself.
-  DType scalar() const;
-  size_t scalar_count() const;
+  constexpr DType scalar() const { return row().scalar; }
+  constexpr size_t scalar_count() const {
+    return is_string() ? string_bytes_ : (is_complex() ? 2 : 1);
+  }
 
-  constexpr bool is_signed_integer() const { return id_ >= kInt8 && id_ <= kInt64; }
-  constexpr bool is_integer() const { return id_ >= kInt8 && id_ <= kUint64; }
-  constexpr bool is_real_float() const { return id_ >= kFloat16 && id_ <= kFloat8E5M2; }
-  constexpr bool is_complex() const { return id_ == kComplex64 || id_ == kComplex128; }
-  constexpr bool is_string() const { return id_ == kString; }
+  constexpr bool is_signed_integer() const { return row().kind == Kind::kSigned; }
+  constexpr bool is_integer() const { return is_signed_integer() || row().kind == Kind::kUnsigned; }
+  constexpr bool is_real_float() const { return row().kind == Kind::kFloat; }
+  constexpr bool is_complex() const { return row().kind == Kind::kComplex; }
+  constexpr bool is_string() const { return row().kind == Kind::kString; }
 
-  friend constexpr bool operator==(const DType&, const DType&) = default;
+  // For the library's own use: the row's fields may change.
+  constexpr const internal::DTypeRow& row() const { return internal::kDTypeRows[id_]; }
+
+  friend constexpr bool operator==(const DType& a, const DType& b) {
+    return a.id_ == b.id_ && a.string_bytes_ == b.string_bytes_;
+  }
 
  private:
+  using Kind = internal::DTypeKind;
+
   Id id_;
   size_t string_bytes_ = 0;
 };
 
-// Reads NumPy's names in any case, and the usual short ones. As in compilers, and unlike in NumPy's
-// type codes, the number in a short name counts bits: "u8" is uint8.
+// Reads NumPy's names in any case, the usual short ones, names with their module
+// ("torch.bfloat16"), and NumPy's type codes with their byte order ("<f4"). As in compilers, the
+// number in a short name counts bits: "i8" is int8, and "<i8" is int64. Text with two readings is
+// refused, naming them.
 absl::StatusOr<DType> ParseDType(std::string_view text);
 
 // Every dtype but the strings.

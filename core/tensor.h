@@ -24,8 +24,18 @@ constexpr DType DTypeOf() {
   if constexpr (std::is_same_v<T, bool>) {
     return DType::kBool;
   } else if constexpr (std::is_integral_v<T>) {
-    constexpr int kLog2Size = sizeof(T) == 8 ? 3 : sizeof(T) / 2;
-    return static_cast<DType::Id>((std::is_signed_v<T> ? DType::kInt8 : DType::kUint8) + kLog2Size);
+    constexpr DType kDType = [] {
+      for (const internal::DTypeRow& row : internal::kDTypeRows) {
+        const DType dtype = row.id;
+        if (dtype.is_integer() && dtype.is_signed_integer() == std::is_signed_v<T> &&
+            row.bits == 8 * sizeof(T)) {
+          return dtype;
+        }
+      }
+      return DType(DType::kBool);
+    }();
+    static_assert(kDType.is_integer(), "no dtype has integers of this size");
+    return kDType;
   } else if constexpr (std::is_same_v<T, float>) {
     return DType::kFloat32;
   } else if constexpr (std::is_same_v<T, double>) {

@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-#include "tensorwell/core/internal/text.h"
+#include "tensorwell/core/base/text.h"
 #include "tensorwell/core/recipe.h"
 #include "tensorwell/core/status.h"
 #include "tensorwell/proto/convert_call.h"
@@ -20,8 +20,14 @@ namespace {
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 
-// Both enums follow core's order, after their zero. A test compares them name by name.
-constexpr int kEnumShift = 1;
+constexpr std::pair<Engine, v1::Engine> kWireEngines[] = {
+    {Engine::kPhilox4x32, v1::ENGINE_PHILOX4X32},
+    {Engine::kThreefry2x32, v1::ENGINE_THREEFRY2X32},
+    {Engine::kSplitMix64, v1::ENGINE_SPLITMIX64},
+    {Engine::kXoroshiro128Plus, v1::ENGINE_XOROSHIRO128PLUS},
+    {Engine::kMt19937, v1::ENGINE_MT19937},
+    {Engine::kPhilox4x64, v1::ENGINE_PHILOX4X64},
+};
 
 absl::Status Unknown(std::string_view what, int number, std::string_view where) {
   return absl::UnimplementedError(
@@ -70,7 +76,10 @@ absl::StatusOr<DType> ReadDType(const v1::Spec& message) {
                    message.string_bytes(), v1::DType_Name(message.dtype()));
   }
   if (message.dtype() == v1::DTYPE_UNSPECIFIED) return DType(DType::kFloat32);
-  return DType(static_cast<DType::Id>(message.dtype() - kEnumShift));
+  for (const DType dtype : NumericDTypes()) {
+    if (dtype.row().wire == message.dtype()) return dtype;
+  }
+  return Unknown("value", message.dtype(), "tensorwell.v1.Spec.dtype");
 }
 
 // Puts an attached tensor in the place of each argument that names it. The hash covers only the
@@ -136,7 +145,7 @@ absl::StatusOr<v1::Spec> ToProto(const Spec& spec, std::optional<size_t> elide_a
   if (spec.version == 0) return Invalid("version is 0; versions start at 1");
   v1::Spec message;
   message.set_version(spec.version);
-  message.set_dtype(static_cast<v1::DType>(spec.dtype.id() + kEnumShift));
+  message.set_dtype(static_cast<v1::DType>(spec.dtype.row().wire));
   if (spec.dtype.is_string()) {
     message.set_string_bytes(
         std::min<size_t>(spec.dtype.size(), std::numeric_limits<uint32_t>::max()));
@@ -151,8 +160,8 @@ absl::StatusOr<v1::Spec> ToProto(const Spec& spec, std::optional<size_t> elide_a
     }
     message.set_name(*spec.name);
   }
-  if (spec.engine) {
-    message.set_engine(static_cast<v1::Engine>(static_cast<int>(*spec.engine) + kEnumShift));
+  for (const auto& [engine, on_wire] : kWireEngines) {
+    if (spec.engine == engine) message.set_engine(on_wire);
   }
   if (spec.distribution) {
     TW_RETURN_IF_ERROR(internal::WriteCall(*spec.distribution, DistributionSignatures(),
@@ -175,8 +184,8 @@ absl::StatusOr<Spec> FromProto(const v1::Spec& message) {
             .version = std::max<uint32_t>(message.version(), 1)};
   TW_ASSIGN_OR_RETURN(spec.dtype, ReadDType(message));
   if (message.has_name()) spec.name = message.name();
-  if (message.engine() != v1::ENGINE_UNSPECIFIED) {
-    spec.engine = static_cast<Engine>(message.engine() - kEnumShift);
+  for (const auto& [engine, on_wire] : kWireEngines) {
+    if (message.engine() == on_wire) spec.engine = engine;
   }
   TW_ASSIGN_OR_RETURN(spec.distribution,
                       internal::ReadCall(message.distribution(), DistributionSignatures()));

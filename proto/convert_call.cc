@@ -13,8 +13,8 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
-#include "tensorwell/core/internal/arguments.h"
-#include "tensorwell/core/internal/text.h"
+#include "tensorwell/core/base/text.h"
+#include "tensorwell/core/spec/arguments.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell::internal {

@@ -12,7 +12,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/time/time.h"
-#include "tensorwell/core/internal/text.h"
+#include "tensorwell/core/base/text.h"
 #include "tensorwell/core/machine.h"
 #include "tensorwell/core/number.h"
 #include "tensorwell/core/status.h"

@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
-#include "tensorwell/core/files/json_string.h"
+#include "tensorwell/core/json_string.h"
 
 #ifdef TENSORWELL_GRPC_USES_ABSL_LOG
 #include "absl/log/globals.h"

@@ -12,10 +12,5 @@ if(TENSORWELL_BUILD_SERVICE)
   target_link_libraries(tensorwell_scheduler PUBLIC tensorwell::core)
 else()
   # Only its tests are wanted, as under ThreadSanitizer. The rest of the core would take minutes.
-  find_package(absl CONFIG REQUIRED)
-  foreach(part byte_count number status internal/float_environment files/json_string internal/text)
-    target_sources(tensorwell_scheduler PRIVATE "${PROJECT_SOURCE_DIR}/core/${part}.cc")
-  endforeach()
-  target_link_libraries(tensorwell_scheduler
-    PUBLIC absl::int128 absl::status absl::statusor absl::str_format absl::strings)
+  target_link_libraries(tensorwell_scheduler PUBLIC tensorwell_core_base)
 endif()

@@ -7,8 +7,8 @@
 #include <cstring>
 #include <span>
 
-#include "tensorwell/core/files/json_string.h"
-#include "tensorwell/core/internal/text.h"
+#include "tensorwell/core/base/text.h"
+#include "tensorwell/core/json_string.h"
 #include "tensorwell/core/sha256.h"
 #include "tensorwell/core/status.h"
 #include "tensorwell/proto/credentials.h"

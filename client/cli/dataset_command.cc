@@ -12,7 +12,7 @@
 #include "tensorwell/client/cli/process.h"
 #include "tensorwell/client/cli/progress.h"
 #include "tensorwell/core/datasets/dataset.h"
-#include "tensorwell/core/files/json_string.h"
+#include "tensorwell/core/json_string.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell::cli {

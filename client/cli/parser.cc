@@ -9,7 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "tensorwell/client/cli/command.h"
 #include "tensorwell/client/cli/process.h"
-#include "tensorwell/core/internal/text.h"
+#include "tensorwell/core/base/text.h"
 #include "tensorwell/core/machine.h"
 #include "tensorwell/core/status.h"
 

@@ -5,8 +5,8 @@
 #include "absl/time/time.h"
 #include "tensorwell/client/cli/flags.h"
 #include "tensorwell/client/cli/process.h"
+#include "tensorwell/core/base/text.h"
 #include "tensorwell/core/files/reader.h"
-#include "tensorwell/core/internal/text.h"
 #include "tensorwell/core/status.h"
 #include "tensorwell/proto/credentials.h"
 

@@ -2,8 +2,8 @@
 #include <utility>
 
 #include "tensorwell/client/cli/flags.h"
+#include "tensorwell/core/base/text.h"
 #include "tensorwell/core/files/reader.h"
-#include "tensorwell/core/internal/text.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell::cli {

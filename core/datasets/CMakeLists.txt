@@ -1,10 +1,14 @@
-target_sources(tensorwell_core PRIVATE
-  dataset.cc
-  internal/overlap.cc
-  internal/plan_json.cc
-  internal/plan_reader.cc
-  internal/shard_file.cc
-  internal/shard_finder.cc
-  internal/share_run.cc
-  plan.cc
+tensorwell_floor(
+  SOURCES
+    dataset.cc
+    internal/overlap.cc
+    internal/plan_json.cc
+    internal/plan_reader.cc
+    internal/shard_file.cc
+    internal/shard_finder.cc
+    internal/share_run.cc
+    plan.cc
+  PUBLIC_HEADERS
+    datasets/dataset.h
+    datasets/plan.h
 )

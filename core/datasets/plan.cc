@@ -6,8 +6,8 @@
 #include "tensorwell/core/datasets/internal/overlap.h"
 #include "tensorwell/core/datasets/internal/plan_reader.h"
 #include "tensorwell/core/files/internal/posix.h"
-#include "tensorwell/core/files/json_string.h"
 #include "tensorwell/core/files/reader.h"
+#include "tensorwell/core/json_string.h"
 #include "tensorwell/core/recipe.h"
 #include "tensorwell/core/status.h"
 

@@ -10,7 +10,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "tensorwell/core/engines/mt19937.cc"
 #include "hwy/foreach_target.h"
-#include "tensorwell/core/internal/simd-inl.h"
+#include "tensorwell/core/kernel/simd-inl.h"
 
 // The words obey x[k + 624] = x[k + 397] ^ Twist(the top bit of x[k], the other bits of x[k + 1]).
 HWY_BEFORE_NAMESPACE();

@@ -5,7 +5,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "tensorwell/core/engines/philox.cc"
 #include "hwy/foreach_target.h"
-#include "tensorwell/core/internal/simd-inl.h"
+#include "tensorwell/core/kernel/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensorwell::internal::HWY_NAMESPACE {

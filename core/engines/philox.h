@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "absl/numeric/int128.h"
-#include "tensorwell/core/internal/source.h"
+#include "tensorwell/core/kernel/source.h"
 
 // Philox4x32-10, from Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3".
 namespace tensorwell::internal {

@@ -20,11 +20,11 @@ Source SplitMixBits(const Spec& spec, uint64_t scalar_count) {
       std::memcpy(out + i * sizeof(word), &word, sizeof(word));
     }
   };
-  return MakeSource(TileRecipe{.group_scalars = group_scalars,
-                               .work_per_scalar = spec.dtype.size(),
-                               .next_counter = absl::uint128(spec.counter_offset) +
-                                               DivideRoundingUp(scalar_count, group_scalars),
-                               .sample = sample});
+  return MakeSource(TileRule{.group_scalars = group_scalars,
+                             .work_per_scalar = spec.dtype.size(),
+                             .next_counter = absl::uint128(spec.counter_offset) +
+                                             DivideRoundingUp(scalar_count, group_scalars),
+                             .sample = sample});
 }
 
 template <class Sequential>
@@ -32,16 +32,16 @@ Source JumpingBits(const Spec& spec, uint64_t scalar_count) {
   using Word = typename Sequential::Word;
   const size_t bytes = spec.dtype.size();
   return MakeSource(
-      GroupRecipe<Sequential>{.seed = spec.seed,
-                              .position = spec.counter_offset,
-                              .scalar_count = scalar_count,
-                              .scalar_bytes = bytes,
-                              .group_scalars = std::max<size_t>(1, sizeof(Word) / bytes),
-                              .group_words = std::max<size_t>(1, bytes / sizeof(Word)),
-                              .work_per_scalar = DivideRoundingUp(bytes, 2),
-                              .convert = [bytes](const Word* words, size_t count, std::byte* out) {
-                                std::memcpy(out, words, count * bytes);
-                              }});
+      GroupRule<Sequential>{.seed = spec.seed,
+                            .position = spec.counter_offset,
+                            .scalar_count = scalar_count,
+                            .scalar_bytes = bytes,
+                            .group_scalars = std::max<size_t>(1, sizeof(Word) / bytes),
+                            .group_words = std::max<size_t>(1, bytes / sizeof(Word)),
+                            .work_per_scalar = DivideRoundingUp(bytes, 2),
+                            .convert = [bytes](const Word* words, size_t count, std::byte* out) {
+                              std::memcpy(out, words, count * bytes);
+                            }});
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "absl/status/statusor.h"
-#include "tensorwell/core/internal/source.h"
+#include "tensorwell/core/kernel/source.h"
 #include "tensorwell/core/spec.h"
 
 namespace tensorwell::internal {

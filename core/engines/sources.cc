@@ -13,16 +13,16 @@
 namespace tensorwell::internal {
 namespace {
 
-class RecipeTiles final : public TileSource {
+class RuleTiles final : public TileSource {
  public:
-  explicit RecipeTiles(TileRecipe recipe) : recipe_(std::move(recipe)) {}
+  explicit RuleTiles(TileRule rule) : rule_(std::move(rule)) {}
 
-  size_t group_scalars() const override { return recipe_.group_scalars; }
-  void Sample(const Tile& tile, std::byte* out) const override { recipe_.sample(tile, out); }
-  uint64_t work_per_scalar() const override { return recipe_.work_per_scalar; }
+  size_t group_scalars() const override { return rule_.group_scalars; }
+  void Sample(const Tile& tile, std::byte* out) const override { rule_.sample(tile, out); }
+  uint64_t work_per_scalar() const override { return rule_.work_per_scalar; }
 
  private:
-  TileRecipe recipe_;
+  TileRule rule_;
 };
 
 // Scalars are made in multiples of this many.
@@ -31,7 +31,7 @@ constexpr size_t kBatchMultiple = 32;
 template <class Engine>
 class GroupCursor final : public SequenceSource::Cursor {
  public:
-  explicit GroupCursor(const GroupRecipe<Engine>& recipe) : recipe_(recipe) {}
+  explicit GroupCursor(const GroupRule<Engine>& rule) : rule_(rule) {}
 
   bool Read(uint64_t first, size_t count, std::byte* out,
             const Cancellation* cancellation) override {
@@ -40,7 +40,7 @@ class GroupCursor final : public SequenceSource::Cursor {
       const size_t done = ReadSome(first, count, out);
       first += done;
       count -= done;
-      out += done * recipe_.scalar_bytes;
+      out += done * rule_.scalar_bytes;
     }
     return true;
   }
@@ -49,34 +49,34 @@ class GroupCursor final : public SequenceSource::Cursor {
   // Returns how many scalars it wrote, which is at least one.
   size_t ReadSome(uint64_t first, size_t count, std::byte* out) {
     if (first < kept_first_ || first >= kept_end_) {
-      const bool restarted = recipe_.restart && first >= recipe_.restart->first_scalar;
-      const uint64_t origin = restarted ? recipe_.restart->first_scalar : 0;
+      const bool restarted = rule_.restart && first >= rule_.restart->first_scalar;
+      const uint64_t origin = restarted ? rule_.restart->first_scalar : 0;
       const uint64_t end =
-          recipe_.restart && !restarted ? recipe_.restart->first_scalar : recipe_.scalar_count;
-      const uint64_t group = (first - origin) / recipe_.group_scalars;
-      const uint64_t start = origin + group * recipe_.group_scalars;
+          rule_.restart && !restarted ? rule_.restart->first_scalar : rule_.scalar_count;
+      const uint64_t group = (first - origin) / rule_.group_scalars;
+      const uint64_t start = origin + group * rule_.group_scalars;
       const uint64_t wanted = std::min(first + count, end) - start;
       const size_t batch = RoundUp(std::min<uint64_t>(wanted, kTileScalars), kBatchMultiple);
 
-      if (!engine_) engine_.emplace(recipe_.seed);
-      engine_->Seek((restarted ? recipe_.restart->position : recipe_.position) +
-                    absl::uint128(group) * recipe_.group_words);
-      engine_->Generate({words_, batch / recipe_.group_scalars * recipe_.group_words});
+      if (!engine_) engine_.emplace(rule_.seed);
+      engine_->Seek((restarted ? rule_.restart->position : rule_.position) +
+                    absl::uint128(group) * rule_.group_words);
+      engine_->Generate({words_, batch / rule_.group_scalars * rule_.group_words});
       if (start == first && batch <= wanted) {
-        recipe_.convert(words_, batch, out);
+        rule_.convert(words_, batch, out);
         return batch;
       }
-      recipe_.convert(words_, batch, kept_);
+      rule_.convert(words_, batch, kept_);
       kept_first_ = start;
       kept_end_ = std::min(start + batch, end);
     }
     const size_t taken = std::min<uint64_t>(count, kept_end_ - first);
-    std::memcpy(out, kept_ + (first - kept_first_) * recipe_.scalar_bytes,
-                taken * recipe_.scalar_bytes);
+    std::memcpy(out, kept_ + (first - kept_first_) * rule_.scalar_bytes,
+                taken * rule_.scalar_bytes);
     return taken;
   }
 
-  const GroupRecipe<Engine>& recipe_;
+  const GroupRule<Engine>& rule_;
   std::optional<Seekable<Engine>> engine_;
   alignas(64) typename Engine::Word words_[2 * kTileScalars];
 
@@ -89,23 +89,23 @@ class GroupCursor final : public SequenceSource::Cursor {
 template <class Engine>
 class GroupSource final : public SequenceSource {
  public:
-  explicit GroupSource(GroupRecipe<Engine> recipe) : recipe_(std::move(recipe)) {}
+  explicit GroupSource(GroupRule<Engine> rule) : rule_(std::move(rule)) {}
 
   std::unique_ptr<Cursor> NewCursor() const override {
-    return std::make_unique<GroupCursor<Engine>>(recipe_);
+    return std::make_unique<GroupCursor<Engine>>(rule_);
   }
 
   absl::uint128 Work(const Extent& extent) const override {
     const auto words = [&](uint64_t scalars) {
-      return absl::uint128(scalars / recipe_.group_scalars + 1) * recipe_.group_words;
+      return absl::uint128(scalars / rule_.group_scalars + 1) * rule_.group_words;
     };
     // Going backwards, each stretch is crossed to its start, read, and crossed again.
     const int crossings = extent.rewinds > 0 ? 3 : 1;
     const absl::uint128 made = extent.scalars + absl::uint128(extent.runs) * kBatchMultiple;
-    return Seekable<Engine>::SeekWork(1, recipe_.position + words(extent.end)) +
+    return Seekable<Engine>::SeekWork(1, rule_.position + words(extent.end)) +
            Seekable<Engine>::SeekWork(absl::uint128(extent.runs) + extent.rewinds - 1,
                                       words(extent.end - extent.lowest) * crossings) +
-           made * recipe_.work_per_scalar;
+           made * rule_.work_per_scalar;
   }
 
   uint64_t memory_bytes() const override {
@@ -113,29 +113,29 @@ class GroupSource final : public SequenceSource {
   }
 
  private:
-  GroupRecipe<Engine> recipe_;
+  GroupRule<Engine> rule_;
 };
 
 }  // namespace
 
-Source MakeSource(TileRecipe recipe) {
-  const absl::uint128 next_counter = recipe.next_counter;
-  return {.tiles = std::make_unique<RecipeTiles>(std::move(recipe)), .next_counter = next_counter};
+Source MakeSource(TileRule rule) {
+  const absl::uint128 next_counter = rule.next_counter;
+  return {.tiles = std::make_unique<RuleTiles>(std::move(rule)), .next_counter = next_counter};
 }
 
 template <class Engine>
-Source MakeSource(GroupRecipe<Engine> recipe) {
-  const auto last = recipe.restart.value_or(
-      typename GroupRecipe<Engine>::Restart{.first_scalar = 0, .position = recipe.position});
+Source MakeSource(GroupRule<Engine> rule) {
+  const auto last = rule.restart.value_or(
+      typename GroupRule<Engine>::Restart{.first_scalar = 0, .position = rule.position});
   const absl::uint128 groups =
-      DivideRoundingUp(recipe.scalar_count - last.first_scalar, recipe.group_scalars);
-  const absl::uint128 next_counter = last.position + groups * recipe.group_words;
-  return {.sequence = std::make_unique<GroupSource<Engine>>(std::move(recipe)),
+      DivideRoundingUp(rule.scalar_count - last.first_scalar, rule.group_scalars);
+  const absl::uint128 next_counter = last.position + groups * rule.group_words;
+  return {.sequence = std::make_unique<GroupSource<Engine>>(std::move(rule)),
           .next_counter = next_counter};
 }
 
-template Source MakeSource(GroupRecipe<Mt19937> recipe);
-template Source MakeSource(GroupRecipe<Xoroshiro128Plus> recipe);
+template Source MakeSource(GroupRule<Mt19937> rule);
+template Source MakeSource(GroupRule<Xoroshiro128Plus> rule);
 
 absl::Status CheckMt19937Seed(uint64_t seed) {
   if (seed <= UINT32_MAX) return absl::OkStatus();

@@ -7,7 +7,7 @@
 
 #include "absl/numeric/int128.h"
 #include "absl/status/status.h"
-#include "tensorwell/core/internal/source.h"
+#include "tensorwell/core/kernel/source.h"
 
 // Sources made from an engine and a function that turns its words into scalars.
 namespace tensorwell::internal {
@@ -18,18 +18,18 @@ template <class Word>
 using Convert = std::function<void(const Word* words, size_t count, std::byte* out)>;
 
 // A TileSource, as its parts.
-struct TileRecipe {
+struct TileRule {
   size_t group_scalars = kGroupScalars;
   uint64_t work_per_scalar = 1;
   absl::uint128 next_counter = 0;
   std::function<void(const Tile& tile, std::byte* out)> sample = {};
 };
-Source MakeSource(TileRecipe recipe);
+Source MakeSource(TileRule rule);
 
-// A sequential engine's recipe in which every group of scalars takes the same number of outputs,
+// A sequential engine's rule by which every group of scalars takes the same number of outputs,
 // so that a jump reaches any of them.
 template <class Engine>
-struct GroupRecipe {
+struct GroupRule {
   // Scalars from `first_scalar` on form groups of their own, which start at `position`.
   struct Restart {
     uint64_t first_scalar = 0;
@@ -50,7 +50,7 @@ struct GroupRecipe {
 
 // For Mt19937 and Xoroshiro128Plus. The next counter is the position after the last group.
 template <class Engine>
-Source MakeSource(GroupRecipe<Engine> recipe);
+Source MakeSource(GroupRule<Engine> rule);
 
 // Refuses a seed of 2^32 or more.
 absl::Status CheckMt19937Seed(uint64_t seed);

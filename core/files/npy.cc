@@ -1,11 +1,11 @@
 #include "tensorwell/core/files/npy.h"
 
 #include <algorithm>
-#include <charconv>
 #include <limits>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
+#include "tensorwell/core/dtypes/numpy_type.h"
 #include "tensorwell/core/files/internal/little_endian.h"
 #include "tensorwell/core/files/internal/python_literal.h"
 #include "tensorwell/core/status.h"
@@ -13,6 +13,7 @@
 namespace tensorwell {
 namespace {
 
+using internal::NumPyType;
 using internal::PythonLiteral;
 
 constexpr size_t kLengthOffset = kNpyMagic.size() + 2;  // After the major and minor version.
@@ -22,17 +23,6 @@ constexpr uint64_t kMaxNpyHeaderBytes = uint64_t{4} << 20;
 constexpr uint64_t kMaxElementBytes = std::numeric_limits<int32_t>::max();  // As in NumPy.
 
 size_t LengthFieldBytes(int major_version) { return major_version == 1 ? 2 : 4; }
-
-// NumPy's letter for the dtype, or 0.
-char KindOf(DType dtype) {
-  if (dtype == DType::kBool) return 'b';
-  if (dtype.is_integer()) return dtype.is_signed_integer() ? 'i' : 'u';
-  if (dtype.is_complex()) return 'c';
-  if (dtype.is_string()) return 'S';
-  const bool ieee =
-      dtype == DType::kFloat16 || dtype == DType::kFloat32 || dtype == DType::kFloat64;
-  return ieee ? 'f' : '\0';
-}
 
 std::string Latin1ToUtf8(std::string_view text) {
   std::string utf8;
@@ -50,39 +40,15 @@ absl::Status Damaged(std::string_view reason) {
 
 absl::Status TruncatedHeader() { return Invalid("the file is truncated: it ends in its header"); }
 
-struct ElementType {
-  uint64_t bytes = 0;
-  std::optional<DType> dtype = {};
-  bool big_endian = false;
-};
-
-// Reads a type code: "<f4", "|S16", ">U3", "<M8[ns]".
-absl::StatusOr<ElementType> ParseTypeCode(const std::string_view code) {
-  std::string_view rest = code;
-  const bool big_endian = rest.starts_with('>');
-  if (rest.find_first_of("<>|=") == 0) rest.remove_prefix(1);
-  if (rest.starts_with('O')) {
+absl::StatusOr<NumPyType> ParseTypeText(std::string_view text) {
+  const std::optional<NumPyType> type = internal::ParseNumPyType(text);
+  if (!type) return Damaged(absl::StrFormat("%s is not a NumPy type", Quote(text)));
+  if (type->kind == 'O') {
     return Invalid(
         "it is an object array, which holds pickled Python objects; save it with a numeric or "
         "fixed-length string dtype");
   }
-  if (rest == "?") rest = "b1";
-  if (rest.find_first_of("mM") == 0 && rest.ends_with(']')) rest = rest.substr(0, rest.find('['));
-
-  uint32_t size = 0;
-  const char* end = rest.data() + rest.size();
-  if (rest.find_first_of("biufcmMSUV") != 0 ||
-      std::from_chars(rest.data() + 1, end, size) != std::from_chars_result{end, std::errc()}) {
-    return Damaged(absl::StrFormat("%s is not a NumPy type code", Quote(code)));
-  }
-  const char kind = rest.front();
-  if (kind == 'S' && size >= 1 && size <= DType::kMaxStringBytes) {
-    return ElementType{size, DType::String(size)};
-  }
-  for (const DType dtype : NumericDTypes()) {
-    if (KindOf(dtype) == kind && dtype.size() == size) return ElementType{size, dtype, big_endian};
-  }
-  return ElementType{uint64_t{size} * (kind == 'U' ? 4 : 1)};
+  return *type;
 }
 
 absl::StatusOr<Shape> ParseShapeLiteral(const PythonLiteral& literal) {
@@ -97,24 +63,24 @@ absl::StatusOr<Shape> ParseShapeLiteral(const PythonLiteral& literal) {
   return shape;
 }
 
-absl::StatusOr<ElementType> ParseDescr(const PythonLiteral& descr);
+absl::StatusOr<NumPyType> ParseDescr(const PythonLiteral& descr);
 
 // The size of a type, or of a type and the shape of an array of it.
 absl::StatusOr<uint64_t> MeasureField(std::span<const PythonLiteral> type_and_shape) {
-  TW_ASSIGN_OR_RETURN(const ElementType type, ParseDescr(type_and_shape.front()));
+  TW_ASSIGN_OR_RETURN(const NumPyType type, ParseDescr(type_and_shape.front()));
   if (type_and_shape.size() == 1) return type.bytes;
   TW_ASSIGN_OR_RETURN(const Shape shape, ParseShapeLiteral(type_and_shape.back()));
   return CountBytes(shape, type.bytes);
 }
 
-// A type code, a (type, shape) pair, or a record's list of (name, type[, shape]).
-absl::StatusOr<ElementType> ParseDescr(const PythonLiteral& descr) {
+// A code or name, a (type, shape) pair, or a record's list of (name, type[, shape]).
+absl::StatusOr<NumPyType> ParseDescr(const PythonLiteral& descr) {
   const auto not_a_dtype = [&descr] {
     return Damaged(absl::StrFormat("descr %s is not a dtype", Quote(descr.source)));
   };
-  ElementType type;
+  NumPyType type;
   if (descr.kind == PythonLiteral::kString) {
-    TW_ASSIGN_OR_RETURN(type, ParseTypeCode(descr.string));
+    TW_ASSIGN_OR_RETURN(type, ParseTypeText(descr.string));
   } else if (descr.kind == PythonLiteral::kTuple && descr.items.size() == 2) {
     TW_ASSIGN_OR_RETURN(type.bytes, MeasureField(descr.items));
   } else if (descr.kind == PythonLiteral::kList) {
@@ -141,7 +107,7 @@ absl::StatusOr<const PythonLiteral*> FindKey(const PythonLiteral& dict, std::str
 }  // namespace
 
 std::optional<std::string> NpyTypeText(DType dtype) {
-  const char kind = KindOf(dtype);
+  const char kind = dtype.row().numpy_kind;
   if (kind == '\0') return std::nullopt;
   return absl::StrFormat("'%c%c%d'", dtype.scalar().size() == 1 ? '|' : '<', kind, dtype.size());
 }
@@ -200,7 +166,7 @@ absl::StatusOr<FileHeader> ParseNpyHeader(std::string_view bytes) {
   }
 
   TW_ASSIGN_OR_RETURN(const PythonLiteral* descr, FindKey(*dict, "descr"));
-  TW_ASSIGN_OR_RETURN(const ElementType type, ParseDescr(*descr));
+  TW_ASSIGN_OR_RETURN(const NumPyType type, ParseDescr(*descr));
   header.dtype = type.dtype;
   header.element_bytes = type.bytes;
   header.big_endian = type.big_endian;

@@ -6,7 +6,7 @@
 
 #include "nlohmann/json.hpp"
 #include "tensorwell/core/files/internal/little_endian.h"
-#include "tensorwell/core/files/json_string.h"
+#include "tensorwell/core/json_string.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell {
@@ -18,17 +18,6 @@ constexpr size_t kLengthBytes = 8;
 constexpr size_t kAlignment = 8;
 constexpr std::string_view kMetadataKey = "__metadata__";
 constexpr uint64_t kMaxOffset = std::numeric_limits<int64_t>::max() - 2 * kMaxHeaderBytes;
-
-constexpr std::pair<DType, std::string_view> kTypeTexts[] = {
-    {DType::kBool, "BOOL"},          {DType::kInt8, "I8"},
-    {DType::kInt16, "I16"},          {DType::kInt32, "I32"},
-    {DType::kInt64, "I64"},          {DType::kUint8, "U8"},
-    {DType::kUint16, "U16"},         {DType::kUint32, "U32"},
-    {DType::kUint64, "U64"},         {DType::kFloat16, "F16"},
-    {DType::kBfloat16, "BF16"},      {DType::kFloat32, "F32"},
-    {DType::kFloat64, "F64"},        {DType::kFloat8E4M3Fn, "F8_E4M3"},
-    {DType::kFloat8E5M2, "F8_E5M2"}, {DType::kComplex64, "C64"},
-};
 
 std::string KeyFor(std::string_view name) {
   return std::string(name.empty() || name == kMetadataKey ? "tensor" : name);
@@ -74,14 +63,15 @@ absl::StatusOr<Extent> ExtentOf(const Json& entry) {
 // Fills in what one tensor's entry says. `header.data_offset` starts as the end of the header.
 absl::Status ReadEntry(const Json& entry, FileHeader& header) {
   header.type_text = StringAt(entry, "dtype");
-  const auto* type =
-      std::ranges::find(kTypeTexts, header.type_text, &std::pair<DType, std::string_view>::second);
-  if (type == std::end(kTypeTexts)) {
+  const std::span<const DType> dtypes = NumericDTypes();
+  const auto type = std::ranges::find_if(
+      dtypes, [&](DType dtype) { return SafetensorsTypeText(dtype) == header.type_text; });
+  if (type == dtypes.end()) {
     return Invalid("tensor %s has dtype %s, which tensorwell lacks", Quote(header.name),
                    Quote(header.type_text));
   }
-  header.dtype = type->first;
-  header.element_bytes = type->first.size();
+  header.dtype = *type;
+  header.element_bytes = type->size();
   TW_ASSIGN_OR_RETURN(header.shape, SizesAt(entry, "shape"));
   TW_ASSIGN_OR_RETURN(header.data_bytes, CountBytes(header.shape, header.element_bytes));
   TW_ASSIGN_OR_RETURN(const Extent extent, ExtentOf(entry));
@@ -95,10 +85,8 @@ absl::Status ReadEntry(const Json& entry, FileHeader& header) {
 }  // namespace
 
 std::optional<std::string_view> SafetensorsTypeText(DType dtype) {
-  for (const auto& [known, text] : kTypeTexts) {
-    if (known == dtype) return text;
-  }
-  return std::nullopt;
+  const std::string_view text = dtype.row().safetensors;
+  return text.empty() ? std::nullopt : std::optional(text);
 }
 
 absl::StatusOr<std::string> EncodeSafetensorsHeader(const TensorInfo& info) {

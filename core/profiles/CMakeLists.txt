@@ -1,20 +1,15 @@
-target_sources(tensorwell_core PRIVATE
-  curand.cc
-  jax.cc
-  megengine.cc
-  numpy.cc
-  permutation.cc
-  profiles.cc
-  rejection.cc
-  stablehlo.cc
-  tensorflow.cc
-  tflite.cc
-  torch.cc
-  values.cc
-  ../engines/jump.cc
-  ../engines/mt19937.cc
-  ../engines/sequential_bits.cc
-  ../engines/sources.cc
-  ../engines/xoroshiro.cc
-  ../math/arrays.cc
+tensorwell_floor(
+  SOURCES
+    curand.cc
+    jax.cc
+    megengine.cc
+    numpy.cc
+    profiles.cc
+    shifting_draws.cc
+    stablehlo.cc
+    tensorflow.cc
+    tflite.cc
+    torch.cc
+    values.cc
+    whole_shuffle.cc
 )

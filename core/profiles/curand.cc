@@ -25,10 +25,10 @@ void Blocks(uint64_t key, uint64_t first, const Tile& tile, uint32_t* out) {
   PhiloxBlocksAt(key, low, high, tile.count, out);
 }
 
-Source FromWords(const Request& request, Convert<uint32_t> convert) {
-  const uint64_t key = request.spec.seed;
-  const uint64_t first = request.spec.counter_offset / 4;
-  const size_t skipped = request.spec.counter_offset % 4;
+Source FromWords(const ProfileContext& context, Convert<uint32_t> convert) {
+  const uint64_t key = context.spec.seed;
+  const uint64_t first = context.spec.counter_offset / 4;
+  const size_t skipped = context.spec.counter_offset % 4;
   auto sample = [=, convert = std::move(convert)](const Tile& tile, std::byte* out) {
     alignas(64) uint32_t words[kTileScalars];
     Blocks(key, first, tile, words);
@@ -42,21 +42,21 @@ Source FromWords(const Request& request, Convert<uint32_t> convert) {
     }
     convert(words, 4 * tile.padded_count(), out);
   };
-  return MakeSource(TileRecipe{.work_per_scalar = skipped == 0 ? 4U : 8U,
-                               .next_counter = request.counter() + request.count,
-                               .sample = std::move(sample)});
+  return MakeSource(TileRule{.work_per_scalar = skipped == 0 ? 4U : 8U,
+                             .next_counter = context.counter() + context.count,
+                             .sample = std::move(sample)});
 }
 
-absl::StatusOr<Source> Bits(Request& request) {
-  return FromWords(request, [](const uint32_t* words, size_t count, std::byte* out) {
+absl::StatusOr<Source> Bits(ProfileContext& context) {
+  return FromWords(context, [](const uint32_t* words, size_t count, std::byte* out) {
     std::memcpy(out, words, count * sizeof(uint32_t));
   });
 }
 
-absl::StatusOr<Source> Uniform(Request& request) {
-  TW_RETURN_IF_ERROR(request.Require("low", 0));
-  TW_RETURN_IF_ERROR(request.Require("high", 1));
-  return FromWords(request, [](const uint32_t* words, size_t count, std::byte* out) {
+absl::StatusOr<Source> Uniform(ProfileContext& context) {
+  TW_RETURN_IF_ERROR(context.Require("low", 0));
+  TW_RETURN_IF_ERROR(context.Require("high", 1));
+  return FromWords(context, [](const uint32_t* words, size_t count, std::byte* out) {
     for (size_t i = 0; i < count; ++i) {
       const float value = static_cast<float>(words[i]) * 0x1p-32F + 0x1p-33F;
       std::memcpy(out + i * sizeof(value), &value, sizeof(value));
@@ -64,17 +64,13 @@ absl::StatusOr<Source> Uniform(Request& request) {
   });
 }
 
-constexpr Recipe kRecipes[] = {
+constexpr Case kCases[] = {
     {"uniform", kSingle, Uniform},
     {"bits", SetOf({DType::kUint32}), Bits},
 };
 
 }  // namespace
 
-constinit const Definition kCuRand = {
-    .signature = {"curand", {}, "cuRAND 10.4's Philox host generator; exact"},
-    .engine = Engine::kPhilox4x32,
-    .start = Start::kOffset,
-    .recipes = kRecipes};
+constinit const Cases kCuRand = kCases;
 
 }  // namespace tensorwell::internal::profiles

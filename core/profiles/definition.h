@@ -7,16 +7,16 @@
 
 #include "absl/numeric/int128.h"
 #include "absl/status/statusor.h"
-#include "tensorwell/core/internal/arguments.h"
-#include "tensorwell/core/internal/source.h"
+#include "tensorwell/core/kernel/source.h"
 #include "tensorwell/core/spec.h"
+#include "tensorwell/core/spec/arguments.h"
 
 // What a profile's file declares, and the checks that all of them share.
 namespace tensorwell::internal::profiles {
 
 // A spec whose engine, start, distribution and dtype the profile is known to have. Reading an
 // argument spells out its default in the spec.
-struct Request {
+struct ProfileContext {
   Spec& spec;
   DType dtype;
   uint64_t count;  // Of scalars.
@@ -33,7 +33,8 @@ struct Request {
 };
 
 // A bit for each DType::Id.
-using DTypeSet = uint32_t;
+using DTypeSet = uint64_t;
+static_assert(kDTypeRows.size() <= 64);
 
 constexpr DTypeSet SetOf(std::initializer_list<DType::Id> ids) {
   DTypeSet set = 0;
@@ -53,36 +54,17 @@ inline constexpr DTypeSet kDouble = SetOf({DType::kFloat64});
 // The floats whose arithmetic is done in float32.
 inline constexpr DTypeSet kUpToSingle = kSingle | SetOf({DType::kFloat16, DType::kBfloat16});
 
-struct Recipe {
+// One distribution of a profile, for some dtypes.
+struct Case {
   std::string_view distribution;
   DTypeSet dtypes;
-  absl::StatusOr<Source> (*compile)(Request& request);
+  absl::StatusOr<Source> (*compile)(ProfileContext& context);
 };
 
-// Which of a spec's `offset` and `stream` move the tensor's start.
-enum class Start { kFixed, kOffset, kStreamAndOffset };
-
-struct Definition {
-  Signature signature;
-  Engine engine;
-  std::optional<Engine> other_engine = {};
-  Start start = Start::kFixed;
-  // A spec with no distribution gets the first that has its dtype.
-  std::span<const Recipe> recipes;
-};
-
-extern const Definition kTensorFlow;
-extern const Definition kTensorFlowStateful;
-extern const Definition kJax;
-extern const Definition kStableHlo;
-extern const Definition kTorch;
-extern const Definition kNumPy;
-extern const Definition kNumPyLegacy;
-extern const Definition kTfLite;
-extern const Definition kCuRand;
-extern const Definition kMegEngine;
-
-inline constexpr Parameter kSecondSeedOption[] = {
-    {"seed2", Parameter::kExact, Parameter::kNamed, "0"}};
+// What each profile can make, in the file of its name. A spec with no distribution gets the first
+// case that has its dtype.
+using Cases = std::span<const Case>;
+extern const Cases kTensorFlow, kJax, kStableHlo, kTorch, kNumPy, kNumPyLegacy, kTfLite, kCuRand,
+    kMegEngine;
 
 }  // namespace tensorwell::internal::profiles

@@ -7,14 +7,14 @@
 #include <numeric>
 #include <vector>
 
+#include "tensorwell/core/dtypes/small_float.h"
 #include "tensorwell/core/engines/philox.h"
 #include "tensorwell/core/engines/sources.h"
 #include "tensorwell/core/engines/threefry.h"
-#include "tensorwell/core/internal/small_float.h"
+#include "tensorwell/core/kernel/output.h"
 #include "tensorwell/core/profiles/definition.h"
-#include "tensorwell/core/profiles/permutation.h"
 #include "tensorwell/core/profiles/values.h"
-#include "tensorwell/core/samplers/output.h"
+#include "tensorwell/core/profiles/whole_shuffle.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell::internal::profiles {
@@ -29,9 +29,9 @@ uint64_t Child(uint64_t key, uint32_t index) {
   return Join32(block[1], block[0]);
 }
 
-absl::StatusOr<uint64_t> ReadKey(Request& request) {
-  uint64_t key = HighWordFirst(request.spec.seed);
-  const Value* value = request.spec.profile->Find("key_path");
+absl::StatusOr<uint64_t> ReadKey(ProfileContext& context) {
+  uint64_t key = HighWordFirst(context.spec.seed);
+  const Value* value = context.spec.profile->Find("key_path");
   if (value == nullptr) return key;
   const auto path = std::get<ParameterTensor>(*value);
   if (path.shape().size() != 1) {
@@ -41,12 +41,12 @@ absl::StatusOr<uint64_t> ReadKey(Request& request) {
   for (size_t i = 0; i < path.values().size(); ++i) {
     const double index = path.values()[i];
     if (!(index >= 0 && index <= UINT32_MAX) || index != static_cast<uint32_t>(index)) {
-      return request.options.Refuse(absl::StrFormat("key_path[%d]", i), index,
+      return context.options.Refuse(absl::StrFormat("key_path[%d]", i), index,
                                     "it must be a whole number from 0 to 4294967295");
     }
     key = Child(key, static_cast<uint32_t>(index));
   }
-  if (path.values().empty()) request.options.Remove("key_path");
+  if (path.values().empty()) context.options.Remove("key_path");
   return key;
 }
 
@@ -77,7 +77,7 @@ template <class W>
 void DrawUnits(uint64_t key, const Tile& tile, DType dtype, W* u) {
   alignas(64) std::conditional_t<sizeof(W) == 8, uint64_t, uint32_t> bits[kTileScalars];
   DrawBits(key, tile, bits);
-  const int fraction = FormatOf(dtype.id()).fraction_bits;
+  const int fraction = FormatOf(dtype).fraction_bits;
   const int width = dtype == DType::kBfloat16 ? 8 : 8 * static_cast<int>(dtype.size());
   const size_t count = ScalarsOf(tile);
   for (size_t i = 0; i < count; ++i) u[i] = LowFraction<W>(bits[i] >> (width - fraction), fraction);
@@ -91,16 +91,16 @@ void DrawUniforms(uint64_t key, const Tile& tile, Affine range, DType dtype, W* 
   ScaleFused(x, ScalarsOf(tile), range);
 }
 
-Source FromTiles(const Request& request, uint64_t work, decltype(TileRecipe::sample) sample) {
-  return MakeSource(TileRecipe{
-      .work_per_scalar = work, .next_counter = request.count, .sample = std::move(sample)});
+Source FromTiles(const ProfileContext& context, uint64_t work, decltype(TileRule::sample) sample) {
+  return MakeSource(TileRule{
+      .work_per_scalar = work, .next_counter = context.count, .sample = std::move(sample)});
 }
 
 template <class Unsigned>
-absl::StatusOr<Source> Bits(Request& request) {
-  TW_ASSIGN_OR_RETURN(const uint64_t key, ReadKey(request));
-  return FromTiles(request, 4,
-                   [key, bytes = request.dtype.size()](const Tile& tile, std::byte* out) {
+absl::StatusOr<Source> Bits(ProfileContext& context) {
+  TW_ASSIGN_OR_RETURN(const uint64_t key, ReadKey(context));
+  return FromTiles(context, 4,
+                   [key, bytes = context.dtype.size()](const Tile& tile, std::byte* out) {
                      alignas(64) Unsigned bits[kTileScalars];
                      DrawBits(key, tile, bits);
                      WriteIntegers(bits, ScalarsOf(tile), 0, bytes, out);
@@ -108,11 +108,11 @@ absl::StatusOr<Source> Bits(Request& request) {
 }
 
 template <class W>
-absl::StatusOr<Source> Uniform(Request& request) {
-  const DType dtype = request.dtype;
-  TW_ASSIGN_OR_RETURN(const uint64_t key, ReadKey(request));
-  TW_ASSIGN_OR_RETURN(const Affine range, ReadFloatRange(request, dtype));
-  return FromTiles(request, 6, [=](const Tile& tile, std::byte* out) {
+absl::StatusOr<Source> Uniform(ProfileContext& context) {
+  const DType dtype = context.dtype;
+  TW_ASSIGN_OR_RETURN(const uint64_t key, ReadKey(context));
+  TW_ASSIGN_OR_RETURN(const Affine range, ReadFloatRange(context, dtype));
+  return FromTiles(context, 6, [=](const Tile& tile, std::byte* out) {
     alignas(64) W x[kTileScalars];
     DrawUniforms(key, tile, range, dtype, x);
     WriteValues(x, ScalarsOf(tile), dtype, out);
@@ -120,16 +120,16 @@ absl::StatusOr<Source> Uniform(Request& request) {
 }
 
 template <class W>
-absl::StatusOr<Source> Normal(Request& request) {
-  const DType dtype = request.dtype;
-  TW_RETURN_IF_ERROR(request.Require("mean", 0));
-  TW_RETURN_IF_ERROR(request.Require("stddev", 1));
-  TW_ASSIGN_OR_RETURN(const uint64_t key, ReadKey(request));
+absl::StatusOr<Source> Normal(ProfileContext& context) {
+  const DType dtype = context.dtype;
+  TW_RETURN_IF_ERROR(context.Require("mean", 0));
+  TW_RETURN_IF_ERROR(context.Require("stddev", 1));
+  TW_ASSIGN_OR_RETURN(const uint64_t key, ReadKey(context));
   // The range starts at the dtype's first value above -1, and its width rounds to 2.
-  const auto steps = static_cast<double>(uint64_t{2} << FormatOf(dtype.id()).fraction_bits);
+  const auto steps = static_cast<double>(uint64_t{2} << FormatOf(dtype).fraction_bits);
   const Affine range = {.scale = 2, .shift = 1 / steps - 1};
   const auto root_two = static_cast<W>(RoundToDType(std::numbers::sqrt2, dtype));
-  return FromTiles(request, 16, [=](const Tile& tile, std::byte* out) {
+  return FromTiles(context, 16, [=](const Tile& tile, std::byte* out) {
     const size_t count = ScalarsOf(tile);
     alignas(64) W x[kTileScalars];
     DrawUniforms(key, tile, range, dtype, x);
@@ -141,11 +141,11 @@ absl::StatusOr<Source> Normal(Request& request) {
   });
 }
 
-absl::StatusOr<Source> Bernoulli(Request& request) {
-  TW_ASSIGN_OR_RETURN(const uint64_t key, ReadKey(request));
-  TW_ASSIGN_OR_RETURN(const double p, request.parameters.Real("p", 0.5));
-  if (!(p >= 0 && p <= 1)) return request.parameters.Refuse("p", p, "it must be from 0 to 1");
-  return FromTiles(request, 6,
+absl::StatusOr<Source> Bernoulli(ProfileContext& context) {
+  TW_ASSIGN_OR_RETURN(const uint64_t key, ReadKey(context));
+  TW_ASSIGN_OR_RETURN(const double p, context.parameters.Real("p", 0.5));
+  if (!(p >= 0 && p <= 1)) return context.parameters.Refuse("p", p, "it must be from 0 to 1");
+  return FromTiles(context, 6,
                    [key, limit = static_cast<float>(p)](const Tile& tile, std::byte* out) {
                      alignas(64) float u[kTileScalars];
                      DrawUnits(key, tile, DType::kFloat32, u);
@@ -157,15 +157,15 @@ absl::StatusOr<Source> Bernoulli(Request& request) {
 
 // JAX reduces a number of twice the width, in arithmetic that wraps at the width.
 template <class Unsigned>
-absl::StatusOr<Source> Integers(Request& request) {
-  TW_ASSIGN_OR_RETURN(const uint64_t key, ReadKey(request));
-  TW_ASSIGN_OR_RETURN(const IntegerRange range, ReadIntegerRange(request));
+absl::StatusOr<Source> Integers(ProfileContext& context) {
+  TW_ASSIGN_OR_RETURN(const uint64_t key, ReadKey(context));
+  TW_ASSIGN_OR_RETURN(const IntegerRange range, ReadIntegerRange(context));
   const auto span = static_cast<Unsigned>(range.span());  // 0 for the whole width.
   const Unsigned root = span == 0 ? 0 : (Unsigned{1} << 4 * sizeof(Unsigned)) % span;
   const Unsigned weight = span == 0 ? 0 : root * root % span;
   const std::array keys = {Child(key, 0), Child(key, 1)};
-  return FromTiles(request, 32,
-                   [=, bytes = request.dtype.size()](const Tile& tile, std::byte* out) {
+  return FromTiles(context, 32,
+                   [=, bytes = context.dtype.size()](const Tile& tile, std::byte* out) {
                      const size_t count = ScalarsOf(tile);
                      alignas(64) Unsigned low[kTileScalars];
                      DrawBits(keys[1], tile, low);
@@ -219,10 +219,10 @@ bool SortByBits(uint64_t key, std::span<uint32_t> order, const Cancellation* can
   });
 }
 
-absl::StatusOr<Source> Permutation(Request& request) {
-  TW_ASSIGN_OR_RETURN(const uint64_t root, ReadKey(request));
+absl::StatusOr<Source> Permutation(ProfileContext& context) {
+  TW_ASSIGN_OR_RETURN(const uint64_t root, ReadKey(context));
   // The least number of sorts for which (2^32 - 1)^sorts is at least n^3.
-  const uint64_t n = request.count;
+  const uint64_t n = context.count;
   const uint64_t sorts = n <= 1 ? 0 : n <= 1625 ? 1 : n <= 2642245 ? 2 : 3;
   const auto shuffle = [=](std::span<uint32_t> order, const Cancellation* cancellation) {
     uint64_t key = root;
@@ -231,7 +231,7 @@ absl::StatusOr<Source> Permutation(Request& request) {
     }
     return true;
   };
-  return CompilePermutation(request, {.work_per_element = 100 * sorts,
+  return CompilePermutation(context, {.work_per_element = 100 * sorts,
                                       .scratch_bytes_per_element = 2 * sizeof(uint64_t),
                                       .next_counter = n,
                                       .shuffle = shuffle});
@@ -239,7 +239,7 @@ absl::StatusOr<Source> Permutation(Request& request) {
 
 constexpr DTypeSet k64BitIntegers = SetOf({DType::kInt64, DType::kUint64});
 
-constexpr Recipe kRecipes[] = {
+constexpr Case kCases[] = {
     {"uniform", kUpToSingle, Uniform<float>},
     {"uniform", kDouble, Uniform<double>},
     {"uniform", kIntegers & ~k64BitIntegers, Integers<uint32_t>},
@@ -252,13 +252,8 @@ constexpr Recipe kRecipes[] = {
     {"permutation", kIntegers, Permutation},
 };
 
-constexpr Parameter kOptions[] = {{"key_path", Parameter::kTensor, Parameter::kNamed, "[]"}};
-
 }  // namespace
 
-constinit const Definition kJax = {
-    .signature = {"jax", kOptions, "JAX 0.10.2; exact, but normals are close"},
-    .engine = Engine::kThreefry2x32,
-    .recipes = kRecipes};
+constinit const Cases kJax = kCases;
 
 }  // namespace tensorwell::internal::profiles

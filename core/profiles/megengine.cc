@@ -1,11 +1,11 @@
 // MegEngine's CPU operators at their first execution, as its source defines them.
 
+#include "tensorwell/core/dtypes/small_float.h"
 #include "tensorwell/core/engines/sources.h"
 #include "tensorwell/core/engines/xoroshiro.h"
-#include "tensorwell/core/internal/small_float.h"
 #include "tensorwell/core/profiles/definition.h"
-#include "tensorwell/core/profiles/permutation.h"
 #include "tensorwell/core/profiles/values.h"
+#include "tensorwell/core/profiles/whole_shuffle.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell::internal::profiles {
@@ -16,33 +16,34 @@ float Unit(uint64_t word, int fraction_bits = 23) {
   return 1 - LowFraction<float>(static_cast<uint32_t>(word >> (64 - fraction_bits)), fraction_bits);
 }
 
-Source FromGroups(const Request& request, size_t group, uint64_t work, Convert<uint64_t> convert) {
-  return MakeSource(GroupRecipe<Xoroshiro128Plus>{.seed = request.spec.seed,
-                                                  .scalar_count = request.count,
-                                                  .scalar_bytes = request.dtype.size(),
-                                                  .group_scalars = group,
-                                                  .group_words = group,
-                                                  .work_per_scalar = work,
-                                                  .convert = std::move(convert)});
+Source FromGroups(const ProfileContext& context, size_t group, uint64_t work,
+                  Convert<uint64_t> convert) {
+  return MakeSource(GroupRule<Xoroshiro128Plus>{.seed = context.spec.seed,
+                                                .scalar_count = context.count,
+                                                .scalar_bytes = context.dtype.size(),
+                                                .group_scalars = group,
+                                                .group_words = group,
+                                                .work_per_scalar = work,
+                                                .convert = std::move(convert)});
 }
 
-absl::StatusOr<Source> Uniform(Request& request) {
-  TW_RETURN_IF_ERROR(request.Require("low", 0));
-  TW_RETURN_IF_ERROR(request.Require("high", 1));
-  const DType dtype = request.dtype;
-  const int bits = FormatOf(dtype.id()).fraction_bits;
-  return FromGroups(request, 1, 5, [=](const uint64_t* words, size_t count, std::byte* out) {
+absl::StatusOr<Source> Uniform(ProfileContext& context) {
+  TW_RETURN_IF_ERROR(context.Require("low", 0));
+  TW_RETURN_IF_ERROR(context.Require("high", 1));
+  const DType dtype = context.dtype;
+  const int bits = FormatOf(dtype).fraction_bits;
+  return FromGroups(context, 1, 5, [=](const uint64_t* words, size_t count, std::byte* out) {
     alignas(64) float u[kTileScalars];
     for (size_t i = 0; i < count; ++i) u[i] = Unit(words[i], bits);
     WriteValues(u, count, dtype, out);
   });
 }
 
-absl::StatusOr<Source> Normal(Request& request) {
-  TW_ASSIGN_OR_RETURN(const Affine moments, ReadMoments(request, DType::kFloat32));
+absl::StatusOr<Source> Normal(ProfileContext& context) {
+  TW_ASSIGN_OR_RETURN(const Affine moments, ReadMoments(context, DType::kFloat32));
   const auto mean = static_cast<float>(moments.shift);
   const auto stddev = static_cast<float>(moments.scale);
-  return FromGroups(request, 2, 14, [=](const uint64_t* words, size_t count, std::byte* out) {
+  return FromGroups(context, 2, 14, [=](const uint64_t* words, size_t count, std::byte* out) {
     Pairs<float> pairs;
     for (size_t j = 0; j < count / 2; ++j) {
       pairs.radius[j] = Unit(words[2 * j]);
@@ -59,9 +60,9 @@ absl::StatusOr<Source> Normal(Request& request) {
   });
 }
 
-absl::StatusOr<Source> Permutation(Request& request) {
-  const uint64_t last = std::max<uint64_t>(request.count, 1) - 1;
-  const auto shuffle = [last, seed = request.spec.seed](std::span<uint32_t> order,
+absl::StatusOr<Source> Permutation(ProfileContext& context) {
+  const uint64_t last = std::max<uint64_t>(context.count, 1) - 1;
+  const auto shuffle = [last, seed = context.spec.seed](std::span<uint32_t> order,
                                                         const Cancellation* cancellation) {
     const auto pick = [last](size_t step, const uint64_t* word) {
       const size_t i = last - step;
@@ -69,11 +70,11 @@ absl::StatusOr<Source> Permutation(Request& request) {
     };
     return SwapInTurn<1>(Xoroshiro128Plus(seed), order, last, cancellation, pick);
   };
-  return CompilePermutation(request,
+  return CompilePermutation(context,
                             {.work_per_element = 60, .next_counter = last, .shuffle = shuffle});
 }
 
-constexpr Recipe kRecipes[] = {
+constexpr Case kCases[] = {
     {"uniform", kUpToSingle, Uniform},
     {"normal", kSingle, Normal},
     {"permutation", kSingle | SetOf({DType::kInt16, DType::kInt32}), Permutation},
@@ -81,9 +82,6 @@ constexpr Recipe kRecipes[] = {
 
 }  // namespace
 
-constinit const Definition kMegEngine = {
-    .signature = {"megengine", {}, "MegEngine, going by its source; exact, but normals are close"},
-    .engine = Engine::kXoroshiro128Plus,
-    .recipes = kRecipes};
+constinit const Cases kMegEngine = kCases;
 
 }  // namespace tensorwell::internal::profiles

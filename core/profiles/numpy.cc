@@ -15,11 +15,11 @@ namespace {
 constexpr size_t kBlockWords = 4;
 
 // A group is one block. `convert` is given the count of words.
-absl::StatusOr<Source> FromBlocks(Request& request, Convert<uint64_t> convert) {
-  TW_ASSIGN_OR_RETURN(const uint64_t seed2, request.SecondSeed());
-  const std::array key = {request.spec.seed, seed2};
-  const absl::uint128 start = request.counter();
-  const size_t scalars = kBlockWords * sizeof(uint64_t) / request.dtype.size();
+absl::StatusOr<Source> FromBlocks(ProfileContext& context, Convert<uint64_t> convert) {
+  TW_ASSIGN_OR_RETURN(const uint64_t seed2, context.SecondSeed());
+  const std::array key = {context.spec.seed, seed2};
+  const absl::uint128 start = context.counter();
+  const size_t scalars = kBlockWords * sizeof(uint64_t) / context.dtype.size();
   auto sample = [=, convert = std::move(convert)](const Tile& tile, std::byte* out) {
     alignas(64) uint64_t words[kBlockWords * kTileGroups];
     for (size_t i = 0; i < tile.count; ++i) {
@@ -32,14 +32,14 @@ absl::StatusOr<Source> FromBlocks(Request& request, Convert<uint64_t> convert) {
     }
     convert(words, kBlockWords * tile.count, out);
   };
-  return MakeSource(TileRecipe{.group_scalars = scalars,
-                               .work_per_scalar = 3 * request.dtype.size() / 2,
-                               .next_counter = start + DivideRoundingUp(request.count, scalars),
-                               .sample = std::move(sample)});
+  return MakeSource(TileRule{.group_scalars = scalars,
+                             .work_per_scalar = 3 * context.dtype.size() / 2,
+                             .next_counter = start + DivideRoundingUp(context.count, scalars),
+                             .sample = std::move(sample)});
 }
 
-absl::StatusOr<Source> Bits(Request& request) {
-  return FromBlocks(request, [](const uint64_t* words, size_t count, std::byte* out) {
+absl::StatusOr<Source> Bits(ProfileContext& context) {
+  return FromBlocks(context, [](const uint64_t* words, size_t count, std::byte* out) {
     std::memcpy(out, words, count * sizeof(uint64_t));
   });
 }
@@ -49,17 +49,17 @@ void WriteScaled(uint64_t fraction, Affine range, std::byte* out) {
   std::memcpy(out, &value, sizeof(value));
 }
 
-absl::StatusOr<Source> Doubles(Request& request) {
-  TW_ASSIGN_OR_RETURN(const Affine range, ReadFloatRange(request, DType::kFloat64));
-  return FromBlocks(request, [range](const uint64_t* words, size_t count, std::byte* out) {
+absl::StatusOr<Source> Doubles(ProfileContext& context) {
+  TW_ASSIGN_OR_RETURN(const Affine range, ReadFloatRange(context, DType::kFloat64));
+  return FromBlocks(context, [range](const uint64_t* words, size_t count, std::byte* out) {
     for (size_t i = 0; i < count; ++i) WriteScaled(words[i] >> 11, range, out + i * sizeof(double));
   });
 }
 
-absl::StatusOr<Source> Singles(Request& request) {
-  TW_RETURN_IF_ERROR(request.Require("low", 0));
-  TW_RETURN_IF_ERROR(request.Require("high", 1));
-  return FromBlocks(request, [](const uint64_t* words, size_t count, std::byte* out) {
+absl::StatusOr<Source> Singles(ProfileContext& context) {
+  TW_RETURN_IF_ERROR(context.Require("low", 0));
+  TW_RETURN_IF_ERROR(context.Require("high", 1));
+  return FromBlocks(context, [](const uint64_t* words, size_t count, std::byte* out) {
     for (size_t i = 0; i < count; ++i) {
       const float pair[] = {LowFraction<float>(Low32(words[i]) >> 8, 24),
                             LowFraction<float>(High32(words[i]) >> 8, 24)};
@@ -68,43 +68,34 @@ absl::StatusOr<Source> Singles(Request& request) {
   });
 }
 
-absl::StatusOr<Source> LegacyDoubles(Request& request) {
-  TW_RETURN_IF_ERROR(CheckMt19937Seed(request.spec.seed));
-  TW_ASSIGN_OR_RETURN(const Affine range, ReadFloatRange(request, DType::kFloat64));
+absl::StatusOr<Source> LegacyDoubles(ProfileContext& context) {
+  TW_RETURN_IF_ERROR(CheckMt19937Seed(context.spec.seed));
+  TW_ASSIGN_OR_RETURN(const Affine range, ReadFloatRange(context, DType::kFloat64));
   const auto convert = [range](const uint32_t* words, size_t count, std::byte* out) {
     for (size_t i = 0; i < count; ++i) {
       const uint64_t fraction = uint64_t{words[2 * i] >> 5} << 26 | words[2 * i + 1] >> 6;
       WriteScaled(fraction, range, out + i * sizeof(double));
     }
   };
-  return MakeSource(GroupRecipe<Mt19937>{.seed = request.spec.seed,
-                                         .scalar_count = request.count,
-                                         .scalar_bytes = sizeof(double),
-                                         .group_words = 2,
-                                         .work_per_scalar = 6,
-                                         .convert = convert});
+  return MakeSource(GroupRule<Mt19937>{.seed = context.spec.seed,
+                                       .scalar_count = context.count,
+                                       .scalar_bytes = sizeof(double),
+                                       .group_words = 2,
+                                       .work_per_scalar = 6,
+                                       .convert = convert});
 }
 
-constexpr Recipe kRecipes[] = {
+constexpr Case kCases[] = {
     {"uniform", kSingle, Singles},
     {"uniform", kDouble, Doubles},
     {"bits", SetOf({DType::kUint64}), Bits},
 };
 
-constexpr Recipe kLegacyRecipes[] = {{"uniform", kDouble, LegacyDoubles}};
+constexpr Case kLegacyCases[] = {{"uniform", kDouble, LegacyDoubles}};
 
 }  // namespace
 
-constinit const Definition kNumPy = {
-    .signature = {"numpy", kSecondSeedOption,
-                  "NumPy 2.5.4's Generator(Philox(key, counter)); exact"},
-    .engine = Engine::kPhilox4x64,
-    .start = Start::kStreamAndOffset,
-    .recipes = kRecipes};
-
-constinit const Definition kNumPyLegacy = {
-    .signature = {"numpy-legacy", {}, "NumPy 2.5.4 after np.random.seed; exact"},
-    .engine = Engine::kMt19937,
-    .recipes = kLegacyRecipes};
+constinit const Cases kNumPy = kCases;
+constinit const Cases kNumPyLegacy = kLegacyCases;
 
 }  // namespace tensorwell::internal::profiles

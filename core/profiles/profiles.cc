@@ -5,28 +5,45 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
+#include "tensorwell/core/distributions/distributions.h"
 #include "tensorwell/core/profiles/definition.h"
-#include "tensorwell/core/samplers/distributions.h"
+#include "tensorwell/core/spec/profile_signatures.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell {
 namespace internal::profiles {
 namespace {
 
-constexpr const Definition* kDefinitions[] = {
-    &kTensorFlow, &kTensorFlowStateful, &kJax,    &kStableHlo, &kTorch,
-    &kNumPy,      &kNumPyLegacy,        &kTfLite, &kCuRand,    &kMegEngine};
+struct Definition {
+  std::string_view name;
+  const Cases* cases;
+};
+
+constexpr Definition kDefinitions[] = {
+    {"tensorflow", &kTensorFlow},
+    {"tensorflow-stateful", &kTensorFlow},
+    {"jax", &kJax},
+    {"stablehlo", &kStableHlo},
+    {"torch", &kTorch},
+    {"numpy", &kNumPy},
+    {"numpy-legacy", &kNumPyLegacy},
+    {"tflite", &kTfLite},
+    {"curand", &kCuRand},
+    {"megengine", &kMegEngine},
+};
+static_assert(std::ranges::equal(kDefinitions, signatures::kProfiles, {}, &Definition::name,
+                                 [](const ProfileSignature& p) { return p.signature.name; }));
 
 bool Holds(DTypeSet set, DType dtype) { return (set & SetOf({dtype.id()})) != 0; }
 
 // "uniform (float32, float64); bits (uint64)".
-std::string ListRecipes(std::span<const Recipe> recipes) {
+std::string ListCases(Cases cases) {
   std::vector<std::string> items;
-  for (size_t i = 0; i < recipes.size();) {
-    const std::string_view distribution = recipes[i].distribution;
+  for (size_t i = 0; i < cases.size();) {
+    const std::string_view distribution = cases[i].distribution;
     DTypeSet set = 0;
-    for (; i < recipes.size() && recipes[i].distribution == distribution; ++i) {
-      set |= recipes[i].dtypes;
+    for (; i < cases.size() && cases[i].distribution == distribution; ++i) {
+      set |= cases[i].dtypes;
     }
     std::vector<std::string> names;
     for (const DType dtype : NumericDTypes()) {
@@ -37,16 +54,16 @@ std::string ListRecipes(std::span<const Recipe> recipes) {
   return absl::StrJoin(items, "; ");
 }
 
-absl::Status ResolveEngine(const Definition& profile, Spec& spec) {
+absl::Status ResolveEngine(const ProfileSignature& profile, Spec& spec) {
   if (!spec.engine) spec.engine = profile.engine;
-  if (spec.engine == profile.engine || spec.engine == profile.other_engine) return absl::OkStatus();
+  if (profile.Has(*spec.engine)) return absl::OkStatus();
   return Invalid("engine is %s, but profile %s has only %s%s%s; leave it out",
                  EngineName(*spec.engine), profile.signature.name, EngineName(profile.engine),
                  profile.other_engine ? " and " : "",
                  profile.other_engine ? EngineName(*profile.other_engine) : "");
 }
 
-absl::Status CheckStart(const Definition& profile, const Spec& spec) {
+absl::Status CheckStart(const ProfileSignature& profile, const Spec& spec) {
   const auto refuse = [&](std::string_view field, const std::string& value) {
     return Invalid("%s is %s, but profile %s has no %s; leave it out. It takes a seed%s, as %s",
                    field, value, profile.signature.name, field == "offset" ? "offset" : "streams",
@@ -63,25 +80,26 @@ absl::Status CheckStart(const Definition& profile, const Spec& spec) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<const Recipe*> ResolveRecipe(const Definition& profile, Spec& spec) {
-  for (const Recipe& recipe : profile.recipes) {
-    if (!Holds(recipe.dtypes, spec.dtype)) continue;
+absl::StatusOr<const Case*> ResolveCase(const ProfileSignature& profile, Spec& spec) {
+  const Cases cases = *kDefinitions[&profile - signatures::kProfiles].cases;
+  for (const Case& entry : cases) {
+    if (!Holds(entry.dtypes, spec.dtype)) continue;
     if (!spec.distribution) {
       // No framework has a default range of integers, and the dtype's whole range suits no model.
-      spec.distribution = spec.dtype.is_integer() && recipe.distribution == "uniform"
+      spec.distribution = spec.dtype.is_integer() && entry.distribution == "uniform"
                               ? DefaultDistribution(spec.dtype)
-                              : Distribution{std::string(recipe.distribution)};
+                              : Distribution{std::string(entry.distribution)};
     }
-    if (spec.distribution->name == recipe.distribution) return &recipe;
+    if (spec.distribution->name == entry.distribution) return &entry;
   }
   return Invalid("profile %s has no distribution %sfor dtype %s; it has %s", profile.signature.name,
                  spec.distribution ? spec.distribution->name + " " : "", spec.dtype.name(),
-                 ListRecipes(profile.recipes));
+                 ListCases(cases));
 }
 
 }  // namespace
 
-absl::Status Request::Require(std::string_view name, double only) {
+absl::Status ProfileContext::Require(std::string_view name, double only) {
   TW_ASSIGN_OR_RETURN(const double value, parameters.Real(name, only));
   if (value == only) return absl::OkStatus();
   return parameters.Refuse(name, value,
@@ -89,7 +107,7 @@ absl::Status Request::Require(std::string_view name, double only) {
                                            options.call_name(), name, Number(only).ToString()));
 }
 
-absl::StatusOr<uint64_t> Request::SecondSeed() {
+absl::StatusOr<uint64_t> ProfileContext::SecondSeed() {
   TW_ASSIGN_OR_RETURN(const absl::int128 given, options.Integer("seed2", INT64_MIN, UINT64_MAX, 0));
   const auto seed = static_cast<uint64_t>(given);
   options.Set("seed2", Number(seed));
@@ -98,26 +116,14 @@ absl::StatusOr<uint64_t> Request::SecondSeed() {
 
 }  // namespace internal::profiles
 
-std::span<const Signature> ProfileSignatures() {
-  using internal::profiles::kDefinitions;
-  static const auto signatures = [] {
-    std::array<Signature, std::size(kDefinitions)> all;
-    std::ranges::transform(kDefinitions, all.begin(), &internal::profiles::Definition::signature);
-    return all;
-  }();
-  return signatures;
-}
-
 absl::StatusOr<internal::Source> internal::CompileProfile(Spec& spec, uint64_t scalar_count) {
-  TW_ASSIGN_OR_RETURN(const Signature* signature,
-                      FindSignature(ProfileSignatures(), "profile", spec.profile->name));
-  const auto& profile = *profiles::kDefinitions[signature - ProfileSignatures().data()];
+  const ProfileSignature& profile = *FindProfile(spec.profile->name);
   TW_RETURN_IF_ERROR(profiles::ResolveEngine(profile, spec));
   TW_RETURN_IF_ERROR(profiles::CheckStart(profile, spec));
-  TW_ASSIGN_OR_RETURN(const profiles::Recipe* recipe, profiles::ResolveRecipe(profile, spec));
-  profiles::Request request{spec, spec.dtype, scalar_count, Arguments(*spec.profile),
-                            Arguments(*spec.distribution)};
-  return recipe->compile(request);
+  TW_ASSIGN_OR_RETURN(const profiles::Case* entry, profiles::ResolveCase(profile, spec));
+  profiles::ProfileContext context{spec, spec.dtype, scalar_count, Arguments(*spec.profile),
+                                   Arguments(*spec.distribution)};
+  return entry->compile(context);
 }
 
 }  // namespace tensorwell

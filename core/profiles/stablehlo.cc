@@ -16,9 +16,9 @@ namespace {
 constexpr size_t kPhiloxBlockBytes = 16;
 constexpr size_t kThreefryBlockBytes = 8;
 
-absl::StatusOr<Source> PhiloxBits(Request& request, bool xla) {
-  Spec& spec = request.spec;
-  TW_ASSIGN_OR_RETURN(const absl::int128 words, request.options.Integer("state_words", 2, 3, 3));
+absl::StatusOr<Source> PhiloxBits(ProfileContext& context, bool xla) {
+  Spec& spec = context.spec;
+  TW_ASSIGN_OR_RETURN(const absl::int128 words, context.options.Integer("state_words", 2, 3, 3));
   if (words == 2) {
     if (spec.stream != 0 && spec.stream != spec.seed) {
       return Invalid(
@@ -29,9 +29,9 @@ absl::StatusOr<Source> PhiloxBits(Request& request, bool xla) {
     spec.stream = spec.seed;
   }
   const uint64_t key = spec.seed;
-  const absl::uint128 start = request.counter();
-  const size_t scalars = kPhiloxBlockBytes / request.dtype.size();
-  const absl::uint128 end = start + DivideRoundingUp(request.count, scalars);
+  const absl::uint128 start = context.counter();
+  const size_t scalars = kPhiloxBlockBytes / context.dtype.size();
+  const absl::uint128 end = start + DivideRoundingUp(context.count, scalars);
   const bool wraps = !xla && absl::Uint128High64(end) != spec.stream;
 
   const auto sample = [=](const Tile& tile, std::byte* out) {
@@ -46,7 +46,7 @@ absl::StatusOr<Source> PhiloxBits(Request& request, bool xla) {
     PhiloxBlocksAt(key, low, high, tile.count, blocks);
   };
   const bool keeps_carry = xla && words == 3;
-  return MakeSource(TileRecipe{
+  return MakeSource(TileRule{
       .group_scalars = scalars,
       .work_per_scalar = 4 / scalars,
       .next_counter = keeps_carry ? end : absl::MakeUint128(spec.stream, absl::Uint128Low64(end)),
@@ -54,10 +54,10 @@ absl::StatusOr<Source> PhiloxBits(Request& request, bool xla) {
 }
 
 // Block words in order. A group is one block.
-Source FlatThreefry(const Request& request) {
-  const uint64_t key = request.spec.seed;
-  const uint64_t start = request.spec.counter_offset;
-  const size_t scalars = kThreefryBlockBytes / request.dtype.size();
+Source FlatThreefry(const ProfileContext& context) {
+  const uint64_t key = context.spec.seed;
+  const uint64_t start = context.spec.counter_offset;
+  const size_t scalars = kThreefryBlockBytes / context.dtype.size();
   const auto sample = [=](const Tile& tile, std::byte* out) {
     alignas(64) uint32_t words[2 * kTileGroups];
     if (tile.groups == nullptr) {
@@ -69,16 +69,16 @@ Source FlatThreefry(const Request& request) {
     }
     std::memcpy(out, words, tile.count * kThreefryBlockBytes);
   };
-  return MakeSource(TileRecipe{.group_scalars = scalars,
-                               .work_per_scalar = 4 / scalars,
-                               .next_counter = start + DivideRoundingUp(request.count, scalars),
-                               .sample = sample});
+  return MakeSource(TileRule{.group_scalars = scalars,
+                             .work_per_scalar = 4 / scalars,
+                             .next_counter = start + DivideRoundingUp(context.count, scalars),
+                             .sample = sample});
 }
 
 // XLA gives a block's two words to neighbours along one axis. Seen as [outer, size, inner] around
 // that axis, element (o, x, i) is word x % 2 of block (o, x / 2, i) in [outer, halved, inner].
-Source PairedThreefry(const Request& request) {
-  const Shape& shape = request.spec.shape;
+Source PairedThreefry(const ProfileContext& context) {
+  const Shape& shape = context.spec.shape;
   auto axis = std::ranges::find_if(shape, [](int64_t length) { return length % 2 == 0; });
   if (axis == shape.end()) axis = std::ranges::max_element(shape);
   const auto size = static_cast<uint64_t>(*axis);
@@ -86,8 +86,8 @@ Source PairedThreefry(const Request& request) {
   uint64_t inner = 1;
   while (++axis != shape.end()) inner *= static_cast<uint64_t>(*axis);
 
-  const uint64_t key = request.spec.seed;
-  const uint64_t start = request.spec.counter_offset;
+  const uint64_t key = context.spec.seed;
+  const uint64_t start = context.spec.counter_offset;
   const auto sample = [=](const Tile& tile, std::byte* out) {
     const size_t count = tile.padded_count() * kGroupScalars;
     alignas(64) uint64_t counters[kTileScalars];
@@ -114,48 +114,37 @@ Source PairedThreefry(const Request& request) {
     ThreefryBlocksAt(key, counters, count, words);
     for (size_t k = 0; k < count; ++k) std::memcpy(out + 4 * k, &words[2 * k + word_of[k]], 4);
   };
-  return MakeSource(TileRecipe{.work_per_scalar = 12,
-                               .next_counter = start + request.count / size * halved,
-                               .sample = sample});
+  return MakeSource(TileRule{.work_per_scalar = 12,
+                             .next_counter = start + context.count / size * halved,
+                             .sample = sample});
 }
 
-absl::StatusOr<Source> Bits(Request& request) {
-  const std::string layout = request.options.Word("layout", "tflite");
+absl::StatusOr<Source> Bits(ProfileContext& context) {
+  const std::string layout = context.options.Word("layout", "tflite");
   if (layout != "tflite" && layout != "xla") {
     return Invalid("stablehlo: layout is %s; use tflite or xla", Quote(layout));
   }
   const bool xla = layout == "xla";
-  if (request.spec.engine == Engine::kPhilox4x32) return PhiloxBits(request, xla);
+  if (context.spec.engine == Engine::kPhilox4x32) return PhiloxBits(context, xla);
 
-  TW_ASSIGN_OR_RETURN(const Number words, request.options.Exact("state_words", 2));
+  TW_ASSIGN_OR_RETURN(const Number words, context.options.Exact("state_words", 2));
   if (words != Number(2)) {
-    return request.options.Refuse("state_words", words, "a threefry2x32 state has 2");
+    return context.options.Refuse("state_words", words, "a threefry2x32 state has 2");
   }
-  if (request.spec.stream != 0) {
+  if (context.spec.stream != 0) {
     return Invalid(
         "stream is %d, but engine threefry2x32 has no streams; leave out stream and name, or use "
         "philox4x32",
-        request.spec.stream);
+        context.spec.stream);
   }
-  const bool paired = xla && request.dtype.size() == 4 && request.spec.shape.size() > 1;
-  return paired && request.count > 0 ? PairedThreefry(request) : FlatThreefry(request);
+  const bool paired = xla && context.dtype.size() == 4 && context.spec.shape.size() > 1;
+  return paired && context.count > 0 ? PairedThreefry(context) : FlatThreefry(context);
 }
 
-constexpr Recipe kRecipes[] = {{"bits", kWideIntegers, Bits}};
-
-constexpr Parameter kOptions[] = {
-    {"layout", Parameter::kWord, Parameter::kNamed, "tflite"},
-    {"state_words", Parameter::kExact, Parameter::kNamed, "3 (2 for threefry2x32)"},
-};
+constexpr Case kCases[] = {{"bits", kWideIntegers, Bits}};
 
 }  // namespace
 
-constinit const Definition kStableHlo = {
-    .signature = {"stablehlo", kOptions,
-                  "StableHLO's rng_bit_generator in TFLite or XLA 2.19.1; exact"},
-    .engine = Engine::kPhilox4x32,
-    .other_engine = Engine::kThreefry2x32,
-    .start = Start::kStreamAndOffset,
-    .recipes = kRecipes};
+constinit const Cases kStableHlo = kCases;
 
 }  // namespace tensorwell::internal::profiles

@@ -5,12 +5,12 @@
 #include <cstring>
 #include <numeric>
 
+#include "tensorwell/core/dtypes/small_float.h"
 #include "tensorwell/core/engines/philox.h"
 #include "tensorwell/core/engines/sources.h"
-#include "tensorwell/core/internal/small_float.h"
+#include "tensorwell/core/kernel/output.h"
 #include "tensorwell/core/profiles/definition.h"
 #include "tensorwell/core/profiles/values.h"
-#include "tensorwell/core/samplers/output.h"
 #include "tensorwell/core/scalar.h"
 #include "tensorwell/core/status.h"
 
@@ -27,11 +27,11 @@ struct Stream {
   absl::uint128 next_counter;
 };
 
-absl::StatusOr<Stream> OpenStream(Request& request) {
-  const uint64_t seed = request.spec.seed;
-  TW_ASSIGN_OR_RETURN(const uint64_t seed2, request.SecondSeed());
-  const absl::uint128 next_counter = request.counter() + absl::uint128(request.count) * kReserved;
-  if (request.options.call_name() == kTensorFlow.signature.name) {
+absl::StatusOr<Stream> OpenStream(ProfileContext& context) {
+  const uint64_t seed = context.spec.seed;
+  TW_ASSIGN_OR_RETURN(const uint64_t seed2, context.SecondSeed());
+  const absl::uint128 next_counter = context.counter() + absl::uint128(context.count) * kReserved;
+  if (context.options.call_name() == "tensorflow") {
     const auto mixed = PhiloxBlock(0x02461E293EC8F720, absl::MakeUint128(seed2, seed));
     return Stream{Join32(mixed[1], mixed[0]), absl::MakeUint128(Join32(mixed[3], mixed[2]), 0),
                   next_counter};
@@ -41,24 +41,25 @@ absl::StatusOr<Stream> OpenStream(Request& request) {
         "tensorflow-stateful: seed and seed2 are both 0, for which TensorFlow picks seeds at "
         "random; give either. tf.random.set_seed(0) with seed=0 means seed2=2147483647");
   }
-  return Stream{seed, absl::MakeUint128(seed2, 0) + request.counter(), next_counter};
+  return Stream{seed, absl::MakeUint128(seed2, 0) + context.counter(), next_counter};
 }
 
 // A group is one block: four scalars, or two of 64 bits.
 size_t BlockScalars(DType dtype) { return dtype.size() == 8 ? 2 : 4; }
 
-absl::StatusOr<Source> FromBlocks(Request& request, uint64_t work, Convert<uint32_t> convert) {
-  TW_ASSIGN_OR_RETURN(const Stream stream, OpenStream(request));
-  const size_t scalars = BlockScalars(request.dtype);
+absl::StatusOr<Source> FromBlocks(ProfileContext& context, uint64_t work,
+                                  Convert<uint32_t> convert) {
+  TW_ASSIGN_OR_RETURN(const Stream stream, OpenStream(context));
+  const size_t scalars = BlockScalars(context.dtype);
   return MakeSource(
-      TileRecipe{.group_scalars = scalars,
-                 .work_per_scalar = work * 4 / scalars,
-                 .next_counter = stream.next_counter,
-                 .sample = [=, convert = std::move(convert)](const Tile& tile, std::byte* out) {
-                   alignas(64) uint32_t words[kTileScalars];
-                   PhiloxBlocks(stream.key, stream.start, tile, words);
-                   convert(words, tile.padded_count() * scalars, out);
-                 }});
+      TileRule{.group_scalars = scalars,
+               .work_per_scalar = work * 4 / scalars,
+               .next_counter = stream.next_counter,
+               .sample = [=, convert = std::move(convert)](const Tile& tile, std::byte* out) {
+                 alignas(64) uint32_t words[kTileScalars];
+                 PhiloxBlocks(stream.key, stream.start, tile, words);
+                 convert(words, tile.padded_count() * scalars, out);
+               }});
 }
 
 template <class W>
@@ -71,11 +72,11 @@ W Unit(const uint32_t* words, size_t i, int fraction_bits = std::numeric_limits<
 }
 
 template <class W>
-absl::StatusOr<Source> Uniform(Request& request) {
-  const DType dtype = request.dtype;
-  TW_ASSIGN_OR_RETURN(const Affine range, ReadFloatRange(request, dtype));
-  const int bits = FormatOf(dtype.id()).fraction_bits;
-  return FromBlocks(request, 3, [=](const uint32_t* words, size_t count, std::byte* out) {
+absl::StatusOr<Source> Uniform(ProfileContext& context) {
+  const DType dtype = context.dtype;
+  TW_ASSIGN_OR_RETURN(const Affine range, ReadFloatRange(context, dtype));
+  const int bits = FormatOf(dtype).fraction_bits;
+  return FromBlocks(context, 3, [=](const uint32_t* words, size_t count, std::byte* out) {
     alignas(64) W x[kTileScalars];
     for (size_t i = 0; i < count; ++i) x[i] = Unit<W>(words, i, bits);
     Scale(x, count, range, dtype);
@@ -83,25 +84,25 @@ absl::StatusOr<Source> Uniform(Request& request) {
   });
 }
 
-absl::StatusOr<Source> Bits(Request& request) {
-  const size_t bytes = request.dtype.size();
-  return FromBlocks(request, 1, [=](const uint32_t* words, size_t count, std::byte* out) {
+absl::StatusOr<Source> Bits(ProfileContext& context) {
+  const size_t bytes = context.dtype.size();
+  return FromBlocks(context, 1, [=](const uint32_t* words, size_t count, std::byte* out) {
     std::memcpy(out, words, count * bytes);
   });
 }
 
 template <class Unsigned>
-absl::StatusOr<Source> Integers(Request& request) {
-  TW_ASSIGN_OR_RETURN(const IntegerRange range, ReadIntegerRange(request));
-  if (range.high > GreatestInteger(request.dtype)) {
-    return request.parameters.Refuse(
+absl::StatusOr<Source> Integers(ProfileContext& context) {
+  TW_ASSIGN_OR_RETURN(const IntegerRange range, ReadIntegerRange(context));
+  if (range.high > GreatestInteger(context.dtype)) {
+    return context.parameters.Refuse(
         "high", range.high,
         absl::StrFormat(
             "TensorFlow's maxval must be an %s; lower it, or use bits for the whole range",
-            request.dtype.name()));
+            context.dtype.name()));
   }
   const auto span = static_cast<Unsigned>(range.span());
-  return FromBlocks(request, 10, [=](const uint32_t* words, size_t count, std::byte* out) {
+  return FromBlocks(context, 10, [=](const uint32_t* words, size_t count, std::byte* out) {
     alignas(64) Unsigned x[kTileScalars];
     std::memcpy(x, words, count * sizeof(Unsigned));
     for (size_t i = 0; i < count; ++i) x[i] %= span;
@@ -131,10 +132,10 @@ void WriteNormals(W* z, size_t count, Affine moments, DType dtype, std::byte* ou
 }
 
 template <class W>
-absl::StatusOr<Source> Normal(Request& request) {
-  const DType dtype = request.dtype;
-  TW_ASSIGN_OR_RETURN(const Affine moments, ReadMoments(request, dtype));
-  return FromBlocks(request, 10, [=](const uint32_t* words, size_t count, std::byte* out) {
+absl::StatusOr<Source> Normal(ProfileContext& context) {
+  const DType dtype = context.dtype;
+  TW_ASSIGN_OR_RETURN(const Affine moments, ReadMoments(context, dtype));
+  return FromBlocks(context, 10, [=](const uint32_t* words, size_t count, std::byte* out) {
     alignas(64) W z[kTileScalars];
     StandardNormals(words, count, z);
     WriteNormals(z, count, moments, dtype, out);
@@ -183,42 +184,41 @@ void TruncatedNormals(const Stream& stream, const Tile& tile, W* z) {
 }
 
 // TensorFlow always cuts at two standard deviations. A spec may say so, but nothing else.
-absl::Status CheckTruncation(Request& request) {
-  TW_ASSIGN_OR_RETURN(const double mean, request.parameters.Real("mean"));
-  TW_ASSIGN_OR_RETURN(const double stddev, request.parameters.Real("stddev"));
+absl::Status CheckTruncation(ProfileContext& context) {
+  TW_ASSIGN_OR_RETURN(const double mean, context.parameters.Real("mean"));
+  TW_ASSIGN_OR_RETURN(const double stddev, context.parameters.Real("stddev"));
   for (const auto& [name, cut] :
        {std::pair{"low", mean - 2 * stddev}, {"high", mean + 2 * stddev}}) {
-    if (!request.parameters.Has(name)) continue;
-    TW_ASSIGN_OR_RETURN(const double bound, request.parameters.Real(name));
+    if (!context.parameters.Has(name)) continue;
+    TW_ASSIGN_OR_RETURN(const double bound, context.parameters.Real(name));
     // A bound in decimal may miss the computed one by a rounding.
     if (!(std::abs(bound - cut) <= (std::abs(mean) + stddev) * 0x1p-50)) {
-      return request.parameters.Refuse(
+      return context.parameters.Refuse(
           name, bound, "TensorFlow has only the bounds mean -/+ 2 stddev; leave it out");
     }
-    request.parameters.Remove(name);
+    context.parameters.Remove(name);
   }
   return absl::OkStatus();
 }
 
 template <class W>
-absl::StatusOr<Source> TruncatedNormal(Request& request) {
-  const DType dtype = request.dtype;
-  TW_ASSIGN_OR_RETURN(const Affine moments, ReadMoments(request, dtype));
-  TW_RETURN_IF_ERROR(CheckTruncation(request));
-  TW_ASSIGN_OR_RETURN(const Stream stream, OpenStream(request));
+absl::StatusOr<Source> TruncatedNormal(ProfileContext& context) {
+  const DType dtype = context.dtype;
+  TW_ASSIGN_OR_RETURN(const Affine moments, ReadMoments(context, dtype));
+  TW_RETURN_IF_ERROR(CheckTruncation(context));
+  TW_ASSIGN_OR_RETURN(const Stream stream, OpenStream(context));
   const size_t scalars = BlockScalars(dtype);
-  return MakeSource(TileRecipe{.group_scalars = scalars,
-                               .work_per_scalar = 16 * kWordsIn<W>,
-                               .next_counter = stream.next_counter,
-                               .sample = [=](const Tile& tile, std::byte* out) {
-                                 alignas(64) W z[kTileScalars];
-                                 TruncatedNormals(stream, tile, z);
-                                 WriteNormals(z, tile.padded_count() * scalars, moments, dtype,
-                                              out);
-                               }});
+  return MakeSource(TileRule{.group_scalars = scalars,
+                             .work_per_scalar = 16 * kWordsIn<W>,
+                             .next_counter = stream.next_counter,
+                             .sample = [=](const Tile& tile, std::byte* out) {
+                               alignas(64) W z[kTileScalars];
+                               TruncatedNormals(stream, tile, z);
+                               WriteNormals(z, tile.padded_count() * scalars, moments, dtype, out);
+                             }});
 }
 
-constexpr Recipe kRecipes[] = {
+constexpr Case kCases[] = {
     {"uniform", kUpToSingle, Uniform<float>},
     {"uniform", kDouble, Uniform<double>},
     {"uniform", SetOf({DType::kInt32}), Integers<uint32_t>},
@@ -232,17 +232,6 @@ constexpr Recipe kRecipes[] = {
 
 }  // namespace
 
-constinit const Definition kTensorFlow = {
-    .signature = {"tensorflow", kSecondSeedOption,
-                  "TensorFlow 2.19.1, stateless; exact, but normals are close"},
-    .engine = Engine::kPhilox4x32,
-    .recipes = kRecipes};
-
-constinit const Definition kTensorFlowStateful = {
-    .signature = {"tensorflow-stateful", kSecondSeedOption,
-                  "TensorFlow 2.19.1, stateful; exact, but normals are close"},
-    .engine = Engine::kPhilox4x32,
-    .start = Start::kStreamAndOffset,
-    .recipes = kRecipes};
+constinit const Cases kTensorFlow = kCases;
 
 }  // namespace tensorwell::internal::profiles

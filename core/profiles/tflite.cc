@@ -5,13 +5,13 @@
 #include <cmath>
 #include <limits>
 
+#include "tensorwell/core/distributions/distributions.h"
 #include "tensorwell/core/engines/philox.h"
 #include "tensorwell/core/engines/sources.h"
+#include "tensorwell/core/kernel/output.h"
 #include "tensorwell/core/profiles/definition.h"
-#include "tensorwell/core/profiles/rejection.h"
+#include "tensorwell/core/profiles/shifting_draws.h"
 #include "tensorwell/core/profiles/values.h"
-#include "tensorwell/core/samplers/distributions.h"
-#include "tensorwell/core/samplers/output.h"
 #include "tensorwell/core/scalar.h"
 #include "tensorwell/core/status.h"
 
@@ -20,35 +20,36 @@ namespace {
 
 constexpr uint64_t kWordValues = uint64_t{1} << 32;
 
-// For recipes that reject nothing.
-absl::StatusOr<Source> FromWords(const Request& request, size_t words, Convert<uint32_t> convert) {
-  TW_RETURN_IF_ERROR(CheckMt19937Seed(request.spec.seed));
-  return MakeSource(GroupRecipe<Mt19937>{.seed = request.spec.seed,
-                                         .position = request.spec.counter_offset,
-                                         .scalar_count = request.count,
-                                         .scalar_bytes = request.dtype.scalar().size(),
-                                         .group_words = words,
-                                         .work_per_scalar = 8 * words,
-                                         .convert = std::move(convert)});
+// For draws that reject nothing.
+absl::StatusOr<Source> FromWords(const ProfileContext& context, size_t words,
+                                 Convert<uint32_t> convert) {
+  TW_RETURN_IF_ERROR(CheckMt19937Seed(context.spec.seed));
+  return MakeSource(GroupRule<Mt19937>{.seed = context.spec.seed,
+                                       .position = context.spec.counter_offset,
+                                       .scalar_count = context.count,
+                                       .scalar_bytes = context.dtype.scalar().size(),
+                                       .group_words = words,
+                                       .work_per_scalar = 8 * words,
+                                       .convert = std::move(convert)});
 }
 
-absl::StatusOr<Source> FromTries(const Request& request, uint64_t least_words, double mean_words,
-                                 decltype(RejectionRecipe::draw) draw) {
-  TW_RETURN_IF_ERROR(CheckMt19937Seed(request.spec.seed));
-  return MakeRejectionSource({.seed = request.spec.seed,
-                              .offset = request.spec.counter_offset,
-                              .scalar_count = request.count,
-                              .scalar_bytes = request.dtype.size(),
-                              .least_words = least_words,
-                              .mean_words = mean_words,
-                              .draw = std::move(draw)});
+absl::StatusOr<Source> FromTries(const ProfileContext& context, uint64_t least_words,
+                                 double mean_words, decltype(ShiftingRule::draw) draw) {
+  TW_RETURN_IF_ERROR(CheckMt19937Seed(context.spec.seed));
+  return MakeShiftingSource({.seed = context.spec.seed,
+                             .offset = context.spec.counter_offset,
+                             .scalar_count = context.count,
+                             .scalar_bytes = context.dtype.size(),
+                             .least_words = least_words,
+                             .mean_words = mean_words,
+                             .draw = std::move(draw)});
 }
 
 // TFLite's default ranges are those of tensorwell's own stream.
-void DefaultBounds(Request& request) {
-  if (request.dtype == DType::kBool) return;
-  for (const Argument& bound : DefaultDistribution(request.dtype).arguments) {
-    if (!request.parameters.Has(bound.name)) request.parameters.Set(bound.name, bound.value);
+void DefaultBounds(ProfileContext& context) {
+  if (context.dtype == DType::kBool) return;
+  for (const Argument& bound : DefaultDistribution(context.dtype).arguments) {
+    if (!context.parameters.Has(bound.name)) context.parameters.Set(bound.name, bound.value);
   }
 }
 
@@ -63,15 +64,15 @@ W Canonical(const uint32_t* words, size_t i) {
 }
 
 template <class W>
-absl::StatusOr<Source> Uniform(Request& request) {
-  const DType dtype = request.dtype.scalar();
-  DefaultBounds(request);
+absl::StatusOr<Source> Uniform(ProfileContext& context) {
+  const DType dtype = context.dtype.scalar();
+  DefaultBounds(context);
   if (dtype.size() == 2) {
-    TW_RETURN_IF_ERROR(request.Require("low", -0.5));
-    TW_RETURN_IF_ERROR(request.Require("high", 0.5));
+    TW_RETURN_IF_ERROR(context.Require("low", -0.5));
+    TW_RETURN_IF_ERROR(context.Require("high", 0.5));
   }
-  TW_ASSIGN_OR_RETURN(const Affine range, ReadFloatRange(request, DType::kFloat32));
-  return FromWords(request, kWordsIn<W>, [=](const uint32_t* words, size_t count, std::byte* out) {
+  TW_ASSIGN_OR_RETURN(const Affine range, ReadFloatRange(context, DType::kFloat32));
+  return FromWords(context, kWordsIn<W>, [=](const uint32_t* words, size_t count, std::byte* out) {
     alignas(64) W x[kTileScalars];
     for (size_t i = 0; i < count; ++i) x[i] = Canonical<W>(words, i);
     Scale(x, count, range, kDTypeOf<W>);
@@ -113,23 +114,23 @@ class Below {
   uint64_t threshold_;
 };
 
-absl::StatusOr<Source> Integers(Request& request) {
-  DefaultBounds(request);
-  TW_ASSIGN_OR_RETURN(const IntegerRange given, ReadIntegerRange(request));
+absl::StatusOr<Source> Integers(ProfileContext& context) {
+  DefaultBounds(context);
+  TW_ASSIGN_OR_RETURN(const IntegerRange given, ReadIntegerRange(context));
   // TFLite holds both bounds, inclusive, in floats.
   const auto through_float = [](absl::int128 x) {
     return absl::int128(x < 0 ? static_cast<float>(static_cast<int64_t>(x))
                               : static_cast<float>(static_cast<uint64_t>(x)));
   };
   const IntegerRange range = {through_float(given.low), through_float(given.high - 1) + 1};
-  if (range.high - 1 > GreatestInteger(request.dtype)) {
-    return request.parameters.Refuse(
+  if (range.high - 1 > GreatestInteger(context.dtype)) {
+    return context.parameters.Refuse(
         "high", given.high,
         absl::StrFormat("TFLite rounds high - 1 to a float32, which %s cannot hold; lower it",
-                        request.dtype.name()));
+                        context.dtype.name()));
   }
   const Below below(range.span());
-  const auto write = [below, offset = range.offset(), bytes = request.dtype.size()](
+  const auto write = [below, offset = range.offset(), bytes = context.dtype.size()](
                          const auto& next, size_t count, std::byte* out) {
     alignas(64) uint64_t x[kTileScalars];
     for (size_t i = 0; i < count; ++i) x[i] = below(next);
@@ -137,12 +138,12 @@ absl::StatusOr<Source> Integers(Request& request) {
     WriteIntegers(x, count, offset, bytes, out);
   };
   if (std::has_single_bit(range.span())) {
-    return FromWords(request, below.least_words(),
+    return FromWords(context, below.least_words(),
                      [write](const uint32_t* words, size_t count, std::byte* out) {
                        write([&] { return *words++; }, count, out);
                      });
   }
-  return FromTries(request, below.least_words(), below.mean_words(),
+  return FromTries(context, below.least_words(), below.mean_words(),
                    [write](WordReader& words, size_t count, std::byte* out) {
                      write([&] { return words.Next(); }, count, out);
                    });
@@ -168,14 +169,14 @@ uint64_t CountWordsUpTo(float max, float rate) {
   return passing;
 }
 
-absl::StatusOr<Source> Exponential(Request& request) {
-  Arguments& parameters = request.parameters;
+absl::StatusOr<Source> Exponential(ProfileContext& context) {
+  Arguments& parameters = context.parameters;
   for (const std::string_view name : {"percentile", "value"}) {
     if (parameters.Has(name)) {
       return Invalid("exponential: profile tflite has no %s; it has rate and max", name);
     }
   }
-  TW_ASSIGN_OR_RETURN(const double rounded_rate, ReadFinite(request, "rate", 1, DType::kFloat32));
+  TW_ASSIGN_OR_RETURN(const double rounded_rate, ReadFinite(context, "rate", 1, DType::kFloat32));
   const auto rate = static_cast<float>(rounded_rate);
   if (rate <= 0)
     return parameters.Refuse("rate", *parameters.Exact("rate"), "it must be a positive float32");
@@ -184,16 +185,16 @@ absl::StatusOr<Source> Exponential(Request& request) {
     Exponentials(words, count, rate, x);
     WriteValues(x, count, DType::kFloat32, out);
   };
-  if (!parameters.Has("max")) return FromWords(request, 1, convert);
+  if (!parameters.Has("max")) return FromWords(context, 1, convert);
 
   TW_ASSIGN_OR_RETURN(const double max, parameters.Real("max"));
   const uint64_t passing = CountWordsUpTo(static_cast<float>(max), rate);
-  if (passing == kWordValues) return FromWords(request, 1, convert);
+  if (passing == kWordValues) return FromWords(context, 1, convert);
   if (passing < kWordValues >> 16) {
     return parameters.Refuse(
         "max", max, "profile tflite needs at least one draw in 65536 to fall below it; raise it");
   }
-  return FromTries(request, 1, 0x1p32 / static_cast<double>(passing),
+  return FromTries(context, 1, 0x1p32 / static_cast<double>(passing),
                    [=](WordReader& words, size_t count, std::byte* out) {
                      alignas(64) uint32_t kept[kTileScalars] = {};
                      for (size_t i = 0; i < count; i += kept[i] < passing ? 1 : 0) {
@@ -203,7 +204,7 @@ absl::StatusOr<Source> Exponential(Request& request) {
                    });
 }
 
-constexpr Recipe kRecipes[] = {
+constexpr Case kCases[] = {
     {"uniform", kUpToSingle | SetOf({DType::kComplex64}), Uniform<float>},
     {"uniform", kDouble, Uniform<double>},
     {"uniform", kBool | kIntegers, Integers},
@@ -212,12 +213,6 @@ constexpr Recipe kRecipes[] = {
 
 }  // namespace
 
-constinit const Definition kTfLite = {
-    .signature = {"tflite",
-                  {},
-                  "TFLite's test inputs, going by libstdc++ 12; exact, but exponential is close"},
-    .engine = Engine::kMt19937,
-    .start = Start::kOffset,
-    .recipes = kRecipes};
+constinit const Cases kTfLite = kCases;
 
 }  // namespace tensorwell::internal::profiles

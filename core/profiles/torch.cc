@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <limits>
 
+#include "tensorwell/core/dtypes/small_float.h"
 #include "tensorwell/core/engines/mt19937.h"
 #include "tensorwell/core/engines/philox.h"
 #include "tensorwell/core/engines/sources.h"
-#include "tensorwell/core/internal/small_float.h"
+#include "tensorwell/core/kernel/output.h"
 #include "tensorwell/core/profiles/definition.h"
-#include "tensorwell/core/profiles/permutation.h"
 #include "tensorwell/core/profiles/values.h"
-#include "tensorwell/core/samplers/output.h"
+#include "tensorwell/core/profiles/whole_shuffle.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell::internal::profiles {
@@ -34,11 +34,11 @@ W Unit(const uint32_t* words, size_t i) {
   return LowFraction<W>(Draw<kWordsIn<W>>(words, i), std::numeric_limits<W>::digits);
 }
 
-GroupRecipe<Mt19937> Groups(const Request& request, size_t group_scalars, size_t scalar_words,
-                            uint64_t work, Convert<uint32_t> convert) {
-  return {.seed = request.spec.seed,
-          .scalar_count = request.count,
-          .scalar_bytes = request.dtype.size(),
+GroupRule<Mt19937> Groups(const ProfileContext& context, size_t group_scalars, size_t scalar_words,
+                          uint64_t work, Convert<uint32_t> convert) {
+  return {.seed = context.spec.seed,
+          .scalar_count = context.count,
+          .scalar_bytes = context.dtype.size(),
           .group_scalars = group_scalars,
           .group_words = group_scalars * scalar_words,
           .work_per_scalar = work * scalar_words,
@@ -46,10 +46,10 @@ GroupRecipe<Mt19937> Groups(const Request& request, size_t group_scalars, size_t
 }
 
 template <class W>
-absl::StatusOr<Source> Uniform(Request& request) {
-  const DType dtype = request.dtype;
-  TW_ASSIGN_OR_RETURN(const Affine range, ReadFloatRange(request, kDTypeOf<W>));
-  TW_ASSIGN_OR_RETURN(const double given_high, ReadFinite(request, "high", 1, kDTypeOf<W>));
+absl::StatusOr<Source> Uniform(ProfileContext& context) {
+  const DType dtype = context.dtype;
+  TW_ASSIGN_OR_RETURN(const Affine range, ReadFloatRange(context, kDTypeOf<W>));
+  TW_ASSIGN_OR_RETURN(const double given_high, ReadFinite(context, "high", 1, kDTypeOf<W>));
   const auto low = static_cast<W>(RoundToDType(range.shift, dtype));
   const auto high = static_cast<W>(RoundToDType(given_high, dtype));
   const auto convert = [=](const uint32_t* words, size_t count, std::byte* out) {
@@ -60,12 +60,12 @@ absl::StatusOr<Source> Uniform(Request& request) {
     std::transform(x, x + count, x, [=](W value) { return value == high ? low : value; });
     WriteValues(x, count, dtype, out);
   };
-  return MakeSource(Groups(request, 1, kWordsIn<W>, 4, convert));
+  return MakeSource(Groups(context, 1, kWordsIn<W>, 4, convert));
 }
 
 template <size_t kWords>
-Source Remainders(const Request& request, uint64_t span, uint64_t offset) {
-  const auto convert = [=, bytes = request.dtype.size()](const uint32_t* words, size_t count,
+Source Remainders(const ProfileContext& context, uint64_t span, uint64_t offset) {
+  const auto convert = [=, bytes = context.dtype.size()](const uint32_t* words, size_t count,
                                                          std::byte* out) {
     using Unsigned = decltype(Draw<kWords>(words, 0));
     alignas(64) Unsigned x[kTileScalars];
@@ -75,25 +75,25 @@ Source Remainders(const Request& request, uint64_t span, uint64_t offset) {
     }
     WriteIntegers(x, count, offset, bytes, out);
   };
-  return MakeSource(Groups(request, 1, kWords, 10, convert));
+  return MakeSource(Groups(context, 1, kWords, 10, convert));
 }
 
-absl::StatusOr<Source> Integers(Request& request) {
-  TW_ASSIGN_OR_RETURN(const IntegerRange range, ReadIntegerRange(request));
+absl::StatusOr<Source> Integers(ProfileContext& context) {
+  TW_ASSIGN_OR_RETURN(const IntegerRange range, ReadIntegerRange(context));
   if (range.high - 1 > INT64_MAX) {
-    return request.parameters.Refuse("high", range.high, "PyTorch draws only below 2^63; lower it");
+    return context.parameters.Refuse("high", range.high, "PyTorch draws only below 2^63; lower it");
   }
   // All of int64, which random_(-2**63, None) asks for, is the draw itself.
-  if (range.span() == 0) return Remainders<2>(request, 0, 0);
-  return range.span() < (1 << 28) ? Remainders<1>(request, range.span(), range.offset())
-                                  : Remainders<2>(request, range.span(), range.offset());
+  if (range.span() == 0) return Remainders<2>(context, 0, 0);
+  return range.span() < (1 << 28) ? Remainders<1>(context, range.span(), range.offset())
+                                  : Remainders<2>(context, range.span(), range.offset());
 }
 
 // A tensor of fewer than kChunk elements is made a pair at a time, in float64.
 template <class W>
-absl::StatusOr<Source> FewNormals(Request& request) {
-  const DType dtype = request.dtype;
-  TW_ASSIGN_OR_RETURN(const Affine moments, ReadMoments(request, DType::kFloat64));
+absl::StatusOr<Source> FewNormals(ProfileContext& context) {
+  const DType dtype = context.dtype;
+  TW_ASSIGN_OR_RETURN(const Affine moments, ReadMoments(context, DType::kFloat64));
   const auto convert = [=](const uint32_t* words, size_t count, std::byte* out) {
     Pairs<double> pairs;
     for (size_t j = 0; j < count / 2; ++j) {
@@ -108,14 +108,14 @@ absl::StatusOr<Source> FewNormals(Request& request) {
     }
     WriteValues(x, count, dtype, out);
   };
-  return MakeSource(Groups(request, 2, 2, 10, convert));
+  return MakeSource(Groups(context, 2, 2, 10, convert));
 }
 
 template <class W>
-absl::StatusOr<Source> Normal(Request& request) {
-  if (request.count < kChunk) return FewNormals<W>(request);
-  const DType dtype = request.dtype;
-  TW_ASSIGN_OR_RETURN(const Affine moments, ReadMoments(request, kDTypeOf<W>));
+absl::StatusOr<Source> Normal(ProfileContext& context) {
+  if (context.count < kChunk) return FewNormals<W>(context);
+  const DType dtype = context.dtype;
+  TW_ASSIGN_OR_RETURN(const Affine moments, ReadMoments(context, kDTypeOf<W>));
   const auto convert = [=](const uint32_t* words, size_t count, std::byte* out) {
     // Element j of a chunk pairs with element j + kHalf.
     constexpr size_t kHalf = kChunk / 2;
@@ -137,21 +137,21 @@ absl::StatusOr<Source> Normal(Request& request) {
     ScaleFused(z, count, moments);
     WriteValues(z, count, dtype, out);
   };
-  GroupRecipe<Mt19937> recipe = Groups(request, kChunk, kWordsIn<W>, 10, convert);
-  if (const uint64_t left_over = request.count % kChunk; left_over != 0) {
+  GroupRule<Mt19937> rule = Groups(context, kChunk, kWordsIn<W>, 10, convert);
+  if (const uint64_t left_over = context.count % kChunk; left_over != 0) {
     // One more chunk replaces the last elements. float32 and float64 have by then drawn a uniform
     // for every element, and the 16-bit floats only for whole chunks.
-    const uint64_t drawn = request.count - (dtype.size() == 2 ? left_over : 0);
-    recipe.restart = {{request.count - kChunk, absl::uint128(drawn) * kWordsIn<W>}};
+    const uint64_t drawn = context.count - (dtype.size() == 2 ? left_over : 0);
+    rule.restart = {{context.count - kChunk, absl::uint128(drawn) * kWordsIn<W>}};
   }
-  return MakeSource(std::move(recipe));
+  return MakeSource(std::move(rule));
 }
 
-absl::StatusOr<Source> Permutation(Request& request) {
-  const uint64_t n = request.count;
+absl::StatusOr<Source> Permutation(ProfileContext& context) {
+  const uint64_t n = context.count;
   // From here on a 32-bit remainder would be too biased, and PyTorch shuffles inside out.
   const bool wide = n >= UINT32_MAX / 20;
-  const auto shuffle = [=, seed = request.spec.seed](std::span<uint32_t> order,
+  const auto shuffle = [=, seed = context.spec.seed](std::span<uint32_t> order,
                                                      const Cancellation* cancellation) {
     if (wide) {
       return SwapInTurn<2>(Mt19937(seed), order, n, cancellation,
@@ -164,12 +164,12 @@ absl::StatusOr<Source> Permutation(Request& request) {
           return std::pair<size_t, size_t>(i, i + *word % static_cast<uint32_t>(n - i));
         });
   };
-  return CompilePermutation(request, {.work_per_element = 60,
+  return CompilePermutation(context, {.work_per_element = 60,
                                       .next_counter = wide ? 2 * n : std::max<uint64_t>(n, 1) - 1,
                                       .shuffle = shuffle});
 }
 
-constexpr Recipe kRecipes[] = {
+constexpr Case kCases[] = {
     {"uniform", kUpToSingle, Uniform<float>},
     {"uniform", kDouble, Uniform<double>},
     {"uniform", kBool | kIntegers, Integers},
@@ -181,9 +181,6 @@ constexpr Recipe kRecipes[] = {
 
 }  // namespace
 
-constinit const Definition kTorch = {
-    .signature = {"torch", {}, "PyTorch 2.13.0 on a CPU; exact, but normals are close"},
-    .engine = Engine::kMt19937,
-    .recipes = kRecipes};
+constinit const Cases kTorch = kCases;
 
 }  // namespace tensorwell::internal::profiles

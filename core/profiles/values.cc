@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "tensorwell/core/internal/small_float.h"
-#include "tensorwell/core/samplers/output.h"
+#include "tensorwell/core/dtypes/small_float.h"
+#include "tensorwell/core/kernel/output.h"
 #include "tensorwell/core/scalar.h"
 #include "tensorwell/core/status.h"
 
@@ -22,53 +22,53 @@ bool FitsIn(double value, DType dtype) {
 
 }  // namespace
 
-absl::StatusOr<double> ReadFinite(Request& request, std::string_view name, double fallback,
+absl::StatusOr<double> ReadFinite(ProfileContext& context, std::string_view name, double fallback,
                                   DType precision) {
-  TW_ASSIGN_OR_RETURN(const double value, request.parameters.Real(name, fallback));
-  for (const DType dtype : {request.dtype.scalar(), precision}) {
+  TW_ASSIGN_OR_RETURN(const double value, context.parameters.Real(name, fallback));
+  for (const DType dtype : {context.dtype.scalar(), precision}) {
     if (!FitsIn(value, dtype)) {
-      return request.parameters.Refuse(name, value,
+      return context.parameters.Refuse(name, value,
                                        absl::StrFormat("it must be a finite %s", dtype.name()));
     }
   }
   return Converted(value, precision);
 }
 
-absl::StatusOr<Affine> ReadFloatRange(Request& request, DType precision) {
-  TW_ASSIGN_OR_RETURN(const double low, ReadFinite(request, "low", 0, precision));
-  TW_ASSIGN_OR_RETURN(const double high, ReadFinite(request, "high", 1, precision));
-  TW_ASSIGN_OR_RETURN(const double given_low, request.parameters.Real("low"));
-  TW_ASSIGN_OR_RETURN(const double given_high, request.parameters.Real("high"));
+absl::StatusOr<Affine> ReadFloatRange(ProfileContext& context, DType precision) {
+  TW_ASSIGN_OR_RETURN(const double low, ReadFinite(context, "low", 0, precision));
+  TW_ASSIGN_OR_RETURN(const double high, ReadFinite(context, "high", 1, precision));
+  TW_ASSIGN_OR_RETURN(const double given_low, context.parameters.Real("low"));
+  TW_ASSIGN_OR_RETURN(const double given_high, context.parameters.Real("high"));
   if (given_high <= given_low) {
-    return request.parameters.Refuse(
+    return context.parameters.Refuse(
         "high", given_high, "it must be above low, which is " + Number(given_low).ToString());
   }
-  if (!FitsIn(high - low, request.dtype.scalar())) {
-    return request.parameters.Refuse(
+  if (!FitsIn(high - low, context.dtype.scalar())) {
+    return context.parameters.Refuse(
         "high", given_high,
         absl::StrFormat("high - low then overflows %s in profile %s; narrow the range",
-                        request.dtype.name(), request.options.call_name()));
+                        context.dtype.name(), context.options.call_name()));
   }
   // A float64 subtracts in float64, whatever its bounds passed through.
-  const DType arithmetic = request.dtype == DType::kFloat64 ? request.dtype : precision;
+  const DType arithmetic = context.dtype == DType::kFloat64 ? context.dtype : precision;
   return Affine{.scale = Converted(high - low, arithmetic), .shift = low};
 }
 
-absl::StatusOr<Affine> ReadMoments(Request& request, DType precision) {
-  TW_ASSIGN_OR_RETURN(const double mean, ReadFinite(request, "mean", 0, precision));
-  TW_ASSIGN_OR_RETURN(const double stddev, ReadFinite(request, "stddev", 1, precision));
-  TW_ASSIGN_OR_RETURN(const double given, request.parameters.Real("stddev"));
-  if (given < 0) return request.parameters.Refuse("stddev", given, "it must not be negative");
+absl::StatusOr<Affine> ReadMoments(ProfileContext& context, DType precision) {
+  TW_ASSIGN_OR_RETURN(const double mean, ReadFinite(context, "mean", 0, precision));
+  TW_ASSIGN_OR_RETURN(const double stddev, ReadFinite(context, "stddev", 1, precision));
+  TW_ASSIGN_OR_RETURN(const double given, context.parameters.Real("stddev"));
+  if (given < 0) return context.parameters.Refuse("stddev", given, "it must not be negative");
   return Affine{.scale = stddev, .shift = mean};
 }
 
-absl::StatusOr<IntegerRange> ReadIntegerRange(Request& request) {
-  const absl::int128 least = LeastInteger(request.dtype);
-  const absl::int128 end = GreatestInteger(request.dtype) + 1;
+absl::StatusOr<IntegerRange> ReadIntegerRange(ProfileContext& context) {
+  const absl::int128 least = LeastInteger(context.dtype);
+  const absl::int128 end = GreatestInteger(context.dtype) + 1;
   TW_ASSIGN_OR_RETURN(const absl::int128 low,
-                      request.parameters.Integer("low", least, end - 1, least));
+                      context.parameters.Integer("low", least, end - 1, least));
   TW_ASSIGN_OR_RETURN(const absl::int128 high,
-                      request.parameters.Integer("high", low + 1, end, end));
+                      context.parameters.Integer("high", low + 1, end, end));
   return IntegerRange{low, high};
 }
 

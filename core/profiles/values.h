@@ -9,8 +9,8 @@
 
 #include "absl/numeric/int128.h"
 #include "absl/status/statusor.h"
-#include "tensorwell/core/internal/source.h"
-#include "tensorwell/core/math/arrays.h"
+#include "tensorwell/core/kernel/array_math.h"
+#include "tensorwell/core/kernel/source.h"
 #include "tensorwell/core/profiles/definition.h"
 
 // The parameters and the arithmetic that frameworks have in common. W is the working type: double
@@ -27,7 +27,7 @@ template <class W>
 inline constexpr size_t kWordsIn = sizeof(W) / sizeof(uint32_t);
 
 // A parameter, rounded to `precision`. Refuses one that is then not finite, there or in the dtype.
-absl::StatusOr<double> ReadFinite(Request& request, std::string_view name, double fallback,
+absl::StatusOr<double> ReadFinite(ProfileContext& context, std::string_view name, double fallback,
                                   DType precision);
 
 // The map x * scale + shift, with both rounded to some precision.
@@ -37,8 +37,8 @@ struct Affine {
 };
 
 // `uniform`'s high - low and low, and `normal`'s stddev and mean.
-absl::StatusOr<Affine> ReadFloatRange(Request& request, DType precision);
-absl::StatusOr<Affine> ReadMoments(Request& request, DType precision);
+absl::StatusOr<Affine> ReadFloatRange(ProfileContext& context, DType precision);
+absl::StatusOr<Affine> ReadMoments(ProfileContext& context, DType precision);
 
 // `uniform`'s bounds for bool or an integer dtype. A bound left out is the dtype's own.
 struct IntegerRange {
@@ -48,7 +48,7 @@ struct IntegerRange {
   uint64_t span() const { return static_cast<uint64_t>(high - low); }  // 0 stands for 2^64.
   uint64_t offset() const { return static_cast<uint64_t>(low); }
 };
-absl::StatusOr<IntegerRange> ReadIntegerRange(Request& request);
+absl::StatusOr<IntegerRange> ReadIntegerRange(ProfileContext& context);
 
 // The low `bits` bits of `word`, as a fraction in [0, 1). W must hold them all.
 template <class W, class Word>

@@ -1,5 +1,11 @@
-target_sources(tensorwell_core PRIVATE
-  convert.cc
-  convolution.cc
-  cursor.cc
+tensorwell_floor(
+  SOURCES
+    convert.cc
+    convolution.cc
+    cursor.cc
+  PUBLIC_HEADERS
+    testing/convert.h
+    testing/convolution.h
+    testing/cursor.h
+    testing/helpers.h
 )

@@ -1,5 +1,6 @@
 // What a generator accepts, what it refuses, and how it says so.
 
+#include "tensorwell/core/scalar.h"
 #include "tensorwell/core/status.h"
 #include "tensorwell/tests/support/core.h"
 
@@ -167,6 +168,18 @@ TEST(TensorTest, ViewsAndSizesAreChecked) {
   EXPECT_TRUE(Fails(tensor.View<uint16_t>(), "int16, but it was viewed as uint16"));
   EXPECT_EQ(Values<std::complex<float>>("c64[2] constant(1)")[1], std::complex<float>(1, 0));
   EXPECT_TRUE(Fails(Generate("f32[1e17]"), "do not fit", absl::StatusCode::kResourceExhausted));
+}
+
+TEST(ElementTest, PrintsTheFewestDigits) {
+  using Cases = std::initializer_list<std::pair<const char*, const char*>>;
+  for (const auto& [recipe, printed] : Cases{{"bf16[] constant(0.1)", "0.1"},
+                                             {"f16[] constant(1e9)", "65504"},
+                                             {"c64[] constant(-0.1)", "-0.1+0j"},
+                                             {"i8[] constant(-128)", "-128"},
+                                             {"bool[] constant(true)", "True"}}) {
+    const Tensor tensor = Make(recipe);
+    EXPECT_EQ(FormatElement(tensor.dtype(), tensor.bytes().data()), printed);
+  }
 }
 
 }  // namespace

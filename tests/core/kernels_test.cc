@@ -6,10 +6,10 @@
 #include <random>
 
 #include "nlohmann/json.hpp"
+#include "tensorwell/core/distributions/distributions.h"
+#include "tensorwell/core/dtypes/small_float.h"
 #include "tensorwell/core/engines/philox.h"
-#include "tensorwell/core/internal/small_float.h"
-#include "tensorwell/core/math/math.h"
-#include "tensorwell/core/samplers/distributions.h"
+#include "tensorwell/core/kernel/math.h"
 #include "tensorwell/core/scalar.h"
 #include "tensorwell/tests/support/core.h"
 

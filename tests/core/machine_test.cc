@@ -1,6 +1,6 @@
 #include <unistd.h>
 
-#include "tensorwell/core/internal/cgroup.h"
+#include "tensorwell/core/base/cgroup.h"
 #include "tensorwell/tests/support/core.h"
 
 namespace tensorwell::test {

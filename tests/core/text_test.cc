@@ -1,8 +1,9 @@
 // Numbers, dtypes, shapes, recipes and slices, as people type them.
 
-#include "tensorwell/core/scalar.h"
+#include "tensorwell/core/recipe.h"
 #include "tensorwell/core/status.h"
-#include "tensorwell/tests/support/core.h"
+#include "tensorwell/core/window.h"
+#include "tensorwell/tests/support/testing.h"
 
 namespace tensorwell::test {
 namespace {
@@ -70,9 +71,54 @@ TEST(ShapeTest, ReadsEverySpelling) {
 
 TEST(DTypeTest, NamesRoundTrip) {
   for (const DType dtype : NumericDTypes()) EXPECT_EQ(Must(ParseDType(dtype.name())), dtype);
-  EXPECT_EQ(Must(ParseDType("BF16")), DType(DType::kBfloat16));
-  EXPECT_EQ(Must(ParseDType("s12")), DType::String(12));
-  for (const char* text : {"", "float", "S0", "S4097", "S", "float33"}) {
+}
+
+TEST(DTypeTest, ReadsOtherLibrariesSpellings) {
+  for (const auto& [text, name] : Cases{{" BF16 ", "bfloat16"},
+                                        {"s16", "S16"},
+                                        {"S4096", "S4096"},
+                                        {"i8", "int8"},
+                                        {"u8", "uint8"},
+                                        {"f16", "float16"},
+                                        {"<i8", "int64"},
+                                        {"<u8", "uint64"},
+                                        {"<f4", "float32"},
+                                        {"=f8", "float64"},
+                                        {"|b1", "bool"},
+                                        {">u1", "uint8"},
+                                        {"|S5", "S5"},
+                                        {"<c16", "complex128"},
+                                        {"np.float32", "float32"},
+                                        {"np.bool_", "bool"},
+                                        {"np.byte", "int8"},
+                                        {"numpy.intc", "int32"},
+                                        {"np.int_", "int64"},
+                                        {"torch.bfloat16", "bfloat16"},
+                                        {"torch.float", "float32"},
+                                        {"torch.int", "int32"},
+                                        {"torch.long", "int64"},
+                                        {"torch.cfloat", "complex64"},
+                                        {"jnp.int8", "int8"},
+                                        {"jax.numpy.float8_e5m2", "float8_e5m2"},
+                                        {"tf.half", "float16"},
+                                        {"ml_dtypes.bfloat16", "bfloat16"}}) {
+    EXPECT_EQ(Must(ParseDType(text)).name(), name) << text;
+  }
+}
+
+TEST(DTypeTest, RefusesTheRestWithTheChoices) {
+  for (const auto& [text, advice] :
+       Cases{{"float", "ambiguous; use one of float16, float32, float64"},
+             {"int", "ambiguous; use one of int8, int16, int32, int64"},
+             {"complex", "ambiguous; use one of complex64, complex128"},
+             {"fp8", "ambiguous; use one of float8_e4m3fn, float8_e5m2"},
+             {"i4", "compilers bits; write int32 or <i4"},
+             {"f8", "float64, float8_e4m3fn, float8_e5m2"},
+             {">f4", "big-endian, but tensors are little-endian; use float32"}}) {
+    EXPECT_TRUE(Fails(ParseDType(text), advice)) << text;
+  }
+  for (const char* text : {"", "S", "S0", "S4097", "S-1", "float33", "<", "<f16", "|V2", "<U3", ".",
+                           "np.", "np.float128", "os.float32", "jnp.float_"}) {
     EXPECT_TRUE(Fails(ParseDType(text), "use one of bool, int8")) << text;
   }
 }
@@ -170,17 +216,6 @@ TEST(SliceTest, FollowsNumPy) {
                                            {"1:2:3:4", "two colons"},
                                            {"a:", "\"a\""}}) {
     EXPECT_TRUE(Fails(ParseSlice(text, shape), message)) << text;
-  }
-}
-
-TEST(ElementTest, PrintsTheFewestDigits) {
-  for (const auto& [recipe, printed] : Cases{{"bf16[] constant(0.1)", "0.1"},
-                                             {"f16[] constant(1e9)", "65504"},
-                                             {"c64[] constant(-0.1)", "-0.1+0j"},
-                                             {"i8[] constant(-128)", "-128"},
-                                             {"bool[] constant(true)", "True"}}) {
-    const Tensor tensor = Make(recipe);
-    EXPECT_EQ(FormatElement(tensor.dtype(), tensor.bytes().data()), printed);
   }
 }
 

@@ -255,7 +255,7 @@ TEST(HeaderTest, RefusesBadNpyHeaders) {
         Npy("{'descr':" + descr + ",'fortran_order':False,'shape':" + shape + "}"));
   };
   EXPECT_TRUE(Fails(parse("[('a', '<i4'), ('b', '|O')]", "()"), "object array"));
-  EXPECT_TRUE(Fails(parse("'<f'", "()"), "type code"));
+  EXPECT_TRUE(Fails(parse("'<z4'", "()"), "not a NumPy type"));
   EXPECT_TRUE(Fails(parse("[('a', '|V2000000000', (9,))]", "()"), "not a dtype"));
   EXPECT_TRUE(Fails(parse("'<f4'", "(-1,)"), "-1"));
   EXPECT_TRUE(Fails(parse("'<f4'", "(4611686018427387904,)"), "2^63"));

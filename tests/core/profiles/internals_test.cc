@@ -8,13 +8,13 @@
 #include <string>
 #include <vector>
 
+#include "tensorwell/core/dtypes/small_float.h"
 #include "tensorwell/core/engines/jump.h"
 #include "tensorwell/core/engines/mt19937.h"
 #include "tensorwell/core/engines/xoroshiro.h"
-#include "tensorwell/core/internal/small_float.h"
+#include "tensorwell/core/kernel/array_math.h"
 #include "tensorwell/core/machine.h"
-#include "tensorwell/core/math/arrays.h"
-#include "tensorwell/core/profiles/rejection.h"
+#include "tensorwell/core/profiles/shifting_draws.h"
 #include "tensorwell/tests/support/testing.h"
 
 namespace tensorwell::internal {
@@ -106,7 +106,7 @@ TEST(JumpPolynomial, XoroshiroHasThePublishedJump) {
   EXPECT_EQ(bits[1], 0xD86B048B86AA9922);
 }
 
-TEST(RejectionSource, ReadsBackwardsInLinearTime) {
+TEST(ShiftingSource, ReadsBackwardsInLinearTime) {
   // Enough tiles that the marks are thinned twice. Each takes one word, or two after an odd one,
   // and reports its position.
   constexpr uint64_t kTiles = 200'000;
@@ -117,7 +117,7 @@ TEST(RejectionSource, ReadsBackwardsInLinearTime) {
     if (words.Next() % 2 == 1) words.Next();
     ++draws;
   };
-  const Source source = profiles::MakeRejectionSource(
+  const Source source = profiles::MakeShiftingSource(
       {.scalar_count = kTiles * kTileScalars, .scalar_bytes = 8, .draw = draw});
   std::vector<uint64_t> wanted;
   std::mt19937 reference(0);
@@ -255,7 +255,7 @@ TEST(ArrayMath, RoundToHalfRoundsToNearestEvenOrInfinity) {
       math::RoundToHalf(rounded.data(), kSamples, dtype);
       for (size_t i = 0; i < kSamples; ++i) {
         double wanted = RoundToDType(x[i], dtype);
-        if (std::abs(wanted) > FormatOf(dtype.id()).greatest) wanted *= HUGE_VAL;
+        if (std::abs(wanted) > FormatOf(dtype).greatest) wanted *= HUGE_VAL;
         ASSERT_EQ(rounded[i], wanted) << x[i] << " in " << dtype.name();
       }
     }

@@ -1,0 +1,42 @@
+#include "tensorwell/core/resources.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "tensorwell/core/base/cgroup.h"
+#include "tensorwell/core/number.h"
+#include "tensorwell/core/status.h"
+
+namespace tensorwell {
+namespace {
+
+int AffinityCount() {
+#ifdef CPU_COUNT
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) return CPU_COUNT(&allowed);
+#endif
+  return std::max(static_cast<int>(std::thread::hardware_concurrency()), 1);
+}
+
+}  // namespace
+
+int AvailableCpuCount() {
+  static const int64_t quota = internal::CgroupCpuLimit("/").value_or(INT64_MAX);
+  return static_cast<int>(std::min<int64_t>(AffinityCount(), quota));
+}
+
+absl::Status CheckFitsInMemory(uint64_t bytes) {
+  if (bytes <= uint64_t{1} << 20) return absl::OkStatus();  // Not worth reading files for.
+  static const auto limit = static_cast<uint64_t>(
+      std::min<int64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
+                        internal::CgroupMemoryLimit("/").value_or(INT64_MAX)));
+  if (bytes <= limit) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      absl::StrFormat("%s do not fit in %s of memory; take a window, or read it in chunks",
+                      FormatByteCount(bytes), FormatByteCount(limit)));
+}
+
+}  // namespace tensorwell

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "tensorwell/core/distributions/broadcast.h"
+#include "tensorwell/core/engines/planes.h"
+#include "tensorwell/core/kernel/output.h"
+#include "tensorwell/core/kernel/source.h"
+#include "tensorwell/core/spec.h"
+#include "tensorwell/core/spec/arguments.h"
+#include "tensorwell/core/status.h"
+
+// What a distribution's file is made of: a Sampler, and a function that reads a SamplerContext and
+// makes one.
+namespace tensorwell::internal {
+
+class Sampler : public TileSource {
+ public:
+  // `work` is per scalar; see Cost.
+  explicit Sampler(uint64_t work) : work_(work) {}
+
+  uint64_t work_per_scalar() const final { return work_; }
+
+  // How many words of each plane a tensor of this many scalars uses.
+  virtual absl::uint128 CountWords(uint64_t scalars) const { return scalars; }
+
+  // Called once, before any Sample.
+  virtual void Attach(std::unique_ptr<const Planes> planes) { planes_ = std::move(planes); }
+
+ protected:
+  const Planes& planes() const { return *planes_; }
+
+ private:
+  uint64_t work_;
+  std::unique_ptr<const Planes> planes_;
+};
+
+using SamplerOr = absl::StatusOr<std::unique_ptr<Sampler>>;
+
+// The values that a parameter may take. NaN is in none.
+struct Domain {
+  double low;
+  double high;
+  std::string_view requirement;  // "it must be positive and finite"
+
+  bool Contains(double value) const { return value >= low && value <= high; }
+};
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+inline constexpr double kGreatestDouble = 0x1.fffffffffffffp1023;
+inline constexpr Domain kFinite{-kGreatestDouble, kGreatestDouble, "it must be finite"};
+inline constexpr Domain kNotNegative{0, kGreatestDouble, "it must be finite, and 0 or more"};
+inline constexpr Domain kPositive{0x1p-1074, kGreatestDouble, "it must be finite, and above 0"};
+
+// A spec's distribution, being checked. Reading a parameter validates it and records its default.
+class SamplerContext {
+ public:
+  SamplerContext(Distribution& distribution, DType dtype, const Shape& shape, uint64_t scalar_count)
+      : arguments_(distribution), dtype_(dtype), shape_(shape), scalar_count_(scalar_count) {}
+
+  Arguments& arguments() { return arguments_; }
+  DType dtype() const { return dtype_; }
+  DType scalar() const { return dtype_.scalar(); }
+  uint64_t scalar_count() const { return scalar_count_; }
+
+  // Whether the working type is float32. Parameters must then fit it, and are rounded to it.
+  bool single() const { return !keep_doubles_ && scalar().is_real_float() && scalar().size() < 8; }
+  void KeepFloat64Parameters() { keep_doubles_ = true; }
+  double Round(double parameter) const { return single() ? RoundParameter(parameter) : parameter; }
+
+  // Refuses the dtype unless `allowed`. `wanted` is as in "an integer dtype".
+  absl::Status RequireDType(bool allowed, std::string_view wanted) const;
+  absl::Status RequireFloatDType() const;
+
+  // As given, not rounded.
+  absl::StatusOr<double> Real(std::string_view name, const Domain& domain,
+                              std::optional<Number> fallback = {});
+
+  // A number or a tensor. A bad element is refused by its index.
+  absl::StatusOr<Broadcast> PerElement(std::string_view name, const Domain& domain,
+                                       std::optional<Number> fallback = {});
+  absl::Status CheckElements(std::string_view name, const ParameterTensor& tensor,
+                             const Domain& domain) const;
+
+  // The dtype's values in [low, high), for bounds that must lie within its finite range.
+  absl::StatusOr<FloatRange> HalfOpenRange(double low, double high) const;
+  absl::Status RefuseEmptyRange(double low, double high, char closing_bracket) const;
+
+ private:
+  // Empty if `value` will do.
+  std::string_view Objection(double value, const Domain& domain) const;
+
+  Arguments arguments_;
+  DType dtype_;
+  const Shape& shape_;
+  uint64_t scalar_count_;
+  bool keep_doubles_ = false;
+};
+
+// S<float> or S<double>, by the working type.
+template <template <class> class S, class... Args>
+std::unique_ptr<Sampler> ForWorkingType(const SamplerContext& context, Args&&... args) {
+  if (context.single()) return std::make_unique<S<float>>(std::forward<Args>(args)...);
+  return std::make_unique<S<double>>(std::forward<Args>(args)...);
+}
+
+}  // namespace tensorwell::internal

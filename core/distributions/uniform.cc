@@ -1,0 +1,98 @@
+#include <cmath>
+#include <limits>
+
+#include "tensorwell/core/distributions/distributions.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "tensorwell/core/distributions/uniform.cc"
+#include "hwy/foreach_target.h"
+#include "tensorwell/core/distributions/draws-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tensorwell::internal::HWY_NAMESPACE {
+namespace {
+
+template <class W>
+class UniformSampler final : public Sampler {
+ public:
+  UniformSampler(double low, double high, const FloatRange& range)
+      : Sampler(2 * kWordsPerDraw<W>),
+        range_(range),
+        low_(static_cast<W>(low)),
+        width_(static_cast<W>(high) - low_),
+        halved_(std::isinf(width_)) {
+    if (halved_) {
+      low_ /= 2;
+      width_ = static_cast<W>(high) / 2 - low_;
+    }
+    // The formula never decreases, so its two ends tell whether the clamp can matter.
+    const W last = low_ + (1 - std::numeric_limits<W>::epsilon() / 2) * width_;
+    clamps_ = halved_ || low_ < range.raise_below || last > range.greatest;
+  }
+
+  void Sample(const Tile& tile, std::byte* out) const override {
+    const size_t count = PaddedScalars(tile);
+    WriteClamped<W>(count, range_.dtype, out, [&](W* values) HWY_ATTR {
+      if constexpr (kWordsPerDraw<W> == 1) {
+        // Made in place, so that the output's cache misses overlap the engine's arithmetic.
+        auto* words = reinterpret_cast<uint32_t*>(values);
+        planes().Read(0, tile, words);
+        Scale(count, [&](size_t i) TW_INLINE_LAMBDA { return Load(words + i); }, values);
+      } else {
+        const TileDraws<W> draws(planes(), 0, tile);
+        Scale(count, [&](size_t i) TW_INLINE_LAMBDA { return draws.At(i); }, values);
+      }
+    });
+  }
+
+ private:
+  template <class DrawAt>
+  HWY_INLINE void Scale(size_t count, const DrawAt& draw_at, W* values) const {
+    using V = Vec<W>;
+    const auto each = [&](auto from_unit) TW_INLINE_LAMBDA {
+#pragma GCC unroll 4
+      for (size_t i = 0; i < count; i += kLanesOf<W>) {
+        Store(from_unit(Unit(draw_at(i))), values + i);
+      }
+    };
+    const auto low = Splat<V>(low_);
+    const auto width = Splat<V>(width_);
+    const auto clamp = Clamp<W>::To(range_);
+    if (halved_) return each([&](V u) TW_INLINE_LAMBDA { return clamp(2.0 * (low + u * width)); });
+    if (clamps_) return each([&](V u) TW_INLINE_LAMBDA { return clamp(low + u * width); });
+    if (low_ == 0 && width_ == 1) return each([](V u) TW_INLINE_LAMBDA { return u; });
+    each([&](V u) TW_INLINE_LAMBDA { return low + u * width; });
+  }
+
+  FloatRange range_;
+  W low_;
+  W width_;
+  bool halved_;  // The true width overflows.
+  bool clamps_;
+};
+
+SamplerOr MakeUniform(SamplerContext& context) {
+  if (context.scalar().is_integer()) return NewUniformIntegerSampler(context);
+  TW_RETURN_IF_ERROR(context.RequireDType(context.scalar().is_real_float(),
+                                          "a numeric dtype (bool takes bernoulli)"));
+  TW_ASSIGN_OR_RETURN(const double low, context.Real("low", kFinite, 0));
+  TW_ASSIGN_OR_RETURN(const double high, context.Real("high", kFinite, 1));
+  TW_ASSIGN_OR_RETURN(const FloatRange range, context.HalfOpenRange(low, high));
+  return ForWorkingType<UniformSampler>(context, low, high, range);
+}
+
+}  // namespace
+}  // namespace tensorwell::internal::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tensorwell::internal {
+
+HWY_EXPORT(MakeUniform);
+
+SamplerOr NewUniformSampler(SamplerContext& context) {
+  return HWY_DYNAMIC_DISPATCH(MakeUniform)(context);
+}
+
+}  // namespace tensorwell::internal
+#endif

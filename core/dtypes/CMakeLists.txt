@@ -1,0 +1,12 @@
+tensorwell_floor(
+  SOURCES
+    dtype.cc
+    dtype_parser.cc
+    numpy_type.cc
+    scalar.cc
+    small_float.cc
+  PUBLIC_HEADERS
+    dtype.h
+    dtypes/table.h
+    scalar.h
+)

@@ -1,0 +1,125 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <string_view>
+
+// Everything that is known about each dtype. A new one is an Id and a row here, a value of the
+// protocol's enum, and its narrowing in kernel/output.cc if it is not laid out as IEEE floats are.
+//
+// This is installed only because DType's constexpr members read it. Use DType.
+namespace tensorwell {
+
+struct DTypeIds {
+  // A released value keeps its number, so new ones go last.
+  enum Id {
+    kBool = 0,
+    kInt8 = 1,
+    kInt16 = 2,
+    kInt32 = 3,
+    kInt64 = 4,
+    kUint8 = 5,
+    kUint16 = 6,
+    kUint32 = 7,
+    kUint64 = 8,
+    kFloat16 = 9,
+    kBfloat16 = 10,
+    kFloat32 = 11,
+    kFloat64 = 12,
+    kFloat8E4M3Fn = 13,
+    kFloat8E5M2 = 14,
+    kComplex64 = 15,
+    kComplex128 = 16,
+    kString = 17,
+  };
+};
+
+namespace internal {
+
+enum class DTypeKind { kBool, kSigned, kUnsigned, kFloat, kComplex, kString };
+
+struct FloatFormat {
+  int fraction_bits = 0;
+  int least_exponent = 0;  // Of the least normal value.
+  double greatest = 0;     // Finite.
+};
+
+struct DTypeRow {
+  DTypeIds::Id id;
+  std::array<std::string_view, 5> names;  // The printed one, which is NumPy's, first.
+  DTypeKind kind;
+  size_t size;          // Of an element, in bytes. A string has its own.
+  DTypeIds::Id scalar;  // What an element is made of.
+  int bits;             // That a scalar's value takes.
+  FloatFormat format;   // Of a real float.
+
+  // The `uniform` that a number gets when a spec names no distribution.
+  double default_low;
+  double default_high;
+
+  char numpy_kind;  // The letter of NumPy's type code, or 0 if it has none.
+  // The `descr` that numpy.save writes for ml_dtypes' type instead. Several may share one.
+  std::string_view ml_dtypes_descr;
+  std::string_view safetensors;  // Empty if the format lacks it.
+  int wire;                      // Its number in tensorwell.v1.DType.
+};
+
+// In the order of the ids.
+inline constexpr auto kDTypeRows = [] {
+  using enum DTypeKind;
+  using I = DTypeIds;
+  // clang-format off
+  return std::to_array<DTypeRow>({
+    // id and names
+    //   kind, size, scalar, bits, format, default range, NumPy, ml_dtypes, safetensors, wire
+    {I::kBool, {"bool", "bool_", "boolean", "b1"},
+         kBool, 1, I::kBool, 1, {}, 0, 0, 'b', "", "BOOL", 1},
+    {I::kInt8, {"int8", "i8"},
+         kSigned, 1, I::kInt8, 8, {}, -127, 128, 'i', "", "I8", 2},
+    {I::kInt16, {"int16", "i16", "short"},
+         kSigned, 2, I::kInt16, 16, {}, 0, 100, 'i', "", "I16", 3},
+    {I::kInt32, {"int32", "i32"},
+         kSigned, 4, I::kInt32, 32, {}, 0, 100, 'i', "", "I32", 4},
+    {I::kInt64, {"int64", "i64", "long"},
+         kSigned, 8, I::kInt64, 64, {}, 0, 100, 'i', "", "I64", 5},
+    {I::kUint8, {"uint8", "u8"},
+         kUnsigned, 1, I::kUint8, 8, {}, 0, 255, 'u', "", "U8", 6},
+    {I::kUint16, {"uint16", "u16"},
+         kUnsigned, 2, I::kUint16, 16, {}, 0, 100, 'u', "", "U16", 7},
+    {I::kUint32, {"uint32", "u32"},
+         kUnsigned, 4, I::kUint32, 32, {}, 0, 100, 'u', "", "U32", 8},
+    {I::kUint64, {"uint64", "u64"},
+         kUnsigned, 8, I::kUint64, 64, {}, 0, 100, 'u', "", "U64", 9},
+    {I::kFloat16, {"float16", "f16", "fp16", "half", "f2"},
+         kFloat, 2, I::kFloat16, 16, {10, -14, 65504}, -0.5, 0.5, 'f', "", "F16", 10},
+    {I::kBfloat16, {"bfloat16", "bf16"},
+         kFloat, 2, I::kBfloat16, 16, {7, -126, 0x1.fep127}, -0.5, 0.5, 0, "<V2", "BF16", 11},
+    {I::kFloat32, {"float32", "f32", "fp32", "single"},
+         kFloat, 4, I::kFloat32, 32, {23, -126, 0x1.fffffep127}, -0.5, 0.5, 'f', "", "F32", 12},
+    {I::kFloat64, {"float64", "f64", "fp64", "double"},
+         kFloat, 8, I::kFloat64, 64, {52, -1022, 0x1.fffffffffffffp1023}, -0.5, 0.5, 'f', "",
+         "F64", 13},
+    {I::kFloat8E4M3Fn, {"float8_e4m3fn", "f8e4m3fn", "f8_e4m3", "fp8_e4m3", "e4m3"},
+         kFloat, 1, I::kFloat8E4M3Fn, 8, {3, -6, 448}, -0.5, 0.5, 0, "<V1", "F8_E4M3", 14},
+    {I::kFloat8E5M2, {"float8_e5m2", "f8e5m2", "f8_e5m2", "fp8_e5m2", "e5m2"},
+         kFloat, 1, I::kFloat8E5M2, 8, {2, -14, 57344}, -0.5, 0.5, 0, "<f1", "F8_E5M2", 15},
+    {I::kComplex64, {"complex64", "c64", "c8"},
+         kComplex, 8, I::kFloat32, 32, {}, -0.5, 0.5, 'c', "", "C64", 16},
+    {I::kComplex128, {"complex128", "c128", "c16"},
+         kComplex, 16, I::kFloat64, 64, {}, -0.5, 0.5, 'c', "", "", 17},
+    {I::kString, {},
+         kString, 0, I::kUint8, 8, {}, 0, 0, 'S', "", "", 18},
+  });
+  // clang-format on
+}();
+
+static_assert([] {
+  size_t place = 0;
+  for (const DTypeRow& row : kDTypeRows) {
+    if (row.id != place++) return false;
+  }
+  return true;
+}());
+
+}  // namespace internal
+}  // namespace tensorwell

@@ -1,0 +1,11 @@
+tensorwell_floor(
+  SOURCES
+    array_math.cc
+    float_range.cc
+    math.cc
+    output.cc
+    vector_target.cc
+  PUBLIC_HEADERS
+    machine.h
+    vector_target.h
+)

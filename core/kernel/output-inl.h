@@ -1,0 +1,49 @@
+// output.h's clamp, for kernels that fold it into their own loop.
+
+#if defined(TENSORWELL_CORE_KERNEL_OUTPUT_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef TENSORWELL_CORE_KERNEL_OUTPUT_INL_H_
+#undef TENSORWELL_CORE_KERNEL_OUTPUT_INL_H_
+#else
+#define TENSORWELL_CORE_KERNEL_OUTPUT_INL_H_
+#endif
+
+#include "tensorwell/core/kernel/output.h"
+#include "tensorwell/core/kernel/simd-inl.h"
+#include "tensorwell/core/kernel/source.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tensorwell::internal::HWY_NAMESPACE {
+
+// Compares and selects, because Min and Max order -0 and +0 differently on x86 and Arm.
+template <class W>
+struct Clamp {
+  Vec<W> raise_below, least, greatest;
+
+  static HWY_INLINE Clamp To(const FloatRange& range) {
+    return {Splat<Vec<W>>(range.raise_below), Splat<Vec<W>>(range.least),
+            Splat<Vec<W>>(range.greatest)};
+  }
+
+  HWY_INLINE Vec<W> operator()(Vec<W> x) const {
+    return hn::IfThenElse(greatest < x, greatest, hn::IfThenElse(x < raise_below, least, x));
+  }
+};
+
+// Calls `make(values)` to fill an array of the working type W with clamped values. That array is
+// `out` itself, unless the values still need narrowing.
+template <class W, class Make>
+HWY_INLINE void WriteClamped(size_t count, DType dtype, std::byte* out, const Make& make) {
+  if constexpr (sizeof(W) == sizeof(double)) {
+    make(reinterpret_cast<W*>(out));
+  } else {
+    HWY_ALIGN W staging[kTileScalars];
+    const bool narrow = dtype != DType::kFloat32;
+    make(narrow ? staging : reinterpret_cast<W*>(out));
+    if (narrow) NarrowFloats(staging, count, dtype, out);
+  }
+}
+
+}  // namespace tensorwell::internal::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

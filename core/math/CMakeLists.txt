@@ -1,3 +1,0 @@
-target_sources(tensorwell_core PRIVATE
-  math.cc
-)

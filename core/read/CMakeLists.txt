@@ -1,0 +1,16 @@
+tensorwell_floor(
+  SOURCES
+    chunks.cc
+    compile.cc
+    fill_sequence.cc
+    fill_tiles.cc
+    generator.cc
+    layout.cc
+    shuffle.cc
+    tensor.cc
+  PUBLIC_HEADERS
+    chunks.h
+    generator.h
+    shuffle.h
+    tensor.h
+)

@@ -1,0 +1,103 @@
+#include "tensorwell/core/read/compile.h"
+
+#include "tensorwell/core/base/float_environment.h"
+#include "tensorwell/core/base/text.h"
+#include "tensorwell/core/distributions/distributions.h"
+#include "tensorwell/core/engines/sequential_bits.h"
+#include "tensorwell/core/kernel/target_variable.h"
+#include "tensorwell/core/profiles/profiles.h"
+#include "tensorwell/core/spec/arguments.h"
+#include "tensorwell/core/status.h"
+
+namespace tensorwell::internal {
+namespace {
+
+constexpr size_t kMaxNameBytes = 4096;
+
+absl::Status CheckVersion(uint32_t version) {
+  if (version == 0) return Invalid("version is 0; stream versions start at 1");
+  if (version <= kLatestStreamVersion) return absl::OkStatus();
+  return absl::UnimplementedError(absl::StrFormat(
+      "version is %d, but this release has stream versions up to %d; upgrade tensorwell", version,
+      kLatestStreamVersion));
+}
+
+absl::Status CheckDType(DType dtype) {
+  if (dtype.is_string() && (dtype.size() == 0 || dtype.size() > DType::kMaxStringBytes)) {
+    return Invalid("dtype is %s; use S1 to S%d", dtype.name(), DType::kMaxStringBytes);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ResolveName(Spec& spec) {
+  if (!spec.name) return absl::OkStatus();
+  if (spec.name->size() > kMaxNameBytes || !IsUtf8(*spec.name)) {
+    return Invalid("name is %s; use UTF-8 text of at most %d bytes", Quote(*spec.name),
+                   kMaxNameBytes);
+  }
+  const uint64_t stream = StreamForName(*spec.name);
+  if (spec.stream != 0 && spec.stream != stream) {
+    return Invalid("name %s and stream %d each pick the stream; give only one", Quote(*spec.name),
+                   spec.stream);
+  }
+  spec.stream = stream;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Source> CompileNative(Spec& spec, uint64_t scalar_count) {
+  const Engine engine = spec.engine.emplace(spec.engine.value_or(Engine::kPhilox4x32));
+  if (engine == Engine::kPhilox4x64) {
+    return Invalid("engine philox4x64 serves only the numpy profile; add that, or use philox4x32");
+  }
+  if (engine != Engine::kPhilox4x32 && (spec.stream != 0 || spec.name)) {
+    return Invalid("%s is %s, but engine %s has no streams; leave it out, or use philox4x32",
+                   spec.name ? "name" : "stream",
+                   spec.name ? Quote(*spec.name) : std::to_string(spec.stream), EngineName(engine));
+  }
+  if (!spec.distribution) spec.distribution = DefaultDistribution(spec.dtype);
+  if (engine == Engine::kPhilox4x32 || engine == Engine::kThreefry2x32) {
+    const absl::uint128 counter = absl::MakeUint128(spec.stream, spec.counter_offset);
+    return CompileDistribution(spec, scalar_count, MakePlanes(engine, spec.seed, counter));
+  }
+  if (spec.distribution->name != "bits" || !spec.dtype.is_integer()) {
+    return Invalid(
+        "engine %s makes only bits in an integer dtype, not %s in %s; ask for that, or use "
+        "philox4x32 or threefry2x32",
+        EngineName(engine), spec.distribution->name, spec.dtype.name());
+  }
+  return CompileSequentialBits(spec, scalar_count);
+}
+
+absl::StatusOr<Source> CompileWithProfile(Spec& spec, Profile& profile, uint64_t scalar_count) {
+  TW_ASSIGN_OR_RETURN(const Signature* options, CheckCall(ProfileSignatures(), "profile", profile));
+  TW_ASSIGN_OR_RETURN(Source source, CompileProfile(spec, scalar_count));
+  SortArguments(*options, profile);
+  if (spec.distribution) {
+    TW_ASSIGN_OR_RETURN(const Signature* parameters,
+                        CheckCall(DistributionSignatures(), "distribution", *spec.distribution));
+    SortArguments(*parameters, *spec.distribution);
+  }
+  return source;
+}
+
+}  // namespace
+
+absl::StatusOr<Compiled> Compile(Spec& spec) {
+  const DefaultFloatEnvironment environment;
+  TW_RETURN_IF_ERROR(ApplyVectorTargetVariable());
+  TW_RETURN_IF_ERROR(CheckVersion(spec.version));
+  TW_RETURN_IF_ERROR(CheckDType(spec.dtype));
+  TW_ASSIGN_OR_RETURN(const uint64_t count, CountElements(spec.shape, spec.dtype.scalar_count()));
+  TW_RETURN_IF_ERROR(ResolveName(spec));
+  if (spec.distribution) {
+    TW_RETURN_IF_ERROR(
+        CheckCall(DistributionSignatures(), "distribution", *spec.distribution).status());
+  }
+  const uint64_t scalar_count = count * spec.dtype.scalar_count();
+  TW_ASSIGN_OR_RETURN(Source source, spec.profile
+                                         ? CompileWithProfile(spec, *spec.profile, scalar_count)
+                                         : CompileNative(spec, scalar_count));
+  return Compiled{std::move(source), count};
+}
+
+}  // namespace tensorwell::internal

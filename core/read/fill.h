@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "tensorwell/core/cancellation.h"
+#include "tensorwell/core/kernel/source.h"
+#include "tensorwell/core/read/layout.h"
+
+// From a window's scalars to calls on a source.
+namespace tensorwell::internal {
+
+// Write the window's scalars [first, first + count) to `out`, which is aligned to a scalar.
+struct FillOrder {
+  const Layout& layout;
+  size_t scalar_bytes;
+  uint64_t first;
+  uint64_t count;
+  std::byte* out;
+  const Cancellation* cancellation;
+};
+
+// Both return false if they were cancelled.
+bool FillFromTiles(const TileSource& source, const FillOrder& order);
+bool FillFromSequence(SequenceSource::Cursor& cursor, const FillOrder& order);
+
+// Cost::work for the window's scalars [first, first + count).
+absl::uint128 WorkOf(const TileSource& source, const Layout& layout, uint64_t count);
+absl::uint128 WorkOf(const SequenceSource& source, const Layout& layout, uint64_t first,
+                     uint64_t count);
+
+}  // namespace tensorwell::internal

@@ -1,0 +1,182 @@
+#include "tensorwell/core/generator.h"
+
+#include <algorithm>
+#include <cstring>
+#include <mutex>
+#include <vector>
+
+#include "tensorwell/core/base/float_environment.h"
+#include "tensorwell/core/read/compile.h"
+#include "tensorwell/core/read/fill.h"
+#include "tensorwell/core/read/layout.h"
+#include "tensorwell/core/recipe.h"
+#include "tensorwell/core/resources.h"
+#include "tensorwell/core/status.h"
+
+namespace tensorwell {
+namespace {
+
+uint64_t Saturate(absl::uint128 value) {
+  return static_cast<uint64_t>(std::min<absl::uint128>(value, UINT64_MAX));
+}
+
+uint64_t ParameterBytes(const std::optional<Call>& call) {
+  uint64_t bytes = 0;
+  if (!call) return bytes;
+  for (const Argument& argument : call->arguments) {
+    const auto* tensor = std::get_if<ParameterTensor>(&argument.value);
+    if (tensor != nullptr) bytes += tensor->values().size_bytes();
+  }
+  return bytes;
+}
+
+}  // namespace
+
+struct Generator::State {
+  Spec spec;
+  internal::Compiled compiled;
+};
+
+struct Reader::State {
+  State(Generator owner, Window resolved, Shape result, uint64_t count)
+      : generator(std::move(owner)),
+        window(std::move(resolved)),
+        shape(std::move(result)),
+        element_count(count),
+        layout(window, generator.spec().shape, generator.spec().dtype.scalar_count()) {}
+
+  const internal::Source& source() const { return generator.state_->compiled.source; }
+
+  // `out` is aligned to a scalar.
+  bool Fill(uint64_t first, std::span<std::byte> out, const Cancellation* cancellation) {
+    const DType dtype = generator.spec().dtype;
+    const size_t scalar_bytes = dtype.scalar().size();
+    const internal::FillOrder order{.layout = layout,
+                                    .scalar_bytes = scalar_bytes,
+                                    .first = first * dtype.scalar_count(),
+                                    .count = out.size() / scalar_bytes,
+                                    .out = out.data(),
+                                    .cancellation = cancellation};
+    if (source().tiles) return internal::FillFromTiles(*source().tiles, order);
+    const std::lock_guard lock(cursor_mutex);
+    if (!cursor) cursor = source().sequence->NewCursor();
+    return internal::FillFromSequence(*cursor, order);
+  }
+
+  bool FillUnaligned(uint64_t first, std::span<std::byte> out, const Cancellation* cancellation) {
+    constexpr size_t kPieceBytes = size_t{1} << 16;
+    const size_t size = generator.spec().dtype.size();
+    std::vector<std::byte> buffer(std::min(out.size(), kPieceBytes));
+    for (size_t done = 0; done < out.size(); done += buffer.size()) {
+      const auto piece = std::span(buffer).first(std::min(buffer.size(), out.size() - done));
+      if (!Fill(first + done / size, piece, cancellation)) return false;
+      std::memcpy(out.data() + done, piece.data(), piece.size());
+    }
+    return true;
+  }
+
+  const Generator generator;
+  const Window window;
+  const Shape shape;
+  const uint64_t element_count;
+  const internal::Layout layout;
+
+  std::mutex cursor_mutex;
+  std::unique_ptr<internal::SequenceSource::Cursor> cursor;
+};
+
+Generator::Generator(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+absl::StatusOr<Generator> Generator::Create(Spec spec) {
+  auto state = std::make_shared<State>();
+  state->spec = std::move(spec);
+  TW_ASSIGN_OR_RETURN(state->compiled, internal::Compile(state->spec));
+  return Generator(std::move(state));
+}
+
+const Spec& Generator::spec() const { return state_->spec; }
+std::string Generator::recipe() const { return FormatRecipe(spec()); }
+uint64_t Generator::element_count() const { return state_->compiled.element_count; }
+
+Counter Generator::next_counter() const {
+  const absl::uint128 next = state_->compiled.source.next_counter;
+  return {.stream = absl::Uint128High64(next), .offset = absl::Uint128Low64(next)};
+}
+
+absl::StatusOr<Reader> Generator::Open(const Window& window) const {
+  TW_ASSIGN_OR_RETURN(Window resolved, ResolveWindow(window, spec().shape));
+  Shape shape = WindowShape(resolved);
+  TW_ASSIGN_OR_RETURN(const uint64_t count, CountElements(shape));
+  if (absl::uint128(count) * spec().dtype.size() > INT64_MAX) {
+    return Invalid("a window of shape %s takes 2^63 bytes or more as %s; take a smaller one",
+                   FormatShape(shape), spec().dtype.name());
+  }
+  return Reader(
+      std::make_unique<Reader::State>(*this, std::move(resolved), std::move(shape), count));
+}
+
+Reader::Reader(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Reader::Reader(Reader&&) noexcept = default;
+Reader& Reader::operator=(Reader&&) noexcept = default;
+Reader::~Reader() = default;
+
+const Generator& Reader::generator() const { return state_->generator; }
+const Window& Reader::window() const { return state_->window; }
+DType Reader::dtype() const { return generator().spec().dtype; }
+const Shape& Reader::shape() const { return state_->shape; }
+uint64_t Reader::element_count() const { return state_->element_count; }
+uint64_t Reader::byte_size() const { return element_count() * dtype().size(); }
+bool Reader::sequential() const { return state_->source().sequence != nullptr; }
+
+absl::StatusOr<Range> Reader::Resolve(const Range& range) const {
+  if (range.first > element_count()) {
+    return Invalid("range: first is %d, but the window has %d elements; start earlier", range.first,
+                   element_count());
+  }
+  const uint64_t rest = element_count() - range.first;
+  const uint64_t count = range.count.value_or(rest);
+  if (count > rest) {
+    return Invalid("range: count is %d, but the window has %d elements from %d on; take fewer",
+                   count, rest, range.first);
+  }
+  return Range{range.first, count};
+}
+
+Cost Reader::cost(const Range& range) const {
+  const uint64_t first = std::min(range.first, element_count());
+  const uint64_t count = std::min(range.count.value_or(UINT64_MAX), element_count() - first);
+  const size_t scalars = dtype().scalar_count();
+  const internal::Source& source = state_->source();
+  const Spec& spec = generator().spec();
+  absl::uint128 work = 0;
+  if (count > 0) {
+    work = source.tiles
+               ? WorkOf(*source.tiles, state_->layout, count * scalars)
+               : WorkOf(*source.sequence, state_->layout, first * scalars, count * scalars);
+  }
+  const absl::uint128 tables =
+      source.tiles ? source.tiles->memory_bytes() : source.sequence->memory_bytes();
+  return {.work = Saturate(work),
+          .memory_bytes =
+              Saturate(tables + ParameterBytes(spec.distribution) + ParameterBytes(spec.profile))};
+}
+
+absl::Status Reader::Fill(uint64_t first, std::span<std::byte> out,
+                          const Cancellation* cancellation) const {
+  const DType type = dtype();
+  if (out.size() % type.size() != 0) {
+    return Invalid("the buffer has %d bytes, but a %s takes %d; make room for whole elements",
+                   out.size(), type.name(), type.size());
+  }
+  TW_RETURN_IF_ERROR(Resolve({first, out.size() / type.size()}).status());
+  if (sequential())
+    TW_RETURN_IF_ERROR(CheckFitsInMemory(state_->source().sequence->memory_bytes()));
+  const internal::DefaultFloatEnvironment environment;
+  const bool aligned = reinterpret_cast<uintptr_t>(out.data()) % type.scalar().size() == 0;
+  const bool finished =
+      !IsCancelled(cancellation) && (aligned ? state_->Fill(first, out, cancellation)
+                                             : state_->FillUnaligned(first, out, cancellation));
+  return finished ? absl::OkStatus() : absl::CancelledError("generation was cancelled");
+}
+
+}  // namespace tensorwell

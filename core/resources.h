@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+
+#include "absl/status/status.h"
+
+namespace tensorwell {
+
+// The CPUs that this process may use: its affinity mask, capped by a container's CPU quota.
+int AvailableCpuCount();
+
+// RESOURCE_EXHAUSTED if `bytes` is more than the machine, or its container, has. A system that
+// overcommits would grant that much, and kill the process as it was filled.
+absl::Status CheckFitsInMemory(uint64_t bytes);
+
+}  // namespace tensorwell

@@ -1,0 +1,19 @@
+tensorwell_floor(
+  SOURCES
+    arguments.cc
+    call.cc
+    call_parser.cc
+    call_printer.cc
+    recipe.cc
+    shape.cc
+    signatures.cc
+    slice.cc
+    spec.cc
+    window.cc
+  PUBLIC_HEADERS
+    call.h
+    recipe.h
+    shape.h
+    spec.h
+    window.h
+)

@@ -1,0 +1,151 @@
+#include "tensorwell/core/spec/arguments.h"
+
+#include <algorithm>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "tensorwell/core/base/text.h"
+#include "tensorwell/core/status.h"
+
+namespace tensorwell::internal {
+namespace {
+
+absl::Status CheckTensor(const ParameterTensor& tensor) {
+  if (tensor.elided()) {
+    return Invalid("is only the SHA-256 of a tensor; give its values, as a list or @file.npy");
+  }
+  const absl::StatusOr<uint64_t> count = CountElements(tensor.shape());
+  if (!count.ok()) return Invalid("is not a tensor: %s", count.status().message());
+  if (*count != tensor.values().size()) {
+    return Invalid("has shape %s but %d values; give %d", FormatShape(tensor.shape()),
+                   tensor.values().size(), *count);
+  }
+  return absl::OkStatus();
+}
+
+// Leaves `value` holding the type that `kind` asks for. An error's message follows the name.
+absl::Status Conform(Parameter::Kind kind, Value& value) {
+  if (const auto* word = std::get_if<std::string>(&value)) {
+    return kind == Parameter::kWord ? absl::OkStatus()
+                                    : Invalid("is %s, but must be a number", Quote(*word));
+  }
+  if (kind == Parameter::kWord) return Invalid("is a number, but must be a word");
+
+  if (const auto* tensor = std::get_if<ParameterTensor>(&value)) {
+    TW_RETURN_IF_ERROR(CheckTensor(*tensor));
+    if (!tensor->shape().empty()) {
+      if (kind == Parameter::kTensor || kind == Parameter::kRealOrTensor) return absl::OkStatus();
+      return Invalid("is a tensor of shape %s, but must be one number",
+                     FormatShape(tensor->shape()));
+    }
+    value = Number(tensor->values()[0]);
+  }
+
+  const Number number = std::get<Number>(value);
+  if (kind == Parameter::kTensor) {
+    value = ParameterTensor(std::vector{number.ToDouble()});
+  } else if (kind == Parameter::kFlag) {
+    if (number != Number(0) && number != Number(1)) {
+      return Invalid("is %s, but must be true or false", number.ToString());
+    }
+  } else if (kind != Parameter::kExact) {
+    value = Number(number.ToDouble());
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<const Signature*> FindSignature(std::span<const Signature> signatures,
+                                               std::string_view what, std::string_view name) {
+  for (const Signature& signature : signatures) {
+    if (SameName(signature.name, name)) return &signature;
+  }
+  return Invalid("%s %s is unknown; use one of %s", what, Quote(name),
+                 JoinNames(signatures, &Signature::name));
+}
+
+absl::StatusOr<const Parameter*> FindParameter(const Signature& signature, std::string_view name) {
+  for (const Parameter& parameter : signature.parameters) {
+    if (SameName(parameter.name, name)) return &parameter;
+  }
+  return Invalid("%s has no parameter %s; it is %s", signature.name, Quote(name),
+                 FormatSignature(signature));
+}
+
+absl::StatusOr<const Signature*> CheckCall(std::span<const Signature> signatures,
+                                           std::string_view what, Call& call) {
+  TW_ASSIGN_OR_RETURN(const Signature* signature, FindSignature(signatures, what, call.name));
+  if (call.name != signature->name) call.name = signature->name;
+  for (Argument& argument : call.arguments) {
+    TW_ASSIGN_OR_RETURN(const Parameter* parameter, FindParameter(*signature, argument.name));
+    if (argument.name != parameter->name) argument.name = parameter->name;
+    if (call.Find(argument.name) != &argument.value) {
+      return Invalid("%s: %s is given twice; give it once", call.name, argument.name);
+    }
+    if (const absl::Status status = Conform(parameter->kind, argument.value); !status.ok()) {
+      return Invalid("%s: %s %s", call.name, argument.name, status.message());
+    }
+  }
+  return signature;
+}
+
+void SortArguments(const Signature& signature, Call& call) {
+  auto next = call.arguments.begin();
+  for (const Parameter& parameter : signature.parameters) {
+    const auto found =
+        std::ranges::find(next, call.arguments.end(), parameter.name, &Argument::name);
+    if (found == call.arguments.end()) continue;
+    if (found != next) std::iter_swap(found, next);
+    ++next;
+  }
+}
+
+void Arguments::Remove(std::string_view name) {
+  std::erase_if(call_.arguments, [&](const Argument& argument) { return argument.name == name; });
+}
+
+absl::StatusOr<const Value*> Arguments::Get(std::string_view name, std::optional<Number> fallback) {
+  if (const Value* value = call_.Find(name)) return value;
+  if (!fallback) return Invalid("%s: %s is missing, and has no default; give it", call_.name, name);
+  call_.Set(name, *fallback);
+  return &call_.arguments.back().value;
+}
+
+absl::StatusOr<Number> Arguments::Exact(std::string_view name, std::optional<Number> fallback) {
+  TW_ASSIGN_OR_RETURN(const Value* value, Get(name, fallback));
+  if (const auto* number = std::get_if<Number>(value)) return *number;
+  return Invalid("%s: %s is a tensor, but here it must be one number", call_.name, name);
+}
+
+absl::StatusOr<double> Arguments::Real(std::string_view name, std::optional<Number> fallback) {
+  TW_ASSIGN_OR_RETURN(const Number number, Exact(name, fallback));
+  if (const Number real(number.ToDouble()); real != number) call_.Set(name, real);
+  return number.ToDouble();
+}
+
+absl::StatusOr<absl::int128> Arguments::Integer(std::string_view name, absl::int128 least,
+                                                absl::int128 greatest,
+                                                std::optional<Number> fallback) {
+  TW_ASSIGN_OR_RETURN(const Number number, Exact(name, fallback));
+  const std::optional<absl::int128> integer = number.ToInteger();
+  if (!integer || *integer < least || *integer > greatest) {
+    return Refuse(name, number,
+                  absl::StrFormat("here it must be a whole number from %d to %d", least, greatest));
+  }
+  if (*integer == 0) call_.Set(name, Number(0));  // It may have been -0.
+  return *integer;
+}
+
+std::string Arguments::Word(std::string_view name, std::string_view fallback) {
+  if (!Has(name)) call_.Set(name, std::string(fallback));
+  return std::get<std::string>(*call_.Find(name));
+}
+
+absl::Status Arguments::Refuse(std::string_view name, const Number& value,
+                               std::string_view requirement) const {
+  return Invalid("%s: %s is %s, but %s", call_.name, name, value.ToString(), requirement);
+}
+
+}  // namespace tensorwell::internal

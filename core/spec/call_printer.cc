@@ -1,0 +1,88 @@
+#include <algorithm>
+
+#include "absl/strings/str_format.h"
+#include "tensorwell/core/base/text.h"
+#include "tensorwell/core/call.h"
+
+namespace tensorwell {
+namespace {
+
+void AppendLists(std::span<const int64_t> shape, const double*& next, std::string& text) {
+  if (shape.empty()) {
+    text += Number(*next++).ToString();
+    return;
+  }
+  text += '[';
+  for (int64_t i = 0; i < shape[0]; ++i) {
+    if (i > 0) text += ',';
+    AppendLists(shape.subspan(1), next, text);
+  }
+  text += ']';
+}
+
+// Whether lists can show the tensor. One that is malformed cannot, nor can most empty ones: [0,3]
+// would read back as [0], and [10^18,0] would never end.
+bool FitsLists(const ParameterTensor& tensor) {
+  const absl::StatusOr<uint64_t> count = CountElements(tensor.shape());
+  return !tensor.elided() && count.ok() && *count == tensor.values().size() &&
+         (*count > 0 || tensor.shape().size() == 1);
+}
+
+std::string FormatValue(const Value& value, bool flag, std::optional<size_t> elide_above) {
+  if (const auto* word = std::get_if<std::string>(&value)) return *word;
+  if (const auto* number = std::get_if<Number>(&value)) {
+    if (flag && *number == Number(0)) return "false";
+    return flag && *number == Number(1) ? "true" : number->ToString();
+  }
+  const auto& tensor = std::get<ParameterTensor>(value);
+  if (!FitsLists(tensor) || tensor.values().size() > elide_above.value_or(SIZE_MAX)) {
+    return absl::StrFormat("sha256:%s%s", tensor.sha256(), FormatShape(tensor.shape()));
+  }
+  std::string text;
+  const double* next = tensor.values().data();
+  AppendLists(tensor.shape(), next, text);
+  return text;
+}
+
+std::string FormatCall(std::span<const Signature> signatures, const Call& call,
+                       std::optional<size_t> elide_above) {
+  const auto signature = std::ranges::find(signatures, call.name, &Signature::name);
+  const std::span<const Parameter> parameters =
+      signature != signatures.end() ? signature->parameters : std::span<const Parameter>();
+  std::string text = call.name;
+  bool positional = true;
+  for (size_t i = 0; i < call.arguments.size(); ++i) {
+    const Argument& argument = call.arguments[i];
+    const auto parameter = std::ranges::find(parameters, argument.name, &Parameter::name);
+    const bool known = parameter != parameters.end();
+    positional = positional && known && static_cast<size_t>(parameter - parameters.begin()) == i &&
+                 parameter->style == Parameter::kPositional;
+    text += i == 0 ? '(' : ',';
+    if (!positional) text += argument.name + '=';
+    text += FormatValue(argument.value, known && parameter->kind == Parameter::kFlag, elide_above);
+  }
+  return call.arguments.empty() ? text : text + ')';
+}
+
+}  // namespace
+
+std::string FormatDistribution(const Distribution& distribution,
+                               std::optional<size_t> elide_above) {
+  return FormatCall(DistributionSignatures(), distribution, elide_above);
+}
+
+std::string FormatProfile(const Profile& profile) {
+  return FormatCall(ProfileSignatures(), profile, std::nullopt);
+}
+
+std::string FormatSignature(const Signature& signature) {
+  if (signature.parameters.empty()) return std::string(signature.name);
+  const auto with_default = [](const Parameter& parameter) {
+    return absl::StrFormat("%s%s%s", parameter.name, parameter.default_text.empty() ? "" : "=",
+                           parameter.default_text);
+  };
+  return absl::StrFormat("%s(%s)", signature.name,
+                         internal::JoinNames(signature.parameters, with_default));
+}
+
+}  // namespace tensorwell

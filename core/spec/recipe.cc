@@ -1,0 +1,166 @@
+#include "tensorwell/core/recipe.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "tensorwell/core/base/text.h"
+#include "tensorwell/core/json_string.h"
+#include "tensorwell/core/status.h"
+
+namespace tensorwell {
+namespace {
+
+using internal::SameName;
+using internal::Scanner;
+
+constexpr std::string_view kExample = "float32[2,3] normal(0,1) seed=42";
+
+template <class T>
+absl::Status SetOnce(std::string_view key, std::optional<T>& field, absl::StatusOr<T> value) {
+  if (field) return Invalid("%s is given twice; give it once", key);
+  TW_ASSIGN_OR_RETURN(field, std::move(value));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<uint32_t> ParseVersion(std::string_view text) {
+  const absl::StatusOr<uint64_t> version = ParseUint64("version", text);
+  if (version.ok() && *version >= 1 && *version <= UINT32_MAX) {
+    return static_cast<uint32_t>(*version);
+  }
+  return Invalid("version is %s; give a stream version, such as 1", Quote(text));
+}
+
+// A word, and its parenthesised arguments if it has any.
+std::string_view TakeTerm(Scanner& scanner) {
+  const std::string_view start = scanner.rest();
+  scanner.TakeUntil(" =([");
+  scanner.TakeGroup();
+  return internal::Trim(start.substr(0, start.size() - scanner.rest().size()));
+}
+
+absl::StatusOr<std::string> TakeValue(std::string_view key, Scanner& scanner) {
+  if (scanner.NextIs('"')) {
+    absl::StatusOr<std::string> text = scanner.TakeJsonString();
+    return text.ok() ? text : Annotate(text.status(), key);
+  }
+  if (!SameName(key, "name")) return std::string(TakeTerm(scanner));
+  // Were `name= seed=1` or `name='x'` taken as they stand, the tensor would silently be another.
+  const std::string_view name = scanner.TakeUntil(" ");
+  if (name.empty() || name.find_first_of("='\"") != std::string_view::npos) {
+    return Invalid("name is %s; put a name that is empty or has = or quotes in double quotes",
+                   Quote(name));
+  }
+  return std::string(name);
+}
+
+// Text pasted from a page or a chat often has no-break spaces. Those in double quotes stay.
+std::string WithPlainSpaces(std::string_view text) {
+  std::string plain;
+  bool quoted = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (!quoted && text.substr(i).starts_with("\u00A0")) {
+      plain += ' ';
+      ++i;
+      continue;
+    }
+    plain += text[i];
+    if (text[i] == '"') quoted = !quoted;
+    if (quoted && text[i] == '\\' && i + 1 < text.size()) plain += text[++i];
+  }
+  return plain;
+}
+
+std::string FormatName(std::string_view name) {
+  const auto plain = [](char c) {
+    return absl::ascii_isalnum(static_cast<unsigned char>(c)) ||
+           std::string_view("_.-/:").find(c) != std::string_view::npos;
+  };
+  return !name.empty() && std::ranges::all_of(name, plain) ? std::string(name) : JsonString(name);
+}
+
+}  // namespace
+
+absl::Status SpecFields::Set(std::string_view key, std::string_view text,
+                             const TensorLoader& loader) {
+  if (SameName(key, "dtype")) return SetOnce(key, dtype, ParseDType(text));
+  if (SameName(key, "shape")) return SetOnce(key, shape, ParseShape(text));
+  if (SameName(key, "dist")) {
+    return SetOnce("the distribution", distribution, ParseDistribution(text, loader));
+  }
+  if (SameName(key, "seed")) return SetOnce(key, seed, ParseUint64(key, text));
+  if (SameName(key, "stream")) return SetOnce(key, stream, ParseUint64(key, text));
+  if (SameName(key, "name")) return SetOnce<std::string>(key, name, std::string(text));
+  if (SameName(key, "offset") || SameName(key, "counter_offset")) {
+    return SetOnce(key, counter_offset, ParseUint64(key, text));
+  }
+  if (SameName(key, "engine")) return SetOnce(key, engine, ParseEngine(text));
+  if (SameName(key, "profile")) return SetOnce(key, profile, ParseProfile(text));
+  if (SameName(key, "version")) return SetOnce(key, version, ParseVersion(text));
+  return Invalid("field %s is unknown; use seed, stream, name, offset, engine, profile or version",
+                 Quote(key));
+}
+
+Spec SpecFields::Over(Spec base) const {
+  if (dtype) base.dtype = *dtype;
+  if (shape) base.shape = *shape;
+  if (distribution) base.distribution = distribution;
+  if (seed) base.seed = *seed;
+  if (stream || name) {
+    base.stream = stream.value_or(0);
+    base.name = name;
+  }
+  if (counter_offset) base.counter_offset = *counter_offset;
+  if (engine) base.engine = engine;
+  if (profile) base.profile = profile;
+  if (version) base.version = *version;
+  return base;
+}
+
+absl::StatusOr<SpecFields> ParseRecipeFields(std::string_view text, const TensorLoader& loader) {
+  const std::string plain = WithPlainSpaces(text);
+  Scanner scanner(plain);
+  const std::string_view dtype = scanner.TakeUntil(" [(");
+  const std::string_view shape = scanner.TakeGroup();
+  if (dtype.empty() || shape.empty()) {
+    return Invalid("recipe %s does not start with DTYPE[SHAPE]; write it like %s", Quote(text),
+                   kExample);
+  }
+  SpecFields fields;
+  TW_RETURN_IF_ERROR(fields.Set("dtype", dtype));
+  TW_RETURN_IF_ERROR(fields.Set("shape", shape));
+  while (!scanner.AtEnd()) {
+    const std::string_view term = TakeTerm(scanner);
+    if (scanner.Take('=')) {
+      TW_ASSIGN_OR_RETURN(const std::string value, TakeValue(term, scanner));
+      TW_RETURN_IF_ERROR(fields.Set(term, value, loader));
+    } else if (fields.distribution) {
+      return Invalid("recipe has %s where KEY=VALUE belongs; write it like %s", Quote(term),
+                     kExample);
+    } else {
+      TW_RETURN_IF_ERROR(fields.Set("dist", term, loader));
+    }
+  }
+  return fields;
+}
+
+absl::StatusOr<Spec> ParseRecipe(std::string_view text, const TensorLoader& loader) {
+  TW_ASSIGN_OR_RETURN(const SpecFields fields, ParseRecipeFields(text, loader));
+  return fields.Over({});
+}
+
+std::string FormatRecipe(const Spec& spec, std::optional<size_t> elide_above) {
+  std::string text = spec.dtype.name() + FormatShape(spec.shape);
+  if (spec.distribution) text += ' ' + FormatDistribution(*spec.distribution, elide_above);
+  absl::StrAppendFormat(&text, " seed=%d", spec.seed);
+  if (spec.stream != 0 && !(spec.name && StreamForName(*spec.name) == spec.stream)) {
+    absl::StrAppendFormat(&text, " stream=%d", spec.stream);
+  }
+  if (spec.name) text += " name=" + FormatName(*spec.name);
+  if (spec.counter_offset != 0) absl::StrAppendFormat(&text, " offset=%d", spec.counter_offset);
+  if (spec.engine) absl::StrAppendFormat(&text, " engine=%s", EngineName(*spec.engine));
+  if (spec.profile) text += " profile=" + FormatProfile(*spec.profile);
+  absl::StrAppendFormat(&text, " version=%d", spec.version);
+  return text;
+}
+
+}  // namespace tensorwell
