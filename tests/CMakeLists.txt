@@ -23,6 +23,7 @@ add_subdirectory(core/testing)
 if(TENSORWELL_BUILD_SERVICE)
   add_subdirectory(proto)
   add_subdirectory(client)
+  add_subdirectory(client/cli)
 endif()
 # The scheduler's tests need no gRPC.
 add_subdirectory(server)

@@ -71,6 +71,10 @@ std::optional<fs::path> FollowLinks(fs::path path) {
   return path;
 }
 
+std::string LinkTo(const Descriptor& file) {
+  return absl::StrFormat("/proc/self/fd/%d", file.get());
+}
+
 // Gives `from` the name `to`, unless that is taken. Returns an errno.
 int RenameIfAbsent(const fs::path& from, const fs::path& to) {
   if (::link(from.c_str(), to.c_str()) == 0) {
@@ -129,8 +133,9 @@ class OutputFile::State {
   absl::Status Commit() {
     TW_RETURN_IF_ERROR(status_);
     status_ = absl::FailedPreconditionError("the file is already closed");
+    if (const int error = target_.empty() ? 0 : Sync(descriptor_.get())) return Failure(error);
+    if (const int error = descriptor_.Close()) return Failure(error);
     if (target_.empty()) return absl::OkStatus();
-    if (const int error = Sync(descriptor_.get())) return Failure(error);
     TW_RETURN_IF_ERROR(CheckCancellation());
     const int error = temporary_.empty() ? PublishUnnamed() : PublishNamed();
     if (error == EEXIST) {
@@ -154,8 +159,6 @@ class OutputFile::State {
     return absl::OkStatus();
   }
 
-  std::string LinkToSelf() const { return absl::StrFormat("/proc/self/fd/%d", descriptor_.get()); }
-
   absl::Status OpenTemporary() {
     if (!OpenUnnamed()) {
       fs::path temporary = TemporaryPathIn(target_.parent_path());
@@ -173,7 +176,10 @@ class OutputFile::State {
     descriptor_ = Descriptor(
         ::open(target_.parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kNewFileMode));
     // It can get a name only through /proc, which a sandbox may lack.
-    return descriptor_.valid() && ::access(LinkToSelf().c_str(), F_OK) == 0;
+    if (descriptor_.valid()) {
+      unnamed_ = Descriptor(::open(LinkTo(descriptor_).c_str(), O_PATH | O_CLOEXEC));
+    }
+    return unnamed_.valid();
 #else
     return false;
 #endif
@@ -229,7 +235,8 @@ class OutputFile::State {
 
   // These three return an errno.
   int LinkAt(const fs::path& path) const {
-    if (::linkat(AT_FDCWD, LinkToSelf().c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) != 0) {
+    if (::linkat(AT_FDCWD, LinkTo(unnamed_).c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) !=
+        0) {
       return errno;
     }
     return 0;
@@ -260,6 +267,7 @@ class OutputFile::State {
   fs::path target_;     // Absolute. Empty when writing straight into a device or a pipe.
   fs::path temporary_;  // Empty while the file has no name.
   Descriptor descriptor_;
+  Descriptor unnamed_;  // Keeps a file that has no name alive once it is closed.
   uint64_t size_ = 0;
   uint64_t writeback_end_ = 0;
   absl::Status status_;
@@ -294,7 +302,8 @@ absl::Status CreateFolders(const fs::path& path) {
 }
 
 void RemoveAbandonedTemporaries(const fs::path& folder) {
-  // The age covers a writer that has yet to lock its file, and disks whose locks are not shared.
+  // The age covers a writer that has yet to lock its file or has just closed it, and disks whose
+  // locks are not shared.
   const auto cutoff = fs::file_time_type::clock::now() - std::chrono::minutes(10);
   std::error_code error;
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end;

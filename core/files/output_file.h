@@ -41,7 +41,7 @@ class OutputFile {
   // After one failure, every later call fails too.
   absl::Status Append(std::span<const std::byte> data);
 
-  // Call it once, last.
+  // Syncs and closes the file, and only if both succeed gives it its name. Call it once, last.
   absl::Status Commit();
 
  private:

@@ -62,9 +62,9 @@ absl::Status CheckPath(const std::filesystem::path& path) {
   return absl::OkStatus();
 }
 
-Descriptor::~Descriptor() {
-  if (valid()) ::close(fd_);
-}
+Descriptor::~Descriptor() { Close(); }
+
+int Descriptor::Close() { return !valid() || ::close(std::exchange(fd_, -1)) == 0 ? 0 : errno; }
 
 absl::StatusOr<InputFile> InputFile::Open(const std::filesystem::path& path) {
   TW_RETURN_IF_ERROR(CheckPath(path));

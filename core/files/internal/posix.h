@@ -36,6 +36,10 @@ class Descriptor {
   int get() const { return fd_; }
   bool valid() const { return fd_ >= 0; }
 
+  // Returns an errno. Call it for a file that was written: the destructor drops the result, and
+  // some file systems store the data, or fail to, only now.
+  int Close();
+
  private:
   int fd_;
 };
