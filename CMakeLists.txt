@@ -15,6 +15,8 @@ include(cmake/targets.cmake)
 include(cmake/configurations.cmake)
 
 add_subdirectory(core)
+# It needs no gRPC, so its tests run even in a build without the service.
+add_subdirectory(server/scheduler EXCLUDE_FROM_ALL)
 if(TENSORWELL_BUILD_SERVICE)
   add_subdirectory(proto)
   add_subdirectory(server)

@@ -4,12 +4,12 @@ find_package(Threads REQUIRED)
 add_library(tensorwell_client STATIC
   client.cc
   in_process_client.cc
-  internal/address.cc
   internal/chunk_parser.cc
   internal/failure.cc
   internal/messages.cc
   internal/remote_client.cc
   internal/replica_set.cc
+  internal/resolver.cc
   internal/supervisor.cc
   internal/transfer.cc
   internal/transport.cc

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "tensorwell/core/spec.h"
@@ -24,11 +25,15 @@ struct SpecFields {
   std::optional<Profile> profile;
   std::optional<uint32_t> version;
 
+  // Of text that is valid but was probably meant otherwise, such as `name=a, seed=1`. Show them.
+  std::vector<std::string> warnings = {};
+
   // Parses `text` into the field that `key` names: dtype, shape, dist, seed, stream, name, offset,
   // engine, profile or version. A name is taken as it is. Refuses a field that is already set.
   absl::Status Set(std::string_view key, std::string_view text, const TensorLoader& loader = {});
 
-  // `base`, with these fields in place of its own. A stream replaces a name, and a name a stream.
+  // `base`, with these fields in place of its own. A stream replaces a name, a name a stream, and
+  // a profile an engine that it does not have.
   Spec Over(Spec base) const;
 };
 
@@ -37,7 +42,7 @@ struct SpecFields {
 //
 //   bfloat16[4096,4096] normal(0,0.02) seed=42 name="layer 0"
 //
-// This checks the syntax; Generator::Create checks the meaning.
+// This checks the syntax; Generator::Create checks the meaning. Only the fields carry warnings.
 absl::StatusOr<Spec> ParseRecipe(std::string_view text, const TensorLoader& loader = {});
 absl::StatusOr<SpecFields> ParseRecipeFields(std::string_view text,
                                              const TensorLoader& loader = {});

@@ -109,7 +109,9 @@ absl::StatusOr<TensorSelection> ReadSelection(const Request& request) {
   if (request.has_spec()) {
     TW_ASSIGN_OR_RETURN(spec, FromProto(request.spec()));
   } else if (request.tensor_case() == Request::kRecipe) {
-    TW_ASSIGN_OR_RETURN(spec, ParseRecipe(request.recipe()));
+    TW_ASSIGN_OR_RETURN(SpecFields fields, ParseRecipeFields(request.recipe()));
+    spec = fields.Over({});
+    selection.warnings = std::move(fields.warnings);
   } else {
     return Invalid(R"(spec and recipe are both missing; give one, as in {"recipe": "f32[2,3]"})");
   }

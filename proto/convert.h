@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "tensorwell/core/generator.h"
@@ -37,6 +39,7 @@ struct TensorSelection {
   Spec spec;  // With the request's `parameter_tensors` in the places that name them.
   Window window;
   Range range;
+  std::vector<std::string> warnings;  // Of its recipe.
 };
 absl::StatusOr<TensorSelection> FromProto(const v1::GenerateTensorRequest& message);
 absl::StatusOr<TensorSelection> FromProto(const v1::DigestTensorRequest& message);

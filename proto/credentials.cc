@@ -8,7 +8,7 @@
 #include <memory>
 #include <vector>
 
-#include "absl/strings/ascii.h"
+#include "tensorwell/core/base/token.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell {
@@ -66,13 +66,10 @@ absl::Status CheckIdentity(std::string_view chain_name, std::string_view chain_p
   return absl::OkStatus();
 }
 
-absl::Status CheckToken(std::string_view name, std::string_view token) {
-  if (token.empty()) return Invalid("%s is empty; write a token into it", name);
-  if (token.size() > kMaxTokenBytes || !std::ranges::all_of(token, absl::ascii_isprint)) {
-    return Invalid("%s must hold one line of printable ASCII, of at most %d bytes", name,
-                   kMaxTokenBytes);
-  }
-  return absl::OkStatus();
+absl::StatusOr<std::string> ReadToken(std::string_view name, std::string_view text) {
+  TW_ASSIGN_OR_RETURN(std::string token, internal::ParseToken(name, text));
+  if (token.size() <= kMaxTokenBytes) return token;
+  return Invalid("%s must hold one line of at most %d bytes", name, kMaxTokenBytes);
 }
 
 }  // namespace tensorwell

@@ -1,9 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <string>
 #include <string_view>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 
 // Checks credentials before gRPC gets them, as gRPC reports a bad one late and vaguely, or aborts.
 // An error is INVALID_ARGUMENT. It starts with the name given, and never shows the text.
@@ -20,7 +21,7 @@ absl::Status CheckCertificates(std::string_view name, std::string_view pem);
 absl::Status CheckIdentity(std::string_view chain_name, std::string_view chain_pem,
                            std::string_view key_name, std::string_view key_pem);
 
-// A bearer token, already trimmed.
-absl::Status CheckToken(std::string_view name, std::string_view token);
+// internal::ParseToken, also refusing one that is too long.
+absl::StatusOr<std::string> ReadToken(std::string_view name, std::string_view text);
 
 }  // namespace tensorwell

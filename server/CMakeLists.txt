@@ -4,13 +4,13 @@ find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 
-include(scheduler.cmake)
-
 add_library(tensorwell_server STATIC
+  admission.cc
+  block_plan.cc
   flags.cc
   log.cc
   reflection.cc
-  request.cc
+  request_parser.cc
   security.cc
   server.cc
   service.cc

@@ -75,14 +75,14 @@ Response Answer(const Request& request) {
 
 class ReflectionCall final : public grpc::ServerGenericBidiReactor {
  public:
-  ReflectionCall(Shared& shared, const grpc::GenericCallbackServerContext& context)
-      : shared_(shared), record_{.peer = context.peer()} {
+  ReflectionCall(Runtime& runtime, const grpc::GenericCallbackServerContext& context)
+      : runtime_(runtime), record_{.peer = context.peer()} {
     const std::string& method = context.method();
     if (method == "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo" ||
         method == "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo") {
       record_.method = Method::kReflection;
     }
-    if (const absl::Status status = shared.Authenticate(context); !status.ok()) {
+    if (const absl::Status status = runtime.Authenticate(context); !status.ok()) {
       End(status);
     } else if (record_.method != Method::kReflection) {
       End(absl::UnimplementedError(
@@ -112,7 +112,7 @@ class ReflectionCall final : public grpc::ServerGenericBidiReactor {
   }
 
   void OnDone() override {
-    shared_.telemetry.Finish(record_);
+    runtime_.telemetry.Finish(record_);
     delete this;
   }
 
@@ -122,28 +122,28 @@ class ReflectionCall final : public grpc::ServerGenericBidiReactor {
     Finish(ToGrpcStatus(status));
   }
 
-  Shared& shared_;
+  Runtime& runtime_;
   CallRecord record_;
   grpc::ByteBuffer message_;
 };
 
 class ReflectionService final : public grpc::CallbackGenericService {
  public:
-  explicit ReflectionService(Shared& shared) : shared_(shared) {}
+  explicit ReflectionService(Runtime& runtime) : runtime_(runtime) {}
 
   grpc::ServerGenericBidiReactor* CreateReactor(
       grpc::GenericCallbackServerContext* context) override {
-    return new ReflectionCall(shared_, *context);
+    return new ReflectionCall(runtime_, *context);
   }
 
  private:
-  Shared& shared_;
+  Runtime& runtime_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::CallbackGenericService> MakeReflectionService(Shared& shared) {
-  return std::make_unique<ReflectionService>(shared);
+std::unique_ptr<grpc::CallbackGenericService> MakeReflectionService(Runtime& runtime) {
+  return std::make_unique<ReflectionService>(runtime);
 }
 
 }  // namespace tensorwell::server

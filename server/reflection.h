@@ -4,13 +4,13 @@
 
 #include <memory>
 
-#include "tensorwell/server/shared.h"
+#include "tensorwell/server/runtime.h"
 
 namespace tensorwell::server {
 
 // Serves both versions of server reflection, and refuses every other unregistered method. gRPC's
 // own reflection service cannot be made to ask for a token on a plain-text port, and takes a thread
 // for each open stream.
-std::unique_ptr<grpc::CallbackGenericService> MakeReflectionService(Shared& shared);
+std::unique_ptr<grpc::CallbackGenericService> MakeReflectionService(Runtime& runtime);
 
 }  // namespace tensorwell::server

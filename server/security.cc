@@ -54,8 +54,7 @@ absl::StatusOr<TlsMaterial> LoadTls(const std::string& cert_path, const std::str
 
 absl::StatusOr<Token> Token::Load(const std::string& path) {
   TW_ASSIGN_OR_RETURN(const SecretFile file, ReadSecret("--token-file", path));
-  const std::string_view secret = internal::Trim(file.text);
-  TW_RETURN_IF_ERROR(CheckToken(file.name, secret));
+  TW_ASSIGN_OR_RETURN(const std::string secret, ReadToken(file.name, file.text));
   return Token(secret);
 }
 

@@ -23,7 +23,7 @@ absl::StatusOr<TlsMaterial> LoadTls(const std::string& cert_path, const std::str
 // A shared secret, of which only the hash is kept.
 class Token {
  public:
-  // White space around the token is ignored.
+  // A byte-order mark, and white space around the token, are ignored.
   static absl::StatusOr<Token> Load(const std::string& path);
 
   // Takes the same time wherever `candidate` differs.

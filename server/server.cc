@@ -4,16 +4,16 @@
 #include <grpcpp/health_check_service_interface.h>
 
 #include <algorithm>
-#include <charconv>
 #include <climits>
 #include <utility>
 
+#include "tensorwell/core/base/address.h"
 #include "tensorwell/core/machine.h"
 #include "tensorwell/core/status.h"
 #include "tensorwell/server/log.h"
 #include "tensorwell/server/reflection.h"
+#include "tensorwell/server/runtime.h"
 #include "tensorwell/server/service.h"
-#include "tensorwell/server/shared.h"
 
 namespace tensorwell::server {
 namespace {
@@ -24,25 +24,6 @@ constexpr Duration kCloseGrace{500};
 
 // Well under the one a second that the protocol allows.
 constexpr int kMinPingIntervalMs = 250;
-
-// The host of HOST:PORT. gRPC would take a missing port as 443, and wrap a large one.
-absl::StatusOr<std::string> HostOf(std::string_view flag, std::string_view address) {
-  const size_t colon = address.rfind(':');
-  if (colon != std::string_view::npos && colon > 0) {
-    const std::string_view host = address.substr(0, colon);
-    const char* end = address.data() + address.size();
-    uint16_t port = 0;
-    const auto parsed = std::from_chars(address.data() + colon + 1, end, port);
-    const bool bracketed = host.starts_with('[') && host.ends_with(']');
-    if (parsed.ec == std::errc() && parsed.ptr == end && host != "unix" &&
-        (bracketed || host.find_first_of(":/, ") == std::string_view::npos)) {
-      return std::string(host);
-    }
-  }
-  return Invalid(
-      "%s is %s; give HOST:PORT, such as 127.0.0.1:50051, or 0.0.0.0:50051 for every interface",
-      flag, Quote(address));
-}
 
 absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> MakeCredentials(
     const ServerOptions& options) {
@@ -87,7 +68,7 @@ void ConfigureTransport(const ServerOptions& options, grpc::ServerBuilder& build
 
 // Destroyed from the bottom up: gRPC's calls need everything above them.
 struct Server::Parts {
-  std::unique_ptr<Shared> shared;
+  std::unique_ptr<Runtime> runtime;
   std::unique_ptr<grpc::Service> tensors;
   std::unique_ptr<grpc::CallbackGenericService> reflection;
   std::unique_ptr<grpc::Server> grpc;
@@ -96,7 +77,8 @@ struct Server::Parts {
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(ServerOptions options) {
   if (options.threads == 0) options.threads = AvailableCpuCount();
-  TW_ASSIGN_OR_RETURN(const std::string host, HostOf("--listen", options.listen));
+  TW_ASSIGN_OR_RETURN(internal::Endpoint listen,
+                      internal::ParseListenEndpoint("--listen", options.listen));
   TW_ASSIGN_OR_RETURN(const auto credentials, MakeCredentials(options));
   std::optional<Token> token;
   if (options.token_file) {
@@ -104,21 +86,21 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(ServerOptions options) {
   }
 
   auto parts = std::make_unique<Parts>();
-  parts->shared = std::make_unique<Shared>(options, token);
+  parts->runtime = std::make_unique<Runtime>(options, token);
   std::string metrics_address;
   if (options.metrics_listen) {
-    TW_ASSIGN_OR_RETURN(metrics_address, HostOf("--metrics-listen", *options.metrics_listen));
-    TW_ASSIGN_OR_RETURN(const int metrics_port,
-                        parts->shared->telemetry.Expose(*options.metrics_listen, token));
-    absl::StrAppendFormat(&metrics_address, ":%d", metrics_port);
+    TW_ASSIGN_OR_RETURN(internal::Endpoint metrics,
+                        internal::ParseListenEndpoint("--metrics-listen", *options.metrics_listen));
+    TW_ASSIGN_OR_RETURN(metrics.port, parts->runtime->telemetry.Expose(metrics.ToString(), token));
+    metrics_address = metrics.ToString();
   }
 
-  parts->tensors = MakeTensorService(*parts->shared);
-  parts->reflection = MakeReflectionService(*parts->shared);
+  parts->tensors = MakeTensorService(*parts->runtime);
+  parts->reflection = MakeReflectionService(*parts->runtime);
   grpc::EnableDefaultHealthCheckService(true);
   grpc::ServerBuilder builder;
   int port = 0;
-  builder.AddListeningPort(options.listen, credentials, &port);
+  builder.AddListeningPort(listen.ToString(), credentials, &port);
   builder.RegisterService(parts->tensors.get());
   builder.RegisterCallbackGenericService(parts->reflection.get());
   ConfigureTransport(options, builder);
@@ -129,7 +111,8 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(ServerOptions options) {
         Quote(options.listen)));
   }
   parts->grpc->GetHealthCheckService()->SetServingStatus("tensorwell.v1.TensorService", true);
-  parts->address = absl::StrFormat("%s:%d", host, port);
+  listen.port = static_cast<uint16_t>(port);
+  parts->address = listen.ToString();
 
   Log(LogLevel::kInfo, "start",
       {{"version", LibraryVersion()},
@@ -145,7 +128,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(ServerOptions options) {
 Server::Server(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
 
 Server::~Server() {
-  parts_->shared->scheduler.Drain(Clock::now());
+  parts_->runtime->scheduler.Drain(Clock::now());
   parts_->grpc->Shutdown(std::chrono::system_clock::now() + kCloseGrace);
   parts_->grpc->Wait();
 }
@@ -153,11 +136,11 @@ Server::~Server() {
 const std::string& Server::address() const { return parts_->address; }
 
 void Server::Drain() {
-  Shared& shared = *parts_->shared;
+  Runtime& runtime = *parts_->runtime;
   parts_->grpc->GetHealthCheckService()->Shutdown();
-  Log(LogLevel::kInfo, "drain", {{"streams", shared.scheduler.stats().streams}});
+  Log(LogLevel::kInfo, "drain", {{"streams", runtime.scheduler.stats().streams}});
   const uint64_t unfinished =
-      shared.scheduler.Drain(Clock::now() + shared.options.limits.drain_timeout);
+      runtime.scheduler.Drain(Clock::now() + runtime.options.limits.drain_timeout);
   Log(unfinished == 0 ? LogLevel::kInfo : LogLevel::kWarning, "stop",
       {{"unfinished_streams", unfinished}});
 }

@@ -11,7 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "tensorwell/core/generator.h"
-#include "tensorwell/server/limits.h"
+#include "tensorwell/server/scheduler/limits.h"
 
 namespace tensorwell::server {
 

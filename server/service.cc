@@ -15,7 +15,7 @@
 #include "tensorwell/core/status.h"
 #include "tensorwell/proto/checksum.h"
 #include "tensorwell/proto/grpc_status.h"
-#include "tensorwell/server/request.h"
+#include "tensorwell/server/admission.h"
 #include "tensorwell/v1/tensor_service.grpc.pb.h"
 
 namespace tensorwell::server {
@@ -56,13 +56,13 @@ grpc::ByteBuffer Frame(const v1::GenerateTensorResponse& fields, Chunk chunk) {
 template <class Reactor>
 class ScheduledCall : public Reactor, public Sink {
  public:
-  ScheduledCall(Shared& shared, grpc::CallbackServerContext& context, Method method)
-      : shared_(shared), record_{.method = method}, context_(context) {}
+  ScheduledCall(Runtime& runtime, grpc::CallbackServerContext& context, Method method)
+      : runtime_(runtime), record_{.method = method}, context_(context) {}
 
   static Reactor* Begin(const std::shared_ptr<ScheduledCall>& call,
                         const grpc::ByteBuffer& request) {
     call->self_ = call;
-    call->stream_ = call->shared_.scheduler.Open(call);
+    call->stream_ = call->runtime_.scheduler.Open(call);
     // gRPC would keep the request until the call ends, outside the budget.
     grpc::ByteBuffer taken;
     taken.Swap(const_cast<grpc::ByteBuffer*>(&request));
@@ -96,7 +96,7 @@ class ScheduledCall : public Reactor, public Sink {
       record_.status = CancelReason();
     }
     record_.peer = context_.peer();
-    shared_.telemetry.Finish(record_);
+    runtime_.telemetry.Finish(record_);
     stream_->Close();
   }
 
@@ -113,16 +113,16 @@ class ScheduledCall : public Reactor, public Sink {
                                        : absl::CancelledError("the client cancelled, or went away");
   }
 
-  Shared& shared_;
+  Runtime& runtime_;
   std::shared_ptr<Stream> stream_;
   CallRecord record_;
   std::unique_ptr<v1::Header> header_;  // Until it is sent.
 
  private:
   absl::Status Start(grpc::ByteBuffer& request) {
-    TW_RETURN_IF_ERROR(shared_.Authenticate(context_));
+    TW_RETURN_IF_ERROR(runtime_.Authenticate(context_));
     TW_ASSIGN_OR_RETURN(Preparation preparation,
-                        PlanPreparation(request.Length(), shared_.options.limits));
+                        PlanPreparation(request.Length(), runtime_.options.limits));
     if (preparation.lane == Lane::kInline) {
       TW_ASSIGN_OR_RETURN(Job job, MakeJob(request));
       stream_->Start(std::move(job));
@@ -160,15 +160,15 @@ class ScheduledCall : public Reactor, public Sink {
 
 class GenerateCall final : public ScheduledCall<grpc::ServerWriteReactor<grpc::ByteBuffer>> {
  public:
-  GenerateCall(Shared& shared, grpc::CallbackServerContext& context)
-      : ScheduledCall(shared, context, Method::kGenerateTensor) {}
+  GenerateCall(Runtime& runtime, grpc::CallbackServerContext& context)
+      : ScheduledCall(runtime, context, Method::kGenerateTensor) {}
 
   void Send(Chunk chunk) override {
     v1::GenerateTensorResponse fields;
     fields.set_allocated_header(header_.release());
     fields.set_byte_offset(chunk.byte_offset);
     fields.set_checksum(chunk.checksum ? *chunk.checksum : ChunkChecksum(chunk.data));
-    shared_.telemetry.AddBytes(record_, chunk.data.size());
+    runtime_.telemetry.AddBytes(record_, chunk.data.size());
     const bool last = chunk.last;
     grpc::ByteBuffer framed = Frame(fields, std::move(chunk));
     message_.Swap(&framed);
@@ -187,13 +187,13 @@ class GenerateCall final : public ScheduledCall<grpc::ServerWriteReactor<grpc::B
 
  private:
   absl::StatusOr<PreparedRequest> Prepare(std::string_view request) override {
-    return PrepareGenerate(request, shared_.options.limits);
+    return PrepareGenerate(request, runtime_.options.limits);
   }
 
   absl::StatusOr<std::optional<uint64_t>> FillBlock(const Reader& reader, uint64_t first,
                                                     std::span<std::byte> out,
                                                     const Cancellation& cancellation) override {
-    if (const BlockFiller& stand_in = shared_.options.fill_block) {
+    if (const BlockFiller& stand_in = runtime_.options.fill_block) {
       TW_ASSIGN_OR_RETURN(const uint64_t checksum, stand_in(reader, first, out, cancellation));
       return std::optional(checksum);
     }
@@ -206,13 +206,13 @@ class GenerateCall final : public ScheduledCall<grpc::ServerWriteReactor<grpc::B
 
 class DigestCall final : public ScheduledCall<grpc::ServerUnaryReactor> {
  public:
-  DigestCall(Shared& shared, grpc::CallbackServerContext& context, grpc::ByteBuffer& response)
-      : ScheduledCall(shared, context, Method::kDigestTensor), response_(response) {}
+  DigestCall(Runtime& runtime, grpc::CallbackServerContext& context, grpc::ByteBuffer& response)
+      : ScheduledCall(runtime, context, Method::kDigestTensor), response_(response) {}
 
   // Runs on the thread that made a block, never on one of gRPC's, unless the call is inline.
   void Send(Chunk chunk) override {
     hash_.Update(chunk.data);
-    shared_.telemetry.AddBytes(record_, chunk.data.size());
+    runtime_.telemetry.AddBytes(record_, chunk.data.size());
     if (!chunk.last) {
       stream_->Sent();
       return;
@@ -227,7 +227,7 @@ class DigestCall final : public ScheduledCall<grpc::ServerUnaryReactor> {
 
  private:
   absl::StatusOr<PreparedRequest> Prepare(std::string_view request) override {
-    return PrepareDigest(request, shared_.options.limits);
+    return PrepareDigest(request, runtime_.options.limits);
   }
 
   absl::StatusOr<std::optional<uint64_t>> FillBlock(const Reader& reader, uint64_t first,
@@ -267,7 +267,7 @@ using ServiceBase = v1::TensorService::WithRawCallbackMethod_GenerateTensor<
 
 class TensorService final : public ServiceBase {
  public:
-  explicit TensorService(Shared& shared) : shared_(shared) {}
+  explicit TensorService(Runtime& runtime) : runtime_(runtime) {}
 
   using ServiceBase::DigestTensor;
   using ServiceBase::GenerateTensor;
@@ -275,13 +275,13 @@ class TensorService final : public ServiceBase {
 
   grpc::ServerWriteReactor<grpc::ByteBuffer>* GenerateTensor(
       grpc::CallbackServerContext* context, const grpc::ByteBuffer* request) override {
-    return GenerateCall::Begin(std::make_shared<GenerateCall>(shared_, *context), *request);
+    return GenerateCall::Begin(std::make_shared<GenerateCall>(runtime_, *context), *request);
   }
 
   grpc::ServerUnaryReactor* DigestTensor(grpc::CallbackServerContext* context,
                                          const grpc::ByteBuffer* request,
                                          grpc::ByteBuffer* response) override {
-    return DigestCall::Begin(std::make_shared<DigestCall>(shared_, *context, *response), *request);
+    return DigestCall::Begin(std::make_shared<DigestCall>(runtime_, *context, *response), *request);
   }
 
   grpc::ServerUnaryReactor* GetServerInfo(grpc::CallbackServerContext* context,
@@ -289,22 +289,22 @@ class TensorService final : public ServiceBase {
                                           v1::GetServerInfoResponse* response) override {
     const CallRecord record{.method = Method::kGetServerInfo,
                             .peer = context->peer(),
-                            .status = shared_.Authenticate(*context)};
-    if (record.status.ok()) Describe(shared_.options, *response);
-    shared_.telemetry.Finish(record);
+                            .status = runtime_.Authenticate(*context)};
+    if (record.status.ok()) Describe(runtime_.options, *response);
+    runtime_.telemetry.Finish(record);
     grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
     reactor->Finish(ToGrpcStatus(record.status));
     return reactor;
   }
 
  private:
-  Shared& shared_;
+  Runtime& runtime_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeTensorService(Shared& shared) {
-  return std::make_unique<TensorService>(shared);
+std::unique_ptr<grpc::Service> MakeTensorService(Runtime& runtime) {
+  return std::make_unique<TensorService>(runtime);
 }
 
 }  // namespace tensorwell::server

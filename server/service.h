@@ -4,11 +4,11 @@
 
 #include <memory>
 
-#include "tensorwell/server/shared.h"
+#include "tensorwell/server/runtime.h"
 
 namespace tensorwell::server {
 
 // tensorwell.v1.TensorService, on gRPC's callback API.
-std::unique_ptr<grpc::Service> MakeTensorService(Shared& shared);
+std::unique_ptr<grpc::Service> MakeTensorService(Runtime& runtime);
 
 }  // namespace tensorwell::server

@@ -6,8 +6,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "tensorwell/server/limits.h"
-#include "tensorwell/server/scheduler.h"
+#include "tensorwell/server/scheduler/limits.h"
+#include "tensorwell/server/scheduler/scheduler.h"
 #include "tensorwell/server/security.h"
 
 namespace tensorwell::server {

@@ -16,9 +16,21 @@ namespace tensorwell::cli {
 // --recipe, --dtype, --shape, --dist, --seed, --stream, --name, --offset, --engine and --profile.
 std::vector<Flag> SpecFlags();
 
-// `base`, overridden by --recipe, overridden by the other flags. Without a base, a shape must be
-// given. `@file.npy` parameters are read.
-absl::StatusOr<Spec> SpecFromFlags(const Arguments& arguments, std::optional<Spec> base = {});
+// What those flags say. Reading them reads files and standard input, so do it once.
+struct TypedSpec {
+  std::optional<SpecFields> recipe;
+  SpecFields flags;
+
+  // `base`, overridden by --recipe, overridden by the other flags. Without a base, a shape must be
+  // given.
+  absl::StatusOr<Spec> Over(std::optional<Spec> base) const;
+};
+
+// Also reports their warnings.
+absl::StatusOr<TypedSpec> ReadSpecFlags(const Arguments& arguments);
+
+// Sets the field `key` from the flag of that name, if it is given, and reports any warning.
+absl::Status SetFromFlag(const Arguments& arguments, const std::string& key, SpecFields& fields);
 
 // --slice, and the window that it or else `fallback` names in a tensor of this shape.
 Flag SliceFlag();

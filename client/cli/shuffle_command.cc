@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tensorwell/client/cli/command.h"
+#include "tensorwell/client/cli/flags.h"
 #include "tensorwell/client/cli/process.h"
 #include "tensorwell/client/cli/progress.h"
 #include "tensorwell/core/files/shuffle_npy.h"
@@ -21,15 +22,13 @@ constexpr const char* kKeyFields[] = {"seed", "stream", "name", "offset", "engin
 absl::StatusOr<ShuffleKey> KeyFromFlags(const Arguments& arguments) {
   SpecFields fields;
   for (const std::string field : kKeyFields) {
-    const std::optional<std::string> text = arguments.Get("--" + field);
-    if (!text) continue;
-    if (arguments.Has("--indices")) {
+    if (arguments.Has("--" + field) && arguments.Has("--indices")) {
       return Invalid(
           "--indices reads a permutation, and --%s picks one; give only one of them, or use "
           "--save-indices to write the indices",
           field);
     }
-    TW_RETURN_IF_ERROR(fields.Set(field, *text));
+    TW_RETURN_IF_ERROR(SetFromFlag(arguments, field, fields));
   }
   const Spec spec = fields.Over({});
   return ShuffleKey{spec.seed,           spec.stream, spec.name,

@@ -5,7 +5,6 @@
 #include "absl/time/time.h"
 #include "tensorwell/client/cli/flags.h"
 #include "tensorwell/client/cli/process.h"
-#include "tensorwell/core/base/text.h"
 #include "tensorwell/core/files/reader.h"
 #include "tensorwell/core/status.h"
 #include "tensorwell/proto/credentials.h"
@@ -51,9 +50,8 @@ absl::StatusOr<std::optional<TlsOptions>> TlsFromFlags(const Arguments& argument
 
 absl::StatusOr<std::string> TokenFromFlags(const Arguments& arguments) {
   TW_ASSIGN_OR_RETURN(const FlagFile file, ReadFlagFile(arguments, "--token-file"));
-  std::string token(internal::Trim(file.text));
-  if (!file.name.empty()) TW_RETURN_IF_ERROR(CheckToken(file.name, token));
-  return token;
+  if (file.name.empty()) return std::string();
+  return ReadToken(file.name, file.text);
 }
 
 absl::Status ReadTime(const Arguments& arguments, const std::string& flag, absl::Duration least,

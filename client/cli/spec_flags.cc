@@ -2,8 +2,10 @@
 #include <utility>
 
 #include "tensorwell/client/cli/flags.h"
+#include "tensorwell/client/cli/process.h"
 #include "tensorwell/core/base/text.h"
 #include "tensorwell/core/files/reader.h"
+#include "tensorwell/core/spec/name_warning.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell::cli {
@@ -11,6 +13,7 @@ namespace {
 
 constexpr const char* kGroup = "The tensor";
 constexpr size_t kHelpWidth = 96;
+constexpr uint64_t kMaxSpecFileBytes = uint64_t{256} << 20;
 
 // A flag for one of SpecFields::Set's keys.
 struct SpecFlag {
@@ -31,11 +34,35 @@ constexpr std::array kSpecFlags = {
     SpecFlag{"profile", "PROFILE", "Match another library: 'tensorflow(seed2=7)'"},
 };
 
-// A parameter file that cannot be read is a bad spec, not a failure of the work.
-absl::StatusOr<ParameterTensor> LoadParameter(const std::string& path) {
-  absl::StatusOr<ParameterTensor> tensor = LoadParameterTensor(path);
-  if (!tensor.ok()) return absl::InvalidArgumentError(tensor.status().message());
-  return tensor;
+// A file that cannot be read is a bad spec, not a failure of the work.
+template <class T>
+absl::StatusOr<T> AsBadSpec(absl::StatusOr<T> result) {
+  if (!result.ok()) return absl::InvalidArgumentError(result.status().message());
+  return result;
+}
+
+// A flag's text, and the loader for the parameter files that it names.
+struct SpecText {
+  std::string text;
+  TensorLoader loader;
+};
+
+// A recipe or a distribution can be too long for a command line, so `@FILE` stands for its
+// contents.
+absl::StatusOr<SpecText> ReadSpecText(const std::string& flag, std::string text) {
+  TensorLoader loader = LoadParameterTensor;
+  if (text.starts_with('@') && (flag == "--recipe" || flag == "--dist")) {
+    const std::string path = text.substr(1);
+    const absl::StatusOr<std::string> contents = AsBadSpec(ReadWholeFile(path, kMaxSpecFileBytes));
+    TW_RETURN_IF_ERROR(Annotate(contents.status(), flag));
+    text = internal::WithoutByteOrderMark(*contents);
+    if (!internal::IsUtf8(text) || text.find('\0') != std::string::npos) {
+      return Invalid("%s: %s is not UTF-8 text; save it as that", flag, Quote(path));
+    }
+    loader = LoaderBeside(path);
+  }
+  return SpecText{std::move(text),
+                  [loader](const std::string& path) { return AsBadSpec(loader(path)); }};
 }
 
 // `text`, broken at spaces into indented lines.
@@ -62,28 +89,42 @@ std::string ListSignatures(std::span<const Signature> signatures) {
 
 std::vector<Flag> SpecFlags() {
   std::vector<Flag> flags = {
-      {"--recipe", "RECIPE", "A whole spec on one line; other flags override it", kGroup}};
+      {"--recipe", "RECIPE", "A whole spec, or @FILE or @-; other flags override it", kGroup}};
   for (const auto& [key, value_name, help] : kSpecFlags) {
     flags.push_back({std::string("--") + key, value_name, help, kGroup});
   }
   return flags;
 }
 
-absl::StatusOr<Spec> SpecFromFlags(const Arguments& arguments, std::optional<Spec> base) {
-  if (const std::optional<std::string> recipe = arguments.Get("--recipe")) {
-    TW_ASSIGN_OR_RETURN(const SpecFields fields, ParseRecipeFields(*recipe, LoadParameter));
-    base = fields.Over(base.value_or(Spec{}));
+absl::Status SetFromFlag(const Arguments& arguments, const std::string& key, SpecFields& fields) {
+  const std::optional<std::string> given = arguments.Get("--" + key);
+  if (!given) return absl::OkStatus();
+  TW_ASSIGN_OR_RETURN(const SpecText value, ReadSpecText("--" + key, *given));
+  if (const auto warning = key == "name" ? internal::WarnOfBareName(value.text) : std::nullopt) {
+    Report("warning: " + *warning);
   }
-  SpecFields fields;
+  return fields.Set(key, value.text, value.loader);
+}
+
+absl::StatusOr<TypedSpec> ReadSpecFlags(const Arguments& arguments) {
+  TypedSpec typed;
+  if (const std::optional<std::string> given = arguments.Get("--recipe")) {
+    TW_ASSIGN_OR_RETURN(const SpecText recipe, ReadSpecText("--recipe", *given));
+    TW_ASSIGN_OR_RETURN(typed.recipe, ParseRecipeFields(recipe.text, recipe.loader));
+    for (const std::string& warning : typed.recipe->warnings) Report("warning: " + warning);
+  }
   for (const SpecFlag& flag : kSpecFlags) {
-    if (const std::optional<std::string> text = arguments.Get(std::string("--") + flag.key)) {
-      TW_RETURN_IF_ERROR(fields.Set(flag.key, *text, LoadParameter));
-    }
+    TW_RETURN_IF_ERROR(SetFromFlag(arguments, flag.key, typed.flags));
   }
-  if (!base && !fields.shape) {
+  return typed;
+}
+
+absl::StatusOr<Spec> TypedSpec::Over(std::optional<Spec> base) const {
+  if (recipe) base = recipe->Over(base.value_or(Spec{}));
+  if (!base && !flags.shape) {
     return Invalid("--shape is missing; give one, as in --shape 2,3, or give a --recipe");
   }
-  return fields.Over(base.value_or(Spec{}));
+  return flags.Over(base.value_or(Spec{}));
 }
 
 Flag SliceFlag() {
@@ -98,7 +139,8 @@ absl::StatusOr<Window> WindowFromFlags(const Arguments& arguments, const Shape& 
 }
 
 absl::StatusOr<Reader> ReaderFromFlags(const Arguments& arguments) {
-  TW_ASSIGN_OR_RETURN(Spec spec, SpecFromFlags(arguments));
+  TW_ASSIGN_OR_RETURN(const TypedSpec typed, ReadSpecFlags(arguments));
+  TW_ASSIGN_OR_RETURN(Spec spec, typed.Over(std::nullopt));
   TW_ASSIGN_OR_RETURN(const Generator generator, Generator::Create(std::move(spec)));
   TW_ASSIGN_OR_RETURN(const Window window, WindowFromFlags(arguments, generator.spec().shape));
   return generator.Open(window);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
 #include <system_error>
 #include <utility>
@@ -8,6 +9,7 @@
 #include "tensorwell/client/cli/process.h"
 #include "tensorwell/client/cli/progress.h"
 #include "tensorwell/core/files/compare.h"
+#include "tensorwell/core/files/internal/untyped.h"
 #include "tensorwell/core/files/reader.h"
 #include "tensorwell/core/status.h"
 
@@ -19,17 +21,36 @@ absl::Status AsDamage(const absl::Status& status) {
   return absl::IsInvalidArgument(status) ? absl::DataLossError(status.message()) : status;
 }
 
-absl::StatusOr<FileHeader> ReadHeader(const Arguments& arguments, const std::string& path,
-                                      FileFormat format) {
-  if (format == FileFormat::kRaw) return FileHeader{};
-  absl::StatusOr<TensorFile> file = TensorFile::Open(path);
-  if (!file.ok()) {
-    // It may hold several tensors, among which the spec's name picks.
-    TW_ASSIGN_OR_RETURN(const Spec spec, SpecFromFlags(arguments, Spec{}));
-    file = TensorFile::Open(path, spec.name.value_or(""));
+absl::StatusOr<FileHeader> ReadHeader(const Arguments& arguments, const TypedSpec& typed,
+                                      const std::string& path, FileFormat format) {
+  const std::optional<std::string> tensor = arguments.Get("--tensor");
+  if (tensor && format != FileFormat::kSafetensors) {
+    return Invalid("--tensor picks from a .safetensors file, which %s is not; leave it out",
+                   Quote(path));
   }
+  if (format == FileFormat::kRaw) return FileHeader{};
+  // Without --tensor, the spec's name picks among several.
+  TW_ASSIGN_OR_RETURN(const Spec spec, typed.Over(Spec{}));
+  const absl::StatusOr<TensorFile> file = tensor ? TensorFile::OpenNamed(path, *tensor)
+                                                 : TensorFile::Open(path, spec.name.value_or(""));
   if (!file.ok()) return AsDamage(file.status());
   return file->header();
+}
+
+// Absent unless --rtol or --atol is given.
+absl::StatusOr<std::optional<Tolerance>> ToleranceFromFlags(const Arguments& arguments) {
+  if (!arguments.Has("--rtol") && !arguments.Has("--atol")) return std::nullopt;
+  Tolerance tolerance;
+  for (const auto& [flag, value] :
+       {std::pair("--rtol", &tolerance.relative), std::pair("--atol", &tolerance.absolute)}) {
+    const std::string text = arguments.Get(flag).value_or("0");
+    TW_ASSIGN_OR_RETURN(const Number number, ParseNumber(flag, text));
+    *value = number.ToDouble();
+    if (!std::isfinite(*value) || *value < 0) {
+      return Invalid("%s is %s; give a finite number, 0 or more, such as 1e-6", flag, Quote(text));
+    }
+  }
+  return tolerance;
 }
 
 // What the flags amend. With --recipe or --shape they are a whole spec, as they are for `gen`, so
@@ -37,6 +58,10 @@ absl::StatusOr<FileHeader> ReadHeader(const Arguments& arguments, const std::str
 absl::StatusOr<std::optional<Spec>> BaseSpec(const Arguments& arguments, const std::string& path,
                                              const FileHeader& header) {
   if (arguments.Has("--recipe")) return std::nullopt;
+  if (header.format != FileFormat::kRaw && !header.dtype && !arguments.Has("--dtype")) {
+    return absl::DataLossError(absl::StrFormat("%s %s; give --dtype, or a --recipe", Quote(path),
+                                               internal::ExplainMissingDType(header)));
+  }
   Spec from_header{.dtype = header.dtype.value_or(DType::kFloat32), .shape = header.shape};
   if (arguments.Has("--shape")) return from_header;
   if (!header.recipe.empty()) {
@@ -59,13 +84,39 @@ absl::StatusOr<std::optional<Spec>> BaseSpec(const Arguments& arguments, const s
   return from_header;
 }
 
-absl::StatusOr<std::optional<Difference>> Compare(const Client& client, const Reader& reader,
-                                                  const std::string& path, FileFormat format) {
+absl::StatusOr<Closeness> Compare(const Client& client, const Reader& reader,
+                                  const std::string& path, FileFormat format,
+                                  const FileHeader& header,
+                                  const std::optional<Tolerance>& tolerance) {
   ProgressBar bar("verify", reader.byte_size());
   const auto source = [&](const ChunkVisitor& visitor) {
     return client.Visit(RequestFor(reader), visitor, bar.call_options());
   };
-  return CompareFile(path, format, DescribeWindow(reader), source, reader.window());
+  TensorInfo info = DescribeWindow(reader);
+  info.name = header.name;
+  if (tolerance) return CompareFileWithin(*tolerance, path, format, info, source, reader.window());
+  Closeness exact;
+  TW_ASSIGN_OR_RETURN(exact.difference, CompareFile(path, format, info, source, reader.window()));
+  // Some of a profile's floats are only close to its framework's.
+  if (exact.difference && exact.difference->kind == Difference::kValue &&
+      reader.generator().spec().profile && info.dtype.is_real_float()) {
+    exact.difference->message += "; to allow for last digits, give --atol or --rtol";
+  }
+  return exact;
+}
+
+absl::Status Conclude(const std::string& what, const Reader& reader, const Closeness& closeness) {
+  const std::string tensor = DescribeOnOneLine(reader);
+  if (closeness.difference) {
+    return absl::DataLossError(
+        absl::StrFormat("%s differs from %s: %s", what, tensor, closeness.difference->message));
+  }
+  if (closeness.unequal_count == 0) return Print(absl::StrFormat("OK: %s is %s\n", what, tensor));
+  return Print(absl::StrFormat(
+      "OK: %s is within the tolerance of %s: %d of %d elements differ%s, at worst by %.3g, at %s\n",
+      what, tensor, closeness.unequal_count, reader.element_count(),
+      closeness.unequal_count == 1 ? "s" : "", closeness.worst_error,
+      FormatShape(closeness.worst_coordinates)));
 }
 
 absl::Status Verify(const Arguments& arguments) {
@@ -75,10 +126,12 @@ absl::Status Verify(const Arguments& arguments) {
         "%s is a folder; name a file, or check a dataset with `tensorwell dataset verify`",
         Quote(path));
   }
+  TW_ASSIGN_OR_RETURN(const std::optional<Tolerance> tolerance, ToleranceFromFlags(arguments));
+  TW_ASSIGN_OR_RETURN(const TypedSpec typed, ReadSpecFlags(arguments));
   TW_ASSIGN_OR_RETURN(const FileFormat format, FormatForInput(path));
-  TW_ASSIGN_OR_RETURN(const FileHeader header, ReadHeader(arguments, path, format));
+  TW_ASSIGN_OR_RETURN(const FileHeader header, ReadHeader(arguments, typed, path, format));
   TW_ASSIGN_OR_RETURN(std::optional<Spec> base, BaseSpec(arguments, path, header));
-  TW_ASSIGN_OR_RETURN(Spec spec, SpecFromFlags(arguments, std::move(base)));
+  TW_ASSIGN_OR_RETURN(Spec spec, typed.Over(std::move(base)));
   TW_ASSIGN_OR_RETURN(const Generator generator, Generator::Create(std::move(spec)));
 
   // The file's window was cut from a tensor of its recipe's shape, and means nothing for another.
@@ -89,13 +142,10 @@ absl::Status Verify(const Arguments& arguments) {
   TW_ASSIGN_OR_RETURN(const Reader reader, generator.Open(window));
 
   TW_ASSIGN_OR_RETURN(const std::unique_ptr<Client> client, ClientFromFlags(arguments));
-  TW_ASSIGN_OR_RETURN(const std::optional<Difference> difference,
-                      Compare(*client, reader, path, format));
-  if (difference) {
-    return absl::DataLossError(absl::StrFormat("%s differs from %s: %s", Quote(path),
-                                               DescribeOnOneLine(reader), difference->message));
-  }
-  return Print(absl::StrFormat("OK: %s is %s\n", Quote(path), DescribeOnOneLine(reader)));
+  TW_ASSIGN_OR_RETURN(const Closeness closeness,
+                      Compare(*client, reader, path, format, header, tolerance));
+  const std::string member = arguments.Has("--tensor") ? Quote(header.name) + " in " : "";
+  return Conclude(member + Quote(path), reader, closeness);
 }
 
 }  // namespace
@@ -105,16 +155,22 @@ Command VerifyCommand() {
                      .value_name = "",
                      .help = "A .npy, .safetensors or raw file",
                      .required = true};
+  const std::vector<Flag> own = {
+      file,
+      {"--tensor", "NAME", "Which tensor of a .safetensors file. It does not change the stream"},
+      {"--rtol", "X", "Let an element be off by X times its expected size (default 0)"},
+      {"--atol", "X", "And by X more (default 0)"}};
   return {
       .name = "verify",
       .summary = "Check a file against its recipe, and name the first element that differs",
-      .flags = Join({{file}, SpecFlags(), {SliceFlag()}, WorkFlags(), ServerFlags()}),
+      .flags = Join({own, SpecFlags(), {SliceFlag()}, WorkFlags(), ServerFlags()}),
       .footer =
           "A .safetensors file holds its recipe and slice. A .npy file holds its dtype and shape.\n"
           "Flags amend what the file holds; with --recipe or --shape, they replace its recipe.\n"
           "\nExamples:\n"
           "  tensorwell verify w.safetensors\n"
-          "  tensorwell verify x.npy --dist normal --seed 42",
+          "  tensorwell verify x.npy --dist normal --seed 42\n"
+          "  tensorwell verify m.safetensors --tensor w --dist normal --profile torch --atol 1e-6",
       .stray_advice =
           "verify one file at a time, quote values that have spaces, put --recipe before a recipe",
       .run = Verify,

@@ -28,8 +28,15 @@ absl::Status Disagreement(std::string_view what, std::string_view theirs, std::s
                       what, Quote(theirs), Quote(ours)));
 }
 
+// The spec as a server receives it. An integer field has no -0, so its text can differ from ours.
+absl::StatusOr<std::string> RecipeAsSent(const Spec& spec) {
+  TW_ASSIGN_OR_RETURN(const v1::Spec message, ToProto(spec, kHeaderElideAbove));
+  TW_ASSIGN_OR_RETURN(const Spec received, FromProto(message));
+  return FormatRecipe(received, kHeaderElideAbove);
+}
+
 absl::Status CheckAgreement(const v1::Header& header, const Reader& reader) {
-  const std::string recipe = FormatRecipe(reader.generator().spec(), kHeaderElideAbove);
+  TW_ASSIGN_OR_RETURN(const std::string recipe, RecipeAsSent(reader.generator().spec()));
   if (header.recipe() != recipe) return Disagreement("spec", header.recipe(), recipe);
   const Shape shape(header.shape().begin(), header.shape().end());
   if (shape != reader.shape()) {

@@ -35,8 +35,10 @@ absl::Status CheckRetryOptions(const RetryOptions& retry) {
   return absl::OkStatus();
 }
 
-absl::Status CheckCredentials(const RemoteOptions& options) {
-  if (!options.token.empty()) TW_RETURN_IF_ERROR(CheckToken("token", options.token));
+absl::Status ResolveCredentials(RemoteOptions& options) {
+  if (!options.token.empty()) {
+    TW_ASSIGN_OR_RETURN(options.token, ReadToken("token", options.token));
+  }
   if (!options.tls) return absl::OkStatus();
   const TlsOptions& tls = *options.tls;
   if (!tls.root_certificates.empty()) {
@@ -160,10 +162,12 @@ class RemoteClient final : public Client {
 
 absl::StatusOr<std::unique_ptr<Client>> ConnectWith(const RemoteOptions& options,
                                                     Resolver resolver) {
-  TW_ASSIGN_OR_RETURN(const std::vector<Endpoint> endpoints, ParseEndpoints(options.servers));
+  TW_ASSIGN_OR_RETURN(const std::vector<Endpoint> endpoints,
+                      internal::ParseEndpoints(options.servers));
   TW_RETURN_IF_ERROR(CheckRetryOptions(options.retry));
-  TW_RETURN_IF_ERROR(CheckCredentials(options));
-  return std::make_unique<RemoteClient>(endpoints, options, std::move(resolver));
+  RemoteOptions resolved = options;
+  TW_RETURN_IF_ERROR(ResolveCredentials(resolved));
+  return std::make_unique<RemoteClient>(endpoints, resolved, std::move(resolver));
 }
 
 }  // namespace client_internal

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "tensorwell/client/internal/address.h"
+#include "tensorwell/client/internal/resolver.h"
 #include "tensorwell/client/internal/transport.h"
 #include "tensorwell/client/options.h"
 #include "tensorwell/core/cancellation.h"

@@ -8,8 +8,8 @@
 #include <string_view>
 
 #include "absl/status/status.h"
-#include "tensorwell/client/internal/address.h"
 #include "tensorwell/client/internal/chunk_parser.h"
+#include "tensorwell/client/internal/resolver.h"
 #include "tensorwell/client/options.h"
 
 // Calls that send and receive raw bytes. This is the client's only use of gRPC.

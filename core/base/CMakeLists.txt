@@ -1,5 +1,6 @@
 tensorwell_floor(
   SOURCES
+    address.cc
     byte_count.cc
     cgroup.cc
     float_environment.cc
@@ -9,6 +10,7 @@ tensorwell_floor(
     sha256.cc
     status.cc
     text.cc
+    token.cc
     version.cc
   PUBLIC_HEADERS
     cancellation.h

@@ -28,6 +28,11 @@ std::string_view Trim(std::string_view text) {
   return text;
 }
 
+std::string_view WithoutByteOrderMark(std::string_view text) {
+  constexpr std::string_view kMark = "\uFEFF";
+  return text.substr(text.starts_with(kMark) ? kMark.size() : 0);
+}
+
 std::string_view Unbracket(std::string_view text) {
   text = Trim(text);
   const bool enclosed = (text.starts_with('[') && text.ends_with(']')) ||

@@ -12,6 +12,9 @@ namespace tensorwell::internal {
 
 std::string_view Trim(std::string_view text);
 
+// Windows' editors put one at the start of a UTF-8 file.
+std::string_view WithoutByteOrderMark(std::string_view text);
+
 // Trimmed, and without one pair of enclosing [] or ().
 std::string_view Unbracket(std::string_view text);
 

@@ -40,12 +40,7 @@ absl::StatusOr<Plan> Plan::Parse(std::string_view text, const TensorLoader& load
 
 absl::StatusOr<Plan> Plan::Load(const std::filesystem::path& path) {
   TW_ASSIGN_OR_RETURN(const std::string text, ReadWholeFile(path, kMaxPlanBytes));
-  // A pipe has no folder of its own, so its parameter files are in the current one.
-  std::error_code ignored;
-  const bool piped = std::filesystem::is_other(path, ignored) || path == "/dev/stdin";
-  const std::filesystem::path folder = piped ? "" : path.parent_path();
-  absl::StatusOr<Plan> plan = Parse(
-      text, [&folder](const std::string& file) { return LoadParameterTensor(folder / file); });
+  absl::StatusOr<Plan> plan = Parse(text, LoaderBeside(path));
   if (!plan.ok()) return Annotate(plan.status(), "plan " + internal::QuotePath(path));
   return plan;
 }
@@ -93,7 +88,11 @@ Shard Plan::shard(uint64_t index) const {
   return shard;
 }
 
-std::vector<std::string> Plan::Warnings() const { return internal::FindOverlaps(tensors()); }
+std::vector<std::string> Plan::Warnings() const {
+  std::vector<std::string> warnings = internal::FindOverlaps(tensors());
+  warnings.insert(warnings.begin(), state_->warnings.begin(), state_->warnings.end());
+  return warnings;
+}
 
 std::string Plan::DifferenceFrom(const Plan& other) const {
   if (seed() != other.seed()) return absl::StrFormat("seed is %d, not %d", other.seed(), seed());

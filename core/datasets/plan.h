@@ -68,7 +68,8 @@ class Plan {
   uint64_t shard_count() const;
   Shard shard(uint64_t index) const;
 
-  // One line for each tensor that would draw the same words as another.
+  // One line for each likely slip in a recipe, and each tensor that would draw the same words as
+  // another.
   std::vector<std::string> Warnings() const;
 
   // The first thing that `other` has differently, for a message. Empty if they are the same plan.

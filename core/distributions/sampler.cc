@@ -8,8 +8,9 @@ namespace tensorwell::internal {
 
 absl::Status SamplerContext::RequireDType(bool allowed, std::string_view wanted) const {
   if (allowed) return absl::OkStatus();
-  return Invalid("dtype is %s, which cannot hold distribution %s; use %s, or another distribution",
-                 dtype_.name(), arguments_.call_name(), wanted);
+  return Invalid(
+      "dtype is %s, but distribution %s makes only %s; use that, or another distribution",
+      dtype_.name(), arguments_.call_name(), wanted);
 }
 
 absl::Status SamplerContext::RequireFloatDType() const {

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "tensorwell/core/distributions/distributions.h"
+#include "tensorwell/core/scalar.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "tensorwell/core/distributions/truncated_normal.cc"
@@ -123,15 +124,47 @@ std::unique_ptr<Sampler> ChooseProposal(const SamplerContext& context, double me
                                        CutExponential(rate, width), 1 / rate, range);
 }
 
+// The default bounds hold no value of the dtype, which is the fault of what they came from.
+absl::Status RefuseMoments(SamplerContext& context, double mean, double stddev) {
+  const std::string dtype = context.scalar().name();
+  if (const double greatest = GreatestFloat(context.scalar()); std::abs(mean) > greatest) {
+    return context.arguments().Refuse(
+        "mean", mean,
+        absl::StrFormat("%s reaches only %s; use less, or a wider dtype", dtype,
+                        Number(greatest).ToString()));
+  }
+  return context.arguments().Refuse(
+      "stddev", stddev,
+      absl::StrFormat("no %s lies within 2 stddev of the mean, %s; raise it, or use constant",
+                      dtype, Number(mean).ToString()));
+}
+
 SamplerOr MakeTruncatedNormal(SamplerContext& context) {
   constexpr Domain kBound{-kInfinity, kInfinity, "it must be a number, or infinite"};
   TW_RETURN_IF_ERROR(context.RequireFloatDType());
   TW_ASSIGN_OR_RETURN(const double mean, context.Real("mean", kFinite, 0));
   TW_ASSIGN_OR_RETURN(const double stddev, context.Real("stddev", kNotNegative, 1));
-  TW_ASSIGN_OR_RETURN(const double low, context.Real("low", kBound, mean - 2 * stddev));
-  TW_ASSIGN_OR_RETURN(const double high, context.Real("high", kBound, mean + 2 * stddev));
+  const bool has_low = context.arguments().Has("low");
+  const bool has_high = context.arguments().Has("high");
+  const auto bound = [&](std::string_view name, bool given, double deviations) {
+    absl::StatusOr<double> value = context.Real(name, kBound, mean + deviations * stddev);
+    if (value.ok() || given) return value;
+    return absl::StatusOr<double>(context.arguments().Refuse(
+        "stddev", stddev,
+        absl::StrFormat("the default %s, 2 stddev from the mean, then overflows float32; use less, "
+                        "or give %s",
+                        name, name)));
+  };
+  TW_ASSIGN_OR_RETURN(const double low, bound("low", has_low, -2));
+  TW_ASSIGN_OR_RETURN(const double high, bound("high", has_high, 2));
   const std::optional<FloatRange> range = FloatRange::Closed(context.scalar(), low, high);
-  if (!range) return context.RefuseEmptyRange(low, high, ']');
+  if (!range && !has_low && !has_high) return RefuseMoments(context, mean, stddev);
+  if (!range) {
+    const absl::Status empty = context.RefuseEmptyRange(low, high, ']');
+    if (has_low && has_high) return empty;
+    return Invalid("%s (left out, %s 2*stddev)", empty.message(),
+                   has_low ? "high is mean +" : "low is mean -");
+  }
   if (stddev == 0 && (mean < low || mean > high)) {
     return context.arguments().Refuse("mean", mean, "with stddev 0 it must be from low to high");
   }

@@ -5,6 +5,9 @@ tensorwell_floor(
     internal/fortran_order.cc
     internal/posix.cc
     internal/python_literal.cc
+    internal/tolerance_tally.cc
+    internal/untyped.cc
+    load.cc
     npy.cc
     output_file.cc
     reader.cc

@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "tensorwell/core/files/internal/posix.h"
+#include "tensorwell/core/files/internal/tolerance_tally.h"
+#include "tensorwell/core/files/internal/untyped.h"
 #include "tensorwell/core/files/reader.h"
 #include "tensorwell/core/scalar.h"
 #include "tensorwell/core/status.h"
@@ -18,11 +20,14 @@ constexpr size_t kBufferBytes = size_t{256} << 10;
 
 class Comparison {
  public:
-  Comparison(const TensorInfo& expected, const Window& window, uint64_t data_bytes)
+  // With a tally, unequal values go to it, and are no difference.
+  Comparison(const TensorInfo& expected, const Window& window, uint64_t data_bytes,
+             internal::ToleranceTally* tally = nullptr)
       : expected_(expected),
         window_(window),
         element_bytes_(expected.dtype.size()),
-        data_bytes_(data_bytes) {}
+        data_bytes_(data_bytes),
+        tally_(tally) {}
 
   absl::StatusOr<std::optional<Difference>> Run(const std::filesystem::path& path,
                                                 FileFormat format, const ChunkSource& source) {
@@ -34,7 +39,7 @@ class Comparison {
     TW_RETURN_IF_ERROR(file.status());
 
     const FileHeader& header = file->header();
-    if (header.dtype != expected_.dtype || header.shape != expected_.shape) {
+    if (!internal::MayHold(header, expected_.dtype) || header.shape != expected_.shape) {
       const std::string type = header.dtype ? header.dtype->name() : Quote(header.type_text);
       return From(
           0, Difference::kHeader,
@@ -42,6 +47,20 @@ class Comparison {
                           expected_.dtype.name(), FormatShape(expected_.shape)));
     }
     return CompareData(*file, source);
+  }
+
+  Difference WrongValue(uint64_t index, std::span<const std::byte> found,
+                        std::span<const std::byte> wanted) const {
+    Difference difference = At(index, Difference::kValue);
+    difference.found = FormatElement(expected_.dtype, found.data());
+    difference.expected = FormatElement(expected_.dtype, wanted.data());
+    if (difference.found == difference.expected) {  // As for a bool whose byte is 3.
+      difference.found += " with other bits";
+    }
+    difference.message = absl::StrFormat("element %s is %s, but should be %s",
+                                         FormatShape(difference.coordinates.value_or(Shape())),
+                                         difference.found, difference.expected);
+    return difference;
   }
 
  private:
@@ -122,7 +141,10 @@ class Comparison {
     while (!wanted.empty()) {
       const auto found = std::span(buffer_).first(std::min(buffer_.size(), wanted.size()));
       TW_RETURN_IF_ERROR(file.Read(first, found));
-      if (std::memcmp(found.data(), wanted.data(), found.size()) != 0) {
+      const bool equal = std::memcmp(found.data(), wanted.data(), found.size()) == 0;
+      if (!equal && tally_ != nullptr) {
+        tally_->Add(first, found, wanted.first(found.size()));
+      } else if (!equal) {
         const size_t index =
             (std::ranges::mismatch(found, wanted).in1 - found.begin()) / element_bytes_;
         return WrongValue(first + index, found.subspan(index * element_bytes_, element_bytes_),
@@ -132,20 +154,6 @@ class Comparison {
       wanted = wanted.subspan(found.size());
     }
     return std::nullopt;
-  }
-
-  Difference WrongValue(uint64_t index, std::span<const std::byte> found,
-                        std::span<const std::byte> wanted) const {
-    Difference difference = At(index, Difference::kValue);
-    difference.found = FormatElement(expected_.dtype, found.data());
-    difference.expected = FormatElement(expected_.dtype, wanted.data());
-    if (difference.found == difference.expected) {  // As for a bool whose byte is 3.
-      difference.found += " with other bits";
-    }
-    difference.message = absl::StrFormat("element %s is %s, but should be %s",
-                                         FormatShape(difference.coordinates.value_or(Shape())),
-                                         difference.found, difference.expected);
-    return difference;
   }
 
   uint64_t RowMajorIndex(uint64_t column_major_index) const {
@@ -161,6 +169,7 @@ class Comparison {
   const Window& window_;
   const size_t element_bytes_;
   const uint64_t data_bytes_;
+  internal::ToleranceTally* const tally_;
   std::vector<std::byte> buffer_;
 };
 
@@ -172,6 +181,33 @@ absl::StatusOr<std::optional<Difference>> CompareFile(const std::filesystem::pat
                                                       const Window& window) {
   TW_ASSIGN_OR_RETURN(const uint64_t data_bytes, CountBytes(expected.shape, expected.dtype.size()));
   return Comparison(expected, window, data_bytes).Run(path, format, source);
+}
+
+absl::StatusOr<Closeness> CompareFileWithin(const Tolerance& tolerance,
+                                            const std::filesystem::path& path, FileFormat format,
+                                            const TensorInfo& expected, const ChunkSource& source,
+                                            const Window& window) {
+  TW_ASSIGN_OR_RETURN(const uint64_t data_bytes, CountBytes(expected.shape, expected.dtype.size()));
+  internal::ToleranceTally tally(expected.dtype, tolerance);
+  Comparison comparison(expected, window, data_bytes, &tally);
+  Closeness closeness;
+  TW_ASSIGN_OR_RETURN(closeness.difference, comparison.Run(path, format, source));
+  closeness.unequal_count = tally.unequal_count();
+  closeness.outside_count = tally.outside_count();
+  if (tally.unequal_count() == 0) return closeness;
+
+  const auto& [index, outside, error, found, wanted] = tally.worst();
+  Difference worst = comparison.WrongValue(index, found, wanted);
+  closeness.worst_error = error;
+  closeness.worst_coordinates = worst.coordinates.value_or(Shape());
+  if (outside && !closeness.difference) {
+    worst.message =
+        absl::StrFormat("%d of %d elements %s outside the tolerance; the worst is off by %.3g: %s",
+                        tally.outside_count(), data_bytes / expected.dtype.size(),
+                        tally.outside_count() == 1 ? "is" : "are", error, worst.message);
+    closeness.difference = std::move(worst);
+  }
+  return closeness;
 }
 
 }  // namespace tensorwell

@@ -46,4 +46,29 @@ absl::StatusOr<std::optional<Difference>> CompareFile(const std::filesystem::pat
                                                       const ChunkSource& source,
                                                       const Window& window = {});
 
+// As in numpy.isclose, an element passes if |found - expected| <= absolute + relative * |expected|.
+// NaN passes only for NaN, an infinity only for itself, and a string only if it is equal.
+struct Tolerance {
+  double relative = 0;
+  double absolute = 0;
+};
+
+struct Closeness {
+  // Absent if the file passes. A kValue is for the worst element outside the tolerance.
+  std::optional<Difference> difference = {};
+
+  uint64_t unequal_count = 0;  // Elements with other bits, inside the tolerance or not.
+  uint64_t outside_count = 0;
+
+  // The greatest |found - expected|, among the elements outside the tolerance if there are any.
+  double worst_error = 0;
+  std::vector<int64_t> worst_coordinates = {};
+};
+
+// As CompareFile, but it lets values be close, and so goes through all of them.
+absl::StatusOr<Closeness> CompareFileWithin(const Tolerance& tolerance,
+                                            const std::filesystem::path& path, FileFormat format,
+                                            const TensorInfo& expected, const ChunkSource& source,
+                                            const Window& window = {});
+
 }  // namespace tensorwell

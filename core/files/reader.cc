@@ -8,13 +8,11 @@
 #include <cerrno>
 #include <optional>
 #include <utility>
-#include <vector>
 
 #include "tensorwell/core/files/internal/fortran_order.h"
 #include "tensorwell/core/files/internal/posix.h"
 #include "tensorwell/core/files/npy.h"
 #include "tensorwell/core/files/safetensors.h"
-#include "tensorwell/core/scalar.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell {
@@ -65,6 +63,18 @@ absl::StatusOr<TensorFile> TensorFile::Open(const std::filesystem::path& path,
     format = FormatForExtension(path.extension().native()).value_or(format);
   }
   return OpenAs(path, format, name);
+}
+
+absl::StatusOr<TensorFile> TensorFile::OpenNamed(const std::filesystem::path& path,
+                                                 std::string_view name) {
+  TW_ASSIGN_OR_RETURN(TensorFile file, Open(path, name));
+  if (file.header().format != FileFormat::kSafetensors) {
+    return Invalid("%s is a .npy file, whose one tensor has no name; leave out %s", QuotePath(path),
+                   Quote(name));
+  }
+  if (file.header().name == name) return file;
+  return Invalid("%s has no tensor called %s; it has %s", QuotePath(path), Quote(name),
+                 Quote(file.header().name));
 }
 
 absl::StatusOr<TensorFile> TensorFile::OpenAs(const std::filesystem::path& path, FileFormat format,
@@ -130,36 +140,6 @@ absl::Status TensorFile::Read(uint64_t first, std::span<std::byte> out) {
 absl::StatusOr<FileFormat> FormatForInput(const std::filesystem::path& path) {
   if (const auto format = FormatForExtension(path.extension().native())) return *format;
   return FormatOfContents(path);
-}
-
-absl::StatusOr<Tensor> LoadTensor(const std::filesystem::path& path) {
-  TW_ASSIGN_OR_RETURN(TensorFile file, TensorFile::Open(path));
-  TW_RETURN_IF_ERROR(file.CheckComplete());
-  const FileHeader& header = file.header();
-  if (!header.dtype) {
-    return Invalid("%s has dtype %s, which tensorwell lacks; save it as a plain numeric one",
-                   QuotePath(path), Quote(header.type_text));
-  }
-  TW_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(*header.dtype, header.shape));
-  TW_RETURN_IF_ERROR(file.Read(0, tensor.bytes()));
-  return tensor;
-}
-
-absl::StatusOr<ParameterTensor> LoadParameterTensor(const std::string& path) {
-  const absl::StatusOr<Tensor> tensor = LoadTensor(path);
-  // The path is part of a spec, so a wrong one makes a bad spec.
-  if (absl::IsNotFound(tensor.status())) return Invalid("%s", tensor.status().message());
-  TW_RETURN_IF_ERROR(tensor.status());
-  const DType dtype = tensor->dtype();
-  if (dtype.is_complex() || dtype.is_string()) {
-    return Invalid("%s has dtype %s, but a parameter is real; save it as floats or integers",
-                   QuotePath(path), dtype.name());
-  }
-  std::vector<double> values(tensor->element_count());
-  for (size_t i = 0; i < values.size(); ++i) {
-    values[i] = LoadScalar(dtype, &tensor->bytes()[i * dtype.size()]).ToDouble();
-  }
-  return ParameterTensor(tensor->shape(), std::move(values));
 }
 
 absl::StatusOr<std::string> ReadWholeFile(const std::filesystem::path& path, uint64_t max_bytes) {

@@ -24,6 +24,10 @@ class TensorFile {
   static absl::StatusOr<TensorFile> Open(const std::filesystem::path& path,
                                          std::string_view name = {});
 
+  // As Open, refusing a file that has no tensor called `name`, even if it holds only one.
+  static absl::StatusOr<TensorFile> OpenNamed(const std::filesystem::path& path,
+                                              std::string_view name);
+
   // As Open, refusing a file of any format but `format`, which must not be raw.
   static absl::StatusOr<TensorFile> OpenAs(const std::filesystem::path& path, FileFormat format,
                                            std::string_view name = {});
@@ -62,8 +66,12 @@ absl::StatusOr<FileFormat> FormatForInput(const std::filesystem::path& path);
 // Reads a whole .npy or .safetensors file into memory.
 absl::StatusOr<Tensor> LoadTensor(const std::filesystem::path& path);
 
-// The TensorLoader for `@file.npy`. Takes any bool, integer or real float dtype.
+// The TensorLoader for `@file.npy`. Takes any bool, integer or real float dtype. "FILE:NAME" is one
+// tensor of a .safetensors file, unless a file has that whole name.
 absl::StatusOr<ParameterTensor> LoadParameterTensor(const std::string& path);
+
+// That loader, for the text in the file at `path`: it looks for relative paths beside it.
+TensorLoader LoaderBeside(const std::filesystem::path& path);
 
 // All of a file or pipe, or of standard input for "-". Refuses more than `max_bytes`.
 absl::StatusOr<std::string> ReadWholeFile(const std::filesystem::path& path, uint64_t max_bytes);

@@ -142,8 +142,10 @@ absl::StatusOr<FileHeader> ParseSafetensorsHeader(std::string_view bytes, std::s
 
   const auto entry = tensors.size() == 1 ? tensors.begin() : tensors.find(KeyFor(name));
   if (entry == tensors.end()) {
-    return Invalid("it holds %d tensors, and none is called %s; name one, such as %s",
-                   tensors.size(), Quote(KeyFor(name)), Quote(tensors.begin().key()));
+    return Invalid(
+        "it holds %d tensors%s; name one, such as %s, with verify's --tensor or as @FILE:NAME",
+        tensors.size(), name.empty() ? "" : ", and none is called " + Quote(name),
+        Quote(tensors.begin().key()));
   }
   header.name = entry.key();
   TW_RETURN_IF_ERROR(ReadEntry(*entry, header));

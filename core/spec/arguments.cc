@@ -1,10 +1,12 @@
 #include "tensorwell/core/spec/arguments.h"
 
 #include <algorithm>
+#include <cmath>
 #include <string>
 #include <variant>
 #include <vector>
 
+#include "tensorwell/core/base/float_environment.h"
 #include "tensorwell/core/base/text.h"
 #include "tensorwell/core/status.h"
 
@@ -55,6 +57,18 @@ absl::Status Conform(Parameter::Kind kind, Value& value) {
   return absl::OkStatus();
 }
 
+// Taking it would round, so that the printed recipe was not what the user typed.
+absl::Status RefuseReciprocal(const Signature& signature, const Parameter& parameter,
+                              std::optional<Number> value) {
+  const DefaultFloatEnvironment environment;
+  const double converted = value ? 1 / value->ToDouble() : 0;
+  return Invalid("%s has no parameter %s, but has %s, which is 1/%s; give %s", signature.name,
+                 parameter.reciprocal, parameter.name, parameter.reciprocal,
+                 converted > 0 && std::isfinite(converted)
+                     ? absl::StrFormat("%s=%s", parameter.name, Number(converted).ToString())
+                     : "that");
+}
+
 }  // namespace
 
 absl::StatusOr<const Signature*> FindSignature(std::span<const Signature> signatures,
@@ -66,9 +80,17 @@ absl::StatusOr<const Signature*> FindSignature(std::span<const Signature> signat
                  JoinNames(signatures, &Signature::name));
 }
 
-absl::StatusOr<const Parameter*> FindParameter(const Signature& signature, std::string_view name) {
+absl::StatusOr<const Parameter*> FindParameter(const Signature& signature, std::string_view name,
+                                               std::optional<Number> value) {
+  const auto is_name = [&](std::string_view other) {
+    return !other.empty() && SameName(other, name);
+  };
   for (const Parameter& parameter : signature.parameters) {
-    if (SameName(parameter.name, name)) return &parameter;
+    if (is_name(parameter.name)) return &parameter;
+  }
+  for (const Parameter& parameter : signature.parameters) {
+    if (std::ranges::any_of(parameter.synonyms, is_name)) return &parameter;
+    if (is_name(parameter.reciprocal)) return RefuseReciprocal(signature, parameter, value);
   }
   return Invalid("%s has no parameter %s; it is %s", signature.name, Quote(name),
                  FormatSignature(signature));
@@ -79,7 +101,10 @@ absl::StatusOr<const Signature*> CheckCall(std::span<const Signature> signatures
   TW_ASSIGN_OR_RETURN(const Signature* signature, FindSignature(signatures, what, call.name));
   if (call.name != signature->name) call.name = signature->name;
   for (Argument& argument : call.arguments) {
-    TW_ASSIGN_OR_RETURN(const Parameter* parameter, FindParameter(*signature, argument.name));
+    const auto* number = std::get_if<Number>(&argument.value);
+    TW_ASSIGN_OR_RETURN(const Parameter* parameter,
+                        FindParameter(*signature, argument.name,
+                                      number != nullptr ? std::optional(*number) : std::nullopt));
     if (argument.name != parameter->name) argument.name = parameter->name;
     if (call.Find(argument.name) != &argument.value) {
       return Invalid("%s: %s is given twice; give it once", call.name, argument.name);

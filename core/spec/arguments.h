@@ -14,8 +14,9 @@ namespace tensorwell::internal {
 absl::StatusOr<const Signature*> FindSignature(std::span<const Signature> signatures,
                                                std::string_view what, std::string_view name);
 
-// The parameter called `name`, likewise.
-absl::StatusOr<const Parameter*> FindParameter(const Signature& signature, std::string_view name);
+// The parameter called `name`, likewise, or by a synonym. `value` serves only the error's advice.
+absl::StatusOr<const Parameter*> FindParameter(const Signature& signature, std::string_view name,
+                                               std::optional<Number> value);
 
 // Refuses an unknown name, and an argument that is unknown, repeated or of the wrong kind. Then
 // each Value holds the type that its Parameter::Kind says, and names are canonical.

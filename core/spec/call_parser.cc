@@ -110,6 +110,11 @@ std::optional<std::string_view> TakeKeyword(Scanner& scanner) {
   return name;
 }
 
+std::optional<Number> PeekNumber(Scanner scanner) {
+  const absl::StatusOr<Number> number = ParseNumber("", scanner.TakeUntil(",)["));
+  return number.ok() ? std::optional(*number) : std::nullopt;
+}
+
 // The opening parenthesis has been taken.
 absl::Status ParseArguments(const Signature& signature, Scanner& scanner,
                             const TensorLoader& loader, Call& call) {
@@ -117,7 +122,8 @@ absl::Status ParseArguments(const Signature& signature, Scanner& scanner,
   while (!scanner.Take(')')) {
     const Parameter* parameter = nullptr;
     if (const std::optional<std::string_view> keyword = TakeKeyword(scanner)) {
-      TW_ASSIGN_OR_RETURN(parameter, internal::FindParameter(signature, *keyword));
+      TW_ASSIGN_OR_RETURN(parameter,
+                          internal::FindParameter(signature, *keyword, PeekNumber(scanner)));
       named = true;
     } else if (scanner.AtEnd()) {
       return Invalid("%s( is not closed; add )", call.name);

@@ -5,6 +5,8 @@
 #include "absl/strings/ascii.h"
 #include "tensorwell/core/base/text.h"
 #include "tensorwell/core/json_string.h"
+#include "tensorwell/core/spec/name_warning.h"
+#include "tensorwell/core/spec/profile_signatures.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell {
@@ -38,7 +40,8 @@ std::string_view TakeTerm(Scanner& scanner) {
   return internal::Trim(start.substr(0, start.size() - scanner.rest().size()));
 }
 
-absl::StatusOr<std::string> TakeValue(std::string_view key, Scanner& scanner) {
+absl::StatusOr<std::string> TakeValue(std::string_view key, Scanner& scanner,
+                                      std::vector<std::string>& warnings) {
   if (scanner.NextIs('"')) {
     absl::StatusOr<std::string> text = scanner.TakeJsonString();
     return text.ok() ? text : Annotate(text.status(), key);
@@ -50,6 +53,7 @@ absl::StatusOr<std::string> TakeValue(std::string_view key, Scanner& scanner) {
     return Invalid("name is %s; put a name that is empty or has = or quotes in double quotes",
                    Quote(name));
   }
+  if (auto warning = internal::WarnOfBareName(name)) warnings.push_back(*std::move(warning));
   return std::string(name);
 }
 
@@ -110,14 +114,19 @@ Spec SpecFields::Over(Spec base) const {
     base.name = name;
   }
   if (counter_offset) base.counter_offset = *counter_offset;
+  if (profile) {
+    base.profile = profile;
+    // A printed recipe always names its engine, whether or not anyone chose it.
+    const internal::ProfileSignature* known = internal::FindProfile(profile->name);
+    if (known != nullptr && base.engine && !known->Has(*base.engine)) base.engine.reset();
+  }
   if (engine) base.engine = engine;
-  if (profile) base.profile = profile;
   if (version) base.version = *version;
   return base;
 }
 
 absl::StatusOr<SpecFields> ParseRecipeFields(std::string_view text, const TensorLoader& loader) {
-  const std::string plain = WithPlainSpaces(text);
+  const std::string plain = WithPlainSpaces(internal::WithoutByteOrderMark(text));
   Scanner scanner(plain);
   const std::string_view dtype = scanner.TakeUntil(" [(");
   const std::string_view shape = scanner.TakeGroup();
@@ -131,7 +140,7 @@ absl::StatusOr<SpecFields> ParseRecipeFields(std::string_view text, const Tensor
   while (!scanner.AtEnd()) {
     const std::string_view term = TakeTerm(scanner);
     if (scanner.Take('=')) {
-      TW_ASSIGN_OR_RETURN(const std::string value, TakeValue(term, scanner));
+      TW_ASSIGN_OR_RETURN(const std::string value, TakeValue(term, scanner, fields.warnings));
       TW_RETURN_IF_ERROR(fields.Set(term, value, loader));
     } else if (fields.distribution) {
       return Invalid("recipe has %s where KEY=VALUE belongs; write it like %s", Quote(term),

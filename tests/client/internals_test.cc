@@ -1,9 +1,9 @@
 #include <string>
 #include <vector>
 
-#include "tensorwell/client/internal/address.h"
 #include "tensorwell/client/internal/chunk_parser.h"
 #include "tensorwell/client/internal/failure.h"
+#include "tensorwell/client/internal/resolver.h"
 #include "tensorwell/proto/checksum.h"
 #include "tensorwell/tests/support/testing.h"
 
@@ -80,30 +80,6 @@ TEST(ChunkParserTest, CopiesOnlyWhatPassesItsChecksum) {
   EXPECT_TRUE(Fails(CopyChunkData(chunk, out), "checksum", kDataLoss));
   chunk.checksum = ChunkChecksum(AsBytes("wxyz"));
   EXPECT_TRUE(CopyChunkData(chunk, out).ok());
-}
-
-TEST(EndpointTest, ReadsOrdinarySpellings) {
-  const struct {
-    const char* text;
-    const char* expected;
-  } kCases[] = {
-      {"localhost:1", "localhost:1 "}, {"localhost", "localhost:50051 "}, {":7", "127.0.0.1:7 "},
-      {"[::1]:7", "[::1]:7 "},         {"[::1]", "[::1]:50051 "},         {"::1", "[::1]:50051 "},
-      {"dns:///a.b-c:7", "a.b-c:7 "},  {" a:1, b:2 ,a:1,", "a:1 b:2 "},
-  };
-  for (const auto& [text, expected] : kCases) {
-    std::string printed;
-    for (const Endpoint& endpoint : Must(ParseEndpoints({text})))
-      printed += endpoint.ToString() + " ";
-    EXPECT_EQ(printed, expected);
-  }
-}
-
-TEST(EndpointTest, RefusesTheRest) {
-  for (const char* text : {"", ",", "50051", "a:", "a:0", "a:65536", "a:-1", "a:b", "a:1:2",
-                           "a b:1", "[a]:1", "[::1", "https://a:1", "unix:/a"}) {
-    EXPECT_TRUE(Fails(ParseEndpoints({text}), "host:port")) << text;
-  }
 }
 
 TEST(FailureTest, BackoffDoublesUpToItsCapWithJitter) {

@@ -4,7 +4,7 @@ find_package(nlohmann_json CONFIG REQUIRED)
 tensorwell_test(golden_test SOURCES golden_test.cc LIBRARIES tensorwell::core)
 
 # It links only while parsing and printing need no kernel.
-tensorwell_test(text_test SOURCES text_test.cc LIBRARIES tensorwell_core_spec)
+tensorwell_test(text_test SOURCES address_test.cc text_test.cc LIBRARIES tensorwell_core_spec)
 
 tensorwell_test(core_test
   SOURCES generator_test.cc kernels_test.cc laws_test.cc machine_test.cc

@@ -35,7 +35,7 @@ TEST(GeneratorTest, RefusesBadSpecsByName) {
       {"bool[2] uniform", "bernoulli"},
       {"S4[2] uniform(0,10)", "only uniform(0,62)"},
       {"S4[2] constant(1)", "dtype is S4"},
-      {"i32[2] normal", "dtype is int32, which cannot hold distribution normal"},
+      {"i32[2] normal", "dtype is int32, but distribution normal makes only a float"},
       {"f32[2] bits", "an integer dtype"},
       {"c64[2] bernoulli", "dtype is complex64"},
       {"f32[2] normal(0,-1)", "stddev is -1"},
@@ -168,6 +168,27 @@ TEST(TensorTest, ViewsAndSizesAreChecked) {
   EXPECT_TRUE(Fails(tensor.View<uint16_t>(), "int16, but it was viewed as uint16"));
   EXPECT_EQ(Values<std::complex<float>>("c64[2] constant(1)")[1], std::complex<float>(1, 0));
   EXPECT_TRUE(Fails(Generate("f32[1e17]"), "do not fit", absl::StatusCode::kResourceExhausted));
+}
+
+TEST(GeneratorTest, BlamesWhatTheUserGave) {
+  using Cases = std::initializer_list<std::pair<const char*, const char*>>;
+  for (const auto& [recipe, blame] :
+       Cases{{"f32[4] truncated_normal(0.1,0)", "stddev is 0, but no float32 lies within"},
+             {"bf16[4] truncated_normal(0.1,1e-6)", "stddev is 1e-06, but no bfloat16"},
+             {"f32[4] truncated_normal(0,3e38)", "stddev is 3e+38, but the default low"},
+             {"f16[4] truncated_normal(1e6,1)", "mean is 1000000, but float16 reaches only"},
+             {"f32[4] truncated_normal(low=5)", "(left out, high is mean + 2*stddev)"},
+             {"f32[4] categorical([1,2])", "categorical makes only an integer dtype"}}) {
+    EXPECT_TRUE(Fails(Create(recipe), blame)) << recipe;
+  }
+}
+
+TEST(GeneratorTest, TakesSynonymsInASpecBuiltByHand) {
+  const Spec spec{.distribution = Distribution{"normal", {{"std", 2}, {"loc", 1}}}};
+  EXPECT_EQ(Must(Generator::Create(spec)).recipe(), Must(Create("f32[] normal(1,2)")).recipe());
+  EXPECT_TRUE(
+      Fails(Generator::Create({.distribution = Distribution{"exponential", {{"scale", 2}}}}),
+            "give rate=0.5"));
 }
 
 TEST(ElementTest, PrintsTheFewestDigits) {

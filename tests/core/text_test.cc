@@ -152,7 +152,7 @@ TEST(RecipeTest, RefusesMistakesByName) {
            {"f32[2] normal(0,1", "needs , or )"},
            {"f32[2] normal(", "not closed"},
            {"f32[2] normal(0,1,2)", "one too many; it is normal(mean=0, stddev=1)"},
-           {"f32[2] normal(std=1)", "no parameter \"std\""},
+           {"f32[2] normal(variance=1)", "no parameter \"variance\""},
            {"f32[2] normal(stddev=1,0)", "follows a named one"},
            {"f32[2] normal(0,mean=1)", "mean is given twice"},
            {"f32[2] normal([[1],2])", "rectangle"},
@@ -172,6 +172,44 @@ TEST(RecipeTest, RefusesMistakesByName) {
     EXPECT_TRUE(Fails(ParseRecipe(text), message)) << text;
   }
   EXPECT_TRUE(Fails(ParseDistribution("normal(" + std::string(100'000, '[')), "deep"));
+}
+
+TEST(RecipeTest, TakesSynonymsAndPrintsOurs) {
+  for (const auto& [text, printed] :
+       Cases{{"normal(std=2)", "normal(stddev=2)"},
+             {"normal(loc=1,scale=2)", "normal(1,2)"},
+             {"uniform(from=1,to=2)", "uniform(1,2)"},
+             {"uniform(a=1,b=2)", "uniform(1,2)"},
+             {"truncated_normal(mean=0,std=0.02,a=-2,b=2)", "truncated_normal(0,0.02,-2,2)"},
+             {"poisson(lam=3)", "poisson(3)"},
+             {"exponential(lambd=3)", "exponential(3)"},
+             {"gamma(concentration=2,scale=3)", "gamma(2,3)"},
+             {"beta(a=2,b=3)", "beta(2,3)"},
+             {"beta(concentration1=2,concentration0=3)", "beta(2,3)"},
+             {"bernoulli(probs=0.1)", "bernoulli(0.1)"},
+             {"categorical(p=[1,2])", "categorical([1,2])"},
+             {"constant(fill_value=7)", "constant(7)"}}) {
+    EXPECT_EQ(FormatDistribution(Must(ParseDistribution(text))), printed);
+  }
+  for (const auto& [text, advice] : Cases{{"exponential(scale=4)", "1/scale; give rate=0.25"},
+                                          {"gamma(2, rate = 0.5)", "1/rate; give scale=2"},
+                                          {"gamma(2,rate=[1,2])", "1/rate; give that"},
+                                          {"exponential(scale=0)", "1/scale; give that"},
+                                          {"normal(std=1,scale=1)", "stddev is given twice"},
+                                          {"normal(=1)", "has no parameter"},
+                                          {"truncated_normal(a=-1,b=1,loc=5)", "no parameter"}}) {
+    EXPECT_TRUE(Fails(ParseDistribution(text), advice)) << text;
+  }
+}
+
+TEST(RecipeTest, WarnsOfABareNameThatCaughtItsSurroundings) {
+  for (const std::string name : {"a,", "a;", "\u201Ca\u201D", "\u2018a\u2019", "`a`", "a\u200B"}) {
+    const SpecFields bare = Must(ParseRecipeFields("f32[] name=" + name + " seed=1"));
+    EXPECT_EQ(bare.name, name);
+    EXPECT_EQ(bare.warnings.size(), 1) << name;
+    EXPECT_TRUE(Must(ParseRecipeFields(FormatRecipe(bare.Over({})))).warnings.empty()) << name;
+  }
+  EXPECT_TRUE(Must(ParseRecipeFields("f32[] name=h[0,1].w")).warnings.empty());
 }
 
 TEST(RecipeTest, FilesAndElidedTensors) {

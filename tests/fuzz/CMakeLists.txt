@@ -13,6 +13,7 @@ function(tensorwell_fuzzer name)
   add_dependencies(fuzzers ${name}_fuzzer)
 endfunction()
 
+tensorwell_fuzzer(address)
 tensorwell_fuzzer(recipe)
 tensorwell_fuzzer(slice)
 tensorwell_fuzzer(file)

@@ -1,7 +1,7 @@
 // The input is a GenerateTensorRequest or a DigestTensorRequest, as it comes off the wire.
 
 #include "tensorwell/proto/convert.h"
-#include "tensorwell/server/request.h"
+#include "tensorwell/server/admission.h"
 #include "tensorwell/tests/fuzz/checks.h"
 
 namespace tensorwell::fuzz {

@@ -1,4 +1,4 @@
-#include "tensorwell/server/scheduler.h"
+#include "tensorwell/server/scheduler/scheduler.h"
 
 #include <atomic>
 #include <condition_variable>

@@ -22,6 +22,13 @@ def test_first_philox_block_is_the_published_one(stub):
     assert list(words) == [0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8]
 
 
+def test_a_header_warns_of_a_likely_slip_in_the_recipe(stub):
+    (slip,) = stub.generate(recipe="f32[3] name=a, seed=1")
+    (meant,) = stub.generate(recipe='f32[3] name="a," seed=1')
+    assert slip.data == meant.data
+    assert "comma" in slip.header.warnings[0] and not meant.header.warnings
+
+
 def test_small_tensor_is_one_message_with_its_header(stub):
     (response,) = stub.generate(spec={"seed": "42", "counter_offset": "5", "shape": [2, 3]})
     header = response.header

@@ -77,7 +77,9 @@ class Server:
         self.process.wait()
 
     def freeze(self) -> None:
+        """Returns once every thread has stopped, which can be well after the signal."""
         self.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
     def thaw(self) -> None:
         self.process.send_signal(signal.SIGCONT)

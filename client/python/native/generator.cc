@@ -42,10 +42,11 @@ using PackedSpec = std::pair<std::string, std::vector<PackedParameter>>;
 
 using Doubles = nb::ndarray<const double, nb::c_contig, nb::device::cpu>;
 
-// In the texts, `@KEY` stands for `arrays[KEY]`, and otherwise for a file.
-Generator Create(const std::optional<std::string>& recipe,
-                 const std::map<std::string, std::string>& texts,
-                 const std::map<std::string, Doubles>& arrays) {
+// In the texts, `@KEY` stands for `arrays[KEY]`, and otherwise for a file. Also gives the
+// recipe's warnings.
+std::pair<Generator, std::vector<std::string>> Create(
+    const std::optional<std::string>& recipe, const std::map<std::string, std::string>& texts,
+    const std::map<std::string, Doubles>& arrays) {
   const TensorLoader loader = [&](const std::string& path) -> absl::StatusOr<ParameterTensor> {
     const auto found = arrays.find(path);
     if (found == arrays.end()) return LoadParameterTensor(path);
@@ -55,8 +56,8 @@ Generator Create(const std::optional<std::string>& recipe,
   };
   SpecFields fields;
   for (const auto& [key, text] : texts) Check(fields.Set(key, text, loader));
-  Spec base = recipe ? Check(ParseRecipe(*recipe, loader)) : Spec();
-  return Check(Generator::Create(fields.Over(std::move(base))));
+  SpecFields base = recipe ? Check(ParseRecipeFields(*recipe, loader)) : SpecFields();
+  return {Check(Generator::Create(fields.Over(base.Over({})))), std::move(base.warnings)};
 }
 
 PackedSpec Pack(const Generator& generator) {

@@ -13,8 +13,14 @@ from numpy.typing import NDArray
 if TYPE_CHECKING:
     import torch
 
-# Dtypes that cannot cross between NumPy and PyTorch, and a stand-in of the same size for each.
-_STAND_INS = {"bfloat16": "int16", "float8_e4m3fn": "uint8", "float8_e5m2": "uint8"}
+
+def is_ml_dtype(dtype: np.dtype[Any]) -> bool:
+    return dtype.type.__module__ == "ml_dtypes"
+
+
+def _stand_in(dtype: np.dtype[Any]) -> str:
+    """ml_dtypes' types cannot cross between NumPy and PyTorch, so an integer of their size does."""
+    return f"int{8 * dtype.itemsize}" if is_ml_dtype(dtype) else dtype.name
 
 
 def flat_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
@@ -39,7 +45,7 @@ def torch_dtype(dtype: np.dtype[Any]) -> torch.dtype:
 def torch_view(array: NDArray[Any]) -> torch.Tensor:
     import torch
 
-    stand_in = array.view(_STAND_INS.get(array.dtype.name, array.dtype))
+    stand_in = array.view(_stand_in(array.dtype))
     return torch.from_numpy(stand_in).view(torch_dtype(array.dtype))
 
 
@@ -49,11 +55,9 @@ def numpy_view(tensor: torch.Tensor) -> NDArray[Any] | None:
 
     if tensor.device.type != "cpu" or tensor.is_conj() or tensor.is_neg():
         return None
-    name = str(tensor.dtype).removeprefix("torch.")
-    stand_in: NDArray[Any] = (
-        tensor.detach().view(getattr(torch, _STAND_INS.get(name, name))).numpy()
-    )
-    return stand_in.view(name)
+    dtype: np.dtype[Any] = np.dtype(str(tensor.dtype).removeprefix("torch."))
+    stand_in: NDArray[Any] = tensor.detach().view(getattr(torch, _stand_in(dtype))).numpy()
+    return stand_in.view(dtype)
 
 
 def as_array(value: object) -> NDArray[Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import functools
 import os
 import re
@@ -168,7 +169,10 @@ def connect(server: Server) -> list[Replica]:
 
 def _read_tls(server: Server) -> _Tls:
     paths = server.tls_ca, server.tls_key, server.tls_cert
-    roots, key, chain = (None if path is None else path.read_bytes() for path in paths)
+    # gRPC's own TLS library finds no certificate after a byte-order mark.
+    roots, key, chain = (
+        None if path is None else path.read_bytes().removeprefix(codecs.BOM_UTF8) for path in paths
+    )
     tls = _Tls(roots, key, chain, server.tls_server_name)
     _check_tls_files(tls, *paths)
     return tls

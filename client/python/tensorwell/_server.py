@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-import ipaddress
 import math
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
-_DEFAULT_PORT = 50051
-_ADDRESS = re.compile(
-    r"(?:dns:///|grpc://)?(?P<host>\[(?P<ipv6>.+)\]|[\w.-]*)(?::(?P<port>\d{1,5}))?", re.ASCII
-)
+from tensorwell import _core
 
 
 class ServerError(RuntimeError):
@@ -63,7 +58,7 @@ class Server:
                 f"chunk_bytes is {chunk_bytes!r}; give a number of bytes, or 0 for the default"
             )
         self.addresses = _parse_addresses(addresses)
-        self._token = None if token is None else _checked_token("token", token)
+        self._token = None if token is None else _checked_token(token)
         self.token_file = _absolute("token_file", token_file)
         self.tls = tls or any(value is not None for value in (tls_ca, tls_cert, tls_server_name))
         self.tls_ca = _absolute("tls_ca", tls_ca)
@@ -81,44 +76,21 @@ class Server:
     def _metadata(self) -> tuple[tuple[str, str], ...]:
         token = self._token
         if self.token_file is not None:
-            text = self.token_file.read_text("utf-8-sig", errors="replace")
-            token = _checked_token(f"token_file {str(self.token_file)!r}", text)
+            name = f"token_file {str(self.token_file)!r}"
+            token = _core.parse_token(name, self.token_file.read_bytes())
         return () if token is None else (("authorization", f"Bearer {token}"),)
 
 
 def _parse_addresses(addresses: str | Sequence[str]) -> tuple[str, ...]:
     lists = addresses if isinstance(addresses, Sequence) and addresses else [addresses]
     text = addresses if isinstance(addresses, str) else ",".join(map(str, lists))
-    parsed = [_parse_address(item.strip()) for item in text.split(",") if item.strip()]
-    if not parsed:
-        raise ValueError("server is empty; write host:port, or pass None to generate in-process")
-    return tuple(dict.fromkeys(parsed))
+    return tuple(_core.parse_servers(text.strip().encode(errors="replace")))
 
 
-def _parse_address(text: str) -> str:
-    match = _ADDRESS.fullmatch(f"[{text}]" if _is_ipv6(text) else text)
-    if match and not match["host"].isdigit() and (match["host"] or match["port"]):
-        port = int(match["port"] or _DEFAULT_PORT)
-        if 0 < port < 2**16 and (match["ipv6"] is None or _is_ipv6(match["ipv6"])):
-            return f"{match['host'] or '127.0.0.1'}:{port}"
-    raise ValueError(f"server is {text!r}; write host:port, as in localhost:50051 or [::1]:50051")
-
-
-def _is_ipv6(text: str) -> bool:
-    try:
-        ipaddress.IPv6Address(text)
-    except ValueError:
-        return False
-    return True
-
-
-def _checked_token(field: str, text: str) -> str:
-    if not isinstance(text, str):
-        raise ValueError(f"{field} is of type {type(text).__name__}; give a str")
-    token = text.strip()
-    if not (token and token.isascii() and token.isprintable()):
-        raise ValueError(f"{field} holds no usable token; give one line of printable ASCII")
-    return token
+def _checked_token(token: str) -> str:
+    if not isinstance(token, str):
+        raise ValueError(f"token is of type {type(token).__name__}; give a str")
+    return _core.parse_token("token", token.strip().encode(errors="surrogatepass"))
 
 
 def _absolute(field: str, path: str | os.PathLike[str] | None) -> Path | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import operator
+import warnings
 from collections.abc import Iterable, Sized
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
@@ -99,7 +100,7 @@ def _dtype_text(dtype: AnyDType) -> str:
     if isinstance(dtype, int):
         raise ValueError(f"dtype is {dtype}; give the shape as one argument, as in Tensor((2, 3))")
     if type(dtype).__module__ == "torch":
-        return str(dtype).removeprefix("torch.")
+        return str(dtype)
     given: Any = getattr(dtype, "as_numpy_dtype", dtype)  # TensorFlow's dtypes have this.
     try:
         resolved: np.dtype[Any] = np.dtype(given)
@@ -138,7 +139,10 @@ def make_generator(
         texts["dist"] = str(dist)
     for text in (recipe or "", *texts.values()):
         text.encode()  # A lone surrogate raises a ValueError here, and a puzzle in the binding.
-    return _core.Generator.create(recipe, texts, arrays)
+    generator, doubts = _core.Generator.create(recipe, texts, arrays)
+    for doubt in doubts:
+        warnings.warn(doubt, stacklevel=3)
+    return generator
 
 
 def thread_count(threads: int | None) -> int:

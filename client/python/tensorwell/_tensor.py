@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Iterator, Sequence
 from types import EllipsisType
@@ -110,11 +109,21 @@ class Tensor:
         stream: Integer | None = None,
         name: str | None = None,
         offset: Integer | None = None,
+        engine: str | None = None,
+        profile: str | None = None,
         threads: int | None = None,
         server: AnyServer | None = None,
     ) -> Tensor:
         """Reads a line such as "int64[8,512] uniform(0,32000) seed=7". Keywords override it."""
-        generator = make_generator(str(recipe), seed=seed, stream=stream, name=name, offset=offset)
+        generator = make_generator(
+            str(recipe),
+            seed=seed,
+            stream=stream,
+            name=name,
+            offset=offset,
+            engine=engine,
+            profile=profile,
+        )
         tensor = cls.__new__(cls)
         tensor._set_up(generator, threads, server)
         return tensor
@@ -229,21 +238,9 @@ class Tensor:
         Each task uses one thread, unless the tensor was given `threads`.
         """
         with importing_extra("dask"):
-            import dask.array
-            import dask.base
+            from tensorwell import _dask
 
-        source = copy.copy(self)
-        source._threads = self._threads or 1
-        chunks = dask.array.core.normalize_chunks(chunks, self.shape, dtype=self._dtype)
-        array: dask.array.Array = dask.array.from_array(
-            source,
-            chunks,
-            name=f"tensorwell-{dask.base.tokenize(source, chunks)}",
-            asarray=False,
-            fancy=False,
-            meta=np.empty((0,) * self.ndim, self._dtype),
-        )
-        return array
+        return _dask.to_array(self, chunks)
 
     def __dask_tokenize__(self) -> object:
         return "tensorwell.Tensor", self._identity(), self._threads, repr(self._server)

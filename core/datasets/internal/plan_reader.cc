@@ -72,7 +72,7 @@ absl::Status CheckName(const std::string& name) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Spec> ResolveTypedRecipe(const JsonValue& entry, uint64_t seed,
+absl::StatusOr<Spec> ResolveTypedRecipe(const JsonValue& entry, ResolvedPlan& plan,
                                         const TensorLoader& loader) {
   if (entry.kind != JsonValue::kString) {
     return Invalid(R"(it is %s; give a recipe, such as "float32[100,8] normal")", Show(entry));
@@ -80,7 +80,10 @@ absl::StatusOr<Spec> ResolveTypedRecipe(const JsonValue& entry, uint64_t seed,
   TW_ASSIGN_OR_RETURN(SpecFields fields, ParseRecipeFields(entry.text, loader));
   if (!fields.dtype || !fields.shape) TW_RETURN_IF_ERROR(ParseRecipe(entry.text, loader).status());
   if (!fields.stream && !fields.name && !fields.engine && !fields.profile) fields.name = entry.key;
-  return fields.Over({.seed = seed});
+  for (const std::string& warning : fields.warnings) {
+    plan.warnings.push_back(absl::StrFormat("tensor %s: %s", Quote(entry.key), warning));
+  }
+  return fields.Over({.seed = plan.seed});
 }
 
 // Format version 1 fixes this rule for ever.
@@ -125,11 +128,11 @@ absl::StatusOr<PlannedTensor> ReadStoredTensor(const JsonValue& entry, const Res
   return tensor;
 }
 
-absl::StatusOr<PlannedTensor> ReadTensor(const JsonValue& entry, const ResolvedPlan& plan,
-                                         bool stored, const TensorLoader& loader) {
+absl::StatusOr<PlannedTensor> ReadTensor(const JsonValue& entry, ResolvedPlan& plan, bool stored,
+                                         const TensorLoader& loader) {
   TW_RETURN_IF_ERROR(CheckName(entry.key));
   if (stored && entry.kind == JsonValue::kObject) return ReadStoredTensor(entry, plan);
-  TW_ASSIGN_OR_RETURN(Spec spec, ResolveTypedRecipe(entry, plan.seed, loader));
+  TW_ASSIGN_OR_RETURN(Spec spec, ResolveTypedRecipe(entry, plan, loader));
   return Cut(entry.key, std::move(spec), plan);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -16,6 +17,7 @@ struct ResolvedPlan {
   std::vector<PlannedTensor> tensors;
   uint64_t shard_count = 0;
   uint64_t byte_size = 0;
+  std::vector<std::string> warnings;  // Of its recipes' text.
 };
 
 // Checks a typed or stored plan, resolves its recipes, and cuts its tensors.

@@ -5,11 +5,12 @@
 
 #include "absl/status/statusor.h"
 #include "tensorwell/core/generator.h"
-#include "tensorwell/server/job.h"
-#include "tensorwell/server/limits.h"
+#include "tensorwell/server/scheduler/job.h"
+#include "tensorwell/server/scheduler/limits.h"
 #include "tensorwell/v1/tensor_service.pb.h"
 
-// From a request's bytes to a job. It needs no running server, and generates nothing.
+// Holds a request to the server's limits, and makes its job. It needs no running server, and
+// generates nothing.
 namespace tensorwell::server {
 
 struct PreparedRequest {

@@ -1,35 +1,24 @@
-#include "tensorwell/server/scheduler.h"
-
-#include <sys/resource.h>
-#include <unistd.h>
+#include "tensorwell/server/scheduler/scheduler.h"
 
 #include <algorithm>
-#include <bit>
 #include <condition_variable>
-#include <deque>
-#include <list>
 #include <mutex>
-#include <system_error>
 #include <thread>
 #include <unordered_set>
 #include <utility>
 #include <vector>
 
-#include "tensorwell/core/number.h"
 #include "tensorwell/core/status.h"
-#include "tensorwell/server/budget.h"
+#include "tensorwell/server/scheduler/block_queue.h"
+#include "tensorwell/server/scheduler/budget.h"
+#include "tensorwell/server/scheduler/heavy_threads.h"
+#include "tensorwell/server/scheduler/stream_admission.h"
+#include "tensorwell/server/scheduler/turn_queue.h"
 
 namespace tensorwell::server {
 namespace {
 
 using Lock = std::unique_lock<std::mutex>;
-
-// More than this ahead of one socket gains nothing.
-constexpr size_t kMaxBytesAhead = size_t{16} << 20;
-
-// Under pressure, a stream's blocks are at most this fraction of what its client has taken. So
-// streams that nobody reads leave the memory to those that move.
-constexpr uint64_t kEarnedDivisor = 128;
 
 bool IsHeavy(Lane lane) { return lane == Lane::kHeavyStart || lane == Lane::kHeavy; }
 
@@ -37,16 +26,10 @@ absl::Status ShuttingDown() {
   return absl::UnavailableError("the server is shutting down; retry on another replica");
 }
 
-// Only Linux gives each thread its own priority. Failing to lower it costs only fairness.
-void LowerThreadPriority() {
-#ifdef __linux__
-  setpriority(PRIO_PROCESS, gettid(), getpriority(PRIO_PROCESS, gettid()) + 10);
-#endif
-}
-
 }  // namespace
 
-// One mutex guards every stream. It is released around sinks, fills and a block's destruction.
+// Moves each stream from its start to its end. One mutex guards them all, and the parts that are
+// not thread-safe. It is released around sinks, fills and a block's destruction.
 class Scheduler::Core : public std::enable_shared_from_this<Core> {
  public:
   Core(int threads, const Limits& limits)
@@ -60,14 +43,13 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
   void StopThreads() {
     Drain(Clock::now());
     Lock lock(mutex_);
-    changed_.wait(lock, [&] { return heavy_count_ == 0; });
+    changed_.wait(lock, [&] { return heavy_.running() == 0; });
     stopping_ = true;
-    std::list<std::thread> heavy = std::move(ended_heavy_threads_);
+    const HeavyThreads::Threads retired = heavy_.TakeRetired();
     lock.unlock();
     queued_.notify_all();
     stopped_.notify_all();
     for (std::thread& thread : threads_) thread.join();
-    for (std::thread& thread : heavy) thread.join();
   }
 
   std::shared_ptr<Stream> Open(std::shared_ptr<Sink> sink) {
@@ -86,49 +68,37 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
 
   SchedulerStats stats() const {
     const Lock lock(mutex_);
-    return {streams_.size(), heavy_count_, budget_.used_bytes(), evictions_};
+    return {streams_.size(), heavy_.running(), budget_.used_bytes(), evictions_};
   }
 
  private:
   struct State;
   using StatePtr = std::shared_ptr<State>;
 
-  struct Block {
-    ~Block() {
-      borrowed = {};
-      buffer.reset();
-      const Lock lock(stream->core->mutex_);
-      --stream->live_blocks;
-      stream->core->Wake(*stream);
-    }
-
-    StatePtr stream;
-    Budget::Lease borrowed;  // Empty for a reserved block.
-    Budget::Buffer buffer;
-    uint64_t first = 0;
-    size_t bytes = 0;
-    size_t sent_bytes = 0;
-    std::optional<uint64_t> checksum;
-    bool filled = false;
-  };
-
-  struct State final : Stream, std::enable_shared_from_this<State> {
+  struct State final : Stream, BlockOwner, std::enable_shared_from_this<State> {
     State(std::shared_ptr<Core> owner, std::shared_ptr<Sink> results)
         : core(std::move(owner)), sink(std::move(results)) {}
 
     void Start(Job ready) override {
       Lock lock(core->mutex_);
-      if (core->Admit(*this)) core->Install(*this, ready);
+      if (core->Check(*this, core->Admit(*this))) core->Check(*this, core->Install(*this, ready));
       if (job && lane == Lane::kInline) core->Step(*this, lock);
       core->Advance(*this, lock);
     }
 
     void Start(Preparation preparation) override {
       Lock lock(core->mutex_);
-      if (core->Admit(*this) && core->Provide(*this, preparation.memory_bytes, preparation.lane)) {
+      if (core->Check(*this, core->Admit(*this)) &&
+          core->Check(*this, core->Provide(*this, preparation.memory_bytes, preparation.lane))) {
         prepare = std::move(preparation.prepare);
       }
       core->Advance(*this, lock);
+    }
+
+    void OnBlockReleased() override {
+      const Lock lock(core->mutex_);
+      blocks.CountRelease();
+      core->Wake(*this);
     }
 
     void Sent() override {
@@ -163,12 +133,8 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
     std::function<absl::StatusOr<Job>()> prepare;  // Until it runs.
     std::optional<Job> job;                        // From then until the stream ends.
 
-    uint64_t next = 0;         // The first element that has no block yet.
-    bool fully_begun = false;  // Every block, even an empty job's one, has been begun.
-    size_t running = 0;        // Threads inside `prepare` or `job->fill`.
-    size_t live_blocks = 0;    // Those in `blocks`, and those that the sink still holds.
-    std::deque<std::shared_ptr<Block>> blocks;
-    uint64_t sent_bytes = 0;
+    size_t running = 0;  // Threads inside `prepare` or `job->fill`.
+    BlockQueue blocks;
     std::optional<Clock::time_point> sent_at;  // Set while the sink has a chunk.
 
     bool counted = false;  // Against max_streams.
@@ -181,79 +147,59 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
     bool ended = false;
   };
 
-  // Returns false, for the callers that report whether the stream may go on.
-  bool Abort(State& stream, absl::Status reason) {
+  void Abort(State& stream, absl::Status reason) {
     stream.status.Update(std::move(reason));
     stream.cancellation.Cancel();
     stream.wake.notify_one();
-    return false;
   }
 
-  bool Overloaded(State& stream, std::string_view flag, std::string_view value) {
-    return Abort(stream, absl::UnavailableError(absl::StrFormat(
-                             "the server is at its %s of %s; retry shortly, or raise the flag",
-                             flag, value)));
+  // Aborts the stream unless `status` is OK. Returns whether it was.
+  bool Check(State& stream, const absl::Status& status) {
+    if (!status.ok()) Abort(stream, status);
+    return status.ok();
   }
 
-  bool OutOfBudget(State& stream) {
-    return Overloaded(stream, "--memory-budget", FormatByteCount(limits_.memory_budget));
-  }
-
-  bool Admit(State& stream) {
-    if (!stream.status.ok()) return false;
-    if (draining_) return Abort(stream, ShuttingDown());
-    if (counted_streams_ >= limits_.max_streams) {
-      return Overloaded(stream, "--max-streams", std::to_string(limits_.max_streams));
-    }
-    auto lease = budget_.Take(Budget::Use::kReservation, kReservedBlocks * kSmallBlockBytes);
-    if (!lease) return OutOfBudget(stream);
-    stream.reservation = *std::move(lease);
+  absl::Status Admit(State& stream) {
+    TW_RETURN_IF_ERROR(stream.status);
+    if (draining_) return ShuttingDown();
+    TW_ASSIGN_OR_RETURN(stream.reservation, admission_.Enter());
     stream.counted = true;
-    ++counted_streams_;
     streams_.insert(stream.shared_from_this());
     had_streams_ = true;
-    return true;
-  }
-
-  bool Charge(State& stream, uint64_t bytes, Budget::Lease& account) {
-    account = {};
-    if (bytes <= kUnbudgetedBytes) return true;
-    auto lease = budget_.Take(Budget::Use::kParameters, bytes);
-    if (!lease) return OutOfBudget(stream);
-    account = *std::move(lease);
-    return true;
+    return absl::OkStatus();
   }
 
   // Gives the stream's next phase its memory and its lane.
-  bool Provide(State& stream, uint64_t memory_bytes, Lane lane) {
-    if (!Charge(stream, memory_bytes, stream.job_memory)) return false;
+  absl::Status Provide(State& stream, uint64_t memory_bytes, Lane lane) {
+    TW_RETURN_IF_ERROR(admission_.Charge(memory_bytes, stream.job_memory));
     stream.lane = lane;
-    return !IsHeavy(lane) || stream.alone || StartAlone(stream);
+    if (!IsHeavy(lane) || stream.alone) return absl::OkStatus();
+    TW_RETURN_IF_ERROR(admission_.CheckHeavyRoom(heavy_.running()));
+    stream.alone = heavy_.Start(
+        [this, shared = stream.shared_from_this()](auto self) { RunAlone(*shared, self); });
+    if (stream.alone) return absl::OkStatus();
+    return absl::UnavailableError(
+        "the server cannot start a thread; lower its --max-heavy-streams");
   }
 
-  void Install(State& stream, Job& job) {
-    if (!stream.status.ok() || !Provide(stream, job.memory_bytes, job.lane)) return;
-    if (!Charge(stream, job.sink_bytes, stream.sink_memory)) return;
-    stream.next = job.first;
+  absl::Status Install(State& stream, Job& job) {
+    TW_RETURN_IF_ERROR(stream.status);
+    TW_RETURN_IF_ERROR(Provide(stream, job.memory_bytes, job.lane));
+    TW_RETURN_IF_ERROR(admission_.Charge(job.sink_bytes, stream.sink_memory));
     stream.job = std::move(job);
-  }
-
-  size_t MaxBlocksAhead(const Job& job) const {
-    const size_t useful = (job.in_order ? 1 : thread_count_) + kReservedBlocks;
-    const size_t fitting = kMaxBytesAhead / (job.block_elements * job.element_bytes);
-    return std::clamp(fitting, kReservedBlocks, useful);
+    return absl::OkStatus();
   }
 
   bool HasWork(const State& stream) const {
     if (!stream.status.ok()) return false;
     if (stream.prepare) return true;
-    return stream.job && !stream.fully_begun && !(stream.job->in_order && stream.running > 0) &&
-           stream.live_blocks < MaxBlocksAhead(*stream.job);
+    return stream.job && !(stream.job->in_order && stream.running > 0) &&
+           stream.blocks.WantsBlock(*stream.job, thread_count_);
   }
 
   void Enqueue(State& stream) {
     if (std::exchange(stream.queued, true)) return;
-    (stream.had_turn ? turns_ : first_turns_).push_back(stream.shared_from_this());
+    turns_.Push(stream.shared_from_this(), /*first_turn=*/!stream.had_turn);
     queued_.notify_one();
   }
 
@@ -277,7 +223,7 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
       Prepare(stream, lock);
       return true;
     }
-    Block* block = BeginBlock(stream);
+    Block* block = stream.blocks.Begin(*stream.job, budget_, stream.shared_from_this());
     if (block != nullptr) Fill(stream, *block, lock);
     return block != nullptr;
   }
@@ -290,44 +236,7 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
     prepare = nullptr;
     lock.lock();
     --stream.running;
-    if (job.ok()) {
-      Install(stream, *job);
-    } else {
-      Abort(stream, job.status());
-    }
-  }
-
-  // Adds the largest block that the stream can have now. With fewer than its reserved number of
-  // blocks alive it always gets one, which is why every admitted stream can move.
-  Block* BeginBlock(State& stream) {
-    const Job& job = *stream.job;
-    const uint64_t remaining = job.first + job.count - stream.next;
-    const size_t wanted = std::min<uint64_t>(remaining, job.block_elements) * job.element_bytes;
-    const bool has_reserved = stream.live_blocks < kReservedBlocks;
-
-    size_t capacity = Budget::BufferBytes(wanted);
-    if (budget_.under_pressure()) {
-      const uint64_t earned = std::bit_floor(stream.sent_bytes / kEarnedDivisor);
-      capacity = std::clamp<uint64_t>(earned, kSmallBlockBytes, capacity);
-    }
-    std::optional<Budget::Lease> borrowed;
-    while (capacity > kSmallBlockBytes || !has_reserved) {
-      borrowed = budget_.Take(Budget::Use::kBlocks, capacity);
-      if (borrowed) break;
-      if (!has_reserved) return nullptr;
-      capacity /= 2;
-    }
-
-    const uint64_t elements = std::min(wanted, capacity) / job.element_bytes;
-    Block& block = *stream.blocks.emplace_back(std::make_shared<Block>());
-    block.stream = stream.shared_from_this();
-    if (borrowed) block.borrowed = *std::move(borrowed);
-    block.first = stream.next;
-    block.bytes = elements * job.element_bytes;
-    ++stream.live_blocks;
-    stream.next += elements;
-    stream.fully_begun = elements == remaining;
-    return &block;
+    Check(stream, job.ok() ? Install(stream, *job) : job.status());
   }
 
   void Fill(State& stream, Block& block, Lock& lock) {
@@ -342,10 +251,7 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
             : stream.job->fill(block.first, {block.buffer.get(), block.bytes}, stream.cancellation);
     lock.lock();
     --stream.running;
-    if (!checksum.ok()) {
-      Abort(stream, checksum.status());
-      return;
-    }
+    if (!Check(stream, checksum.status())) return;
     block.checksum = *checksum;
     block.filled = true;
     if (stream.lane == Lane::kHeavyStart) stream.lane = Lane::kPool;
@@ -360,8 +266,8 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
         if (stream.running == 0) End(stream, lock, std::nullopt);
         break;
       }
-      if (stream.blocks.empty() || !stream.blocks.front()->filled) break;
-      Chunk chunk = TakeChunk(stream);
+      if (!stream.blocks.has_chunk()) break;
+      Chunk chunk = stream.blocks.TakeChunk(*stream.job);
       stream.sent_at = Clock::now();
       if (chunk.last) {
         End(stream, lock, std::move(chunk));
@@ -375,35 +281,18 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
     stream.delivering = false;
   }
 
-  static Chunk TakeChunk(State& stream) {
-    const Job& job = *stream.job;
-    Block& block = *stream.blocks.front();
-    const size_t bytes =
-        std::min(block.bytes - block.sent_bytes, job.chunk_elements * job.element_bytes);
-    Chunk chunk{.byte_offset = block.first * job.element_bytes + block.sent_bytes,
-                .data = {block.buffer.get() + block.sent_bytes, bytes},
-                .checksum = bytes == block.bytes ? block.checksum : std::nullopt,
-                .owner = stream.blocks.front()};
-    block.sent_bytes += bytes;
-    stream.sent_bytes += bytes;
-    if (block.sent_bytes == block.bytes) stream.blocks.pop_front();
-    chunk.last = stream.fully_begun && stream.blocks.empty();
-    return chunk;
-  }
-
   // Frees the stream's place and its job first, so that a client's next call finds room.
   void End(State& stream, Lock& lock, std::optional<Chunk> last) {
     stream.ended = true;
     stream.wake.notify_one();
-    if (std::exchange(stream.counted, false)) --counted_streams_;
+    if (std::exchange(stream.counted, false)) admission_.Leave();
     const absl::Status status = stream.status;
     std::shared_ptr<Sink> sink = stream.sink;
     {
       const Budget::Lease job_memory = std::move(stream.job_memory);
       const auto prepare = std::exchange(stream.prepare, nullptr);
       const std::optional<Job> job = std::exchange(stream.job, std::nullopt);
-      const std::vector blocks(stream.blocks.begin(), stream.blocks.end());
-      stream.blocks.clear();
+      const std::vector blocks = stream.blocks.Abandon();
       lock.unlock();
     }
     if (last) {
@@ -417,44 +306,19 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
 
   void RunPool() {
     Lock lock(mutex_);
-    for (bool prefer_first = true;; prefer_first = !prefer_first) {
-      queued_.wait(lock, [&] { return stopping_ || !first_turns_.empty() || !turns_.empty(); });
-      // The two queues alternate, so that neither starves the other.
-      auto& queue =
-          turns_.empty() || (prefer_first && !first_turns_.empty()) ? first_turns_ : turns_;
-      if (queue.empty()) return;
-      const StatePtr stream = std::move(queue.front());
-      queue.pop_front();
+    while (true) {
+      queued_.wait(lock, [&] { return stopping_ || !turns_.empty(); });
+      if (turns_.empty()) return;
+      const StatePtr stream = turns_.Pop();
       stream->queued = false;
       if (!stream->alone && Step(*stream, lock)) Wake(*stream);
       Deliver(*stream, lock);
     }
   }
 
-  // A step of unknown length would hold a pool thread against everyone else. On a thread of its
-  // own, the operating system shares the CPUs out.
-  bool StartAlone(State& stream) {
-    if (heavy_count_ >= limits_.max_heavy_streams) {
-      return Overloaded(stream, "--max-heavy-streams", std::to_string(limits_.max_heavy_streams));
-    }
-    const auto self = heavy_threads_.emplace(heavy_threads_.end());
-    try {
-      *self = std::thread(
-          [this, self, shared = stream.shared_from_this()] { RunAlone(*shared, self); });
-    } catch (const std::system_error&) {
-      heavy_threads_.erase(self);
-      return Abort(stream, absl::UnavailableError(
-                               "the server cannot start a thread; lower its --max-heavy-streams"));
-    }
-    ++heavy_count_;
-    stream.alone = true;
-    return true;
-  }
-
-  void RunAlone(State& stream, std::list<std::thread>::iterator self) {
-    LowerThreadPriority();
+  void RunAlone(State& stream, HeavyThreads::Handle self) {
     Lock lock(mutex_);
-    while (IsHeavy(stream.lane) && stream.status.ok() && !stream.fully_begun) {
+    while (IsHeavy(stream.lane) && stream.status.ok() && !stream.blocks.fully_begun()) {
       if (Step(stream, lock)) {
         Enqueue(stream);  // The pool delivers, so that no socket is served at a low priority.
       } else {
@@ -463,8 +327,7 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
     }
     stream.alone = false;
     Wake(stream);
-    --heavy_count_;
-    ended_heavy_threads_.splice(ended_heavy_threads_.end(), heavy_threads_, self);
+    heavy_.Retire(self);
     changed_.notify_all();
   }
 
@@ -473,11 +336,11 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
     Lock lock(mutex_);
     while (!stopped_.wait_for(lock, period, [&] { return stopping_; })) {
       std::vector<std::shared_ptr<Sink>> stalled = TakeStalled();
-      std::list<std::thread> ended = std::exchange(ended_heavy_threads_, {});
+      HeavyThreads::Threads retired = heavy_.TakeRetired();
       const bool idle = !std::exchange(had_streams_, !streams_.empty());
       lock.unlock();
       for (const std::shared_ptr<Sink>& sink : std::exchange(stalled, {})) sink->Evict();
-      for (std::thread& thread : ended) thread.join();
+      retired.clear();
       if (idle) budget_.Trim();
       lock.lock();
     }
@@ -508,12 +371,9 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
   std::condition_variable changed_;  // The last stream closed, or a heavy thread ended.
   std::condition_variable stopped_;
   std::unordered_set<StatePtr> streams_;
-  std::deque<StatePtr> first_turns_;
-  std::deque<StatePtr> turns_;
-  std::list<std::thread> heavy_threads_;
-  std::list<std::thread> ended_heavy_threads_;
-  uint64_t counted_streams_ = 0;
-  uint64_t heavy_count_ = 0;
+  StreamAdmission admission_{limits_, budget_};
+  TurnQueue<StatePtr> turns_;
+  HeavyThreads heavy_;
   uint64_t evictions_ = 0;
   bool had_streams_ = false;  // Since the watchdog last looked.
   bool draining_ = false;

@@ -1,4 +1,4 @@
-#include "tensorwell/server/budget.h"
+#include "tensorwell/server/scheduler/budget.h"
 
 #include <sys/mman.h>
 

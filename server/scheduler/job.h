@@ -9,7 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "tensorwell/core/cancellation.h"
-#include "tensorwell/server/limits.h"
+#include "tensorwell/server/scheduler/limits.h"
 
 // What the scheduler is given, and what it gives back. A job's elements are made a block at a time,
 // and leave as chunks. A chunk is a whole block, unless the client asked for very small ones.

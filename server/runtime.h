@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "absl/status/status.h"
-#include "tensorwell/server/scheduler.h"
+#include "tensorwell/server/scheduler/scheduler.h"
 #include "tensorwell/server/security.h"
 #include "tensorwell/server/server.h"
 #include "tensorwell/server/telemetry.h"
@@ -14,8 +14,8 @@
 namespace tensorwell::server {
 
 // What the calls of one server share. It outlives them all.
-struct Shared {
-  Shared(ServerOptions server_options, std::optional<Token> required_token)
+struct Runtime {
+  Runtime(ServerOptions server_options, std::optional<Token> required_token)
       : options(std::move(server_options)),
         token(std::move(required_token)),
         scheduler(options.threads, options.limits),

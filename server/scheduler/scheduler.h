@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "absl/status/status.h"
-#include "tensorwell/server/job.h"
-#include "tensorwell/server/limits.h"
+#include "tensorwell/server/scheduler/job.h"
+#include "tensorwell/server/scheduler/limits.h"
 
 namespace tensorwell::server {
 

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "tensorwell/server/limits.h"
+#include "tensorwell/server/scheduler/limits.h"
 
 namespace tensorwell::server {
 

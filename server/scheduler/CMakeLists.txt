@@ -1,10 +1,11 @@
-# The scheduler needs no gRPC, so its tests include this even in a build without the service.
-include_guard(GLOBAL)
 find_package(Threads REQUIRED)
 
 add_library(tensorwell_scheduler STATIC
-  "${CMAKE_CURRENT_LIST_DIR}/budget.cc"
-  "${CMAKE_CURRENT_LIST_DIR}/scheduler.cc")
+  block_queue.cc
+  budget.cc
+  heavy_threads.cc
+  scheduler.cc
+  stream_admission.cc)
 tensorwell_target(tensorwell_scheduler)
 target_link_libraries(tensorwell_scheduler PUBLIC Threads::Threads)
 

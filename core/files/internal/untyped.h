@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "tensorwell/core/files/format.h"
+
+// Files whose header gives no dtype of ours. numpy.save writes most of ml_dtypes' types as bare
+// bytes, so it takes a spec to say what those are.
+namespace tensorwell::internal {
+
+// Whether the file is of this dtype, or of bare bytes as numpy.save would write for it.
+bool MayHold(const FileHeader& header, DType dtype);
+
+// Why the header has no dtype, to follow the file's name: "has dtype '<M8[s]', which ...".
+std::string ExplainMissingDType(const FileHeader& header);
+
+}  // namespace tensorwell::internal

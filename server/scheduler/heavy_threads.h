@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <list>
+#include <thread>
+
+namespace tensorwell::server {
+
+// Threads of low priority, one for each stream whose steps may take any time. Such a step would
+// hold a pool thread against everyone else; here, the operating system shares the CPUs out.
+// Not thread-safe: every call needs the same lock.
+class HeavyThreads {
+ public:
+  using Threads = std::list<std::jthread>;
+  using Handle = Threads::iterator;
+
+  size_t running() const { return running_.size(); }
+
+  // False if the system has no thread to give. `work` must end by retiring its handle.
+  bool Start(std::function<void(Handle)> work);
+  void Retire(Handle thread) { retired_.splice(retired_.end(), running_, thread); }
+
+  // Destroying these joins them, so release the lock first.
+  Threads TakeRetired();
+
+ private:
+  Threads running_;
+  Threads retired_;
+};
+
+}  // namespace tensorwell::server

@@ -1,0 +1,39 @@
+"""Dask arrays of the shapes and dtypes that Dask itself trips on."""
+
+import distributed
+import numpy as np
+import pytest
+
+import tensorwell as tw
+
+
+@pytest.mark.parametrize("shape", [(0,), (0, 10000), (10000, 0), (3, 0, 10**12), (0, 0)])
+@pytest.mark.parametrize("chunks", ["auto", "1MiB", -1, {0: "auto"}])
+def test_an_empty_tensor(shape, chunks):
+    array = tw.Tensor(shape, "int8").to_dask(chunks).compute()
+    assert (array.shape, array.dtype) == (shape, np.int8)
+
+
+def test_an_empty_tensor_keeps_the_chunks_that_are_given():
+    assert tw.Tensor((0, 10)).to_dask(("auto", 5)).chunks == ((0,), (5, 5))
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        distributed.LocalCluster(n_workers=2, **options) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.mark.parametrize("dtype", ["float8_e5m2", "float8_e4m3fn", "bfloat16", "S3", "bool"])
+def test_chunks_cross_a_cluster(client, dtype):
+    tensor = tw.Tensor((40, 30), dtype, seed=3)
+    maker, other = client.nthreads()
+    # The second worker runs nothing of ours, and still has to pass the array on.
+    chunk = client.compute(tensor.to_dask((10, 10)), workers=[maker])
+    array = client.submit(np.transpose, chunk, workers=[other]).result(timeout=60)
+    assert array.dtype == tensor.dtype
+    assert array.T.tobytes() == tensor[:].tobytes()
