@@ -6,11 +6,11 @@ import time
 from pathlib import Path
 
 from . import chart, machine
-from .report import SECTIONS, blocks, replace_blocks
+from .report import PAGES, SECTIONS, blocks, replace_blocks
 from .session import QUICK, Results, Session, Sizes
 from .workers import BenchmarkError, start_worker
 
-DOCS = Path(__file__).parents[2] / "docs"
+ROOT = Path(__file__).parents[2]
 
 
 def _vector_targets(bin_dir: Path) -> list[str]:
@@ -46,9 +46,11 @@ def _update_docs(folder: Path) -> None:
     if absent := [name for name in SECTIONS if not (folder / f"{name}.json").exists()]:
         raise BenchmarkError(f"the docs need every section; also run: {' '.join(absent)}")
     results = {name: Results.load(folder / f"{name}.json") for name in SECTIONS}
-    page = DOCS / "performance.md"
-    page.write_text(replace_blocks(page.read_text("utf-8"), blocks(results)), "utf-8")
-    _draw(results, DOCS / "performance.svg")
+    made = blocks(results)
+    for name, shown in PAGES.items():
+        page = replace_blocks((ROOT / name).read_text("utf-8"), {key: made[key] for key in shown})
+        (ROOT / name).write_text(page, "utf-8")
+    _draw(results, ROOT / "docs/performance.svg")
 
 
 def main() -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from . import in_process, loopback, tables, targets
 from .session import Results, Session
@@ -16,7 +16,7 @@ class Section:
     title: str
     measure: Callable[[Session], None]
     targets: Callable[[], Iterable[Target]] = list
-    medians: Callable[[Results], str] | None = None  # None if the targets show them all.
+    tables: Mapping[str, Callable[[Results], str]] = field(default_factory=dict)  # By block.
 
 
 SECTIONS = {
@@ -24,26 +24,66 @@ SECTIONS = {
         "every work and peer, into 1 MiB; the CPU's limits",
         in_process.measure_kernels,
         targets.kernel_targets,
-        tables.kernels,
+        {
+            "headline": tables.headline,
+            "kernels": tables.fills,
+            "windows": tables.windows,
+            "limits": tables.limits,
+        },
     ),
-    "large": Section("the same into 256 MiB", in_process.measure_large, medians=tables.fills),
+    "large": Section(
+        "the same into 256 MiB",
+        in_process.measure_large,
+        tables={
+            "large": tables.main_fills,
+            "large-all": tables.fills,
+            "large-windows": tables.windows,
+        },
+    ),
     "threads": Section(
         "two threads against one",
         in_process.measure_threads,
         targets.thread_targets,
-        tables.threads,
+        {"threads": tables.threads},
     ),
-    "small": Section("a 16-element tensor", in_process.measure_small, targets.small_targets),
+    "small": Section(
+        "a 16-element tensor",
+        in_process.measure_small,
+        targets.small_targets,
+        {"small": tables.small},
+    ),
     "wire": Section(
-        "4 GiB over loopback", loopback.measure_wire, targets.wire_targets, tables.wire
+        "4 GiB over loopback", loopback.measure_wire, targets.wire_targets, {"wire": tables.wire}
     ),
     "calls": Section(
         "4 KB calls, idle and under load",
         loopback.measure_calls,
         targets.call_targets,
-        tables.calls,
+        {"calls": tables.calls},
     ),
-    "memory": Section("a 16 GiB stream's memory", loopback.measure_memory, targets.memory_targets),
+    "memory": Section(
+        "a 16 GiB stream's memory",
+        loopback.measure_memory,
+        targets.memory_targets,
+        {"memory": tables.memory},
+    ),
+}
+
+
+# The blocks that each page shows. The rest, targets among them, are only printed.
+PAGES = {
+    "README.md": ["headline"],
+    "docs/performance.md": [
+        "kernels",
+        "large",
+        "windows",
+        "small",
+        "threads",
+        "wire",
+        "calls",
+        "memory",
+        "setting",
+    ],
 }
 
 
@@ -65,9 +105,9 @@ def _setting(all_results: Mapping[str, Results]) -> str:
 def blocks(all_results: Mapping[str, Results]) -> dict[str, str]:
     """Markdown by name: each section's medians, the setting, and the targets."""
     made = {
-        name: medians(results)
+        block: make(results)
         for name, results in all_results.items()
-        if (medians := SECTIONS[name].medians)
+        for block, make in SECTIONS[name].tables.items()
     }
     vector_targets = next(iter(all_results.values())).vector_targets
     rows = [

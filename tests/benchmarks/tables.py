@@ -8,6 +8,8 @@ from .session import Results
 from .targets import MULTIPLIES_PER_BLOCK, WORDS_PER_BLOCK
 from .works import product
 
+_RATE = "Million elements/s"
+
 
 def table(head: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> str:
     rule = ["---"] * text_columns + ["--:"] * (len(head) - text_columns)
@@ -40,13 +42,36 @@ def _medians(
 
 
 def fills(results: Results) -> str:
-    title = "Million elements/s"
-    names = [work.name for work in works.WORKS]
-    windows = [
-        in_process.window_row(w, s) for w in in_process.WINDOW_WORKS for s in in_process.SLICES
-    ]
-    by_work = _medians(results, title, 1e6, names, works.PEERS)
-    return f"{by_work}\n\n{_medians(results, title, 1e6, windows)}"
+    return _medians(results, _RATE, 1e6, [work.name for work in works.WORKS], works.PEERS)
+
+
+def main_fills(results: Results) -> str:
+    return _medians(results, _RATE, 1e6, [work.name for work in works.MAIN_WORKS], works.PEERS)
+
+
+def windows(results: Results) -> str:
+    rows = [in_process.window_row(w, s) for w in in_process.WINDOW_WORKS for s in in_process.SLICES]
+    return _medians(results, _RATE, 1e6, rows)
+
+
+def headline(results: Results) -> str:
+    """How many times faster than the best-known peers, on the best vector target."""
+    peers = [works.NUMPY, works.TORCH, works.JAX, works.MKL_PHILOX]
+
+    def cell(row: str, peer: str) -> str:
+        ours, theirs = results.median(row, _our_columns(results)[-1]), results.median(row, peer)
+        return f"{ours / theirs:.1f}" if ours and theirs else ""
+
+    names = [work.name for work in (works.UNIFORM, works.NORMAL, works.GAMMA)]
+    return table(["Work", *peers], ([name, *(cell(name, p) for p in peers)] for name in names))
+
+
+def small(results: Results) -> str:
+    return _medians(results, "16 elements, µs", 1e-6, results.samples)
+
+
+def memory(results: Results) -> str:
+    return _medians(results, "Peak resident over a 16 GiB stream, MiB", works.MIB, results.samples)
 
 
 def limits(results: Results) -> str:
@@ -69,10 +94,6 @@ def limits(results: Results) -> str:
         else:
             columns.append(["not measured"] * len(names))
     return table(["The CPU", *results.vector_targets], zip(names, *columns, strict=True))
-
-
-def kernels(results: Results) -> str:
-    return f"{fills(results)}\n\n{limits(results)}"
 
 
 def threads(results: Results) -> str:

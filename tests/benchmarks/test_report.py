@@ -69,9 +69,16 @@ def test_a_peer_that_is_not_installed_is_reported_as_missing():
     assert "| float32 normal | 7 times PyTorch | not measured |" in blocks["targets"]
 
 
-def test_the_page_has_a_place_for_every_block_and_keeps_its_prose():
-    page = (Path(__file__).parents[2] / "docs/performance.md").read_text("utf-8")
-    names = report.blocks({name: Results(["AVX2"]) for name in report.SECTIONS})
+def test_the_headline_is_of_the_best_vector_target():
+    rates = {OURS: [4], works.product("AVX3"): [6], works.NUMPY: [2]}
+    made = report.blocks({"kernels": Results(["AVX2", "AVX3"], {"float32 normal": rates})})
+    assert "| float32 normal | 3.0 |  |" in made["headline"]
+
+
+@pytest.mark.parametrize(("path", "names"), report.PAGES.items())
+def test_a_page_has_a_place_for_its_blocks_and_keeps_its_prose(path, names):
+    page = (Path(__file__).parents[2] / path).read_text("utf-8")
+    assert {*names} <= {*report.blocks({name: Results(["AVX2"]) for name in report.SECTIONS})}
     marked = report.replace_blocks(page, dict.fromkeys(names, r"\1 new"))
     assert marked.count(r"\1 new") == len(names)
     assert [line for line in marked.splitlines() if line.startswith("#")] == [
