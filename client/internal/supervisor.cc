@@ -26,9 +26,27 @@ constexpr seconds kClosingTime(1);
 // How long the result of a look-up serves while a replica is failing.
 constexpr seconds kLookupLifetimeInTrouble(1);
 
-double Jitter() { return static_cast<double>(std::random_device()()) / 0x1p32; }
+class RealNetwork final : public Network {
+ public:
+  CallId Start(const Replica& replica, Method method, std::string_view request) override {
+    return poller_.Start(*replica.channel, method, request);
+  }
+  void Read(CallId call) override { poller_.Read(call); }
+  void Finish(CallId call) override { poller_.Finish(call); }
+  void Abandon(CallId call) override { poller_.Abandon(call); }
+  std::optional<Poller::Event> Poll(std::chrono::milliseconds timeout) override {
+    return poller_.Poll(timeout);
+  }
+  Clock::time_point Now() override { return Clock::now(); }
+  double Jitter() override { return static_cast<double>(std::random_device()()) / 0x1p32; }
+
+ private:
+  Poller poller_;
+};
 
 }  // namespace
+
+std::unique_ptr<Network> Network::Real() { return std::make_unique<RealNetwork>(); }
 
 struct Supervisor::Peer {
   std::shared_ptr<Replica> replica;
@@ -51,11 +69,13 @@ struct Supervisor::Peer {
   Duration probe_since = {};
 };
 
-Supervisor::Supervisor(ReplicaSet& replicas, const Cancellation* cancellation)
+Supervisor::Supervisor(ReplicaSet& replicas, const Cancellation* cancellation,
+                       std::unique_ptr<Network> network)
     : replicas_(replicas),
       retry_(replicas.options().retry),
       cancellation_(cancellation),
-      rotation_(replicas.NextRotation()) {
+      rotation_(replicas.NextRotation()),
+      network_(std::move(network)) {
   AddPeers(kLookupLifetime);
 }
 
@@ -115,7 +135,7 @@ Supervisor::Peer* Supervisor::Pick(size_t max_streams) {
 }
 
 CallId Supervisor::Open(Peer& peer, Method method, std::string_view request, uint64_t work) {
-  const CallId id = poller_.Start(*peer.replica->channel, method, request);
+  const CallId id = network_->Start(*peer.replica, method, request);
   streams_[id] = {.peer = &peer, .since = now_, .work = work};
   ++peer.stream_count;
   return id;
@@ -138,7 +158,7 @@ void Supervisor::Read(CallId stream, uint64_t work) {
   state.state = Stream::kReading;
   state.since = now_;
   state.work = work;
-  poller_.Read(stream);
+  network_->Read(stream);
 }
 
 void Supervisor::Close(CallId stream) {
@@ -146,11 +166,11 @@ void Supervisor::Close(CallId stream) {
   state.state = Stream::kClosing;
   state.since = now_;
   --state.peer->stream_count;
-  poller_.Finish(stream);
+  network_->Finish(stream);
 }
 
 Supervisor::Stream Supervisor::Remove(CallId stream) {
-  poller_.Abandon(stream);
+  network_->Abandon(stream);
   const Stream state = streams_.extract(stream).mapped();
   if (state.state != Stream::kClosing) --state.peer->stream_count;
   return state;
@@ -185,7 +205,7 @@ void Supervisor::Suspend(Peer& peer, const absl::Status& failure) {
   peer.suspect = true;
   peer.failed = true;
   if (!peer.excluded) peer.replica->suspect = true;
-  peer.retry_at = now_ + Backoff(retry_, ++peer.failures, Jitter());
+  peer.retry_at = now_ + Backoff(retry_, ++peer.failures, network_->Jitter());
   if (!failing_since_) failing_since_ = now_;
 }
 
@@ -196,12 +216,12 @@ void Supervisor::Hear(Peer& peer) {
 
 void Supervisor::Probe(Peer& peer) {
   if (peer.probe != 0) return;
-  peer.probe = poller_.Start(*peer.replica->channel, Method::kHealthCheck, {});
+  peer.probe = network_->Start(*peer.replica, Method::kHealthCheck, {});
   peer.probe_since = now_;
-  peer.replica->last_probe = Clock::now();
+  peer.replica->last_probe = network_->Now();
 }
 
-void Supervisor::EndProbe(Peer& peer) { poller_.Abandon(std::exchange(peer.probe, 0)); }
+void Supervisor::EndProbe(Peer& peer) { network_->Abandon(std::exchange(peer.probe, 0)); }
 
 void Supervisor::OnProbeEvent(Peer& peer, const Poller::Event& event) {
   // A proxy may know nothing of health checks, but its refusal is a sign of life too.
@@ -239,7 +259,7 @@ void Supervisor::WatchPeers() {
     } else if (peer.suspect) {
       // While others serve, a run of short calls shares one probe for each pause.
       const bool due = peer.failures > 0 || usable_count() == 0 ||
-                       Clock::now() - peer.replica->last_probe.load() >= retry_.max_backoff;
+                       network_->Now() - peer.replica->last_probe.load() >= retry_.max_backoff;
       if (due && now_ >= peer.retry_at) Probe(peer);
     } else if (!peer.replica->heard && peer.stream_count == 0) {
       Probe(peer);  // So that silent replicas are all found out at once, not in turn.
@@ -299,10 +319,10 @@ absl::Status Supervisor::CheckHope() const {
 }
 
 std::optional<Poller::Event> Supervisor::Poll() {
-  const Clock::time_point start = Clock::now();
-  std::optional<Poller::Event> event = poller_.Poll(kTick);
+  const Clock::time_point start = network_->Now();
+  std::optional<Poller::Event> event = network_->Poll(kTick);
   // Any longer, and it was this process that stood still.
-  now_ += std::min<Duration>(Clock::now() - start, 10 * kTick);
+  now_ += std::min<Duration>(network_->Now() - start, 10 * kTick);
   return event;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -14,6 +15,22 @@
 #include "tensorwell/core/cancellation.h"
 
 namespace tensorwell::client_internal {
+
+// All that a supervisor takes from outside: a Poller's calls, the time and chance. Tests script it.
+class Network {
+ public:
+  static std::unique_ptr<Network> Real();
+  virtual ~Network() = default;
+
+  virtual CallId Start(const Replica& replica, Method method, std::string_view request) = 0;
+  virtual void Read(CallId call) = 0;
+  virtual void Finish(CallId call) = 0;
+  virtual void Abandon(CallId call) = 0;
+  virtual std::optional<Poller::Event> Poll(std::chrono::milliseconds timeout) = 0;
+
+  virtual Clock::time_point Now() = 0;
+  virtual double Jitter() = 0;  // In [0, 1).
+};
 
 // Watches over the replicas for one call of a client: which may take work, which have gone silent,
 // when to try one again, and when to give up. The caller decides what to ask, and asks again for
@@ -36,7 +53,8 @@ class Supervisor {
     Pieces message = {};  // Valid until the next call of Next().
   };
 
-  Supervisor(ReplicaSet& replicas, const Cancellation* cancellation);
+  Supervisor(ReplicaSet& replicas, const Cancellation* cancellation,
+             std::unique_ptr<Network> network = Network::Real());
   Supervisor(const Supervisor&) = delete;
   Supervisor& operator=(const Supervisor&) = delete;
   ~Supervisor();
@@ -104,7 +122,7 @@ class Supervisor {
   const Cancellation* const cancellation_;
   size_t rotation_;
 
-  Poller poller_;
+  const std::unique_ptr<Network> network_;
   ReplicaSet::Servers servers_;
   std::vector<std::unique_ptr<Peer>> peers_;
   std::map<CallId, Stream> streams_;

@@ -18,3 +18,5 @@ tensorwell_test(client_test
   SOURCES client_test.cc internals_test.cc
   LIBRARIES tensorwell::client)
 add_dependencies(client_test tensorwell-server)
+
+tensorwell_test(supervisor_test SOURCES supervisor_test.cc LIBRARIES tensorwell::client)

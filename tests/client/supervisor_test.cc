@@ -1,0 +1,314 @@
+// The rules for failing replicas, on a scripted network. Every time here is the script's own.
+
+#include "tensorwell/client/internal/supervisor.h"
+
+#include <functional>
+#include <limits>
+
+#include "gmock/gmock.h"
+#include "tensorwell/core/status.h"
+#include "tensorwell/tests/client/scripted_network.h"
+#include "tensorwell/tests/support/testing.h"
+
+namespace tensorwell::client_internal {
+namespace {
+
+using namespace std::chrono_literals;
+using test::Fails;
+using test::Must;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using Code = absl::StatusCode;
+
+constexpr Clock::time_point kForever = Clock::time_point::max();
+
+struct Work {
+  int messages = 1;
+  uint64_t cost = 0;
+  // Gets each message's number. An error rejects the message.
+  std::function<absl::Status(int)> on_message = [](int) { return absl::OkStatus(); };
+};
+
+class SupervisorTest : public ::testing::Test {
+ protected:
+  // The host "both" has an IPv6 and an IPv4 address. No connection is ever made.
+  void Connect(const std::vector<std::string>& names, const RetryOptions& retry = {}) {
+    const auto resolve = [](const std::string&) {
+      return std::vector<std::string>{"::1", "127.0.0.1"};
+    };
+    const auto note = [this](const absl::Status& failure) {
+      retries_.emplace_back(failure.message());
+    };
+    replicas_.emplace(Must(ParseEndpoints(names)), RemoteOptions{.retry = retry, .on_retry = note},
+                      resolve);
+    // Real time passes only here, in the look-up's thread.
+    while (replicas_->Snapshot(kLookupLifetime)->front().replicas.empty()) {
+      Must(replicas_->AwaitFirstLookups(nullptr));
+    }
+    StartWith(0);
+  }
+
+  // Makes the next call prefer this one of two replicas.
+  void StartWith(size_t replica) {
+    while ((replicas_->NextRotation() + 1) % 2 != replica) {
+    }
+  }
+
+  Supervisor NewCall() {
+    return {*replicas_, &cancellation_, std::make_unique<ScriptedNetwork>(script_)};
+  }
+
+  // One call, on one stream at a time.
+  absl::Status Fetch(const Work& work = {}) {
+    started_ = script_.now;
+    Supervisor supervisor = NewCall();
+    CallId stream = 0;
+    for (int done = 0, steps = 0; done < work.messages; ++steps) {
+      if (steps == 1'000'000) return absl::InternalError("it neither finished nor gave up");
+      if (Supervisor::Peer* peer = stream == 0 ? supervisor.Pick() : nullptr) {
+        stream = supervisor.Open(*peer, Method::kGenerateTensor, {}, work.cost);
+      }
+      TW_ASSIGN_OR_RETURN(const Supervisor::Event event, supervisor.Next());
+      if (event.kind == Supervisor::Event::kNothing) continue;
+      if (event.kind == Supervisor::Event::kLost) {
+        stream = 0;
+      } else if (const absl::Status fault = work.on_message(done); !fault.ok()) {
+        TW_RETURN_IF_ERROR(supervisor.Reject(std::exchange(stream, 0), fault));
+      } else {
+        supervisor.Accept(stream);
+        if (++done < work.messages) supervisor.Read(stream, work.cost);
+      }
+    }
+    supervisor.Close(stream);
+    supervisor.Drain();
+    return absl::OkStatus();
+  }
+
+  // That the last call took.
+  double Seconds() const { return std::chrono::duration<double>(script_.now - started_).count(); }
+
+  const std::string a_name_ = "127.0.0.1:1";
+  const std::string b_name_ = "127.0.0.1:2";
+  Script script_;
+  ScriptedServer& a_ = script_.servers[a_name_];
+  ScriptedServer& b_ = script_.servers[b_name_];
+  Cancellation cancellation_;
+  std::vector<std::string> retries_;
+  std::optional<ReplicaSet> replicas_;
+  Clock::time_point started_;
+};
+
+TEST_F(SupervisorTest, AHealthyCallUsesOneStreamAndEndsItInOrder) {
+  Connect({a_name_});
+  Must(Fetch({.messages = 3}));
+  EXPECT_EQ(a_.streams, 1);
+  EXPECT_THAT(a_.health_checks, IsEmpty());
+  EXPECT_EQ(script_.abandoned_streams, 0);
+  EXPECT_THAT(retries_, IsEmpty());
+}
+
+TEST_F(SupervisorTest, PicksTheLeastBusyReplicaWithinTheLimit) {
+  Connect({a_name_, b_name_});
+  Supervisor supervisor = NewCall();
+  const CallId first = supervisor.Open(*supervisor.Pick(), Method::kGenerateTensor, {}, 0);
+  supervisor.Open(*supervisor.Pick(), Method::kGenerateTensor, {}, 0);
+  EXPECT_EQ(std::pair(a_.streams, b_.streams), std::pair(1, 1));
+  EXPECT_EQ(supervisor.Pick(0), nullptr);
+
+  EXPECT_EQ(Must(supervisor.Next()).stream, first);
+  EXPECT_TRUE(supervisor.Paused(first));
+  supervisor.Accept(first);
+  supervisor.Close(first);
+  supervisor.Open(*supervisor.Pick(0), Method::kGenerateTensor, {}, 0);
+  EXPECT_EQ(std::pair(a_.streams, b_.streams), std::pair(2, 1));
+}
+
+TEST_F(SupervisorTest, AServerNeverReachedIsTriedForTheConnectTimeoutWithGrowingPauses) {
+  Connect({a_name_});
+  a_.down_until = kForever;
+  EXPECT_TRUE(Fails(Fetch(), "no server is reachable", Code::kUnavailable));
+  EXPECT_NEAR(Seconds(), 3, 0.05);
+  EXPECT_EQ(a_.streams, 1);
+  EXPECT_THAT(retries_, ElementsAre(HasSubstr("refused")));
+
+  // With no jitter a pause is half its limit. It ends at the next tick.
+  const std::vector<Clock::duration> pauses = {25ms, 50ms, 100ms, 200ms, 400ms, 500ms, 500ms};
+  Clock::time_point last = started_;
+  for (size_t i = 0; i < pauses.size(); ++i) {
+    const Clock::duration pause = a_.health_checks.at(i) - std::exchange(last, a_.health_checks[i]);
+    EXPECT_TRUE(pause >= pauses[i] && pause <= pauses[i] + kTick + 1ms) << i;
+  }
+}
+
+TEST_F(SupervisorTest, AServerOnceReachedIsTriedForTheRetryTimeout) {
+  Connect({a_name_});
+  Must(Fetch());
+  a_.down_until = kForever;
+  EXPECT_TRUE(Fails(Fetch(), "gave up after 30 s", Code::kUnavailable));
+  EXPECT_NEAR(Seconds(), 30, 0.05);
+  a_.down_until = {};
+  Must(Fetch());
+}
+
+TEST_F(SupervisorTest, ProgressStartsTheRetryTimeoutAgain) {
+  Connect({a_name_});
+  const auto go_down = [&](int) {
+    a_.down_until = script_.now + 25s;
+    return absl::OkStatus();
+  };
+  Must(Fetch({.messages = 4, .on_message = go_down}));
+  EXPECT_EQ(a_.streams, 4);
+  EXPECT_EQ(retries_.size(), 3);
+}
+
+TEST_F(SupervisorTest, WithNoTimeToConnectEveryAddressOfANameStillGetsATry) {
+  script_.servers["[::1]:1"].down_until = kForever;
+  for (const size_t first : {0, 1}) {
+    Connect({"both:1"}, {.connect_timeout = 0s});
+    StartWith(first);
+    a_.frozen_until = script_.now + 1s;  // The refusal comes first.
+    Must(Fetch());
+  }
+  EXPECT_EQ(script_.servers["[::1]:1"].streams, 1);
+  EXPECT_THAT(retries_, IsEmpty());
+}
+
+TEST_F(SupervisorTest, AFrozenReplicaDelaysOneCallOnlyAndIsUsedAgainOnceItAnswers) {
+  Connect({a_name_, b_name_});
+  a_.frozen_until = kForever;
+  Must(Fetch());
+  EXPECT_NEAR(Seconds(), 5, 0.05);
+  const size_t checks = a_.health_checks.size();
+  for (int i = 0; i < 10; ++i) {
+    Must(Fetch());
+    EXPECT_LT(Seconds(), 0.01);
+  }
+  EXPECT_EQ(a_.streams, 1);
+  EXPECT_EQ(a_.health_checks.size(), checks + 1);
+  EXPECT_THAT(retries_, ElementsAre("server 127.0.0.1:1: no answer for 5 s"));
+
+  a_.frozen_until = {};
+  b_.work_time = 100ms;  // Time for a health check.
+  script_.now += 1s;
+  for (int i = 0; i < 3; ++i) Must(Fetch({.messages = 3}));
+  EXPECT_EQ(a_.streams, 2);
+}
+
+TEST_F(SupervisorTest, FrozenReplicasAreFoundOutTogether) {
+  Connect({a_name_, b_name_});
+  a_.frozen_until = b_.frozen_until = kForever;
+  EXPECT_TRUE(Fails(Fetch(), "127.0.0.1:2: no answer for 5 s", Code::kUnavailable));
+  EXPECT_NEAR(Seconds(), 5, 0.1);
+}
+
+TEST_F(SupervisorTest, ASlowConsumerIsNotASilentServer) {
+  Connect({a_name_});
+  a_.work_time = 100ms;
+  const auto dawdle = [&](int) {
+    script_.now += 1h;
+    return absl::OkStatus();
+  };
+  Must(Fetch({.messages = 3, .on_message = dawdle}));
+  EXPECT_EQ(a_.streams, 1);
+  EXPECT_THAT(retries_, IsEmpty());
+}
+
+TEST_F(SupervisorTest, NorIsAProcessThatStoodStill) {
+  Connect({a_name_});
+  script_.stall = 1h;
+  a_.frozen_until = script_.now + 1h + 1s;
+  Must(Fetch());
+  EXPECT_THAT(retries_, IsEmpty());
+}
+
+TEST_F(SupervisorTest, AQuietStreamLivesWhileItsTimeIsPlausible) {
+  Connect({a_name_});
+  a_.work_time = 200s;
+  for (const uint64_t cost : {uint64_t{1'000'000'000}, std::numeric_limits<uint64_t>::max()}) {
+    Must(Fetch({.cost = cost}));
+  }
+  EXPECT_EQ(a_.streams, 2);
+  EXPECT_THAT(retries_, IsEmpty());
+
+  EXPECT_TRUE(Fails(Fetch({.cost = 0}), "gave up after 30 s", Code::kUnavailable));
+  EXPECT_THAT(retries_, ElementsAre(HasSubstr("no answer for 10 s")));
+}
+
+TEST_F(SupervisorTest, PatienceGrowsUntilASlowLinkGetsThrough) {
+  Connect({a_name_});
+  a_.work_time = 15s;
+  Must(Fetch());
+  EXPECT_EQ(a_.streams, 2);
+}
+
+TEST_F(SupervisorTest, ADrainingReplicaFinishesItsStream) {
+  Connect({a_name_, b_name_});
+  a_.serving = false;
+  a_.work_time = 8s;
+  Must(Fetch());
+  EXPECT_FALSE(a_.health_checks.empty());
+  EXPECT_EQ(b_.streams, 0);
+  EXPECT_THAT(retries_, IsEmpty());
+}
+
+TEST_F(SupervisorTest, ARefusalEndsTheCallAtOnce) {
+  Connect({a_name_, b_name_});
+  a_.ends_streams_with = absl::ResourceExhaustedError("too large");
+  EXPECT_TRUE(Fails(Fetch(), "127.0.0.1:1: too large", Code::kResourceExhausted));
+  EXPECT_EQ(b_.streams, 0);
+}
+
+TEST_F(SupervisorTest, AReplicaThatIsTooOldIsLeftOutOfThatCallOnly) {
+  Connect({a_name_, b_name_});
+  a_.ends_streams_with = absl::UnimplementedError("too old");
+  Must(Fetch());
+  StartWith(0);
+  b_.ends_streams_with = a_.ends_streams_with;
+  EXPECT_TRUE(Fails(Fetch(), "no server can serve", Code::kUnimplemented));
+  EXPECT_EQ(std::pair(a_.streams, b_.streams), std::pair(2, 2));
+}
+
+TEST_F(SupervisorTest, OnlyFiveDamagedMessagesInARowEndAReplica) {
+  Connect({a_name_});
+  int count = 0;
+  const auto four_in_five = [&](int) {
+    return ++count % 5 == 0 ? absl::OkStatus() : absl::DataLossError("checksum");
+  };
+  Must(Fetch({.messages = 3, .on_message = four_in_five}));
+
+  a_ = {.ends_streams_with = absl::OkStatus()};
+  EXPECT_TRUE(Fails(Fetch(), "ends early", Code::kDataLoss));
+  EXPECT_EQ(a_.streams, 5);
+}
+
+TEST_F(SupervisorTest, LongWorkThatIsLostStartsAfreshOnlySoOften) {
+  Connect({a_name_});
+  a_.work_time = 60s;
+  const auto lose = [](int) { return absl::UnavailableError("lost"); };
+  EXPECT_TRUE(
+      Fails(Fetch({.cost = 1'000'000'000, .on_message = lose}), "gave up", Code::kUnavailable));
+  EXPECT_EQ(a_.streams, 9);
+}
+
+TEST_F(SupervisorTest, DrainWaitsOneSecondAtMost) {
+  Connect({a_name_});
+  const auto freeze = [&](int) {
+    a_.frozen_until = kForever;
+    return absl::OkStatus();
+  };
+  Must(Fetch({.on_message = freeze}));
+  EXPECT_NEAR(Seconds(), 1, 0.05);
+}
+
+TEST_F(SupervisorTest, CancellationEndsTheCall) {
+  Connect({a_name_});
+  const auto cancel = [&](int) {
+    cancellation_.Cancel();
+    return absl::OkStatus();
+  };
+  EXPECT_TRUE(Fails(Fetch({.messages = 2, .on_message = cancel}), "cancelled", Code::kCancelled));
+}
+
+}  // namespace
+}  // namespace tensorwell::client_internal
