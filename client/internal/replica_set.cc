@@ -8,6 +8,9 @@
 namespace tensorwell::client_internal {
 namespace {
 
+// Even a call with no time to connect gets one try, and for that it needs an address.
+constexpr std::chrono::milliseconds kLeastLookupWait = std::chrono::seconds(2);
+
 std::shared_ptr<Replica> Find(const std::vector<NamedServer>& servers, const std::string& address) {
   for (const NamedServer& server : servers) {
     for (const std::shared_ptr<Replica>& replica : server.replicas) {
@@ -42,9 +45,10 @@ ReplicaSet::ReplicaSet(const std::vector<Endpoint>& endpoints, RemoteOptions opt
 }
 
 absl::Status ReplicaSet::AwaitFirstLookups(const Cancellation* cancellation) {
+  const auto patience = std::max(options_.retry.connect_timeout, kLeastLookupWait);
   // Each thread needs its own copy of a shared_future.
   for (const std::shared_future<Addresses>& lookup : std::vector(first_lookups_)) {
-    while (Clock::now() - created_ < options_.retry.connect_timeout &&
+    while (Clock::now() - created_ < patience &&
            lookup.wait_for(kTick) != std::future_status::ready) {
       if (IsCancelled(cancellation)) return CancelledStatus();
     }

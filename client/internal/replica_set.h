@@ -46,7 +46,8 @@ class ReplicaSet {
 
   const RemoteOptions& options() const { return options_; }
 
-  // Waits for the names' first look-ups, up to the connect timeout. Fails only when cancelled.
+  // Waits for the names' first look-ups, up to the connect timeout or two seconds, whichever is
+  // longer. Fails only when cancelled.
   absl::Status AwaitFirstLookups(const Cancellation* cancellation);
 
   // The latest results, without waiting. Starts look-ups for those older than `max_age`.

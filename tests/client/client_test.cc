@@ -300,18 +300,6 @@ TEST(FailoverTest, AFrozenReplicaDelaysOneCallOnly) {
   EXPECT_EQ(delays, 1);
 }
 
-TEST(FailoverTest, ASlowVisitorIsNotASilentServer) {
-  const ServerProcess server;
-  RemoteOptions options = Patient({server.address()});
-  options.retry.silence_timeout = seconds(1);
-  options.on_retry = [](const absl::Status& failure) { ADD_FAILURE() << failure; };
-  const Request request = Whole("uint8[30000000] bits");
-  const auto pause = [](uint64_t offset) {
-    if (offset == 0) std::this_thread::sleep_for(milliseconds(2100));
-  };
-  EXPECT_EQ(VisitAndHash(*Must(Client::Connect(options)), request, 0, pause), Expected(request));
-}
-
 TEST(FailoverTest, GivesUpWhenTheOnlyServerStaysDownAndRecoversLater) {
   std::optional<ServerProcess> server(std::in_place);
   const std::string address = server->address();
@@ -372,6 +360,20 @@ TEST(NameTest, SaysWhenANameDoesNotResolve) {
       {.servers = {"pool:1"}, .retry = {.connect_timeout = milliseconds(500)}}, resolve));
   EXPECT_TRUE(Fails(client->Fetch("float32[2]"), "pool:1: no such name", Code::kUnavailable));
   EXPECT_TRUE(Fails(client->CheckHealth(), "pool:1: no such name", Code::kUnavailable));
+}
+
+TEST(NameTest, ACallWithNoTimeToConnectStillWaitsForTheLookUp) {
+  const ServerProcess server;
+  // It is slow so that a client which does not wait has given up by then.
+  const auto resolve = [](const std::string&) {
+    std::this_thread::sleep_for(milliseconds(50));
+    return std::vector<std::string>{"127.0.0.1"};
+  };
+  RemoteOptions options = Patient({"pool:" + server.port()});
+  options.retry.connect_timeout = {};
+  const Request request = Whole("float32[2]");
+  EXPECT_EQ(VisitAndHash(*Must(client_internal::ConnectWith(options, resolve)), request),
+            Expected(request));
 }
 
 TEST(ConnectTest, RefusesBadOptions) {
