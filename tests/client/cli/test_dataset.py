@@ -12,6 +12,8 @@ import numpy as np
 import pytest
 from safetensors import safe_open
 from support import programs
+from support.gate import Gate
+from support.server import wait_until
 
 STORED_PLAN = "tensorwell-plan.json"
 MIB = 1 << 20
@@ -20,8 +22,7 @@ PLAN = {
     "shard_bytes": 4000,
     "tensors": {"images": "uint8[95,10,10,4]", "labels": "int64[950] uniform(0,1000)"},
 }
-# Slow enough to be caught in the middle of a shard.
-SLOW_PLAN = {"shard_bytes": 8 * MIB, "tensors": {"x": "float32[12,1048576] gamma(0.5)"}}
+SIX_SHARDS = {"shard_bytes": 8 * MIB, "tensors": {"x": "float32[12,1048576]"}}
 
 
 class Workspace:
@@ -93,18 +94,28 @@ def swap(a, b):
     b.write_bytes(held)
 
 
-def stop_inside_a_shard(process, folder):
-    """Leaves the writer stopped, with one shard done and the next less than half written."""
-    while process.poll() is None:
-        process.send_signal(signal.SIGSTOP)
-        os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
-        for fd in Path(f"/proc/{process.pid}/fd").iterdir():
-            is_shard = "/data/x/" in os.readlink(fd)
-            if is_shard and MIB < fd.stat().st_size < 4 * MIB and any(folder.glob("x/*.npy")):
-                return
-        process.send_signal(signal.SIGCONT)
-        time.sleep(0.001)
-    pytest.fail("the writer ended first")
+@contextlib.contextmanager
+def writer_inside_a_shard(work, server, folder):
+    """A writer with one shard done and the next under half written, and the gate that holds it."""
+
+    def is_inside():
+        assert writer.poll() is None, "the writer ended first"
+        with contextlib.suppress(FileNotFoundError):  # It closed a file meanwhile.
+            return any(folder.glob("x/*.npy")) and any(
+                "/data/x/" in os.readlink(fd) and MIB < fd.stat().st_size < 4 * MIB
+                for fd in Path(f"/proc/{writer.pid}/fd").iterdir()
+            )
+
+    work.save(SIX_SHARDS)
+    with Gate(after=SIX_SHARDS["shard_bytes"] + 3 * MIB) as gate:
+        flags = ["--server", gate.before(server), "--silence-timeout", "600"]
+        with work.start("dataset", "write", "plan.json", folder, *flags) as writer:
+            try:
+                gate.wait_until_shut()
+                wait_until(is_inside, "the writer has written what it was sent")
+                yield writer, gate
+            finally:
+                writer.kill()
 
 
 @contextlib.contextmanager
@@ -307,32 +318,28 @@ def test_a_plan_of_very_many_shards_starts_at_once(work, shard_count):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM], ids=lambda s: s.name)
-def test_a_killed_writer_leaves_only_whole_shards(work, ending):
-    work.save(SLOW_PLAN)
-    writer = work.start("dataset", "write", "plan.json", "data", "--threads", "1")
-    stop_inside_a_shard(writer, work.data)
-    writer.send_signal(ending)
-    writer.send_signal(signal.SIGCONT)
-    finish(writer, -ending)
+def test_a_killed_writer_leaves_only_whole_shards(work, server, ending):
+    with writer_inside_a_shard(work, server, work.data) as (writer, _):
+        writer.send_signal(ending)
+        finish(writer, -ending)
     missing = work.problems()
+    assert len(missing) == 5
     assert {bad["problem"] for bad in missing.values()} == {"missing"}
     assert len(list(work.data.glob("x/[!.]*"))) == 6 - len(missing)
     assert f"wrote {len(missing)} shard" in work.write()[0]
     assert work.problems(status=0) == {}
 
 
-def test_a_disk_that_fills_inside_a_shard_is_an_error_and_leaves_only_whole_shards(work, tmp_path):
-    work.save(SLOW_PLAN)
-    (tmp_path / "disk").mkdir()
-    with small_disk(tmp_path / "disk", 64 * MIB) as disk:
+def test_a_disk_that_fills_inside_a_shard_is_an_error_and_leaves_only_whole_shards(work, server):
+    (work.folder / "disk").mkdir()
+    with small_disk(work.folder / "disk", 64 * MIB) as disk:
         data = disk / "data"
-        writer = work.start("dataset", "write", "plan.json", data, "--threads", "1")
-        stop_inside_a_shard(writer, data)
-        before = identities(data)
-        with pytest.raises(OSError, match="No space"):
-            (disk / "filler").write_bytes(bytes(64 * MIB))
-        writer.send_signal(signal.SIGCONT)
-        assert "No space left" in finish(writer, 1)[1]
+        with writer_inside_a_shard(work, server, data) as (writer, gate):
+            before = identities(data)
+            with pytest.raises(OSError, match="No space"):
+                (disk / "filler").write_bytes(bytes(64 * MIB))
+            gate.open()
+            assert "No space left" in finish(writer, 1)[1]
         assert "is free" in work.write(to=data, status=1)[1]  # Now it can tell beforehand.
         assert identities(data) == before
         (disk / "filler").unlink()

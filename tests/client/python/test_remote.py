@@ -8,6 +8,7 @@ import socket
 
 import numpy as np
 import pytest
+from support.gate import Gate
 from support.server import PATIENCE_SECONDS, wait_until
 
 tw = pytest.importorskip("tensorwell")
@@ -175,19 +176,23 @@ def test_a_server_that_is_frozen_from_the_start_is_an_error(start_server):
     "fault", ["kill", "restart", pytest.param("freeze", marks=pytest.mark.slow)]
 )
 def test_a_read_survives_a_fault_in_midstream(start_server, fault):
-    replicas = [start_server("--metrics-listen", "127.0.0.1:0")]
-    if fault != "restart":
-        replicas.append(start_server("--metrics-listen", "127.0.0.1:0"))
-    server = tw.Server([replica.address for replica in replicas], chunk_bytes=16384)
+    replicas = [start_server() for _ in range(1 if fault == "restart" else 2)]
+    gate = Gate(after=1 << 20)
+    server = tw.Server(
+        [gate.before(replica) for replica in replicas],
+        chunk_bytes=16384,
+        connect_timeout=PATIENCE_SECONDS,
+    )
     tensor = tw.Tensor(64 << 20, "uint8", "uniform(1,256)", server=server)
     out = np.zeros(tensor.shape, np.uint8)
 
-    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+    with gate, concurrent.futures.ThreadPoolExecutor(1) as pool:
         read = pool.submit(tensor.fill, out)
-        wait_until(lambda: out[0] or read.done(), "the first chunk arrives")
-        victim = next(r for r in replicas if r.metrics()["tensorwell_active_streams"])
+        victim = gate.wait_until_shut()
+        wait_until(lambda: out[0], "the first chunk arrives")
         victim.freeze() if fault == "freeze" else victim.kill()
         assert not out[-1], "the fault came too late to test anything"
+        gate.open()
         if fault == "restart":
             start_server("--listen", victim.address)
         read.result(PATIENCE_SECONDS)

@@ -1,13 +1,13 @@
 // What holds for every profile and sequential engine, beyond the published vectors.
 
+#include <sys/time.h>
+
 #include <algorithm>
-#include <chrono>
+#include <csignal>
 #include <fstream>
-#include <future>
 #include <random>
 #include <set>
 #include <string>
-#include <thread>
 #include <vector>
 
 #include "absl/strings/str_format.h"
@@ -230,22 +230,33 @@ TEST(Profiles, CostsCountWhatMustBePassedOverOrHeld) {
   }
 }
 
+// Fills, and cancels once that has used a millisecond of CPU time. Unlike a sleep, this falls
+// inside the work however busy the machine is.
+absl::Status FillAndCancel(const Reader& reader, std::span<std::byte> out) {
+  static Cancellation* running = nullptr;
+  Cancellation cancellation;
+  running = &cancellation;
+  const auto previous = std::signal(SIGVTALRM, [](int) { running->Cancel(); });
+  const itimerval soon = {.it_interval = {}, .it_value = {.tv_sec = 0, .tv_usec = 1000}};
+  const itimerval never = {};
+  setitimer(ITIMER_VIRTUAL, &soon, nullptr);
+  absl::Status status = reader.Fill(0, out, &cancellation);
+  setitimer(ITIMER_VIRTUAL, &never, nullptr);
+  std::signal(SIGVTALRM, previous);
+  running = nullptr;
+  return status;
+}
+
 TEST(Profiles, SequentialWorkCanBeCancelledAndTheReaderUsedAgain) {
   const std::pair<const char*, const char*> cases[] = {
       {"int32[1000000000000000] profile=tflite", "::999999999999999"},
-      {"int32[3000000] permutation profile=jax", ":2"},
+      {"int32[6000000] permutation profile=jax", ":2"},
   };
   for (const auto& [recipe, slice] : cases) {
     const Reader reader = OpenSlice(GeneratorFor(recipe), slice);
     int32_t values[2];
     const auto out = std::as_writable_bytes(std::span(values));
-    Cancellation cancellation;
-    auto fill = std::async(std::launch::async, [&] { return reader.Fill(0, out, &cancellation); });
-    std::this_thread::sleep_for(std::chrono::milliseconds(2));
-    cancellation.Cancel();
-    // The permutation may win the race on a busy machine. The other would take days.
-    const absl::Status status = fill.get();
-    EXPECT_TRUE(status.ok() || absl::IsCancelled(status)) << status;
+    EXPECT_TRUE(Fails(FillAndCancel(reader, out), "cancelled", absl::StatusCode::kCancelled));
     Must(reader.Fill(0, out.first(4)));
     EXPECT_EQ(values[0], ValuesOf<int32_t>(recipe, ":1")[0]) << recipe;
   }
