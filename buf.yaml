@@ -1,6 +1,10 @@
 version: v2
 modules:
   - path: proto
+# Against each release in tests/released. FILE also protects the names in generated code.
+breaking:
+  use:
+    - FILE
 lint:
   use:
     - STANDARD

@@ -22,6 +22,7 @@ target_link_libraries(use_core PRIVATE tensorwell::core)
 if(WITH_CLIENT)
   add_executable(use_client use_client.cc)
   target_link_libraries(use_client PRIVATE tensorwell::client)
+  add_subdirectory(released)  # A copy of tests/released.
 endif()
 
 if(NOT GIT_URL AND NOT WITH_CLIENT)

@@ -1,0 +1,15 @@
+# Builds each release's programs as a user would, both here and from tests/install. They get none
+# of the project's warnings, since they cannot be edited to quiet one.
+add_custom_target(released_programs)
+file(GLOB folders CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */cpp/*)
+foreach(folder IN LISTS folders)
+  cmake_path(GET folder FILENAME library)
+  if(TARGET tensorwell::${library})
+    string(REPLACE "/cpp/" "_" program "released_${folder}")
+    file(GLOB sources "${folder}/*.cc")
+    add_executable(${program} ${sources})
+    target_link_libraries(${program} PRIVATE tensorwell::${library})
+    target_compile_options(${program} PRIVATE -O0)
+    add_dependencies(released_programs ${program})
+  endif()
+endforeach()
