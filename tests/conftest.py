@@ -12,9 +12,7 @@ from support import programs
 from support.certificates import make_certificates
 from support.server import Server
 
-
-def pytest_configure(config):
-    config.addinivalue_line("markers", "slow: takes seconds rather than milliseconds")
+pytest_plugins = ["support.skips"]
 
 
 @pytest.fixture(scope="session")

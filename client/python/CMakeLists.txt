@@ -17,7 +17,10 @@ foreach(source IN LISTS package_files)
   file(CREATE_LINK "${source}" "${package_dir}/${name}" SYMBOLIC)
 endforeach()
 
-nanobind_add_module(tensorwell_python NB_SUPPRESS_WARNINGS PROTECT_STACK
+if(TENSORWELL_SANITIZE)
+  set(readable_reports NOSTRIP NOMINSIZE)
+endif()
+nanobind_add_module(tensorwell_python NB_SUPPRESS_WARNINGS PROTECT_STACK ${readable_reports}
   native/datasets.cc
   native/generator.cc
   native/module.cc

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import unittest
 from pathlib import Path
 
 PROJECT_ROOT = Path(__file__).resolve().parents[2]
@@ -23,9 +24,10 @@ def find_tool(name: str) -> str | None:
 
 
 def tool(name: str) -> str:
+    """As find_tool, but skips the test if there is none."""
     path = find_tool(name)
     if path is None:
-        raise FileNotFoundError(f"{name} is not installed: run scripts/setup")
+        raise unittest.SkipTest(f"{name} is not installed: run scripts/setup")
     return path
 
 

@@ -1,4 +1,4 @@
-"""Tensor with PyTorch, which is no dependency: these run where it is installed."""
+"""Tensor with PyTorch."""
 
 import tracemalloc
 
@@ -29,7 +29,7 @@ def test_to_torch_takes_a_window_and_keeps_numpys_memory():
     tensor = tw.Tensor((10**6, 10**6), "bfloat16", "normal")
     tracemalloc.start()  # It sees what NumPy allocates, and not what PyTorch does.
     try:
-        rows = tensor.to_torch(np.s_[-4:])
+        rows = tensor.to_torch(index=np.s_[-4:])
         held, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

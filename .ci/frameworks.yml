@@ -1,0 +1,19 @@
+# The environment of `.ci/run frameworks`: CPU builds, at the versions that the profiles name.
+name: tensorwell-frameworks
+channels:
+  - conda-forge
+dependencies:
+  - python 3.12
+  - numpy 2.5.4
+  # pip's build would bring gigabytes of CUDA libraries.
+  - pytorch-cpu 2.13.0
+  - pip
+  - pip:
+      # conda-forge's build needs an older Protobuf than its PyTorch does.
+      - jax==0.10.2
+
+      # To build the package and test it.
+      - nanobind>=3.0,<4
+      - ml_dtypes>=0.5
+      - tqdm>=4.60
+      - pytest>=8
