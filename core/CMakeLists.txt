@@ -34,7 +34,8 @@ tensorwell_target(tensorwell_core)
 target_link_libraries(tensorwell_core PUBLIC ${public_libraries} PRIVATE ${private_libraries})
 
 # From the bottom up. docs/internals.md says what each holds.
-foreach(floor base dtypes spec kernel engines distributions profiles read testing files datasets)
+foreach(floor base dtypes spec kernel engines distributions steps profiles read testing files
+    datasets)
   add_subdirectory(${floor})
   target_sources(tensorwell_core PRIVATE $<TARGET_OBJECTS:tensorwell_core_${floor}>)
 endforeach()

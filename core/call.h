@@ -57,9 +57,11 @@ struct Argument {
 // A name with named arguments, as in `normal(mean=0, stddev=0.02)` or `tensorflow(seed2=7)`:
 //
 //   Distribution{"normal", {{"stddev", 0.02}}}
+//   Distribution{.name = "normal", .steps = {{"tril", {{"k", -1}}}}}      // normal | tril(k=-1)
 struct Call {
-  std::string name;
+  std::string name;  // A distribution with steps may leave it empty, for the dtype's default range.
   std::vector<Argument> arguments = {};
+  std::vector<Call> steps = {};  // Only of a distribution: what is done to its values, in order.
 
   // Null if the argument was left out.
   const Value* Find(std::string_view argument) const;
@@ -72,8 +74,12 @@ struct Call {
 
 using Distribution = Call;
 using Profile = Call;
+using Step = Call;
 
-// One parameter of a distribution or profile. Parsing, printing, help and the wire follow from it.
+inline constexpr size_t kMaxSteps = 16;
+
+// One parameter of a distribution, step or profile. Parsing, printing, help and the wire follow
+// from it.
 struct Parameter {
   enum Kind {
     kReal,          // A float64.
@@ -82,6 +88,8 @@ struct Parameter {
     kTensor,
     kFlag,
     kWord,
+    kExactOrTensor,
+    kName,  // Any text, kept as it is.
   };
   enum Style {
     kPositional,  // Printed without its name, while no earlier parameter is missing.
@@ -104,13 +112,14 @@ struct Signature {
 
 // Everything that this release knows, in the order of the docs.
 std::span<const Signature> DistributionSignatures();
+std::span<const Signature> StepSignatures();
 std::span<const Signature> ProfileSignatures();
 
 // Reads the file named by `@path`. Only clients supply one: without it, `@path` is refused.
 using TensorLoader = std::function<absl::StatusOr<ParameterTensor>(const std::string& path)>;
 
-// Read "normal", "Normal(0, 0.02)", "normal(stddev=[1,2,3])". Names come back in canonical form,
-// and positional arguments get theirs. Values are checked later, by the generator.
+// Read "normal", "Normal(0, 0.02)", "normal(stddev=[1,2,3])", "normal | tril". Names come back in
+// canonical form, and positional arguments get theirs. Values are checked later, by the generator.
 absl::StatusOr<Distribution> ParseDistribution(std::string_view text,
                                                const TensorLoader& loader = {});
 absl::StatusOr<Profile> ParseProfile(std::string_view text);

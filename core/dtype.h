@@ -34,16 +34,18 @@ class DType : public DTypeIds {
   constexpr size_t size() const { return is_string() ? string_bytes_ : row().size; }
 
   // An element is `scalar_count()` values of type `scalar()`: two floats for a complex number,
-  // a uint8 for each character of a string, and otherwise just itself.
+  // a uint8 for each character of a string, the halves of a packed byte (the low one first),
+  // and otherwise just itself.
   constexpr DType scalar() const { return row().scalar; }
   constexpr size_t scalar_count() const {
-    return is_string() ? string_bytes_ : (is_complex() ? 2 : 1);
+    return is_string() ? string_bytes_ : (is_complex() || is_packed() ? 2 : 1);
   }
 
   constexpr bool is_signed_integer() const { return row().kind == Kind::kSigned; }
   constexpr bool is_integer() const { return is_signed_integer() || row().kind == Kind::kUnsigned; }
   constexpr bool is_real_float() const { return row().kind == Kind::kFloat; }
   constexpr bool is_complex() const { return row().kind == Kind::kComplex; }
+  constexpr bool is_packed() const { return row().kind == Kind::kPacked; }
   constexpr bool is_string() const { return row().kind == Kind::kString; }
 
   // For the library's own use: the row's fields may change.
@@ -67,6 +69,9 @@ class DType : public DTypeIds {
 absl::StatusOr<DType> ParseDType(std::string_view text);
 
 // Every dtype but the strings.
+std::span<const DType> NamedDTypes();
+
+// Those whose element is one number or bool: all but the packed ones.
 std::span<const DType> NumericDTypes();
 
 }  // namespace tensorwell

@@ -37,10 +37,10 @@ struct SpecFields {
   Spec Over(Spec base) const;
 };
 
-// Reads a whole spec from one line: `DTYPE[SHAPE]`, an optional distribution, then any of
+// Reads a whole spec from one line: `DTYPE[SHAPE]`, an optional distribution and steps, then any of
 // `seed= stream= name= offset= engine= profile= version=`. A name may be a JSON string.
 //
-//   bfloat16[4096,4096] normal(0,0.02) seed=42 name="layer 0"
+//   bfloat16[4096,4096] normal(0,0.02) | sparse(2,4) seed=42 name="layer 0"
 //
 // This checks the syntax; Generator::Create checks the meaning. Only the fields carry warnings.
 absl::StatusOr<Spec> ParseRecipe(std::string_view text, const TensorLoader& loader = {});

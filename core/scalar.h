@@ -20,7 +20,11 @@ double GreatestFloat(DType dtype);
 // The exact value at `data`, for bool, an integer or a real float dtype. Needs no alignment.
 Number LoadScalar(DType dtype, const std::byte* data);
 
-// The element at `data` as people read it, for any dtype: "True", "-3", "0.25", "1+2j", "'a9Z'".
+// Scalar `part` of the element at `data`, for any dtype: see DType::scalar().
+Number LoadPart(DType dtype, const std::byte* data, size_t part);
+
+// The element at `data` as people read it, for any dtype: "True", "-3", "0.25", "1+2j", "'a9Z'",
+// "(1,-2)".
 // A float has the fewest digits that tell it from its neighbours in the dtype.
 std::string FormatElement(DType dtype, const std::byte* data);
 

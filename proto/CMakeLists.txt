@@ -44,7 +44,8 @@ add_library(tensorwell_proto STATIC checksum.cc convert.cc convert_call.cc crede
 add_library(tensorwell::proto ALIAS tensorwell_proto)
 tensorwell_target(tensorwell_proto)
 set(services tensorwell/v1/tensor_service.proto grpc/health/v1/health.proto)
-set(protos tensorwell/v1/distribution.proto tensorwell/v1/spec.proto ${services})
+set(protos tensorwell/v1/distribution.proto tensorwell/v1/spec.proto tensorwell/v1/step.proto
+  ${services})
 tensorwell_add_protos(tensorwell_proto FILES ${protos} SERVICES ${services})
 target_link_libraries(tensorwell_proto
   PUBLIC tensorwell::core gRPC::grpc++ protobuf::libprotobuf

@@ -11,6 +11,7 @@
 
 #include "tensorwell/core/base/text.h"
 #include "tensorwell/core/recipe.h"
+#include "tensorwell/core/sha256.h"
 #include "tensorwell/core/status.h"
 #include "tensorwell/proto/convert_call.h"
 
@@ -76,7 +77,7 @@ absl::StatusOr<DType> ReadDType(const v1::Spec& message) {
                    message.string_bytes(), v1::DType_Name(message.dtype()));
   }
   if (message.dtype() == v1::DTYPE_UNSPECIFIED) return DType(DType::kFloat32);
-  for (const DType dtype : NumericDTypes()) {
+  for (const DType dtype : NamedDTypes()) {
     if (dtype.row().wire == message.dtype()) return dtype;
   }
   return Unknown("value", message.dtype(), "tensorwell.v1.Spec.dtype");
@@ -100,6 +101,24 @@ absl::Status FillInElided(std::span<const ParameterTensor> attached, std::option
                   : ParameterTensor(wanted->shape(), {values.begin(), values.end()});
   }
   return absl::OkStatus();
+}
+
+void WriteIndices(const IndexArray& array, std::optional<size_t> elide_above,
+                  v1::IndexArray& message) {
+  message.mutable_shape()->Add(array.shape().begin(), array.shape().end());
+  if (array.values().size() > elide_above.value_or(SIZE_MAX)) {
+    message.set_sha256(Sha256Hex(std::as_bytes(array.values())));
+  } else {
+    message.mutable_values()->Add(array.values().begin(), array.values().end());
+  }
+}
+
+absl::StatusOr<IndexArray> ReadIndices(const v1::IndexArray& message) {
+  if (!message.sha256().empty())
+    return Invalid("window: indices has a SHA-256; give its values instead");
+  std::vector<int64_t> values(message.values().begin(), message.values().end());
+  if (message.shape().empty()) return IndexArray(std::move(values));
+  return IndexArray({message.shape().begin(), message.shape().end()}, std::move(values));
 }
 
 template <class Request>
@@ -166,9 +185,8 @@ absl::StatusOr<v1::Spec> ToProto(const Spec& spec, std::optional<size_t> elide_a
     if (spec.engine == engine) message.set_engine(on_wire);
   }
   if (spec.distribution) {
-    TW_RETURN_IF_ERROR(internal::WriteCall(*spec.distribution, DistributionSignatures(),
-                                           "distribution", elide_above,
-                                           *message.mutable_distribution()));
+    TW_RETURN_IF_ERROR(internal::WriteDistribution(*spec.distribution, elide_above,
+                                                   *message.mutable_distribution()));
   }
   if (spec.profile) {
     TW_RETURN_IF_ERROR(internal::WriteCall(*spec.profile, ProfileSignatures(), "profile",
@@ -189,13 +207,12 @@ absl::StatusOr<Spec> FromProto(const v1::Spec& message) {
   for (const auto& [engine, on_wire] : kWireEngines) {
     if (message.engine() == on_wire) spec.engine = engine;
   }
-  TW_ASSIGN_OR_RETURN(spec.distribution,
-                      internal::ReadCall(message.distribution(), DistributionSignatures()));
+  TW_ASSIGN_OR_RETURN(spec.distribution, internal::ReadDistribution(message.distribution()));
   TW_ASSIGN_OR_RETURN(spec.profile, internal::ReadCall(message.profile(), ProfileSignatures()));
   return spec;
 }
 
-v1::Window ToProto(const Window& window) {
+v1::Window ToProto(const Window& window, std::optional<size_t> elide_above) {
   v1::Window message;
   for (const AxisSlice& slice : window) {
     v1::AxisSlice& axis = *message.add_axes();
@@ -204,6 +221,8 @@ v1::Window ToProto(const Window& window) {
     axis.set_step(slice.step);
     axis.set_drop(slice.drop);
     axis.set_new_axis(slice.new_axis);
+    axis.set_leading(slice.leading);
+    if (slice.indices) WriteIndices(*slice.indices, elide_above, *axis.mutable_indices());
   }
   return message;
 }
@@ -212,7 +231,10 @@ absl::StatusOr<Window> FromProto(const v1::Window& message) {
   TW_RETURN_IF_ERROR(CheckKnown(message));
   Window window;
   for (const v1::AxisSlice& axis : message.axes()) {
-    AxisSlice slice{.drop = axis.drop(), .new_axis = axis.new_axis()};
+    AxisSlice slice{.drop = axis.drop(), .new_axis = axis.new_axis(), .leading = axis.leading()};
+    if (axis.has_indices()) {
+      TW_ASSIGN_OR_RETURN(slice.indices, ReadIndices(axis.indices()));
+    }
     if (axis.has_start()) slice.start = axis.start();
     if (axis.has_count()) slice.count = axis.count();
     if (axis.has_step()) slice.step = axis.step();
@@ -260,7 +282,7 @@ absl::StatusOr<v1::Header> MakeHeader(const Reader& reader, const Range& range) 
   header.mutable_shape()->Add(reader.shape().begin(), reader.shape().end());
   header.set_byte_size(reader.byte_size());
   *header.mutable_next_counter() = ToProto(generator.next_counter());
-  *header.mutable_window() = ToProto(reader.window());
+  *header.mutable_window() = ToProto(reader.window(), kHeaderElideAbove);
   *header.mutable_range() = ToProto(range);
   return header;
 }

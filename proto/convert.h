@@ -15,8 +15,8 @@
 // Generator::Create. Reading a field or enum value that this release lacks is UNIMPLEMENTED.
 namespace tensorwell {
 
-// A header names a parameter tensor with more values than this by its SHA-256. Clients compare
-// replicas by their headers' recipes, so the figure is part of the protocol.
+// A header names a parameter tensor or index array with more values than this by its SHA-256.
+// Clients compare replicas by their headers' recipes, so the figure is part of the protocol.
 inline constexpr size_t kHeaderElideAbove = 256;
 
 // Refuses a distribution, profile or parameter that has no field, and a name that is not UTF-8.
@@ -25,7 +25,7 @@ absl::StatusOr<v1::Spec> ToProto(const Spec& spec,
                                  std::optional<size_t> elide_above = std::nullopt);
 absl::StatusOr<Spec> FromProto(const v1::Spec& message);
 
-v1::Window ToProto(const Window& window);
+v1::Window ToProto(const Window& window, std::optional<size_t> elide_above = std::nullopt);
 absl::StatusOr<Window> FromProto(const v1::Window& message);
 
 v1::Range ToProto(const Range& range);

@@ -34,15 +34,16 @@ const FieldDescriptor* FindField(const Message& message, std::string_view name,
   return message.GetDescriptor()->FindFieldByName(field.append(suffix));
 }
 
-template <class Unsigned>
-absl::StatusOr<Unsigned> ToUnsigned(std::string_view name, const Number& number) {
-  constexpr Unsigned kGreatest = std::numeric_limits<Unsigned>::max();
+template <class Integer>
+absl::StatusOr<Integer> ToInteger(std::string_view name, const Number& number) {
+  constexpr Integer kLeast = std::numeric_limits<Integer>::min();
+  constexpr Integer kGreatest = std::numeric_limits<Integer>::max();
   const std::optional<absl::int128> integer = number.ToInteger();
-  if (!integer || *integer < 0 || *integer > kGreatest) {
-    return Invalid("%s has the value %s; give a whole number from 0 to %d", name, number.ToString(),
-                   kGreatest);
+  if (!integer || *integer < kLeast || *integer > kGreatest) {
+    return Invalid("%s has the value %s; give a whole number from %d to %d", name,
+                   number.ToString(), kLeast, kGreatest);
   }
-  return static_cast<Unsigned>(*integer);
+  return static_cast<Integer>(*integer);
 }
 
 // From 2^53 a double may not be the number itself, and JSON has no infinity.
@@ -78,13 +79,18 @@ absl::Status WriteNumber(std::string_view name, const Number& number, const Fiel
       reflection.SetBool(&message, field, number.ToDouble() != 0);
       break;
     case FieldDescriptor::CPPTYPE_UINT32: {
-      TW_ASSIGN_OR_RETURN(const uint32_t value, ToUnsigned<uint32_t>(name, number));
+      TW_ASSIGN_OR_RETURN(const uint32_t value, ToInteger<uint32_t>(name, number));
       reflection.SetUInt32(&message, field, value);
       break;
     }
     case FieldDescriptor::CPPTYPE_UINT64: {
-      TW_ASSIGN_OR_RETURN(const uint64_t value, ToUnsigned<uint64_t>(name, number));
+      TW_ASSIGN_OR_RETURN(const uint64_t value, ToInteger<uint64_t>(name, number));
       reflection.SetUInt64(&message, field, value);
+      break;
+    }
+    case FieldDescriptor::CPPTYPE_INT64: {
+      TW_ASSIGN_OR_RETURN(const int64_t value, ToInteger<int64_t>(name, number));
+      reflection.SetInt64(&message, field, value);
       break;
     }
     default:
@@ -118,8 +124,11 @@ absl::Status WriteTensor(std::string_view name, const ParameterTensor& tensor,
   for (const double value : values) {
     if (list->cpp_type() == FieldDescriptor::CPPTYPE_DOUBLE) {
       reflection.AddDouble(&message, list, value);
+    } else if (list->cpp_type() == FieldDescriptor::CPPTYPE_UINT64) {
+      TW_ASSIGN_OR_RETURN(const uint64_t whole_value, ToInteger<uint64_t>(name, value));
+      reflection.AddUInt64(&message, list, whole_value);
     } else {
-      TW_ASSIGN_OR_RETURN(const uint32_t whole_value, ToUnsigned<uint32_t>(name, value));
+      TW_ASSIGN_OR_RETURN(const uint32_t whole_value, ToInteger<uint32_t>(name, value));
       reflection.AddUInt32(&message, list, whole_value);
     }
   }
@@ -155,9 +164,13 @@ absl::StatusOr<Value> ReadField(std::string_view name, const Message& message,
   if (field->is_repeated()) {
     std::vector<double> values(reflection.FieldSize(message, field));
     for (int i = 0; i < std::ssize(values); ++i) {
-      values[i] = field->cpp_type() == FieldDescriptor::CPPTYPE_DOUBLE
-                      ? reflection.GetRepeatedDouble(message, field, i)
-                      : reflection.GetRepeatedUInt32(message, field, i);
+      if (field->cpp_type() == FieldDescriptor::CPPTYPE_DOUBLE) {
+        values[i] = reflection.GetRepeatedDouble(message, field, i);
+      } else if (field->cpp_type() == FieldDescriptor::CPPTYPE_UINT64) {
+        values[i] = static_cast<double>(reflection.GetRepeatedUInt64(message, field, i));
+      } else {
+        values[i] = reflection.GetRepeatedUInt32(message, field, i);
+      }
     }
     return Value(ParameterTensor(std::move(values)));
   }
@@ -170,6 +183,8 @@ absl::StatusOr<Value> ReadField(std::string_view name, const Message& message,
       return Value(Number(reflection.GetUInt32(message, field)));
     case FieldDescriptor::CPPTYPE_UINT64:
       return Value(Number(reflection.GetUInt64(message, field)));
+    case FieldDescriptor::CPPTYPE_INT64:
+      return Value(Number(reflection.GetInt64(message, field)));
     case FieldDescriptor::CPPTYPE_STRING:
       return Value(reflection.GetString(message, field));
     default:
@@ -230,6 +245,31 @@ absl::StatusOr<std::optional<Call>> ReadCall(const Message& choice,
   absl::StatusOr<Call> call = ReadArguments(*signature, reflection.GetMessage(choice, field));
   if (!call.ok()) return Annotate(call.status(), signature->name);
   return std::optional(*std::move(call));
+}
+
+absl::Status WriteDistribution(Distribution distribution, std::optional<size_t> elide_above,
+                               v1::Distribution& message) {
+  TW_RETURN_IF_ERROR(CheckDistribution(distribution));
+  for (const Step& step : distribution.steps) {
+    TW_RETURN_IF_ERROR(
+        WriteCall(step, StepSignatures(), "step", std::nullopt, *message.add_steps()));
+  }
+  if (distribution.name.empty()) return absl::OkStatus();
+  return WriteCall(std::move(distribution), DistributionSignatures(), "distribution", elide_above,
+                   message);
+}
+
+absl::StatusOr<std::optional<Distribution>> ReadDistribution(const v1::Distribution& message) {
+  TW_ASSIGN_OR_RETURN(std::optional<Distribution> distribution,
+                      ReadCall(message, DistributionSignatures()));
+  TW_RETURN_IF_ERROR(CheckStepCount(message.steps().size()));
+  for (const v1::Step& given : message.steps()) {
+    TW_ASSIGN_OR_RETURN(std::optional<Step> step, ReadCall(given, StepSignatures()));
+    if (!step) return Invalid("steps has one with no field set; set one, such as tril");
+    if (!distribution) distribution.emplace();
+    distribution->steps.push_back(*std::move(step));
+  }
+  return distribution;
 }
 
 absl::StatusOr<ParameterTensor> ReadTensor(const v1::ParameterTensor& message) {

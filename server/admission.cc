@@ -44,8 +44,9 @@ absl::Status CheckMemory(uint64_t bytes, const Limits& limits) {
 template <class Request>
 absl::StatusOr<PreparedRequest> Prepare(Request request, uint64_t chunk_bytes,
                                         uint64_t work_per_byte, const Limits& limits) {
-  // A list in a recipe takes more room parsed, so it is measured first.
-  const uint64_t listed_values = std::ranges::count(request.recipe(), ',');
+  // A list in a recipe or slice takes more room parsed, so it is measured first.
+  const uint64_t listed_values =
+      std::ranges::count(request.recipe(), ',') + std::ranges::count(request.slice(), ',');
   TW_RETURN_IF_ERROR(CheckMemory(listed_values * sizeof(double), limits));
   TW_ASSIGN_OR_RETURN(TensorSelection selection, FromProto(request));
   request = Request();

@@ -13,9 +13,9 @@ constexpr uint64_t kInlineWork = 150'000;
 constexpr uint64_t kBlockWork = 6'000'000;
 constexpr uint64_t kHeavyWork = 60'000'000;
 
-bool StepsBackward(const Window& resolved) {
-  return std::ranges::any_of(resolved,
-                             [](const AxisSlice& s) { return s.step < 0 && *s.count > 1; });
+bool MayGoBack(const Window& resolved) {
+  return std::ranges::any_of(
+      resolved, [](const AxisSlice& s) { return (s.step < 0 || s.indices) && *s.count > 1; });
 }
 
 // Whether a window holds consecutive elements of the tensor, in order.
@@ -29,7 +29,7 @@ bool IsContiguous(const Reader& reader) {
     return index;
   };
   const uint64_t last = reader.element_count() - 1;
-  return !StepsBackward(reader.window()) && flat_index(last) - flat_index(0) == last;
+  return !MayGoBack(reader.window()) && flat_index(last) - flat_index(0) == last;
 }
 
 // Makes each block a whole number of chunks, and about `bytes` long if a chunk is shorter.
@@ -57,6 +57,9 @@ void PlanBlocks(const Reader& reader, absl::uint128 work, Job& job) {
     }
     start_work = reader.cost({job.first, 1}).work;
     if (start_work > kHeavyWork) job.lane = Lane::kHeavyStart;
+  } else if (reader.cost({job.first, 1}).work > kHeavyWork) {
+    // Any element may need a vast row or block around it.
+    job.lane = Lane::kHeavy;
   }
   if (work > start_work) {
     const absl::uint128 affordable = absl::uint128(kBlockWork) * job.count / (work - start_work);

@@ -16,15 +16,16 @@ using google::protobuf::io::CodedInputStream;
 constexpr int64_t kMaxFields = 1 << 16;
 
 // Takes one from `allowance` for each field or packed integer that parsing would allocate. Doubles
-// are free: they take no more room parsed. Returns false if it runs out, or the bytes are
-// malformed.
+// and indices are free: they take no more room parsed. Returns false if it runs out, or the bytes
+// are malformed.
 bool SpendFields(CodedInputStream& input, const Descriptor& type, int64_t& allowance) {
   enum WireType { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
   while (const uint32_t tag = input.ReadTag()) {
     const FieldDescriptor* field = type.FindFieldByNumber(static_cast<int>(tag >> 3));
-    const bool is_double = field != nullptr && field->type() == FieldDescriptor::TYPE_DOUBLE;
+    const bool is_fixed = field != nullptr && (field->type() == FieldDescriptor::TYPE_DOUBLE ||
+                                               field->type() == FieldDescriptor::TYPE_SFIXED64);
     const uint32_t wire_type = tag & 7;
-    if (!(is_double && wire_type == kFixed64) && --allowance < 0) return false;
+    if (!(is_fixed && wire_type == kFixed64) && --allowance < 0) return false;
     int size = 0;
     if (wire_type == kVarint) {
       if (uint64_t value = 0; !input.ReadVarint64(&value)) return false;
@@ -37,7 +38,7 @@ bool SpendFields(CodedInputStream& input, const Descriptor& type, int64_t& allow
       if (depth_left < 0 || !SpendFields(input, *field->message_type(), allowance)) return false;
       if (!input.DecrementRecursionDepthAndPopLimit(limit)) return false;
     } else {
-      if (field != nullptr && field->is_packable() && !is_double) allowance -= size;
+      if (field != nullptr && field->is_packable() && !is_fixed) allowance -= size;
       if (allowance < 0 || !input.Skip(size)) return false;
     }
   }
@@ -56,8 +57,9 @@ absl::Status ParseRequest(std::string_view bytes, google::protobuf::Message& req
     return absl::OkStatus();
   }
   if (allowance < 0) {
-    return Invalid("the request has over %d fields; only a parameter's values may be so many",
-                   kMaxFields);
+    return Invalid(
+        "the request has over %d fields; only indices and a parameter's values may be so many",
+        kMaxFields);
   }
   return Invalid("the request is not a %s; check its encoding, and that its text is UTF-8",
                  type.full_name());

@@ -65,28 +65,52 @@ class CornerFetcher {
         axes_(axes),
         options_(options),
         request_{reader.generator().spec(), whole_},
+        first_axes_(ResultAxes(whole_)),
         origin_(axes.size()) {}
 
-  // Tries each part of the slices from `slice` on, of which the first undropped one is `axis`.
-  absl::Status Fetch(Cells& cells, size_t slice = 0, size_t axis = 0) {
+  // Tries each part of the slices from `slice` on.
+  absl::Status Fetch(Cells& cells, size_t slice = 0) {
     if (slice == whole_.size()) return FetchCorner(cells);
-    if (whole_[slice].drop) return Fetch(cells, slice + 1, axis);
+    if (whole_[slice].drop) return Fetch(cells, slice + 1);
+    const size_t axis = first_axes_[slice];
+    if (whole_[slice].indices) {
+      request_.window[slice] = {.indices = ShownIndices(*whole_[slice].indices, axis),
+                                .leading = whole_[slice].leading};
+      return Fetch(cells, slice + 1);
+    }
     const auto fetch_part = [&](int64_t first, int64_t count, int64_t stride, int64_t origin) {
       AxisSlice& part = request_.window[slice];
       part.start = whole_[slice].start.value_or(0) + first * whole_[slice].step;
       part.count = count;
       part.step = stride * whole_[slice].step;
       origin_[axis] = origin;
-      return Fetch(cells, slice + 1, axis + 1);
+      return Fetch(cells, slice + 1);
     };
     const auto [size, head, tail] = axes_[axis];
-    if (!axes_[axis].abridged()) return Fetch(cells, slice + 1, axis + 1);
+    if (!axes_[axis].abridged()) return Fetch(cells, slice + 1);
     if (tail == 1) return fetch_part(0, 2, size - 1, 0);  // Both ends at once.
     TW_RETURN_IF_ERROR(fetch_part(0, head, 1, 0));
     return tail == 0 ? absl::OkStatus() : fetch_part(size - tail, tail, 1, head);
   }
 
  private:
+  // The corners of an array whose first axis is the result's `first_axis`, all at once.
+  IndexArray ShownIndices(const IndexArray& array, size_t first_axis) const {
+    Shape shape;
+    std::vector<int64_t> places = {0};
+    for (const Axis& axis : std::span(axes_).subspan(first_axis, array.shape().size())) {
+      shape.push_back(axis.shown());
+      std::vector<int64_t> inner;
+      for (const int64_t place : places) {
+        for (int64_t i = 0; i < axis.shown(); ++i)
+          inner.push_back(place * axis.size + (i < axis.head ? i : axis.size - axis.shown() + i));
+      }
+      places = std::move(inner);
+    }
+    for (int64_t& place : places) place = array.values()[static_cast<size_t>(place)];
+    return {std::move(shape), std::move(places)};
+  }
+
   absl::Status FetchCorner(Cells& cells) const {
     TW_ASSIGN_OR_RETURN(const Tensor corner, client_.Fetch(request_, options_));
     for (size_t i = 0; i < corner.element_count(); ++i) {
@@ -102,6 +126,7 @@ class CornerFetcher {
   const std::vector<Axis>& axes_;
   const CallOptions& options_;
   Request request_;
+  std::vector<size_t> first_axes_;
   std::vector<int64_t> origin_;
 };
 

@@ -25,7 +25,7 @@ struct SpecFlag {
 constexpr std::array kSpecFlags = {
     SpecFlag{"dtype", "DTYPE", "The elements' type (default float32)"},
     SpecFlag{"shape", "SHAPE", "The axes' sizes: 2,3 or 2x3; [] is a scalar"},
-    SpecFlag{"dist", "DIST", "normal, 'normal(0,0.02)', 'normal(stddev=@s.npy)'"},
+    SpecFlag{"dist", "DIST", "normal, 'normal(0,0.02) | tril', 'normal(stddev=@s.npy)'"},
     SpecFlag{"seed", "N", "Unsigned 64-bit, decimal or 0x (default 0)"},
     SpecFlag{"stream", "N", "One of the seed's 2^64 streams (default 0)"},
     SpecFlag{"name", "TEXT", "Picks the stream by name"},
@@ -128,7 +128,8 @@ absl::StatusOr<Spec> TypedSpec::Over(std::optional<Spec> base) const {
 }
 
 Flag SliceFlag() {
-  return {"--slice", "INDEX", "Only this part, as NumPy indexes: 10:20,::2,-1", kGroup};
+  return {"--slice", "INDEX",
+          "Only this part, as NumPy indexes: 10:20,::2,-1 or [5,99,17],:", kGroup};
 }
 
 absl::StatusOr<Window> WindowFromFlags(const Arguments& arguments, const Shape& shape,
@@ -152,10 +153,12 @@ std::string SpecHelp() {
   constexpr std::array kEngines = {Engine::kPhilox4x32, Engine::kThreefry2x32, Engine::kSplitMix64,
                                    Engine::kXoroshiro128Plus, Engine::kMt19937};
   const std::string dtypes =
-      internal::JoinNames(NumericDTypes(), &DType::name) + ", and S<n> for strings of n bytes";
+      internal::JoinNames(NamedDTypes(), &DType::name) + ", and S<n> for strings of n bytes";
   return "Dtypes:\n" + Wrap(dtypes, 2, 2) +  //
          "\nDistributions (without one, the dtype's default range):\n" +
          ListSignatures(DistributionSignatures()) +  //
+         "\nSteps (after a distribution, as in 'normal | sprinkle(nan=0.01) | tril'):\n" +
+         ListSignatures(StepSignatures()) +  //
          "\nEngines:\n" + Wrap(internal::JoinNames(kEngines, EngineName), 2, 2) + "\nProfiles:\n" +
          ListSignatures(ProfileSignatures());
 }

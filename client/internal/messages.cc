@@ -1,5 +1,7 @@
 #include "tensorwell/client/internal/messages.h"
 
+#include <google/protobuf/util/message_differencer.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -10,6 +12,8 @@
 
 namespace tensorwell::client_internal {
 namespace {
+
+using google::protobuf::util::MessageDifferencer;
 
 // Serialised messages merge when they are joined, so one beginning serves both kinds of request.
 static_assert(int{v1::GenerateTensorRequest::kSpecFieldNumber} ==
@@ -46,8 +50,8 @@ absl::Status CheckAgreement(const v1::Header& header, const Reader& reader) {
     return Disagreement("byte size", std::to_string(header.byte_size()),
                         std::to_string(reader.byte_size()));
   }
-  if (const absl::StatusOr<Window> window = FromProto(header.window());
-      !window.ok() || *window != reader.window()) {
+  if (!MessageDifferencer::Equivalent(header.window(),
+                                      ToProto(reader.window(), kHeaderElideAbove))) {
     return Disagreement("window", "another", FormatSlice(reader.window()));
   }
   return absl::OkStatus();

@@ -16,6 +16,8 @@ foreach(source IN LISTS package_files)
   cmake_path(GET source FILENAME name)
   file(CREATE_LINK "${source}" "${package_dir}/${name}" SYMBOLIC)
 endforeach()
+file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/pytest_tensorwell"
+  "${PROJECT_BINARY_DIR}/python/pytest_tensorwell" SYMBOLIC)
 
 if(TENSORWELL_SANITIZE)
   set(readable_reports NOSTRIP NOMINSIZE)

@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "nlohmann/json.hpp"
+#include "tensorwell/core/json_string.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell::internal {
@@ -65,6 +66,14 @@ bool IsUtf8(std::string_view text) {
   } catch (const nlohmann::json::type_error&) {
     return false;
   }
+}
+
+std::string FormatName(std::string_view name) {
+  const auto plain = [](char c) {
+    return absl::ascii_isalnum(static_cast<unsigned char>(c)) ||
+           std::string_view("_.-/:").find(c) != std::string_view::npos;
+  };
+  return !name.empty() && std::ranges::all_of(name, plain) ? std::string(name) : JsonString(name);
 }
 
 void Scanner::SkipSpace() {

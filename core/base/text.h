@@ -37,6 +37,9 @@ std::string JoinNames(const Items& items, Name name) {
 
 bool IsUtf8(std::string_view text);
 
+// As it is if it is plain, and otherwise as a JSON string.
+std::string FormatName(std::string_view name);
+
 // Reads text from left to right. Every method first skips white space.
 class Scanner {
  public:

@@ -34,8 +34,9 @@ class BitsSampler final : public Sampler {
 }  // namespace
 
 SamplerOr NewBitsSampler(SamplerContext& context) {
-  TW_RETURN_IF_ERROR(context.RequireDType(context.dtype().is_integer(), "an integer dtype"));
-  return std::make_unique<BitsSampler>(context.dtype().size());
+  TW_RETURN_IF_ERROR(context.RequireDType(
+      context.dtype().is_integer() || context.scalar().is_real_float(), "a numeric dtype"));
+  return std::make_unique<BitsSampler>(context.scalar().size());
 }
 
 }  // namespace tensorwell::internal

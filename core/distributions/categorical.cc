@@ -2,6 +2,7 @@
 
 #include "tensorwell/core/distributions/alias_table.h"
 #include "tensorwell/core/distributions/distributions.h"
+#include "tensorwell/core/kernel/math.h"
 #include "tensorwell/core/scalar.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -13,57 +14,151 @@ HWY_BEFORE_NAMESPACE();
 namespace tensorwell::internal::HWY_NAMESPACE {
 namespace {
 
+// The alias tables of several lists of weights, end to end.
+struct Lists {
+  AliasTable table;
+  std::vector<uint64_t> starts = {0};  // Each list's first column, and then the end.
+
+  void Add(std::span<const double> weights) {
+    AliasTable next = MakeAliasTable(weights);
+    if (starts.size() == 1) {
+      table = std::move(next);
+    } else {
+      table.limits.insert(table.limits.end(), next.limits.begin(), next.limits.end());
+      table.indices.insert(table.indices.end(), next.indices.begin(), next.indices.end());
+    }
+    starts.push_back(table.limits.size());
+  }
+};
+
 class CategoricalSampler final : public Sampler {
  public:
-  CategoricalSampler(std::span<const double> weights, DType dtype)
-      : Sampler(weights.size() > 1U << 16 ? 40 : 8),  // A large table misses the cache.
-        table_(MakeAliasTable(weights)),
-        bytes_(dtype.size()) {}
+  // `index` picks each scalar's list. With `literals`, an index stands for that literal.
+  CategoricalSampler(Lists lists, BroadcastIndex index, std::vector<uint64_t> literals, DType dtype)
+      : Sampler(lists.starts.back() > 1U << 16 ? 40 : 8),  // A large table misses the cache.
+        lists_(std::move(lists)),
+        index_(std::move(index)),
+        literals_(std::move(literals)),
+        bytes_(dtype.scalar().size()) {}
 
-  uint64_t memory_bytes() const override { return table_.limits.size() * 2 * sizeof(uint64_t); }
+  uint64_t memory_bytes() const override {
+    return (2 * lists_.starts.back() + lists_.starts.size() + literals_.size()) * sizeof(uint64_t);
+  }
 
-  // The high half of draw * columns picks a column, and the low half one of its two indices.
   void Sample(const Tile& tile, std::byte* out) const override {
     const Tag<uint64_t> d;
     const size_t count = PaddedScalars(tile);
     const TileDraws<uint64_t> draws(planes(), 0, tile);
-    const auto columns = hn::Set(d, table_.limits.size());
+    const uint64_t* starts = lists_.starts.data();
     HWY_ALIGN uint64_t values[kTileScalars];
-    for (size_t i = 0; i < count; i += hn::Lanes(d)) {
-      const WideProduct product = MultiplyWide(draws.At(i).Joined(), columns);
-      const auto column = As<int64_t>(product.high);
-      const auto indices = hn::GatherIndex(d, table_.indices.data(), column);
-      const auto own = product.low < hn::GatherIndex(d, table_.limits.data(), column);
-      Store(hn::IfThenElse(own, indices & hn::Set(d, UINT32_MAX), hn::ShiftRight<32>(indices)),
-            values + i);
+    if (lists_.starts.size() == 2) {
+      const auto columns = hn::Set(d, starts[1]);
+      for (size_t i = 0; i < count; i += hn::Lanes(d))
+        Store(Pick(draws.At(i), hn::Zero(d), columns), values + i);
+    } else {
+      index_.Load(tile, [](uint64_t list) { return list; }, values);
+      for (size_t i = 0; i < count; i += hn::Lanes(d)) {
+        const auto list = As<int64_t>(Load(values + i));
+        const auto first = hn::GatherIndex(d, starts, list);
+        Store(Pick(draws.At(i), first, hn::GatherIndex(d, starts + 1, list) - first), values + i);
+      }
+    }
+    for (size_t i = 0; !literals_.empty() && i < count; i += hn::Lanes(d)) {
+      Store(hn::GatherIndex(d, literals_.data(), As<int64_t>(Load(values + i))), values + i);
     }
     WriteIntegers(values, count, 0, bytes_, out);
   }
 
  private:
-  AliasTable table_;
+  // The high half of draw * columns picks a column, and the low half one of its two indices.
+  HWY_INLINE Vec<uint64_t> Pick(WideDraw draw, Vec<uint64_t> first, Vec<uint64_t> columns) const {
+    const Tag<uint64_t> d;
+    const WideProduct product = MultiplyWide(draw.Joined(), columns);
+    const auto column = As<int64_t>(first + product.high);
+    const auto indices = hn::GatherIndex(d, lists_.table.indices.data(), column);
+    const auto own = product.low < hn::GatherIndex(d, lists_.table.limits.data(), column);
+    return hn::IfThenElse(own, indices & hn::Set(d, UINT32_MAX), hn::ShiftRight<32>(indices));
+  }
+
+  Lists lists_;
+  BroadcastIndex index_;
+  std::vector<uint64_t> literals_;
   size_t bytes_;
 };
+
+// `name` is "weights" or "logits".
+absl::StatusOr<Lists> ReadLists(SamplerContext& context, std::string_view name,
+                                const ParameterTensor& tensor) {
+  constexpr Domain kLogit{-kInfinity, kGreatestDouble, "it must be finite, or -inf"};
+  const bool logits = name == "logits";
+  context.KeepFloat64Parameters();
+  TW_RETURN_IF_ERROR(context.CheckElements(name, tensor, logits ? kLogit : kNotNegative));
+  const auto list_axes = std::span(tensor.shape()).first(tensor.shape().size() - 1);
+  const auto length = static_cast<size_t>(tensor.shape().back());
+  TW_ASSIGN_OR_RETURN(const uint64_t count, CountElements(list_axes));
+  const double nothing = logits ? -kInfinity : 0;
+  Lists lists;
+  std::vector<double> weights;
+  for (uint64_t i = 0; i < count; ++i) {
+    const std::span<const double> list = tensor.values().subspan(i * length, length);
+    const double greatest = list.empty() ? nothing : std::ranges::max(list);
+    if (greatest == nothing) {
+      return Invalid("%s: %s%s has no value above %s; give at least one",
+                     context.arguments().call_name(), name,
+                     list_axes.empty() ? "" : FormatShape(Unravel(i, list_axes)),
+                     Number(nothing).ToString());
+    }
+    weights.clear();
+    if (logits)
+      for (const double logit : list) weights.push_back(math::Exp(logit - greatest));
+    lists.Add(logits ? weights : list);
+  }
+  return lists;
+}
 
 SamplerOr MakeCategorical(SamplerContext& context) {
   const DType dtype = context.dtype();
   TW_RETURN_IF_ERROR(context.RequireDType(dtype.is_integer(), "an integer dtype"));
-  TW_ASSIGN_OR_RETURN(const Value* value, context.arguments().Get("weights"));
-  const auto& weights = std::get<ParameterTensor>(*value);
-  if (weights.shape().size() != 1) {
-    return Invalid("categorical: weights has shape %s; give one flat list",
-                   FormatShape(weights.shape()));
+  const std::string_view name = context.arguments().Has("logits") ? "logits" : "weights";
+  if (name == "logits" && context.arguments().Has("weights")) {
+    return Invalid("categorical: weights and logits say the same thing; give only one");
   }
+  TW_ASSIGN_OR_RETURN(const Value* value, context.arguments().Get(name));
+  const auto& tensor = std::get<ParameterTensor>(*value);
   const absl::int128 most = std::min<absl::int128>(GreatestInteger(dtype), UINT32_MAX) + 1;
-  if (weights.values().size() > most) {
-    return Invalid("categorical: weights has %d values, but dtype %s can take %d; use a wider one",
-                   weights.values().size(), dtype.name(), most);
+  if (tensor.shape().back() > most) {
+    return Invalid("categorical: %s has %d values, but dtype %s can take %d; use a wider one", name,
+                   tensor.shape().back(), dtype.name(), most);
   }
-  TW_RETURN_IF_ERROR(context.CheckElements("weights", weights, kNotNegative));
-  if (std::ranges::none_of(weights.values(), [](double weight) { return weight > 0; })) {
-    return Invalid("categorical: weights has no value above 0; give at least one");
+  TW_ASSIGN_OR_RETURN(
+      BroadcastIndex index,
+      context.IndexInto(absl::StrFormat("%s, without its last axis,", name),
+                        std::span(tensor.shape()).first(tensor.shape().size() - 1)));
+  TW_ASSIGN_OR_RETURN(Lists lists, ReadLists(context, name, tensor));
+  return std::make_unique<CategoricalSampler>(std::move(lists), std::move(index),
+                                              std::vector<uint64_t>(), dtype);
+}
+
+SamplerOr MakeChoice(SamplerContext& context) {
+  TW_RETURN_IF_ERROR(context.RequireDType(!context.dtype().is_string(), "bool or a numeric dtype"));
+  TW_ASSIGN_OR_RETURN(const Value* value, context.arguments().Get("values"));
+  const auto& values = std::get<ParameterTensor>(*value);
+  if (values.shape().size() != 1 || values.values().empty()) {
+    return Invalid("choice: values has shape %s; give one flat list, with at least one",
+                   FormatShape(values.shape()));
   }
-  return std::make_unique<CategoricalSampler>(weights.values(), dtype);
+  TW_ASSIGN_OR_RETURN(std::vector<uint64_t> literals, context.Literals("values", values));
+  const ParameterTensor weights =
+      context.arguments().Has("weights")
+          ? std::get<ParameterTensor>(**context.arguments().Get("weights"))
+          : ParameterTensor(std::vector(literals.size(), 1.0));
+  if (weights.shape() != values.shape()) {
+    return Invalid("choice: weights has shape %s, but values has %s; give one weight for each",
+                   FormatShape(weights.shape()), FormatShape(values.shape()));
+  }
+  TW_ASSIGN_OR_RETURN(Lists lists, ReadLists(context, "weights", weights));
+  return std::make_unique<CategoricalSampler>(std::move(lists), BroadcastIndex(),
+                                              std::move(literals), context.dtype());
 }
 
 }  // namespace
@@ -74,9 +169,14 @@ HWY_AFTER_NAMESPACE();
 namespace tensorwell::internal {
 
 HWY_EXPORT(MakeCategorical);
+HWY_EXPORT(MakeChoice);
 
 SamplerOr NewCategoricalSampler(SamplerContext& context) {
   return HWY_DYNAMIC_DISPATCH(MakeCategorical)(context);
+}
+
+SamplerOr NewChoiceSampler(SamplerContext& context) {
+  return HWY_DYNAMIC_DISPATCH(MakeChoice)(context);
 }
 
 }  // namespace tensorwell::internal

@@ -2,7 +2,6 @@
 #include <cstring>
 
 #include "tensorwell/core/distributions/distributions.h"
-#include "tensorwell/core/scalar.h"
 
 namespace tensorwell::internal {
 namespace {
@@ -10,10 +9,10 @@ namespace {
 class ConstantSampler final : public Sampler {
  public:
   // `real` is one scalar. A complex element's other half is 0.
-  ConstantSampler(const std::byte* real, DType dtype)
+  ConstantSampler(uint64_t real, DType dtype)
       : Sampler(1), group_bytes_(kGroupScalars * dtype.scalar().size()) {
     for (size_t at = 0; at < pattern_.size(); at += dtype.size()) {
-      std::memcpy(&pattern_[at], real, dtype.scalar().size());
+      std::memcpy(&pattern_[at], &real, dtype.scalar().size());
     }
   }
 
@@ -31,25 +30,40 @@ class ConstantSampler final : public Sampler {
   Pattern pattern_ = {};
 };
 
+class TableSampler final : public Sampler {
+ public:
+  TableSampler(std::vector<uint64_t> table, BroadcastIndex index, DType dtype)
+      : Sampler(2), table_(std::move(table)), index_(std::move(index)), dtype_(dtype) {}
+
+  uint64_t memory_bytes() const override { return table_.size() * sizeof(uint64_t); }
+
+  void Sample(const Tile& tile, std::byte* out) const override {
+    const size_t count = tile.padded_count() * kGroupScalars;
+    alignas(64) uint64_t values[kTileScalars];
+    index_.Load(tile, [table = table_.data()](uint64_t i) { return table[i]; }, values);
+    for (size_t i = 1; dtype_.is_complex() && i < count; i += 2) values[i] = 0;
+    WriteIntegers(values, count, 0, dtype_.scalar().size(), out);
+  }
+
+ private:
+  std::vector<uint64_t> table_;
+  BroadcastIndex index_;
+  DType dtype_;
+};
+
 }  // namespace
 
 SamplerOr NewConstantSampler(SamplerContext& context) {
   const DType dtype = context.dtype();
   TW_RETURN_IF_ERROR(context.RequireDType(!dtype.is_string(), "bool or a numeric dtype"));
-  constexpr size_t kPadded = 16;
-  alignas(double) std::array<std::byte, kPadded * sizeof(double)> bytes;
-  if (context.scalar().is_real_float()) {
-    TW_ASSIGN_OR_RETURN(const double value, context.Real("value", kFinite));
-    const std::array<double, kPadded> values = {value};
-    WriteFloats(values.data(), 1, FloatRange::Finite(context.scalar()), bytes.data());
-  } else {
-    const absl::StatusOr<absl::int128> value =
-        context.arguments().Integer("value", LeastInteger(dtype), GreatestInteger(dtype));
-    if (!value.ok()) return Annotate(value.status(), dtype.name());
-    const uint64_t bits = absl::Int128Low64(*value);
-    std::memcpy(bytes.data(), &bits, sizeof(bits));
+  TW_ASSIGN_OR_RETURN(const Value* value, context.arguments().Get("value"));
+  if (const auto* tensor = std::get_if<ParameterTensor>(value)) {
+    TW_ASSIGN_OR_RETURN(BroadcastIndex index, context.IndexInto("value", tensor->shape()));
+    TW_ASSIGN_OR_RETURN(std::vector<uint64_t> table, context.Literals("value", *tensor));
+    return std::make_unique<TableSampler>(std::move(table), std::move(index), dtype);
   }
-  return std::make_unique<ConstantSampler>(bytes.data(), dtype);
+  TW_ASSIGN_OR_RETURN(const uint64_t bits, context.Literal("value"));
+  return std::make_unique<ConstantSampler>(bits, dtype);
 }
 
 }  // namespace tensorwell::internal

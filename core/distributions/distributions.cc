@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tensorwell/core/dtypes/small_float.h"
 #include "tensorwell/core/spec/distribution_signatures.h"
 
 namespace tensorwell::internal {
@@ -12,13 +13,18 @@ struct Factory {
   SamplerOr (*make)(SamplerContext& context);
 };
 
+template <auto kMake>
+SamplerOr OrRounded(SamplerContext& context) {
+  return NewRoundedSampler(context, kMake);
+}
+
 constexpr Factory kFactories[] = {
     {"bits", NewBitsSampler},
     {"uniform", NewUniformSampler},
     {"bernoulli", NewBernoulliSampler},
-    {"normal", NewNormalSampler},
+    {"normal", OrRounded<NewNormalSampler>},
     {"constant", NewConstantSampler},
-    {"truncated_normal", NewTruncatedNormalSampler},
+    {"truncated_normal", OrRounded<NewTruncatedNormalSampler>},
     {"exponential", NewExponentialSampler},
     {"log_uniform", NewLogUniformSampler},
     {"gamma", NewGammaSampler},
@@ -26,28 +32,53 @@ constexpr Factory kFactories[] = {
     {"poisson", NewPoissonSampler},
     {"categorical", NewCategoricalSampler},
     {"permutation", NewPermutationSampler},
+    {"choice", NewChoiceSampler},
+    {"iota", NewIotaSampler},
+    {"lognormal", OrRounded<NewLognormalSampler>},
+    {"binomial", NewBinomialSampler},
+    {"zipf", NewZipfSampler},
+    {"dirichlet", NewDirichletSampler},
+    {"lengths", NewLengthsSampler},
 };
 static_assert(std::ranges::equal(kFactories, signatures::kDistributions, {}, &Factory::name,
                                  &Signature::name));
+
+// Samplers write whole bytes, of which a scalar of fewer than 8 bits keeps the low ones.
+class LowBitsSampler final : public SamplerAround {
+ public:
+  LowBitsSampler(std::unique_ptr<Sampler> inner, DType dtype)
+      : SamplerAround(std::move(inner), 0), mask_(static_cast<std::byte>(ValueMask(dtype))) {}
+
+  void Sample(const Tile& tile, std::byte* out) const override {
+    inner().Sample(tile, out);
+    const std::byte mask = mask_;
+    for (std::byte& scalar : std::span(out, tile.count * group_scalars())) scalar &= mask;
+  }
+
+ private:
+  std::byte mask_;
+};
 
 }  // namespace
 
 Distribution DefaultDistribution(DType dtype) {
   if (dtype == DType::kBool) return {"bernoulli"};
   if (dtype.is_string()) return {"uniform"};
-  return {"uniform", {{"low", dtype.row().default_low}, {"high", dtype.row().default_high}}};
+  const bool powers = dtype.is_real_float() && !HasSign(FormatOf(dtype));
+  return {powers ? "log_uniform" : "uniform",
+          {{"low", dtype.row().default_low}, {"high", dtype.row().default_high}}};
 }
 
-absl::StatusOr<Source> CompileDistribution(Spec& spec, uint64_t scalar_count,
-                                           std::unique_ptr<const Planes> planes) {
-  Distribution& distribution = *spec.distribution;
+SamplerOr CompileDistribution(Distribution& distribution, const Target& target) {
   const Factory* factory = std::ranges::find(kFactories, distribution.name, &Factory::name);
-  SamplerContext context(distribution, spec.dtype, spec.shape, scalar_count);
+  SamplerContext context(distribution, target);
   TW_ASSIGN_OR_RETURN(std::unique_ptr<Sampler> sampler, factory->make(context));
+  if (target.dtype.row().bits < 8 &&
+      (target.dtype.is_signed_integer() || distribution.name == "bits")) {
+    sampler = std::make_unique<LowBitsSampler>(std::move(sampler), target.dtype);
+  }
   SortArguments(signatures::kDistributions[factory - kFactories], distribution);
-  const absl::uint128 next_counter = planes->CounterAfter(sampler->CountWords(scalar_count));
-  sampler->Attach(std::move(planes));
-  return Source{.tiles = std::move(sampler), .next_counter = next_counter};
+  return sampler;
 }
 
 }  // namespace tensorwell::internal

@@ -21,15 +21,33 @@ SamplerOr NewBetaSampler(SamplerContext& context);
 SamplerOr NewPoissonSampler(SamplerContext& context);
 SamplerOr NewCategoricalSampler(SamplerContext& context);
 SamplerOr NewPermutationSampler(SamplerContext& context);
+SamplerOr NewChoiceSampler(SamplerContext& context);
+SamplerOr NewIotaSampler(SamplerContext& context);
+SamplerOr NewLognormalSampler(SamplerContext& context);
+SamplerOr NewBinomialSampler(SamplerContext& context);
+SamplerOr NewZipfSampler(SamplerContext& context);
+SamplerOr NewDirichletSampler(SamplerContext& context);
+SamplerOr NewLengthsSampler(SamplerContext& context);
 
-// `uniform`, for an integer or string dtype.
+// Above this width of an integer range, more than one 32-bit word in 256 could be rejected.
+inline constexpr uint64_t kGreatestNarrowWidth = uint64_t{1} << 24;
+
+// `uniform`, for an integer or string dtype; and for any dtype where a bound is a tensor.
 SamplerOr NewUniformIntegerSampler(SamplerContext& context);
+SamplerOr NewUniformEachSampler(SamplerContext& context);
+
+// What `make` gives for a float dtype, and that rounded for an integer one.
+SamplerOr NewRoundedSampler(SamplerContext& context, SamplerOr (*make)(SamplerContext&));
+
+// `lengths`, ready to sample, for a dtype that holds `greatest`.
+SamplerOr NewLengths(uint64_t seed, std::string_view name, uint64_t least, uint64_t greatest,
+                     DType dtype);
 
 // What a spec with no distribution gets: a range that is safe as a model's test input.
 Distribution DefaultDistribution(DType dtype);
 
-// Checks the spec's distribution, which has been through CheckCall, and spells out its defaults.
-absl::StatusOr<Source> CompileDistribution(Spec& spec, uint64_t scalar_count,
-                                           std::unique_ptr<const Planes> planes);
+// Checks the distribution, which has been through CheckCall, and spells out its defaults.
+// Its steps, and attaching words, are left to the caller.
+SamplerOr CompileDistribution(Distribution& distribution, const Target& target);
 
 }  // namespace tensorwell::internal

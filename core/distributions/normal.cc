@@ -81,7 +81,6 @@ class NormalSampler final : public Sampler {
 };
 
 SamplerOr MakeNormal(SamplerContext& context) {
-  TW_RETURN_IF_ERROR(context.RequireFloatDType());
   TW_ASSIGN_OR_RETURN(Broadcast mean, context.PerElement("mean", kFinite, 0));
   TW_ASSIGN_OR_RETURN(Broadcast stddev, context.PerElement("stddev", kNotNegative, 1));
   return ForWorkingType<NormalSampler>(context, std::move(mean), std::move(stddev),

@@ -1,12 +1,10 @@
-#include <algorithm>
-
 #include "tensorwell/core/distributions/distributions.h"
-#include "tensorwell/core/scalar.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "tensorwell/core/distributions/poisson.cc"
 #include "hwy/foreach_target.h"
 #include "tensorwell/core/distributions/draws-inl.h"
+#include "tensorwell/core/distributions/stirling-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensorwell::internal::HWY_NAMESPACE {
@@ -35,22 +33,6 @@ HWY_INLINE V Invert(V rate, V zero_mass, V u) {
     going = hn::And(going, hn::AndNot(u < sum, 0x1p-64 < term));
   }
   return count;
-}
-
-// log(gamma(n)) less Stirling's formula, for whole n >= 1.
-HWY_INLINE V StirlingError(V n) {
-  static constexpr double kSmall[] = {
-      0x1.4c071bcda0a5bp-4, 0x1.52a9b923ea649p-5, 0x1.c579a268d80b3p-6, 0x1.54a2662fd78a9p-6,
-      0x1.10b4e513fcbedp-6, 0x1.c6b167bebdf36p-7, 0x1.85d4d612e4a86p-7, 0x1.552805e7b3076p-7,
-      0x1.2f4871b12ab64p-7, 0x1.10f9d4c0743a7p-7, 0x1.f0593088014f8p-8, 0x1.c7018733aa9c6p-8,
-      0x1.a40514700f36cp-8, 0x1.86076c002d4a7p-8, 0x1.6c08f6f194a10p-8};
-  const Tag<double> d;
-  const V r = 1.0 / n;
-  const V series = r * Horner(r * r, 1.0 / 12, -1.0 / 360, 1.0 / 1260, -1.0 / 1680);
-  const auto small = n < 16.0;
-  if (hn::AllFalse(d, small)) return series;
-  const auto index = As<int64_t>(SmallToInteger(hn::IfThenElseZero(small, n - 1.0)));
-  return hn::IfThenElse(small, hn::GatherIndex(d, kSmall, index), series);
 }
 
 // Hoermann's PTRS, from "The transformed rejection method for generating Poisson random variables".
@@ -154,12 +136,8 @@ class PoissonSampler final : public Sampler {
 
 SamplerOr MakePoisson(SamplerContext& context) {
   const DType dtype = context.dtype();
-  TW_RETURN_IF_ERROR(context.RequireDType(dtype.is_integer() || dtype.is_real_float(),
-                                          "an integer or real float dtype"));
+  TW_ASSIGN_OR_RETURN(const double greatest, context.GreatestCount(kGreatestRate));
   context.KeepFloat64Parameters();
-  const double greatest =
-      std::min(kGreatestRate, dtype.is_integer() ? Number(GreatestInteger(dtype)).ToDouble()
-                                                 : GreatestFloat(dtype));
   const std::string requirement =
       absl::StrFormat("for %s it must be from 0 to %.10g", dtype.name(), greatest);
   TW_ASSIGN_OR_RETURN(Broadcast rate, context.PerElement("rate", {0, greatest, requirement}));

@@ -21,8 +21,8 @@ size_t ListRejected(const Try<T>& outcome, Lane lane, uint16_t* out) {
 }
 
 // Try `number`'s words for the given scalars of the tile. Each is picked out of its whole group.
-void GatherWords(const Planes& planes, const Schedule& schedule, uint64_t number, const Tile& tile,
-                 const uint16_t* lanes, size_t count, Words& words) {
+void GatherTry(const Planes& planes, const Schedule& schedule, uint64_t number, const Tile& tile,
+               const uint16_t* lanes, size_t count, Words& words) {
   alignas(64) uint64_t groups[kTileGroups];
   alignas(64) uint32_t whole_groups[kTileScalars];
   for (size_t done = 0; done < count; done += kTileGroups) {
@@ -60,7 +60,7 @@ void SampleByRejection(const Planes& planes, const Schedule& schedule, const Til
   alignas(64) T retry_parameter[kTileScalars];
   alignas(64) T retry_values[kTileScalars];
   for (uint64_t number = 1; count > 0; ++number) {
-    GatherWords(planes, schedule, number, tile, lanes, count, words);
+    GatherTry(planes, schedule, number, tile, lanes, count, words);
     Try<T> retry{count, words, nullptr, retry_values};
     if (parameter != nullptr) {
       for (size_t i = 0; i < RoundUp(count, 32); ++i) {

@@ -1,7 +1,9 @@
 #include "tensorwell/core/distributions/sampler.h"
 
+#include <algorithm>
 #include <cmath>
 
+#include "tensorwell/core/dtypes/literal.h"
 #include "tensorwell/core/scalar.h"
 
 namespace tensorwell::internal {
@@ -15,6 +17,31 @@ absl::Status SamplerContext::RequireDType(bool allowed, std::string_view wanted)
 
 absl::Status SamplerContext::RequireFloatDType() const {
   return RequireDType(scalar().is_real_float(), "a float or complex dtype");
+}
+
+absl::StatusOr<double> SamplerContext::GreatestCount(double limit) const {
+  TW_RETURN_IF_ERROR(RequireDType(dtype_.is_integer() || dtype_.is_real_float(),
+                                  "an integer or real float dtype"));
+  return std::min(limit, dtype_.is_integer() ? Number(GreatestInteger(dtype_)).ToDouble()
+                                             : GreatestFloat(dtype_));
+}
+
+absl::Status SamplerContext::RequireAxes(size_t count) const {
+  if (shape().size() >= count) return absl::OkStatus();
+  return Invalid("%s works on the last %s, but the shape is %s; add an axis",
+                 arguments_.call_name(), count == 1 ? "axis" : "two axes", FormatShape(shape()));
+}
+
+absl::StatusOr<AxisWalk> SamplerContext::Axis(std::optional<Number> fallback) {
+  const auto rank = static_cast<int>(std::max<size_t>(shape().size(), 1));
+  TW_ASSIGN_OR_RETURN(const absl::int128 given,
+                      arguments_.Integer("axis", -rank, rank - 1, fallback));
+  if (shape().empty()) return AxisWalk{.size = 1, .stride = 1};
+  const auto axis = static_cast<size_t>(given < 0 ? given + rank : given);
+  AxisWalk walk{.size = static_cast<uint64_t>(shape()[axis]), .stride = 1};
+  for (const int64_t size : std::span(shape()).subspan(axis + 1))
+    walk.stride *= static_cast<uint64_t>(size);
+  return walk;
 }
 
 std::string_view SamplerContext::Objection(double value, const Domain& domain) const {
@@ -38,11 +65,16 @@ absl::Status SamplerContext::CheckElements(std::string_view name, const Paramete
   const std::span<const double> values = tensor.values();
   for (size_t i = 0; i < values.size(); ++i) {
     const std::string_view objection = Objection(values[i], domain);
-    if (objection.empty()) continue;
-    return arguments_.Refuse(std::string(name) + FormatShape(Unravel(i, tensor.shape())), values[i],
-                             objection);
+    if (!objection.empty()) return RefuseElement(name, tensor, i, objection);
   }
   return absl::OkStatus();
+}
+
+absl::Status SamplerContext::RefuseElement(std::string_view name, const ParameterTensor& tensor,
+                                           size_t index, std::string_view requirement) const {
+  const std::string place =
+      tensor.shape().empty() ? "" : FormatShape(Unravel(index, tensor.shape()));
+  return arguments_.Refuse(std::string(name) + place, tensor.values()[index], requirement);
 }
 
 absl::StatusOr<Broadcast> SamplerContext::PerElement(std::string_view name, const Domain& domain,
@@ -54,13 +86,54 @@ absl::StatusOr<Broadcast> SamplerContext::PerElement(std::string_view name, cons
     return Broadcast(number, single());
   }
   TW_RETURN_IF_ERROR(CheckElements(name, *tensor, domain));
-  if (auto broadcast = Broadcast::Of(*tensor, shape_, dtype_.scalar_count(), single())) {
-    return *std::move(broadcast);
-  }
+  TW_ASSIGN_OR_RETURN(BroadcastIndex index, IndexInto(name, tensor->shape()));
+  return Broadcast(*tensor, std::move(index), single());
+}
+
+absl::StatusOr<BroadcastIndex> SamplerContext::IndexInto(std::string_view name,
+                                                         std::span<const int64_t> axes) const {
+  if (auto index = BroadcastIndex::Of(axes, shape(), dtype_.scalar_count()))
+    return *std::move(index);
   return Invalid(
       "%s: %s has shape %s, which does not broadcast to %s; from the last axis back, make each of "
       "its sizes the same or 1",
-      arguments_.call_name(), name, FormatShape(tensor->shape()), FormatShape(shape_));
+      arguments_.call_name(), name, FormatShape(axes), FormatShape(shape()));
+}
+
+absl::StatusOr<uint64_t> SamplerContext::Literal(std::string_view name,
+                                                 std::optional<Number> fallback) {
+  Number value;
+  if (scalar().is_real_float()) {
+    TW_ASSIGN_OR_RETURN(value, arguments_.Real(name, fallback));
+  } else {
+    const auto whole =
+        arguments_.Integer(name, LeastInteger(dtype_), GreatestInteger(dtype_), fallback);
+    if (!whole.ok()) return Annotate(whole.status(), dtype_.name());
+    value = *whole;
+  }
+  const absl::StatusOr<uint64_t> bits = EncodeLiteral(value, scalar());
+  return bits.ok() ? bits : arguments_.Refuse(name, value, std::string(bits.status().message()));
+}
+
+absl::StatusOr<std::vector<uint64_t>> SamplerContext::Literals(
+    std::string_view name, const ParameterTensor& tensor) const {
+  std::vector<uint64_t> all;
+  all.reserve(tensor.values().size());
+  for (const double value : tensor.values()) {
+    const absl::StatusOr<uint64_t> bits = EncodeLiteral(value, scalar());
+    if (!bits.ok())
+      return RefuseElement(name, tensor, all.size(), std::string(bits.status().message()));
+    if (!scalar().is_real_float() && std::abs(value) >= 0x1p53) {
+      return RefuseElement(name, tensor, all.size(),
+                           "a list holds float64, which is exact only below 2^53");
+    }
+    all.push_back(*bits);
+  }
+  return all;
+}
+
+double SamplerContext::BoundLimit() const {
+  return std::max(GreatestFloat(scalar()), scalar().row().default_high);
 }
 
 absl::Status SamplerContext::RefuseEmptyRange(double low, double high, char closing_bracket) const {
@@ -71,7 +144,7 @@ absl::Status SamplerContext::RefuseEmptyRange(double low, double high, char clos
 }
 
 absl::StatusOr<FloatRange> SamplerContext::HalfOpenRange(double low, double high) const {
-  const double greatest = GreatestFloat(scalar());
+  const double greatest = BoundLimit();
   for (const auto& [name, bound] : {std::pair{"low", low}, {"high", high}}) {
     if (std::abs(Round(bound)) <= greatest) continue;
     return arguments_.Refuse(name, bound,

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "tensorwell/core/distributions/broadcast.h"
@@ -43,6 +44,24 @@ class Sampler : public TileSource {
 
 using SamplerOr = absl::StatusOr<std::unique_ptr<Sampler>>;
 
+// A sampler that reworks what another makes from the same words.
+class SamplerAround : public Sampler {
+ public:
+  SamplerAround(std::unique_ptr<Sampler> inner, uint64_t work)
+      : Sampler(inner->work_per_scalar() + work), inner_(std::move(inner)) {}
+
+  size_t group_scalars() const final { return inner_->group_scalars(); }
+  uint64_t memory_bytes() const final { return inner_->memory_bytes(); }
+  absl::uint128 CountWords(uint64_t scalars) const final { return inner_->CountWords(scalars); }
+  void Attach(std::unique_ptr<const Planes> planes) override { inner_->Attach(std::move(planes)); }
+
+ protected:
+  const Sampler& inner() const { return *inner_; }
+
+ private:
+  std::unique_ptr<Sampler> inner_;
+};
+
 // The values that a parameter may take. NaN is in none.
 struct Domain {
   double low;
@@ -57,17 +76,36 @@ inline constexpr double kGreatestDouble = 0x1.fffffffffffffp1023;
 inline constexpr Domain kFinite{-kGreatestDouble, kGreatestDouble, "it must be finite"};
 inline constexpr Domain kNotNegative{0, kGreatestDouble, "it must be finite, and 0 or more"};
 inline constexpr Domain kPositive{0x1p-1074, kGreatestDouble, "it must be finite, and above 0"};
+inline constexpr Domain kProbability{0, 1, "it must be from 0 to 1"};
 
-// A spec's distribution, being checked. Reading a parameter validates it and records its default.
+// The tensor that a distribution makes. That is the spec's, unless it is then packed or quantised.
+struct Target {
+  DType dtype;
+  Shape shape;
+  uint64_t scalar_count;
+  uint64_t seed;
+};
+
+// A spec's distribution or step, being checked. Reading a parameter validates it and records its
+// default.
 class SamplerContext {
  public:
-  SamplerContext(Distribution& distribution, DType dtype, const Shape& shape, uint64_t scalar_count)
-      : arguments_(distribution), dtype_(dtype), shape_(shape), scalar_count_(scalar_count) {}
+  SamplerContext(Call& call, const Target& target)
+      : arguments_(call), dtype_(target.dtype), target_(target) {}
+
+  // The same call, for a tensor of another dtype with as many scalars.
+  SamplerContext As(DType dtype) const {
+    SamplerContext other = *this;
+    other.dtype_ = dtype;
+    return other;
+  }
 
   Arguments& arguments() { return arguments_; }
   DType dtype() const { return dtype_; }
   DType scalar() const { return dtype_.scalar(); }
-  uint64_t scalar_count() const { return scalar_count_; }
+  uint64_t scalar_count() const { return target_.scalar_count; }
+  const Shape& shape() const { return target_.shape; }
+  uint64_t seed() const { return target_.seed; }
 
   // Whether the working type is float32. Parameters must then fit it, and are rounded to it.
   bool single() const { return !keep_doubles_ && scalar().is_real_float() && scalar().size() < 8; }
@@ -78,6 +116,16 @@ class SamplerContext {
   absl::Status RequireDType(bool allowed, std::string_view wanted) const;
   absl::Status RequireFloatDType() const;
 
+  // Refuses a dtype that is no integer or real float. The greatest count that it holds, up to
+  // `limit`.
+  absl::StatusOr<double> GreatestCount(double limit) const;
+
+  // Refuses a shape with fewer axes.
+  absl::Status RequireAxes(size_t count) const;
+
+  // The argument `axis`, which may count from the end. A shape with no axis is taken as [1].
+  absl::StatusOr<AxisWalk> Axis(std::optional<Number> fallback = {});
+
   // As given, not rounded.
   absl::StatusOr<double> Real(std::string_view name, const Domain& domain,
                               std::optional<Number> fallback = {});
@@ -87,8 +135,22 @@ class SamplerContext {
                                        std::optional<Number> fallback = {});
   absl::Status CheckElements(std::string_view name, const ParameterTensor& tensor,
                              const Domain& domain) const;
+  absl::Status RefuseElement(std::string_view name, const ParameterTensor& tensor, size_t index,
+                             std::string_view requirement) const;
 
-  // The dtype's values in [low, high), for bounds that must lie within its finite range.
+  // For a parameter whose axes are these.
+  absl::StatusOr<BroadcastIndex> IndexInto(std::string_view name,
+                                           std::span<const int64_t> axes) const;
+
+  // The bits of a scalar that is given as it is. docs/stream.md defines literals.
+  absl::StatusOr<uint64_t> Literal(std::string_view name, std::optional<Number> fallback = {});
+  absl::StatusOr<std::vector<uint64_t>> Literals(std::string_view name,
+                                                 const ParameterTensor& tensor) const;
+
+  // How far from 0 the bounds of a float's range may lie.
+  double BoundLimit() const;
+
+  // The dtype's values in [low, high), for bounds that must lie within that.
   absl::StatusOr<FloatRange> HalfOpenRange(double low, double high) const;
   absl::Status RefuseEmptyRange(double low, double high, char closing_bracket) const;
 
@@ -98,8 +160,7 @@ class SamplerContext {
 
   Arguments arguments_;
   DType dtype_;
-  const Shape& shape_;
-  uint64_t scalar_count_;
+  const Target& target_;
   bool keep_doubles_ = false;
 };
 

@@ -141,7 +141,6 @@ absl::Status RefuseMoments(SamplerContext& context, double mean, double stddev) 
 
 SamplerOr MakeTruncatedNormal(SamplerContext& context) {
   constexpr Domain kBound{-kInfinity, kInfinity, "it must be a number, or infinite"};
-  TW_RETURN_IF_ERROR(context.RequireFloatDType());
   TW_ASSIGN_OR_RETURN(const double mean, context.Real("mean", kFinite, 0));
   TW_ASSIGN_OR_RETURN(const double stddev, context.Real("stddev", kNotNegative, 1));
   const bool has_low = context.arguments().Has("low");

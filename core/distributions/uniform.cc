@@ -72,6 +72,10 @@ class UniformSampler final : public Sampler {
 };
 
 SamplerOr MakeUniform(SamplerContext& context) {
+  if (context.arguments().HasTensor() && context.dtype() != DType::kBool &&
+      !context.dtype().is_string()) {
+    return NewUniformEachSampler(context);
+  }
   if (context.scalar().is_integer()) return NewUniformIntegerSampler(context);
   TW_RETURN_IF_ERROR(context.RequireDType(context.scalar().is_real_float(),
                                           "a numeric dtype (bool takes bernoulli)"));

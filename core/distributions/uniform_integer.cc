@@ -15,9 +15,6 @@ namespace {
 
 constexpr uint32_t kAlphabetSize = 62;
 
-// Above this, more than one 32-bit word in 256 could be rejected.
-constexpr uint64_t kGreatestNarrowWidth = uint64_t{1} << 24;
-
 class NarrowSampler final : public Sampler {
  public:
   NarrowSampler(uint64_t low, uint32_t width, DType dtype)

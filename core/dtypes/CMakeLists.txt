@@ -2,6 +2,7 @@ tensorwell_floor(
   SOURCES
     dtype.cc
     dtype_parser.cc
+    literal.cc
     numpy_type.cc
     scalar.cc
     small_float.cc

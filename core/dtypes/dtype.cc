@@ -1,6 +1,9 @@
 #include "tensorwell/core/dtype.h"
 
+#include <algorithm>
 #include <array>
+#include <iterator>
+#include <vector>
 
 #include "absl/strings/str_format.h"
 
@@ -10,7 +13,7 @@ std::string DType::name() const {
   return is_string() ? absl::StrFormat("S%d", string_bytes_) : std::string(row().names[0]);
 }
 
-std::span<const DType> NumericDTypes() {
+std::span<const DType> NamedDTypes() {
   static constexpr auto kDTypes = [] {
     std::array<DType, internal::kDTypeRows.size() - 1> dtypes;
     auto next = dtypes.begin();
@@ -20,6 +23,15 @@ std::span<const DType> NumericDTypes() {
     return dtypes;
   }();
   return kDTypes;
+}
+
+std::span<const DType> NumericDTypes() {
+  static const auto* const dtypes = [] {
+    auto* numeric = new std::vector<DType>;
+    std::ranges::remove_copy_if(NamedDTypes(), std::back_inserter(*numeric), &DType::is_packed);
+    return numeric;
+  }();
+  return *dtypes;
 }
 
 }  // namespace tensorwell

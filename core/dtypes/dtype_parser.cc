@@ -19,7 +19,7 @@ using internal::SameName;
 
 std::optional<DType> FindName(std::string_view text) {
   if (text.empty()) return std::nullopt;
-  for (const DType dtype : NumericDTypes()) {
+  for (const DType dtype : NamedDTypes()) {
     for (const std::string_view name : dtype.row().names) {
       if (SameName(name, text)) return dtype;
     }
@@ -50,7 +50,14 @@ std::optional<DType> FindInModule(std::string_view module, std::string_view name
   return std::ranges::count(kOtherModules, module) != 0 ? FindName(name) : std::nullopt;
 }
 
-// What text that names no dtype could mean: the names that it starts, and its type code in NumPy.
+// Whether `text` is the dtype's letter and its count of bits, as in "i4".
+bool IsShortFor(std::string_view text, DType dtype) {
+  const std::string_view name = dtype.row().names[0];
+  return !dtype.is_packed() && text == absl::StrFormat("%c%d", name.front(), dtype.row().bits);
+}
+
+// What text that names no dtype could mean: the names that it starts or abbreviates, and its type
+// code in NumPy.
 std::vector<DType> Readings(std::string_view text) {
   std::vector<DType> readings;
   if (text.size() < 2) return readings;
@@ -60,8 +67,9 @@ std::vector<DType> Readings(std::string_view text) {
     const bool has_width = absl::ascii_isdigit(static_cast<unsigned char>(text.back()));
     return has_width != absl::ascii_isdigit(static_cast<unsigned char>(name[text.size()]));
   };
-  for (const DType dtype : NumericDTypes()) {
-    if (std::ranges::any_of(dtype.row().names, is_completion) || (type && type->dtype == dtype)) {
+  for (const DType dtype : NamedDTypes()) {
+    if (std::ranges::any_of(dtype.row().names, is_completion) || IsShortFor(text, dtype) ||
+        (type && type->dtype == dtype)) {
       readings.push_back(dtype);
     }
   }
@@ -83,7 +91,7 @@ absl::Status Refuse(std::string_view text) {
   if (readings.size() > 1)
     return Invalid("dtype %s is ambiguous; use one of %s", Quote(text), choices);
   return Invalid("dtype %s is unknown; use one of %s, or S1 to S%d for strings", Quote(text),
-                 internal::JoinNames(NumericDTypes(), &DType::name), DType::kMaxStringBytes);
+                 internal::JoinNames(NamedDTypes(), &DType::name), DType::kMaxStringBytes);
 }
 
 }  // namespace

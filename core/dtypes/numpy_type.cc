@@ -48,10 +48,10 @@ std::optional<DType> FindDType(char order, std::string_view code, uint32_t size)
   if (code.front() == 'S' && size >= 1 && size <= DType::kMaxStringBytes) {
     return DType::String(size);
   }
-  for (const DType dtype : NumericDTypes()) {
+  for (const DType dtype : NamedDTypes()) {
     if (dtype.row().numpy_kind == code.front() && dtype.size() == size) return dtype;
     // NumPy's own void types have no byte order.
-    const std::string_view descr = dtype.row().ml_dtypes_descr;
+    const std::string_view descr = dtype.row().saved_descr;
     const bool ordered = order == '<' || order == '>';
     if (ordered && !descr.empty() && descr != kSharedDescr && descr.substr(1) == code) return dtype;
   }
@@ -61,7 +61,7 @@ std::optional<DType> FindDType(char order, std::string_view code, uint32_t size)
 }  // namespace
 
 std::optional<NumPyType> ParseNumPyType(std::string_view text) {
-  for (const DType dtype : NumericDTypes()) {
+  for (const DType dtype : NamedDTypes()) {
     if (text != dtype.row().names[0]) continue;
     return NumPyType{dtype.row().numpy_kind != 0 ? dtype.row().numpy_kind : 'V', dtype.size(),
                      dtype};

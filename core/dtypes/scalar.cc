@@ -30,7 +30,9 @@ std::string Shortest(T value) {
 std::string FormatFloat(DType dtype, const std::byte* data) {
   if (dtype == DType::kFloat32) return Shortest(LoadAs<float>(data));
   const double value = LoadScalar(dtype, data).ToDouble();
-  if (dtype == DType::kFloat64 || !std::isfinite(value) || value == std::trunc(value)) {
+  // A low-bit float's values are short enough as they are.
+  const bool exact = dtype.row().bits < 8 || !internal::HasSign(internal::FormatOf(dtype));
+  if (dtype == DType::kFloat64 || exact || !std::isfinite(value) || value == std::trunc(value)) {
     return Shortest(value);
   }
   for (int digits = 1;; ++digits) {
@@ -61,15 +63,25 @@ Number LoadScalar(DType dtype, const std::byte* data) {
     const int unused = 64 - dtype.row().bits;
     return static_cast<int64_t>(bits << unused) >> unused;
   }
-  if (dtype.is_integer()) return bits;
+  if (dtype.is_integer()) return bits & internal::ValueMask(dtype);
   const internal::DefaultFloatEnvironment environment;
   if (dtype == DType::kFloat64) return LoadAs<double>(data);
   if (dtype == DType::kFloat32) return static_cast<double>(LoadAs<float>(data));
   return internal::DecodeSmallFloat(static_cast<uint32_t>(bits), dtype);
 }
 
+Number LoadPart(DType dtype, const std::byte* data, size_t part) {
+  if (!dtype.is_packed()) return LoadScalar(dtype.scalar(), data + part * dtype.scalar().size());
+  const std::byte half = *data >> (4 * part) & std::byte{0xF};
+  return LoadScalar(dtype.scalar(), &half);
+}
+
 std::string FormatElement(DType dtype, const std::byte* data) {
   const internal::DefaultFloatEnvironment environment;
+  if (dtype.is_packed()) {
+    return absl::StrFormat("(%s,%s)", LoadPart(dtype, data, 0).ToString(),
+                           LoadPart(dtype, data, 1).ToString());
+  }
   if (dtype.is_string()) {
     return "'" + absl::CHexEscape({reinterpret_cast<const char*>(data), dtype.size()}) + "'";
   }

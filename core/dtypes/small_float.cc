@@ -13,13 +13,17 @@ double PowerOfTwo(int exponent) {
   return std::bit_cast<double>(static_cast<uint64_t>(exponent + 1023) << 52);
 }
 
+int ExponentOf(double value) {
+  return static_cast<int>(std::bit_cast<uint64_t>(value) >> 52 & 0x7FF) - 1023;
+}
+
 }  // namespace
 
 double RoundToDType(double value, DType dtype, Rounding rounding) {
   if (dtype == DType::kFloat64 || !std::isfinite(value)) return value;
   const FloatFormat format = FormatOf(dtype);
-  const int exponent = static_cast<int>(std::bit_cast<uint64_t>(value) >> 52 & 0x7FF) - 1023;
-  const int ulp_exponent = std::max(exponent, format.least_exponent) - format.fraction_bits;
+  const int ulp_exponent =
+      std::max(ExponentOf(value), format.least_exponent) - format.fraction_bits;
   const double ulps = value * PowerOfTwo(-ulp_exponent);
   const double whole = rounding == Rounding::kUp     ? std::ceil(ulps)
                        : rounding == Rounding::kDown ? std::floor(ulps)
@@ -29,7 +33,9 @@ double RoundToDType(double value, DType dtype, Rounding rounding) {
 
 double DecodeSmallFloat(uint32_t bits, DType dtype) {
   const FloatFormat format = FormatOf(dtype);
-  const uint32_t sign_bit = uint32_t{1} << (dtype.row().bits - 1);
+  if (bits == NanBits(dtype)) return std::numeric_limits<double>::quiet_NaN();
+  if (!HasSign(format)) return PowerOfTwo(static_cast<int>(bits) + format.least_exponent);
+  const auto sign_bit = static_cast<uint32_t>(SignBit(dtype));
   const uint32_t implicit_bit = uint32_t{1} << format.fraction_bits;
   const uint32_t fraction = bits & (implicit_bit - 1);
   const int biased = static_cast<int>((bits & (sign_bit - 1)) >> format.fraction_bits);
@@ -40,6 +46,39 @@ double DecodeSmallFloat(uint32_t bits, DType dtype) {
                               : std::numeric_limits<double>::quiet_NaN();
   }
   return (bits & sign_bit) != 0 ? -magnitude : magnitude;
+}
+
+std::optional<uint64_t> NanBits(DType dtype) {
+  switch (FormatOf(dtype).specials) {
+    case Specials::kIeee:
+      return InfinityBits(dtype).value_or(0) | uint64_t{1} << (FormatOf(dtype).fraction_bits - 1);
+    case Specials::kNan:
+      return SignBit(dtype) - 1;
+    case Specials::kNanAsZero:
+      return SignBit(dtype);
+    case Specials::kPowers:
+      return ValueMask(dtype);
+    case Specials::kNone:
+      break;
+  }
+  return std::nullopt;
+}
+
+std::optional<uint64_t> InfinityBits(DType dtype) {
+  if (FormatOf(dtype).specials != Specials::kIeee) return std::nullopt;
+  return SignBit(dtype) - (uint64_t{1} << FormatOf(dtype).fraction_bits);
+}
+
+uint64_t EncodeFloat(double value, DType dtype) {
+  if (dtype == DType::kFloat64) return std::bit_cast<uint64_t>(value);
+  const FloatFormat format = FormatOf(dtype);
+  const int exponent = std::max(ExponentOf(value), format.least_exponent);
+  const auto binades = static_cast<uint64_t>(exponent - format.least_exponent);
+  if (!HasSign(format)) return binades;
+  const auto ulps =
+      static_cast<uint64_t>(std::abs(value) * PowerOfTwo(format.fraction_bits - exponent));
+  const bool negative = format.specials == Specials::kNanAsZero ? value < 0 : std::signbit(value);
+  return (negative ? SignBit(dtype) : 0) | ((binades << format.fraction_bits) + ulps);
 }
 
 }  // namespace tensorwell::internal

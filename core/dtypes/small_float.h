@@ -2,6 +2,7 @@
 
 #include <cassert>
 #include <cstdint>
+#include <optional>
 
 #include "tensorwell/core/dtype.h"
 
@@ -14,6 +15,13 @@ constexpr const FloatFormat& FormatOf(DType dtype) {
   return dtype.row().format;
 }
 
+constexpr bool HasSign(const FloatFormat& format) { return format.specials != Specials::kPowers; }
+
+// The least finite value.
+constexpr double LeastFloat(const FloatFormat& format) {
+  return HasSign(format) ? -format.greatest : 1 / format.greatest;
+}
+
 enum class Rounding { kNearestEven, kUp, kDown };
 
 // `value` rounded to the dtype's precision, in one step. The exponent has no upper limit, so
@@ -22,5 +30,17 @@ double RoundToDType(double value, DType dtype, Rounding rounding = Rounding::kNe
 
 // The value of a float narrower than float32 with these bits.
 double DecodeSmallFloat(uint32_t bits, DType dtype);
+
+// The bits of a real float dtype's NaN or infinity, if it has one.
+std::optional<uint64_t> NanBits(DType dtype);
+std::optional<uint64_t> InfinityBits(DType dtype);
+
+// The bits of a finite value that the dtype holds exactly. -0 is +0 where the dtype lacks it.
+uint64_t EncodeFloat(double value, DType dtype);
+
+constexpr uint64_t SignBit(DType dtype) { return uint64_t{1} << (dtype.row().bits - 1); }
+
+// Every bit that a scalar uses.
+constexpr uint64_t ValueMask(DType dtype) { return SignBit(dtype) - 1 + SignBit(dtype); }
 
 }  // namespace tensorwell::internal

@@ -31,17 +31,38 @@ struct DTypeIds {
     kComplex64 = 15,
     kComplex128 = 16,
     kString = 17,
+    kInt4 = 18,
+    kUint4 = 19,
+    kFloat4E2M1Fn = 20,
+    kFloat6E2M3Fn = 21,
+    kFloat6E3M2Fn = 22,
+    kFloat8E4M3Fnuz = 23,
+    kFloat8E5M2Fnuz = 24,
+    kFloat8E8M0Fnu = 25,
+    kFloat4E2M1FnX2 = 26,
+    kInt4X2 = 27,
+    kUint4X2 = 28,
   };
 };
 
 namespace internal {
 
-enum class DTypeKind { kBool, kSigned, kUnsigned, kFloat, kComplex, kString };
+enum class DTypeKind { kBool, kSigned, kUnsigned, kFloat, kComplex, kString, kPacked };
+
+// What a float holds besides finite values of both signs.
+enum class Specials {
+  kIeee,       // Infinities, NaNs and -0.
+  kNan,        // -0, and a NaN with every bit set.
+  kNanAsZero,  // A NaN in the place of -0.
+  kNone,       // Only -0.
+  kPowers,     // It is only an exponent, with no sign or zero. A NaN has every bit set.
+};
 
 struct FloatFormat {
   int fraction_bits = 0;
   int least_exponent = 0;  // Of the least normal value.
   double greatest = 0;     // Finite.
+  Specials specials = Specials::kIeee;
 };
 
 struct DTypeRow {
@@ -53,13 +74,14 @@ struct DTypeRow {
   int bits;             // That a scalar's value takes.
   FloatFormat format;   // Of a real float.
 
-  // The `uniform` that a number gets when a spec names no distribution.
+  // The bounds that a number gets when a spec names no distribution. The low-bit floats' lie half a
+  // step past their greatest value, so that it comes up too.
   double default_low;
   double default_high;
 
   char numpy_kind;  // The letter of NumPy's type code, or 0 if it has none.
-  // The `descr` that numpy.save writes for ml_dtypes' type instead. Several may share one.
-  std::string_view ml_dtypes_descr;
+  // Otherwise the `descr` that numpy.save writes for Python's array of it. Several may share one.
+  std::string_view saved_descr;
   std::string_view safetensors;  // Empty if the format lacks it.
   int wire;                      // Its number in tensorwell.v1.DType.
 };
@@ -67,6 +89,7 @@ struct DTypeRow {
 // In the order of the ids.
 inline constexpr auto kDTypeRows = [] {
   using enum DTypeKind;
+  using enum Specials;
   using I = DTypeIds;
   // clang-format off
   return std::to_array<DTypeRow>({
@@ -100,7 +123,7 @@ inline constexpr auto kDTypeRows = [] {
          kFloat, 8, I::kFloat64, 64, {52, -1022, 0x1.fffffffffffffp1023}, -0.5, 0.5, 'f', "",
          "F64", 13},
     {I::kFloat8E4M3Fn, {"float8_e4m3fn", "f8e4m3fn", "f8_e4m3", "fp8_e4m3", "e4m3"},
-         kFloat, 1, I::kFloat8E4M3Fn, 8, {3, -6, 448}, -0.5, 0.5, 0, "<V1", "F8_E4M3", 14},
+         kFloat, 1, I::kFloat8E4M3Fn, 8, {3, -6, 448, kNan}, -0.5, 0.5, 0, "<V1", "F8_E4M3", 14},
     {I::kFloat8E5M2, {"float8_e5m2", "f8e5m2", "f8_e5m2", "fp8_e5m2", "e5m2"},
          kFloat, 1, I::kFloat8E5M2, 8, {2, -14, 57344}, -0.5, 0.5, 0, "<f1", "F8_E5M2", 15},
     {I::kComplex64, {"complex64", "c64", "c8"},
@@ -109,6 +132,31 @@ inline constexpr auto kDTypeRows = [] {
          kComplex, 16, I::kFloat64, 64, {}, -0.5, 0.5, 'c', "", "", 17},
     {I::kString, {},
          kString, 0, I::kUint8, 8, {}, 0, 0, 'S', "", "", 18},
+    {I::kInt4, {"int4"},
+         kSigned, 1, I::kInt4, 4, {}, -8, 8, 0, "<V1", "", 19},
+    {I::kUint4, {"uint4"},
+         kUnsigned, 1, I::kUint4, 4, {}, 0, 16, 0, "<V1", "", 20},
+    {I::kFloat4E2M1Fn, {"float4_e2m1fn", "f4e2m1fn", "fp4_e2m1", "fp4", "e2m1"},
+         kFloat, 1, I::kFloat4E2M1Fn, 4, {1, 0, 6, kNone}, -7, 7, 0, "<V1", "", 21},
+    {I::kFloat6E2M3Fn, {"float6_e2m3fn", "f6e2m3fn", "f6_e2m3", "fp6_e2m3", "e2m3"},
+         kFloat, 1, I::kFloat6E2M3Fn, 6, {3, 0, 7.5, kNone}, -7.75, 7.75, 0, "<V1", "", 22},
+    {I::kFloat6E3M2Fn, {"float6_e3m2fn", "f6e3m2fn", "f6_e3m2", "fp6_e3m2", "e3m2"},
+         kFloat, 1, I::kFloat6E3M2Fn, 6, {2, -2, 28, kNone}, -30, 30, 0, "<V1", "", 23},
+    {I::kFloat8E4M3Fnuz, {"float8_e4m3fnuz", "f8e4m3fnuz", "f8_e4m3fnuz", "e4m3fnuz"},
+         kFloat, 1, I::kFloat8E4M3Fnuz, 8, {3, -7, 240, kNanAsZero}, -248, 248, 0, "<V1",
+         "F8_E4M3FNUZ", 24},
+    {I::kFloat8E5M2Fnuz, {"float8_e5m2fnuz", "f8e5m2fnuz", "f8_e5m2fnuz", "e5m2fnuz"},
+         kFloat, 1, I::kFloat8E5M2Fnuz, 8, {2, -15, 57344, kNanAsZero}, -61440, 61440, 0, "<V1",
+         "F8_E5M2FNUZ", 25},
+    {I::kFloat8E8M0Fnu, {"float8_e8m0fnu", "f8e8m0fnu", "f8_e8m0", "e8m0"},
+         kFloat, 1, I::kFloat8E8M0Fnu, 8, {0, -127, 0x1p127, kPowers}, 0x1p-10, 0x1p10, 0, "<V1",
+         "F8_E8M0", 26},
+    {I::kFloat4E2M1FnX2, {"float4_e2m1fn_x2"},
+         kPacked, 1, I::kFloat4E2M1Fn, 4, {}, 0, 0, 0, "|u1", "F4", 27},
+    {I::kInt4X2, {"int4_x2"},
+         kPacked, 1, I::kInt4, 4, {}, 0, 0, 0, "|u1", "", 28},
+    {I::kUint4X2, {"uint4_x2"},
+         kPacked, 1, I::kUint4, 4, {}, 0, 0, 0, "|u1", "", 29},
   });
   // clang-format on
 }();

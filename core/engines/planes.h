@@ -21,7 +21,23 @@ class Planes {
   virtual absl::uint128 CounterAfter(absl::uint128 words) const = 0;
 };
 
-// For Philox4x32 or Threefry2x32.
-std::unique_ptr<const Planes> MakePlanes(Engine engine, uint64_t seed, absl::uint128 counter);
+// For Philox4x32 or Threefry2x32. Its plane 0 is the stream's `first_plane`.
+std::unique_ptr<const Planes> MakePlanes(Engine engine, uint64_t seed, absl::uint128 counter,
+                                         uint64_t first_plane = 0);
+
+// Steps draw from planes that no distribution reaches. The numbers are part of the stream.
+enum class StepPlanes : uint64_t { kSprinkle = 1, kSigned = 2, kSparse = 3, kLengths = 4 };
+
+// For the step of that kind which has `earlier` others of its kind before it.
+constexpr uint64_t FirstPlaneOf(StepPlanes kind, uint64_t earlier) {
+  return uint64_t{1} << 63 | static_cast<uint64_t>(kind) << 48 | earlier << 32;
+}
+
+// Any consecutive words of one plane, and nothing past them.
+void ReadWords(const Planes& planes, uint64_t plane, uint64_t first, size_t count, uint32_t* out);
+
+// Words `indices[0]`, `indices[1]`, ... of one plane.
+void GatherWords(const Planes& planes, uint64_t plane, const uint64_t* indices, size_t count,
+                 uint32_t* out);
 
 }  // namespace tensorwell::internal

@@ -55,7 +55,7 @@ absl::StatusOr<ParameterTensor> LoadParameterTensor(const std::string& path) {
   if (absl::IsNotFound(tensor.status())) return Invalid("%s", tensor.status().message());
   TW_RETURN_IF_ERROR(tensor.status());
   const DType dtype = tensor->dtype();
-  if (dtype.is_complex() || dtype.is_string()) {
+  if (dtype != dtype.scalar()) {
     return Invalid("%s has dtype %s, but a parameter is real; save it as floats or integers",
                    QuotePath(path), dtype.name());
   }

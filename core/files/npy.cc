@@ -108,7 +108,11 @@ absl::StatusOr<const PythonLiteral*> FindKey(const PythonLiteral& dict, std::str
 
 std::optional<std::string> NpyTypeText(DType dtype) {
   const char kind = dtype.row().numpy_kind;
-  if (kind == '\0') return std::nullopt;
+  if (kind == '\0') {
+    // NumPy will load bare bytes, which is worth it only where no other format will do.
+    if (!dtype.row().safetensors.empty()) return std::nullopt;
+    return absl::StrFormat("'%s'", dtype.row().saved_descr);
+  }
   return absl::StrFormat("'%c%c%d'", dtype.scalar().size() == 1 ? '|' : '<', kind, dtype.size());
 }
 

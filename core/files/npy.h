@@ -14,7 +14,8 @@ namespace tensorwell {
 
 inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
-// The little-endian `descr` as a Python literal, such as "'<f4'". Absent where NumPy has none.
+// The little-endian `descr` as a Python literal, such as "'<f4'". Absent where NumPy has none and
+// safetensors has. A dtype that both lack is saved as bytes.
 std::optional<std::string> NpyTypeText(DType dtype);
 
 // The header of a row-major array. `type_text` is UTF-8. Where it is ASCII, the header is byte for

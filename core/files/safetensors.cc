@@ -63,7 +63,7 @@ absl::StatusOr<Extent> ExtentOf(const Json& entry) {
 // Fills in what one tensor's entry says. `header.data_offset` starts as the end of the header.
 absl::Status ReadEntry(const Json& entry, FileHeader& header) {
   header.type_text = StringAt(entry, "dtype");
-  const std::span<const DType> dtypes = NumericDTypes();
+  const std::span<const DType> dtypes = NamedDTypes();
   const auto type = std::ranges::find_if(
       dtypes, [&](DType dtype) { return SafetensorsTypeText(dtype) == header.type_text; });
   if (type == dtypes.end()) {
@@ -73,6 +73,13 @@ absl::Status ReadEntry(const Json& entry, FileHeader& header) {
   header.dtype = *type;
   header.element_bytes = type->size();
   TW_ASSIGN_OR_RETURN(header.shape, SizesAt(entry, "shape"));
+  if (type->is_packed()) {
+    if (header.shape.empty() || header.shape.back() % 2 != 0) {
+      return Invalid("tensor %s has rows of an odd number of 4-bit values, which tensorwell lacks",
+                     Quote(header.name));
+    }
+    header.shape.back() /= 2;
+  }
   TW_ASSIGN_OR_RETURN(header.data_bytes, CountBytes(header.shape, header.element_bytes));
   TW_ASSIGN_OR_RETURN(const Extent extent, ExtentOf(entry));
   if (extent.end - extent.begin != header.data_bytes) {
@@ -93,6 +100,15 @@ absl::StatusOr<std::string> EncodeSafetensorsHeader(const TensorInfo& info) {
   const std::optional<std::string_view> type_text = SafetensorsTypeText(info.dtype);
   if (!type_text) return CheckFormatHolds(FileFormat::kSafetensors, info.dtype);
   TW_ASSIGN_OR_RETURN(const uint64_t data_bytes, CountBytes(info.shape, info.dtype.size()));
+  Shape shape = info.shape;
+  if (info.dtype.is_packed()) {  // The format counts scalars.
+    if (shape.empty() || __builtin_mul_overflow(shape.back(), 2, &shape.back())) {
+      return Invalid(
+          "the .safetensors format cannot hold %s%s, as it counts scalars along the last axis; use "
+          ".bin",
+          info.dtype.name(), FormatShape(info.shape));
+    }
+  }
   std::string text = "{";
   if (!info.recipe.empty()) {
     absl::StrAppendFormat(&text, R"("%s":{"recipe":%s,"window":%s},)", kMetadataKey,
@@ -100,8 +116,7 @@ absl::StatusOr<std::string> EncodeSafetensorsHeader(const TensorInfo& info) {
                           JsonString(info.window.empty() ? "..." : info.window));
   }
   absl::StrAppendFormat(&text, R"(%s:{"dtype":"%s","shape":%s,"data_offsets":[0,%d]}})",
-                        JsonString(KeyFor(info.name)), *type_text, FormatShape(info.shape),
-                        data_bytes);
+                        JsonString(KeyFor(info.name)), *type_text, FormatShape(shape), data_bytes);
   text.append((kAlignment - text.size() % kAlignment) % kAlignment, ' ');
   if (text.size() > kMaxHeaderBytes) {
     return Invalid("the recipe and name take %d bytes, more than .safetensors allows; use .npy",

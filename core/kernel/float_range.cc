@@ -8,14 +8,15 @@
 namespace tensorwell::internal {
 
 FloatRange FloatRange::Finite(DType dtype) {
-  const double greatest = FormatOf(dtype).greatest;
-  return {.dtype = dtype, .least = -greatest, .greatest = greatest, .raise_below = -greatest};
+  const double least = LeastFloat(FormatOf(dtype));
+  return {
+      .dtype = dtype, .least = least, .greatest = FormatOf(dtype).greatest, .raise_below = least};
 }
 
 std::optional<FloatRange> FloatRange::Closed(DType dtype, double low, double high) {
   const FloatFormat format = FormatOf(dtype);
   // Adding zero turns -0 into +0.
-  const double least = std::max(RoundToDType(low, dtype, Rounding::kUp), -format.greatest) + 0.0;
+  const double least = std::max(RoundToDType(low, dtype, Rounding::kUp), LeastFloat(format)) + 0.0;
   const double greatest =
       std::min(RoundToDType(high, dtype, Rounding::kDown), format.greatest) + 0.0;
   if (least > greatest) return std::nullopt;

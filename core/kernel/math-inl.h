@@ -95,6 +95,16 @@ HWY_INLINE Vec<double> Exp(Vec<double> x) {
          As<double>(hn::ShiftLeft<52>(twice_biased - half));
 }
 
+// exp(x) - 1, for any x but NaN. Within 5 ulp.
+HWY_INLINE Vec<double> Expm1(Vec<double> x) {
+  return hn::IfThenElse(kLn2 / 2 < hn::Abs(x), Exp(x) - 1.0, Expm1NearZero(x));
+}
+
+// The nearest whole number, with ties to even and x's sign, for |x| < 2^52.
+HWY_INLINE Vec<double> RoundSmall(Vec<double> x) {
+  return hn::CopySign((hn::Abs(x) + 0x1p52) - 0x1p52, x);
+}
+
 // sin(pi * x), for |x| <= 1/2. Within 3.5 ulp in float32, and 5 ulp in float64.
 template <class V>
 HWY_INLINE V SinPi(V x) {

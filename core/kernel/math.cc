@@ -1,6 +1,5 @@
 #include "tensorwell/core/kernel/math.h"
 
-#include <cmath>
 #include <limits>
 
 #undef HWY_TARGET_INCLUDE
@@ -18,10 +17,7 @@ double ExpDouble(double x) { return hn::GetLane(Exp(Splat<Vec<double>>(x))); }
 float SinPiFloat(float x) { return hn::GetLane(SinPi(Splat<Vec<float>>(x))); }
 double SinPiDouble(double x) { return hn::GetLane(SinPi(Splat<Vec<double>>(x))); }
 
-double Expm1Double(double x) {
-  if (std::abs(x) > kLn2 / 2) return ExpDouble(x) - 1;
-  return hn::GetLane(Expm1NearZero(Splat<Vec<double>>(x)));
-}
+double Expm1Double(double x) { return hn::GetLane(Expm1(Splat<Vec<double>>(x))); }
 
 double LogAnyDouble(double x) {
   if (x >= std::numeric_limits<double>::min()) return LogDouble(x);

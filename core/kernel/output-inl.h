@@ -1,4 +1,4 @@
-// output.h's clamp, for kernels that fold it into their own loop.
+// Parts of output.h, for kernels that fold them into their own loop.
 
 #if defined(TENSORWELL_CORE_KERNEL_OUTPUT_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef TENSORWELL_CORE_KERNEL_OUTPUT_INL_H_
@@ -13,6 +13,17 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace tensorwell::internal::HWY_NAMESPACE {
+
+// Stores the low bytes of each lane as elements i, i + 1, ... of `out`.
+template <class To, class V>
+HWY_INLINE void StoreLowBytes(V value, std::byte* out, size_t i) {
+  if constexpr (sizeof(To) == sizeof(hn::TFromV<V>)) {
+    Store(value, reinterpret_cast<To*>(out) + i);
+  } else {
+    const hn::Rebind<To, hn::DFromV<V>> narrow;
+    hn::StoreU(hn::TruncateTo(narrow, value), narrow, reinterpret_cast<To*>(out) + i);
+  }
+}
 
 // Compares and selects, because Min and Max order -0 and +0 differently on x86 and Arm.
 template <class W>

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
 #include <utility>
 
@@ -16,17 +17,6 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace tensorwell::internal::HWY_NAMESPACE {
-
-// Stores the low bytes of each lane as elements i, i + 1, ... of `out`.
-template <class To, class V>
-HWY_INLINE void StoreLowBytes(V value, std::byte* out, size_t i) {
-  if constexpr (sizeof(To) == sizeof(hn::TFromV<V>)) {
-    Store(value, reinterpret_cast<To*>(out) + i);
-  } else {
-    const hn::Rebind<To, hn::DFromV<V>> narrow;
-    hn::StoreU(hn::TruncateTo(narrow, value), narrow, reinterpret_cast<To*>(out) + i);
-  }
-}
 
 void NarrowToBfloat16(const float* values, size_t count, std::byte* out) {
   const Tag<uint32_t> d;
@@ -48,7 +38,7 @@ void NarrowToBfloat16(const float* values, size_t count, std::byte* out) {
 
 // Adds to |x| a power of two whose last place is the dtype's, so that the adder does the rounding
 // and leaves the fraction in the low bits. The exponent's code rides in those low bits too. Bits
-// above the dtype's width are left as they fall.
+// above the dtype's bytes are left as they fall.
 template <DType::Id kId>
 HWY_INLINE Vec<uint32_t> ToSmallFloat(Vec<uint32_t> bits) {
   constexpr FloatFormat kFormat = FormatOf(kId);
@@ -60,7 +50,26 @@ HWY_INLINE Vec<uint32_t> ToSmallFloat(Vec<uint32_t> bits) {
   const auto rounder = exponent + hn::ShiftRight<kDropped>(exponent) +
                        hn::Set(d, (uint32_t{kDropped} << 23) - (kLeastNormal >> kDropped));
   const auto code = As<uint32_t>(hn::Abs(As<float>(bits)) + As<float>(rounder));
-  return hn::OrAnd(code, hn::ShiftRight<kSignShift>(bits), hn::Set(d, 0x80000000 >> kSignShift));
+  const auto sign_bit = hn::Set(d, static_cast<uint32_t>(SignBit(kId)));
+  if constexpr (kFormat.specials == Specials::kIeee || kFormat.specials == Specials::kNan) {
+    return hn::OrAnd(code, hn::ShiftRight<kSignShift>(bits), sign_bit);
+  } else {
+    const auto magnitude = code & (sign_bit - hn::Set(d, 1));
+    const auto result = hn::OrAnd(magnitude, hn::ShiftRight<kSignShift>(bits), sign_bit);
+    if constexpr (kFormat.specials == Specials::kNone) return result;
+    return hn::IfThenZeroElse(magnitude == hn::Zero(d), result);
+  }
+}
+
+// The exponent's own code, but 2^-127 is subnormal in float32, and all below it saturates.
+void NarrowToPowers(const float* values, size_t count, std::byte* out) {
+  const Tag<int32_t> d;
+  for (size_t i = 0; i < count; i += hn::Lanes(d)) {
+    const auto bits = As<int32_t>(Load(values + i));
+    const auto code = hn::ShiftRight<23>(As<uint32_t>(bits + hn::Set(d, 0x00400000)));
+    const auto least = hn::RebindMask(Tag<uint32_t>(), bits < hn::Set(d, 0x00600000));
+    StoreLowBytes<uint8_t>(hn::IfThenZeroElse(least, code), out, i);
+  }
 }
 
 // Highway's conversions round to nearest only where they are x86's F16C instruction.
@@ -94,6 +103,8 @@ template <DType::Id kId>
 constexpr Narrowing NarrowingFor() {
   if constexpr (kId == DType::kBfloat16) {
     return NarrowToBfloat16;
+  } else if constexpr (DType(kId).row().format.specials == Specials::kPowers) {
+    return NarrowToPowers;
   } else if constexpr (DType(kId).is_real_float() && DType(kId).size() < sizeof(float)) {
     return NarrowTo<kId>;
   } else {
@@ -109,6 +120,48 @@ constexpr std::array<Narrowing, sizeof...(kRows)> Narrowings(std::index_sequence
 void Narrow(const float* values, size_t count, DType dtype, std::byte* out) {
   static constexpr auto kNarrowings = Narrowings(std::make_index_sequence<kDTypeRows.size()>());
   kNarrowings[dtype.id()](values, count, out);
+}
+
+// A normal value's bits are float32's, but for the exponent's bias. A subnormal is a count of the
+// least step.
+template <class Bits>
+void WidenFrom(const Bits* codes, size_t count, DType dtype, float* values) {
+  const FloatFormat& format = FormatOf(dtype);
+  const Tag<uint32_t> d;
+  const auto sign_bit = hn::Set(d, static_cast<uint32_t>(HasSign(format) ? SignBit(dtype) : 0));
+  const auto bias =
+      hn::Set(d, static_cast<uint32_t>(HasSign(format) ? format.least_exponent + 126 : 0) << 23);
+  const auto least_normal = hn::Set(d, 1U << format.fraction_bits);
+  const auto step =
+      Splat<Vec<float>>(std::ldexp(1.0, format.least_exponent - format.fraction_bits));
+  const auto least_count = hn::Set(d, HasSign(format) ? 0 : 1);
+  for (size_t i = 0; i < count; i += hn::Lanes(d)) {
+    const auto code = LoadWidened<uint32_t>(codes + i);
+    const auto magnitude = hn::AndNot(sign_bit, code);
+    const auto tiny = magnitude < least_normal;
+    const auto steps = As<int32_t>(hn::IfThenElseZero(tiny, magnitude | least_count));
+    const auto bits =
+        hn::IfThenElse(tiny, As<uint32_t>(hn::ConvertTo(Tag<float>(), steps) * step),
+                       hn::ShiftLeftSame(magnitude, 23 - format.fraction_bits) + bias);
+    Store(As<float>(bits | hn::ShiftLeftSame(code & sign_bit, 32 - dtype.row().bits)), values + i);
+  }
+}
+
+void Widen(const std::byte* codes, size_t count, DType dtype, float* values) {
+  if (dtype.size() == 1)
+    return WidenFrom(reinterpret_cast<const uint8_t*>(codes), count, dtype, values);
+  WidenFrom(reinterpret_cast<const uint16_t*>(codes), count, dtype, values);
+}
+
+void Pack(const std::byte* scalars, size_t count, std::byte* out) {
+  const Tag<uint16_t> d;
+  const auto* pairs = reinterpret_cast<const uint16_t*>(scalars);
+  size_t i = 0;
+  for (; i + hn::Lanes(d) <= count / 2; i += hn::Lanes(d)) {
+    const auto pair = Load(pairs + i);
+    StoreLowBytes<uint8_t>(pair | hn::ShiftRight<4>(pair), out, i);
+  }
+  for (; i < count / 2; ++i) out[i] = scalars[2 * i] | scalars[2 * i + 1] << 4;
 }
 
 template <class W, class T>
@@ -198,6 +251,8 @@ namespace tensorwell::internal {
 HWY_EXPORT(WriteSingles);
 HWY_EXPORT(WriteDoubles);
 HWY_EXPORT(Narrow);
+HWY_EXPORT(Widen);
+HWY_EXPORT(Pack);
 HWY_EXPORT(Write32);
 HWY_EXPORT(Write64);
 HWY_EXPORT(WriteWholeNumbers);
@@ -212,6 +267,14 @@ void WriteFloats(const double* values, size_t count, const FloatRange& range, st
 
 void NarrowFloats(const float* values, size_t count, DType dtype, std::byte* out) {
   HWY_DYNAMIC_DISPATCH(Narrow)(values, count, dtype, out);
+}
+
+void WidenFloats(const std::byte* codes, size_t count, DType dtype, float* values) {
+  HWY_DYNAMIC_DISPATCH(Widen)(codes, count, dtype, values);
+}
+
+void PackHalves(const std::byte* scalars, size_t count, std::byte* out) {
+  HWY_DYNAMIC_DISPATCH(Pack)(scalars, count, out);
 }
 
 void WriteIntegers(const uint32_t* values, size_t count, uint64_t offset, size_t bytes,

@@ -35,6 +35,12 @@ void WriteFloats(const double* values, size_t count, const FloatRange& range, st
 // Rounds to nearest even into a small float, within its range. ±2^16 gives float16 its infinity.
 void NarrowFloats(const float* values, size_t count, DType dtype, std::byte* out);
 
+// Undoes that, exactly. What a NaN or an infinity becomes is unspecified.
+void WidenFloats(const std::byte* codes, size_t count, DType dtype, float* values);
+
+// Puts an even count of 4-bit scalars two to a byte. It touches no more than those.
+void PackHalves(const std::byte* scalars, size_t count, std::byte* out);
+
 // The low `bytes` bytes of each `offset + value`.
 void WriteIntegers(const uint32_t* values, size_t count, uint64_t offset, size_t bytes,
                    std::byte* out);

@@ -8,14 +8,17 @@
 #include "tensorwell/core/cancellation.h"
 
 // A source is one tensor's scalars in row-major order (a complex element is two, and a string one
-// for each character). It knows nothing of windows: the reader turns those into tiles or runs.
-// Every call arrives in the default floating-point environment.
+// for each character; a packed element is one). It knows nothing of windows: the reader turns those
+// into tiles or runs. Every call arrives in the default floating-point environment.
 namespace tensorwell::internal {
 
 // Scalars are made a group at a time. For most sources that is the four words of a Philox block.
 inline constexpr size_t kTileGroups = 256;
 inline constexpr size_t kGroupScalars = 4;
 inline constexpr size_t kTileScalars = kTileGroups * kGroupScalars;
+
+// A group takes at most this many bytes.
+inline constexpr size_t kMaxGroupBytes = 32;
 
 // Kernels work on whole vectors, so they may touch a tile up to a multiple of this many groups.
 inline constexpr size_t kGroupPadding = 8;
@@ -29,9 +32,19 @@ struct Tile {
   size_t count = 0;
   uint64_t first = 0;                // The first group, when they are consecutive.
   const uint64_t* groups = nullptr;  // Otherwise every group, readable up to padded_count().
+  // A source whose tiles may take long looks at this, and if it is cancelled writes anything.
+  const Cancellation* cancellation = nullptr;
 
   uint64_t group(size_t i) const { return groups != nullptr ? groups[i] : first + i; }
   size_t padded_count() const { return RoundUp(count, kGroupPadding); }
+
+  // With its padding as groups of its own.
+  Tile Padded() const { return Part(0, padded_count()); }
+
+  // Some of its groups, from a multiple of kGroupPadding on.
+  Tile Part(size_t from, size_t part_count) const {
+    return {part_count, first + from, groups != nullptr ? groups + from : nullptr, cancellation};
+  }
 };
 
 // A source that reaches any scalar in O(1), and has no state.
@@ -39,7 +52,7 @@ class TileSource {
  public:
   virtual ~TileSource() = default;
 
-  // A power of two, such that a group takes at most 32 bytes.
+  // A power of two, such that a group fits kMaxGroupBytes.
   virtual size_t group_scalars() const { return kGroupScalars; }
 
   // Writes the tile's groups one after another. `out` is aligned to a scalar, and has room for
@@ -48,6 +61,8 @@ class TileSource {
 
   // See Cost.
   virtual uint64_t work_per_scalar() const { return 1; }
+  // Besides that, for each run of scalars, which may need a whole row or block around its ends.
+  virtual absl::uint128 work_per_run() const { return 0; }
   virtual uint64_t memory_bytes() const { return 0; }
 };
 

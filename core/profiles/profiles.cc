@@ -121,6 +121,10 @@ absl::StatusOr<internal::Source> internal::CompileProfile(Spec& spec, uint64_t s
   TW_RETURN_IF_ERROR(profiles::ResolveEngine(profile, spec));
   TW_RETURN_IF_ERROR(profiles::CheckStart(profile, spec));
   TW_ASSIGN_OR_RETURN(const profiles::Case* entry, profiles::ResolveCase(profile, spec));
+  if (spec.distribution->Find("axis") != nullptr) {
+    return Invalid("%s: profile %s has no axis; leave out one or the other",
+                   spec.distribution->name, profile.signature.name);
+  }
   profiles::ProfileContext context{spec, spec.dtype, scalar_count, Arguments(*spec.profile),
                                    Arguments(*spec.distribution)};
   return entry->compile(context);

@@ -2,6 +2,7 @@ tensorwell_floor(
   SOURCES
     chunks.cc
     compile.cc
+    derived.cc
     fill_sequence.cc
     fill_tiles.cc
     generator.cc
@@ -10,6 +11,7 @@ tensorwell_floor(
     tensor.cc
   PUBLIC_HEADERS
     chunks.h
+    derived.h
     generator.h
     shuffle.h
     tensor.h

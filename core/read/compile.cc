@@ -8,11 +8,10 @@
 #include "tensorwell/core/profiles/profiles.h"
 #include "tensorwell/core/spec/arguments.h"
 #include "tensorwell/core/status.h"
+#include "tensorwell/core/steps/pipeline.h"
 
 namespace tensorwell::internal {
 namespace {
-
-constexpr size_t kMaxNameBytes = 4096;
 
 absl::Status CheckVersion(uint32_t version) {
   if (version == 0) return Invalid("version is 0; stream versions start at 1");
@@ -44,6 +43,8 @@ absl::Status ResolveName(Spec& spec) {
   return absl::OkStatus();
 }
 
+bool HasSteps(const Spec& spec) { return spec.distribution && !spec.distribution->steps.empty(); }
+
 absl::StatusOr<Source> CompileNative(Spec& spec, uint64_t scalar_count) {
   const Engine engine = spec.engine.emplace(spec.engine.value_or(Engine::kPhilox4x32));
   if (engine == Engine::kPhilox4x64) {
@@ -54,22 +55,30 @@ absl::StatusOr<Source> CompileNative(Spec& spec, uint64_t scalar_count) {
                    spec.name ? "name" : "stream",
                    spec.name ? Quote(*spec.name) : std::to_string(spec.stream), EngineName(engine));
   }
-  if (!spec.distribution) spec.distribution = DefaultDistribution(spec.dtype);
-  if (engine == Engine::kPhilox4x32 || engine == Engine::kThreefry2x32) {
-    const absl::uint128 counter = absl::MakeUint128(spec.stream, spec.counter_offset);
-    return CompileDistribution(spec, scalar_count, MakePlanes(engine, spec.seed, counter));
-  }
-  if (spec.distribution->name != "bits" || !spec.dtype.is_integer()) {
+  if (engine == Engine::kPhilox4x32 || engine == Engine::kThreefry2x32)
+    return CompilePipeline(spec);
+  if (!spec.distribution)
+    spec.distribution =
+        DefaultDistribution(spec.dtype.is_packed() ? spec.dtype.scalar() : spec.dtype);
+  if (spec.distribution->name != "bits" || HasSteps(spec) || !spec.dtype.is_integer() ||
+      spec.dtype.row().bits < 8) {
     return Invalid(
-        "engine %s makes only bits in an integer dtype, not %s in %s; ask for that, or use "
+        "engine %s makes only bits in an integer dtype of whole bytes, not %s in %s; ask for that, "
+        "or use "
         "philox4x32 or threefry2x32",
-        EngineName(engine), spec.distribution->name, spec.dtype.name());
+        EngineName(engine), HasSteps(spec) ? "steps" : spec.distribution->name, spec.dtype.name());
   }
   return CompileSequentialBits(spec, scalar_count);
 }
 
 absl::StatusOr<Source> CompileWithProfile(Spec& spec, Profile& profile, uint64_t scalar_count) {
   TW_ASSIGN_OR_RETURN(const Signature* options, CheckCall(ProfileSignatures(), "profile", profile));
+  if (HasSteps(spec)) {
+    return Invalid(
+        "profile %s makes another framework's values, and takes no steps; leave out one or the "
+        "other",
+        profile.name);
+  }
   TW_ASSIGN_OR_RETURN(Source source, CompileProfile(spec, scalar_count));
   SortArguments(*options, profile);
   if (spec.distribution) {
@@ -89,10 +98,7 @@ absl::StatusOr<Compiled> Compile(Spec& spec) {
   TW_RETURN_IF_ERROR(CheckDType(spec.dtype));
   TW_ASSIGN_OR_RETURN(const uint64_t count, CountElements(spec.shape, spec.dtype.scalar_count()));
   TW_RETURN_IF_ERROR(ResolveName(spec));
-  if (spec.distribution) {
-    TW_RETURN_IF_ERROR(
-        CheckCall(DistributionSignatures(), "distribution", *spec.distribution).status());
-  }
+  if (spec.distribution) TW_RETURN_IF_ERROR(CheckDistribution(*spec.distribution));
   const uint64_t scalar_count = count * spec.dtype.scalar_count();
   TW_ASSIGN_OR_RETURN(Source source, spec.profile
                                          ? CompileWithProfile(spec, *spec.profile, scalar_count)

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstring>
 #include <vector>
 
 #include "tensorwell/core/read/fill.h"
@@ -19,6 +20,8 @@ struct Row {
   Runs runs;
   std::byte* out;
   ptrdiff_t out_stride;
+
+  std::byte* out_at(uint64_t i) const { return out + static_cast<ptrdiff_t>(i) * out_stride; }
 };
 
 Row Forwards(Runs runs, std::byte* out, size_t scalar_bytes) {
@@ -29,17 +32,22 @@ Row Forwards(Runs runs, std::byte* out, size_t scalar_bytes) {
   return {runs, out + static_cast<ptrdiff_t>(runs.count - 1) * run_bytes, -run_bytes};
 }
 
-bool ReadRows(SequenceSource::Cursor& cursor, std::vector<Row>& rows,
+bool ReadRows(SequenceSource::Cursor& cursor, std::vector<Row>& rows, size_t scalar_bytes,
               const Cancellation* cancellation) {
   std::ranges::sort(rows, {}, [](const Row& row) { return row.runs.first; });
-  for (const auto& [runs, out, out_stride] : rows) {
-    for (uint64_t i = 0; i < runs.count; ++i) {
-      if (IsCancelled(cancellation) ||
-          !cursor.Read(runs.first + i * runs.stride, runs.length,
-                       out + static_cast<ptrdiff_t>(i) * out_stride, cancellation)) {
+  const Row* previous = nullptr;
+  for (const Row& row : rows) {
+    // An index array may name a row twice, which is no reason to go back.
+    const bool repeated = previous != nullptr && previous->runs == row.runs;
+    for (uint64_t i = 0; i < row.runs.count; ++i) {
+      if (repeated) {
+        std::memcpy(row.out_at(i), previous->out_at(i), row.runs.length * scalar_bytes);
+      } else if (IsCancelled(cancellation) ||
+                 !cursor.Read(row.runs.start(i), row.runs.length, row.out_at(i), cancellation)) {
         return false;
       }
     }
+    previous = &row;
   }
   rows.clear();
   return true;
@@ -53,10 +61,18 @@ bool FillFromSequence(SequenceSource::Cursor& cursor, const FillOrder& order) {
   const auto add = [&](const Runs& runs) {
     rows.push_back(Forwards(runs, out, order.scalar_bytes));
     out += runs.count * runs.length * order.scalar_bytes;
-    return rows.size() < kBatchRows || ReadRows(cursor, rows, order.cancellation);
+    return rows.size() < kBatchRows ||
+           ReadRows(cursor, rows, order.scalar_bytes, order.cancellation);
   };
-  return order.layout.ForEach(order.first, order.count, add) &&
-         ReadRows(cursor, rows, order.cancellation);
+  const auto add_each = [&](const Runs& runs) {
+    if (runs.picks == nullptr) return add(runs);
+    for (uint64_t i = 0; i < runs.count; ++i) {
+      if (!add({.first = runs.start(i), .length = runs.length})) return false;
+    }
+    return true;
+  };
+  return order.layout.ForEach(order.first, order.count, add_each) &&
+         ReadRows(cursor, rows, order.scalar_bytes, order.cancellation);
 }
 
 absl::uint128 WorkOf(const SequenceSource& source, const Layout& layout, uint64_t first,
@@ -64,7 +80,8 @@ absl::uint128 WorkOf(const SequenceSource& source, const Layout& layout, uint64_
   if (count == 0) return 0;
   const Layout::Bounds bounds = layout.BoundsOf(first, count);
   const uint64_t runs = (first + count - 1) / layout.run_length() - first / layout.run_length() + 1;
-  const uint64_t rewinds = layout.ascending() ? 0 : std::min(runs, count / kAssumedChunkScalars);
+  const uint64_t rewinds =
+      layout.ascending() ? 0 : std::min(runs, count / kAssumedChunkScalars + layout.passes() - 1);
   return source.Work({.lowest = bounds.lowest,
                       .end = bounds.end,
                       .scalars = count,

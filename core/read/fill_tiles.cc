@@ -7,8 +7,6 @@
 namespace tensorwell::internal {
 namespace {
 
-constexpr size_t kMaxGroupBytes = 32;
-
 // Runs at least this many groups long get tiles of their own, and the faster consecutive kernel.
 constexpr uint64_t kLongRunGroups = kTileGroups / 2;
 
@@ -26,15 +24,15 @@ class TileFiller {
 
   bool Add(Runs runs) {
     const bool is_long = runs.length >> shift_ >= kLongRunGroups;
-    if (!is_long && runs.count > 1 && (runs.stride & mask_) == 0) {
+    if (!is_long && runs.picks == nullptr && runs.count > 1 && (runs.stride & mask_) == 0) {
       const bool whole_groups = ((runs.first | runs.length) & mask_) == 0;
       const uint64_t groups = GroupsOf(runs.first, runs.length);
       const bool better_split = whole_groups && kTileGroups % groups != 0;
       if (!better_split && !RepeatTile(kTileGroups / groups, runs)) return false;
       if (whole_groups) return AddWholeGroups(runs);
     }
-    uint64_t first = runs.first;
-    for (uint64_t i = 0; i < runs.count; ++i, first += runs.stride) {
+    for (uint64_t i = 0; i < runs.count; ++i) {
+      const uint64_t first = runs.start(i);
       if (!(is_long ? AddLong(first, runs.length) : AddShort(first, runs.length))) return false;
     }
     return true;
@@ -59,7 +57,7 @@ class TileFiller {
   }
 
   void WriteTile() {
-    Tile tile{.count = group_count_, .groups = groups_};
+    Tile tile{.count = group_count_, .groups = groups_, .cancellation = cancellation_};
     std::fill(groups_ + group_count_, groups_ + tile.padded_count(), groups_[0]);
     const size_t padded_scalars = tile.padded_count() << shift_;
     if (piece_count_ == 1 && pieces_[0].count == padded_scalars) {
@@ -97,7 +95,7 @@ class TileFiller {
     count -= head;
     while (const uint64_t groups =
                std::min<uint64_t>(kTileGroups, (count >> shift_) / kGroupPadding * kGroupPadding)) {
-      source_.Sample({.count = groups, .first = group}, out_);
+      source_.Sample({.count = groups, .first = group, .cancellation = cancellation_}, out_);
       group += groups;
       count -= groups << shift_;
       out_ += (groups << shift_) * scalar_bytes_;
@@ -207,7 +205,7 @@ absl::uint128 WorkOf(const TileSource& source, const Layout& layout, uint64_t co
   constexpr uint64_t kWorkPerRun = 8;
   const absl::uint128 runs = count / layout.run_length() + 1;
   return (count + runs * (source.group_scalars() - 1)) * source.work_per_scalar() +
-         runs * kWorkPerRun;
+         runs * (kWorkPerRun + std::min<absl::uint128>(source.work_per_run(), INT64_MAX));
 }
 
 }  // namespace tensorwell::internal

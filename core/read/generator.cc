@@ -20,6 +20,9 @@ uint64_t Saturate(absl::uint128 value) {
   return static_cast<uint64_t>(std::min<absl::uint128>(value, UINT64_MAX));
 }
 
+// What a source's scalars make up. To it, a packed element is one byte.
+DType Stored(DType dtype) { return dtype.is_packed() ? DType::kUint8 : dtype; }
+
 uint64_t ParameterBytes(const std::optional<Call>& call) {
   uint64_t bytes = 0;
   if (!call) return bytes;
@@ -43,13 +46,13 @@ struct Reader::State {
         window(std::move(resolved)),
         shape(std::move(result)),
         element_count(count),
-        layout(window, generator.spec().shape, generator.spec().dtype.scalar_count()) {}
+        layout(window, generator.spec().shape, Stored(generator.spec().dtype).scalar_count()) {}
 
   const internal::Source& source() const { return generator.state_->compiled.source; }
 
   // `out` is aligned to a scalar.
   bool Fill(uint64_t first, std::span<std::byte> out, const Cancellation* cancellation) {
-    const DType dtype = generator.spec().dtype;
+    const DType dtype = Stored(generator.spec().dtype);
     const size_t scalar_bytes = dtype.scalar().size();
     const internal::FillOrder order{.layout = layout,
                                     .scalar_bytes = scalar_bytes,
@@ -145,7 +148,7 @@ absl::StatusOr<Range> Reader::Resolve(const Range& range) const {
 Cost Reader::cost(const Range& range) const {
   const uint64_t first = std::min(range.first, element_count());
   const uint64_t count = std::min(range.count.value_or(UINT64_MAX), element_count() - first);
-  const size_t scalars = dtype().scalar_count();
+  const size_t scalars = Stored(dtype()).scalar_count();
   const internal::Source& source = state_->source();
   const Spec& spec = generator().spec();
   absl::uint128 work = 0;
@@ -156,9 +159,12 @@ Cost Reader::cost(const Range& range) const {
   }
   const absl::uint128 tables =
       source.tiles ? source.tiles->memory_bytes() : source.sequence->memory_bytes();
+  uint64_t index_bytes = 0;
+  for (const AxisSlice& slice : window())
+    index_bytes += slice.indices ? slice.indices->values().size_bytes() : 0;
   return {.work = Saturate(work),
-          .memory_bytes =
-              Saturate(tables + ParameterBytes(spec.distribution) + ParameterBytes(spec.profile))};
+          .memory_bytes = Saturate(tables + index_bytes + ParameterBytes(spec.distribution) +
+                                   ParameterBytes(spec.profile))};
 }
 
 absl::Status Reader::Fill(uint64_t first, std::span<std::byte> out,

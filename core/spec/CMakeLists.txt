@@ -4,6 +4,7 @@ tensorwell_floor(
     call.cc
     call_parser.cc
     call_printer.cc
+    lists.cc
     name_warning.cc
     recipe.cc
     shape.cc

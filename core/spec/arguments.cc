@@ -1,7 +1,9 @@
 #include "tensorwell/core/spec/arguments.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <limits>
 #include <string>
 #include <variant>
 #include <vector>
@@ -26,24 +28,45 @@ absl::Status CheckTensor(const ParameterTensor& tensor) {
   return absl::OkStatus();
 }
 
+// Text has one NaN, so a spec has too.
+constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+
+bool IsOtherNan(double value) {
+  return std::isnan(value) && std::bit_cast<uint64_t>(value) != std::bit_cast<uint64_t>(kNan);
+}
+
+ParameterTensor WithPlainNans(const ParameterTensor& tensor) {
+  if (std::ranges::none_of(tensor.values(), IsOtherNan)) return tensor;
+  std::vector<double> values(tensor.values().begin(), tensor.values().end());
+  std::ranges::replace_if(values, IsOtherNan, kNan);
+  return {tensor.shape(), std::move(values)};
+}
+
 // Leaves `value` holding the type that `kind` asks for. An error's message follows the name.
 absl::Status Conform(Parameter::Kind kind, Value& value) {
+  const bool is_text = kind == Parameter::kWord || kind == Parameter::kName;
   if (const auto* word = std::get_if<std::string>(&value)) {
-    return kind == Parameter::kWord ? absl::OkStatus()
-                                    : Invalid("is %s, but must be a number", Quote(*word));
+    if (!is_text) return Invalid("is %s, but must be a number", Quote(*word));
+    if (word->size() <= kMaxNameBytes && IsUtf8(*word)) return absl::OkStatus();
+    return Invalid("is %s; use UTF-8 text of at most %d bytes", Quote(*word), kMaxNameBytes);
   }
-  if (kind == Parameter::kWord) return Invalid("is a number, but must be a word");
+  if (is_text) return Invalid("is a number, but must be a word");
 
   if (const auto* tensor = std::get_if<ParameterTensor>(&value)) {
     TW_RETURN_IF_ERROR(CheckTensor(*tensor));
     if (!tensor->shape().empty()) {
-      if (kind == Parameter::kTensor || kind == Parameter::kRealOrTensor) return absl::OkStatus();
+      if (kind == Parameter::kTensor || kind == Parameter::kRealOrTensor ||
+          kind == Parameter::kExactOrTensor) {
+        value = WithPlainNans(*tensor);
+        return absl::OkStatus();
+      }
       return Invalid("is a tensor of shape %s, but must be one number",
                      FormatShape(tensor->shape()));
     }
     value = Number(tensor->values()[0]);
   }
 
+  if (IsOtherNan(std::get<Number>(value).ToDouble())) value = Number(kNan);
   const Number number = std::get<Number>(value);
   if (kind == Parameter::kTensor) {
     value = ParameterTensor(std::vector{number.ToDouble()});
@@ -51,7 +74,7 @@ absl::Status Conform(Parameter::Kind kind, Value& value) {
     if (number != Number(0) && number != Number(1)) {
       return Invalid("is %s, but must be true or false", number.ToString());
     }
-  } else if (kind != Parameter::kExact) {
+  } else if (kind != Parameter::kExact && kind != Parameter::kExactOrTensor) {
     value = Number(number.ToDouble());
   }
   return absl::OkStatus();
@@ -99,6 +122,9 @@ absl::StatusOr<const Parameter*> FindParameter(const Signature& signature, std::
 absl::StatusOr<const Signature*> CheckCall(std::span<const Signature> signatures,
                                            std::string_view what, Call& call) {
   TW_ASSIGN_OR_RETURN(const Signature* signature, FindSignature(signatures, what, call.name));
+  if (!call.steps.empty() && what != "distribution") {
+    return Invalid("%s %s has steps; give them to the distribution", what, signature->name);
+  }
   if (call.name != signature->name) call.name = signature->name;
   for (Argument& argument : call.arguments) {
     const auto* number = std::get_if<Number>(&argument.value);
@@ -116,6 +142,21 @@ absl::StatusOr<const Signature*> CheckCall(std::span<const Signature> signatures
   return signature;
 }
 
+absl::Status CheckStepCount(size_t count) {
+  if (count <= kMaxSteps) return absl::OkStatus();
+  return Invalid("the distribution has more than %d steps; use fewer", kMaxSteps);
+}
+
+absl::Status CheckDistribution(Distribution& distribution) {
+  if (!distribution.name.empty() || distribution.steps.empty() || !distribution.arguments.empty()) {
+    TW_RETURN_IF_ERROR(CheckCall(DistributionSignatures(), "distribution", distribution).status());
+  }
+  TW_RETURN_IF_ERROR(CheckStepCount(distribution.steps.size()));
+  for (Step& step : distribution.steps)
+    TW_RETURN_IF_ERROR(CheckCall(StepSignatures(), "step", step).status());
+  return absl::OkStatus();
+}
+
 void SortArguments(const Signature& signature, Call& call) {
   auto next = call.arguments.begin();
   for (const Parameter& parameter : signature.parameters) {
@@ -125,6 +166,12 @@ void SortArguments(const Signature& signature, Call& call) {
     if (found != next) std::iter_swap(found, next);
     ++next;
   }
+}
+
+bool Arguments::HasTensor() const {
+  return std::ranges::any_of(call_.arguments, [](const Argument& argument) {
+    return std::holds_alternative<ParameterTensor>(argument.value);
+  });
 }
 
 void Arguments::Remove(std::string_view name) {

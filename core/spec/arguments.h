@@ -10,7 +10,10 @@
 
 namespace tensorwell::internal {
 
-// The signature called `name`, in any case and with - or _. `what` is "distribution" or "profile".
+inline constexpr size_t kMaxNameBytes = 4096;
+
+// The signature called `name`, in any case and with - or _. `what` is "distribution", "step" or
+// "profile".
 absl::StatusOr<const Signature*> FindSignature(std::span<const Signature> signatures,
                                                std::string_view what, std::string_view name);
 
@@ -23,6 +26,10 @@ absl::StatusOr<const Parameter*> FindParameter(const Signature& signature, std::
 absl::StatusOr<const Signature*> CheckCall(std::span<const Signature> signatures,
                                            std::string_view what, Call& call);
 
+// That, for a distribution and each of its steps.
+absl::Status CheckDistribution(Distribution& distribution);
+absl::Status CheckStepCount(size_t count);
+
 // Puts the arguments in the signature's order.
 void SortArguments(const Signature& signature, Call& call);
 
@@ -34,6 +41,7 @@ class Arguments {
 
   const std::string& call_name() const { return call_.name; }
   bool Has(std::string_view name) const { return call_.Find(name) != nullptr; }
+  bool HasTensor() const;
   void Set(std::string_view name, Value value) { call_.Set(name, std::move(value)); }
   void Remove(std::string_view name);
 

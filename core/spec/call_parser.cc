@@ -5,6 +5,7 @@
 #include "tensorwell/core/base/text.h"
 #include "tensorwell/core/call.h"
 #include "tensorwell/core/spec/arguments.h"
+#include "tensorwell/core/spec/lists.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell {
@@ -13,58 +14,18 @@ namespace {
 using internal::SameName;
 using internal::Scanner;
 
-// Reads nested lists of numbers, which must make a rectangle.
-class ListParser {
- public:
-  ListParser(std::string_view field, Scanner& scanner) : field_(field), scanner_(scanner) {}
-
-  // The opening bracket has been taken.
-  absl::StatusOr<ParameterTensor> Parse() && {
-    TW_RETURN_IF_ERROR(ParseList(0));
-    return ParameterTensor(std::move(shape_), std::move(values_));
-  }
-
- private:
-  static constexpr int64_t kUnknown = -1;
-
-  absl::Status Ragged() const {
-    return Invalid("%s has lists of unequal length or depth; make them a rectangle", field_);
-  }
-
-  absl::Status ParseList(size_t axis) {
-    if (axis == kMaxRank) return Invalid("%s nests more than %d lists deep", field_, kMaxRank);
-    if (axis == shape_.size()) {
-      if (!values_.empty()) return Ragged();
-      shape_.resize(axis + 1, kUnknown);
-    }
-    int64_t size = 0;
-    for (; !scanner_.Take(']'); ++size) {
-      TW_RETURN_IF_ERROR(scanner_.Take('[') ? ParseList(axis + 1) : ParseElement(axis));
-      if (!scanner_.Take(',') && !scanner_.NextIs(']')) {
-        return Invalid("%s needs , or ] at %s", field_, scanner_.Here());
-      }
-    }
-    if (shape_[axis] != kUnknown && shape_[axis] != size) return Ragged();
-    shape_[axis] = size;
-    return absl::OkStatus();
-  }
-
-  absl::Status ParseElement(size_t axis) {
-    if (axis + 1 != shape_.size()) return Ragged();
-    const std::string_view text = scanner_.TakeUntil(",[])");
+absl::StatusOr<Value> ParseNumbers(std::string_view field, Scanner& scanner) {
+  std::vector<double> values;
+  const auto add = [&](std::string_view text) -> absl::Status {
     const absl::StatusOr<Number> number = ParseNumber("", text);
-    if (!number.ok()) {
-      return Invalid("value %d of %s%s", values_.size(), field_, number.status().message());
-    }
-    values_.push_back(number->ToDouble());
+    if (!number.ok())
+      return Invalid("value %d of %s%s", values.size(), field, number.status().message());
+    values.push_back(number->ToDouble());
     return absl::OkStatus();
-  }
-
-  std::string_view field_;
-  Scanner& scanner_;
-  Shape shape_;
-  std::vector<double> values_;
-};
+  };
+  TW_ASSIGN_OR_RETURN(Shape shape, internal::ParseLists(field, scanner, add));
+  return ParameterTensor(std::move(shape), std::move(values));
+}
 
 absl::StatusOr<Value> LoadFile(std::string_view field, Scanner& scanner,
                                const TensorLoader& loader) {
@@ -80,12 +41,22 @@ absl::StatusOr<Value> LoadFile(std::string_view field, Scanner& scanner,
   return *std::move(tensor);
 }
 
+absl::StatusOr<Value> ParseName(std::string_view field, Scanner& scanner) {
+  if (scanner.NextIs('"')) return scanner.TakeJsonString();
+  const std::string_view name = scanner.TakeUntil(",)");
+  if (!name.empty() && internal::FormatName(name) == name) return std::string(name);
+  return Invalid(
+      "%s is %s; put a name that has more than letters, digits and _.-/: in double quotes", field,
+      Quote(name));
+}
+
 absl::StatusOr<Value> ParseValue(const Parameter& parameter, Scanner& scanner,
                                  const TensorLoader& loader) {
-  if (scanner.Take('[')) return ListParser(parameter.name, scanner).Parse();
+  if (parameter.kind == Parameter::kName) return ParseName(parameter.name, scanner);
+  if (scanner.Take('[')) return ParseNumbers(parameter.name, scanner);
   if (scanner.Take('@')) return LoadFile(parameter.name, scanner, loader);
 
-  std::string_view text = scanner.TakeUntil(",)[");
+  std::string_view text = scanner.TakeUntil(parameter.kind == Parameter::kWord ? ",()[" : ",)[");
   if (constexpr std::string_view kElided = "sha256:"; text.starts_with(kElided)) {
     TW_ASSIGN_OR_RETURN(Shape shape, ParseShape(scanner.TakeGroup()));
     return ParameterTensor::Elided(std::move(shape), std::string(text.substr(kElided.size())));
@@ -102,9 +73,9 @@ absl::StatusOr<Value> ParseValue(const Parameter& parameter, Scanner& scanner,
 
 // Takes `name=` if that is next.
 std::optional<std::string_view> TakeKeyword(Scanner& scanner) {
-  if (scanner.NextIs('@')) return std::nullopt;
+  if (scanner.NextIs('@') || scanner.NextIs('"')) return std::nullopt;
   Scanner ahead = scanner;
-  const std::string_view name = ahead.TakeUntil("=,[)");
+  const std::string_view name = ahead.TakeUntil("=,[()");
   if (!ahead.Take('=')) return std::nullopt;
   scanner = ahead;
   return name;
@@ -142,6 +113,11 @@ absl::Status ParseArguments(const Signature& signature, Scanner& scanner,
     absl::StatusOr<Value> value = ParseValue(*parameter, scanner, loader);
     if (!value.ok()) return Annotate(value.status(), call.name);
     call.Set(parameter->name, *std::move(value));
+    // A word may bring its options along: quantize(int4(group=64)) is quantize(int4,group=64).
+    if (parameter->kind == Parameter::kWord && scanner.Take('(')) {
+      TW_RETURN_IF_ERROR(ParseArguments(signature, scanner, loader, call));
+      named = true;
+    }
     if (!scanner.Take(',') && !scanner.NextIs(')')) {
       return Invalid("%s needs , or ) at %s", call.name, scanner.Here());
     }
@@ -149,14 +125,19 @@ absl::Status ParseArguments(const Signature& signature, Scanner& scanner,
   return absl::OkStatus();
 }
 
+// Reads up to the end, or to the | before a step.
 absl::StatusOr<Call> ParseCall(std::span<const Signature> signatures, std::string_view what,
-                               std::string_view text, const TensorLoader& loader) {
-  Scanner scanner(text);
-  TW_ASSIGN_OR_RETURN(const Signature* signature,
-                      internal::FindSignature(signatures, what, scanner.TakeUntil("([")));
+                               Scanner& scanner, const TensorLoader& loader) {
+  const std::string_view name = scanner.TakeUntil("([|");
+  const absl::StatusOr<const Signature*> found = internal::FindSignature(signatures, what, name);
+  if (!found.ok() && what == "distribution" &&
+      internal::FindSignature(StepSignatures(), "step", name).ok()) {
+    return Invalid("%s is a step; put it after a distribution, as in normal | %s", name, name);
+  }
+  TW_ASSIGN_OR_RETURN(const Signature* signature, found);
   Call call{std::string(signature->name)};
   if (scanner.Take('(')) TW_RETURN_IF_ERROR(ParseArguments(*signature, scanner, loader, call));
-  if (!scanner.AtEnd()) {
+  if (!scanner.AtEnd() && (what == "profile" || !scanner.NextIs('|'))) {
     return Invalid("%s %s is followed by %s; write it as %s", what, call.name, scanner.Here(),
                    FormatSignature(*signature));
   }
@@ -166,11 +147,23 @@ absl::StatusOr<Call> ParseCall(std::span<const Signature> signatures, std::strin
 }  // namespace
 
 absl::StatusOr<Distribution> ParseDistribution(std::string_view text, const TensorLoader& loader) {
-  return ParseCall(DistributionSignatures(), "distribution", text, loader);
+  Scanner scanner(text);
+  Distribution distribution;
+  if (!scanner.NextIs('|')) {
+    TW_ASSIGN_OR_RETURN(distribution,
+                        ParseCall(DistributionSignatures(), "distribution", scanner, loader));
+  }
+  while (scanner.Take('|')) {
+    TW_RETURN_IF_ERROR(internal::CheckStepCount(distribution.steps.size() + 1));
+    TW_ASSIGN_OR_RETURN(Step step, ParseCall(StepSignatures(), "step", scanner, loader));
+    distribution.steps.push_back(std::move(step));
+  }
+  return distribution;
 }
 
 absl::StatusOr<Profile> ParseProfile(std::string_view text) {
-  return ParseCall(ProfileSignatures(), "profile", text, {});
+  Scanner scanner(text);
+  return ParseCall(ProfileSignatures(), "profile", scanner, {});
 }
 
 }  // namespace tensorwell

@@ -3,22 +3,10 @@
 #include "absl/strings/str_format.h"
 #include "tensorwell/core/base/text.h"
 #include "tensorwell/core/call.h"
+#include "tensorwell/core/spec/lists.h"
 
 namespace tensorwell {
 namespace {
-
-void AppendLists(std::span<const int64_t> shape, const double*& next, std::string& text) {
-  if (shape.empty()) {
-    text += Number(*next++).ToString();
-    return;
-  }
-  text += '[';
-  for (int64_t i = 0; i < shape[0]; ++i) {
-    if (i > 0) text += ',';
-    AppendLists(shape.subspan(1), next, text);
-  }
-  text += ']';
-}
 
 // Whether lists can show the tensor. One that is malformed cannot, nor can most empty ones: [0,3]
 // would read back as [0], and [10^18,0] would never end.
@@ -28,8 +16,11 @@ bool FitsLists(const ParameterTensor& tensor) {
          (*count > 0 || tensor.shape().size() == 1);
 }
 
-std::string FormatValue(const Value& value, bool flag, std::optional<size_t> elide_above) {
-  if (const auto* word = std::get_if<std::string>(&value)) return *word;
+std::string FormatValue(const Value& value, Parameter::Kind kind,
+                        std::optional<size_t> elide_above) {
+  const bool flag = kind == Parameter::kFlag;
+  if (const auto* word = std::get_if<std::string>(&value))
+    return kind == Parameter::kName ? internal::FormatName(*word) : *word;
   if (const auto* number = std::get_if<Number>(&value)) {
     if (flag && *number == Number(0)) return "false";
     return flag && *number == Number(1) ? "true" : number->ToString();
@@ -38,10 +29,8 @@ std::string FormatValue(const Value& value, bool flag, std::optional<size_t> eli
   if (!FitsLists(tensor) || tensor.values().size() > elide_above.value_or(SIZE_MAX)) {
     return absl::StrFormat("sha256:%s%s", tensor.sha256(), FormatShape(tensor.shape()));
   }
-  std::string text;
-  const double* next = tensor.values().data();
-  AppendLists(tensor.shape(), next, text);
-  return text;
+  return internal::FormatLists(tensor.shape(),
+                               [&](size_t i) { return Number(tensor.values()[i]).ToString(); });
 }
 
 std::string FormatCall(std::span<const Signature> signatures, const Call& call,
@@ -59,7 +48,7 @@ std::string FormatCall(std::span<const Signature> signatures, const Call& call,
                  parameter->style == Parameter::kPositional;
     text += i == 0 ? '(' : ',';
     if (!positional) text += argument.name + '=';
-    text += FormatValue(argument.value, known && parameter->kind == Parameter::kFlag, elide_above);
+    text += FormatValue(argument.value, known ? parameter->kind : Parameter::kReal, elide_above);
   }
   return call.arguments.empty() ? text : text + ')';
 }
@@ -68,7 +57,12 @@ std::string FormatCall(std::span<const Signature> signatures, const Call& call,
 
 std::string FormatDistribution(const Distribution& distribution,
                                std::optional<size_t> elide_above) {
-  return FormatCall(DistributionSignatures(), distribution, elide_above);
+  std::string text = FormatCall(DistributionSignatures(), distribution, elide_above);
+  // A step's only list is a shape.
+  for (const Step& step : distribution.steps) {
+    text += (text.empty() ? "| " : " | ") + FormatCall(StepSignatures(), step, std::nullopt);
+  }
+  return text;
 }
 
 std::string FormatProfile(const Profile& profile) {

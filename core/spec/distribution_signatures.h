@@ -12,8 +12,8 @@ using enum Parameter::Kind;
 using enum Parameter::Style;
 
 inline constexpr Parameter kUniform[] = {
-    {"low", kExact, kPositional, "0", {"from", "a", "minval"}},
-    {"high", kExact, kPositional, "1", {"to", "b", "maxval"}},
+    {"low", kExactOrTensor, kPositional, "0", {"from", "a", "minval"}},
+    {"high", kExactOrTensor, kPositional, "1", {"to", "b", "maxval"}},
 };
 inline constexpr Parameter kBernoulli[] = {{"p", kRealOrTensor, kPositional, "0.5", {"probs"}}};
 inline constexpr Parameter kNormal[] = {
@@ -21,7 +21,7 @@ inline constexpr Parameter kNormal[] = {
     {"stddev", kRealOrTensor, kPositional, "1", {"std", "scale"}},
 };
 inline constexpr Parameter kConstant[] = {
-    {"value", kExact, kPositional, "", {"fill_value", "val"}}};
+    {"value", kExactOrTensor, kPositional, "", {"fill_value", "val"}}};
 // Not `loc` and `scale`: beside those, SciPy's `a` and `b` count standard deviations.
 inline constexpr Parameter kTruncatedNormal[] = {
     {"mean", kReal, kPositional, "0"},
@@ -45,8 +45,36 @@ inline constexpr Parameter kBeta[] = {
     {"beta", kRealOrTensor, kPositional, "", {"b", "concentration0"}},
 };
 inline constexpr Parameter kPoisson[] = {{"rate", kRealOrTensor, kPositional, "", {"lam"}}};
-inline constexpr Parameter kCategorical[] = {{"weights", kTensor, kPositional, "", {"p", "probs"}}};
-inline constexpr Parameter kPermutation[] = {{"inverse", kFlag, kNamed, "false"}};
+inline constexpr Parameter kCategorical[] = {
+    {"weights", kTensor, kPositional, "", {"p", "probs"}},
+    {"logits", kTensor, kNamed, "none"},
+};
+inline constexpr Parameter kPermutation[] = {
+    {"inverse", kFlag, kNamed, "false"},
+    {"axis", kExact, kNamed, "none"},
+};
+inline constexpr Parameter kChoice[] = {
+    {"values", kTensor, kPositional, "", {"a"}},
+    {"weights", kTensor, kPositional, "even", {"p"}},
+};
+inline constexpr Parameter kIota[] = {
+    {"start", kExact, kPositional, "0"},
+    {"step", kExact, kPositional, "1"},
+    {"axis", kExact, kNamed, "-1"},
+};
+inline constexpr Parameter kLognormal[] = {
+    {"mean", kRealOrTensor, kPositional, "0", {"loc"}},
+    {"stddev", kRealOrTensor, kPositional, "1", {"sigma", "std", "scale"}},
+};
+inline constexpr Parameter kBinomial[] = {
+    {"n", kExact, kPositional, "", {"total_count"}},
+    {"p", kReal, kPositional, "", {"probs"}},
+};
+inline constexpr Parameter kZipf[] = {{"a", kReal}, {"max", kExact, kPositional, "", {"n"}}};
+inline constexpr Parameter kDirichlet[] = {
+    {"alpha", kRealOrTensor, kPositional, "", {"concentration"}}};
+inline constexpr Parameter kLengths[] = {
+    {"name", kName}, {"max", kExact}, {"min", kExact, kPositional, "1"}};
 
 // In the order of the docs.
 inline constexpr Signature kDistributions[] = {
@@ -55,7 +83,7 @@ inline constexpr Signature kDistributions[] = {
      "Even on [low, high). For integers, a bound left out is the dtype's own."},
     {"bernoulli", kBernoulli, "1 with probability p, else 0."},
     {"normal", kNormal, "Gaussian."},
-    {"constant", kConstant, "One value everywhere."},
+    {"constant", kConstant, "One value everywhere, which may be nan or inf; or a tensor of them."},
     {"truncated_normal", kTruncatedNormal, "Gaussian, within [low, high]."},
     {"exponential", kExponential,
      "Exponential, cut off at max. Integers are rounded up: a way to draw sizes."},
@@ -64,7 +92,14 @@ inline constexpr Signature kDistributions[] = {
     {"beta", kBeta, "Beta, on [0, 1]."},
     {"poisson", kPoisson, "Poisson counts."},
     {"categorical", kCategorical, "Index i, with probability in proportion to weights[i]."},
-    {"permutation", kPermutation, "The integers 0..n-1, each once."},
+    {"permutation", kPermutation, "The integers 0..n-1, each once: in all, or along an axis."},
+    {"choice", kChoice, "One of the values, which may be nan, inf or -0."},
+    {"iota", kIota, "start + step * the index along an axis."},
+    {"lognormal", kLognormal, "The exponential of a Gaussian."},
+    {"binomial", kBinomial, "Successes in n trials."},
+    {"zipf", kZipf, "k from 1 to max, with probability in proportion to k^-a."},
+    {"dirichlet", kDirichlet, "Rows that sum to 1."},
+    {"lengths", kLengths, "The lengths that pad(lengths=name) gives to rows of max elements."},
 };
 
 }  // namespace tensorwell::internal::signatures

@@ -30,6 +30,12 @@ constexpr Slip kSlips[] = {
 }  // namespace
 
 std::optional<std::string> WarnOfBareName(std::string_view name) {
+  if (name.find('|') != std::string_view::npos) {
+    return absl::StrFormat(
+        "name is %s, with no step; for a step, put a space before the |, and for that name, "
+        "put it in double quotes in a recipe",
+        Quote(name));
+  }
   for (const auto& [text, description] : kSlips) {
     if (!name.starts_with(text) && !name.ends_with(text)) continue;
     return absl::StrFormat(

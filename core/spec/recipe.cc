@@ -1,10 +1,6 @@
 #include "tensorwell/core/recipe.h"
 
-#include <algorithm>
-
-#include "absl/strings/ascii.h"
 #include "tensorwell/core/base/text.h"
-#include "tensorwell/core/json_string.h"
 #include "tensorwell/core/spec/name_warning.h"
 #include "tensorwell/core/spec/profile_signatures.h"
 #include "tensorwell/core/status.h"
@@ -35,7 +31,7 @@ absl::StatusOr<uint32_t> ParseVersion(std::string_view text) {
 // A word, and its parenthesised arguments if it has any.
 std::string_view TakeTerm(Scanner& scanner) {
   const std::string_view start = scanner.rest();
-  scanner.TakeUntil(" =([");
+  scanner.TakeUntil(" =([|");
   scanner.TakeGroup();
   return internal::Trim(start.substr(0, start.size() - scanner.rest().size()));
 }
@@ -72,14 +68,6 @@ std::string WithPlainSpaces(std::string_view text) {
     if (quoted && text[i] == '\\' && i + 1 < text.size()) plain += text[++i];
   }
   return plain;
-}
-
-std::string FormatName(std::string_view name) {
-  const auto plain = [](char c) {
-    return absl::ascii_isalnum(static_cast<unsigned char>(c)) ||
-           std::string_view("_.-/:").find(c) != std::string_view::npos;
-  };
-  return !name.empty() && std::ranges::all_of(name, plain) ? std::string(name) : JsonString(name);
 }
 
 }  // namespace
@@ -137,18 +125,27 @@ absl::StatusOr<SpecFields> ParseRecipeFields(std::string_view text, const Tensor
   SpecFields fields;
   TW_RETURN_IF_ERROR(fields.Set("dtype", dtype));
   TW_RETURN_IF_ERROR(fields.Set("shape", shape));
+  std::string steps;  // They may follow the fields too, as when added to a printed recipe.
   while (!scanner.AtEnd()) {
+    const bool is_step = scanner.Take('|');
     const std::string_view term = TakeTerm(scanner);
-    if (scanner.Take('=')) {
+    if (is_step) {
+      steps.append("|").append(term);
+    } else if (scanner.Take('=')) {
       TW_ASSIGN_OR_RETURN(const std::string value, TakeValue(term, scanner, fields.warnings));
       TW_RETURN_IF_ERROR(fields.Set(term, value, loader));
-    } else if (fields.distribution) {
-      return Invalid("recipe has %s where KEY=VALUE belongs; write it like %s", Quote(term),
-                     kExample);
+    } else if (fields.distribution || !steps.empty()) {
+      return Invalid("recipe has %s where KEY=VALUE or | STEP belongs; write it like %s",
+                     Quote(term), kExample);
     } else {
       TW_RETURN_IF_ERROR(fields.Set("dist", term, loader));
     }
   }
+  if (steps.empty()) return fields;
+  TW_ASSIGN_OR_RETURN(const Distribution more, ParseDistribution(steps, loader));
+  std::vector<Step>& all =
+      (fields.distribution ? *fields.distribution : fields.distribution.emplace()).steps;
+  all.insert(all.end(), more.steps.begin(), more.steps.end());
   return fields;
 }
 
@@ -164,7 +161,7 @@ std::string FormatRecipe(const Spec& spec, std::optional<size_t> elide_above) {
   if (spec.stream != 0 && !(spec.name && StreamForName(*spec.name) == spec.stream)) {
     absl::StrAppendFormat(&text, " stream=%d", spec.stream);
   }
-  if (spec.name) text += " name=" + FormatName(*spec.name);
+  if (spec.name) text += " name=" + internal::FormatName(*spec.name);
   if (spec.counter_offset != 0) absl::StrAppendFormat(&text, " offset=%d", spec.counter_offset);
   if (spec.engine) absl::StrAppendFormat(&text, " engine=%s", EngineName(*spec.engine));
   if (spec.profile) text += " profile=" + FormatProfile(*spec.profile);

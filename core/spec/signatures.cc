@@ -4,6 +4,7 @@
 #include "tensorwell/core/base/text.h"
 #include "tensorwell/core/spec/distribution_signatures.h"
 #include "tensorwell/core/spec/profile_signatures.h"
+#include "tensorwell/core/spec/step_signatures.h"
 
 namespace tensorwell {
 
@@ -11,6 +12,8 @@ using internal::ProfileSignature;
 using internal::signatures::kProfiles;
 
 std::span<const Signature> DistributionSignatures() { return internal::signatures::kDistributions; }
+
+std::span<const Signature> StepSignatures() { return internal::signatures::kSteps; }
 
 std::span<const Signature> ProfileSignatures() {
   static constexpr auto kSignatures = [] {

@@ -1,10 +1,13 @@
-// NumPy's basic indexing, as windows.
+// NumPy's indexing, as windows.
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 
+#include "absl/strings/str_join.h"
 #include "tensorwell/core/base/text.h"
 #include "tensorwell/core/number.h"
+#include "tensorwell/core/spec/lists.h"
 #include "tensorwell/core/status.h"
 #include "tensorwell/core/window.h"
 
@@ -34,6 +37,68 @@ absl::StatusOr<AxisSlice> FromSlice(const IndexItem& item, size_t axis, int64_t 
       .start = start, .count = (stop - start + (step > 0 ? -1 : 1)) / step + 1, .step = step};
 }
 
+absl::StatusOr<AxisSlice> FromArray(const IndexArray& array, size_t axis, int64_t size) {
+  const auto outside =
+      std::ranges::find_if(array.values(), [&](int64_t i) { return i < -size || i >= size; });
+  if (outside != array.values().end()) return FromInteger(*outside, axis, size);
+  if (std::ranges::all_of(array.values(), [](int64_t i) { return i >= 0; }))
+    return AxisSlice{.indices = array};
+  std::vector<int64_t> indices(array.values().size());
+  std::ranges::transform(array.values(), indices.begin(),
+                         [&](int64_t i) { return i < 0 ? i + size : i; });
+  return AxisSlice{.indices = IndexArray(array.shape(), std::move(indices))};
+}
+
+absl::StatusOr<AxisSlice> FromMask(const IndexArray& mask, size_t axis, int64_t size) {
+  if (mask.shape() != Shape{size}) {
+    return Invalid(
+        "slice: the mask has shape %s, but axis %d has size %d; give a vector of that length",
+        FormatShape(mask.shape()), axis, size);
+  }
+  std::vector<int64_t> indices;
+  for (size_t i = 0; i < mask.values().size(); ++i) {
+    if (mask.values()[i] != 0) indices.push_back(static_cast<int64_t>(i));
+  }
+  return AxisSlice{.indices = IndexArray(std::move(indices))};
+}
+
+absl::StatusOr<AxisSlice> FromItem(const IndexItem& item, size_t axis, int64_t size) {
+  if (item.kind == IndexItem::kInteger) return FromInteger(item.start.value_or(0), axis, size);
+  if (item.kind == IndexItem::kSlice) return FromSlice(item, axis, size);
+  if (!item.array) return Invalid("slice: the item for axis %d lacks its array; give one", axis);
+  return item.kind == IndexItem::kMask ? FromMask(*item.array, axis, size)
+                                       : FromArray(*item.array, axis, size);
+}
+
+// To NumPy, integers are arrays too, and even an ellipsis that stands for no axis parts them.
+bool AreArraysApart(std::span<const IndexItem> index) {
+  const auto is_array = [](const IndexItem& item) {
+    return item.kind == IndexItem::kInteger || item.array;
+  };
+  const auto first = std::ranges::find_if(index, is_array);
+  return std::any_of(std::find_if_not(first, index.end(), is_array), index.end(), is_array);
+}
+
+// The opening bracket has been taken.
+absl::StatusOr<IndexItem> ParseArray(internal::Scanner& scanner) {
+  std::vector<int64_t> values;
+  size_t flags = 0;
+  const auto add = [&](std::string_view text) -> absl::Status {
+    if (const bool set = internal::SameName(text, "true");
+        set || internal::SameName(text, "false")) {
+      ++flags;
+      values.push_back(set ? 1 : 0);
+      return absl::OkStatus();
+    }
+    TW_ASSIGN_OR_RETURN(values.emplace_back(), ParseInt64("an index", text));
+    return absl::OkStatus();
+  };
+  TW_ASSIGN_OR_RETURN(Shape shape, internal::ParseLists("the array", scanner, add));
+  const IndexItem::Kind kind =
+      flags > 0 && flags == values.size() ? IndexItem::kMask : IndexItem::kArray;
+  return IndexItem{.kind = kind, .array = IndexArray(std::move(shape), std::move(values))};
+}
+
 absl::StatusOr<IndexItem> ParseItem(std::string_view text) {
   if (text == "...") return IndexItem{.kind = IndexItem::kEllipsis};
   if (internal::SameName(text, "None") || text == "newaxis" || text == "np.newaxis") {
@@ -54,7 +119,30 @@ absl::StatusOr<IndexItem> ParseItem(std::string_view text) {
   return item;
 }
 
+absl::StatusOr<std::vector<IndexItem>> ParseItems(std::string_view text) {
+  internal::Scanner whole(text);
+  const bool enclosed = !whole.TakeGroup().empty() && whole.AtEnd();
+  internal::Scanner scanner(enclosed ? internal::Unbracket(text) : text);
+  std::vector<IndexItem> items;
+  while (!scanner.AtEnd()) {
+    if (items.size() > 2 * kMaxRank)
+      return Invalid(
+          "it has more items than any tensor takes; put a list of rows in brackets of its own");
+    TW_ASSIGN_OR_RETURN(items.emplace_back(), scanner.Take('[')
+                                                  ? ParseArray(scanner)
+                                                  : ParseItem(scanner.TakeUntil(",")));
+    if (!scanner.Take(',') && !scanner.AtEnd())
+      return Invalid("a comma is missing at %s", scanner.Here());
+  }
+  return items;
+}
+
 std::string FormatAxis(const AxisSlice& slice) {
+  if (slice.indices) {
+    return internal::FormatLists(slice.indices->shape(), [&](size_t i) {
+      return std::to_string(slice.indices->values()[i]);
+    });
+  }
   if (slice.new_axis) return "None";
   const int64_t start = slice.start.value_or(0);
   const int64_t count = slice.count.value_or(0);
@@ -73,10 +161,11 @@ absl::StatusOr<Window> WindowFromIndex(std::span<const IndexItem> index,
     return static_cast<size_t>(std::ranges::count(index, kind, &IndexItem::kind));
   };
   if (count(IndexItem::kEllipsis) > 1) return Invalid("slice has more than one ...; keep one");
-  const size_t named = count(IndexItem::kInteger) + count(IndexItem::kSlice);
+  const size_t named = index.size() - count(IndexItem::kEllipsis) - count(IndexItem::kNewAxis);
   if (named > shape.size()) {
-    return Invalid("slice has %d indices, but shape %s has %d axes; give no more than that", named,
-                   FormatShape(shape), shape.size());
+    return Invalid("slice has %d indices, but shape %s has %d axes; give no more than that%s",
+                   named, FormatShape(shape), shape.size(),
+                   named == count(IndexItem::kInteger) ? ", or list rows as [[5,99,17]]" : "");
   }
   Window window;
   size_t axis = 0;
@@ -87,10 +176,9 @@ absl::StatusOr<Window> WindowFromIndex(std::span<const IndexItem> index,
       window.resize(window.size() + shape.size() - named);
       axis += shape.size() - named;
     } else {
-      TW_ASSIGN_OR_RETURN(window.emplace_back(),
-                          item.kind == IndexItem::kInteger
-                              ? FromInteger(item.start.value_or(0), axis, shape[axis])
-                              : FromSlice(item, axis, shape[axis]));
+      TW_ASSIGN_OR_RETURN(window.emplace_back(), FromItem(item, axis, shape[axis]));
+      window.back().leading =
+          window.back().indices && count(IndexItem::kInteger) > 0 && AreArraysApart(index);
       ++axis;
     }
   }
@@ -98,21 +186,26 @@ absl::StatusOr<Window> WindowFromIndex(std::span<const IndexItem> index,
 }
 
 absl::StatusOr<Window> ParseSlice(std::string_view text, std::span<const int64_t> shape) {
-  std::vector<IndexItem> index;
-  for (const std::string_view part : internal::SplitList(internal::Unbracket(text))) {
-    const absl::StatusOr<IndexItem> item = ParseItem(part);
-    if (!item.ok()) {
-      return Invalid("slice %s: %s, as in 10:20,::2,-1", Quote(text), item.status().message());
-    }
-    index.push_back(*item);
-  }
-  return WindowFromIndex(index, shape);
+  const absl::StatusOr<std::vector<IndexItem>> index = ParseItems(text);
+  if (!index.ok())
+    return Invalid("slice %s: %s, as in 10:20,::2,-1", Quote(text), index.status().message());
+  return WindowFromIndex(*index, shape);
 }
 
 std::string FormatSlice(const Window& resolved) {
-  std::string text;
-  for (const AxisSlice& slice : resolved) text += (text.empty() ? "" : ",") + FormatAxis(slice);
-  return text.empty() ? "..." : text;
+  std::vector<std::string> items;
+  std::ranges::transform(resolved, std::back_inserter(items), FormatAxis);
+  // Where only a dropped neighbour could put an array first, an empty ellipsis must part them.
+  for (size_t i = 1; i < resolved.size(); ++i) {
+    if (!resolved[i].leading) continue;
+    if (resolved[i - 1].drop) {
+      items[i].insert(0, "...,");
+    } else if (i + 1 < resolved.size() && resolved[i + 1].drop) {
+      items[i] += ",...";
+    }
+  }
+  if (items.size() == 1 && resolved[0].indices) return "[" + items[0] + "]";
+  return items.empty() ? "..." : absl::StrJoin(items, ",");
 }
 
 }  // namespace tensorwell

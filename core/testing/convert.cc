@@ -35,7 +35,7 @@ template <class T>
 absl::StatusOr<std::vector<T>> Convert(const Tensor& tensor,
                                        std::optional<T> (*convert)(const Number&)) {
   const DType dtype = tensor.dtype();
-  if (dtype.is_complex() || dtype.is_string()) {
+  if (dtype != dtype.scalar()) {
     return Invalid("dtype %s has no %s values; use the tensor's View or bytes", dtype.name(),
                    DTypeOf<T>().name());
   }

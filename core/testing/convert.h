@@ -7,7 +7,7 @@
 #include "tensorwell/core/tensor.h"
 
 // A tensor's elements as plain numbers, row-major, from any bool, integer or real float dtype.
-// Complex and string tensors are refused. Errors name the first element at fault.
+// Complex, packed and string tensors are refused. Errors name the first element at fault.
 namespace tensorwell {
 
 // Exact for float32 and the narrower floats, and rounded to nearest otherwise. Refuses a finite

@@ -40,8 +40,8 @@ class SupervisorTest : public ::testing::Test {
     const auto note = [this](const absl::Status& failure) {
       retries_.emplace_back(failure.message());
     };
-    replicas_.emplace(Must(ParseEndpoints(names)), RemoteOptions{.retry = retry, .on_retry = note},
-                      resolve);
+    replicas_.emplace(Must(internal::ParseEndpoints(names)),
+                      RemoteOptions{.retry = retry, .on_retry = note}, resolve);
     // Real time passes only here, in the look-up's thread.
     while (replicas_->Snapshot(kLookupLifetime)->front().replicas.empty()) {
       Must(replicas_->AwaitFirstLookups(nullptr));

@@ -31,12 +31,12 @@ TEST(GeneratorTest, RefusesBadSpecsByName) {
       {"i32[2] uniform(5,5)", "put low below high"},
       {"u64[2] uniform(0,18446744073709551617)", "whole number"},
       {"i64[2] uniform(0,9007199254740992.5)", "whole number"},
-      {"f32[2] uniform([0,1],2)", "low is a tensor"},
+      {"f32[2] uniform([0,2],2)", "low is 2 and high is 2"},
       {"bool[2] uniform", "bernoulli"},
       {"S4[2] uniform(0,10)", "only uniform(0,62)"},
       {"S4[2] constant(1)", "dtype is S4"},
-      {"i32[2] normal", "dtype is int32, but distribution normal makes only a float"},
-      {"f32[2] bits", "an integer dtype"},
+      {"i32[2] gamma(1)", "dtype is int32, but distribution gamma makes only a float"},
+      {"bool[2] bits", "a numeric dtype"},
       {"c64[2] bernoulli", "dtype is complex64"},
       {"f32[2] normal(0,-1)", "stddev is -1"},
       {"f32[2,3] normal(0,[[1,1,1],[1,1,nan]])", "stddev[1,2] is nan"},
@@ -46,7 +46,7 @@ TEST(GeneratorTest, RefusesBadSpecsByName) {
       {"bool[2] bernoulli(1.5)", "p is 1.5"},
       {"i8[2] constant(128)", "value is 128"},
       {"bool[2] constant(2)", "value is 2"},
-      {"f32[2] constant(inf)", "value is inf"},
+      {"e4m3[2] constant(inf)", "value is inf"},
       {"f32[2] constant", "value is missing"},
       {"f32[2] truncated_normal(0,1,3,2)", "put low below high"},
       {"f32[2] truncated_normal(0,1,nan,2)", "low is nan"},
@@ -70,7 +70,26 @@ TEST(GeneratorTest, RefusesBadSpecsByName) {
       {"i32[2] categorical([])", "no value above 0"},
       {"i32[2] categorical([0,0])", "no value above 0"},
       {"i32[2] categorical([1,-2])", "weights[1] is -2"},
-      {"i32[2] categorical([[1,2]])", "one flat list"},
+      {"i32[2] categorical([[1,2],[0,0]])", "weights[1] has no value above 0"},
+      {"i32[2] categorical([[1],[1],[1]])", "without its last axis"},
+      {"i32[2] categorical([1],logits=[1])", "only one"},
+      {"i8[200] iota", "last value is 199"},
+      {"f32[] dirichlet(1)", "add an axis"},
+      {"f32[2] normal | tril", "last two axes"},
+      {"f32[2,3] | symmetric", "axes equal"},
+      {"u8[2] | signed", "a dtype with a sign"},
+      {"S2[2] | pad", "steps take only"},
+      {"i8[2] | sprinkle(nan=0.1)", "int8 has no such value"},
+      {"f32[2] | sprinkle(nan=0.6,inf=0.6)", "add up to 1.2"},
+      {"f32[2,4] | sparse(5,4)", "keep is 5"},
+      {"f32[2,32] | quantize(mxfp4)", "makes float4_e2m1fn"},
+      {"f32[2,32] | dequantize(nvfp4)", "needs tensor_scale"},
+      {"f32[2,32] | dequantize(int8,rounding=up)", "no option rounding"},
+      {"f32[2,1] | scales(int8)", "shape is missing"},
+      {"e8m0[2,3] | scales(mxfp4,shape=[2,100])", "has scales of shape [2,4]"},
+      {"f32[2,2] normal | tril profile=torch", "takes no steps"},
+      {"i64[2,2] permutation(axis=0) profile=torch", "has no axis"},
+      {"u32[2,2] bits | tril engine=mt19937", "not steps"},
       {"i8[129] permutation", "ends at 127"},
       {"i32[2] permutation(inverse=2)", "true or false"},
       {"f32[2] stream=1 name=x", "give only one"},
@@ -142,7 +161,7 @@ TEST(ReaderTest, RefusesWindowsAndRangesOutsideTheTensor) {
 
 TEST(ReaderTest, CostCountsParameterTensorsAndSaturates) {
   const Reader small = Must(Must(Create("i32[9] categorical([1,2,3])")).Open());
-  EXPECT_EQ(small.cost().memory_bytes, 3 * (8 + 16));
+  EXPECT_EQ(small.cost().memory_bytes, 3 * (8 + 16) + 16);
   EXPECT_EQ(Must(Must(Create("e4m3[9e18] gamma(1)")).Open()).cost().work, UINT64_MAX);
 }
 

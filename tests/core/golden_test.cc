@@ -67,16 +67,18 @@ TEST_F(GoldenTest, PrintedRecipesGiveTheSameTensor) {
   }
 }
 
-TEST_F(GoldenTest, EveryDTypeDistributionAndProfileIsPinned) {
+TEST_F(GoldenTest, EveryDTypeDistributionStepAndProfileIsPinned) {
   std::set<std::string, std::less<>> pinned;
   for (const Golden& golden : ReadGoldens()) {
     const Spec spec = Must(ParseRecipe(golden.recipe));
     pinned.insert(spec.dtype.name());
-    if (spec.distribution) pinned.insert(spec.distribution->name);
+    const Distribution distribution = spec.distribution.value_or(Distribution{});
+    pinned.insert(distribution.name);
+    for (const Step& step : distribution.steps) pinned.insert(step.name);
     if (spec.profile) pinned.insert(spec.profile->name);
   }
-  for (const DType dtype : NumericDTypes()) EXPECT_TRUE(pinned.contains(dtype.name()));
-  for (const auto signatures : {DistributionSignatures(), ProfileSignatures()}) {
+  for (const DType dtype : NamedDTypes()) EXPECT_TRUE(pinned.contains(dtype.name()));
+  for (const auto signatures : {DistributionSignatures(), StepSignatures(), ProfileSignatures()}) {
     for (const Signature& one : signatures) EXPECT_TRUE(pinned.contains(one.name)) << one.name;
   }
 }

@@ -178,11 +178,11 @@ void ExpectWithin(DType dtype, std::string_view distribution, double least, doub
   std::mt19937 random(1);
   for (int i = 0; i < 40; ++i) {
     const uint32_t pattern = i == 0 ? 0 : i == 1 ? UINT32_MAX : random();
-    Spec spec{.dtype = dtype, .shape = {32}, .distribution = Must(ParseDistribution(distribution))};
-    const Source source =
-        Must(CompileDistribution(spec, 32, std::make_unique<ExtremePlanes>(pattern)));
+    Distribution call = Must(ParseDistribution(distribution));
+    const auto sampler = Must(CompileDistribution(call, {dtype, {32}, 32, 0}));
+    sampler->Attach(std::make_unique<ExtremePlanes>(pattern));
     alignas(64) std::byte out[32 * sizeof(double)];
-    source.tiles->Sample({.count = 8}, out);
+    sampler->Sample({.count = 8}, out);
     for (size_t j = 0; j < 32; ++j) {
       const double value = LoadScalar(dtype, out + j * dtype.size()).ToDouble();
       ASSERT_TRUE(value >= least && value <= greatest)
@@ -198,6 +198,12 @@ TEST(SamplerTest, ExtremeWordsGiveFiniteValuesInBounds) {
       ExpectWithin(dtype, "uniform", 0, kBelowOne);
       ExpectWithin(dtype, "uniform(-3e38,3e38)", -3e38, 3e38);
       ExpectWithin(dtype, "normal", -9.5, 9.5);
+      ExpectWithin(dtype, "lognormal(0,100)", 0, GreatestFloat(dtype));
+      ExpectWithin(dtype, "binomial(20,0.3)", 0, 20);
+      ExpectWithin(dtype, "binomial(100,0.5)", 0, 100);
+      ExpectWithin(dtype, "zipf(0,200)", 1, 200);
+      ExpectWithin(dtype, "zipf(3,200)", 1, 200);
+      ExpectWithin(dtype, "dirichlet(1e-200)", 0, 1);
       ExpectWithin(dtype, "truncated_normal", -2, 2);
       ExpectWithin(dtype, "truncated_normal(0,1,-0.1,0.1)", -0.1, 0.1);
       ExpectWithin(dtype, "truncated_normal(0,1,5,inf)", 5, 13);

@@ -70,7 +70,7 @@ TEST(ShapeTest, ReadsEverySpelling) {
 }
 
 TEST(DTypeTest, NamesRoundTrip) {
-  for (const DType dtype : NumericDTypes()) EXPECT_EQ(Must(ParseDType(dtype.name())), dtype);
+  for (const DType dtype : NamedDTypes()) EXPECT_EQ(Must(ParseDType(dtype.name())), dtype);
 }
 
 TEST(DTypeTest, ReadsOtherLibrariesSpellings) {

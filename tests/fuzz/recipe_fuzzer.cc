@@ -1,4 +1,4 @@
-// The input is a recipe, then optionally `|` and a slice.
+// The input is a recipe, then optionally `#` and a slice.
 
 #include <string>
 
@@ -8,7 +8,7 @@
 namespace tensorwell::fuzz {
 
 void Check(std::string_view input) {
-  const auto [recipe, slice] = SplitOnce(input, '|');
+  const auto [recipe, slice] = SplitOnce(input, '#');
   const absl::StatusOr<Spec> spec = ParseRecipe(recipe);
   if (!Accepted(spec)) return;
   const absl::StatusOr<Generator> generator = Generator::Create(*spec);

@@ -2,6 +2,7 @@
 
 import hashlib
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,8 @@ import tensorwell as tw
 package = Path(tw.__file__).parent
 assert package.is_relative_to(sys.prefix), f"{package} is not the installed package"
 assert (package / "py.typed").is_file() and (package / "_core.pyi").is_file()
+[plugin] = metadata.entry_points(group="pytest11", name="tensorwell")
+assert (package.parent / plugin.module / "__init__.py").is_file()
 
 tensor = tw.Tensor.from_recipe(sys.argv[1], server=sys.argv[2:] or None)
 print(hashlib.sha256(np.asarray(tensor).tobytes()).hexdigest())

@@ -43,21 +43,26 @@ std::vector<std::set<std::string>> Forms(const Parameter& parameter) {
     case Parameter::kReal:
       return {{"double " + name}, {"Value " + name}};
     case Parameter::kExact:
-      return {{"Value " + name}, {"uint64 " + name}, {"uint32 " + name}};
+      return {{"Value " + name}, {"uint64 " + name}, {"uint32 " + name}, {"int64 " + name}};
     case Parameter::kRealOrTensor:
       return {{"double " + name, tensor}};
     case Parameter::kTensor:
-      return {{"repeated double " + name, tensor}, {"repeated uint32 " + name}};
+      return {{"repeated double " + name, tensor},
+              {"repeated uint32 " + name},
+              {"repeated uint64 " + name}};
     case Parameter::kFlag:
       return {{"bool " + name}};
     case Parameter::kWord:
+    case Parameter::kName:
       return {{"string " + name}};
+    case Parameter::kExactOrTensor:
+      return {{"Value " + name, tensor}};
   }
   return {};
 }
 
 void ExpectAgreement(const Descriptor& choice, std::span<const Signature> signatures) {
-  EXPECT_EQ(choice.field_count(), std::ssize(signatures));
+  EXPECT_EQ(choice.oneof_decl(0)->field_count(), std::ssize(signatures));
   for (const Signature& signature : signatures) {
     std::string name(signature.name);
     SCOPED_TRACE(name);
@@ -78,11 +83,12 @@ void ExpectAgreement(const Descriptor& choice, std::span<const Signature> signat
 
 TEST(ConvertTest, MessagesAgreeWithSignatures) {
   ExpectAgreement(*v1::Distribution::descriptor(), DistributionSignatures());
+  ExpectAgreement(*v1::Step::descriptor(), StepSignatures());
   ExpectAgreement(*v1::Profile::descriptor(), ProfileSignatures());
 }
 
 TEST(ConvertTest, EnumsAgreeByName) {
-  for (const DType dtype : NumericDTypes()) {
+  for (const DType dtype : NamedDTypes()) {
     const v1::Spec message = Must(ToProto(Spec{.dtype = dtype}));
     EXPECT_EQ(v1::DType_Name(message.dtype()), "DTYPE_" + absl::AsciiStrToUpper(dtype.name()));
     EXPECT_EQ(Must(FromProto(message)).dtype, dtype);
@@ -117,6 +123,20 @@ TEST(ConvertTest, SpecsSurviveTheWire) {
            "int8[2] categorical([1,0,3])",
            "int32[9] permutation(inverse=true)",
            "uint32[2] bits engine=mt19937",
+           "float32[2] constant(nan)",
+           "float32[2] constant([-inf,-0.0])",
+           "int8[2] uniform([0,1],5)",
+           "int8[2] categorical(logits=[[0,-inf],[1,2]])",
+           "int8[2,3] permutation(axis=0)",
+           "float16[2] choice([nan,-0.0],[1,2])",
+           "int64[2] iota(9007199254740993,-1)",
+           "int64[2] lengths(\"a b\",7,0)",
+           "int4_x2[2,1] | signed | round(2) | symmetric",
+           "float32[4,4] lognormal | sprinkle(nan=0.1,min=0.2) | tril(k=-1,fill=-inf) | triu",
+           "int32[4,4] zipf(1.1,9) | sparse(2,4) | pad(lengths=q,min=0,fill=-1)",
+           "float32[2,4] dirichlet(0.5) | dequantize(nvfp4,tensor_scale=0.1)",
+           "int4[2,4] binomial(5,0.5) | quantize(int4,group=2,scale_dtype=bf16)",
+           "e8m0[2,2] normal | scales(mxfp8,rounding=up,shape=[2,40])",
            "float32[2] uniform profile=tensorflow-stateful(seed2=18446744073709551615)",
            "float32[2] normal profile=jax(key_path=[3,4294967295])",
            "float32[2] normal profile=jax",
@@ -168,11 +188,24 @@ TEST(ConvertTest, WindowsAndRangesSurviveTheWire) {
   }
 }
 
+TEST(ConvertTest, HeaderNamesOnlyLargeIndexArraysByHash) {
+  const Generator generator = Must(Generator::Create({.shape = {3, 4, 5}}));
+  for (const size_t size : {kHeaderElideAbove, kHeaderElideAbove + 1}) {
+    const Reader reader = Must(generator.Open(
+        {{.start = 1, .drop = true}, {}, {.indices = IndexArray(std::vector<int64_t>(size, 4))}}));
+    EXPECT_EQ(Must(FromProto(ToProto(reader.window()))), reader.window());
+    const v1::AxisSlice axis = Must(MakeHeader(reader, {0, 1})).window().axes(2);
+    EXPECT_TRUE(axis.leading());
+    EXPECT_EQ(axis.indices().values().empty(), size > kHeaderElideAbove);
+    EXPECT_EQ(axis.indices().sha256().empty(), size <= kHeaderElideAbove);
+  }
+}
+
 TEST(ConvertTest, UnknownFieldIsUnimplementedAtAnyDepth) {
   const auto spoil = [](google::protobuf::Message* message) {
     message->GetReflection()->MutableUnknownFields(message)->AddVarint(99, 1);
   };
-  std::vector<v1::GenerateTensorRequest> requests(7);
+  std::vector<v1::GenerateTensorRequest> requests(8);
   for (auto& request : requests) request.mutable_spec();
   spoil(requests[0].mutable_spec());
   spoil(requests[1].mutable_spec()->mutable_distribution());
@@ -182,6 +215,7 @@ TEST(ConvertTest, UnknownFieldIsUnimplementedAtAnyDepth) {
   spoil(requests[4].mutable_window()->add_axes());
   spoil(requests[5].mutable_range());
   spoil(requests[6].add_parameter_tensors());
+  spoil(requests[7].mutable_spec()->mutable_distribution()->add_steps());
   for (const auto& request : requests) {
     EXPECT_TRUE(Fails(FromProto(request), "field 99", absl::StatusCode::kUnimplemented));
   }

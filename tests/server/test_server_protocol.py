@@ -232,7 +232,7 @@ def normal(**parameters):
         ({"spec": distribution("float32", uniform={"low": 2, "high": 1})}, "low"),
         ({"spec": distribution("float32", uniform={"low": [1]})}, "low"),
         ({"spec": distribution("float32", uniform={"high": "ten"})}, "ten"),
-        ({"spec": distribution("int32", normal={})}, "int32"),
+        ({"spec": distribution("bool", normal={})}, "bool"),
         (
             {
                 "spec": distribution(

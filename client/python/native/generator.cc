@@ -23,6 +23,7 @@
 
 #include "tensorwell/client/python/native/support.h"
 #include "tensorwell/core/chunks.h"
+#include "tensorwell/core/derived.h"
 #include "tensorwell/core/files/reader.h"
 #include "tensorwell/core/recipe.h"
 #include "tensorwell/core/sha256.h"
@@ -87,6 +88,22 @@ Generator Unpack(const PackedSpec& packed) {
   return Check(Generator::Create(std::move(spec)));
 }
 
+// The data, scales, values, and packed data if there is any.
+std::vector<Generator> Quantized(const Generator& source, std::string_view scheme) {
+  const QuantizedSpecs specs = Check(Quantize(source, scheme));
+  std::vector<Generator> parts;
+  for (const Spec& spec : {specs.data, specs.scales, specs.values})
+    parts.push_back(Check(Generator::Create(spec)));
+  if (specs.packed) parts.push_back(Check(Generator::Create(*specs.packed)));
+  return parts;
+}
+
+// Of a generator that Quantized made.
+float TensorScale(const Generator& part) {
+  const Value* scale = part.spec().distribution->steps.back().Find("tensor_scale");
+  return scale != nullptr ? static_cast<float>(std::get<Number>(*scale).ToDouble()) : 1;
+}
+
 // As in NumPy, a bound too large for any axis is clipped.
 std::optional<int64_t> SliceField(nb::handle slice, const char* name) {
   const nb::object field = slice.attr(name);
@@ -96,12 +113,20 @@ std::optional<int64_t> SliceField(nb::handle slice, const char* name) {
   return std::max(value, -PY_SSIZE_T_MAX);
 }
 
-// To NumPy a bool is a mask, and an array with axes is a list, even if it converts to an integer.
-bool IsMaskOrList(nb::handle item) {
+// To NumPy a bool is a mask, even if it converts to an integer.
+bool IsBool(nb::handle item) {
   if (nb::isinstance<nb::int_>(item)) return nb::isinstance<nb::bool_>(item);
   const nb::str dtype(nb::getattr(item, "dtype", nb::none()));
-  return std::string_view(dtype.c_str()).ends_with("bool") ||
-         !nb::getattr(item, "ndim", nb::int_(0)).equal(nb::int_(0));
+  return std::string_view(dtype.c_str()).ends_with("bool");
+}
+
+// tensorwell._index has made every array contiguous, and one of these two types.
+template <class T>
+std::optional<IndexArray> ToIndexArray(nb::handle item) {
+  nb::ndarray<const T, nb::c_contig, nb::device::cpu> array;
+  if (!nb::try_cast(item, array, /*convert=*/false) || array.ndim() == 0) return std::nullopt;
+  return IndexArray(Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()),
+                    {array.data(), array.data() + array.size()});
 }
 
 IndexItem ToIndexItem(nb::handle item) {
@@ -113,15 +138,21 @@ IndexItem ToIndexItem(nb::handle item) {
             .stop = SliceField(item, "stop"),
             .step = SliceField(item, "step")};
   }
-  if (!IsMaskOrList(item)) {
+  if (!nb::isinstance<nb::int_>(item) && nb::ndarray_check(item)) {
+    if (auto array = ToIndexArray<int64_t>(item))
+      return {.kind = IndexItem::kArray, .array = std::move(array)};
+    if (auto mask = ToIndexArray<bool>(item))
+      return {.kind = IndexItem::kMask, .array = std::move(mask)};
+  }
+  if (!IsBool(item)) {
     const Py_ssize_t value = PyNumber_AsSsize_t(item.ptr(), PyExc_IndexError);
     if (PyErr_Occurred() == nullptr) return {.kind = IndexItem::kInteger, .start = value};
     if (PyErr_ExceptionMatches(PyExc_TypeError) == 0) throw nb::python_error();
     PyErr_Clear();
   }
   Raise(PyExc_IndexError,
-        Invalid("index has an item of type %s, but a Tensor takes only integers, slices, ... and "
-                "None; read a window first, and index that array",
+        Invalid("index has an item of type %s, but a Tensor takes only integers, slices, ..., None "
+                "and one array of integers or bools; read a window first, and index that array",
                 nb::inst_name(item).c_str()));
 }
 
@@ -176,6 +207,9 @@ void BindGenerator(nb::module_& module) {
       .def_static("create", Create, nb::arg("recipe").none(), nb::arg("texts"), nb::arg("arrays"))
       .def_static("unpack", Unpack)
       .def("pack", Pack)
+      .def("quantized", Quantized)
+      .def("lengths",
+           [](const Generator& self) { return Check(Generator::Create(Check(PadLengths(self)))); })
       .def("open", Open, nb::arg("index"), nb::arg("resident"))
       .def(
           "recipe",
@@ -190,6 +224,8 @@ void BindGenerator(nb::module_& module) {
              return FormatRecipe(*spec, 0) == FormatRecipe(self.spec(), 0);
            })
       .def_prop_ro("dtype", [](const Generator& self) { return self.spec().dtype.name(); })
+      .def_prop_ro("tensor_scale", TensorScale)
+      .def_prop_ro("is_packed", [](const Generator& self) { return self.spec().dtype.is_packed(); })
       .def_prop_ro("shape", [](const Generator& self) { return self.spec().shape; })
       .def_prop_ro("seed", [](const Generator& self) { return self.spec().seed; })
       .def_prop_ro("stream", [](const Generator& self) { return self.spec().stream; })

@@ -11,12 +11,13 @@ None of this randomness is fit for secrets.
 import pkgutil as _pkgutil
 
 from tensorwell import _core
+from tensorwell._cursor import Cursor
 from tensorwell._datasets import verify_dataset, write_dataset
 from tensorwell._server import Server, ServerError
 from tensorwell._shards import BadShard, DatasetReport
 from tensorwell._shuffle import shuffle, unshuffle
 from tensorwell._spec import Distribution
-from tensorwell._tensor import Counter, Tensor
+from tensorwell._tensor import Counter, Quantized, Tensor
 
 __version__ = _core.VERSION
 
@@ -26,8 +27,10 @@ __path__ = _pkgutil.extend_path(__path__, __name__)
 __all__ = [
     "BadShard",
     "Counter",
+    "Cursor",
     "DatasetReport",
     "Distribution",
+    "Quantized",
     "Server",
     "ServerError",
     "Tensor",

@@ -6,7 +6,7 @@ import math
 import sys
 from typing import TYPE_CHECKING, Any, TypeGuard
 
-import ml_dtypes  # noqa: F401  (teaches NumPy the names of bfloat16 and the float8s)
+import ml_dtypes  # noqa: F401  (teaches NumPy the names of bfloat16 and the low-bit dtypes)
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,11 +16,6 @@ if TYPE_CHECKING:
 
 def is_ml_dtype(dtype: np.dtype[Any]) -> bool:
     return dtype.type.__module__ == "ml_dtypes"
-
-
-def _stand_in(dtype: np.dtype[Any]) -> str:
-    """ml_dtypes' types cannot cross between NumPy and PyTorch, so an integer of their size does."""
-    return f"int{8 * dtype.itemsize}" if is_ml_dtype(dtype) else dtype.name
 
 
 def flat_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
@@ -33,31 +28,33 @@ def is_torch_tensor(value: object) -> TypeGuard[torch.Tensor]:
     return module is not None and isinstance(value, module.Tensor)
 
 
-def torch_dtype(dtype: np.dtype[Any]) -> torch.dtype:
-    import torch
+class _TorchMemory:
+    """Lends NumPy a tensor's memory. After PyTorch's own `numpy()`, it could never be resized."""
 
-    if dtype.kind == "S" or not hasattr(torch, dtype.name):
-        raise ValueError(f"dtype is {dtype}, which PyTorch {torch.__version__} lacks; use NumPy")
-    result: torch.dtype = getattr(torch, dtype.name)
-    return result
-
-
-def torch_view(array: NDArray[Any]) -> torch.Tensor:
-    import torch
-
-    stand_in = array.view(_stand_in(array.dtype))
-    return torch.from_numpy(stand_in).view(torch_dtype(array.dtype))
+    def __init__(self, tensor: torch.Tensor) -> None:
+        self._tensor = tensor
+        size = tensor.element_size()
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (tensor.data_ptr(), False),
+            "typestr": f"|V{size}",
+            "shape": tuple(tensor.shape),
+            "strides": tuple(stride * size for stride in tensor.stride()),
+        }
 
 
 def numpy_view(tensor: torch.Tensor) -> NDArray[Any] | None:
-    """None if the tensor is not plain CPU memory."""
+    """Valid until the tensor is resized. None if it is not plain CPU memory."""
     import torch
 
-    if tensor.device.type != "cpu" or tensor.is_conj() or tensor.is_neg():
+    plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
+    if not plain or tensor.device.type != "cpu" or tensor.is_conj() or tensor.is_neg():
         return None
-    dtype: np.dtype[Any] = np.dtype(str(tensor.dtype).removeprefix("torch."))
-    stand_in: NDArray[Any] = tensor.detach().view(getattr(torch, _stand_in(dtype))).numpy()
-    return stand_in.view(dtype)
+    name = str(tensor.dtype).removeprefix("torch.")
+    dtype: np.dtype[Any] = np.dtype("uint8" if name.endswith("_x2") else name)
+    if tensor.numel() == 0:
+        return np.empty(tuple(tensor.shape), dtype)
+    return np.asarray(_TorchMemory(tensor)).view(dtype)
 
 
 def as_array(value: object) -> NDArray[Any]:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import numbers
 import operator
 import warnings
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable, Mapping, Sized
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
 import numpy as np
@@ -32,6 +33,7 @@ class Distribution:
 
     >>> Distribution("normal", 0, 0.02)                # the same as "normal(0,0.02)"
     >>> Distribution("poisson", rate=np.arange(10))    # broadcast to the tensor's shape
+    >>> Distribution("normal", means) | "tril"         # with steps, as text
 
     Array parameters become float64. A `Tensor` copies them when it is made.
     """
@@ -41,6 +43,13 @@ class Distribution:
         arguments = [self._spell(f"parameter {i}", value) for i, value in enumerate(values, 1)]
         arguments += [f"{k}={self._spell(k, v)}" for k, v in named.items() if v is not None]
         self._text = f"{name}({','.join(arguments)})" if arguments else name
+
+    def __or__(self, steps: str) -> Distribution:
+        if not isinstance(steps, str):
+            return NotImplemented
+        result = copy.copy(self)
+        result._text = f"{self._text} | {steps}"
+        return result
 
     def __repr__(self) -> str:
         return f"<tensorwell.Distribution {self._text}>"
@@ -109,6 +118,16 @@ def _dtype_text(dtype: AnyDType) -> str:
     if resolved.kind == "S":
         return f"S{resolved.itemsize}"
     return resolved.name if resolved.isnative else resolved.str
+
+
+def scheme_text(scheme: str, options: Mapping[str, Any]) -> str:
+    """What stands between the brackets of a `quantize` step."""
+    spelt = (
+        f"{key}={_dtype_text(value) if key == 'scale_dtype' else _scalar_text(value)}"
+        for key, value in options.items()
+        if value is not None
+    )
+    return ",".join([scheme, *spelt])
 
 
 def make_generator(

@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Iterator, Sequence
-from types import EllipsisType
-from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tensorwell import _buffers, _core
 from tensorwell._extras import importing_extra
+from tensorwell._index import Index, index_items
 from tensorwell._server import Server
-from tensorwell._spec import AnyShape, Distribution, Integer, make_generator, thread_count
+from tensorwell._spec import (
+    AnyShape,
+    Distribution,
+    Integer,
+    make_generator,
+    scheme_text,
+    thread_count,
+)
 
 if TYPE_CHECKING:
     import dask.array
@@ -23,8 +31,6 @@ if TYPE_CHECKING:
     from tensorwell._remote import RemoteReader
     from tensorwell._spec import AnyDType
 
-_IndexItem: TypeAlias = SupportsIndex | slice | EllipsisType | None
-Index: TypeAlias = _IndexItem | tuple[_IndexItem, ...]
 AnyServer: TypeAlias = Server | str | Sequence[str]
 
 _Out = TypeVar("_Out")
@@ -47,8 +53,8 @@ class Tensor:
         shape: Axis sizes, or one size.
         dtype: A name such as "bfloat16", "u8" or "S16", or a NumPy, PyTorch, JAX or TensorFlow
             dtype.
-        dist: Text such as "normal(0,0.02)", or a `Distribution`. The default is a range that
-            suits the dtype as a model's test input.
+        dist: Text such as "normal(0,0.02)" or "normal | tril", or a `Distribution`. The
+            default is a range that suits the dtype as a model's test input.
         seed: From 0 to 2**64 - 1.
         stream: Picks one of the seed's 2**64 independent streams. The default is 0.
         name: Picks the stream by a name instead.
@@ -132,7 +138,7 @@ class Tensor:
         self, generator: _core.Generator, threads: int | None, server: AnyServer | None
     ) -> None:
         self._generator = generator
-        self._dtype: np.dtype[Any] = np.dtype(generator.dtype)
+        self._dtype: np.dtype[Any] = np.dtype("uint8" if generator.is_packed else generator.dtype)
         self._threads = thread_count(threads)
         self._server = server if server is None or isinstance(server, Server) else Server(server)
 
@@ -142,6 +148,7 @@ class Tensor:
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """Of the arrays that it gives. NumPy has no packed dtypes, so those are uint8."""
         return self._dtype
 
     @property
@@ -184,10 +191,29 @@ class Tensor:
         """The first counter that this tensor does not use. One that starts there is independent."""
         return Counter(*self._generator.next_counter)
 
+    def quantized(self, scheme: str, **options: float | str | AnyDType) -> Quantized:
+        """The real quantisation of this float32 tensor, block by block.
+
+        Args:
+            scheme: "mxfp4", "mxfp8", "nvfp4", "int4", "int8" or "fp8". Options may follow in
+                brackets, as in "int4(group=64)", or be keywords.
+            options: `group`, and the scheme's `rounding`, `scale_dtype` or `tensor_scale`. The
+                last is worked out from the distribution, where that has a bound.
+        """
+        parts = self._generator.quantized(scheme_text(scheme, options))
+        return Quantized(*map(self._sibling, parts))
+
+    def lengths(self) -> Tensor:
+        """The int64 length of each row, for a tensor with a `pad` step."""
+        return self._sibling(self._generator.lengths())
+
     def __getitem__(self, index: Index) -> Any:
-        """Reads a NumPy basic index into a new array; or a scalar, where NumPy gives one."""
+        """Reads a NumPy index into a new array; or a scalar, where NumPy gives one.
+
+        One item may be a list or array of integers, or a mask of bools.
+        """
         array = self._read(index)
-        if array.ndim == 0 and not any(item is ... for item in _items(index)):
+        if array.ndim == 0 and not any(item is ... for item in index_items(index)):
             return array[()]
         return array
 
@@ -213,6 +239,9 @@ class Tensor:
         `out` is a NumPy array or a PyTorch tensor with the same dtype, and with the same shape or
         flat; or a buffer of exactly as many bytes, such as a bytearray or an mmap. Contiguous CPU
         memory is written directly. An interrupted call leaves `out` partly written.
+
+        To PyTorch this is an in-place operation under `no_grad`, as those of `nn.init` are. Of a
+        DTensor, only this rank's shard is made.
         """
         if _buffers.is_torch_tensor(out):
             self._fill_torch(out, index)
@@ -222,15 +251,25 @@ class Tensor:
 
     def digest(self, index: Index = ...) -> str:
         """The SHA-256 of the raw bytes, in hex, in constant memory. A server does not send them."""
-        reader = self._generator.open(_items(index), resident=False)
-        if self._server is not None:
-            return self._remote(self._server, reader).digest()
+        reader = self._generator.open(index_items(index), resident=False)
+        if (remote := self._remote(reader)) is not None:
+            return remote.digest()
         return reader.digest(self._threads)
 
-    def to_torch(self, index: Index = ...) -> torch.Tensor:
-        """Reads the tensor, or a window of it, into a PyTorch CPU tensor, without a copy."""
-        _buffers.torch_dtype(self._dtype)  # Refuses before the work, not after it.
-        return _buffers.torch_view(self._read(index))
+    def to_torch(
+        self, index: Index = ..., *, device: torch.device | str | int = "cpu"
+    ) -> torch.Tensor:
+        """Reads the tensor, or a window of it, into a new PyTorch tensor."""
+        import torch
+
+        from tensorwell import _torch
+
+        dtype = _torch.dtype_for(self._generator)
+        resident = torch.device(device).type != "meta"
+        reader = self._generator.open(index_items(index), resident=resident)
+        out = torch.empty(reader.shape, dtype=dtype, device=device)
+        _torch.write(out, lambda array: self._fill(reader, array))
+        return out
 
     def to_dask(self, chunks: Any = "auto") -> dask.array.Array:
         """A Dask array with the same values, whatever the chunks. Its graph holds only the spec.
@@ -268,44 +307,78 @@ class Tensor:
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._set_up(_core.Generator.unpack(state["spec"]), state["threads"], state["server"])
 
+    def _sibling(self, generator: _core.Generator) -> Tensor:
+        tensor = Tensor.__new__(Tensor)
+        tensor._set_up(generator, self._threads, self._server)
+        return tensor
+
     def _identity(self) -> str:
         return self._generator.recipe(elide_above=0)
 
     def _read(self, index: Index) -> NDArray[Any]:
-        reader = self._generator.open(_items(index), resident=True)
+        reader = self._generator.open(index_items(index), resident=True)
         array = np.empty(reader.shape, self._dtype)
         self._fill(reader, array)
         return array
 
     def _fill_buffer(self, out: object, index: Index) -> None:
-        reader = self._generator.open(_items(index), resident=False)
+        reader = self._generator.open(index_items(index), resident=False)
         array = _buffers.destination(out, self._dtype, tuple(reader.shape))
         if array.flags.c_contiguous:
             self._fill(reader, array)
         else:
             array[...] = self._read(index)
 
-    def _fill_torch(self, out: torch.Tensor, index: Index) -> None:
-        if out.dtype != (wanted := _buffers.torch_dtype(self._dtype)):
-            raise ValueError(f"out has dtype {out.dtype}; give one of the tensor's dtype, {wanted}")
-        if (array := _buffers.numpy_view(out)) is not None:
-            self._fill_buffer(array, index)
+    def _fill_torch(self, out: Any, index: Index) -> None:
+        from tensorwell import _torch
+
+        _torch.check_dtype(out, self._generator)
+        if _torch.is_sharded(out):
+            if index is not ... or tuple(out.shape) != self.shape:
+                raise ValueError(f"out is a DTensor; give one of shape {self.shape}, and no index")
+            _torch.write_shard(out, self._fill_torch)
             return
-        reader = self._generator.open(_items(index), resident=True)
+        reader = self._generator.open(index_items(index), resident=False)
         _buffers.check_shape(tuple(out.shape), tuple(reader.shape))
-        out.detach().copy_(self.to_torch(index).reshape(out.shape))
+        _torch.write(out, lambda array: self._fill_buffer(array, index))
 
     def _fill(self, reader: _core.Reader, array: NDArray[Any]) -> None:
-        if self._server is not None:
-            self._remote(self._server, reader).fill(_buffers.flat_bytes(array))
+        if (remote := self._remote(reader)) is not None:
+            remote.fill(_buffers.flat_bytes(array))
         else:
             reader.fill(_buffers.flat_bytes(array), self._threads)
 
-    def _remote(self, server: Server, reader: _core.Reader) -> RemoteReader:
+    def _remote(self, reader: _core.Reader) -> RemoteReader | None:
+        if self._server is None:
+            return None
         with importing_extra("remote"):
             from tensorwell._remote import RemoteReader
-        return RemoteReader(server, self._generator, reader)
+        return RemoteReader(self._server, self._generator, reader)
 
 
-def _items(index: Index) -> tuple[object, ...]:
-    return index if isinstance(index, tuple) else (index,)
+@dataclasses.dataclass(frozen=True)
+class Quantized:
+    """A quantised tensor's parts. Each is lazy, and has a recipe of its own."""
+
+    data: Tensor
+    """One value for each element."""
+    scales: Tensor
+    """One for each block."""
+    values: Tensor
+    """The float32 that those two stand for."""
+    _packed: Tensor | None = dataclasses.field(default=None, repr=False)
+
+    @property
+    def packed(self) -> Tensor:
+        """The data two to a byte, the first in the low bits."""
+        if self._packed is None:
+            raise ValueError(
+                f"data is {self.data.dtype}{list(self.data.shape)}, but only 4-bit values in rows "
+                "of an even length pack; use data"
+            )
+        return self._packed
+
+    @property
+    def tensor_scale(self) -> float:
+        """What nvfp4 multiplies every block's scale by, as a float32. It is 1 in other schemes."""
+        return self.data._generator.tensor_scale

@@ -6,7 +6,10 @@
 #include <tuple>
 
 #include "absl/numeric/int128.h"
+#include "tensorwell/core/recipe.h"
 #include "tensorwell/core/status.h"
+#include "tensorwell/core/steps/pipeline.h"
+#include "tensorwell/core/steps/quantization.h"
 
 namespace tensorwell::internal {
 namespace {
@@ -21,9 +24,63 @@ struct Claim {
   const PlannedTensor* tensor;
 };
 
+bool DrawsFromItsCounters(const Spec& spec) {
+  if (!spec.distribution) return true;
+  const auto is_any = [](const Call& call, std::initializer_list<std::string_view> names) {
+    return std::ranges::count(names, call.name) != 0;
+  };
+  return !is_any(*spec.distribution, {"constant", "iota", "lengths"}) ||
+         std::ranges::any_of(spec.distribution->steps, [&](const Step& step) {
+           return is_any(step, {"sprinkle", "signed", "sparse"});
+         });
+}
+
+const Step* QuantizingStep(const Spec& spec) {
+  if (!spec.distribution || spec.distribution->steps.empty()) return nullptr;
+  return IsQuantizingStep(spec.distribution->steps.back()) ? &spec.distribution->steps.back()
+                                                           : nullptr;
+}
+
+// The float32 tensor that this one quantises, or else this one.
+std::string SourceRecipe(Spec spec) {
+  if (QuantizingStep(spec) != nullptr) {
+    const absl::StatusOr<Target> source = FindTarget(spec);
+    spec.dtype = source->dtype;
+    spec.shape = source->shape;
+    spec.distribution->steps.pop_back();
+  }
+  spec.name.reset();  // Its stream remains.
+  return FormatRecipe(spec, 0);
+}
+
+// The parts of a quantised tensor are meant to be related, to each other and to their source.
+bool ShareASource(const Spec& a, const Spec& b) {
+  return (QuantizingStep(a) != nullptr || QuantizingStep(b) != nullptr) &&
+         SourceRecipe(a) == SourceRecipe(b);
+}
+
+// Each tensor's name picks its stream unless it has one, so scales easily miss their data.
+void FindStrayScales(std::span<const PlannedTensor> tensors, std::set<std::string>& warnings) {
+  std::set<std::string> sources;
+  std::vector<const PlannedTensor*> scales;
+  for (const PlannedTensor& tensor : tensors) {
+    const Step* step = QuantizingStep(tensor.generator.spec());
+    if (step != nullptr && step->name == "quantize")
+      sources.insert(SourceRecipe(tensor.generator.spec()));
+    if (step != nullptr && step->name == "scales") scales.push_back(&tensor);
+  }
+  for (const PlannedTensor* tensor : scales) {
+    if (sources.empty() || sources.contains(SourceRecipe(tensor->generator.spec()))) continue;
+    warnings.insert(
+        absl::StrFormat("tensor %s holds the scales of none of the plan's quantised tensors; give "
+                        "it its data's distribution, seed and stream",
+                        Quote(tensor->name)));
+  }
+}
+
 void AddClaims(const PlannedTensor& tensor, std::map<Sequence, std::vector<Claim>>& sequences) {
   const Spec& spec = tensor.generator.spec();
-  if (tensor.byte_size == 0 || (spec.distribution && spec.distribution->name == "constant")) return;
+  if (tensor.byte_size == 0 || !DrawsFromItsCounters(spec)) return;
   std::vector<Claim>& claims = sequences[{spec.engine.value_or(Engine::kPhilox4x32), spec.seed,
                                           spec.profile ? FormatProfile(*spec.profile) : ""}];
   const Counter next = tensor.generator.next_counter();
@@ -45,11 +102,13 @@ std::vector<std::string> FindOverlaps(std::span<const PlannedTensor> tensors) {
   for (const PlannedTensor& tensor : tensors) AddClaims(tensor, sequences);
 
   std::set<std::string> warnings;
+  FindStrayScales(tensors, warnings);
   for (auto& [sequence, claims] : sequences) {
     std::ranges::sort(claims, {}, [](const Claim& c) { return std::tie(c.first, c.tensor); });
     const Claim* furthest = nullptr;
     for (const Claim& claim : claims) {
-      if (furthest != nullptr && claim.first <= furthest->last) {
+      if (furthest != nullptr && claim.first <= furthest->last &&
+          !ShareASource(furthest->tensor->generator.spec(), claim.tensor->generator.spec())) {
         const auto [a, b] = std::minmax(furthest->tensor->name, claim.tensor->name);
         warnings.insert(absl::StrFormat(
             "tensors %s and %s draw the same random words, so their values are related; give one "

@@ -14,7 +14,7 @@
 namespace tensorwell::internal {
 namespace {
 
-constexpr size_t kMaxNameBytes = 255;
+constexpr size_t kMaxFolderNameBytes = 255;
 
 const JsonValue* Find(const JsonValue& object, std::string_view key) {
   const auto found = std::ranges::find(object.members, key, &JsonValue::key);
@@ -57,9 +57,9 @@ absl::StatusOr<FileFormat> ReadFormat(const JsonValue& root) {
 
 // A name is one component of a path, here and on any system that the dataset is copied to.
 absl::Status CheckName(const std::string& name) {
-  if (name.empty() || name == "." || name == ".." || name.size() > kMaxNameBytes) {
+  if (name.empty() || name == "." || name == ".." || name.size() > kMaxFolderNameBytes) {
     return Invalid("its name cannot be a folder's; give one of 1 to %d bytes, other than . and ..",
-                   kMaxNameBytes);
+                   kMaxFolderNameBytes);
   }
   if (name.find_first_of("/\\") != std::string::npos ||
       std::ranges::any_of(name, absl::ascii_iscntrl)) {

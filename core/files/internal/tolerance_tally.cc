@@ -31,11 +31,10 @@ struct Gap {
 
 Gap Measure(DType dtype, const std::byte* found, const std::byte* expected) {
   if (dtype.is_string()) return {.error = kInfinity};
-  const DType scalar = dtype.scalar();
   Gap gap;
-  for (size_t at = 0; at < dtype.size(); at += scalar.size()) {
-    const Number wanted = LoadScalar(scalar, expected + at);
-    gap.error = std::hypot(gap.error, Distance(LoadScalar(scalar, found + at), wanted));
+  for (size_t part = 0; part < dtype.scalar_count(); ++part) {
+    const Number wanted = LoadPart(dtype, expected, part);
+    gap.error = std::hypot(gap.error, Distance(LoadPart(dtype, found, part), wanted));
     gap.expected_magnitude = std::hypot(gap.expected_magnitude, wanted.ToDouble());
   }
   return gap;

@@ -18,12 +18,13 @@ bool IsBareBytes(const FileHeader& header) {
 }  // namespace
 
 bool MayHold(const FileHeader& header, DType dtype) {
-  return header.dtype == dtype || (IsBareBytes(header) && !dtype.row().ml_dtypes_descr.empty() &&
+  if (dtype.is_packed() && header.format == FileFormat::kNpy) return header.dtype == DType::kUint8;
+  return header.dtype == dtype || (IsBareBytes(header) && !dtype.row().saved_descr.empty() &&
                                    header.element_bytes == dtype.size());
 }
 
 std::string ExplainMissingDType(const FileHeader& header) {
-  const std::span<const DType> dtypes = NumericDTypes();
+  const std::span<const DType> dtypes = NamedDTypes();
   const auto example =
       std::ranges::find_if(dtypes, [&](DType dtype) { return MayHold(header, dtype); });
   if (example == dtypes.end()) {

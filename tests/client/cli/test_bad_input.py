@@ -16,7 +16,7 @@ import pytest
         ("--shape 2 --dist uniform(3,2)", "3 2"),
         ("--shape 2 --dist normal(sigma=1)", "sigma stddev"),
         ("--shape 2 --dtype uint8 --dist uniform(0,300)", "300 uint8"),
-        ("--shape 2 --dtype int32 --dist normal", "normal int32"),
+        ("--shape 2 --dtype bool --dist normal", "normal bool"),
         ("--shape 2 --dtype bf16 --dist uniform(1.001,1.002)", "bfloat16 1.001"),
         ("--shape 2 --dist normal(@absent.npy,1)", "absent.npy"),
         ("--shape 2 --seed -1", "seed -1"),

@@ -58,7 +58,6 @@ def test_the_tls_server_name_is_the_host_alone(cli, certificates):
                 context.wrap_socket(connection, server_side=True).close()
 
         handshake = pool.submit(shake_hands_once)
-        # With no patience, a refusal on localhost's IPv6 address could end it before it connects.
         flags = ["--connect-timeout", "3", "--server", address, "--tls-ca", certificates.ca]
         cli.error(*GEN, *flags, status=1)
         handshake.result()

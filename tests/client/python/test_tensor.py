@@ -95,9 +95,7 @@ def test_indexing_agrees_with_numpy(dtype):
                 assert tensor.digest(index) == sha256(expected)
 
 
-@pytest.mark.parametrize(
-    "index", [[0, 1], [0], np.array([1]), True, np.True_, np.array(True), 1.0, "a", 10**30]
-)
+@pytest.mark.parametrize("index", [True, np.True_, np.array(True), 1.0, "a", 10**30])
 def test_other_indices_are_refused(index):
     with pytest.raises(IndexError):
         tw.Tensor((3, 3))[index]

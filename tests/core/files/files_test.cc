@@ -272,7 +272,7 @@ TEST(HeaderTest, RefusesBadSafetensorsHeaders) {
   EXPECT_TRUE(Fails(parse(R"({"dtype":"I16","shape":[2],"data_offsets":[0,5]})"), "do not match"));
   EXPECT_TRUE(Fails(parse(R"({"dtype":"I16","shape":[-2],"data_offsets":[0,4]})"), "shape"));
   EXPECT_TRUE(Fails(parse(R"({"dtype":"I16","shape":[2],"data_offsets":[4,0]})"), "range"));
-  EXPECT_TRUE(Fails(parse(R"({"dtype":"F4","shape":[2],"data_offsets":[0,1]})"), "F4"));
+  EXPECT_TRUE(Fails(parse(R"({"dtype":"F4","shape":[2,1],"data_offsets":[0,1]})"), "odd number"));
   EXPECT_TRUE(Fails(parse("7"), "data_offsets"));
   EXPECT_TRUE(Fails(parse("{"), "JSON"));
 }
@@ -280,7 +280,7 @@ TEST(HeaderTest, RefusesBadSafetensorsHeaders) {
 TEST(HeaderTest, AFormatThatCannotHoldADTypeNamesOneThatCan) {
   EXPECT_TRUE(Fails(CheckFormatHolds(FileFormat::kNpy, DType::kBfloat16), "use .safetensors"));
   EXPECT_TRUE(Fails(CheckFormatHolds(FileFormat::kSafetensors, DType::String(4)), "use .npy"));
-  for (const DType dtype : NumericDTypes()) {
+  for (const DType dtype : NamedDTypes()) {
     EXPECT_TRUE(NpyTypeText(dtype) || SafetensorsTypeText(dtype)) << dtype.name();
   }
 }

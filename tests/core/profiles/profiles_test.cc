@@ -37,7 +37,7 @@ TEST(Profiles, EverythingOfferedHasAGoldenDigest) {
   std::set<std::string> offered;
   for (const Signature& profile : ProfileSignatures()) {
     for (const Signature& distribution : DistributionSignatures()) {
-      for (const DType dtype : NumericDTypes()) {
+      for (const DType dtype : NamedDTypes()) {
         const Spec spec = {.dtype = dtype,
                            .distribution = Distribution{std::string(distribution.name)},
                            .seed = 1,

@@ -63,7 +63,7 @@ TEST(CursorTest, ABadArgumentThrowsAndDrawsNothing) {
   EXPECT_THROW(random.Integer(3, 3), std::invalid_argument);
   EXPECT_THROW(random.Size(5, 0), std::invalid_argument);
   EXPECT_THROW(random.Draw("float32[2] seed=1"), std::invalid_argument);
-  EXPECT_THROW(random.Draw(DType::kInt8, {2}, "normal"), std::invalid_argument);
+  EXPECT_THROW(random.Draw(DType::kInt8, {2}, "gamma(1)"), std::invalid_argument);
   EXPECT_THROW(DrawConvolution(random, {.max_stride = 0}), std::invalid_argument);
   EXPECT_EQ(random.counter(), Counter{});
 }

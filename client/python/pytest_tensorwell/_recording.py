@@ -1,0 +1,17 @@
+"""The cursor behind `tw_random`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tensorwell
+
+
+class RecordingCursor(tensorwell.Cursor):
+    def __init__(self, seed: int, name: str) -> None:
+        super().__init__(seed, name)
+        self.draws: list[tensorwell.Tensor] = []
+
+    def draw(self, *arguments: Any, **keywords: Any) -> tensorwell.Tensor:
+        self.draws.append(super().draw(*arguments, **keywords))
+        return self.draws[-1]

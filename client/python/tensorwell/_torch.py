@@ -1,0 +1,93 @@
+"""Writes PyTorch tensors, as PyTorch's own in-place operations do."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import torch
+from numpy.typing import NDArray
+
+from tensorwell import _buffers, _core
+
+if TYPE_CHECKING:
+    from torch.distributed.tensor import DTensor
+
+
+def dtype_for(generator: _core.Generator) -> torch.dtype:
+    """Packed integers are uint8, as PyTorch's own kernels take them."""
+    dtype = getattr(torch, generator.dtype, torch.uint8 if generator.is_packed else None)
+    if not isinstance(dtype, torch.dtype):
+        packed = f"{generator.dtype}_x2"
+        remedy = f"{packed}, or NumPy" if hasattr(torch, packed) else "NumPy"
+        raise ValueError(
+            f"dtype is {generator.dtype}, which PyTorch {torch.__version__} lacks; use {remedy}"
+        )
+    return dtype
+
+
+def check_dtype(out: torch.Tensor, generator: _core.Generator) -> None:
+    if generator.is_packed and out.dtype == torch.uint8:
+        return
+    if out.dtype != (wanted := dtype_for(generator)):
+        raise ValueError(f"out has dtype {out.dtype}; give one of the tensor's dtype, {wanted}")
+
+
+def write(out: torch.Tensor, fill: Callable[[NDArray[Any]], object]) -> None:
+    """Has `fill` write the tensor's memory, or else a copy for it."""
+    if out.is_meta:
+        return
+    if (array := _buffers.numpy_view(out)) is not None:
+        _buffers.destination(array, array.dtype, array.shape)  # A refusal should change nothing.
+        _announce_change(out)
+        fill(array)
+        return
+    _core.check_memory(out.numel() * out.element_size())
+    staging = torch.empty(out.shape, dtype=out.dtype, device="cpu")
+    write(staging, fill)
+    with torch.no_grad():
+        out.copy_(staging)
+
+
+def _announce_change(out: torch.Tensor) -> None:
+    """Autograd then refuses a backward pass that needed the old values. Nothing is copied."""
+    with torch.no_grad():
+        out.copy_(out)
+
+
+def is_sharded(out: torch.Tensor) -> bool:
+    module = sys.modules.get("torch.distributed.tensor")
+    return module is not None and isinstance(out, module.DTensor)
+
+
+def write_shard(out: DTensor, fill: Callable[[torch.Tensor, Any], object]) -> None:
+    """Calls `fill(local tensor, its index in the whole)`, without a word to any other rank."""
+    if any(placement.is_partial() for placement in out.placements):
+        raise ValueError("out holds partial sums; give a DTensor that is sharded or replicated")
+    if out.device_mesh.get_coordinate() is None or out.is_meta:
+        return
+    index = tuple(_local_indices(out, axis) for axis in range(out.ndim))
+    with torch.no_grad():
+        fill(out.to_local(), index)
+    torch.autograd.graph.increment_version(out)
+
+
+def _local_indices(out: DTensor, axis: int) -> slice | torch.Tensor:
+    from torch.distributed.tensor import Replicate, Shard, distribute_tensor
+
+    mesh = out.device_mesh
+    cuts = [p if getattr(p, "dim", None) == axis else Replicate() for p in out.placements]
+    if all(type(cut) in (Shard, Replicate) for cut in cuts):
+        own = range(out.shape[axis])
+        for cut, count, place in zip(cuts, mesh.shape, mesh.get_coordinate() or (), strict=True):
+            if isinstance(cut, Shard):
+                size = -(-len(own) // count)
+                own = own[place * size : (place + 1) * size]
+        return slice(own.start, own.stop)
+    # FSDP over tensor parallelism interleaves its shards. PyTorch itself says how.
+    numbers = torch.arange(out.shape[axis]).reshape(
+        [-1 if i == axis else 1 for i in range(out.ndim)]
+    )
+    indices: torch.Tensor = distribute_tensor(numbers, mesh, cuts, src_data_rank=None).to_local()
+    return indices.flatten().cpu()

@@ -1,0 +1,42 @@
+#include "tensorwell/core/distributions/distributions.h"
+#include "tensorwell/core/scalar.h"
+
+namespace tensorwell::internal {
+namespace {
+
+// Keeps to the words that it already has.
+class LengthsSampler final : public SamplerAround {
+ public:
+  explicit LengthsSampler(std::unique_ptr<Sampler> uniform)
+      : SamplerAround(std::move(uniform), 0) {}
+
+  void Attach(std::unique_ptr<const Planes> /*planes*/) override {}
+  void Sample(const Tile& tile, std::byte* out) const override { inner().Sample(tile, out); }
+};
+
+}  // namespace
+
+SamplerOr NewLengths(uint64_t seed, std::string_view name, uint64_t least, uint64_t greatest,
+                     DType dtype) {
+  Distribution range{"uniform", {{"low", least}, {"high", Number(absl::int128(greatest) + 1)}}};
+  const Target target{.dtype = dtype, .shape = {}, .scalar_count = 1, .seed = seed};
+  SamplerContext context(range, target);
+  TW_ASSIGN_OR_RETURN(std::unique_ptr<Sampler> uniform, NewUniformIntegerSampler(context));
+  uniform->Attach(MakePlanes(Engine::kPhilox4x32, seed, absl::MakeUint128(StreamForName(name), 0),
+                             FirstPlaneOf(StepPlanes::kLengths, 0)));
+  return std::make_unique<LengthsSampler>(std::move(uniform));
+}
+
+SamplerOr NewLengthsSampler(SamplerContext& context) {
+  const DType dtype = context.dtype();
+  Arguments& arguments = context.arguments();
+  TW_RETURN_IF_ERROR(context.RequireDType(dtype.is_integer(), "an integer dtype"));
+  TW_RETURN_IF_ERROR(arguments.Get("name").status());
+  TW_ASSIGN_OR_RETURN(const absl::int128 greatest,
+                      arguments.Integer("max", 0, GreatestInteger(dtype)));
+  TW_ASSIGN_OR_RETURN(const absl::int128 least, arguments.Integer("min", 0, greatest, 1));
+  return NewLengths(context.seed(), arguments.Word("name", ""), absl::Int128Low64(least),
+                    absl::Int128Low64(greatest), dtype);
+}
+
+}  // namespace tensorwell::internal

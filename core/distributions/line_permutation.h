@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "tensorwell/core/engines/planes.h"
+
+namespace tensorwell::internal {
+
+// Up to this length, every order is equally likely.
+inline constexpr uint64_t kGreatestRanked = 256;
+
+// A permutation of 0..n-1 for each line of a tensor, as docs/stream.md defines for `permutation`.
+class LinePermutation {
+ public:
+  virtual ~LinePermutation() = default;
+
+  // Replaces each of up to kTileScalars `indices` by that element of its line's permutation. It is
+  // fastest where neighbours share a line.
+  virtual void Apply(const uint64_t* lines, uint64_t* indices, size_t count) const = 0;
+};
+
+// `planes` must outlive the result.
+std::unique_ptr<const LinePermutation> NewLinePermutation(const Planes& planes, uint64_t n,
+                                                          bool inverse);
+
+// See Cost: for an element whose neighbours are on its line, and besides that for each change of
+// line.
+struct LineWork {
+  uint64_t per_element;
+  uint64_t per_line;
+};
+LineWork LinePermutationWork(uint64_t n, bool inverse);
+
+}  // namespace tensorwell::internal

@@ -1,0 +1,97 @@
+#include "tensorwell/core/derived.h"
+
+#include <algorithm>
+
+#include "tensorwell/core/base/float_environment.h"
+#include "tensorwell/core/base/text.h"
+#include "tensorwell/core/scalar.h"
+#include "tensorwell/core/status.h"
+#include "tensorwell/core/steps/magnitude.h"
+#include "tensorwell/core/steps/pipeline.h"
+#include "tensorwell/core/steps/quantization.h"
+
+namespace tensorwell {
+namespace {
+
+// The scale that takes the greatest value to the top of both types, rounded up to three digits.
+void SuggestTensorScale(const Distribution& source, Step& step) {
+  const std::optional<double> bound = internal::MagnitudeBound(source);
+  if (!bound) return;
+  const double scale =
+      *bound == 0
+          ? 1
+          : *bound / (GreatestFloat(DType::kFloat4E2M1Fn) * GreatestFloat(DType::kFloat8E4M3Fn));
+  step.Set("tensor_scale",
+           *ParseNumber("", absl::StrFormat("%.3g", std::clamp(scale * 1.005, 1e-30, 1e30))));
+}
+
+absl::StatusOr<Step> ParseScheme(std::string_view scheme) {
+  TW_ASSIGN_OR_RETURN(Distribution parsed,
+                      ParseDistribution(absl::StrFormat("| quantize(%s)", scheme)));
+  if (parsed.steps.size() != 1)
+    return Invalid("scheme is %s; give one, as in int4(group=64)", Quote(scheme));
+  return std::move(parsed.steps.front());
+}
+
+}  // namespace
+
+absl::StatusOr<QuantizedSpecs> Quantize(const Generator& source, std::string_view scheme) {
+  const internal::DefaultFloatEnvironment environment;
+  const Spec& spec = source.spec();
+  if (spec.dtype != DType::kFloat32) {
+    return Invalid("dtype is %s, but the source of a quantisation is float32; use that",
+                   spec.dtype.name());
+  }
+  TW_ASSIGN_OR_RETURN(Step step, ParseScheme(scheme));
+  const auto* name = std::get_if<std::string>(step.Find("scheme"));
+  if (name != nullptr && *name == "nvfp4" && step.Find("tensor_scale") == nullptr)
+    SuggestTensorScale(*spec.distribution, step);
+  TW_RETURN_IF_ERROR(internal::CheckCall(StepSignatures(), "step", step).status());
+  TW_ASSIGN_OR_RETURN(const internal::Quantization quantization, internal::ReadQuantization(step));
+
+  const auto part = [&](std::string_view part_name, DType dtype,
+                        Shape shape) -> absl::StatusOr<Spec> {
+    Spec result = spec;
+    result.dtype = dtype;
+    result.shape = std::move(shape);
+    Step& last = result.distribution->steps.emplace_back(step);
+    last.name = part_name;
+    if (part_name == "scales")
+      last.Set("shape", ParameterTensor(std::vector<double>(spec.shape.begin(), spec.shape.end())));
+    TW_ASSIGN_OR_RETURN(const Generator generator, Generator::Create(std::move(result)));
+    return generator.spec();
+  };
+  QuantizedSpecs specs;
+  TW_ASSIGN_OR_RETURN(specs.data, part("quantize", quantization.element, spec.shape));
+  TW_ASSIGN_OR_RETURN(specs.scales,
+                      part("scales", quantization.scale, quantization.ScalesShape(spec.shape)));
+  TW_ASSIGN_OR_RETURN(specs.values, part("dequantize", DType::kFloat32, spec.shape));
+  for (const DType dtype : NamedDTypes()) {
+    if (!dtype.is_packed() || dtype.scalar() != quantization.element || spec.shape.back() % 2 != 0)
+      continue;
+    specs.packed = specs.data;
+    specs.packed->dtype = dtype;
+    specs.packed->shape.back() /= 2;
+  }
+  return specs;
+}
+
+absl::StatusOr<Spec> PadLengths(const Generator& padded) {
+  Spec spec = padded.spec();
+  const std::vector<Step> steps = spec.distribution.value_or(Distribution{}).steps;
+  const auto pad = std::ranges::find(steps.rbegin(), steps.rend(), "pad", &Step::name);
+  if (pad == steps.rend())
+    return Invalid("the tensor has no pad step, so its rows have no lengths; add | pad");
+  TW_ASSIGN_OR_RETURN(internal::Target target, internal::FindTarget(spec));
+  const int64_t width = target.shape.back();
+  target.shape.pop_back();
+  return Spec{.dtype = DType::kInt64,
+              .shape = std::move(target.shape),
+              .distribution = Distribution{"lengths",
+                                           {{"name", *pad->Find("lengths")},
+                                            {"max", width},
+                                            {"min", *pad->Find("min")}}},
+              .seed = spec.seed};
+}
+
+}  // namespace tensorwell

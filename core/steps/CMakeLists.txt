@@ -1,0 +1,13 @@
+tensorwell_floor(
+  SOURCES
+    magnitude.cc
+    pipeline.cc
+    quantization.cc
+    quantizer.cc
+    round.cc
+    row_mask.cc
+    signed.cc
+    sparse.cc
+    sprinkle.cc
+    symmetric.cc
+)

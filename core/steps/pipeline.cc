@@ -1,0 +1,146 @@
+#include "tensorwell/core/steps/pipeline.h"
+
+#include <algorithm>
+
+#include "tensorwell/core/distributions/distributions.h"
+#include "tensorwell/core/spec/step_signatures.h"
+#include "tensorwell/core/steps/quantization.h"
+#include "tensorwell/core/steps/step.h"
+
+namespace tensorwell::internal {
+namespace {
+
+struct Factory {
+  std::string_view name;
+  StepOr (*make)(StepContext& context);
+};
+
+// Those that quantise change the dtype, and are made apart.
+constexpr Factory kFactories[] = {
+    {"sprinkle", NewSprinkleStep}, {"signed", NewSignedStep}, {"round", NewRoundStep},
+    {"tril", NewTrilStep},         {"triu", NewTriuStep},     {"symmetric", NewSymmetricStep},
+    {"sparse", NewSparseStep},     {"pad", NewPadStep},       {"quantize", nullptr},
+    {"scales", nullptr},           {"dequantize", nullptr},
+};
+static_assert(std::ranges::equal(kFactories, signatures::kSteps, {}, &Factory::name,
+                                 &Signature::name));
+
+// In groups of kGroupScalars, which steps expect and `bits` may not have.
+template <class T>
+class Regrouped final : public StepSource {
+ public:
+  explicit Regrouped(std::unique_ptr<const TileSource> before) : StepSource(std::move(before), 1) {}
+
+  void Sample(const Tile& tile, std::byte* out) const override {
+    ForEachRun(tile.Padded(), UINT64_MAX, [&](size_t at, uint64_t first, size_t count) {
+      ReadRun(before(), first, count, tile.cancellation, reinterpret_cast<T*>(out) + at);
+    });
+  }
+};
+
+// Two scalars to a byte, which the reader takes as one.
+class Packed final : public StepSource {
+ public:
+  explicit Packed(std::unique_ptr<const TileSource> before) : StepSource(std::move(before), 0) {}
+
+  size_t group_scalars() const override { return before().group_scalars() / 2; }
+  uint64_t work_per_scalar() const override { return 2 * before().work_per_scalar(); }
+
+  void Sample(const Tile& tile, std::byte* out) const override {
+    alignas(64) std::byte scalars[kTileGroups * kMaxGroupBytes];
+    before().Sample(tile, scalars);
+    PackHalves(scalars, tile.count * before().group_scalars(), out);
+  }
+};
+
+absl::StatusOr<std::optional<Quantization>> ReadLastStep(Spec& spec) {
+  if (!spec.distribution || spec.distribution->steps.empty()) return std::nullopt;
+  std::vector<Step>& steps = spec.distribution->steps;
+  const auto found = std::ranges::find_if(steps, IsQuantizingStep);
+  if (found == steps.end()) return std::nullopt;
+  if (found + 1 != steps.end())
+    return Invalid("%s is followed by %s, but must be the last step", found->name, found[1].name);
+  return ReadQuantization(*found);
+}
+
+absl::StatusOr<Target> FindTarget(Spec& spec, const std::optional<Quantization>& quantization) {
+  Target target{.dtype = spec.dtype, .shape = spec.shape, .scalar_count = 0, .seed = spec.seed};
+  if (spec.dtype.is_packed()) {
+    target.dtype = spec.dtype.scalar();
+    if (target.shape.empty()) target.shape = {1};
+    if (__builtin_mul_overflow(target.shape.back(), 2, &target.shape.back())) {
+      return Invalid("shape %s has a row of 2^63 scalars or more as %s; use a smaller one",
+                     FormatShape(spec.shape), spec.dtype.name());
+    }
+  }
+  if (quantization) {
+    TW_ASSIGN_OR_RETURN(target.shape, SourceShape(*quantization, spec.distribution->steps.back(),
+                                                  target.dtype, target.shape));
+    target.dtype = DType::kFloat32;
+  }
+  TW_ASSIGN_OR_RETURN(const uint64_t count,
+                      CountElements(target.shape, target.dtype.scalar_count()));
+  target.scalar_count = count * target.dtype.scalar_count();
+  return target;
+}
+
+// Returns how many words of each plane they use.
+absl::StatusOr<absl::uint128> AddSteps(Spec& spec, const Target& target,
+                                       std::unique_ptr<const TileSource>& source) {
+  std::vector<Step>& steps = spec.distribution->steps;
+  if (spec.dtype.is_string())
+    return Invalid("dtype is %s, but steps take only bool or a numeric dtype", spec.dtype.name());
+  if (source->group_scalars() != kGroupScalars) {
+    source = WithUnsigned(target.dtype.scalar().size(),
+                          [&]<class T>(T) -> std::unique_ptr<const TileSource> {
+                            return std::make_unique<Regrouped<T>>(std::move(source));
+                          });
+  }
+  absl::uint128 words = target.scalar_count;
+  for (auto step = steps.begin(); step != steps.end(); ++step) {
+    const Factory* factory = std::ranges::find(kFactories, step->name, &Factory::name);
+    if (factory->make != nullptr) {
+      const auto earlier = std::ranges::count(steps.begin(), step, step->name, &Step::name);
+      StepContext context(*step, target, spec, static_cast<uint64_t>(earlier), std::move(source));
+      TW_ASSIGN_OR_RETURN(source, factory->make(context));
+      words = std::max(words, context.words());
+    }
+    SortArguments(signatures::kSteps[factory - kFactories], *step);
+  }
+  return words;
+}
+
+}  // namespace
+
+absl::StatusOr<Target> FindTarget(Spec& spec) {
+  TW_ASSIGN_OR_RETURN(const std::optional<Quantization> quantization, ReadLastStep(spec));
+  return FindTarget(spec, quantization);
+}
+
+absl::StatusOr<Source> CompilePipeline(Spec& spec) {
+  TW_ASSIGN_OR_RETURN(const std::optional<Quantization> quantization, ReadLastStep(spec));
+  TW_ASSIGN_OR_RETURN(const Target target, FindTarget(spec, quantization));
+  Distribution& distribution = spec.distribution ? *spec.distribution : spec.distribution.emplace();
+  if (distribution.name.empty()) {
+    Distribution usual = DefaultDistribution(target.dtype);
+    usual.steps = std::move(distribution.steps);
+    distribution = std::move(usual);
+  }
+  std::unique_ptr<const Planes> planes =
+      MakePlanes(*spec.engine, spec.seed, absl::MakeUint128(spec.stream, spec.counter_offset));
+  TW_ASSIGN_OR_RETURN(std::unique_ptr<Sampler> sampler, CompileDistribution(distribution, target));
+  absl::uint128 words = sampler->CountWords(target.scalar_count);
+  Sampler& first = *sampler;
+  std::unique_ptr<const TileSource> source = std::move(sampler);
+  if (!distribution.steps.empty()) {
+    TW_ASSIGN_OR_RETURN(const absl::uint128 step_words, AddSteps(spec, target, source));
+    words = std::max(words, step_words);
+  }
+  if (quantization) source = NewQuantizer(*quantization, target.shape, std::move(source));
+  if (spec.dtype.is_packed()) source = std::make_unique<Packed>(std::move(source));
+  const absl::uint128 next_counter = planes->CounterAfter(words);
+  first.Attach(std::move(planes));
+  return Source{.tiles = std::move(source), .next_counter = next_counter};
+}
+
+}  // namespace tensorwell::internal

@@ -1,0 +1,60 @@
+#include <algorithm>
+
+#include "tensorwell/core/steps/step.h"
+
+namespace tensorwell::internal {
+namespace {
+
+template <class T>
+class Symmetric final : public StepSource {
+ public:
+  Symmetric(std::unique_ptr<const TileSource> before, uint64_t count, uint64_t side, size_t parts)
+      : StepSource(std::move(before), 0), count_(count), side_(side), parts_(parts) {}
+
+  // Each mirrored scalar is a run of its own, for which a whole group is made.
+  uint64_t work_per_scalar() const override {
+    const absl::uint128 work =
+        absl::uint128(before().work_per_scalar()) * (1 + kGroupScalars) + before().work_per_run();
+    return static_cast<uint64_t>(std::min<absl::uint128>(work, INT64_MAX));
+  }
+
+  void Sample(const Tile& tile, std::byte* out) const override {
+    uint64_t mirrors[kTileScalars];
+    uint16_t places[kTileScalars];
+    size_t count = 0;
+    const uint64_t row_scalars = side_ * parts_;
+    const uint64_t part_mask = parts_ - 1;
+    ForEachRowPiece(tile, count_, row_scalars, [&](const RowPiece& piece) {
+      const uint64_t row = piece.row % side_;
+      const uint64_t top = (piece.row - row) * row_scalars + row * parts_;
+      const uint64_t end = std::min(piece.column + piece.count, row * parts_);
+      for (uint64_t column = piece.column; column < end; ++column) {
+        mirrors[count] = top + (column & ~part_mask) * side_ + (column & part_mask);
+        places[count++] = static_cast<uint16_t>(piece.at + (column - piece.column));
+      }
+    });
+    if (count < tile.padded_count() * kGroupScalars) before().Sample(tile, out);
+    Gather<T>(before(), mirrors, count, tile.cancellation,
+              [&](size_t i, T value) { reinterpret_cast<T*>(out)[places[i]] = value; });
+  }
+
+ private:
+  uint64_t count_;
+  uint64_t side_;
+  size_t parts_;
+};
+
+}  // namespace
+
+StepOr NewSymmetricStep(StepContext& context) {
+  TW_RETURN_IF_ERROR(context.RequireAxes(2));
+  const Shape& shape = context.shape();
+  if (shape.back() != shape.end()[-2]) {
+    return Invalid("symmetric: the shape is %s; make its last two axes equal", FormatShape(shape));
+  }
+  return ForScalarBits<Symmetric>(context, context.scalar_count(),
+                                  static_cast<uint64_t>(shape.back()),
+                                  context.dtype().scalar_count());
+}
+
+}  // namespace tensorwell::internal
