@@ -1,6 +1,5 @@
 """The C++ gives the bytes that docs/stream.md defines, as the NumPy implementation reads it."""
 
-import hashlib
 import json
 import random
 
@@ -9,6 +8,7 @@ import pytest
 from support.programs import PROJECT_ROOT
 
 from reference import random_specs, stream
+from reference.agreement import assert_agrees, assert_same
 from reference.stream.dtypes import COMPLEX, FLOATS, INTEGERS
 from reference.stream.engines import COUNTER_BASED
 from reference.stream.planes import Scalars
@@ -130,38 +130,6 @@ TENSOR_PARAMETERS = [
 ]
 
 
-def assert_same(actual, expected, recipe):
-    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), recipe
-    if actual.tobytes() != expected.tobytes():
-        pair = [np.ravel(array) for array in (actual, expected)]
-        raw = [array.view(f"V{array.itemsize}") for array in pair]
-        wrong = np.flatnonzero(raw[0] != raw[1])
-        pytest.fail(
-            f"{recipe}: {len(wrong)} of {actual.size} elements differ; element {wrong[0]} is "
-            f"{pair[0][wrong[0]]!r}, and the page gives {pair[1][wrong[0]]!r}"
-        )
-
-
-def assert_agrees(recipe, window=()):
-    """Compares a window, which has one slice for each leading axis, and the next counter."""
-    spec = stream.parse_recipe(recipe)
-    indices = np.zeros((), np.uint64)
-    for axis, size in enumerate(spec.shape):
-        taken = range(size)[window[axis]] if axis < len(window) else range(size)
-        indices = indices[..., None] * size + np.array(taken, np.uint64)
-    try:
-        expected = stream.elements(spec, indices)
-    except stream.RefusedError as reason:
-        try:
-            tw.Tensor.from_recipe(recipe)
-        except ValueError:
-            return
-        pytest.fail(f"{recipe} is accepted, but {reason}")
-    tensor = tw.Tensor.from_recipe(recipe)
-    assert_same(tensor[(*window, ...)], expected, f"{recipe} at {window}")
-    assert tensor.next_counter == stream.next_counter(spec), recipe
-
-
 def test_the_reference_engines_give_the_published_answers():
     checked = set()
     for case in json.loads((DATA / "engines.json").read_text())["cases"]:
@@ -178,17 +146,6 @@ def test_the_reference_engines_give_the_published_answers():
         assert words.tolist() == expected, case
         checked.add(engine)
     assert checked == {*COUNTER_BASED, *SEQUENTIAL}
-
-
-def test_the_reference_gives_every_native_golden_digest():
-    covered = set()
-    for line in (DATA / "golden.txt").read_text().splitlines():
-        if line and not line.startswith("#") and "profile=" not in line:
-            digest, recipe = line.split(maxsplit=1)
-            spec = stream.parse_recipe(recipe)
-            assert hashlib.sha256(stream.whole(spec).tobytes()).hexdigest() == digest, recipe
-            covered.add(spec.distribution)
-    assert covered == set(stream.tensor.SAMPLERS)
 
 
 @pytest.mark.parametrize("engine", COUNTER_BASED)

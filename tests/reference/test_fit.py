@@ -8,7 +8,7 @@ from scipy import stats
 
 from reference import fit
 from reference.fit import SAMPLES
-from reference.stream.discrete import poisson_proposal
+from reference.stream.counts import poisson_proposal
 
 tw = pytest.importorskip("tensorwell", reason="this build has no Python package")
 

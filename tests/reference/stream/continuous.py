@@ -1,10 +1,11 @@
 """The distributions of real numbers. Each takes `Scalars` and parameters, and gives the values."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from .dtypes import RefusedError
+from .dtypes import DType, RefusedError, require
 from .functions import (
     exp,
     expm1,
@@ -22,22 +23,24 @@ from .functions import (
 )
 
 
-def _check_within_dtype(dtype, *bounds):
-    if np.any(np.abs(dtype.round_parameter(bounds)) > dtype.greatest):
-        raise RefusedError(f"a bound is beyond the range of {dtype.name}")
+def _half_open_extremes(dtype, low, high):
+    _, defaults = dtype.default_distribution
+    least, greatest = min(dtype.least, defaults[0]), max(dtype.greatest, defaults[1])
+    for bound in map(dtype.round_parameter, (low, high)):
+        require((least <= bound) & (bound <= greatest), f"a bound is beyond {dtype.name}")
+    return dtype.extremes(low, high, half_open=True)
 
 
 def uniform(scalars, low=0, high=1):
     dtype = scalars.spec.dtype
-    bounds = low, high
-    _check_within_dtype(dtype, *bounds)
-    low, high = dtype.round_parameter(bounds)
+    rounded = [scalars.parameter(dtype.round_parameter(bound)) for bound in (low, high)]
+    extremes = [scalars.parameter(end) for end in _half_open_extremes(dtype, low, high)]
+    low, high = rounded
     u = unit(scalars.draw(0, dtype.working))
-    if np.isfinite(high - low):
-        x = low + u * (high - low)
-    else:
-        x = 2 * (low / 2 + u * (high / 2 - low / 2))
-    return dtype.finish(x, bounds, half_open=True)
+    x = np.where(
+        np.isfinite(high - low), low + u * (high - low), 2 * (low / 2 + u * (high / 2 - low / 2))
+    )
+    return dtype.finish(x, extremes)
 
 
 def normal(scalars, mean=0, stddev=1):
@@ -50,7 +53,18 @@ def normal(scalars, mean=0, stddev=1):
     return dtype.finish(mean + stddev * z)
 
 
-def _quantile(u, rate, limit):
+def as_dtype(scalars, name):
+    """The scalars at the same indices of the same spec in another dtype."""
+    return replace(scalars, spec=replace(scalars.spec, dtype=DType(name)))
+
+
+def lognormal(scalars, mean=0, stddev=1):
+    dtype = scalars.spec.dtype
+    wide = dtype.name if dtype.scalar == dtype.working else "float32"
+    return dtype.finish(exp(normal(as_dtype(scalars, wide), mean, stddev).astype(np.float64)))
+
+
+def quantile(u, rate, limit):
     mass = -expm1(-(np.float64(rate) * limit))
     return u * limit if mass < 2.0**-60 else (0 - log1p(u * -mass)) / rate
 
@@ -64,14 +78,18 @@ def _move(p, q, z):
     return np.where(np.isinf(x), 2 * (p * 0.5 + (q * 0.5) * z), x)
 
 
+def truncation_bounds(mean=0, stddev=1, low=None, high=None):
+    return (
+        float(mean) - 2 * float(stddev) if low is None else float(low),
+        float(mean) + 2 * float(stddev) if high is None else float(high),
+    )
+
+
 def truncated_normal(scalars, mean=0, stddev=1, low=None, high=None):
     dtype = scalars.spec.dtype
     working = dtype.working
-    bounds = (
-        float(mean) - 2 * float(stddev) if low is None else low,
-        float(mean) + 2 * float(stddev) if high is None else high,
-    )
-    dtype.extremes(*bounds)
+    bounds = truncation_bounds(mean, stddev, low, high)
+    extremes = dtype.extremes(*bounds)
     mean, stddev, low, high = dtype.round_unless_zero([mean, stddev, *bounds])
 
     def dev(x, y):
@@ -92,12 +110,12 @@ def truncated_normal(scalars, mean=0, stddev=1, low=None, high=None):
         edge, step = (high, -stddev) if b < 0 else (low, stddev)
         rate = 0 if a <= 0 <= b else _best_rate(a if a > 0 else -b)
         peak = -a if a <= 0 <= b else 1 / rate
-        e = _quantile(unit(waiting.draw(2 * t)), rate, width)
+        e = quantile(unit(waiting.draw(2 * t)), rate, width)
         accepted = log(positive(waiting.draw(2 * t + 1))) <= -0.5 * ((e - peak) * (e - peak))
         return _move(edge, step, e), accepted
 
     attempt = from_normal if a <= 0 <= b and width >= 2.5 else from_edge
-    return dtype.finish(scalars.first_accepted(np.float64, attempt), bounds)
+    return dtype.finish(scalars.first_accepted(np.float64, attempt), extremes)
 
 
 def exponential(scalars, rate=1, max=math.inf, percentile=None, value=None):
@@ -106,24 +124,24 @@ def exponential(scalars, rate=1, max=math.inf, percentile=None, value=None):
         rate = -log1p(-np.float64(percentile)) / value
     u = unit(scalars.draw(0))
     if dtype.is_float:
-        return dtype.finish(_quantile(u, *dtype.round_unless_zero([rate, max])), (0, max))
+        x = quantile(u, *dtype.round_unless_zero([rate, max]))
+        return dtype.finish(x, dtype.extremes(0, max))
     if max != math.inf and not 1 <= math.floor(max) <= float(dtype.greatest):
         raise RefusedError(f"max is not a positive {dtype.name}")
     limit = np.floor(float(max))
-    return dtype.take_count(np.clip(np.ceil(_quantile(u, rate, limit)), 1, limit))
+    return dtype.take_count(np.clip(np.ceil(quantile(u, rate, limit)), 1, limit))
 
 
 def log_uniform(scalars, low, high):
     dtype = scalars.spec.dtype
-    bounds = low, high
-    _check_within_dtype(dtype, *bounds)
-    low, high = dtype.round_unless_zero(bounds)
+    extremes = _half_open_extremes(dtype, low, high)
+    low, high = dtype.round_unless_zero([low, high])
     u = unit(scalars.draw(0))
     if high / low <= 2.0**512:
         x = low * exp(u * log(high / low))
     else:
         x = exp(log_of_bound(low) + u * (log_of_bound(high) - log_of_bound(low)))
-    return dtype.finish(x, bounds, half_open=True)
+    return dtype.finish(x, extremes)
 
 
 def _lifted(scalars, shape, first, stride):
@@ -169,3 +187,16 @@ def beta(scalars, alpha, beta):
     gap = (drops[0] * (m / alpha) - drops[1] * (m / beta)) / m
     p, q = np.where(gap < 0, p * exp(gap), p), np.where(gap < 0, q, q * exp(-gap))
     return dtype.finish((0.5 * p) / (0.5 * p + 0.5 * q))
+
+
+def dirichlet(scalars, alpha):
+    dtype = scalars.spec.dtype
+    require((np.float64(alpha) >= 1e-250) & (np.float64(alpha) <= 1e250), "alpha is out of range")
+    row, column, length = scalars.along(-1)
+    rows, which = np.unique(row, return_inverse=True)
+    whole = scalars.at((rows[:, None] * length + np.arange(length, dtype=np.uint64)).ravel())
+    alpha = whole.parameter(dtype.round_unless_zero(alpha))
+    t = (_drop(whole.draw(0), alpha) / alpha).reshape(-1, length)
+    y = _lifted(whole, alpha, 1, 3).reshape(-1, length) * exp(t - t.max(axis=1, keepdims=True))
+    sums = np.cumsum(y, axis=1)[:, -1]  # In order, which np.sum() does not promise.
+    return dtype.finish(y[which, column] / sums[which])

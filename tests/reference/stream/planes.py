@@ -1,10 +1,12 @@
 """The words and draws that each scalar owns."""
 
 import functools
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .dtypes import require
 from .engines import BLOCK_WORDS, COUNTER_BASED, philox
 from .recipe import Spec
 
@@ -17,12 +19,18 @@ def plane_key(seed, plane):
     return int(block[1][0]) << 32 | int(block[0][0])
 
 
+def step_planes(k, earlier=0):
+    """The first plane of the step with the number k, after `earlier` steps of the same name."""
+    return 2**63 + k * 2**48 + earlier * 2**32
+
+
 @dataclass(frozen=True)
 class Scalars:
     """Any of a tensor's scalars, in any order."""
 
     spec: Spec
     indices: np.ndarray  # Flat, of uint64.
+    first_plane: int = 0
 
     def __len__(self):
         return len(self.indices)
@@ -34,7 +42,8 @@ class Scalars:
     def word(self, plane):
         spec = self.spec
         steps, lanes = np.divmod(self.indices, BLOCK_WORDS[spec.engine])
-        block = COUNTER_BASED[spec.engine](plane_key(spec.seed, plane), spec.counter, steps)
+        key = plane_key(spec.seed, self.first_plane + plane)
+        block = COUNTER_BASED[spec.engine](key, spec.counter, steps)
         return np.choose(lanes.astype(np.intp), block)
 
     def draw(self, number, kind=np.float64):
@@ -43,11 +52,29 @@ class Scalars:
             return self.word(2 * number).astype(np.uint32)
         return self.word(2 * number) << 32 | self.word(2 * number + 1)
 
+    @property
+    def elements(self):
+        """The index of the element that each is part of."""
+        return self.indices // self.spec.dtype.scalars_per_element
+
+    def along(self, axis):
+        """Each one's line along the axis and its place in that line, and the axis's size."""
+        shape = self.spec.shape
+        require(-len(shape) <= axis < len(shape), f"the shape has no axis {axis}")
+        stride = math.prod(shape[axis:][1:])
+        rest, inner = np.divmod(self.elements, stride)
+        outer, place = np.divmod(rest, shape[axis])
+        return outer * stride + inner, place, shape[axis]
+
     def parameter(self, value):
         """Each scalar's value of a parameter, which may be a tensor."""
-        spread = np.broadcast_to(value, self.spec.shape or (1,))
-        elements = self.indices // self.spec.dtype.scalars_per_element
-        return spread[np.unravel_index(elements.astype(np.intp), spread.shape)]
+        value = np.asarray(value)
+        flat = np.zeros(len(self), np.uint64)
+        for axis, size in enumerate(value.shape, -value.ndim):
+            _, place, length = self.along(axis)
+            require(size in (1, length), "a parameter does not broadcast to the shape")
+            flat = flat * size + place % size
+        return value.ravel()[flat]
 
     def first_accepted(self, kind, attempt, *parameters):
         """Each scalar's value from its first accepted try.
