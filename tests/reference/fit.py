@@ -16,8 +16,8 @@ from reference.stream import parse_recipe
 # Raise it for a deeper look than the suite has time for.
 SAMPLES = int(os.environ.get("TENSORWELL_FIT_SAMPLES", 400_000))
 
-# The chance that one statistical check fails on a perfect generator. There are under 1,000 checks,
-# so another choice of seeds would fail the suite less than once in 1,000. The seeds are fixed.
+# The chance that one statistical check fails on a perfect generator. There are under 2,000 checks,
+# so another choice of seeds would fail the suite less than once in 500. The seeds are fixed.
 FALSE_ALARM = 1e-6
 
 # A twentieth of a sample only chooses the cuts, which must not depend on the values they count.
@@ -30,7 +30,7 @@ def exact_cdf(recipe):
     name, arguments = spec.distribution, spec.arguments
     if name == "uniform" and not spec.dtype.is_float:
         name = "uniform_integer"
-    elif spec.dtype.is_float and name not in ("poisson", "bernoulli"):
+    elif spec.dtype.is_float and name not in ("poisson", "bernoulli", "binomial", "zipf"):
         arguments = spec.dtype.round_unless_zero(arguments).tolist()
     return lambda x: getattr(laws, name)(x, *arguments)
 

@@ -4,7 +4,7 @@ import math
 
 import mpmath
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 # From this shape on, SciPy's incomplete gamma function is less accurate in the tails than Wilson
 # and Hilferty's cube root, whose error is under 0.01 / shape.
@@ -81,6 +81,32 @@ def poisson(k, rate):
     if rate >= _LARGE_SHAPE:
         return special.ndtr(-_wilson_hilferty(np.floor(k) + 1, rate))
     return special.pdtr(np.floor(k), rate)
+
+
+def lognormal(x, mean=0, stddev=1):
+    return stats.norm.cdf(np.log(np.maximum(x, 0)), mean, stddev)
+
+
+def binomial(k, n, p):
+    variance = n * p * (1 - p)
+    if variance >= 1e9:
+        # SciPy loses digits here. Edgeworth's series, with the skew, errs by about 1 / variance.
+        z = (k - n * p + 0.5) / math.sqrt(variance)
+        skew = (1 - 2 * p) / math.sqrt(variance)
+        return special.ndtr(z) - stats.norm.pdf(z) * skew * (z * z - 1) / 6
+    return stats.binom.cdf(k, int(n), p)
+
+
+def zipf(k, a, max):
+    if max <= 10**5:
+        return np.cumsum(stats.zipfian.pmf(np.arange(1, max + 1), a, int(max)))[np.int64(k) - 1]
+
+    def harmonic(n):
+        return mpmath.harmonic(n) if a == 1 else mpmath.zeta(a) - mpmath.zeta(a, n + 1)
+
+    with mpmath.workdps(40):
+        total = harmonic(int(max))
+        return np.array([float(harmonic(int(point)) / total) for point in k])
 
 
 def categorical(k, weights):

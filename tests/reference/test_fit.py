@@ -8,7 +8,7 @@ from scipy import stats
 
 from reference import fit
 from reference.fit import SAMPLES
-from reference.stream.counts import poisson_proposal
+from reference.stream.counts import binomial_proposal, poisson_proposal
 
 tw = pytest.importorskip("tensorwell", reason="this build has no Python package")
 
@@ -35,7 +35,9 @@ IN_BOTH_PRECISIONS = """
     beta(1,1) beta(0.5,0.5) beta(2,5) beta(0.01,0.01) beta(1e-3,3e-3) beta(1e-30,3e-30)
     beta(1e-3,5) beta(5,0.1) beta(0.3,1e8) beta(1e4,0.7) beta(2,1e30) beta(1e6,3e6) beta(1e8,1e8)
 
-    poisson(4) poisson(1e9)
+    lognormal(0,1) lognormal(3,0.01) lognormal(-2,8) lognormal(0,100) lognormal(-100,2)
+
+    poisson(4) poisson(1e9) binomial(30,0.2) binomial(1e9,0.4) zipf(1.1,50000)
 """.split()  # noqa: SIM905
 
 IN_FLOAT64 = """
@@ -45,6 +47,7 @@ IN_FLOAT64 = """
     truncated_normal(-1e308,1e308,1e308,1.7e308) truncated_normal(0,1e308,-1e308,1e308)
     truncated_normal(-1.7e308,1e308,-1.7e308,1.7e308)
     gamma(1e-5) gamma(1e-3,1e300) gamma(1e15) gamma(1e24) beta(1e-300,2e-300) beta(1e10,1e10)
+    lognormal(0,1e-12) lognormal(700,5) lognormal(-735,4) lognormal(0,500)
 """.split()  # noqa: SIM905
 
 IN_INT64 = """
@@ -57,6 +60,15 @@ IN_INT64 = """
     poisson(1e-3) poisson(0.5) poisson(3) poisson(9.999) poisson(10) poisson(10.5) poisson(12)
     poisson(14.05) poisson(17) poisson(30) poisson(100) poisson(1234.5) poisson(1e5) poisson(1e8)
     poisson(1e12) poisson(1e15)
+
+    binomial(1,0.5) binomial(5,0.9) binomial(19,0.5) binomial(20,0.5) binomial(21,0.52)
+    binomial(100,0.0999) binomial(100,0.1) binomial(100,0.9) binomial(47,0.3) binomial(1000,0.0141)
+    binomial(1e6,0.5) binomial(1e9,1e-12) binomial(1e12,0.999) binomial(1e15,9.9e-15)
+    binomial(1e15,1.01e-14) binomial(1e15,0.5) binomial(1e15,0.01) binomial(1e15,0.99999999999997)
+
+    zipf(0,7) zipf(0,1e12) zipf(0.5,2) zipf(0.5,1000) zipf(0.7,1e12) zipf(1,10) zipf(1,1e12)
+    zipf(0.9999999999999999,1e9) zipf(1.0000000000000002,1e9) zipf(1.2,1e12) zipf(2,100)
+    zipf(5,1e12) zipf(12,3)
 
     categorical([1,1,1]) categorical([0,5,0,0,1,0.01,0]) categorical([1e308,1.7e308,1e305])
     categorical([5e-324,1e-323])
@@ -84,6 +96,10 @@ SAMPLERS = [
     ("int32", "poisson(3)"),
     ("int32", "poisson(20)"),
     ("int32", "categorical([3,1,4,1,5])"),
+    ("float32", "lognormal(0,1)"),
+    ("int32", "binomial(12,0.4)"),
+    ("int32", "binomial(90,0.4)"),
+    ("int32", "zipf(0.8,1000)"),
 ]
 
 
@@ -122,6 +138,10 @@ def test_follows_its_law_with_threefry(dtype, distribution):
         ("float64", "beta(0.01,0.0105)", "beta(0.01,0.01)"),
         ("int64", "poisson(10.05)", "poisson(10)"),
         ("int64", "poisson(999999999200000)", "poisson(1e15)"),
+        ("float32", "lognormal(0,1.02)", "lognormal(0,1)"),
+        ("int64", "binomial(1e15,0.5000000004)", "binomial(1e15,0.5)"),
+        ("int64", "poisson(10)", "binomial(100,0.1)"),
+        ("int64", "zipf(1.003,1e12)", "zipf(1,1e12)"),
     ],
 )
 def test_the_fit_notices_a_slightly_wrong_law(dtype, drawn, claimed):
@@ -137,6 +157,10 @@ def test_the_fit_notices_a_slightly_wrong_law(dtype, drawn, claimed):
         ("float32", "beta", [(0.01, 0.01), (2, 0.5), (1e4, 30)]),
         ("int64", "poisson", [(0.1,), (9.9,), (10,), (3,), (1e12,)]),
         ("int8", "bernoulli", [(0.01,), (0.5,), (0.9,)]),
+        ("float32", "uniform", [(0, 1), (-3e38, 3e38), (5, 5.5)]),
+        ("int64", "uniform", [(0, 2), (-7, 2**24), (0, 3 * 10**15)]),
+        ("float32", "lognormal", [(0, 1), (5, 0.1)]),
+        ("int64", "binomial", [(3, 0.5), (200, 0.97), (200, 0.4), (1e12, 0.7)]),
     ],
 )
 def test_each_column_follows_its_own_parameters(dtype, name, columns):
@@ -190,3 +214,13 @@ def test_the_poisson_hat_covers_the_law():
         with np.errstate(all="ignore"):
             k, left, right = poisson_proposal(rate, u, v=1.0)
         assert np.all((left >= right)[k >= 0]), rate
+
+
+def test_the_binomial_hat_covers_the_law():
+    u = np.linspace(-0.5, 0.5, 2001)[1:-1]
+    for p in (0.5, 0.47, 0.4, 0.3, 0.2, 0.1, 0.03, 1e-3, 1e-9):
+        for mean in np.r_[np.arange(10, 40, 0.23), np.geomspace(40, 1e15 * p, 30)]:
+            n = np.ceil(mean / p)
+            with np.errstate(all="ignore"):
+                k, left, right = binomial_proposal(n, p, u, v=1.0)
+            assert np.all((left >= right)[(k >= 0) & (k <= n)]), (n, p)
