@@ -136,7 +136,7 @@ def _any_distribution(rng, dtype, shape):
     if dtype.name not in COMPLEX:
         most = int(min(dtype.greatest, 10 ** rng.uniform(1, 12)))
         calls += [
-            _call("binomial", rng.randint(0, most), parameter(lambda rng: rng.random())),
+            _call("binomial", rng.randint(0, most), rng.random() ** rng.choice([1, 9])),
             _call("zipf", rng.choice([1, rng.uniform(0, 3)]), most),
             _call("iota", rng.randint(0, 3), _real(rng) if dtype.is_float else 1, axis),
         ]

@@ -40,7 +40,7 @@ FLOAT_EXTREMES = f"""
     choice([0.1,-1e30,7.3],[{TINY},{TINY},1e-323])
 
     iota(-0,0) iota(-0,-0) iota(0.1,0.1,0) iota(-8,0.03125,0) iota(16777216,1,0) iota(0,1e37,0)
-    iota(1,1e-9,0) iota(1e-46,1e-46,0) iota(3e38,-3e36,0)
+    iota(1,1e-9,0) iota(1e-46,1e-46,0) iota(3e38,-3e36,0) iota(-1e39,1e37,0)
 
     lognormal lognormal(0,0) lognormal(0,30) lognormal(0,400) lognormal(-100,3) lognormal(-740,3)
     lognormal(88,1) lognormal(709,1) lognormal(0,3e38) lognormal(1e39,1) lognormal(0,1e-9)
@@ -85,7 +85,6 @@ INTEGER_EXTREMES = f"""
     int64:binomial(1e15,0.5) int64:binomial(1e15,9e-15) int64:binomial(1e15,1.1e-14)
     int64:binomial(1e15,0.9999999999999999) int64:binomial(1e15,{TINY})
     int32:binomial(2147483647,0.3)
-    int64:binomial([3,40,1e12],[0.9,0.5,1e-3]) int32:binomial(50,[0,0.5,1])
 
     int8:zipf(0,1) int8:zipf(0,127) int8:zipf(3,1) uint4:zipf(1,15) int64:zipf(0,1e12)
     int64:zipf(1,1e12) int64:zipf(0.9999999999999999,1e12) int64:zipf(1.0000000000000002,1e12)
@@ -111,7 +110,8 @@ REFUSED = """
     int64[2]:constant([0,9007199254740992]) int8[2]:constant([0,0.5]) int8[2]:choice([1,128])
     int8[2]:choice([1,2],[1]) int8[2]:choice([1,2],[0,0]) int8[2]:choice([[1,2]])
     int8[129]:iota int8[3]:iota(0,0.5) uint8[3]:iota(1,-1) int8[3]:iota(axis=1) int4_x2[5]:iota
-    int64[3]:iota(0,4611686018427387904) int8[3]:iota(axis=-2)
+    int64[3]:iota(0,4611686018427387904) int8[3]:iota(axis=-2) int8[1]:iota(0,256)
+    float32[3]:iota(nan) float32[3]:iota(0,inf) int8[2]:binomial(5,[0.1,0.2])
     int8[3]:truncated_normal(0,1,0.1,0.9) int8[3]:truncated_normal(0,1,127.5,inf)
     uint8[3]:truncated_normal(0,1,-5,-0.5) int16[3]:normal(0,1e39)
     int8[3]:binomial(128,0.5) int8[3]:binomial(2.5,0.5) int8[3]:binomial(-1,0.5)
@@ -122,7 +122,7 @@ REFUSED = """
     int8[2]:categorical(logits=[-inf,-inf]) int8[2]:categorical(logits=[0,inf])
     int8[2]:categorical(logits=[0,nan]) int8[2]:categorical([1,2],logits=[1,2])
     int4[2]:categorical([1,1,1,1,1,1,1,1,1]) int8[2,129]:permutation(axis=1)
-    int8[2,3]:permutation(axis=2) int8[]:permutation(axis=0) uint4_x2[9]:permutation
+    int8[2,3]:permutation(axis=2) int8[]:permutation(axis=1) uint4_x2[9]:permutation
     int8[3]:lengths(a,128) int8[3]:lengths(a,5,6) int8[3]:lengths(a,5,-1) int8[3]:lengths(a,0)
 """.split()  # noqa: SIM905
 
@@ -197,7 +197,11 @@ def test_a_list_of_logits_for_each_row():
 @pytest.mark.parametrize("dtype", ["int64", "float32", "float64"])
 def test_iota_far_along_an_axis(dtype):
     assert assert_agrees(f"{dtype}[{2**61},2] iota(-5,3,0)", (slice(-700, None),))
-    assert assert_agrees(f"{dtype}[] iota(7)")
+
+
+@pytest.mark.parametrize("recipe", ["int8[] iota(7)", "int8[] permutation(axis=-1)"])
+def test_a_shape_with_no_axis_is_taken_as_one_element(recipe):
+    assert assert_agrees(recipe)
 
 
 def test_lengths_ignore_the_engine_stream_and_offset():

@@ -59,7 +59,7 @@ EXTREMES = [
     "float64[2,40,40] gamma(0.5) | symmetric | symmetric",
     "float32[40,40] dirichlet(0.5) | symmetric",
     "int16[40,40] permutation(axis=0) | symmetric",
-    "int16[40,40] binomial(100,[" + "0.05,0.5," * 19 + "0,1]) | symmetric",
+    f"int16[40,40] poisson({list(range(40))}) | symmetric",
     "float32[9,33] | sparse(0,4)",
     "float32[9,33] | sparse(33,33)",
     "float32[9,33] | sparse(3,4) | sparse(15,16) | sparse(30,32)",

@@ -160,7 +160,6 @@ def test_the_fit_notices_a_slightly_wrong_law(dtype, drawn, claimed):
         ("float32", "uniform", [(0, 1), (-3e38, 3e38), (5, 5.5)]),
         ("int64", "uniform", [(0, 2), (-7, 2**24), (0, 3 * 10**15)]),
         ("float32", "lognormal", [(0, 1), (5, 0.1)]),
-        ("int64", "binomial", [(3, 0.5), (200, 0.97), (200, 0.4), (1e12, 0.7)]),
     ],
 )
 def test_each_column_follows_its_own_parameters(dtype, name, columns):

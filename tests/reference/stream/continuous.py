@@ -25,9 +25,9 @@ from .functions import (
 
 def _half_open_extremes(dtype, low, high):
     _, defaults = dtype.default_distribution
-    least, greatest = min(dtype.least, defaults[0]), max(dtype.greatest, defaults[1])
+    limit = max(dtype.greatest, defaults[1])
     for bound in map(dtype.round_parameter, (low, high)):
-        require((least <= bound) & (bound <= greatest), f"a bound is beyond {dtype.name}")
+        require(np.abs(bound) <= limit, f"a bound is beyond {dtype.name}")
     return dtype.extremes(low, high, half_open=True)
 
 

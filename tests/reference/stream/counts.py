@@ -3,7 +3,7 @@
 import numpy as np
 
 from .continuous import quantile
-from .dtypes import require
+from .dtypes import require, whole_number
 from .functions import exp, expm1, hex_floats, log, log1p, poly, positive, unit
 
 TWO_PI = float.fromhex("0x1.921fb54442d18p+2")
@@ -107,23 +107,22 @@ def binomial_proposal(n, p, u, v):
 
 def binomial(scalars, n, p):
     dtype = scalars.spec.dtype
-    n, p = np.float64(n), np.float64(p)
-    require((n == np.floor(n)) & (n >= 0) & (n <= min(1e15, dtype.greatest)), "a bad n")
-    require((p >= 0) & (p <= 1), "a bad p")
+    require(np.ndim(n) == np.ndim(p) == 0, "a parameter is a tensor")
+    require(0 <= whole_number(n) <= min(1e15, dtype.greatest), "a bad n")
+    require(0 <= p <= 1, "a bad p")
+    n, mirrored = np.float64(n), p > 0.5
+    p = np.float64(1 - p if mirrored else p)
 
-    def attempt(t, waiting, n, p):
+    def attempt(t, waiting):
         u, v = unit(waiting.draw(2 * t)) - 0.5, positive(waiting.draw(2 * t + 1))
         k, left, right = binomial_proposal(n, p, u, v)
         return k, (k >= 0) & (k <= n) & (left < right)
 
-    n, p = scalars.parameter(n), scalars.parameter(p)
-    mirrored = p > 0.5
-    p = np.where(mirrored, 1 - p, p)
-    low, count = n * p < 10, np.empty(len(scalars))
-    count[low] = _binomial_by_inversion(scalars.at(scalars.indices[low]), n[low], p[low])
-    rest = scalars.at(scalars.indices[~low])
-    count[~low] = rest.first_accepted(np.float64, attempt, n[~low], p[~low])
-    return dtype.take_count(np.where(mirrored, n - count, count))
+    if n * p < 10:
+        count = _binomial_by_inversion(scalars, n, p)
+    else:
+        count = scalars.first_accepted(np.float64, attempt)
+    return dtype.take_count(n - count if mirrored else count)
 
 
 def zipf(scalars, a, max):

@@ -64,8 +64,10 @@ def iota(scalars, start=0, step=1, axis=-1):
     spec = replace(scalars.spec, shape=scalars.spec.shape or (1,))
     _, j, length = replace(scalars, spec=spec).along(axis)
     if dtype.is_float:
+        require(np.isfinite([float(start), float(step)]), "a parameter is not finite")
         return dtype.finish(float(start) + j.astype(np.float64) * float(step))
     start, step = whole_number(start), whole_number(step)
+    require(abs(step) <= dtype.greatest - dtype.least, "the step is too great")
     for end in (start, start + (length - 1) * step):
         require(dtype.least <= end <= dtype.greatest, f"{dtype.name} does not hold {end}")
     return dtype.integers(start + j.astype(object) * step)

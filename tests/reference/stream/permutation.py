@@ -43,7 +43,8 @@ def permuted(scalars, line, place, n, inverse=False):
 
 def permutation(scalars, inverse=False, axis=None):
     dtype = scalars.spec.dtype
-    if axis is None:
+    require(scalars.spec.shape or axis in (None, 0, -1), f"the shape has no axis {axis}")
+    if axis is None or not scalars.spec.shape:
         line, place, n = np.zeros_like(scalars.indices), scalars.indices, scalars.spec.size
     else:
         line, place, n = scalars.along(axis)
