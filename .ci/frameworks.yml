@@ -12,6 +12,11 @@ dependencies:
       # conda-forge's build needs an older Protobuf than its PyTorch does.
       - jax==0.10.2
 
+      # References for the low-bit dtypes and the quantisers.
+      - gfloat==0.5.2
+      - torchao==0.18.0
+      - safetensors>=0.7
+
       # To build the package and test it.
       - nanobind>=3.0,<4
       - ml_dtypes>=0.5

@@ -1,9 +1,11 @@
 """Tensor with PyTorch."""
 
-import tracemalloc
+import re
+import subprocess
 
 import numpy as np
 import pytest
+from support.programs import PROJECT_ROOT
 
 tw = pytest.importorskip("tensorwell")
 torch = pytest.importorskip("torch")
@@ -13,6 +15,7 @@ DTYPES = [
     *(torch.uint8, torch.uint16, torch.uint32, torch.uint64),
     *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
     *(torch.float8_e4m3fn, torch.float8_e5m2, torch.complex64, torch.complex128),
+    *(torch.float8_e4m3fnuz, torch.float8_e5m2fnuz, torch.float8_e8m0fnu),
 ]
 
 
@@ -25,16 +28,60 @@ def test_torch_reads_the_same_values(dtype, shape):
         assert result.tolist() == tensor[...].tolist()
 
 
-def test_to_torch_takes_a_window_and_keeps_numpys_memory():
+def test_to_torch_takes_a_window_and_gives_ordinary_storage():
     tensor = tw.Tensor((10**6, 10**6), "bfloat16", "normal")
-    tracemalloc.start()  # It sees what NumPy allocates, and not what PyTorch does.
-    try:
-        rows = tensor.to_torch(index=np.s_[-4:])
-        held, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-    assert rows.nbytes <= held <= peak < 1.1 * rows.nbytes
-    assert rows[-1, -3:].tolist() == tensor[-1, -3:].tolist()
+    rows = tensor.to_torch(index=np.s_[torch.tensor([7, -1]), :999])
+    assert rows[-1, -3:].tolist() == tensor[-1, 996:999].tolist()
+    assert rows.data_ptr() % 64 == 0 and not rows._is_view()
+    assert rows.resize_(10**6).shape == (10**6,)
+
+
+def test_to_torch_goes_to_the_device_that_it_is_given():
+    assert tw.Tensor((10**6, 10**6)).to_torch(device="meta").shape == (10**6, 10**6)
+    with torch.device("meta"):
+        assert tw.Tensor(3).to_torch().device.type == "cpu"
+
+
+def test_packed_dtypes_keep_their_bytes():
+    for dtype, wanted in (("float4_e2m1fn_x2", torch.float4_e2m1fn_x2), ("int4_x2", torch.uint8)):
+        tensor = tw.Tensor((3, 5), dtype)
+        assert tensor.to_torch().dtype == wanted
+        assert tensor.to_torch().view(torch.uint8).tolist() == tensor[:].tolist()
+    with pytest.raises(ValueError, match="use float4_e2m1fn_x2"):
+        tw.Tensor(2, "float4_e2m1fn").to_torch()
+
+
+@pytest.mark.parametrize("part", [lambda w: w, lambda w: w.T, lambda w: w[0], lambda w: w.conj()])
+def test_fill_makes_a_stale_backward_pass_raise(part):
+    w = torch.ones(3, 3, dtype=torch.complex64, requires_grad=True)
+    loss = (w * w).abs().sum()
+    tw.Tensor(part(w).shape, w.dtype).fill(part(w))
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_a_filled_tensor_can_still_be_resized():
+    out = tw.Tensor(4).fill(torch.empty(4))
+    assert torch.equal(out.resize_(10**5)[:4], tw.Tensor(4).to_torch())
+
+
+def test_fill_keeps_to_inference_mode_and_changes_nothing_if_refused():
+    with torch.inference_mode():
+        out = tw.Tensor(4, dist="constant(1)").fill(torch.empty(4))
+    with pytest.raises(RuntimeError, match="inference"):
+        tw.Tensor(4).fill(out)
+    assert out.tolist() == [1] * 4
+
+
+def test_the_manuals_dataset_gives_shuffled_batches():
+    page = (PROJECT_ROOT / "docs" / "python.md").read_text("utf-8")
+    names = {"tw": tw}
+    exec(re.search(r"### A PyTorch dataset.*?```python\n(.*?)```", page, re.DOTALL)[1], names)
+    dataset = names["dataset"]
+    images, labels = next(iter(names["loader"]))
+    assert (images.dtype, images.shape, labels.shape) == (torch.bfloat16, (256, 3, 32, 32), (256,))
+    batch = dataset.__getitems__([7, 3])
+    assert all(map(torch.equal, dataset[3], (batch[0][1], batch[1][1])))
 
 
 def test_fill_initialises_a_parameter_in_place():
@@ -74,3 +121,18 @@ def test_mismatches_are_refused():
         tw.Tensor(2).fill(torch.empty(3))
     with pytest.raises(ValueError, match="share memory"):
         tw.Tensor((2, 3)).fill(torch.empty(3).expand(2, 3))
+
+
+def test_verify_passes_torchs_own_normals_within_a_tolerance(command_program, tmp_path):
+    np.save(tmp_path / "x.npy", torch.randn(1000, generator=torch.Generator().manual_seed(0)))
+    verify = [
+        command_program,
+        "verify",
+        tmp_path / "x.npy",
+        "--dist",
+        "normal",
+        "--profile",
+        "torch",
+    ]
+    assert subprocess.run([*verify, "--atol", "1e-6"]).returncode == 0
+    assert subprocess.run([*verify, "--atol", "1e-6", "--seed", "1"]).returncode == 1
