@@ -111,6 +111,23 @@ def measure_kernels(session: Session) -> None:
     session.run(session.sizes.rounds)
 
 
+def measure_steps(session: Session) -> None:
+    kernels = _start_kernels(session)
+    peers = {peer: start_peer(session, peer) for peer in (works.NUMPY, works.TORCHAO)}
+    milliseconds = session.sizes.milliseconds
+    for work in works.STEP_WORKS:
+        count = session.sizes.buffer_bytes // work.element_bytes
+        tensor = work.recipe(2**30, work.row, work.row)
+        for target in session.results.vector_targets:
+            request = ("fill", target, tensor, "...", count, 1, 1, milliseconds)
+            session.add(work.name, product(target), kernels, *request)
+        if work in (works.MXFP4, *works.LAWS):
+            peer = works.TORCHAO if work == works.MXFP4 else works.NUMPY
+            how = (work.dtype, work.distribution, count, milliseconds)
+            session.add(work.name, peer, peers[peer], "fill", *how)
+    session.run(session.sizes.rounds)
+
+
 def measure_large(session: Session) -> None:
     def peers(work: Work) -> list[str]:
         # The rest would take many minutes.

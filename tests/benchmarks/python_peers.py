@@ -55,6 +55,8 @@ class NumPy(Peer):
         generator = self._generator
         if work in works.NARROW_FLOATS:
             return []
+        if work in works.LAWS:
+            return [self._law(work, count)]
         if work == works.BITS:
             return [lambda: generator.bit_generator.random_raw(count // 2).view("uint32")]
         if work in (works.INT32, works.INT8):
@@ -71,6 +73,52 @@ class NumPy(Peer):
         method = methods[work.family]
         out = _buffer(work, count).view(work.dtype)
         return [lambda: method(dtype=work.dtype, out=out)]
+
+    def _law(self, work: Work, count: int) -> Fill:
+        import numpy as np
+
+        generator = self._generator
+        shape = (count // work.row, work.row)
+        indices = np.broadcast_to(np.arange(work.row), shape).copy()
+        singles = np.empty(count, np.float32)
+
+        def rounded() -> Any:
+            generator.standard_normal(dtype=np.float32, out=singles)
+            np.rint(np.multiply(singles, 30, out=singles), out=singles)
+            return singles.clip(-128, 127, out=singles).astype(np.int8)
+
+        laws: dict[Work, Fill] = {
+            works.LOGNORMAL: lambda: generator.lognormal(0, 0.5, count),
+            works.FEW_TRIALS: lambda: generator.binomial(10, 0.3, count),
+            works.MANY_TRIALS: lambda: generator.binomial(1000, 0.3, count),
+            works.ZIPF: lambda: generator.zipf(1.5, count),
+            works.DIRICHLET: lambda: generator.dirichlet([2.5] * work.row, shape[0]).ravel(),
+            works.CHOICE: lambda: generator.choice([-1.0, 0, 1], count, p=[0.25, 0.5, 0.25]),
+            works.PERMUTED: lambda: generator.permuted(indices, axis=1, out=indices).ravel(),
+            works.ROUNDED: rounded,
+            works.BOUNDED: lambda: generator.uniform(0, [1, 1, 3, 3], shape).ravel(),
+        }
+        return laws[work]
+
+
+class Torchao(Peer):
+    def __init__(self) -> None:
+        import torch
+        import torchao
+
+        torch.set_num_threads(1)
+        self.description = f"{torch.__version__} and {torchao.__version__}"
+
+    def fills(self, work: Work, count: int) -> list[Fill]:
+        import torch
+        from torchao.prototype.mx_formats.mx_tensor import to_mx
+
+        def fill() -> Any:
+            source = torch.randn(count // work.row, work.row)
+            _, data = to_mx(source, torch.float4_e2m1fn_x2, 32)
+            return source.flatten()[: 2 * data.numel()]
+
+        return [fill]
 
 
 class Torch(Peer):
@@ -246,6 +294,7 @@ PEERS: dict[str, Callable[[], Peer]] = {
     works.NUMPY: lambda: NumPy("PCG64"),
     works.NUMPY_PHILOX: lambda: NumPy("Philox"),
     works.TORCH: Torch,
+    works.TORCHAO: Torchao,
     works.JAX: Jax,
     works.TENSORFLOW: TensorFlow,
     works.MKL_PHILOX: lambda: Mkl(Mkl.PHILOX4X32X10),
@@ -258,7 +307,7 @@ def _check(values: Any, work: Work, count: int) -> None:
 
     # NumPy cannot read PyTorch's bfloat16.
     head = values[:4096].float() if work.dtype == "bfloat16" else np.asarray(values)[:4096]
-    head = np.asarray(head, float)
+    head = np.minimum(np.asarray(head, float), work.ceiling)
     error = max(abs(head.mean() - work.mean), abs(head.std() - work.stddev))
     if len(values) != count or not error < 0.15 * work.stddev:
         raise BenchmarkError(f"the peer's {len(values)} values are not {count} of {work.name}")
@@ -295,7 +344,8 @@ def main(name: str) -> None:
     def measure(
         dtype: str, distribution: str, count: str, milliseconds: str, fills: str = "1"
     ) -> float | None:
-        work = next(work for work in works.WORKS if work.name == f"{dtype} {distribution}")
+        known = (*works.WORKS, *works.STEP_WORKS)
+        work = next(work for work in known if work.name == f"{dtype} {distribution}")
         fill = fastest(work, int(count))
         if fill is None:
             return None

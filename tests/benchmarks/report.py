@@ -31,6 +31,12 @@ SECTIONS = {
             "limits": tables.limits,
         },
     ),
+    "steps": Section(
+        "steps, low-bit dtypes and more distributions, into 1 MiB",
+        in_process.measure_steps,
+        targets.step_targets,
+        {"steps": tables.steps},
+    ),
     "large": Section(
         "the same into 256 MiB",
         in_process.measure_large,
@@ -76,6 +82,7 @@ PAGES = {
     "docs/performance.md": [
         "kernels",
         "large",
+        "steps",
         "windows",
         "small",
         "threads",

@@ -13,7 +13,8 @@ _RATE = "Million elements/s"
 
 def table(head: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> str:
     rule = ["---"] * text_columns + ["--:"] * (len(head) - text_columns)
-    lines = [f"| {' | '.join(row)} |" for row in (head, *rows)]
+    escaped = ([cell.replace("|", r"\|") for cell in row] for row in (head, *rows))
+    lines = [f"| {' | '.join(row)} |" for row in escaped]
     return "\n".join([lines[0], f"|{'|'.join(rule)}|", *lines[1:]])
 
 
@@ -47,6 +48,11 @@ def fills(results: Results) -> str:
 
 def main_fills(results: Results) -> str:
     return _medians(results, _RATE, 1e6, [work.name for work in works.MAIN_WORKS], works.PEERS)
+
+
+def steps(results: Results) -> str:
+    rows = [work.name for work in works.STEP_WORKS]
+    return _medians(results, _RATE, 1e6, rows, [works.NUMPY, works.TORCHAO])
 
 
 def windows(results: Results) -> str:

@@ -114,6 +114,20 @@ def kernel_targets() -> Iterator[Target]:
         yield Target(row, goal, figure, "{:.1%}", lambda x: abs(x - 1) <= SAME_WITHIN)
 
 
+def step_targets() -> Iterator[Target]:
+    normal = works.NORMAL.name
+    for least, group in (
+        (0.7, works.LOW_BITS),
+        (0.5, [works.SPRINKLE, works.MXFP4]),
+        (0.85, works.MASKS),
+    ):
+        for work in group:
+            yield _share(work.name, least, normal, _ratio(work.name, normal))
+    yield _times_peer(works.MXFP4, 5, works.TORCHAO)
+    for work in works.LAWS:
+        yield _times_peer(work, 2, works.NUMPY)
+
+
 def thread_targets() -> Iterator[Target]:
     for work in in_process.WINDOW_WORKS:
         for buffer in (in_process.OWN_BUFFERS, in_process.SHARED_BUFFER):

@@ -1,5 +1,6 @@
 """What is generated, and by whom."""
 
+import math
 from dataclasses import dataclass
 
 MIB = 2**20
@@ -14,6 +15,8 @@ class Work:
     # The Python peers' output is checked against these, so a wrong call cannot pass as fast.
     mean: float
     stddev: float
+    ceiling: float = math.inf  # Values are first cut off here, where a tail is too heavy.
+    row: int = 1024  # The last axis, for work that is defined along it.
 
     @property
     def name(self) -> str:
@@ -63,6 +66,37 @@ MAIN_WORKS = [BITS, UNIFORM, INT32, NORMAL]
 COSTLY_WORKS = [UNIFORM64, NORMAL64, GAMMA, BETA, POISSON]
 WORKS = [*MAIN_WORKS, *COSTLY_WORKS, BETA64, POISSON64, INT8, *NARROW_FLOATS]
 
+
+def _after_normal(step: str, dtype: str = "float32", element_bytes: int = 4) -> Work:
+    return Work(dtype, f"normal | {step}", element_bytes, 0, 1)
+
+
+LOW_BITS = [
+    _normal(dtype, 1)
+    for dtype in ("int4", "float4_e2m1fn", "float6_e3m2fn", "float8_e4m3fnuz", "float8_e8m0fnu")
+]
+SPRINKLE = _after_normal("sprinkle(nan=0.01,neg_inf=0.05)")
+MASKS = [_after_normal(step) for step in ("tril", "triu", "pad", "sparse(2,4)")]
+MXFP4 = _after_normal("quantize(mxfp4)", "float4_e2m1fn", 1)
+OTHER_STEPS = [
+    *(_after_normal(step) for step in ("signed", "round(0.5)", "symmetric", "sparse(3,8)")),
+    _after_normal("dequantize(mxfp4)"),
+    _after_normal("quantize(int4)", "int4", 1),
+    _after_normal("quantize(fp8)", "float8_e4m3fn", 1),
+]
+# In the dtypes that NumPy makes them in.
+LOGNORMAL = Work("float64", "lognormal(0,0.5)", 8, 1.133, 0.604)
+FEW_TRIALS = Work("int64", "binomial(10,0.3)", 8, 3, 2.1**0.5)
+MANY_TRIALS = Work("int64", "binomial(1000,0.3)", 8, 300, 210**0.5)
+ZIPF = Work("int64", "zipf(1.5,1e12)", 8, 1.617, 0.486, ceiling=2)
+DIRICHLET = Work("float64", "dirichlet(2.5)", 8, 1 / 8, (7 / 64 / 21) ** 0.5, row=8)
+CHOICE = Work("float64", "choice([-1,0,1],[1,2,1])", 8, 0, 0.5**0.5)
+PERMUTED = Work("int64", "permutation(axis=-1)", 8, 31.5, 18.47, row=64)
+ROUNDED = Work("int8", "normal(0,30)", 1, 0, 30)
+BOUNDED = Work("float64", "uniform(0,[1,1,3,3])", 8, 1, (2 / 3) ** 0.5, row=4)
+LAWS = [LOGNORMAL, FEW_TRIALS, MANY_TRIALS, ZIPF, DIRICHLET, CHOICE, PERMUTED, ROUNDED, BOUNDED]
+STEP_WORKS = [NORMAL, *LOW_BITS, SPRINKLE, *MASKS, MXFP4, *OTHER_STEPS, *LAWS]
+
 RANDOM123 = "Random123"
 MKL_PHILOX = "oneMKL Philox"
 MKL_SFMT = "oneMKL SFMT"
@@ -70,6 +104,7 @@ MT19937 = "std::mt19937"
 NUMPY = "NumPy"
 NUMPY_PHILOX = "NumPy Philox"
 TORCH = "PyTorch"
+TORCHAO = "PyTorch and torchao"
 JAX = "JAX"
 TENSORFLOW = "TensorFlow"
 PEERS = [NUMPY, NUMPY_PHILOX, TORCH, JAX, TENSORFLOW, RANDOM123, MKL_PHILOX, MKL_SFMT, MT19937]
