@@ -1,5 +1,6 @@
 """The sections that measure the library. Rates are in elements per second."""
 
+import random
 from collections.abc import Callable
 
 from . import works
@@ -26,6 +27,12 @@ SLICES = {
 }
 WINDOW_WORKS = [works.UNIFORM, works.NORMAL]
 SMALL_WORKS = [works.UNIFORM, works.NORMAL, works.INT32]
+ROW_BATCH = "rows of 3 KB"
+LABEL_BATCH = "labels"
+BATCHES = {
+    ROW_BATCH: works.NORMAL.recipe(10**7, 768),
+    LABEL_BATCH: "int64[10000000] uniform(0,10)",
+}
 
 OWN_BUFFERS = "1 MiB each"
 SHARED_BUFFER = "256 MiB shared"
@@ -43,6 +50,14 @@ _PEER_ENVIRONMENT = {
 
 def window_row(work: Work, window: str) -> str:
     return f"{work.name}, {window}"
+
+
+def small_row(work: Work) -> str:
+    return f"{work.name}, 16 elements"
+
+
+def batch_row(what: str, order: str) -> str:
+    return f"256 {what}, {order}"
 
 
 def thread_row(what: str, threads: int) -> str:
@@ -158,8 +173,13 @@ def measure_threads(session: Session) -> None:
 def measure_small(session: Session) -> None:
     """In seconds."""
     kernels = _start_kernels(session)
-    for work in SMALL_WORKS:
+    reads = [(small_row(work), work.recipe(16), "...") for work in SMALL_WORKS]
+    shuffled = [random.Random(42).sample(range(10**7), 256)]
+    for what, recipe in BATCHES.items():
+        reads += [(batch_row(what, "in order"), recipe, ":256")]
+        reads += [(batch_row(what, "shuffled"), recipe, str(shuffled))]
+    for row, recipe, window in reads:
         for target in session.results.vector_targets:
-            request = ("generate", target, work.recipe(16), session.sizes.milliseconds)
-            session.add(work.name, product(target), kernels, *request)
+            request = ("generate", target, recipe, window, session.sizes.milliseconds)
+            session.add(row, product(target), kernels, *request)
     session.run(session.sizes.many_rounds)

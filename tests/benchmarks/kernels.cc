@@ -77,16 +77,20 @@ absl::StatusOr<Samples> MeasureLimit(Arguments arguments) {
   });
 }
 
-// TARGET RECIPE MILLISECONDS -> seconds from a Spec to a new Tensor, which is then freed.
+// TARGET RECIPE SLICE MILLISECONDS -> seconds from a Spec to a new Tensor, which is then freed.
 absl::StatusOr<Samples> MeasureGenerate(Arguments arguments) {
   constexpr int kCallsPerStep = 256;
   TW_RETURN_IF_ERROR(SetVectorTarget(arguments[0]));
   TW_ASSIGN_OR_RETURN(Spec spec, ParseRecipe(arguments[1]));
-  TW_ASSIGN_OR_RETURN(const int64_t milliseconds, ParseCount(arguments[2]));
+  Window window;
+  if (arguments[2] != "...") {
+    TW_ASSIGN_OR_RETURN(window, ParseSlice(arguments[2], spec.shape));
+  }
+  TW_ASSIGN_OR_RETURN(const int64_t milliseconds, ParseCount(arguments[3]));
   TW_ASSIGN_OR_RETURN(const Samples rate, MeasureRate(kCallsPerStep, milliseconds, [&] {
                         for (int i = 0; i < kCallsPerStep; ++i) {
                           ++spec.seed;
-                          TW_RETURN_IF_ERROR(Generate(spec).status());
+                          TW_RETURN_IF_ERROR(Generate(spec, window).status());
                         }
                         return absl::OkStatus();
                       }));
@@ -98,7 +102,7 @@ absl::Status Main(Arguments) {
   return AnswerRequests(absl::StrJoin(VectorTargets(), " "),
                         {{"fill", {7, std::bind_front(MeasureFill, std::ref(buffer))}},
                          {"limit", {4, MeasureLimit}},
-                         {"generate", {3, MeasureGenerate}}});
+                         {"generate", {4, MeasureGenerate}}});
 }
 
 }  // namespace

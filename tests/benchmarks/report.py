@@ -53,7 +53,7 @@ SECTIONS = {
         {"threads": tables.threads},
     ),
     "small": Section(
-        "a 16-element tensor",
+        "small tensors, and batches by index",
         in_process.measure_small,
         targets.small_targets,
         {"small": tables.small},

@@ -73,7 +73,7 @@ def headline(results: Results) -> str:
 
 
 def small(results: Results) -> str:
-    return _medians(results, "16 elements, µs", 1e-6, results.samples)
+    return _medians(results, "Microseconds", 1e-6, results.samples)
 
 
 def memory(results: Results) -> str:

@@ -137,8 +137,11 @@ def thread_targets() -> Iterator[Target]:
 
 def small_targets() -> Iterator[Target]:
     for work in in_process.SMALL_WORKS:
-        figure = _scaled(Results.median, work.name, 1e-6)
-        yield _under(f"{work.name}, 16 elements", "spec to values", 1, "µs", figure)
+        row = in_process.small_row(work)
+        yield _under(row, "spec to values", 1, "µs", _scaled(Results.median, row, 1e-6))
+    for what, most in ((in_process.ROW_BATCH, 2), (in_process.LABEL_BATCH, 10)):
+        shuffled, in_order = (in_process.batch_row(what, how) for how in ("shuffled", "in order"))
+        yield _under(shuffled, "time", most, "times those in order", _ratio(shuffled, in_order))
 
 
 def wire_targets() -> Iterator[Target]:
