@@ -19,7 +19,8 @@ struct QuantizedSpecs {
 
 // The quantisation of a float32 tensor. `scheme` is as in `quantize(...)`: "mxfp4",
 // "int4(group=64)". If nvfp4's tensor_scale is left out, it is worked out from the greatest value
-// that the distribution can make; where that is unknown, it is asked for.
+// that the distribution can make; where that is unknown or far above its usual values, it is asked
+// for.
 absl::StatusOr<QuantizedSpecs> Quantize(const Generator& source, std::string_view scheme);
 
 // The int64 length of each row under the tensor's last `pad` step.

@@ -26,7 +26,9 @@ class DirichletSampler final : public Sampler {
         range_(FloatRange::Finite(dtype)),
         rows_(count / std::max<uint64_t>(length, 1)) {}
 
-  absl::uint128 work_per_run() const override { return absl::uint128(length_) * work_per_scalar(); }
+  uint64_t work_per_run(uint64_t /*scalars*/) const override {
+    return SaturateWork(absl::uint128(length_) * work_per_scalar());
+  }
   uint64_t memory_bytes() const override { return rows_.memory_bytes(); }
 
   void Sample(const Tile& tile, std::byte* out) const override {

@@ -17,7 +17,7 @@ class PermutationSampler final : public Sampler {
         work_per_line_(work.per_line),
         bytes_(dtype.size()) {}
 
-  absl::uint128 work_per_run() const override { return flat_ ? 0 : work_per_line_; }
+  uint64_t work_per_run(uint64_t /*scalars*/) const override { return flat_ ? 0 : work_per_line_; }
 
   void Attach(std::unique_ptr<const Planes> words) override {
     Sampler::Attach(std::move(words));

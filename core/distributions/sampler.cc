@@ -120,13 +120,14 @@ absl::StatusOr<std::vector<uint64_t>> SamplerContext::Literals(
   std::vector<uint64_t> all;
   all.reserve(tensor.values().size());
   for (const double value : tensor.values()) {
+    if (scalar().is_integer() && scalar().size() == 8 && std::abs(value) >= 0x1p53) {
+      return RefuseElement(
+          name, tensor, all.size(),
+          "a list holds float64, which is exact only below 2^53; for the extremes, use sprinkle");
+    }
     const absl::StatusOr<uint64_t> bits = EncodeLiteral(value, scalar());
     if (!bits.ok())
       return RefuseElement(name, tensor, all.size(), std::string(bits.status().message()));
-    if (!scalar().is_real_float() && std::abs(value) >= 0x1p53) {
-      return RefuseElement(name, tensor, all.size(),
-                           "a list holds float64, which is exact only below 2^53");
-    }
     all.push_back(*bits);
   }
   return all;

@@ -56,8 +56,10 @@ absl::StatusOr<ParameterTensor> LoadParameterTensor(const std::string& path) {
   TW_RETURN_IF_ERROR(tensor.status());
   const DType dtype = tensor->dtype();
   if (dtype != dtype.scalar()) {
-    return Invalid("%s has dtype %s, but a parameter is real; save it as floats or integers",
-                   QuotePath(path), dtype.name());
+    return Invalid(
+        "%s has dtype %s, but a parameter has one real number in each element; save it as floats "
+        "or integers",
+        QuotePath(path), dtype.name());
   }
   std::vector<double> values(tensor->element_count());
   for (size_t i = 0; i < values.size(); ++i) {

@@ -93,6 +93,7 @@ absl::Status ReadEntry(const Json& entry, FileHeader& header) {
 
 std::optional<std::string_view> SafetensorsTypeText(DType dtype) {
   const std::string_view text = dtype.row().safetensors;
+  if (text.empty() && dtype.is_packed()) return DType(DType::kUint8).row().safetensors;
   return text.empty() ? std::nullopt : std::optional(text);
 }
 
@@ -101,7 +102,7 @@ absl::StatusOr<std::string> EncodeSafetensorsHeader(const TensorInfo& info) {
   if (!type_text) return CheckFormatHolds(FileFormat::kSafetensors, info.dtype);
   TW_ASSIGN_OR_RETURN(const uint64_t data_bytes, CountBytes(info.shape, info.dtype.size()));
   Shape shape = info.shape;
-  if (info.dtype.is_packed()) {  // The format counts scalars.
+  if (info.dtype.is_packed() && !info.dtype.row().safetensors.empty()) {  // It counts scalars.
     if (shape.empty() || __builtin_mul_overflow(shape.back(), 2, &shape.back())) {
       return Invalid(
           "the .safetensors format cannot hold %s%s, as it counts scalars along the last axis; use "

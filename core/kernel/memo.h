@@ -18,6 +18,8 @@ class Memo {
  public:
   using Value = std::array<double, 2>;
 
+  static constexpr uint64_t kMaxSlots = 2048;
+
   // For keys below `key_count`.
   explicit Memo(uint64_t key_count) : slots_(std::min<uint64_t>(key_count, kMaxSlots)) {}
 
@@ -44,8 +46,6 @@ class Memo {
   }
 
  private:
-  static constexpr uint64_t kMaxSlots = 2048;
-
   struct Slot {
     std::atomic<uint64_t> version;  // Odd while it is being written, and 0 before the first time.
     std::atomic<uint64_t> key;

@@ -47,6 +47,11 @@ struct Tile {
   }
 };
 
+// For a source's work: past any limit, with room left to add to it and double it.
+inline uint64_t SaturateWork(absl::uint128 work) {
+  return static_cast<uint64_t>(work < (uint64_t{1} << 60) ? work : uint64_t{1} << 60);
+}
+
 // A source that reaches any scalar in O(1), and has no state.
 class TileSource {
  public:
@@ -61,8 +66,8 @@ class TileSource {
 
   // See Cost.
   virtual uint64_t work_per_scalar() const { return 1; }
-  // Besides that, for each run of scalars, which may need a whole row or block around its ends.
-  virtual absl::uint128 work_per_run() const { return 0; }
+  // Besides that, for a run of this many scalars, which may need whole rows or blocks around it.
+  virtual uint64_t work_per_run(uint64_t /*scalars*/) const { return 0; }
   virtual uint64_t memory_bytes() const { return 0; }
 };
 

@@ -1,6 +1,8 @@
 #include "tensorwell/core/derived.h"
 
 #include <algorithm>
+#include <cmath>
+#include <vector>
 
 #include "tensorwell/core/base/float_environment.h"
 #include "tensorwell/core/base/text.h"
@@ -13,10 +15,28 @@
 namespace tensorwell {
 namespace {
 
+// Whether values from the tensor's start stay so far below the bound that its scale would flush
+// them.
+bool FallsFarShort(const Generator& source, double bound) {
+  constexpr uint64_t kSampleSize = 4096;
+  constexpr uint64_t kMostWork = 100'000'000;
+  constexpr double kMostSlack = 1024;
+  const absl::StatusOr<Reader> reader = source.Open();
+  std::vector<float> sample(std::min(source.element_count(), kSampleSize));
+  if (!reader.ok() || reader->cost({0, sample.size()}).work > kMostWork ||
+      !reader->Fill(0, std::as_writable_bytes(std::span(sample))).ok()) {
+    return false;
+  }
+  double greatest = 0;
+  for (const float value : sample)
+    greatest = std::isfinite(value) ? std::max<double>(greatest, std::abs(value)) : greatest;
+  return greatest > 0 && bound > kMostSlack * greatest;
+}
+
 // The scale that takes the greatest value to the top of both types, rounded up to three digits.
-void SuggestTensorScale(const Distribution& source, Step& step) {
-  const std::optional<double> bound = internal::MagnitudeBound(source);
-  if (!bound) return;
+void SuggestTensorScale(const Generator& source, Step& step) {
+  const std::optional<double> bound = internal::MagnitudeBound(*source.spec().distribution);
+  if (!bound || FallsFarShort(source, *bound)) return;
   const double scale =
       *bound == 0
           ? 1
@@ -45,7 +65,7 @@ absl::StatusOr<QuantizedSpecs> Quantize(const Generator& source, std::string_vie
   TW_ASSIGN_OR_RETURN(Step step, ParseScheme(scheme));
   const auto* name = std::get_if<std::string>(step.Find("scheme"));
   if (name != nullptr && *name == "nvfp4" && step.Find("tensor_scale") == nullptr)
-    SuggestTensorScale(*spec.distribution, step);
+    SuggestTensorScale(source, step);
   TW_RETURN_IF_ERROR(internal::CheckCall(StepSignatures(), "step", step).status());
   TW_ASSIGN_OR_RETURN(const internal::Quantization quantization, internal::ReadQuantization(step));
 

@@ -205,7 +205,7 @@ absl::uint128 WorkOf(const TileSource& source, const Layout& layout, uint64_t co
   constexpr uint64_t kWorkPerRun = 8;
   const absl::uint128 runs = count / layout.run_length() + 1;
   return (count + runs * (source.group_scalars() - 1)) * source.work_per_scalar() +
-         runs * (kWorkPerRun + std::min<absl::uint128>(source.work_per_run(), INT64_MAX));
+         runs * (kWorkPerRun + source.work_per_run(std::min(count, layout.run_length())));
 }
 
 }  // namespace tensorwell::internal

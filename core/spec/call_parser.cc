@@ -14,10 +14,15 @@ namespace {
 using internal::SameName;
 using internal::Scanner;
 
+absl::StatusOr<Number> ParseNumberOrFlag(std::string_view field, std::string_view text) {
+  if (SameName(text, "true") || SameName(text, "false")) return Number(SameName(text, "true"));
+  return ParseNumber(field, text);
+}
+
 absl::StatusOr<Value> ParseNumbers(std::string_view field, Scanner& scanner) {
   std::vector<double> values;
   const auto add = [&](std::string_view text) -> absl::Status {
-    const absl::StatusOr<Number> number = ParseNumber("", text);
+    const absl::StatusOr<Number> number = ParseNumberOrFlag("", text);
     if (!number.ok())
       return Invalid("value %d of %s%s", values.size(), field, number.status().message());
     values.push_back(number->ToDouble());
@@ -44,6 +49,12 @@ absl::StatusOr<Value> LoadFile(std::string_view field, Scanner& scanner,
 absl::StatusOr<Value> ParseName(std::string_view field, Scanner& scanner) {
   if (scanner.NextIs('"')) return scanner.TakeJsonString();
   const std::string_view name = scanner.TakeUntil(",)");
+  if (name.starts_with('[') || ParseNumber("", name).ok()) {
+    return Invalid(
+        "%s is %s, but it takes a name, which picks random lengths; give one such as text, or put "
+        "it in double quotes",
+        field, Quote(name));
+  }
   if (!name.empty() && internal::FormatName(name) == name) return std::string(name);
   return Invalid(
       "%s is %s; put a name that has more than letters, digits and _.-/: in double quotes", field,
@@ -67,8 +78,7 @@ absl::StatusOr<Value> ParseValue(const Parameter& parameter, Scanner& scanner,
     }
     return absl::AsciiStrToLower(std::string(text));
   }
-  if (SameName(text, "true") || SameName(text, "false")) return Number(SameName(text, "true"));
-  return ParseNumber(parameter.name, text);
+  return ParseNumberOrFlag(parameter.name, text);
 }
 
 // Takes `name=` if that is next.

@@ -3,6 +3,7 @@
 #include "absl/strings/str_format.h"
 #include "tensorwell/core/base/text.h"
 #include "tensorwell/core/call.h"
+#include "tensorwell/core/json_string.h"
 #include "tensorwell/core/spec/lists.h"
 
 namespace tensorwell {
@@ -19,8 +20,10 @@ bool FitsLists(const ParameterTensor& tensor) {
 std::string FormatValue(const Value& value, Parameter::Kind kind,
                         std::optional<size_t> elide_above) {
   const bool flag = kind == Parameter::kFlag;
-  if (const auto* word = std::get_if<std::string>(&value))
-    return kind == Parameter::kName ? internal::FormatName(*word) : *word;
+  if (const auto* word = std::get_if<std::string>(&value)) {
+    if (kind != Parameter::kName) return *word;
+    return ParseNumber("", *word).ok() ? JsonString(*word) : internal::FormatName(*word);
+  }
   if (const auto* number = std::get_if<Number>(&value)) {
     if (flag && *number == Number(0)) return "false";
     return flag && *number == Number(1) ? "true" : number->ToString();

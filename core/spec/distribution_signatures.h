@@ -51,16 +51,16 @@ inline constexpr Parameter kCategorical[] = {
 };
 inline constexpr Parameter kPermutation[] = {
     {"inverse", kFlag, kNamed, "false"},
-    {"axis", kExact, kNamed, "none"},
+    {"axis", kExact, kNamed, "none", {"dim"}},
 };
 inline constexpr Parameter kChoice[] = {
-    {"values", kTensor, kPositional, "", {"a"}},
+    {"values", kTensor},
     {"weights", kTensor, kPositional, "even", {"p"}},
 };
 inline constexpr Parameter kIota[] = {
     {"start", kExact, kPositional, "0"},
     {"step", kExact, kPositional, "1"},
-    {"axis", kExact, kNamed, "-1"},
+    {"axis", kExact, kNamed, "-1", {"dim"}},
 };
 inline constexpr Parameter kLognormal[] = {
     {"mean", kRealOrTensor, kPositional, "0", {"loc"}},

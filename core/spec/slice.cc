@@ -104,6 +104,11 @@ absl::StatusOr<IndexItem> ParseItem(std::string_view text) {
   if (internal::SameName(text, "None") || text == "newaxis" || text == "np.newaxis") {
     return IndexItem{.kind = IndexItem::kNewAxis};
   }
+  if (internal::SameName(text, "true") || internal::SameName(text, "false")) {
+    return Invalid(
+        "a mask needs brackets of its own, like [[True,False]]; other items are integers or "
+        "slices");
+  }
   if (text.find(':') == std::string_view::npos) {
     TW_ASSIGN_OR_RETURN(const int64_t index, ParseInt64("an index", text));
     return IndexItem{.kind = IndexItem::kInteger, .start = index};

@@ -31,7 +31,9 @@ class Blocks {
 
   uint64_t scalar_count() const { return scalar_count_; }
   uint64_t count() const { return scalar_count_ / columns_ / rows_ * down_ * across_; }
-  uint64_t greatest_size() const { return width_ * height_; }
+  uint64_t width() const { return width_; }
+  uint64_t height() const { return height_; }
+  uint64_t across() const { return across_; }
 
   // Calls `visit(piece)` for scalars [first, first + count), which start at `at`.
   template <class Visit>

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
+#include <vector>
 
 #include "tensorwell/core/kernel/math.h"
 
@@ -12,38 +14,56 @@ namespace {
 constexpr double kNormalTail = 6.67;
 constexpr double kExponentialTail = 36.8;
 
+constexpr double kNone = std::numeric_limits<double>::infinity();  // No bound.
+
+// Empty if the argument is absent.
+std::vector<double> Values(const Call& call, std::string_view name) {
+  const Value* value = call.Find(name);
+  if (const auto* number = std::get_if<Number>(value)) return {number->ToDouble()};
+  const auto* tensor = std::get_if<ParameterTensor>(value);
+  return tensor != nullptr ? std::vector(tensor->values().begin(), tensor->values().end())
+                           : std::vector<double>();
+}
+
 // The greatest of the argument's finite magnitudes, or 0.
 double Greatest(const Call& call, std::string_view name) {
-  const Value* value = call.Find(name);
   double greatest = 0;
-  const auto add = [&](double x) {
-    greatest = std::isfinite(x) ? std::max(greatest, std::abs(x)) : greatest;
-  };
-  if (const auto* number = std::get_if<Number>(value)) add(number->ToDouble());
-  if (const auto* tensor = std::get_if<ParameterTensor>(value))
-    std::ranges::for_each(tensor->values(), add);
+  for (const double value : Values(call, name)) {
+    if (std::isfinite(value)) greatest = std::max(greatest, std::abs(value));
+  }
   return greatest;
 }
 
 std::optional<double> BoundBeforeSteps(const Distribution& distribution) {
   const std::string& name = distribution.name;
   const auto of = [&](std::string_view argument) { return Greatest(distribution, argument); };
-  const double bounds = std::max(of("low"), of("high"));
-  const double tail = of("mean") + kNormalTail * of("stddev");
-  if (name == "uniform" || name == "log_uniform") return bounds;
-  if (name == "normal") return tail;
+  const auto number = [&](std::string_view argument, double otherwise) {
+    const auto* given = std::get_if<Number>(distribution.Find(argument));
+    return given != nullptr ? given->ToDouble() : otherwise;
+  };
+  const double spread = kNormalTail * of("stddev");
+  if (name == "uniform" || name == "log_uniform") return std::max(of("low"), of("high"));
+  if (name == "normal") return of("mean") + spread;
   if (name == "truncated_normal") {
-    const auto is_finite = [&](std::string_view bound) {
-      return std::isfinite(std::get<Number>(*distribution.Find(bound)).ToDouble());
-    };
-    return is_finite("low") && is_finite("high") ? bounds : bounds + tail;
+    const double low = number("low", -kNone);
+    const double high = number("high", kNone);
+    const double peak = std::clamp(number("mean", 0), low, high);
+    return std::max(std::abs(std::max(low, peak - spread)),
+                    std::abs(std::min(high, peak + spread)));
   }
-  if (name == "lognormal") return math::Exp(tail);
+  if (name == "lognormal") {
+    const std::vector<double> means = Values(distribution, "mean");
+    return math::Exp((means.empty() ? 0 : std::ranges::max(means)) + spread);
+  }
   if (name == "exponential" && of("rate") > 0)
-    return of("max") > 0 ? of("max") : kExponentialTail / of("rate");
+    return std::min(number("max", kNone), kExponentialTail / of("rate"));
+  if (name == "binomial") {
+    const double mean = of("n") * of("p");
+    return std::min(of("n"), mean + kNormalTail * (std::sqrt(mean) + 2));
+  }
   if (name == "bernoulli" || name == "beta" || name == "dirichlet") return 1;
   if (name == "constant" || name == "choice") return of("value") + of("values");
-  if (name == "binomial" || name == "zipf") return of("n") + of("max");
+  if (name == "zipf") return of("max");
   return std::nullopt;
 }
 

@@ -45,6 +45,7 @@ class Packed final : public StepSource {
 
   size_t group_scalars() const override { return before().group_scalars() / 2; }
   uint64_t work_per_scalar() const override { return 2 * before().work_per_scalar(); }
+  uint64_t work_per_run(uint64_t bytes) const override { return before().work_per_run(2 * bytes); }
 
   void Sample(const Tile& tile, std::byte* out) const override {
     alignas(64) std::byte scalars[kTileGroups * kMaxGroupBytes];

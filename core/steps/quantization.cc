@@ -185,8 +185,8 @@ absl::StatusOr<Shape> SourceShape(const Quantization& quantization, Step& step, 
                                                           : DType(DType::kFloat32);
   const std::string& scheme = std::get<std::string>(*step.Find("scheme"));
   if (dtype != made)
-    return Invalid("dtype is %s, but %s(%s) makes %s; use that", dtype.name(), step.name, scheme,
-                   made.name());
+    return Invalid("dtype is %s, but %s(%s) makes %s; use that%s", dtype.name(), step.name, scheme,
+                   made.name(), made.row().bits == 4 ? ", or " + made.name() + "_x2" : "");
   if (shape.size() < (quantization.square ? 2 : 1)) {
     return Invalid("%s(%s) works on the last %s, but the shape is %s; add an axis", step.name,
                    scheme, quantization.square ? "two axes" : "axis", FormatShape(shape));

@@ -70,9 +70,11 @@ class BlockSource : public StepSource {
   const Blocks& blocks() const { return blocks_; }
   float top() const { return top_; }
 
-  absl::uint128 work_per_block() const {
-    return absl::uint128(blocks_.greatest_size()) * StepSource::work_per_scalar() +
-           StepSource::work_per_run();
+  uint64_t work_per_block() const {
+    const uint64_t row =
+        SaturateWork(absl::uint128(blocks_.width()) * StepSource::work_per_scalar() +
+                     StepSource::work_per_run(blocks_.width()));
+    return SaturateWork(absl::uint128(blocks_.height()) * row);
   }
 
   // The greatest magnitude in each of blocks [first, first + count), from the source.
@@ -145,9 +147,7 @@ class Scales final : public BlockSource {
   using BlockSource::BlockSource;
 
   size_t group_scalars() const override { return 1; }
-  uint64_t work_per_scalar() const override {
-    return static_cast<uint64_t>(std::min<absl::uint128>(work_per_block(), INT64_MAX));
-  }
+  uint64_t work_per_scalar() const override { return work_per_block(); }
 
   void Sample(const Tile& tile, std::byte* out) const override {
     Padded<int32_t> greatest;
@@ -176,10 +176,23 @@ class Elements final : public BlockSource {
            std::unique_ptr<const TileSource> source)
       : BlockSource(quantization, shape, std::move(source)), surveyed_(blocks().count()) {}
 
+  // A block is surveyed once; or for each of its rows, if a band of them is too many to remember.
   uint64_t work_per_scalar() const override {
-    return StepSource::work_per_scalar() * (blocks().greatest_size() > kTileScalars / 4 ? 2 : 1);
+    const bool forgets = blocks().across() > Memo::kMaxSlots;
+    const uint64_t share = forgets ? blocks().width() : blocks().width() * blocks().height();
+    const bool within_tiles = blocks().height() == 1 && blocks().width() <= kTileScalars / 4;
+    return SaturateWork(absl::uint128(StepSource::work_per_scalar()) +
+                        (within_tiles ? 0 : work_per_block() / share));
   }
-  absl::uint128 work_per_run() const override { return work_per_block(); }
+
+  // Of a block higher than a row, a run holds little, so it pays for a band's worth that it
+  // crosses.
+  uint64_t work_per_run(uint64_t scalars) const override {
+    const uint64_t crossed =
+        blocks().height() == 1 ? 1 : std::min(scalars / blocks().width() + 1, blocks().across());
+    return SaturateWork(absl::uint128(crossed) * work_per_block());
+  }
+
   uint64_t memory_bytes() const override {
     return StepSource::memory_bytes() + surveyed_.memory_bytes();
   }

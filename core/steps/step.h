@@ -19,7 +19,7 @@ class StepSource : public TileSource {
       : before_(std::move(before)), work_(work) {}
 
   uint64_t work_per_scalar() const override { return before_->work_per_scalar() + work_; }
-  absl::uint128 work_per_run() const override { return before_->work_per_run(); }
+  uint64_t work_per_run(uint64_t scalars) const override { return before_->work_per_run(scalars); }
   uint64_t memory_bytes() const override { return before_->memory_bytes(); }
 
  protected:

@@ -13,9 +13,8 @@ class Symmetric final : public StepSource {
 
   // Each mirrored scalar is a run of its own, for which a whole group is made.
   uint64_t work_per_scalar() const override {
-    const absl::uint128 work =
-        absl::uint128(before().work_per_scalar()) * (1 + kGroupScalars) + before().work_per_run();
-    return static_cast<uint64_t>(std::min<absl::uint128>(work, INT64_MAX));
+    return SaturateWork(absl::uint128(before().work_per_scalar()) * (1 + kGroupScalars) +
+                        before().work_per_run(1));
   }
 
   void Sample(const Tile& tile, std::byte* out) const override {

@@ -159,6 +159,20 @@ TEST(ReaderTest, RefusesWindowsAndRangesOutsideTheTensor) {
   EXPECT_TRUE(Fails(reader.Fill(0, std::span(bytes).first(3)), "whole elements"));
 }
 
+TEST(ReaderTest, ARowOfSquareBlocksCostsAllThatItCrosses) {
+  const auto work = [](std::string_view recipe, const Window& window) {
+    return Must(Must(Generator::Create(Must(ParseRecipe(recipe)))).Open(window)).cost().work;
+  };
+  for (const char* width : {"100000", "8000000"}) {
+    const std::string source = std::string("float32[2048,") + width + "] normal";
+    EXPECT_GE(work(source + " | dequantize(fp8,group=2048)", {{.count = 1}}), work(source, {}));
+  }
+  const std::string source = "float32[128,2000000] dirichlet(1)";
+  EXPECT_GE(work(source + " | dequantize(fp8)", {{.count = 1}, {.count = 1}}), work(source, {}));
+  EXPECT_LT(work("float32[16384,16384] normal | dequantize(fp8)", {}),
+            4 * work("float32[16384,16384] normal", {}));
+}
+
 TEST(ReaderTest, CostCountsParameterTensorsAndSaturates) {
   const Reader small = Must(Must(Create("i32[9] categorical([1,2,3])")).Open());
   EXPECT_EQ(small.cost().memory_bytes, 3 * (8 + 16) + 16);

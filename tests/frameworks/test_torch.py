@@ -42,6 +42,33 @@ def test_to_torch_goes_to_the_device_that_it_is_given():
         assert tw.Tensor(3).to_torch().device.type == "cpu"
 
 
+def test_tracers_and_transforms_see_the_values():
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    tensor = tw.Tensor((4, 4), "bfloat16", "normal")
+    ones = torch.ones(4, 4, dtype=torch.bfloat16)
+
+    class Scale(torch.nn.Module):
+        def forward(self, x):
+            return x * tensor.to_torch()
+
+    for function in (
+        make_fx(Scale())(ones),
+        make_fx(lambda x: tensor.fill(x.clone()))(ones),
+        torch.func.grad(lambda x: Scale()(x).sum()),
+        torch.func.functionalize(Scale()),
+        torch.export.export(Scale(), (ones,)).module(),
+    ):
+        assert torch.equal(function(ones), tensor.to_torch())
+
+
+def test_deterministic_mode_takes_the_4_bit_dtypes(request):
+    request.addfinalizer(lambda: torch.use_deterministic_algorithms(False))
+    torch.use_deterministic_algorithms(True)
+    tensor = tw.Tensor(4, "float4_e2m1fn_x2")
+    assert tensor.to_torch().view(torch.uint8).tolist() == tensor[:].tolist()
+
+
 def test_packed_dtypes_keep_their_bytes():
     for dtype, wanted in (("float4_e2m1fn_x2", torch.float4_e2m1fn_x2), ("int4_x2", torch.uint8)):
         tensor = tw.Tensor((3, 5), dtype)

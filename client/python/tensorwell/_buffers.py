@@ -43,6 +43,11 @@ class _TorchMemory:
         }
 
 
+def numpy_dtype(tensor: torch.Tensor) -> np.dtype[Any]:
+    name = str(tensor.dtype).removeprefix("torch.")
+    return np.dtype("uint8" if name.endswith("_x2") else name)
+
+
 def numpy_view(tensor: torch.Tensor) -> NDArray[Any] | None:
     """Valid until the tensor is resized. None if it is not plain CPU memory."""
     import torch
@@ -50,8 +55,7 @@ def numpy_view(tensor: torch.Tensor) -> NDArray[Any] | None:
     plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
     if not plain or tensor.device.type != "cpu" or tensor.is_conj() or tensor.is_neg():
         return None
-    name = str(tensor.dtype).removeprefix("torch.")
-    dtype: np.dtype[Any] = np.dtype("uint8" if name.endswith("_x2") else name)
+    dtype = numpy_dtype(tensor)
     if tensor.numel() == 0:
         return np.empty(tuple(tensor.shape), dtype)
     return np.asarray(_TorchMemory(tensor)).view(dtype)

@@ -120,10 +120,15 @@ def _dtype_text(dtype: AnyDType) -> str:
     return resolved.name if resolved.isnative else resolved.str
 
 
+def _plain(value: Any) -> object:
+    """The number in an array or tensor with no axes."""
+    return value.item() if getattr(value, "ndim", None) == 0 else value
+
+
 def scheme_text(scheme: str, options: Mapping[str, Any]) -> str:
     """What stands between the brackets of a `quantize` step."""
     spelt = (
-        f"{key}={_dtype_text(value) if key == 'scale_dtype' else _scalar_text(value)}"
+        f"{key}={_dtype_text(value) if key == 'scale_dtype' else _scalar_text(_plain(value))}"
         for key, value in options.items()
         if value is not None
     )

@@ -257,17 +257,17 @@ class Tensor:
         return reader.digest(self._threads)
 
     def to_torch(
-        self, index: Index = ..., *, device: torch.device | str | int = "cpu"
+        self, index: Index = ..., *, device: torch.device | str | int | None = None
     ) -> torch.Tensor:
-        """Reads the tensor, or a window of it, into a new PyTorch tensor."""
+        """Reads the tensor, or a window of it, into a new PyTorch tensor: by default, a CPU one."""
         import torch
 
         from tensorwell import _torch
 
         dtype = _torch.dtype_for(self._generator)
-        resident = torch.device(device).type != "meta"
-        reader = self._generator.open(index_items(index), resident=resident)
-        out = torch.empty(reader.shape, dtype=dtype, device=device)
+        device = torch.device("cpu" if device is None else device)
+        reader = self._generator.open(index_items(index), resident=device.type != "meta")
+        out = _torch.allocate(reader.shape, dtype, device)
         _torch.write(out, lambda array: self._fill(reader, array))
         return out
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 
@@ -34,20 +35,36 @@ def check_dtype(out: torch.Tensor, generator: _core.Generator) -> None:
         raise ValueError(f"out has dtype {out.dtype}; give one of the tensor's dtype, {wanted}")
 
 
+def allocate(shape: list[int], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    """In deterministic mode `empty` fills what it makes, which fails for the 4-bit dtypes."""
+    if dtype.itemsize > 1:
+        return torch.empty(shape, dtype=dtype, device=device)
+    return torch.empty(shape, dtype=torch.uint8, device=device).view(dtype)
+
+
 def write(out: torch.Tensor, fill: Callable[[NDArray[Any]], object]) -> None:
-    """Has `fill` write the tensor's memory, or else a copy for it."""
-    if out.is_meta:
+    """Has `fill` write the tensor's memory, or else an array to copy there."""
+    if out.is_meta or out.numel() == 0:
         return
-    if (array := _buffers.numpy_view(out)) is not None:
+    if not _is_watched() and (array := _buffers.numpy_view(out)) is not None:
         _buffers.destination(array, array.dtype, array.shape)  # A refusal should change nothing.
         _announce_change(out)
         fill(array)
         return
     _core.check_memory(out.numel() * out.element_size())
-    staging = torch.empty(out.shape, dtype=out.dtype, device="cpu")
-    write(staging, fill)
+    array = np.empty(tuple(out.shape), _buffers.numpy_dtype(out))
+    fill(array)
     with torch.no_grad():
-        out.copy_(staging)
+        out.copy_(torch.from_numpy(_buffers.flat_bytes(array)).view(out.dtype).view(out.shape))
+
+
+def _is_watched() -> bool:
+    """A tracer or a transform sees only PyTorch's own operations, and not a write to memory."""
+    return bool(
+        torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._get_tracing_state()
+    )
 
 
 def _announce_change(out: torch.Tensor) -> None:

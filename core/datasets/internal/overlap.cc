@@ -59,22 +59,31 @@ bool ShareASource(const Spec& a, const Spec& b) {
          SourceRecipe(a) == SourceRecipe(b);
 }
 
-// Each tensor's name picks its stream unless it has one, so scales easily miss their data.
-void FindStrayScales(std::span<const PlannedTensor> tensors, std::set<std::string>& warnings) {
-  std::set<std::string> sources;
-  std::vector<const PlannedTensor*> scales;
+// What the parts of one quantised tensor have in common: the source, the scheme and its options.
+std::string QuantizationKey(const Spec& spec, Step step) {
+  step.name = "quantize";
+  Arguments(step).Remove("shape");
+  return SourceRecipe(spec) + FormatDistribution({.name = "", .steps = {std::move(step)}});
+}
+
+// Each tensor's name picks its stream unless it has one, so scales and values easily miss their
+// data.
+void FindStrayParts(std::span<const PlannedTensor> tensors, std::set<std::string>& warnings) {
+  std::set<std::string> data;
   for (const PlannedTensor& tensor : tensors) {
     const Step* step = QuantizingStep(tensor.generator.spec());
     if (step != nullptr && step->name == "quantize")
-      sources.insert(SourceRecipe(tensor.generator.spec()));
-    if (step != nullptr && step->name == "scales") scales.push_back(&tensor);
+      data.insert(QuantizationKey(tensor.generator.spec(), *step));
   }
-  for (const PlannedTensor* tensor : scales) {
-    if (sources.empty() || sources.contains(SourceRecipe(tensor->generator.spec()))) continue;
+  for (const PlannedTensor& tensor : tensors) {
+    const Step* step = QuantizingStep(tensor.generator.spec());
+    if (step == nullptr || data.empty() ||
+        data.contains(QuantizationKey(tensor.generator.spec(), *step)))
+      continue;
     warnings.insert(
-        absl::StrFormat("tensor %s holds the scales of none of the plan's quantised tensors; give "
-                        "it its data's distribution, seed and stream",
-                        Quote(tensor->name)));
+        absl::StrFormat("tensor %s holds the %s of none of the plan's quantised tensors; give it "
+                        "its data's distribution, scheme, seed and stream",
+                        Quote(tensor.name), step->name == "scales" ? "scales" : "values"));
   }
 }
 
@@ -102,7 +111,7 @@ std::vector<std::string> FindOverlaps(std::span<const PlannedTensor> tensors) {
   for (const PlannedTensor& tensor : tensors) AddClaims(tensor, sequences);
 
   std::set<std::string> warnings;
-  FindStrayScales(tensors, warnings);
+  FindStrayParts(tensors, warnings);
   for (auto& [sequence, claims] : sequences) {
     std::ranges::sort(claims, {}, [](const Claim& c) { return std::tie(c.first, c.tensor); });
     const Claim* furthest = nullptr;

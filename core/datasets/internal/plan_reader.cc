@@ -92,9 +92,11 @@ absl::StatusOr<PlannedTensor> Cut(std::string name, Spec spec, const ResolvedPla
   const DType dtype = generator.spec().dtype;
   const Shape& shape = generator.spec().shape;
   if (!CheckFormatHolds(plan.format, dtype).ok()) {
-    return Invalid(R"(format "%s" cannot hold dtype %s; set "format": "%s")",
-                   FormatExtension(plan.format), dtype.name(),
-                   plan.format == FileFormat::kNpy ? "safetensors" : "npy");
+    return Invalid(
+        R"(format "%s" cannot hold dtype %s; set "format": "%s"%s)", FormatExtension(plan.format),
+        dtype.name(), plan.format == FileFormat::kNpy ? "safetensors" : "npy",
+        dtype.row().bits == 4 && !dtype.is_packed() ? ", or pack it as " + dtype.name() + "_x2"
+                                                    : "");
   }
   PlannedTensor tensor{std::move(name), generator.recipe(), generator};
   TW_ASSIGN_OR_RETURN(tensor.byte_size, CountBytes(shape, dtype.size()));

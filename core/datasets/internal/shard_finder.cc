@@ -16,12 +16,15 @@ constexpr uint64_t kSampleBytes = 64;
 constexpr size_t kMaxCandidates = 8;
 
 // Room for the first elements of a shard.
-std::string SampleBuffer(DType dtype, uint64_t byte_size) {
-  return std::string(std::min(byte_size, ElementsPerChunk(kSampleBytes, dtype) * dtype.size()), 0);
+std::string SampleBuffer(size_t element_bytes, uint64_t byte_size) {
+  return std::string(
+      std::min(byte_size, std::max(element_bytes, kSampleBytes / element_bytes * element_bytes)),
+      0);
 }
 
-size_t Fingerprint(DType dtype, const Shape& shape, const std::string& sample) {
-  return std::hash<std::string>()(dtype.name() + FormatShape(shape) + sample);
+// Not of the dtype, which a file may know only as bytes.
+size_t Fingerprint(size_t element_bytes, const Shape& shape, const std::string& sample) {
+  return std::hash<std::string>()(std::to_string(element_bytes) + FormatShape(shape) + sample);
 }
 
 }  // namespace
@@ -37,13 +40,13 @@ ShardFinder::ShardFinder(const Plan& plan, uint64_t center, const Cancellation* 
     const uint64_t end = std::min(first + count, tensor.first_shard + tensor.shard_count);
     for (uint64_t i = std::max(first, tensor.first_shard); i < end; ++i) {
       const Shard shard = plan.shard(i);
-      std::string sample = SampleBuffer(dtype, shard.byte_size);
+      std::string sample = SampleBuffer(dtype.size(), shard.byte_size);
       const uint64_t work = reader->cost({shard.range.first, sample.size() / dtype.size()}).work;
       if (work > work_left || IsCancelled(cancellation)) break;
       work_left -= work;
       const auto out = std::as_writable_bytes(std::span(sample));
       if (!reader->Fill(shard.range.first, out, cancellation).ok()) break;
-      index_.emplace_back(Fingerprint(dtype, WindowShape(shard.window), sample), i);
+      index_.emplace_back(Fingerprint(dtype.size(), WindowShape(shard.window), sample), i);
     }
   }
   std::ranges::sort(index_);
@@ -51,14 +54,16 @@ ShardFinder::ShardFinder(const Plan& plan, uint64_t center, const Cancellation* 
 
 std::vector<uint64_t> ShardFinder::CandidatesFor(const std::filesystem::path& file) const {
   absl::StatusOr<TensorFile> opened = TensorFile::Open(file);
-  if (!opened.ok() || !opened->header().dtype) return {};
+  if (!opened.ok() || opened->header().element_bytes == 0 ||
+      opened->header().element_bytes > DType::kMaxStringBytes)
+    return {};
   const FileHeader& header = opened->header();
-  std::string sample = SampleBuffer(*header.dtype, header.data_bytes);
+  std::string sample = SampleBuffer(header.element_bytes, header.data_bytes);
   if (!opened->Read(0, std::as_writable_bytes(std::span(sample))).ok()) return {};
 
   std::vector<uint64_t> candidates;
   for (const auto& [fingerprint, shard] :
-       std::ranges::equal_range(index_, Fingerprint(*header.dtype, header.shape, sample), {},
+       std::ranges::equal_range(index_, Fingerprint(header.element_bytes, header.shape, sample), {},
                                 &std::pair<size_t, uint64_t>::first)) {
     if (candidates.size() == kMaxCandidates) break;
     candidates.push_back(shard);

@@ -18,7 +18,7 @@ bool IsBareBytes(const FileHeader& header) {
 }  // namespace
 
 bool MayHold(const FileHeader& header, DType dtype) {
-  if (dtype.is_packed() && header.format == FileFormat::kNpy) return header.dtype == DType::kUint8;
+  if (dtype.is_packed() && header.dtype == DType::kUint8) return true;
   return header.dtype == dtype || (IsBareBytes(header) && !dtype.row().saved_descr.empty() &&
                                    header.element_bytes == dtype.size());
 }

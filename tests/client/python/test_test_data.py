@@ -77,6 +77,10 @@ def test_a_schemes_options_have_several_spellings():
         "exponential(0.01)",
         "choice([-7,2])",
         "dirichlet(0.01)",
+        "lognormal(-4,0.2)",
+        "truncated_normal(0,1,-1e9,1e9)",
+        "exponential(1,max=1e9)",
+        "binomial(1e9,1e-8)",
     ],
 )
 def test_nvfp4s_own_tensor_scale_neither_clips_nor_wastes_the_range(dist):
@@ -90,6 +94,8 @@ def test_nvfp4s_own_tensor_scale_neither_clips_nor_wastes_the_range(dist):
     [
         ("bfloat16", "normal", "mxfp4", "float32"),
         ("float32", "normal", "q4", "use one of mxfp4"),
+        ("float32", "beta(1,1e6)", "nvfp4", "needs tensor_scale"),
+        ("float32", "zipf(3,1e9)", "nvfp4", "needs tensor_scale"),
         ("float32", "gamma(2)", "nvfp4", "needs tensor_scale"),
         ("float32", "normal | sprinkle(max=0.1)", "nvfp4", "needs tensor_scale"),
         ("float32", "normal", "int8) | tril(", "give one"),
@@ -99,6 +105,11 @@ def test_nvfp4s_own_tensor_scale_neither_clips_nor_wastes_the_range(dist):
 def test_quantized_says_what_is_wrong(dtype, dist, scheme, message):
     with pytest.raises(ValueError, match=message):
         tw.Tensor((4, 32), dtype, dist).quantized(scheme)
+
+
+def test_another_frameworks_values_are_not_quantised():
+    with pytest.raises(ValueError, match="takes no steps"):
+        tw.Tensor((4, 32), dist="truncated_normal", profile="tensorflow").quantized("nvfp4")
 
 
 def test_ids_their_mask_and_their_lengths_agree():
@@ -116,9 +127,39 @@ def test_a_plan_of_quantised_parts_warns_only_if_they_do_not_belong_together(tmp
     plan = {"format": "safetensors", "tensors": {key: part.recipe for key, part in parts.items()}}
     tw.write_dataset(plan, tmp_path / "good")
     assert tw.verify_dataset(tmp_path / "good") and not recwarn.list
-    plan["tensors"]["scales"] = "e8m0[8,2] normal | scales(mxfp4)"
-    with pytest.warns(UserWarning, match="scales of none"):
-        tw.write_dataset(plan, tmp_path / "stray")
+    for i, stray in enumerate(
+        [
+            "e8m0[8,2] normal | scales(mxfp4)",
+            "e8m0[8,1] normal | scales(mxfp4,group=64) name=w",
+            "f32[8,64] normal | dequantize(mxfp4)",
+        ]
+    ):
+        plan["tensors"]["stray"] = stray
+        with pytest.warns(UserWarning, match='"stray" holds the'):
+            tw.write_dataset(plan, tmp_path / str(i))
+
+
+@pytest.mark.parametrize(("suffix", "scale_dtype"), [("npy", "f16"), ("safetensors", "bf16")])
+def test_packed_integers_share_a_plan_with_their_scales(tmp_path, suffix, scale_dtype):
+    q = tw.Tensor((2, 128), name="w").quantized("int4", scale_dtype=scale_dtype)
+    tensors = {"data": q.packed.recipe, "scales": q.scales.recipe}
+    tw.write_dataset({"format": suffix, "shard_bytes": 64, "tensors": tensors}, tmp_path)
+    assert tw.verify_dataset(tmp_path)
+    first, second = sorted((tmp_path / "data").iterdir())
+    first.write_bytes(second.read_bytes())
+    assert [shard.kind for shard in tw.verify_dataset(tmp_path).bad_shards] == ["swapped"]
+
+
+def test_ordinary_spellings_of_parameters():
+    assert tw.Tensor(4, "bool", "choice([true,False])") == tw.Tensor(4, "bool", "choice([1,0])")
+    assert tw.Tensor((2, 2), "i8", "iota(dim=0)") == tw.Tensor((2, 2), "i8", "iota(axis=0)")
+    numbered = tw.Tensor((2, 4), dist='| pad("3")')
+    assert tw.Tensor.from_recipe(numbered.recipe) == numbered
+    for dist in ("| pad(3)", "| pad(lengths=[1,2])"):
+        with pytest.raises(ValueError, match="takes a name"):
+            tw.Tensor((2, 4), dist=dist)
+    source = tw.Tensor((2, 16))
+    assert source.quantized("nvfp4", tensor_scale=np.array(0.25)).tensor_scale == 0.25
 
 
 def test_a_cursors_draws_are_parts_of_one_stream():
