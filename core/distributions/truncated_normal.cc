@@ -159,7 +159,7 @@ SamplerOr MakeTruncatedNormal(SamplerContext& context) {
   const std::optional<FloatRange> range = FloatRange::Closed(context.scalar(), low, high);
   if (!range && !has_low && !has_high) return RefuseMoments(context, mean, stddev);
   if (!range) {
-    const absl::Status empty = context.RefuseEmptyRange(low, high, ']');
+    absl::Status empty = context.RefuseEmptyRange(low, high, ']');
     if (has_low && has_high) return empty;
     return Invalid("%s (left out, %s 2*stddev)", empty.message(),
                    has_low ? "high is mean +" : "low is mean -");

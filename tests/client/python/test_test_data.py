@@ -4,6 +4,7 @@ tests/reference checks the values themselves.
 """
 
 import copy
+import os
 import pickle
 import re
 import subprocess
@@ -179,7 +180,12 @@ def run_pytest(folder, *arguments):
     command = [sys.executable, "-m", "pytest", "-p", "pytest_tensorwell", "-c", "/dev/null"]
     options = ["--disable-plugin-autoload", "-p", "no:cacheprovider", "--rootdir", "."]
     result = subprocess.run(
-        [*command, *options, *arguments], cwd=folder, capture_output=True, text=True, timeout=120
+        [*command, *options, *arguments],
+        cwd=folder,
+        env={**os.environ, "PYTEST_ADDOPTS": ""},
+        capture_output=True,
+        text=True,
+        timeout=120,
     )
     return result.returncode, result.stdout + result.stderr
 
