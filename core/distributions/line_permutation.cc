@@ -104,7 +104,7 @@ class Feistel final : public LinePermutation {
   }
 
   void Apply(const uint64_t* lines, uint64_t* indices, size_t count) const override {
-    if (std::reduce(lines, lines + count, uint64_t{0}, std::bit_or()) == 0) {
+    if (lines == kFirstLine) {
       return Walk(indices, count, [&](size_t round, const uint32_t*) TW_INLINE_LAMBDA {
         return hn::Set(Tag<uint32_t>(), first_keys_[round]);
       });

@@ -15,6 +15,9 @@ class LinePermutation {
  public:
   virtual ~LinePermutation() = default;
 
+  // `lines` for indices that are all on line 0, which is quickest.
+  static constexpr uint64_t kFirstLine[kTileScalars] = {};
+
   // Replaces each of up to kTileScalars `indices` by that element of its line's permutation. It is
   // fastest where neighbours share a line.
   virtual void Apply(const uint64_t* lines, uint64_t* indices, size_t count) const = 0;

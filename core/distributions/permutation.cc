@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 
 #include "tensorwell/core/distributions/distributions.h"
 #include "tensorwell/core/distributions/line_permutation.h"
@@ -28,9 +29,18 @@ class PermutationSampler final : public Sampler {
     const size_t count = tile.count * kGroupScalars;
     alignas(64) uint64_t lines[kTileScalars];
     alignas(64) uint64_t values[kTileScalars];
-    axis_.Locate(tile, lines, values);
-    if (flat_) std::fill_n(lines, count, 0);  // Those past the end would need keys of their own.
-    permutation_->Apply(lines, values, count);
+    if (flat_) {
+      ForEachRun(
+          tile, UINT64_MAX, [&, last = axis_.size - 1](size_t at, uint64_t first, size_t length) {
+            // A walk from past the end might never come back inside.
+            const size_t inside = first > last ? 0 : std::min<uint64_t>(length, last - first + 1);
+            std::iota(values + at, values + at + inside, first);
+            std::fill(values + at + inside, values + at + length, last);
+          });
+    } else {
+      axis_.Locate(tile, lines, values);
+    }
+    permutation_->Apply(flat_ ? LinePermutation::kFirstLine : lines, values, count);
     WriteIntegers(values, count, 0, bytes_, out);
   }
 
