@@ -265,9 +265,9 @@ class Tensor:
         from tensorwell import _torch
 
         dtype = _torch.dtype_for(self._generator)
-        device = torch.device("cpu" if device is None else device)
-        reader = self._generator.open(index_items(index), resident=device.type != "meta")
-        out = _torch.allocate(reader.shape, dtype, device)
+        place = torch.device("cpu" if device is None else device)
+        reader = self._generator.open(index_items(index), resident=place.type != "meta")
+        out = _torch.allocate(reader.shape, dtype, place)
         _torch.write(out, lambda array: self._fill(reader, array))
         return out
 
