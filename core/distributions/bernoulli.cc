@@ -61,7 +61,7 @@ SamplerOr MakeBernoulli(SamplerContext& context) {
   TW_RETURN_IF_ERROR(context.RequireDType(context.dtype() == context.scalar(),
                                           "bool, an integer or a real float dtype"));
   context.KeepFloat64Parameters();
-  TW_ASSIGN_OR_RETURN(Broadcast p, context.PerElement("p", {0, 1, "it must be from 0 to 1"}, 0.5));
+  TW_ASSIGN_OR_RETURN(Broadcast p, context.PerElement("p", kProbability, 0.5));
   return std::make_unique<BernoulliSampler>(std::move(p), context.dtype());
 }
 

@@ -246,7 +246,7 @@ class Tensor:
         if _buffers.is_torch_tensor(out):
             self._fill_torch(out, index)
         else:
-            self._fill_buffer(out, index)
+            self._fill_buffer(out, index, self._generator.open(index_items(index), resident=False))
         return out
 
     def digest(self, index: Index = ...) -> str:
@@ -321,8 +321,7 @@ class Tensor:
         self._fill(reader, array)
         return array
 
-    def _fill_buffer(self, out: object, index: Index) -> None:
-        reader = self._generator.open(index_items(index), resident=False)
+    def _fill_buffer(self, out: object, index: Index, reader: _core.Reader) -> None:
         array = _buffers.destination(out, self._dtype, tuple(reader.shape))
         if array.flags.c_contiguous:
             self._fill(reader, array)
@@ -340,7 +339,7 @@ class Tensor:
             return
         reader = self._generator.open(index_items(index), resident=False)
         _buffers.check_shape(tuple(out.shape), tuple(reader.shape))
-        _torch.write(out, lambda array: self._fill_buffer(array, index))
+        _torch.write(out, lambda array: self._fill_buffer(array, index, reader))
 
     def _fill(self, reader: _core.Reader, array: NDArray[Any]) -> None:
         if (remote := self._remote(reader)) is not None:
