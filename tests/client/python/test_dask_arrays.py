@@ -4,7 +4,7 @@ import distributed
 import numpy as np
 import pytest
 
-import tensorwell as tw
+tw = pytest.importorskip("tensorwell")
 
 
 @pytest.mark.parametrize("shape", [(0,), (0, 10000), (10000, 0), (3, 0, 10**12), (0, 0)])

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pytest
 
-import tensorwell as tw
+tw = pytest.importorskip("tensorwell")
 
 
 def test_other_libraries_spellings_print_as_ours():
