@@ -17,6 +17,14 @@ dependencies:
       - torchao==0.18.0
       - safetensors>=0.7
 
+      # To read models and run them. Transformers 4 is stricter about checkpoints than 5.
+      - accelerate==1.16.0
+      - ai-edge-litert==2.4.1
+      - onnx==1.24.0
+      - onnxruntime==1.32.0
+      - polygraphy==0.53.6
+      - transformers==4.57.6
+
       # To build the package and test it.
       - nanobind>=3.0,<4
       - ml_dtypes>=0.5

@@ -1,0 +1,5 @@
+import sys
+
+from tensorwell.models._command import main
+
+sys.exit(main())

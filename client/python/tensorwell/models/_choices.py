@@ -1,0 +1,54 @@
+"""What an importer decides for each tensor, and how users see and override that."""
+
+from __future__ import annotations
+
+import dataclasses
+import fnmatch
+from collections.abc import Iterable, Mapping, Sequence
+
+from tensorwell import Plan
+
+_MAX_LISTED_NAMES = 8
+
+
+@dataclasses.dataclass(frozen=True)
+class Choice:
+    """One tensor of a model's plan."""
+
+    name: str
+    recipe: str
+    """As a plan takes it, so it inherits the seed and name."""
+    reason: str
+
+
+def to_plan(choices: Iterable[Choice], seed: int | str, *, format: str | None = None) -> Plan:
+    return Plan({choice.name: choice.recipe for choice in choices}, seed=seed, format=format)
+
+
+def match_overrides(overrides: Mapping[str, str], names: Sequence[str]) -> dict[str, str]:
+    """The override of each name that has one. An exact name wins, and then the last glob."""
+    known = set(names)
+    matched: dict[str, str] = {}
+    for pattern, text in sorted(overrides.items(), key=lambda item: item[0] in known):
+        hits = [pattern] if pattern in known else fnmatch.filter(names, pattern)
+        if not hits:
+            raise ValueError(f"override {pattern!r} matches none of {listed(names)}")
+        matched.update(dict.fromkeys(hits, text))
+    return matched
+
+
+def listed(names: Sequence[str]) -> str:
+    """The first few names, for a message."""
+    more = len(names) - _MAX_LISTED_NAMES
+    return ", ".join(map(repr, names[:_MAX_LISTED_NAMES])) + (f" and {more} more" * (more > 0))
+
+
+def format_table(choices: Iterable[Choice]) -> str:
+    rows = [("NAME", "RECIPE", "REASON")]
+    rows += [tuple(map(_printable, dataclasses.astuple(choice))) for choice in choices]
+    widths = [max(len(row[column]) for row in rows) for column in range(2)]
+    return "\n".join(f"{n:{widths[0]}}  {recipe:{widths[1]}}  {why}" for n, recipe, why in rows)
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() else repr(text)

@@ -1,0 +1,26 @@
+"""The `tensorwell-model` command."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from tensorwell.models import _inputs_command, _weights_command
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Returns 0 for success, 1 for a failure, and 2 for a bad flag or model."""
+    parser = argparse.ArgumentParser(
+        prog="tensorwell-model", description="Valid inputs and loadable weights for a model."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    _inputs_command.declare(commands)
+    _weights_command.declare(commands)
+    parsed = parser.parse_args(arguments)
+    try:
+        parsed.run(parsed)
+    except (ValueError, OSError, ImportError, MemoryError) as error:
+        print(f"tensorwell-model: {error}", file=sys.stderr)
+        return 2 if isinstance(error, ValueError) else 1
+    return 0
