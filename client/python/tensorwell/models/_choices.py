@@ -5,10 +5,13 @@ from __future__ import annotations
 import dataclasses
 import fnmatch
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
 
 from tensorwell import Plan
 
 _MAX_LISTED_NAMES = 8
+
+_Value = TypeVar("_Value")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,14 +28,16 @@ def to_plan(choices: Iterable[Choice], seed: int | str, *, format: str | None = 
     return Plan({choice.name: choice.recipe for choice in choices}, seed=seed, format=format)
 
 
-def match_overrides(overrides: Mapping[str, str], names: Sequence[str]) -> dict[str, str]:
+def match_overrides(
+    overrides: Mapping[str, _Value], names: Sequence[str], *, kind: str = "override"
+) -> dict[str, _Value]:
     """The override of each name that has one. An exact name wins, and then the last glob."""
     known = set(names)
-    matched: dict[str, str] = {}
+    matched: dict[str, _Value] = {}
     for pattern, text in sorted(overrides.items(), key=lambda item: item[0] in known):
         hits = [pattern] if pattern in known else fnmatch.filter(names, pattern)
         if not hits:
-            raise ValueError(f"override {pattern!r} matches none of {listed(names)}")
+            raise ValueError(f"{kind} {pattern!r} matches none of {listed(names)}")
         matched.update(dict.fromkeys(hits, text))
     return matched
 
@@ -44,11 +49,11 @@ def listed(names: Sequence[str]) -> str:
 
 
 def format_table(choices: Iterable[Choice]) -> str:
-    rows = [("NAME", "RECIPE", "REASON")]
-    rows += [tuple(map(_printable, dataclasses.astuple(choice))) for choice in choices]
+    rows: list[tuple[str, ...]] = [("NAME", "RECIPE", "REASON")]
+    rows += [tuple(map(printable, dataclasses.astuple(choice))) for choice in choices]
     widths = [max(len(row[column]) for row in rows) for column in range(2)]
     return "\n".join(f"{n:{widths[0]}}  {recipe:{widths[1]}}  {why}" for n, recipe, why in rows)
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     return text if text.isprintable() else repr(text)
