@@ -44,7 +44,7 @@ def build(kind, model_type, device="meta", **settings):
 
 def load(kind, folder):
     model, report = KINDS[kind].from_pretrained(folder, output_loading_info=True)
-    assert (report["missing_keys"], report["mismatched_keys"]) == ([], [])
+    assert not report["missing_keys"] and not report["mismatched_keys"]
     return model
 
 
@@ -158,7 +158,8 @@ def test_norms_multiply_by_about_one(model_type):
 
 
 def test_t5s_attention_is_not_saturated():
-    model = build("both", "t5", "cpu", d_model=64, d_ff=128, num_layers=1, vocab_size=500)
+    sizes = {"d_model": 64, "d_ff": 128, "num_layers": 1, "vocab_size": 500}
+    model = build("both", "t5", "cpu", **sizes, attn_implementation="eager")
     models.weights(model).fill(model)
     shares = model(**two_inputs("both"), output_attentions=True).encoder_attentions[0]
     assert 0.2 < shares.amax(-1).mean() < 0.6

@@ -222,6 +222,7 @@ def test_a_source_that_is_not_there_or_has_no_safetensors_is_named(model, run):
     assert "tensorwell/no-such-model is not a file or folder" in run(
         "tensorwell/no-such-model", status=1
     )
+    assert "give a name on the hub" in run("memory://model", status=2)
     (model / "model.safetensors").rename(model / "pytorch_model.bin")
     assert "no safetensors weights, only 'pytorch_model.bin'" in run(model, status=2)
 

@@ -113,8 +113,10 @@ class Checkpoint:
 def open_checkpoint(source: str | os.PathLike[str], revision: str | None) -> Checkpoint:
     """A path that exists wins over a name on the hub."""
     text = os.fspath(source)
-    if not text:
-        raise ValueError("source is empty; give a model's name on the hub, a folder or a file")
+    if not text or "://" in text.removeprefix("hf://"):
+        raise ValueError(
+            f"source is {text!r}; give a name on the hub, as org/name, or a local path"
+        )
     path = Path(os.path.expanduser(text))
     repository: Repository
     if not path.exists():
