@@ -9,6 +9,7 @@ import pytest
 
 tw = pytest.importorskip("tensorwell")
 safetensors_numpy = pytest.importorskip("safetensors.numpy")
+pytest.importorskip("huggingface_hub")
 models = pytest.importorskip("tensorwell.models")
 command = pytest.importorskip("tensorwell.models._command")
 
