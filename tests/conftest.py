@@ -1,6 +1,7 @@
 """Fixtures for every Python test: the built programs, real servers, certificates and a stub."""
 
 import contextlib
+import os
 import sys
 from pathlib import Path
 
@@ -8,11 +9,13 @@ import pytest
 
 sys.path.insert(0, str(Path(__file__).parent))
 
-from support import programs
+from support import bucket, programs
 from support.certificates import make_certificates
 from support.server import Server
 
 pytest_plugins = ["support.skips"]
+
+os.environ.update(bucket.ISOLATION)
 
 
 @pytest.fixture(scope="session")
@@ -49,6 +52,12 @@ def server(tmp_path_factory):
     """One server with default flags, for the tests that do it no harm."""
     with contextlib.closing(Server(log_path=tmp_path_factory.mktemp("server") / "log")) as shared:
         yield shared
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    with contextlib.closing(bucket.S3Server(tmp_path_factory.mktemp("s3"))) as started:
+        yield started
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,7 @@ add_executable(tensorwell_cli
   dataset_command.cc
   main.cc
   parser.cc
+  plan_file.cc
   preview.cc
   process.cc
   progress.cc

@@ -7,11 +7,15 @@
 #include <system_error>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "tensorwell/client/cli/command.h"
 #include "tensorwell/client/cli/flags.h"
+#include "tensorwell/client/cli/plan_file.h"
 #include "tensorwell/client/cli/process.h"
 #include "tensorwell/client/cli/progress.h"
+#include "tensorwell/core/base/text.h"
 #include "tensorwell/core/datasets/dataset.h"
+#include "tensorwell/core/datasets/internal/layout.h"
 #include "tensorwell/core/json_string.h"
 #include "tensorwell/core/status.h"
 
@@ -24,8 +28,11 @@ std::string Shards(uint64_t count) {
   return absl::StrFormat("%d shard%s", count, count == 1 ? "" : "s");
 }
 
-std::string AsLine(const BadShard& bad) {
-  return absl::StrFormat("%s: %s: %s", bad.path, BadShardKindName(bad.kind), bad.detail);
+absl::Status PrintLine(const BadShard& bad) {
+  // An unexpected file's name may be anything.
+  const bool is_plain = std::ranges::none_of(bad.path, absl::ascii_iscntrl);
+  return Print(absl::StrFormat("%s: %s: %s\n", is_plain ? bad.path : Quote(bad.path),
+                               BadShardKindName(bad.kind), bad.detail));
 }
 
 std::string AsJson(const BadShard& bad) {
@@ -47,6 +54,11 @@ class Job {
   static absl::StatusOr<Job> FromFlags(const Arguments& arguments) {
     Job job;
     TW_ASSIGN_OR_RETURN(job.share_, ParseWorker(arguments.Get("--worker").value_or("0/1")));
+    TW_ASSIGN_OR_RETURN(const uint64_t in_flight, arguments.GetUint64("--shards-in-flight", 0));
+    if (in_flight > kMaxShardsInFlight) {
+      return Invalid("--shards-in-flight is %d; give 1 to %d", in_flight, kMaxShardsInFlight);
+    }
+    job.shards_in_flight_ = static_cast<int>(in_flight);
     TW_ASSIGN_OR_RETURN(job.read_, ReadOptionsFromFlags(arguments));
     TW_ASSIGN_OR_RETURN(std::unique_ptr<Client> client, ClientFromFlags(arguments));
     if (arguments.Has("--server")) job.remote_ = std::move(client);
@@ -59,45 +71,47 @@ class Job {
                                     const BadShardHandler& on_bad_shard) const {
     ProgressBar bar(std::move(label), MeasureShare(dataset.plan(), share_).byte_size);
     absl::Status handled;
-    DatasetOptions options{.read = read_};
+    DatasetOptions options{
+        .read = read_, .shards_in_flight = shards_in_flight_, .source_is_thread_safe = true};
     options.on_bad_shard = [&](const BadShard& bad) { handled.Update(on_bad_shard(bad)); };
     options.on_progress = [&](uint64_t done_bytes) {
       bar.Update(done_bytes);
       return handled;
     };
-    if (remote_ != nullptr) {
-      options.source = [this](const Generator& generator, const Range& range,
-                              const ChunkVisitor& visitor) {
-        return remote_->Visit({.spec = generator.spec(), .range = range}, visitor,
-                              {.cancellation = read_.cancellation});
-      };
-    }
+    if (remote_ != nullptr) options.source = SourceFrom(*remote_);
     return (dataset.*method)(share_, options);
   }
 
  private:
   Share share_;
   ReadOptions read_;
+  int shards_in_flight_ = 0;
   std::unique_ptr<Client> remote_;
 };
 
 absl::Status PrintSizes(const Plan& plan, const Share& share) {
   std::string text;
-  const auto add_line = [&text](const std::string& label, uint64_t bytes, uint64_t shard_count) {
+  const auto add_line = [&text](const std::string& label, uint64_t bytes,
+                                const std::string& place) {
     absl::StrAppendFormat(&text, "%s: %s (%d bytes) in %s", label, FormatByteCount(bytes), bytes,
-                          Shards(shard_count));
+                          place);
   };
-  for (const PlannedTensor& tensor : plan.tensors()) {
-    add_line(tensor.name, tensor.byte_size, tensor.shard_count);
-    absl::StrAppendFormat(&text, " of up to %d row%s\n  %s\n", tensor.rows_per_shard,
-                          tensor.rows_per_shard == 1 ? "" : "s",
-                          FormatRecipe(tensor.generator.spec(), /*elide_above=*/16));
+  for (const PlannedTensor& tensor : plan.resolved().tensors) {
+    if (plan.options().format == DatasetFormat::kCheckpoint) {
+      add_line(internal::FormatName(tensor.name), tensor.byte_size,
+               internal::ShardPath(plan.resolved(), tensor.first_shard));
+    } else {
+      add_line(tensor.name, tensor.byte_size,
+               absl::StrFormat("%s of up to %d row%s", Shards(tensor.shard_count),
+                               tensor.rows_per_shard, tensor.rows_per_shard == 1 ? "" : "s"));
+    }
+    text += "\n  " + FormatRecipe(tensor.generator.spec(), /*elide_above=*/16) + "\n";
   }
-  add_line("total", plan.byte_size(), plan.shard_count());
+  add_line("total", plan.byte_size(), Shards(plan.shard_count()));
   if (share.step > 1) {
     const ShareSize size = MeasureShare(plan, share);
     add_line(absl::StrFormat("\nworker %d/%d", share.first, share.step), size.byte_size,
-             size.shard_count);
+             Shards(size.shard_count));
   }
   return Print(text + "\n");
 }
@@ -111,61 +125,65 @@ void WarnIfTooLarge(const Plan& plan, const Share& share, const fs::path& folder
   const fs::space_info disk = fs::space(existing, error);
   uint64_t needed = MeasureShare(plan, share).byte_size;
   if (error || disk.capacity == 0) return;
-  // Any file may be a shard of this share, which takes no more room.
-  for (const PlannedTensor& tensor : plan.tensors()) {
-    if (needed <= disk.free) return;
-    for (fs::directory_iterator entry(folder / tensor.name, error), end;
-         !error && entry != end && needed > disk.free; entry.increment(error)) {
-      std::error_code unknown;
-      const uint64_t size = entry->file_size(unknown);
-      if (!unknown) needed -= std::min(needed, size);
-    }
-  }
   if (needed <= disk.free) return;
+  // Any shard that is there may be of this share, and takes no more room.
+  const std::shared_ptr<Store> store = LocalStore(folder);
+  const auto discount = [&](std::string_view name, std::optional<uint64_t> /*size*/) {
+    if (internal::FindShard(plan.resolved(), name)) {
+      needed -= std::min(needed, store->Stat(std::string(name)).value_or(0));
+    }
+    return needed <= disk.free ? absl::AbortedError("it fits") : absl::OkStatus();
+  };
+  if (!store->List("", discount).ok()) return;
   Report(absl::StrFormat("warning: %s needs %s more, and only %s is free", Quote(folder.native()),
                          FormatByteCount(needed), FormatByteCount(disk.free)));
 }
 
+std::string UnexpectedFiles(uint64_t count) {
+  return absl::StrFormat(
+      "%d unexpected file%s; move %s away yourself, as --repair deletes nothing that it did not "
+      "make",
+      count, count == 1 ? " is there" : "s are there", count == 1 ? "it" : "them");
+}
+
 absl::Status RunWrite(const Arguments& arguments) {
-  const std::string plan_path = arguments.Get("PLAN").value_or("");
-  if (std::error_code ignored; plan_path != "-" && fs::is_directory(plan_path, ignored)) {
-    return Invalid(
-        "PLAN %s is a folder; give the plan's file first, and then DIR. A dataset keeps its own as "
-        "DIR/%s",
-        Quote(plan_path), kStoredPlanName);
+  const fs::path plan_path = arguments.Get("PLAN").value_or("");
+  if (std::error_code ignored; plan_path != "-" && fs::is_directory(plan_path, ignored) &&
+                               !fs::exists(plan_path / kStoredPlanName, ignored)) {
+    return Invalid("PLAN %s is a folder with no %s; give the plan's file first, and then DIR",
+                   Quote(plan_path.native()), kStoredPlanName);
   }
   const std::optional<std::string> folder = arguments.Get("DIR");
   const bool dry_run = arguments.Has("--dry-run");
   if (!folder && !dry_run) return Invalid("DIR is missing; give the dataset's folder after PLAN");
   TW_ASSIGN_OR_RETURN(const Job job, Job::FromFlags(arguments));
-  const absl::StatusOr<Plan> plan = Plan::Load(plan_path);
-  if (absl::IsNotFound(plan.status())) return Invalid("PLAN: %s", plan.status().message());
-  TW_RETURN_IF_ERROR(plan.status());
-  for (const std::string& warning : plan->Warnings()) Report("warning: " + warning);
+  TW_ASSIGN_OR_RETURN(const Plan plan, PlanFromFlag(arguments, "PLAN"));
+  TW_RETURN_IF_ERROR(plan.CheckDataset());
   if (dry_run) {
     if (folder) {
-      TW_RETURN_IF_ERROR(Dataset::CheckFolder(*plan, *folder));
-      WarnIfTooLarge(*plan, job.share(), *folder);
+      TW_RETURN_IF_ERROR(Dataset::CheckFolder(plan, *folder));
+      WarnIfTooLarge(plan, job.share(), *folder);
     }
-    return PrintSizes(*plan, job.share());
+    return PrintSizes(plan, job.share());
   }
 
-  TW_ASSIGN_OR_RETURN(const Dataset dataset, Dataset::Create(*plan, *folder));
+  TW_ASSIGN_OR_RETURN(const Dataset dataset,
+                      Dataset::CreateIn(plan, LocalStore(*folder, arguments.Has("--in-place"))));
   if (job.share().first == 0) dataset.RemoveLeftovers();
-  WarnIfTooLarge(*plan, job.share(), *folder);
+  WarnIfTooLarge(plan, job.share(), *folder);
   const bool repair = arguments.Has("--repair");
-  const auto on_bad_shard = [repair](const BadShard& bad) {
-    if (repair) return Print(AsLine(bad) + "\n");
-    Report("warning: " + AsLine(bad) + "; --repair would rewrite it");
-    return absl::OkStatus();
-  };
   TW_ASSIGN_OR_RETURN(const DatasetReport report,
                       job.Run(dataset, repair ? &Dataset::Repair : &Dataset::Write,
-                              repair ? "repairing" : "writing", on_bad_shard));
-  return Print(absl::StrFormat("wrote %s (%s); skipped %d already %s\n",
-                               Shards(report.written_count), FormatByteCount(report.written_bytes),
-                               report.shard_count - report.written_count,
-                               repair ? "right" : "there"));
+                              repair ? "repairing" : "writing", PrintLine));
+  const Share& share = job.share();
+  const std::string worker =
+      share.step > 1 ? absl::StrFormat("worker %d/%d ", share.first, share.step) : "";
+  TW_RETURN_IF_ERROR(Print(
+      absl::StrFormat("%swrote %s (%s); skipped %d already %s\n", worker,
+                      Shards(report.written_count), FormatByteCount(report.written_bytes),
+                      report.shard_count - report.written_count, repair ? "right" : "there")));
+  if (report.unexpected_count == 0) return absl::OkStatus();
+  return absl::DataLossError(UnexpectedFiles(report.unexpected_count));
 }
 
 absl::StatusOr<DatasetReport> Verify(const Arguments& arguments,
@@ -195,39 +213,51 @@ absl::StatusOr<DatasetReport> VerifyToJson(const Arguments& arguments) {
 
 absl::Status RunVerify(const Arguments& arguments) {
   const bool json = arguments.Has("--json");
-  const auto print_line = [](const BadShard& bad) { return Print(AsLine(bad) + "\n"); };
   TW_ASSIGN_OR_RETURN(const DatasetReport report,
-                      json ? VerifyToJson(arguments) : Verify(arguments, print_line));
-  if (report.bad_count > 0) {
-    return absl::DataLossError(absl::StrFormat(
-        "%d of %s failed; `tensorwell dataset write PLAN DIR --repair` rewrites %s",
-        report.bad_count, Shards(report.shard_count), report.bad_count == 1 ? "it" : "them"));
+                      json ? VerifyToJson(arguments) : Verify(arguments, PrintLine));
+  std::string faults;
+  if (const uint64_t count = report.bad_count - report.unexpected_count; count > 0) {
+    faults =
+        absl::StrFormat("%d of %s failed; `tensorwell dataset write PLAN DIR --repair` rewrites %s",
+                        count, Shards(report.shard_count), count == 1 ? "it" : "them");
   }
+  if (report.unexpected_count > 0) {
+    faults += (faults.empty() ? "" : ". Also, ") + UnexpectedFiles(report.unexpected_count);
+  }
+  if (!faults.empty()) return absl::DataLossError(faults);
   return json ? absl::OkStatus() : Print("ok: verified " + Shards(report.shard_count) + "\n");
 }
 
 std::vector<Flag> WithSharedFlags(std::vector<Flag> own) {
-  own.push_back({"--worker", "I/N", "Take only the share of worker I of N, from 0. Default 0/1"});
+  own.push_back({"--worker", "I/N",
+                 "Take only the share of worker I of N, from 0; auto asks Slurm or torchrun"});
+  own.push_back(
+      {"--shards-in-flight", "N",
+       absl::StrFormat("How many to work on at once (default %d)", kDefaultShardsInFlight)});
   return Join({own, WorkFlags(), ServerFlags()});
 }
 
 }  // namespace
 
 Command DatasetCommand() {
-  Command write{
-      .name = "write",
-      .summary = "Write the shards of a plan that are not there yet",
-      .flags = WithSharedFlags({
-          {.names = "PLAN", .value_name = "", .help = "A JSON file, or -", .required = true},
-          {"DIR", "", "The dataset's folder"},
-          {"--dry-run", "", "Print sizes and shard counts, and write nothing"},
-          {"--repair", "", "Verify the shards that are there, and rewrite the bad ones"},
-      }),
-      .footer = R"text(A plan names tensors by recipe. Only "tensors" is required:
+  Command write{.name = "write",
+                .summary = "Write the shards of a plan that are not there yet",
+                .flags = WithSharedFlags({
+                    {.names = "PLAN",
+                     .value_name = "",
+                     .help = "A JSON file, a dataset's folder, or -",
+                     .required = true},
+                    {"DIR", "", "The dataset's folder"},
+                    {"--dry-run", "", "Print sizes and shard counts, and write nothing"},
+                    {"--repair", "", "Verify the shards that are there, and rewrite the bad ones"},
+                    InPlaceFlag(),
+                }),
+                .footer = R"text(A plan names tensors by recipe. Only "tensors" is required:
   {"seed": "42", "format": "npy", "shard_bytes": 268435456,
-   "tensors": {"images": "uint8[1000000,224,224,3]", "labels": "int64[1000000] uniform(0,1000)"}})text",
-      .stray_advice = "give one PLAN and one DIR, quote paths that have spaces",
-      .run = RunWrite};
+   "tensors": {"images": "uint8[1000000,224,224,3]", "labels": "int64[1000000] uniform(0,1000)"}}
+The format may also be "safetensors", or "checkpoint" for Hugging Face's layout.)text",
+                .stray_advice = "give one PLAN and one DIR, quote paths that have spaces",
+                .run = RunWrite};
   Command verify{
       .name = "verify",
       .summary = "Regenerate a dataset, and name every shard that differs",

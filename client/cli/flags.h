@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "tensorwell/client/cli/command.h"
 #include "tensorwell/client/client.h"
+#include "tensorwell/core/files/output_file.h"
 #include "tensorwell/core/recipe.h"
 
 // Flags that several subcommands share, each list beside the function that reads it.
@@ -51,6 +52,10 @@ std::vector<Flag> WorkFlags();
 
 // Those two, with Interruption() as the cancellation.
 absl::StatusOr<ReadOptions> ReadOptionsFromFlags(const Arguments& arguments);
+
+// --in-place, and the options for a file that the command writes.
+Flag InPlaceFlag();
+OutputOptions OutputOptionsFromFlags(const Arguments& arguments);
 
 // --server, and the flags for TLS, the token and timeouts.
 std::vector<Flag> ServerFlags();

@@ -1,4 +1,4 @@
-// The flags that say where a tensor is made.
+// The flags that say where a tensor is made, and how it is written.
 
 #include <utility>
 
@@ -97,6 +97,14 @@ absl::StatusOr<ReadOptions> ReadOptionsFromFlags(const Arguments& arguments) {
   return ReadOptions{.threads = static_cast<int>(*threads),
                      .chunk_bytes = std::min(chunk_bytes, kMaxChunkBytes),
                      .cancellation = Interruption()};
+}
+
+Flag InPlaceFlag() {
+  return {"--in-place", "", "Write straight to the name, for a mount that cannot rename"};
+}
+
+OutputOptions OutputOptionsFromFlags(const Arguments& arguments) {
+  return {.cancellation = Interruption(), .in_place = arguments.Has("--in-place")};
 }
 
 std::vector<Flag> ServerFlags() {

@@ -1,6 +1,7 @@
 // `gen` and `digest`.
 
 #include "tensorwell/client/cli/flags.h"
+#include "tensorwell/client/cli/plan_file.h"
 #include "tensorwell/client/cli/preview.h"
 #include "tensorwell/client/cli/process.h"
 #include "tensorwell/client/cli/progress.h"
@@ -10,14 +11,14 @@
 namespace tensorwell::cli {
 namespace {
 
-absl::Status WriteFile(const Client& client, const Reader& reader, const std::string& path) {
+absl::Status Save(const Client& client, const Reader& reader, const std::string& path,
+                  const OutputOptions& options) {
   TW_ASSIGN_OR_RETURN(const FileFormat format, FormatForOutput(path));
   ProgressBar bar("gen", reader.byte_size());
   const auto source = [&](const ChunkVisitor& visitor) {
     return client.Visit(RequestFor(reader), visitor, bar.call_options());
   };
-  return WriteTensorFile(path, format, DescribeWindow(reader), source,
-                         {.cancellation = Interruption()});
+  return WriteTensorFile(path, format, DescribeWindow(reader), source, options);
 }
 
 absl::StatusOr<std::string> Show(const Client& client, const Reader& reader) {
@@ -31,10 +32,11 @@ absl::StatusOr<std::string> Show(const Client& client, const Reader& reader) {
 }
 
 absl::Status Gen(const Arguments& arguments) {
+  if (arguments.Has("--plan")) return WritePlanFile(arguments);
   TW_ASSIGN_OR_RETURN(const Reader reader, ReaderFromFlags(arguments));
   TW_ASSIGN_OR_RETURN(const std::unique_ptr<Client> client, ClientFromFlags(arguments));
   if (const std::optional<std::string> path = arguments.Get("--output")) {
-    return WriteFile(*client, reader, *path);
+    return Save(*client, reader, *path, OutputOptionsFromFlags(arguments));
   }
   TW_ASSIGN_OR_RETURN(const std::string text, Show(*client, reader));
   return Print(text);
@@ -57,15 +59,19 @@ absl::Status Digest(const Arguments& arguments) {
 Command GenCommand() {
   const Flag output = {"-o,--output", "FILE",
                        "Write a .npy, .safetensors or .bin file; - is raw standard output"};
+  const Flag plan = {"--plan", "PLAN",
+                     "Write all of this plan's tensors into one .safetensors file"};
   return {
       .name = "gen",
       .summary = "Show a tensor, or write it to a file",
-      .flags = Join({{output}, SpecFlags(), {SliceFlag()}, WorkFlags(), ServerFlags()}),
+      .flags = Join(
+          {{output, plan, InPlaceFlag()}, SpecFlags(), {SliceFlag()}, WorkFlags(), ServerFlags()}),
       .footer = SpecHelp() +
                 "\nExamples:\n"
                 "  tensorwell gen --shape 3,4 --dist normal --seed 42\n"
                 "  tensorwell gen --dtype bf16 --shape 4096,4096 --dist 'normal(0,0.02)' -o "
                 "w.safetensors\n"
+                "  tensorwell gen --plan plan.json -o all.safetensors\n"
                 "  tensorwell gen --shape 1000000,1000000 --slice=-2:,5:8 --server localhost:50051",
       .stray_advice =
           "quote values that have spaces, put --recipe before a recipe and -o before a file",

@@ -3,8 +3,10 @@
 #include <filesystem>
 #include <system_error>
 #include <utility>
+#include <vector>
 
 #include "tensorwell/client/cli/flags.h"
+#include "tensorwell/client/cli/plan_file.h"
 #include "tensorwell/client/cli/preview.h"
 #include "tensorwell/client/cli/process.h"
 #include "tensorwell/client/cli/progress.h"
@@ -53,6 +55,19 @@ absl::StatusOr<std::optional<Tolerance>> ToleranceFromFlags(const Arguments& arg
   return tolerance;
 }
 
+bool HasSpecFlags(const Arguments& arguments) {
+  return std::ranges::any_of(SpecFlags(),
+                             [&](const Flag& flag) { return arguments.Has(flag.names); });
+}
+
+// With no flag that speaks of one tensor, a file of several is checked whole.
+bool MeansEveryTensor(const Arguments& arguments, const std::string& path) {
+  if (HasSpecFlags(arguments) || arguments.Has("--tensor") || arguments.Has("--slice"))
+    return false;
+  const absl::StatusOr<std::vector<TensorFile>> tensors = TensorFile::OpenAll(path);
+  return tensors.ok() && tensors->size() > 1;
+}
+
 // What the flags amend. With --recipe or --shape they are a whole spec, as they are for `gen`, so
 // a file cannot pass by a seed that only its own recipe names.
 absl::StatusOr<std::optional<Spec>> BaseSpec(const Arguments& arguments, const std::string& path,
@@ -69,8 +84,7 @@ absl::StatusOr<std::optional<Spec>> BaseSpec(const Arguments& arguments, const s
     if (!spec.ok()) return AsDamage(Annotate(spec.status(), "the recipe in " + Quote(path)));
     return *std::move(spec);
   }
-  const auto given = [&](const Flag& flag) { return arguments.Has(flag.names); };
-  if (!std::ranges::any_of(SpecFlags(), given)) {
+  if (!HasSpecFlags(arguments)) {
     return Invalid("%s holds no recipe; give --recipe, or the flags that made it", Quote(path));
   }
   if (header.format == FileFormat::kRaw) {
@@ -127,6 +141,9 @@ absl::Status Verify(const Arguments& arguments) {
         Quote(path));
   }
   TW_ASSIGN_OR_RETURN(const std::optional<Tolerance> tolerance, ToleranceFromFlags(arguments));
+  if (arguments.Has("--plan") || MeansEveryTensor(arguments, path)) {
+    return VerifyPlanFile(arguments, path, tolerance);
+  }
   TW_ASSIGN_OR_RETURN(const TypedSpec typed, ReadSpecFlags(arguments));
   TW_ASSIGN_OR_RETURN(const FileFormat format, FormatForInput(path));
   TW_ASSIGN_OR_RETURN(const FileHeader header, ReadHeader(arguments, typed, path, format));
@@ -158,6 +175,7 @@ Command VerifyCommand() {
   const std::vector<Flag> own = {
       file,
       {"--tensor", "NAME", "Which tensor of a .safetensors file. It does not change the stream"},
+      {"--plan", "PLAN", "Check that a .safetensors file holds exactly this plan's tensors"},
       {"--rtol", "X", "Let an element be off by X times its expected size (default 0)"},
       {"--atol", "X", "And by X more (default 0)"}};
   return {
@@ -165,7 +183,8 @@ Command VerifyCommand() {
       .summary = "Check a file against its recipe, and name the first element that differs",
       .flags = Join({own, SpecFlags(), {SliceFlag()}, WorkFlags(), ServerFlags()}),
       .footer =
-          "A .safetensors file holds its recipe and slice. A .npy file holds its dtype and shape.\n"
+          "A .safetensors file holds its recipes and slice. A .npy file holds its dtype and "
+          "shape.\n"
           "Flags amend what the file holds; with --recipe or --shape, they replace its recipe.\n"
           "\nExamples:\n"
           "  tensorwell verify w.safetensors\n"

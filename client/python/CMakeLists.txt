@@ -16,6 +16,7 @@ foreach(source IN LISTS package_files)
   cmake_path(GET source FILENAME name)
   file(CREATE_LINK "${source}" "${package_dir}/${name}" SYMBOLIC)
 endforeach()
+file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/tensorwell/models" "${package_dir}/models" SYMBOLIC)
 file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/pytest_tensorwell"
   "${PROJECT_BINARY_DIR}/python/pytest_tensorwell" SYMBOLIC)
 
@@ -26,6 +27,8 @@ nanobind_add_module(tensorwell_python NB_SUPPRESS_WARNINGS PROTECT_STACK ${reada
   native/datasets.cc
   native/generator.cc
   native/module.cc
+  native/plans.cc
+  native/stores.cc
   native/support.cc
 )
 tensorwell_target(tensorwell_python)

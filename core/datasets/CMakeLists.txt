@@ -1,14 +1,25 @@
 tensorwell_floor(
   SOURCES
     dataset.cc
+    internal/contents.cc
+    internal/crew.cc
+    internal/examine.cc
+    internal/layout.cc
     internal/overlap.cc
+    internal/parameter_files.cc
     internal/plan_json.cc
     internal/plan_reader.cc
-    internal/shard_file.cc
+    internal/plan_writer.cc
+    internal/resolved_plan.cc
+    internal/rivals.cc
     internal/shard_finder.cc
     internal/share_run.cc
+    internal/stored_plan.cc
     plan.cc
+    save.cc
+    share.cc
   PUBLIC_HEADERS
     datasets/dataset.h
     datasets/plan.h
+    datasets/save.h
 )

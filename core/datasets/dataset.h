@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,14 +12,18 @@
 #include "absl/status/statusor.h"
 #include "tensorwell/core/chunks.h"
 #include "tensorwell/core/datasets/plan.h"
+#include "tensorwell/core/files/store.h"
 
 namespace tensorwell {
 
-// A shard that is not what the plan says.
+inline constexpr int kDefaultShardsInFlight = 8;
+inline constexpr int kMaxShardsInFlight = 256;
+
+// A file that is not what the plan says.
 struct BadShard {
-  enum Kind { kMissing, kShort, kSwapped, kCorrupt, kUnreadable };
+  enum Kind { kMissing, kShort, kSwapped, kCorrupt, kUnreadable, kUnexpected };
   Kind kind = kMissing;
-  uint64_t index = 0;     // In the plan.
+  uint64_t index = 0;     // In the plan. For a file that is no shard, its tensor's first, or 0.
   std::string path = {};  // Inside the dataset.
   std::string tensor = {};
   // The first element that is wrong or absent, in the whole tensor's coordinates. There is none if
@@ -28,52 +33,61 @@ struct BadShard {
   std::string detail = {};  // One line: "element [3,7] is 0.5, but should be 0.25".
 };
 
-// "missing", "short", "swapped", "corrupt" or "unreadable".
+// "missing", "short", "swapped", "corrupt", "unreadable" or "unexpected".
 std::string_view BadShardKindName(BadShard::Kind kind);
 
 // Gives `range` of the whole tensor to `visitor` in order, as VisitChunks does.
 using ShardSource = std::function<absl::Status(const Generator& generator, const Range& range,
                                                const ChunkVisitor& visitor)>;
 
-// Every callback runs on the calling thread.
+// Every callback runs on the calling thread, but for a source that is thread-safe.
 struct DatasetOptions {
   ReadOptions read = {};    // Its cancellation stops the work, whatever the source.
   ShardSource source = {};  // Empty: generate in this process.
 
-  // Gets the bytes of the share that are dealt with so far, up to MeasureShare's, after each chunk
-  // and each shard. An error stops the work, and is returned from it.
+  // Gets the bytes of the share that are dealt with so far, up to MeasureShare's, as chunks and
+  // shards end. An error stops the work, and is returned from it.
   std::function<absl::Status(uint64_t done_bytes)> on_progress = {};
 
   // Gets each bad shard as it is found, so that a report of any length takes no memory.
   std::function<void(const BadShard&)> on_bad_shard = {};
+
+  // 0 is kDefaultShardsInFlight. They share `read.threads`. A source that is not thread-safe gets
+  // one at a time.
+  int shards_in_flight = 0;
+  bool source_is_thread_safe = false;
 };
 
 struct DatasetReport {
   uint64_t shard_count = 0;  // In the share.
   uint64_t bad_count = 0;    // Passed to on_bad_shard.
   uint64_t written_count = 0;
-  uint64_t written_bytes = 0;  // Without headers.
+  uint64_t written_bytes = 0;     // Without headers.
+  uint64_t unexpected_count = 0;  // Of the bad ones. They are never deleted.
 };
 
-// A folder of shards, with its plan. Any number of threads, processes and machines may work on one
-// at once, on any shares, with no coordination. Cheap to copy.
+// Shards with their plan, in a folder or any other store. Any number of threads, processes and
+// machines may work on one at once, on any shares, with no coordination. The share that has shard 0
+// also answers for a checkpoint's index, parameter files and unexpected files. Cheap to copy.
 class Dataset {
  public:
   // Makes the folder and stores the plan, or joins a folder that has the same plan. A different
   // plan, or shards without a plan, are INVALID_ARGUMENT.
   static absl::StatusOr<Dataset> Create(const Plan& plan, const std::filesystem::path& folder);
+  static absl::StatusOr<Dataset> CreateIn(const Plan& plan, std::shared_ptr<Store> store);
 
   // Reads the stored plan, and changes nothing. NOT_FOUND if there is none.
   static absl::StatusOr<Dataset> Open(const std::filesystem::path& folder);
+  static absl::StatusOr<Dataset> OpenIn(std::shared_ptr<Store> store);
 
   // The error that Create would give for what `folder` holds, without changing anything.
   static absl::Status CheckFolder(const Plan& plan, const std::filesystem::path& folder);
 
   const Plan& plan() const { return plan_; }
-  const std::filesystem::path& folder() const { return folder_; }
+  const std::filesystem::path& folder() const { return store_->location(); }
 
   // Writes the share's shards that are not there; each appears whole and durable, or not at all.
-  // It reads none of the others, but reports as bad those whose size is wrong, and leaves them.
+  // It reads none of the others, but reports as bad those whose size is wrong, and rewrites them.
   absl::StatusOr<DatasetReport> Write(const Share& share = {},
                                       const DatasetOptions& options = {}) const;
 
@@ -90,10 +104,10 @@ class Dataset {
   void RemoveLeftovers() const;
 
  private:
-  Dataset(Plan plan, std::filesystem::path folder);
+  Dataset(Plan plan, std::shared_ptr<Store> store);
 
   Plan plan_;
-  std::filesystem::path folder_;
+  std::shared_ptr<Store> store_;
 };
 
 }  // namespace tensorwell

@@ -4,9 +4,11 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -16,11 +18,48 @@
 
 namespace tensorwell {
 
-// Covers the stored plan, the cutting and naming of shards, and their headers.
-inline constexpr uint64_t kDatasetFormatVersion = 1;
+namespace internal {
+struct ResolvedPlan;
+}
+
+// The newest. It covers the stored plan, the cutting and naming of shards, and their headers.
+inline constexpr uint64_t kDatasetFormatVersion = 2;
 inline constexpr uint64_t kDefaultShardBytes = uint64_t{1} << 28;
 inline constexpr std::string_view kStoredPlanName = "tensorwell-plan.json";
 inline constexpr uint64_t kMaxPlanBytes = uint64_t{1} << 30;
+
+enum class DatasetFormat {
+  kNpy,          // A folder for each tensor, cut by rows.
+  kSafetensors,  // The same.
+  kCheckpoint,   // Hugging Face's layout: several whole tensors in each file.
+};
+
+// "npy", "safetensors" or "checkpoint".
+std::string_view DatasetFormatName(DatasetFormat format);
+
+struct PlanOptions {
+  uint64_t seed = 0;  // For each recipe that sets none.
+  // Absent: npy, but a plan that npy cannot hold is refused only when written as a dataset.
+  std::optional<DatasetFormat> format = {};
+  uint64_t shard_bytes = kDefaultShardBytes;
+  // Absent: that of the dataset that it joins, or else the lowest that expresses it.
+  std::optional<uint64_t> format_version = {};
+
+  // Parses `text` into the field called `key`.
+  absl::Status Set(std::string_view key, std::string_view text);
+};
+
+struct PlanEntry {
+  std::string name;  // Any UTF-8, unless the format makes a folder of it.
+  // A recipe takes the plan's seed, and its stream from the name, unless it sets them. A spec or a
+  // generator is kept exactly.
+  std::variant<std::string, Spec, Generator> tensor;
+};
+
+struct NamedGenerator {
+  std::string name;
+  Generator generator;
+};
 
 struct PlannedTensor {
   std::string name;
@@ -33,7 +72,8 @@ struct PlannedTensor {
   uint64_t first_shard = 0;  // The index of its first shard in the plan.
 };
 
-// Consecutive rows of one tensor, and the file that holds them.
+// Consecutive rows of one tensor, and the file that holds them. In a checkpoint, those fields
+// describe the first of the file's tensors, and `byte_size` all of them.
 struct Shard {
   const PlannedTensor* tensor = nullptr;  // Lives as long as the plan, or any copy of it.
   std::string path;                       // Inside the dataset: "images/00042.npy".
@@ -48,38 +88,60 @@ struct Shard {
 // no larger for having more shards. docs/datasets.md defines the text and the layout.
 class Plan {
  public:
+  //   Plan::Create({{"ids", "int64[8,512] uniform(0,32000)"}, {"w", spec}}, {.seed = 42})
+  static absl::StatusOr<Plan> Create(std::vector<PlanEntry> entries,
+                                     const PlanOptions& options = {},
+                                     const TensorLoader& loader = {});
+
   // Reads a plan as people type it, or as ToJson() stores it. Errors are INVALID_ARGUMENT, or
   // UNIMPLEMENTED for the format of a later release.
   static absl::StatusOr<Plan> Parse(std::string_view text, const TensorLoader& loader = {});
 
-  // As Parse, from a file, a pipe or "-". A relative `@file.npy` is looked for beside the plan.
+  // As Parse, from a file, a pipe, "-" or a dataset's folder. A relative `@file.npy` is looked for
+  // beside the plan.
   static absl::StatusOr<Plan> Load(const std::filesystem::path& path);
 
   // The stored form. It is self-contained: parameter tensors are spelt out.
   std::string ToJson() const;
 
+  // As people would type it: in the order given, with no more in a recipe than it needs.
+  std::string ToTypedJson() const;
+
+  const PlanOptions& options() const;                  // As given.
+  std::span<const NamedGenerator> generators() const;  // In the order given.
+
+  // Why the plan cannot be a dataset, if it names no format and npy will not do. It then has no
+  // shards.
+  absl::Status CheckDataset() const;
+
   uint64_t seed() const;
-  FileFormat format() const;
+  FileFormat format() const;  // Of the shards.
+  uint64_t format_version() const;
   uint64_t shard_bytes() const;
-  std::span<const PlannedTensor> tensors() const;  // Sorted by name, bytewise.
-  uint64_t byte_size() const;                      // Without headers.
+  uint64_t byte_size() const;  // Without headers.
+
+  // Sorted by name, bytewise. The first call of this or of shard() spells out every parameter
+  // tensor, which generators() does not.
+  std::span<const PlannedTensor> tensors() const;
 
   // Shards are numbered from 0 through all the tensors. `index` must be below shard_count().
   uint64_t shard_count() const;
   Shard shard(uint64_t index) const;
 
-  // One line for each likely slip in a recipe, and each tensor that would draw the same words as
-  // another.
+  // A line for each likely slip in a recipe, and each tensor that would draw the same words as
+  // another. Past the first few, one line counts the rest.
   std::vector<std::string> Warnings() const;
 
   // The first thing that `other` has differently, for a message. Empty if they are the same plan.
   std::string DifferenceFrom(const Plan& other) const;
 
- private:
-  struct State;
-  explicit Plan(std::shared_ptr<const State> state);
+  // For the library's own use.
+  const internal::ResolvedPlan& resolved() const { return *state_; }
 
-  std::shared_ptr<const State> state_;
+ private:
+  explicit Plan(std::shared_ptr<const internal::ResolvedPlan> state);
+
+  std::shared_ptr<const internal::ResolvedPlan> state_;
 };
 
 // The shards first, first + step, ... that lie below `end` and in the plan. `{}` is all of them.
@@ -92,7 +154,7 @@ struct Share {
   static Share OfShard(uint64_t index) { return {.first = index, .end = index + 1}; }
 };
 
-// Reads "I/N", where I counts from 0.
+// Reads "I/N", where I counts from 0; or "auto", for what torchrun's or Slurm's variables say.
 absl::StatusOr<Share> ParseWorker(std::string_view text);
 
 struct ShareSize {

@@ -8,8 +8,10 @@ tensorwell_floor(
     internal/tolerance_tally.cc
     internal/untyped.cc
     load.cc
+    local_store.cc
     npy.cc
     output_file.cc
+    readable_file.cc
     reader.cc
     safetensors.cc
     shuffle_npy.cc
@@ -20,8 +22,10 @@ tensorwell_floor(
     files/json_string.h
     files/npy.h
     files/output_file.h
+    files/readable_file.h
     files/reader.h
     files/safetensors.h
     files/shuffle_npy.h
+    files/store.h
     files/writer.h
 )

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <system_error>
 #include <utility>
 
 #include "tensorwell/core/files/internal/posix.h"
@@ -18,6 +17,8 @@ namespace {
 // Small enough to stay in cache, whatever the size of the source's chunks.
 constexpr size_t kBufferBytes = size_t{256} << 10;
 
+using OpenedFile = absl::StatusOr<std::shared_ptr<const ReadableFile>>;
+
 class Comparison {
  public:
   // With a tally, unequal values go to it, and are no difference.
@@ -29,16 +30,28 @@ class Comparison {
         data_bytes_(data_bytes),
         tally_(tally) {}
 
-  absl::StatusOr<std::optional<Difference>> Run(const std::filesystem::path& path,
-                                                FileFormat format, const ChunkSource& source) {
-    absl::StatusOr<TensorFile> file =
-        format == FileFormat::kRaw ? TensorFile::OpenRaw(path, expected_.dtype, expected_.shape)
-                                   : TensorFile::OpenAs(path, format, expected_.name);
-    if (absl::IsNotFound(file.status())) return From(0, Difference::kMissing, "no such file");
-    if (absl::IsInvalidArgument(file.status())) return Unreadable(path, format, file.status());
+  absl::StatusOr<std::optional<Difference>> Run(const OpenedFile& opened, FileFormat format,
+                                                const ChunkSource& source) {
+    if (absl::IsNotFound(opened.status())) return From(0, Difference::kMissing, "no such file");
+    if (absl::IsInvalidArgument(opened.status())) {
+      return From(0, Difference::kHeader, std::string(opened.status().message()));
+    }
+    TW_RETURN_IF_ERROR(opened.status());
+    absl::StatusOr<TensorFile> file = format == FileFormat::kRaw
+                                          ? TensorFile(*opened, {.dtype = expected_.dtype,
+                                                                 .element_bytes = element_bytes_,
+                                                                 .shape = expected_.shape,
+                                                                 .data_bytes = data_bytes_,
+                                                                 .file_bytes = data_bytes_})
+                                          : TensorFile::OpenAs(*opened, format, expected_.name);
+    if (absl::IsInvalidArgument(file.status())) return Unreadable(**opened, format, file.status());
     TW_RETURN_IF_ERROR(file.status());
+    return Run(*file, source, /*answers_for_length=*/true);
+  }
 
-    const FileHeader& header = file->header();
+  absl::StatusOr<std::optional<Difference>> Run(TensorFile& file, const ChunkSource& source,
+                                                bool answers_for_length) {
+    const FileHeader& header = file.header();
     if (!internal::MayHold(header, expected_.dtype) || header.shape != expected_.shape) {
       const std::string type = header.dtype ? header.dtype->name() : Quote(header.type_text);
       return From(
@@ -46,7 +59,7 @@ class Comparison {
           absl::StrFormat("it holds %s%s, but should hold %s%s", type, FormatShape(header.shape),
                           expected_.dtype.name(), FormatShape(expected_.shape)));
     }
-    return CompareData(*file, source);
+    return CompareData(file, source, answers_for_length);
   }
 
   Difference WrongValue(uint64_t index, std::span<const std::byte> found,
@@ -88,22 +101,20 @@ class Comparison {
                 absl::StrFormat("it is truncated, at %d of %d bytes", size, wanted));
   }
 
-  Difference Unreadable(const std::filesystem::path& path, FileFormat format,
+  Difference Unreadable(const ReadableFile& file, FileFormat format,
                         const absl::Status& status) const {
     const absl::StatusOr<std::string> header = EncodeHeader(format, expected_);
-    std::error_code error;
-    const uint64_t size = std::filesystem::file_size(path, error);
-    if (!error && header.ok() && size < header->size()) {
-      return Truncated(0, size, header->size() + data_bytes_);
+    if (header.ok() && file.size() < header->size()) {
+      return Truncated(0, file.size(), header->size() + data_bytes_);
     }
     std::string reason(status.message());
-    const std::string prefix = internal::QuotePath(path) + ": ";
+    const std::string prefix = internal::QuotePath(file.path()) + ": ";
     if (reason.starts_with(prefix)) reason.erase(0, prefix.size());
     return From(0, Difference::kHeader, std::move(reason));
   }
 
-  absl::StatusOr<std::optional<Difference>> CompareData(TensorFile& file,
-                                                        const ChunkSource& source) {
+  absl::StatusOr<std::optional<Difference>> CompareData(TensorFile& file, const ChunkSource& source,
+                                                        bool answers_for_length) {
     const FileHeader& header = file.header();
     const uint64_t stored_bytes = file.size() - std::min(file.size(), header.data_offset);
     const uint64_t stored_count = std::min(stored_bytes, data_bytes_) / element_bytes_;
@@ -129,6 +140,7 @@ class Comparison {
         });
     if (difference) return difference;
     TW_RETURN_IF_ERROR(status);
+    if (!answers_for_length) return std::nullopt;
     if (truncated) return Truncated(stored_count, file.size(), header.file_bytes);
     if (file.size() == header.file_bytes) return std::nullopt;
     return From(stored_count, Difference::kLong,
@@ -173,25 +185,15 @@ class Comparison {
   std::vector<std::byte> buffer_;
 };
 
-}  // namespace
-
-absl::StatusOr<std::optional<Difference>> CompareFile(const std::filesystem::path& path,
-                                                      FileFormat format, const TensorInfo& expected,
-                                                      const ChunkSource& source,
-                                                      const Window& window) {
+// `run` takes the comparison, and gives what its Run() does.
+template <class Run>
+absl::StatusOr<Closeness> CompareWithin(const std::optional<Tolerance>& tolerance,
+                                        const TensorInfo& expected, const Window& window, Run run) {
   TW_ASSIGN_OR_RETURN(const uint64_t data_bytes, CountBytes(expected.shape, expected.dtype.size()));
-  return Comparison(expected, window, data_bytes).Run(path, format, source);
-}
-
-absl::StatusOr<Closeness> CompareFileWithin(const Tolerance& tolerance,
-                                            const std::filesystem::path& path, FileFormat format,
-                                            const TensorInfo& expected, const ChunkSource& source,
-                                            const Window& window) {
-  TW_ASSIGN_OR_RETURN(const uint64_t data_bytes, CountBytes(expected.shape, expected.dtype.size()));
-  internal::ToleranceTally tally(expected.dtype, tolerance);
-  Comparison comparison(expected, window, data_bytes, &tally);
+  internal::ToleranceTally tally(expected.dtype, tolerance.value_or(Tolerance()));
+  Comparison comparison(expected, window, data_bytes, tolerance ? &tally : nullptr);
   Closeness closeness;
-  TW_ASSIGN_OR_RETURN(closeness.difference, comparison.Run(path, format, source));
+  TW_ASSIGN_OR_RETURN(closeness.difference, run(comparison));
   closeness.unequal_count = tally.unequal_count();
   closeness.outside_count = tally.outside_count();
   if (tally.unequal_count() == 0) return closeness;
@@ -208,6 +210,42 @@ absl::StatusOr<Closeness> CompareFileWithin(const Tolerance& tolerance,
     closeness.difference = std::move(worst);
   }
   return closeness;
+}
+
+}  // namespace
+
+absl::StatusOr<std::optional<Difference>> CompareFile(const std::filesystem::path& path,
+                                                      FileFormat format, const TensorInfo& expected,
+                                                      const ChunkSource& source,
+                                                      const Window& window) {
+  return CompareOpenFile(internal::OpenReadable(path), format, expected, source, window);
+}
+
+absl::StatusOr<std::optional<Difference>> CompareOpenFile(const OpenedFile& file, FileFormat format,
+                                                          const TensorInfo& expected,
+                                                          const ChunkSource& source,
+                                                          const Window& window) {
+  TW_ASSIGN_OR_RETURN(const uint64_t data_bytes, CountBytes(expected.shape, expected.dtype.size()));
+  return Comparison(expected, window, data_bytes).Run(file, format, source);
+}
+
+absl::StatusOr<Closeness> CompareFileWithin(const Tolerance& tolerance,
+                                            const std::filesystem::path& path, FileFormat format,
+                                            const TensorInfo& expected, const ChunkSource& source,
+                                            const Window& window) {
+  return CompareWithin(tolerance, expected, window, [&](Comparison& comparison) {
+    return comparison.Run(internal::OpenReadable(path), format, source);
+  });
+}
+
+absl::StatusOr<Closeness> CompareTensor(const std::optional<Tolerance>& tolerance, TensorFile& file,
+                                        const TensorInfo& expected, const ChunkSource& source,
+                                        const Window& window) {
+  const FileHeader& header = file.header();
+  const bool is_last = header.data_offset + header.data_bytes == header.file_bytes;
+  return CompareWithin(tolerance, expected, window, [&](Comparison& comparison) {
+    return comparison.Run(file, source, is_last);
+  });
 }
 
 }  // namespace tensorwell

@@ -2,12 +2,14 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "tensorwell/core/files/format.h"
+#include "tensorwell/core/files/reader.h"
 #include "tensorwell/core/files/writer.h"
 
 namespace tensorwell {
@@ -46,6 +48,11 @@ absl::StatusOr<std::optional<Difference>> CompareFile(const std::filesystem::pat
                                                       const ChunkSource& source,
                                                       const Window& window = {});
 
+// As above, for a file that is open, or for the error that opening it gave.
+absl::StatusOr<std::optional<Difference>> CompareOpenFile(
+    const absl::StatusOr<std::shared_ptr<const ReadableFile>>& file, FileFormat format,
+    const TensorInfo& expected, const ChunkSource& source, const Window& window = {});
+
 // As in numpy.isclose, an element passes if |found - expected| <= absolute + relative * |expected|.
 // NaN passes only for NaN, an infinity only for itself, and a string only if it is equal.
 struct Tolerance {
@@ -70,5 +77,11 @@ absl::StatusOr<Closeness> CompareFileWithin(const Tolerance& tolerance,
                                             const std::filesystem::path& path, FileFormat format,
                                             const TensorInfo& expected, const ChunkSource& source,
                                             const Window& window = {});
+
+// As above, or exactly if there is no tolerance, for one of a file's tensors. Of several, only the
+// one that the file ends in, or else the last, answers for the file's length.
+absl::StatusOr<Closeness> CompareTensor(const std::optional<Tolerance>& tolerance, TensorFile& file,
+                                        const TensorInfo& expected, const ChunkSource& source,
+                                        const Window& window = {});
 
 }  // namespace tensorwell

@@ -37,6 +37,8 @@ struct TensorInfo {
   std::string name = {};    // The tensor's key. Empty: "tensor".
   std::string recipe = {};  // Of the whole tensor. Empty: none.
   std::string window = {};  // For ParseSlice. Empty: the whole tensor.
+  // False leaves `"format": "pt"` out of the metadata, as in datasets of format version 1.
+  bool names_framework = true;
 };
 
 // The info for the window `resolved` of the resolved `spec`. A parameter tensor too large for a

@@ -1,5 +1,6 @@
 // Whole files, as tensors and as parameters.
 
+#include <algorithm>
 #include <system_error>
 #include <utility>
 #include <vector>
@@ -7,6 +8,7 @@
 #include "tensorwell/core/files/internal/posix.h"
 #include "tensorwell/core/files/internal/untyped.h"
 #include "tensorwell/core/files/reader.h"
+#include "tensorwell/core/resources.h"
 #include "tensorwell/core/scalar.h"
 #include "tensorwell/core/status.h"
 
@@ -16,56 +18,69 @@ namespace {
 namespace fs = std::filesystem;
 using internal::QuotePath;
 
-absl::StatusOr<Tensor> Load(absl::StatusOr<TensorFile> file, const fs::path& path) {
-  TW_RETURN_IF_ERROR(file.status());
-  TW_RETURN_IF_ERROR(file->CheckComplete());
-  const FileHeader& header = file->header();
-  if (!header.dtype) {
-    return Invalid("%s %s; save it as float32 or another plain dtype, or in a .safetensors file",
-                   QuotePath(path), internal::ExplainMissingDType(header));
-  }
-  TW_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(*header.dtype, header.shape));
-  TW_RETURN_IF_ERROR(file->Read(0, tensor.bytes()));
-  return tensor;
+// The dtype of a whole file.
+absl::StatusOr<DType> CheckLoadable(const TensorFile& file) {
+  TW_RETURN_IF_ERROR(file.CheckComplete());
+  if (const std::optional<DType> dtype = file.header().dtype) return *dtype;
+  return Invalid("%s %s; save it as float32 or another plain dtype, or in a .safetensors file",
+                 QuotePath(file.path()), internal::ExplainMissingDType(file.header()));
 }
 
 // Paths and names may both hold colons, so the longest start that is a file is the path.
-absl::StatusOr<Tensor> LoadFileOrMember(const std::string& text) {
+absl::StatusOr<TensorFile> OpenFileOrMember(const std::string& text) {
   std::error_code ignored;
   if (!fs::exists(text, ignored)) {
     for (size_t colon = text.rfind(':'); colon != std::string::npos && colon > 0;
          colon = text.rfind(':', colon - 1)) {
       const fs::path path = text.substr(0, colon);
       if (!fs::is_regular_file(path, ignored)) continue;
-      return Load(TensorFile::OpenNamed(path, text.substr(colon + 1)), path);
+      return TensorFile::OpenNamed(path, text.substr(colon + 1));
     }
   }
-  return LoadTensor(text);
+  return TensorFile::Open(text);
 }
 
 }  // namespace
 
 absl::StatusOr<Tensor> LoadTensor(const fs::path& path) {
-  return Load(TensorFile::Open(path), path);
+  TW_ASSIGN_OR_RETURN(TensorFile file, TensorFile::Open(path));
+  TW_ASSIGN_OR_RETURN(const DType dtype, CheckLoadable(file));
+  TW_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(dtype, file.header().shape));
+  TW_RETURN_IF_ERROR(file.Read(0, tensor.bytes()));
+  return tensor;
 }
 
-absl::StatusOr<ParameterTensor> LoadParameterTensor(const std::string& path) {
-  const absl::StatusOr<Tensor> tensor = LoadFileOrMember(path);
-  // The path is part of a spec, so a wrong one makes a bad spec.
-  if (absl::IsNotFound(tensor.status())) return Invalid("%s", tensor.status().message());
-  TW_RETURN_IF_ERROR(tensor.status());
-  const DType dtype = tensor->dtype();
+absl::StatusOr<ParameterTensor> ReadParameterTensor(TensorFile& file) {
+  constexpr size_t kValuesAtOnce = size_t{1} << 16;
+  TW_ASSIGN_OR_RETURN(const DType dtype, CheckLoadable(file));
   if (dtype != dtype.scalar()) {
     return Invalid(
         "%s has dtype %s, but a parameter has one real number in each element; save it as floats "
         "or integers",
-        QuotePath(path), dtype.name());
+        QuotePath(file.path()), dtype.name());
   }
-  std::vector<double> values(tensor->element_count());
-  for (size_t i = 0; i < values.size(); ++i) {
-    values[i] = LoadScalar(dtype, &tensor->bytes()[i * dtype.size()]).ToDouble();
+  const Shape& shape = file.header().shape;
+  TW_ASSIGN_OR_RETURN(const uint64_t byte_size, CountBytes(shape, sizeof(double)));
+  TW_RETURN_IF_ERROR(CheckFitsInMemory(byte_size));
+  std::vector<double> values(byte_size / sizeof(double));
+  std::vector<std::byte> piece;
+  for (size_t first = 0; first < values.size(); first += kValuesAtOnce) {
+    const size_t count = std::min(kValuesAtOnce, values.size() - first);
+    piece.resize(count * dtype.size());
+    TW_RETURN_IF_ERROR(file.Read(first, piece));
+    for (size_t i = 0; i < count; ++i) {
+      values[first + i] = LoadScalar(dtype, &piece[i * dtype.size()]).ToDouble();
+    }
   }
-  return ParameterTensor(tensor->shape(), std::move(values));
+  return ParameterTensor(shape, std::move(values));
+}
+
+absl::StatusOr<ParameterTensor> LoadParameterTensor(const std::string& path) {
+  absl::StatusOr<TensorFile> file = OpenFileOrMember(path);
+  // The path is part of a spec, so a wrong one makes a bad spec.
+  if (absl::IsNotFound(file.status())) return Invalid("%s", file.status().message());
+  TW_RETURN_IF_ERROR(file.status());
+  return ReadParameterTensor(*file);
 }
 
 TensorLoader LoaderBeside(const fs::path& path) {

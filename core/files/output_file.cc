@@ -81,7 +81,9 @@ int RenameIfAbsent(const fs::path& from, const fs::path& to) {
     ::unlink(from.c_str());
     return 0;
   }
-  // Some file systems, such as FAT and mounted object stores, have no hard links.
+  if (errno == EEXIST) return EEXIST;
+  // Some file systems, such as FAT, SMB and mounted object stores, have no hard links.
+  if (::renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE) == 0) return 0;
   if (errno == EEXIST || ::access(to.c_str(), F_OK) == 0) return EEXIST;
   return ::rename(from.c_str(), to.c_str()) == 0 ? 0 : errno;
 }
@@ -108,7 +110,7 @@ class OutputFile::State {
     const bool exists = (overwrite ? ::stat : ::lstat)(target_.c_str(), &old) == 0;
     if (!exists && errno != ENOENT) return Failure(errno);
     if (S_ISDIR(old.st_mode) || !target_.has_filename()) return Failure(EISDIR);
-    if (!overwrite) return OpenTemporary();
+    if (!overwrite) return options_.in_place ? OpenInPlace(old) : OpenTemporary();
 
     const std::optional<fs::path> end = FollowLinks(target_);
     if (!end || (exists && !S_ISREG(old.st_mode))) {
@@ -120,6 +122,7 @@ class OutputFile::State {
     if (exists && ::faccessat(AT_FDCWD, target_.c_str(), W_OK, AT_EACCESS) != 0) {
       return Failure(errno);
     }
+    if (options_.in_place) return OpenInPlace(old);
     TW_RETURN_IF_ERROR(OpenTemporary());
     if (exists) CopyPermissions(old);
     return absl::OkStatus();
@@ -134,19 +137,32 @@ class OutputFile::State {
     TW_RETURN_IF_ERROR(status_);
     status_ = absl::FailedPreconditionError("the file is already closed");
     if (const int error = target_.empty() ? 0 : Sync(descriptor_.get())) return Failure(error);
+    // On SMB a lock stops readers, and the system may put off the close that would end it.
+    if (!temporary_.empty()) ::flock(descriptor_.get(), LOCK_UN);
     if (const int error = descriptor_.Close()) return Failure(error);
     if (target_.empty()) return absl::OkStatus();
+    if (options_.in_place) return SyncFolder(target_.parent_path());
     TW_RETURN_IF_ERROR(CheckCancellation());
     const int error = temporary_.empty() ? PublishUnnamed() : PublishNamed();
-    if (error == EEXIST) {
-      return absl::AlreadyExistsError(internal::QuotePath(path_) + " already exists");
-    }
-    if (error != 0) return Failure(error);
+    if (error != 0) return FailureToPublish(error);
     return SyncFolder(target_.parent_path());
   }
 
  private:
-  absl::Status Failure(int error_number) const { return FileError(error_number, "write", path_); }
+  absl::Status Failure(int error_number) const {
+    if (error_number != EEXIST) return FileError(error_number, "write", path_);
+    return absl::AlreadyExistsError(internal::QuotePath(path_) + " already exists");
+  }
+
+  absl::Status FailureToPublish(int error_number) const {
+    // Mounts differ in how they say that they have no such operation.
+    constexpr int kUnsupported[] = {ENOSYS, ENOTSUP, EPERM, EXDEV, EINVAL, EIO};
+    if (std::ranges::count(kUnsupported, error_number) == 0) return Failure(error_number);
+    return absl::FailedPreconditionError(absl::StrFormat(
+        "%s; if this is a mount that cannot rename files, as Mountpoint for S3 cannot, give "
+        "--in-place (in_place in Python and C++)",
+        FileError(error_number, "give the finished file its name", path_).message()));
+  }
 
   absl::Status CheckCancellation() const {
     return IsCancelled(options_.cancellation) ? absl::CancelledError("cancelled")
@@ -157,6 +173,24 @@ class OutputFile::State {
     if (fd < 0) return Failure(errno);
     descriptor_ = Descriptor(fd);
     return absl::OkStatus();
+  }
+
+  // Mountpoint for S3 replaces a file only if it is opened with O_TRUNC.
+  absl::Status OpenInPlace(const struct stat& old) {
+    const bool keep = options_.existing == OutputOptions::kKeep;
+    // Before the old file is lost, and counting the room that it leaves.
+    TW_RETURN_IF_ERROR(CheckRoom(/*freed_bytes=*/old.st_size));
+    // The name is to be taken from a link or a pipe, and other hard links keep their contents.
+    const bool is_shared = old.st_nlink > 1 || (old.st_nlink == 1 && !S_ISREG(old.st_mode));
+    if (options_.existing == OutputOptions::kReplaceName && is_shared &&
+        ::unlink(target_.c_str()) != 0) {
+      return Failure(errno);
+    }
+    const int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW | (keep ? O_EXCL : O_TRUNC);
+    absl::Status status = Adopt(::open(target_.c_str(), flags, kNewFileMode));
+    if (!absl::IsPermissionDenied(status) || old.st_nlink == 0) return status;
+    return absl::PermissionDeniedError(absl::StrFormat(
+        "%s; to replace a file, Mountpoint for S3 needs --allow-overwrite", status.message()));
   }
 
   absl::Status OpenTemporary() {
@@ -185,10 +219,11 @@ class OutputFile::State {
 #endif
   }
 
-  absl::Status CheckRoom() const {
+  absl::Status CheckRoom(uint64_t freed_bytes = 0) const {
     struct statvfs disk = {};
-    if (::fstatvfs(descriptor_.get(), &disk) != 0 || disk.f_blocks == 0) return absl::OkStatus();
-    const absl::uint128 free_bytes = absl::uint128(disk.f_bfree) * disk.f_frsize;
+    if (::statvfs(target_.parent_path().c_str(), &disk) != 0 || disk.f_blocks == 0)
+      return absl::OkStatus();
+    const absl::uint128 free_bytes = absl::uint128(disk.f_bfree) * disk.f_frsize + freed_bytes;
     if (options_.expected_bytes <= free_bytes) return absl::OkStatus();
     return absl::ResourceExhaustedError(absl::StrFormat(
         "%s (it needs %s, and %s is free)", Failure(ENOSPC).message(),

@@ -17,12 +17,15 @@ struct OutputOptions {
     // read-only file, and write straight into a device, a pipe or "-" (standard output).
     kOverwrite,
     kReplaceName,  // Take the name from whatever has it, and never follow a link.
-    kKeep,         // Leave it: Commit() is then ALREADY_EXISTS.
+    kKeep,         // Leave it: Commit(), or in place Open(), is then ALREADY_EXISTS.
   };
   Existing existing = kOverwrite;
   uint64_t expected_bytes = 0;  // Open() fails at once if the disk has less room than this.
   const Cancellation* cancellation = nullptr;
   bool allow_unnamed = true;  // False: use a hidden name, even where there is no need to.
+  // Write straight to the name, in order, for a mount that cannot rename. Others then see the file
+  // as it grows, and a failure leaves it short.
+  bool in_place = false;
 };
 
 // A file that appears whole and on disk, or not at all. Until Commit() it has no name where the

@@ -18,27 +18,25 @@
 namespace tensorwell {
 namespace {
 
-using internal::InputFile;
+using internal::OpenReadable;
 using internal::QuotePath;
 
 absl::StatusOr<FileFormat> FormatOfContents(const std::filesystem::path& path) {
-  TW_ASSIGN_OR_RETURN(const InputFile file, InputFile::Open(path));
-  TW_ASSIGN_OR_RETURN(const std::string preamble, file.ReadStart(kPreambleBytes));
+  TW_ASSIGN_OR_RETURN(const auto file, OpenReadable(path));
+  TW_ASSIGN_OR_RETURN(const std::string preamble, file->ReadStart(kPreambleBytes));
   if (preamble.starts_with(kNpyMagic)) return FileFormat::kNpy;
   // An archive is not raw data, and the .npy parser says what to do with one.
   if (path.extension() == ".npz" && preamble.starts_with("PK\3\4")) return FileFormat::kNpy;
   return SafetensorsHeaderBytes(preamble).ok() ? FileFormat::kSafetensors : FileFormat::kRaw;
 }
 
-absl::StatusOr<FileHeader> ParseHeader(const InputFile& file, FileFormat format,
-                                       std::string_view name) {
+absl::StatusOr<std::string> ReadHeader(const ReadableFile& file, FileFormat format) {
   const bool npy = format == FileFormat::kNpy;
   TW_ASSIGN_OR_RETURN(const std::string preamble, file.ReadStart(kPreambleBytes));
-  TW_ASSIGN_OR_RETURN(const uint64_t length,
-                      npy ? NpyHeaderBytes(preamble) : SafetensorsHeaderBytes(preamble));
-  TW_ASSIGN_OR_RETURN(const std::string bytes,
-                      file.ReadStart(std::max<uint64_t>(length, kPreambleBytes)));
-  return npy ? ParseNpyHeader(bytes) : ParseSafetensorsHeader(bytes, name);
+  const absl::StatusOr<uint64_t> length =
+      npy ? NpyHeaderBytes(preamble) : SafetensorsHeaderBytes(preamble);
+  if (!length.ok()) return Annotate(length.status(), QuotePath(file.path()));
+  return file.ReadStart(std::max<uint64_t>(*length, kPreambleBytes));
 }
 
 template <size_t kBytes>
@@ -49,9 +47,10 @@ void ReverseEach(std::span<std::byte> data) {
 }  // namespace
 
 struct TensorFile::State {
-  State(InputFile opened, FileHeader parsed) : file(std::move(opened)), header(std::move(parsed)) {}
+  State(std::shared_ptr<const ReadableFile> opened, FileHeader parsed)
+      : file(std::move(opened)), header(std::move(parsed)) {}
 
-  InputFile file;
+  std::shared_ptr<const ReadableFile> file;
   FileHeader header;
   std::optional<internal::FortranOrderReader> fortran_reader;  // Made by the first read.
 };
@@ -79,13 +78,31 @@ absl::StatusOr<TensorFile> TensorFile::OpenNamed(const std::filesystem::path& pa
 
 absl::StatusOr<TensorFile> TensorFile::OpenAs(const std::filesystem::path& path, FileFormat format,
                                               std::string_view name) {
+  TW_ASSIGN_OR_RETURN(auto file, OpenReadable(path));
+  return OpenAs(std::move(file), format, name);
+}
+
+absl::StatusOr<TensorFile> TensorFile::OpenAs(std::shared_ptr<const ReadableFile> file,
+                                              FileFormat format, std::string_view name) {
   if (format == FileFormat::kRaw) {
-    return Invalid("%s is neither a .npy nor a .safetensors file", QuotePath(path));
+    return Invalid("%s is neither a .npy nor a .safetensors file", QuotePath(file->path()));
   }
-  TW_ASSIGN_OR_RETURN(InputFile file, InputFile::Open(path));
-  absl::StatusOr<FileHeader> header = ParseHeader(file, format, name);
-  if (!header.ok()) return Annotate(header.status(), QuotePath(path));
-  return TensorFile(std::make_unique<State>(std::move(file), *std::move(header)));
+  TW_ASSIGN_OR_RETURN(const std::string bytes, ReadHeader(*file, format));
+  absl::StatusOr<FileHeader> header =
+      format == FileFormat::kNpy ? ParseNpyHeader(bytes) : ParseSafetensorsHeader(bytes, name);
+  if (!header.ok()) return Annotate(header.status(), QuotePath(file->path()));
+  return TensorFile(std::move(file), *std::move(header));
+}
+
+absl::StatusOr<std::vector<TensorFile>> TensorFile::OpenAll(const std::filesystem::path& path) {
+  TW_ASSIGN_OR_RETURN(const auto file, OpenReadable(path));
+  TW_ASSIGN_OR_RETURN(const std::string bytes, ReadHeader(*file, FileFormat::kSafetensors));
+  absl::StatusOr<std::vector<FileHeader>> headers = ParseSafetensorsHeaders(bytes);
+  if (!headers.ok()) return Annotate(headers.status(), QuotePath(path));
+  std::vector<TensorFile> tensors;
+  tensors.reserve(headers->size());
+  for (FileHeader& header : *headers) tensors.emplace_back(file, std::move(header));
+  return tensors;
 }
 
 absl::StatusOr<TensorFile> TensorFile::OpenRaw(const std::filesystem::path& path, DType dtype,
@@ -93,22 +110,25 @@ absl::StatusOr<TensorFile> TensorFile::OpenRaw(const std::filesystem::path& path
   FileHeader header{.dtype = dtype, .element_bytes = dtype.size(), .shape = shape};
   TW_ASSIGN_OR_RETURN(header.data_bytes, CountBytes(shape, dtype.size()));
   header.file_bytes = header.data_bytes;
-  TW_ASSIGN_OR_RETURN(InputFile file, InputFile::Open(path));
-  return TensorFile(std::make_unique<State>(std::move(file), std::move(header)));
+  TW_ASSIGN_OR_RETURN(auto file, OpenReadable(path));
+  return TensorFile(std::move(file), std::move(header));
 }
 
-TensorFile::TensorFile(std::unique_ptr<State> state) : state_(std::move(state)) {}
+TensorFile::TensorFile(std::shared_ptr<const ReadableFile> file, FileHeader header)
+    : state_(std::make_unique<State>(std::move(file), std::move(header))) {}
+
 TensorFile::TensorFile(TensorFile&&) noexcept = default;
 TensorFile& TensorFile::operator=(TensorFile&&) noexcept = default;
 TensorFile::~TensorFile() = default;
 
+const std::filesystem::path& TensorFile::path() const { return state_->file->path(); }
 const FileHeader& TensorFile::header() const { return state_->header; }
-uint64_t TensorFile::size() const { return state_->file.size(); }
+uint64_t TensorFile::size() const { return state_->file->size(); }
 
 absl::Status TensorFile::CheckComplete() const {
   if (size() >= header().file_bytes) return absl::OkStatus();
   return Invalid("%s is truncated: it has %d bytes, and should have %d; write or copy it again",
-                 QuotePath(state_->file.path()), size(), header().file_bytes);
+                 QuotePath(path()), size(), header().file_bytes);
 }
 
 absl::Status TensorFile::ReadUnswapped(uint64_t first, std::span<std::byte> out) {
@@ -117,13 +137,13 @@ absl::Status TensorFile::ReadUnswapped(uint64_t first, std::span<std::byte> out)
   if (out.size() > info.data_bytes || out.size() % info.element_bytes != 0 ||
       first > (info.data_bytes - out.size()) / info.element_bytes) {
     return Invalid("%d bytes from element %d on are not whole elements of %s", out.size(), first,
-                   QuotePath(state_->file.path()));
+                   QuotePath(path()));
   }
   if (!info.fortran_order || info.shape.size() < 2) {
-    return state_->file.Read(info.data_offset + first * info.element_bytes, out);
+    return state_->file->Read(info.data_offset + first * info.element_bytes, out);
   }
   TW_RETURN_IF_ERROR(CheckComplete());
-  if (!state_->fortran_reader) state_->fortran_reader.emplace(state_->file, info);
+  if (!state_->fortran_reader) state_->fortran_reader.emplace(*state_->file, info);
   return state_->fortran_reader->Read(first, out);
 }
 

@@ -7,10 +7,12 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "tensorwell/core/call.h"
 #include "tensorwell/core/files/format.h"
+#include "tensorwell/core/files/readable_file.h"
 #include "tensorwell/core/tensor.h"
 
 namespace tensorwell {
@@ -31,6 +33,14 @@ class TensorFile {
   // As Open, refusing a file of any format but `format`, which must not be raw.
   static absl::StatusOr<TensorFile> OpenAs(const std::filesystem::path& path, FileFormat format,
                                            std::string_view name = {});
+  static absl::StatusOr<TensorFile> OpenAs(std::shared_ptr<const ReadableFile> file,
+                                           FileFormat format, std::string_view name = {});
+
+  // Every tensor of a .safetensors file, in the order of their data.
+  static absl::StatusOr<std::vector<TensorFile>> OpenAll(const std::filesystem::path& path);
+
+  // The tensor that `header` describes, whatever the file's own header says.
+  TensorFile(std::shared_ptr<const ReadableFile> file, FileHeader header);
 
   // Opens a file with no header, as a tensor of this dtype and shape.
   static absl::StatusOr<TensorFile> OpenRaw(const std::filesystem::path& path, DType dtype,
@@ -40,6 +50,7 @@ class TensorFile {
   TensorFile& operator=(TensorFile&&) noexcept;
   ~TensorFile();
 
+  const std::filesystem::path& path() const;
   const FileHeader& header() const;
   uint64_t size() const;  // Of the whole file, in bytes.
 
@@ -55,7 +66,6 @@ class TensorFile {
 
  private:
   struct State;
-  explicit TensorFile(std::unique_ptr<State> state);
 
   std::unique_ptr<State> state_;
 };
@@ -65,6 +75,9 @@ absl::StatusOr<FileFormat> FormatForInput(const std::filesystem::path& path);
 
 // Reads a whole .npy or .safetensors file into memory.
 absl::StatusOr<Tensor> LoadTensor(const std::filesystem::path& path);
+
+// The values of a tensor that has one real number in each element.
+absl::StatusOr<ParameterTensor> ReadParameterTensor(TensorFile& file);
 
 // The TensorLoader for `@file.npy`. Takes any bool, integer or real float dtype. "FILE:NAME" is one
 // tensor of a .safetensors file, unless a file has that whole name.

@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "absl/strings/str_join.h"
 #include "nlohmann/json.hpp"
 #include "tensorwell/core/files/internal/little_endian.h"
 #include "tensorwell/core/json_string.h"
@@ -17,6 +18,8 @@ using Json = nlohmann::json;
 constexpr size_t kLengthBytes = 8;
 constexpr size_t kAlignment = 8;
 constexpr std::string_view kMetadataKey = "__metadata__";
+constexpr std::string_view kFramework = R"("format":"pt")";
+constexpr std::string_view kRecipeOf = "recipe:";
 constexpr uint64_t kMaxOffset = std::numeric_limits<int64_t>::max() - 2 * kMaxHeaderBytes;
 
 std::string KeyFor(std::string_view name) {
@@ -30,7 +33,7 @@ absl::Status Damaged(std::string_view reason) {
 absl::Status TruncatedHeader() { return Invalid("the file is truncated: it ends in its header"); }
 
 // Empty unless `object` is an object with a string at `key`.
-std::string StringAt(const Json& object, const char* key) {
+std::string StringAt(const Json& object, const std::string& key) {
   const auto found = object.find(key);
   return found != object.end() && found->is_string() ? found->get<std::string>() : "";
 }
@@ -89,15 +92,51 @@ absl::Status ReadEntry(const Json& entry, FileHeader& header) {
   return absl::OkStatus();
 }
 
-}  // namespace
+// A header's JSON, with what its tensors have in common.
+struct Contents {
+  Json tensors;
+  Json metadata;
+  FileHeader common;
 
-std::optional<std::string_view> SafetensorsTypeText(DType dtype) {
-  const std::string_view text = dtype.row().safetensors;
-  if (text.empty() && dtype.is_packed()) return DType(DType::kUint8).row().safetensors;
-  return text.empty() ? std::nullopt : std::optional(text);
+  absl::StatusOr<FileHeader> Describe(const std::string& name, const Json& entry) const {
+    FileHeader header = common;
+    header.name = name;
+    header.recipe = StringAt(metadata, std::string(kRecipeOf) + name);
+    if (header.recipe.empty()) {
+      header.recipe = StringAt(metadata, "recipe");
+      header.window = StringAt(metadata, "window");
+    }
+    TW_RETURN_IF_ERROR(ReadEntry(entry, header));
+    return header;
+  }
+};
+
+absl::StatusOr<Contents> ParseContents(std::string_view bytes) {
+  FileHeader header{.format = FileFormat::kSafetensors};
+  TW_ASSIGN_OR_RETURN(header.data_offset, SafetensorsHeaderBytes(bytes));
+  if (bytes.size() < header.data_offset) return TruncatedHeader();
+  const std::string_view text = bytes.substr(kLengthBytes, header.data_offset - kLengthBytes);
+  Json tensors = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  // The JSON library takes a NUL for the end of the text.
+  if (!tensors.is_object() || text.find('\0') != std::string_view::npos) {
+    return Damaged("it is not a JSON object");
+  }
+  Json metadata;
+  if (const auto found = tensors.find(std::string(kMetadataKey)); found != tensors.end()) {
+    metadata = std::move(*found);
+    tensors.erase(found);
+  }
+  if (tensors.empty()) return Invalid("it holds no tensor");
+  for (const Json& entry : tensors) {
+    TW_ASSIGN_OR_RETURN(const Extent extent, ExtentOf(entry));
+    header.file_bytes = std::max(header.file_bytes, header.data_offset + extent.end);
+  }
+  return Contents{std::move(tensors), std::move(metadata), std::move(header)};
 }
 
-absl::StatusOr<std::string> EncodeSafetensorsHeader(const TensorInfo& info) {
+// One tensor's part of a header. Moves `offset` past its data.
+absl::StatusOr<std::string> EncodeEntry(std::string_view key, const TensorInfo& info,
+                                        uint64_t& offset) {
   const std::optional<std::string_view> type_text = SafetensorsTypeText(info.dtype);
   if (!type_text) return CheckFormatHolds(FileFormat::kSafetensors, info.dtype);
   TW_ASSIGN_OR_RETURN(const uint64_t data_bytes, CountBytes(info.shape, info.dtype.size()));
@@ -110,20 +149,68 @@ absl::StatusOr<std::string> EncodeSafetensorsHeader(const TensorInfo& info) {
           info.dtype.name(), FormatShape(info.shape));
     }
   }
-  std::string text = "{";
-  if (!info.recipe.empty()) {
-    absl::StrAppendFormat(&text, R"("%s":{"recipe":%s,"window":%s},)", kMetadataKey,
-                          JsonString(info.recipe),
-                          JsonString(info.window.empty() ? "..." : info.window));
+  offset += data_bytes;
+  return absl::StrFormat(R"(%s:{"dtype":"%s","shape":%s,"data_offsets":[%d,%d]})", JsonString(key),
+                         *type_text, FormatShape(shape), offset - data_bytes, offset);
+}
+
+absl::StatusOr<std::string> Frame(const std::vector<std::string>& metadata,
+                                  std::vector<std::string> entries) {
+  if (!metadata.empty()) {
+    entries.insert(entries.begin(),
+                   absl::StrFormat(R"("%s":{%s})", kMetadataKey, absl::StrJoin(metadata, ",")));
   }
-  absl::StrAppendFormat(&text, R"(%s:{"dtype":"%s","shape":%s,"data_offsets":[0,%d]}})",
-                        JsonString(KeyFor(info.name)), *type_text, FormatShape(shape), data_bytes);
+  std::string text = "{" + absl::StrJoin(entries, ",") + "}";
   text.append((kAlignment - text.size() % kAlignment) % kAlignment, ' ');
   if (text.size() > kMaxHeaderBytes) {
-    return Invalid("the recipe and name take %d bytes, more than .safetensors allows; use .npy",
-                   text.size());
+    return Invalid(
+        "the recipes and names take %d bytes, more than .safetensors allows; use .npy, or a "
+        "dataset of several files",
+        text.size());
   }
   return internal::EncodeLittleEndian(text.size(), kLengthBytes) + text;
+}
+
+}  // namespace
+
+std::optional<std::string_view> SafetensorsTypeText(DType dtype) {
+  const std::string_view text = dtype.row().safetensors;
+  if (text.empty() && dtype.is_packed()) return DType(DType::kUint8).row().safetensors;
+  return text.empty() ? std::nullopt : std::optional(text);
+}
+
+absl::StatusOr<std::string> EncodeSafetensorsHeader(const TensorInfo& info) {
+  std::vector<std::string> metadata;
+  if (info.names_framework) metadata.emplace_back(kFramework);
+  if (!info.recipe.empty()) {
+    metadata.push_back(R"("recipe":)" + JsonString(info.recipe));
+    metadata.push_back(R"("window":)" + JsonString(info.window.empty() ? "..." : info.window));
+  }
+  uint64_t offset = 0;
+  TW_ASSIGN_OR_RETURN(std::string entry, EncodeEntry(KeyFor(info.name), info, offset));
+  return Frame(metadata, {std::move(entry)});
+}
+
+absl::Status CheckSafetensorsHolds(const TensorInfo& info) {
+  if (info.name == kMetadataKey) {
+    return Invalid("its name is one that .safetensors keeps for itself; choose another");
+  }
+  uint64_t offset = 0;
+  return EncodeEntry(info.name, info, offset).status();
+}
+
+absl::StatusOr<std::string> EncodeSafetensorsHeaderOfAll(std::span<const TensorInfo> tensors) {
+  std::vector<std::string> metadata = {std::string(kFramework)};
+  std::vector<std::string> entries;
+  uint64_t offset = 0;
+  for (const TensorInfo& info : tensors) {
+    TW_RETURN_IF_ERROR(Annotate(CheckSafetensorsHolds(info), "tensor " + Quote(info.name)));
+    TW_ASSIGN_OR_RETURN(entries.emplace_back(), EncodeEntry(info.name, info, offset));
+    if (info.recipe.empty()) continue;
+    metadata.push_back(JsonString(std::string(kRecipeOf) + info.name) + ":" +
+                       JsonString(info.recipe));
+  }
+  return Frame(metadata, std::move(entries));
 }
 
 absl::StatusOr<uint64_t> SafetensorsHeaderBytes(std::string_view preamble) {
@@ -136,26 +223,8 @@ absl::StatusOr<uint64_t> SafetensorsHeaderBytes(std::string_view preamble) {
 }
 
 absl::StatusOr<FileHeader> ParseSafetensorsHeader(std::string_view bytes, std::string_view name) {
-  FileHeader header{.format = FileFormat::kSafetensors};
-  TW_ASSIGN_OR_RETURN(header.data_offset, SafetensorsHeaderBytes(bytes));
-  if (bytes.size() < header.data_offset) return TruncatedHeader();
-  const std::string_view text = bytes.substr(kLengthBytes, header.data_offset - kLengthBytes);
-  Json tensors = Json::parse(text, nullptr, /*allow_exceptions=*/false);
-  // The JSON library takes a NUL for the end of the text.
-  if (!tensors.is_object() || text.find('\0') != std::string_view::npos) {
-    return Damaged("it is not a JSON object");
-  }
-  if (const auto metadata = tensors.find(std::string(kMetadataKey)); metadata != tensors.end()) {
-    header.recipe = StringAt(*metadata, "recipe");
-    header.window = StringAt(*metadata, "window");
-    tensors.erase(metadata);
-  }
-  if (tensors.empty()) return Invalid("it holds no tensor");
-  for (const Json& entry : tensors) {
-    TW_ASSIGN_OR_RETURN(const Extent extent, ExtentOf(entry));
-    header.file_bytes = std::max(header.file_bytes, header.data_offset + extent.end);
-  }
-
+  TW_ASSIGN_OR_RETURN(const Contents contents, ParseContents(bytes));
+  const Json& tensors = contents.tensors;
   const auto entry = tensors.size() == 1 ? tensors.begin() : tensors.find(KeyFor(name));
   if (entry == tensors.end()) {
     return Invalid(
@@ -163,9 +232,24 @@ absl::StatusOr<FileHeader> ParseSafetensorsHeader(std::string_view bytes, std::s
         tensors.size(), name.empty() ? "" : ", and none is called " + Quote(name),
         Quote(tensors.begin().key()));
   }
-  header.name = entry.key();
-  TW_RETURN_IF_ERROR(ReadEntry(*entry, header));
-  return header;
+  return contents.Describe(entry.key(), *entry);
+}
+
+absl::StatusOr<std::vector<FileHeader>> ParseSafetensorsHeaders(std::string_view bytes) {
+  TW_ASSIGN_OR_RETURN(Contents contents, ParseContents(bytes));
+  // A single tensor's recipe describes none of several, and a copy for each could be vast.
+  if (contents.tensors.size() > 1 && contents.metadata.is_object()) {
+    contents.metadata.erase("recipe");
+    contents.metadata.erase("window");
+  }
+  std::vector<FileHeader> headers;
+  for (const auto& item : contents.tensors.items()) {
+    TW_ASSIGN_OR_RETURN(headers.emplace_back(), contents.Describe(item.key(), item.value()));
+  }
+  std::ranges::stable_sort(headers, {}, [](const FileHeader& header) {
+    return std::pair(header.data_offset, header.data_bytes);
+  });
+  return headers;
 }
 
 }  // namespace tensorwell

@@ -20,20 +20,28 @@ absl::Status VisitExactly(const ChunkSource& source, uint64_t data_bytes,
   return received == data_bytes ? absl::OkStatus() : wrong_size();
 }
 
+absl::Status WriteFile(const std::filesystem::path& path, uint64_t size, const ChunkSource& source,
+                       const OutputOptions& options) {
+  OutputOptions sized = options;
+  sized.expected_bytes = size;
+  TW_ASSIGN_OR_RETURN(OutputFile file, OutputFile::Open(path, sized));
+  TW_RETURN_IF_ERROR(VisitExactly(
+      source, size, [&file](uint64_t /*byte_offset*/, std::span<const std::byte> data) {
+        return file.Append(data);
+      }));
+  return file.Commit();
+}
+
 absl::Status WriteTensorFile(const std::filesystem::path& path, FileFormat format,
                              const TensorInfo& info, const ChunkSource& source,
                              const OutputOptions& options) {
   TW_ASSIGN_OR_RETURN(const uint64_t data_bytes, CountBytes(info.shape, info.dtype.size()));
   TW_ASSIGN_OR_RETURN(const std::string header, EncodeHeader(format, info));
-  OutputOptions sized = options;
-  sized.expected_bytes = header.size() + data_bytes;
-  TW_ASSIGN_OR_RETURN(OutputFile file, OutputFile::Open(path, sized));
-  TW_RETURN_IF_ERROR(file.Append(std::as_bytes(std::span(header))));
-  TW_RETURN_IF_ERROR(VisitExactly(
-      source, data_bytes, [&file](uint64_t /*byte_offset*/, std::span<const std::byte> data) {
-        return file.Append(data);
-      }));
-  return file.Commit();
+  const auto whole = [&](const ChunkVisitor& visitor) {
+    TW_RETURN_IF_ERROR(visitor(0, std::as_bytes(std::span(header))));
+    return VisitExactly(source, data_bytes, visitor);
+  };
+  return WriteFile(path, header.size() + data_bytes, whole, options);
 }
 
 }  // namespace tensorwell

@@ -23,6 +23,10 @@ using ChunkSource = std::function<absl::Status(const ChunkVisitor& visitor)>;
 absl::Status VisitExactly(const ChunkSource& source, uint64_t data_bytes,
                           const ChunkVisitor& visitor);
 
+// Streams the `size` bytes that `source` gives into an OutputFile.
+absl::Status WriteFile(const std::filesystem::path& path, uint64_t size, const ChunkSource& source,
+                       const OutputOptions& options = {});
+
 // Streams a tensor into an OutputFile, in constant memory. The format and the path are checked
 // before `source` is called.
 absl::Status WriteTensorFile(const std::filesystem::path& path, FileFormat format,

@@ -13,6 +13,7 @@ torch = pytest.importorskip("torch")
 
 def check_rank(rank, store):
     from torch import distributed
+    from torch.distributed.fsdp import fully_shard
     from torch.distributed.tensor import Partial, Replicate, Shard, distribute_tensor, empty
     from torch.distributed.tensor.placement_types import _StridedShard
 
@@ -36,6 +37,15 @@ def check_rank(rank, store):
         assert torch.equal(weight.to_local(), expected.to_local()), placements
         with pytest.raises(RuntimeError, match="inplace"):
             loss.backward()
+
+    # Some ranks hold nothing of the bias, and the plan's dtype is not the module's.
+    model = fully_shard(
+        torch.nn.Linear(6, 3, device="meta"), mesh=distributed.init_device_mesh("cpu", (4,))
+    )
+    plan = tw.Plan({"weight": "float32[3,6] normal", "bias": "bfloat16[3] normal"})
+    plan.fill(model.to_empty(device="cpu"))
+    for name, weight in model.named_parameters():
+        assert torch.equal(weight.to_local(), plan[name].to_torch()[rank : rank + 1].float())
 
     with pytest.raises(ValueError, match="partial"):
         tw.Tensor(4).fill(empty(4, device_mesh=mesh, placements=[Partial(), Replicate()]))

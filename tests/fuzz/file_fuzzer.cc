@@ -84,6 +84,10 @@ void Check(std::string_view input) {
     if (Accepted(header)) CheckHeader(*header);
   }
 
+  if (const auto headers = ParseSafetensorsHeaders(contents); Accepted(headers)) {
+    for (const FileHeader& header : *headers) CheckHeader(header);
+  }
+
   const std::string path = Store(contents);
   absl::StatusOr<TensorFile> file = TensorFile::Open(path);
   if (!Accepted(file)) return;

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <string>
 
+#include "tensorwell/core/datasets/internal/layout.h"
 #include "tensorwell/core/datasets/plan.h"
 #include "tensorwell/tests/fuzz/checks.h"
 
@@ -21,6 +22,10 @@ void CheckShards(const Plan& plan, const PlannedTensor& tensor) {
   const Shard last = plan.shard(tensor.first_shard + tensor.shard_count - 1);
   CheckStaysInside(first);
   CheckStaysInside(last);
+  Require(internal::FindShard(plan.resolved(), last.path) ==
+              tensor.first_shard + tensor.shard_count - 1,
+          "a shard is found by its name", last.path);
+  if (plan.options().format == DatasetFormat::kCheckpoint) return;
   Require(first.first_row == 0 && last.first_row + last.row_count == tensor.row_count,
           "shards cover every row", tensor.recipe);
   Require(first.path.size() == last.path.size() && first.path <= last.path,
@@ -35,6 +40,14 @@ void CheckShards(const Plan& plan, const PlannedTensor& tensor) {
 void Check(std::string_view input) {
   const absl::StatusOr<Plan> plan = Plan::Parse(input);
   if (!Accepted(plan)) return;
+
+  const std::string typed = plan->ToTypedJson();
+  Require(Must(Plan::Parse(typed), "a printed plan parses").DifferenceFrom(*plan).empty(),
+          "a printed plan reads back the same", typed);
+  if (!Accepted(plan->CheckDataset())) {
+    Require(plan->shard_count() == 0, "a plan that is no dataset has no shards", typed);
+    return;
+  }
 
   const std::string stored = plan->ToJson();
   const Plan again = Must(Plan::Parse(stored), "a stored plan parses");

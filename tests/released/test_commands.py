@@ -5,6 +5,7 @@ command. Its standard output follows, and then `[N]` if its exit status is not 0
 """
 
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -21,6 +22,18 @@ SECTIONS = [
     for title, text in [section.split("\n", 1)]
 ]
 
+# Transformers 4 refused the first release's .safetensors files for want of `"format":"pt"`. Where
+# a release pinned such a file, the digest is taken with that key, and its padding, cut out again.
+WITHOUT_FORMAT_KEY = """
+import sys
+data = open(sys.argv[1], "rb").read()
+end = 8 + int.from_bytes(data[:8], "little")
+before, after = data[8:end].rstrip().split(b'"format":"pt",')
+header = before + after + b" " * (-len(before + after) % 8)
+open(sys.argv[1], "wb").write(len(header).to_bytes(8, "little") + header + data[end:])
+"""
+PINNED_FILE = re.compile(r"sha256sum (\S+\.safetensors)$")
+
 
 @pytest.fixture
 def variables(bin_dir, server, start_server, certificates, tmp_path):
@@ -33,6 +46,7 @@ def variables(bin_dir, server, start_server, certificates, tmp_path):
             "PATH": f"{bin_dir}{os.pathsep}{os.environ['PATH']}",
             "LC_ALL": "C",
             "PYTHON": sys.executable,
+            "WITHOUT_FORMAT_KEY": WITHOUT_FORMAT_KEY,
             "SERVER": server.address,
             "SECURE": start_server(*flags).address,
             "DEAD": f"127.0.0.1:{reserved.getsockname()[1]}",
@@ -49,6 +63,7 @@ def test_commands_still_work(release, text, variables, tmp_path):
     assert steps
     for step in steps:
         command, *expected = step.rstrip("\n").split("\n")
+        command = PINNED_FILE.sub(r'$PYTHON -c "$WITHOUT_FORMAT_KEY" \1 && \g<0>', command)
         result = subprocess.run(
             ["bash", "-o", "pipefail", "-c", command],
             cwd=tmp_path,

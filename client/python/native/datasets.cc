@@ -1,7 +1,6 @@
 #include <nanobind/nanobind.h>
-#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/tuple.h>
@@ -9,120 +8,112 @@
 
 #include <atomic>
 #include <cstdint>
-#include <filesystem>
-#include <optional>
+#include <memory>
 #include <string>
-#include <string_view>
 #include <tuple>
 #include <utility>
 #include <vector>
 
 #include "tensorwell/client/python/native/support.h"
 #include "tensorwell/core/datasets/dataset.h"
-#include "tensorwell/core/datasets/plan.h"
-#include "tensorwell/core/files/reader.h"
-#include "tensorwell/core/status.h"
 
 namespace tensorwell::python {
 namespace {
 
-using ShareTuple = std::tuple<uint64_t, uint64_t, uint64_t>;
-
-Share ToShare(const ShareTuple& share) {
-  const auto [first, step, end] = share;
-  return {.first = first, .step = step, .end = end};
+// Calls `source(generator, first, count, sink)`. The sink takes bytes, or none to ask whether to go
+// on, and returns whether to.
+ShardSource SourceOf(nb::handle source, const Cancellation* cancellation) {
+  return [=](const Generator& generator, const Range& range, const ChunkVisitor& visitor) {
+    absl::Status visited;
+    const auto sink = [&](const nb::bytes& data) {
+      const std::span bytes(static_cast<const std::byte*>(data.data()), data.size());
+      if (IsCancelled(cancellation)) visited.Update(absl::CancelledError("cancelled"));
+      if (visited.ok() && !bytes.empty())
+        visited = RunWithoutGil([&] { return visitor(0, bytes); });
+      return visited.ok();
+    };
+    const absl::Status status = CallPython("cannot fetch", [&] {
+      source(nb::cast(generator, nb::rv_policy::copy), range.first, range.count,
+             nb::cpp_function(sink));
+    });
+    return visited.ok() ? status : visited;
+  };
 }
 
-// Calls a function that may wait for a disk, letting other threads run.
-template <class T>
-T WaitFor(const std::function<absl::StatusOr<T>()>& function) {
-  std::optional<T> result;
-  Check(RunWithoutGil([&]() -> absl::Status {
-    TW_ASSIGN_OR_RETURN(result, function());
-    return absl::OkStatus();
-  }));
-  return *std::move(result);  // NOLINT(bugprone-unchecked-optional-access): Check() has passed.
-}
-
-// Returns the report's counts, and the bad shards. `on_progress` gets the bytes done so far.
+// Returns the report's counts, and the bad shards.
 template <auto kOperation>
-nb::tuple Run(const Dataset& dataset, const ShareTuple& share, int threads,
+nb::tuple Run(const Dataset& dataset, const std::tuple<uint64_t, uint64_t, uint64_t>& share,
+              int threads, int shards_in_flight, const nb::object& source,
               const nb::callable& on_progress) {
-  std::atomic<uint64_t> done_bytes = 0;
   std::vector<BadShard> bad_shards;
   DatasetReport report;
-  const auto work = [&](const Cancellation* cancellation) -> absl::Status {
-    const DatasetOptions options = {
-        .read = {.threads = threads, .cancellation = cancellation},
-        .on_progress =
-            [&](uint64_t bytes) {
-              done_bytes = bytes;
-              return absl::OkStatus();
-            },
-        .on_bad_shard = [&](const BadShard& shard) { bad_shards.push_back(shard); }};
-    TW_ASSIGN_OR_RETURN(report, (dataset.*kOperation)(ToShare(share), options));
+  RunDatasetWork(threads, source, on_progress, [&](DatasetOptions options) -> absl::Status {
+    options.on_bad_shard = [&](const BadShard& shard) { bad_shards.push_back(shard); };
+    options.shards_in_flight = shards_in_flight;
+    TW_ASSIGN_OR_RETURN(report, (dataset.*kOperation)(std::make_from_tuple<Share>(share), options));
     return absl::OkStatus();
-  };
-  const auto tick = [&] { on_progress(done_bytes.load()); };
-  Check(RunInterruptibly(work, tick));
-  tick();
+  });
   return nb::make_tuple(report.shard_count, report.written_count, report.written_bytes,
                         std::move(bad_shards));
 }
 
+nb::bytes AsBytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
+
 }  // namespace
 
+void RunDatasetWork(int threads, nb::handle source, const nb::callable& on_progress,
+                    const std::function<absl::Status(DatasetOptions)>& work) {
+  std::atomic<uint64_t> done_bytes = 0;
+  const auto run = [&](const Cancellation* cancellation) {
+    return work({.read = {.threads = threads, .cancellation = cancellation},
+                 .source = source.is_none() ? ShardSource() : SourceOf(source, cancellation),
+                 .on_progress =
+                     [&](uint64_t bytes) {
+                       done_bytes = bytes;
+                       return absl::OkStatus();
+                     },
+                 .source_is_thread_safe = true});
+  };
+  const auto tick = [&] { on_progress(done_bytes.load()); };
+  Check(RunInterruptibly(run, tick));
+  tick();
+}
+
 void BindDatasets(nb::module_& module) {
-  using Path = std::filesystem::path;
+  module.attr("MAX_SHARDS_IN_FLIGHT") = kMaxShardsInFlight;
 
-  module.def("parse_worker", [](std::string_view text) {
-    const Share share = Check(ParseWorker(text));
-    return std::pair(share.first, share.step);
-  });
-
+  // A detail may quote a corrupt file, and an unexpected file may have any name.
   nb::class_<BadShard>(module, "BadShard")
       .def_prop_ro("kind", [](const BadShard& self) { return BadShardKindName(self.kind); })
-      .def_ro("path", &BadShard::path)
+      .def_prop_ro("path", [](const BadShard& self) { return AsBytes(self.path); })
       .def_ro("tensor", &BadShard::tensor)
       .def_ro("first_bad_element", &BadShard::first_bad_element)
       .def_ro("holds", &BadShard::holds)
-      // It may quote a corrupt file, or a path, so it need not be UTF-8.
-      .def_prop_ro("detail", [](const BadShard& self) {
-        return nb::bytes(self.detail.data(), self.detail.size());
-      });
+      .def_prop_ro("detail", [](const BadShard& self) { return AsBytes(self.detail); });
 
-  nb::class_<Plan>(module, "Plan")
-      .def_static(
-          "parse",
-          [](std::string_view text) { return Check(Plan::Parse(text, LoadParameterTensor)); })
-      .def_static("load",
-                  [](const Path& path) { return WaitFor<Plan>([&] { return Plan::Load(path); }); })
-      .def_prop_ro("shard_count", &Plan::shard_count)
-      .def("to_json", &Plan::ToJson)
-      .def("warnings", &Plan::Warnings)
-      .def("share_bytes", [](const Plan& self, const ShareTuple& share) {
-        return MeasureShare(self, ToShare(share)).byte_size;
-      });
-
-  nb::class_<Dataset>(module, "Dataset")
+  nb::class_<Dataset> dataset(module, "Dataset");
+  dataset
       .def_static("create",
-                  [](const Plan& plan, const Path& folder) {
-                    return WaitFor<Dataset>([&] { return Dataset::Create(plan, folder); });
+                  [](const Plan& plan, const std::shared_ptr<Store>& store) {
+                    return WaitFor<Dataset>([&] { return Dataset::CreateIn(plan, store); });
                   })
       .def_static("open",
-                  [](const Path& folder) {
-                    return WaitFor<Dataset>([&] { return Dataset::Open(folder); });
+                  [](const std::shared_ptr<Store>& store) {
+                    return WaitFor<Dataset>([&] { return Dataset::OpenIn(store); });
                   })
-      .def_prop_ro("plan", &Dataset::plan)
-      .def("write", Run<&Dataset::Write>)
-      .def("verify", Run<&Dataset::Verify>)
-      .def("repair", Run<&Dataset::Repair>)
+      .def_prop_ro("plan", [](const Dataset& self) { return self.plan(); })
       .def("remove_leftovers", [](const Dataset& self) {
         Check(RunWithoutGil([&] {
           self.RemoveLeftovers();
           return absl::OkStatus();
         }));
       });
+  for (const auto& [name, run] :
+       {std::pair("write", &Run<&Dataset::Write>), std::pair("verify", &Run<&Dataset::Verify>),
+        std::pair("repair", &Run<&Dataset::Repair>)}) {
+    dataset.def(name, run, nb::arg("share"), nb::arg("threads"), nb::arg("shards_in_flight"),
+                nb::arg("source").none(), nb::arg("on_progress"));
+  }
 }
 
 }  // namespace tensorwell::python

@@ -184,9 +184,10 @@ void Read(const Reader& reader, int threads,
                                : RunInterruptibly(work));
 }
 
-void Fill(const Reader& reader, const WritableBytes& out, int threads) {
-  Read(reader, threads,
-       [&](const ReadOptions& options) { return FillInParallel(reader, 0, Span(out), options); });
+void Fill(const Reader& reader, const WritableBytes& out, int threads, uint64_t first) {
+  Read(reader, threads, [&](const ReadOptions& options) {
+    return FillInParallel(reader, first, Span(out), options);
+  });
 }
 
 std::string Digest(const Reader& reader, int threads) {
@@ -241,7 +242,7 @@ void BindGenerator(nb::module_& module) {
       .def_prop_ro("byte_size", &Reader::byte_size)
       .def_prop_ro("item_size", [](const Reader& self) { return self.dtype().size(); })
       .def_prop_ro("slice", [](const Reader& self) { return FormatSlice(self.window()); })
-      .def("fill", Fill, nb::arg("out").noconvert(), nb::arg("threads"))
+      .def("fill", Fill, nb::arg("out").noconvert(), nb::arg("threads"), nb::arg("first") = 0)
       .def("digest", Digest);
 }
 

@@ -56,6 +56,8 @@ void BindModule(nb::module_& module) {
   module.def("permute_rows", PermuteRows, nb::arg("data"), nb::arg("row_count"), nb::arg("indices"),
              nb::arg("out").noconvert(), nb::arg("inverse"));
   BindGenerator(module);
+  BindPlans(module);
+  BindStores(module);
   BindDatasets(module);
 }
 

@@ -1,5 +1,6 @@
 #include "tensorwell/client/python/native/support.h"
 
+#include <nanobind/stl/string.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -66,7 +67,9 @@ void Raise(PyObject* type, const absl::Status& status) {
 }
 
 void Check(const absl::Status& status) {
-  if (!status.ok()) Raise(ExceptionType(status.code()), status);
+  if (status.ok()) return;
+  if (absl::IsCancelled(status) && PyErr_CheckSignals() != 0) throw nb::python_error();
+  Raise(ExceptionType(status.code()), status);
 }
 
 void CheckMemory(uint64_t bytes) {
@@ -96,6 +99,30 @@ absl::Status RunInterruptibly(const std::function<absl::Status(const Cancellatio
     throw;
   }
   return result.get();
+}
+
+absl::Status CallPython(const std::string& context, const std::function<void()>& call) {
+  const nb::gil_scoped_acquire gil;
+  try {
+    call();
+    return absl::OkStatus();
+  } catch (const nb::python_error& error) {
+    absl::StatusCode code = absl::StatusCode::kUnavailable;
+    if (error.matches(PyExc_FileNotFoundError)) code = absl::StatusCode::kNotFound;
+    if (error.matches(PyExc_FileExistsError)) code = absl::StatusCode::kAlreadyExists;
+    if (error.matches(PyExc_PermissionError)) code = absl::StatusCode::kPermissionDenied;
+    if (error.matches(PyExc_KeyboardInterrupt)) {
+      PyErr_SetInterrupt();  // The caller meets it again once the core has returned.
+      code = absl::StatusCode::kCancelled;
+    }
+    return {code,
+            absl::StrFormat("%s: %s: %s", context, nb::inst_name(error.value()).c_str(),
+                            nb::cast<nb::bytes>(
+                                nb::str(error.value()).attr("encode")("utf-8", "backslashreplace"))
+                                .c_str())};
+  } catch (const nb::cast_error&) {
+    return absl::InternalError(context + ": the answer is of the wrong type");
+  }
 }
 
 }  // namespace tensorwell::python

@@ -6,12 +6,16 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
+#include <string>
 #include <utility>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "tensorwell/core/cancellation.h"
+#include "tensorwell/core/datasets/dataset.h"
+#include "tensorwell/core/status.h"
 
 // What the bindings share: errors, buffers and the GIL.
 namespace tensorwell::python {
@@ -52,7 +56,29 @@ absl::Status RunWithoutGil(const std::function<absl::Status()>& work);
 absl::Status RunInterruptibly(const std::function<absl::Status(const Cancellation*)>& work,
                               const std::function<void()>& tick = {});
 
+// Runs `work`, which may wait for a store, without the GIL, and raises its error.
+template <class T>
+T WaitFor(const std::function<absl::StatusOr<T>()>& work) {
+  std::optional<T> result;
+  Check(RunWithoutGil([&]() -> absl::Status {
+    TW_ASSIGN_OR_RETURN(result, work());
+    return absl::OkStatus();
+  }));
+  return *std::move(result);
+}
+
+// Runs `call` with the GIL, from any thread. An exception becomes an error that starts with
+// `context`, with the code that suits its type.
+absl::Status CallPython(const std::string& context, const std::function<void()>& call);
+
+// Runs dataset work as RunInterruptibly does, and raises its error. `source` is None, or a
+// tensorwell._source.ServerSource. `on_progress` gets the bytes done so far.
+void RunDatasetWork(int threads, nb::handle source, const nb::callable& on_progress,
+                    const std::function<absl::Status(DatasetOptions)>& work);
+
 void BindGenerator(nb::module_& module);
+void BindPlans(nb::module_& module);
+void BindStores(nb::module_& module);
 void BindDatasets(nb::module_& module);
 
 }  // namespace tensorwell::python

@@ -13,6 +13,7 @@ import pkgutil as _pkgutil
 from tensorwell import _core
 from tensorwell._cursor import Cursor
 from tensorwell._datasets import verify_dataset, write_dataset
+from tensorwell._plan import Plan
 from tensorwell._server import Server, ServerError
 from tensorwell._shards import BadShard, DatasetReport
 from tensorwell._shuffle import shuffle, unshuffle
@@ -30,6 +31,7 @@ __all__ = [
     "Cursor",
     "DatasetReport",
     "Distribution",
+    "Plan",
     "Quantized",
     "Server",
     "ServerError",

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 import distributed
 
 from tensorwell import _core, _shards
-from tensorwell._shards import DatasetReport, Operation
+from tensorwell._shards import DatasetReport, Job
 
 # A task is a batch of shards: enough to outweigh its scheduling, yet quick to redo or wait for.
 _BATCH_BYTES = 256 << 20
@@ -22,10 +22,8 @@ _MIN_PENDING_TASKS = 256
 def run(
     client: distributed.Client,
     plan: _core.Plan,
-    folder: str,
-    operation: Operation,
+    job: Job,
     shards: range,
-    threads: int,
     on_progress: Callable[[int], object],
 ) -> DatasetReport:
     """As `_shards.run`. Tasks are submitted as others finish, so any plan starts at once.
@@ -34,14 +32,14 @@ def run(
     """
     wanted_tasks = _TASKS_PER_THREAD * max(1, sum(client.nthreads().values()))
     batches = _batches(plan, shards, min(_BATCH_SHARDS, max(1, len(shards) // wanted_tasks)))
-    key = f"tensorwell-{operation}-{uuid.uuid4().hex}"
-    fingerprint = _shards.fingerprint(plan)
+    key = f"tensorwell-{job.operation}-{uuid.uuid4().hex}"
+    fingerprint = plan.fingerprint()
     pending: dict[distributed.Future[DatasetReport], range] = {}
     finished = distributed.as_completed(loop=client.loop)
 
     def submit(count: int) -> None:
         for batch in itertools.islice(batches, count):
-            arguments = (folder, fingerprint, operation, batch, threads or 1)
+            arguments = (job, fingerprint, batch)
             future = client.submit(_shards.run_on_worker, *arguments, key=f"{key}-{batch.start}")
             pending[future] = batch
             finished.add(future)

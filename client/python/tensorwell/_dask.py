@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from tensorwell import _core
 from tensorwell._buffers import is_ml_dtype
-from tensorwell._tensor import AnyServer, Tensor
+from tensorwell._server import AnyServer
+from tensorwell._tensor import Tensor
 
 
 class _Source(Tensor):

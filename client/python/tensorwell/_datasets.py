@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
-import json
-import operator
+import numbers
 import os
-import re
-import sys
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from tensorwell import _core, _shards
 from tensorwell._extras import importing_extra
-from tensorwell._shards import DatasetReport, Operation
+from tensorwell._plan import Plan, PlanSource, read_plan
+from tensorwell._progress import progress_bar
+from tensorwell._server import AnyServer, as_server
+from tensorwell._shards import DatasetReport, Job, Operation
 from tensorwell._spec import thread_count
+from tensorwell._stores import Place
 
 if TYPE_CHECKING:
     import distributed
 
 
 def write_dataset(
-    plan: Mapping[str, Any] | str | os.PathLike[str],
+    plan: PlanSource,
     folder: str | os.PathLike[str],
     *,
     client: distributed.Client | None = None,
@@ -31,41 +30,45 @@ def write_dataset(
     repair: bool = False,
     threads: int | None = None,
     progress: bool | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    in_place: bool = False,
+    server: AnyServer | None = None,
+    shards_in_flight: int | None = None,
 ) -> DatasetReport:
     """Writes the shards that are not there yet: the same files as `tensorwell dataset write`.
 
     Args:
-        plan: A mapping, JSON text, or the path of a plan file.
-        folder: Made if need be. One that holds a different plan is refused.
+        plan: A `Plan`, or anything that `Plan.load` reads.
+        folder: A path, or any fsspec URL, such as "s3://bucket/data". One that holds a different
+            plan is refused.
         client: Does the work on this Dask cluster, whose workers must all see `folder`.
-        worker: Writes only share I of N, given as "I/N" or (I, N).
+        worker: Writes only share I of N, given as "I/N" or (I, N). "auto" asks torchrun or Slurm.
         repair: Also verifies the shards that are there, and rewrites the bad ones.
         threads: The default is one for each CPU; or on a cluster, one for each task.
         progress: Whether to show a bar. The default is to, on a terminal or in a notebook.
+        storage_options: For the URL's driver: an endpoint, credentials and so on.
+        in_place: Writes each file straight to its name, for a mount that cannot rename.
+        server: Fetches the values from there, as for `Tensor`.
+        shards_in_flight: How many a process, or a task, works on at once. The default is 8.
 
     Raises:
         ValueError: The plan is wrong, or differs from the folder's.
-        OSError: A file could not be written. No partial shard is left.
+        OSError: A file could not be written. No partial shard is left, unless `in_place`.
     """
-    parsed = _read_plan(plan)
-    shards, thread_limit, path = _share(parsed, worker), thread_count(threads), _absolute(folder)
-    _check_client(client)
-    if re.match(r"[a-z][a-z0-9+]+://", os.fsdecode(folder)):
-        warnings.warn(
-            f"folder {folder!r} looks like a URL, but is taken as the local folder {path!r}; "
-            "mount the storage and give its path, or copy the files afterwards",
-            stacklevel=2,
-        )
-    for warning in parsed.warnings():
+    parsed = read_plan(plan, storage_options)
+    place = Place.of(folder, storage_options, in_place)
+    job = _job(place, "repair" if repair else "write", threads, shards_in_flight, server, client)
+    shards = _share(parsed, worker)
+    for warning in [] if isinstance(plan, Plan) else parsed.warnings():
         warnings.warn(warning, stacklevel=2)
-    dataset = _core.Dataset.create(parsed, path)
-    operation: Operation = "repair" if repair else "write"
-    report = _run(dataset, path, operation, shards, client, thread_limit, progress)
+    dataset = _core.Dataset.create(parsed, place.connect())
+    report = _run(dataset, job, shards, client, progress)
     dataset.remove_leftovers()
     if not report.ok:
         warnings.warn(
-            f"{len(report.bad_shards)} of the shards already there are bad, such as "
-            f"{report.bad_shards[0]}; pass repair=True to rewrite them",
+            f"{len(report.bad_shards)} of the files there are unexpected, such as "
+            f"{report.bad_shards[0].path!r}; move them away yourself, as repair deletes nothing "
+            "that it did not make",
             stacklevel=2,
         )
     return report
@@ -78,50 +81,37 @@ def verify_dataset(
     worker: str | tuple[int, int] = "0/1",
     threads: int | None = None,
     progress: bool | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    server: AnyServer | None = None,
+    shards_in_flight: int | None = None,
 ) -> DatasetReport:
     """Regenerates every shard and compares. Bad shards raise nothing: the report lists them.
 
     The keywords are those of `write_dataset`.
     """
-    _check_client(client)
-    path = _absolute(folder)
-    dataset = _core.Dataset.open(path)
-    shards = _share(dataset.plan, worker)
-    return _run(dataset, path, "verify", shards, client, thread_count(threads), progress)
+    place = Place.of(folder, storage_options)
+    job = _job(place, "verify", threads, shards_in_flight, server, client)
+    dataset = _core.Dataset.open(place.connect())
+    return _run(dataset, job, _share(dataset.plan, worker), client, progress)
 
 
-def _check_client(client: object) -> None:
+def _job(
+    place: Place,
+    operation: Operation,
+    threads: int | None,
+    shards_in_flight: int | None,
+    server: AnyServer | None,
+    client: object,
+) -> Job:
     if client is not None and not hasattr(client, "nthreads"):
         raise ValueError(
             f"client is {client!r}; give a distributed.Client, as in Client(address_or_cluster)"
         )
-
-
-def _read_plan(plan: Mapping[str, Any] | str | os.PathLike[str]) -> _core.Plan:
-    if isinstance(plan, Mapping):
-        return _core.Plan.parse(json.dumps(plan, default=_to_json))
-    if isinstance(plan, str) and "{" in plan and not os.path.exists(plan):
-        return _core.Plan.parse(plan)
-    return _core.Plan.load(_absolute(plan))
-
-
-def _to_json(value: Any) -> object:
-    if isinstance(value, Mapping):
-        return dict(value)
-    try:
-        return operator.index(value)
-    except TypeError:
-        raise ValueError(
-            f"plan holds {value!r}; give each tensor as a recipe, in text, such as `tensor.recipe`"
-        ) from None
-
-
-def _absolute(path: str | os.PathLike[str]) -> str:
-    """A path that means the same on a worker with another working directory."""
-    text = os.fsdecode(path)
-    if not text or "\0" in text:
-        raise ValueError(f"path is {text!r}; give the name of a file or folder")
-    return str(Path(text).expanduser().absolute())
+    in_flight, most = shards_in_flight or 0, _core.MAX_SHARDS_IN_FLIGHT
+    if not isinstance(in_flight, numbers.Integral) or not 0 <= in_flight <= most:
+        raise ValueError(f"shards_in_flight is {shards_in_flight!r}; give 1 to {most}, or None")
+    thread_limit = thread_count(threads) or (0 if client is None else 1)
+    return Job(place, operation, thread_limit, int(in_flight), as_server(server))
 
 
 def _share(plan: _core.Plan, worker: str | tuple[int, int]) -> range:
@@ -132,30 +122,14 @@ def _share(plan: _core.Plan, worker: str | tuple[int, int]) -> range:
 
 def _run(
     dataset: _core.Dataset,
-    folder: str,
-    operation: Operation,
+    job: Job,
     shards: range,
     client: distributed.Client | None,
-    threads: int,
     progress: bool | None,
 ) -> DatasetReport:
-    with _progress_bar(operation, _shards.share_bytes(dataset.plan, shards), progress) as update:
+    with progress_bar(job.operation, _shards.share_bytes(dataset.plan, shards), progress) as update:
         if client is None:
-            return _shards.run(dataset, operation, shards, threads, update)
+            return _shards.run(dataset, job, shards, update)
         with importing_extra("dask"):
             from tensorwell import _cluster
-        return _cluster.run(client, dataset.plan, folder, operation, shards, threads, update)
-
-
-@contextmanager
-def _progress_bar(label: str, total: int, show: bool | None) -> Iterator[Callable[[int], object]]:
-    """Yields a function that takes the bytes done so far."""
-    if show is None:
-        show = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    if not show:
-        yield lambda _: None
-        return
-    from tqdm.auto import tqdm
-
-    with tqdm(desc=label, total=total, unit="B", unit_scale=True, unit_divisor=1024) as bar:
-        yield lambda done: bar.update(done - bar.n)
+        return _cluster.run(client, dataset.plan, job, shards, update)

@@ -47,7 +47,7 @@ class _DamageError(Exception):
 
 
 class RemoteReader:
-    """One window of one tensor, for one `fill` or `digest`."""
+    """One window of one tensor, for one `fill`, `visit` or `digest`."""
 
     def __init__(self, server: Server, generator: _core.Generator, reader: _core.Reader) -> None:
         self._server = server
@@ -57,9 +57,25 @@ class RemoteReader:
         self._done_bytes = 0
 
     def fill(self, out: NDArray[np.uint8]) -> None:
+        def store(data: bytes) -> bool:
+            out.data[self._done_bytes : self._done_bytes + len(data)] = data
+            return True
+
+        self.visit(store)
+
+    def visit(
+        self, sink: Callable[[bytes], bool], first: int = 0, count: int | None = None
+    ) -> None:
+        """Gives the sink checked bytes, once and in order, for as long as it returns True.
+
+        Before each attempt it gets no bytes, so that it can stop a read that makes no progress.
+        """
+        item_size = self._reader.item_size
+        self._done_bytes = first * item_size
+        end = self._reader.byte_size if count is None else (first + count) * item_size
         request = self._request("GenerateTensorRequest")
         request.chunk_bytes = self._server.chunk_bytes
-        self._persist(lambda replica: self._receive(replica, request, out.data))
+        self._persist(lambda replica: sink(b"") and self._receive(replica, request, sink, end))
 
     def digest(self) -> str:
         request = self._request("DigestTensorRequest")
@@ -78,10 +94,13 @@ class RemoteReader:
             request.parameter_tensors.add(shape=shape, raw_values=values)
         return request
 
-    def _receive(self, replica: Replica, request: Any, out: memoryview) -> None:
-        """Continues from the last good byte. Only checked bytes reach `out`."""
+    def _receive(
+        self, replica: Replica, request: Any, sink: Callable[[bytes], bool], stop: int
+    ) -> bool:
+        """Continues from the last good byte, up to byte `stop`. False if the sink stopped it."""
         item_size = self._reader.item_size
         request.range.first = self._done_bytes // item_size
+        request.range.count = (stop - self._done_bytes) // item_size
         call = replica.generate(request, metadata=self._metadata)
         count = 0
         try:
@@ -90,11 +109,12 @@ class RemoteReader:
                     self._check_header(replica, response.header)
                 data, start = response.data, self._done_bytes
                 end = start + len(data)
-                if response.byte_offset != start or end > len(out) or len(data) % item_size:
+                if response.byte_offset != start or end > stop or len(data) % item_size:
                     raise _DamageError(f"the chunk at byte {start} is out of place")
                 if xxhash.xxh3_64_intdigest(data) != response.checksum:
                     raise _DamageError(f"the chunk at byte {start} fails its checksum")
-                out[start:end] = data
+                if not sink(data):
+                    return False
                 self._done_bytes = end
         except grpc.RpcError as error:
             # Limits are checked first. Later, this is gRPC refusing a damaged message's length.
@@ -103,8 +123,9 @@ class RemoteReader:
             raise
         finally:
             call.cancel()
-        if count == 0 or self._done_bytes < len(out):
-            raise _DamageError(f"the stream ended at byte {self._done_bytes} of {len(out)}")
+        if count == 0 or self._done_bytes < stop:
+            raise _DamageError(f"the stream ended at byte {self._done_bytes} of {stop}")
+        return True
 
     def _check_header(self, replica: Replica, header: Any) -> None:
         replica.has_answered = True

@@ -6,6 +6,7 @@ import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 from tensorwell import _core
 
@@ -79,6 +80,13 @@ class Server:
             name = f"token_file {str(self.token_file)!r}"
             token = _core.parse_token(name, self.token_file.read_bytes())
         return () if token is None else (("authorization", f"Bearer {token}"),)
+
+
+AnyServer: TypeAlias = Server | str | Sequence[str]
+
+
+def as_server(server: AnyServer | None) -> Server | None:
+    return server if server is None or isinstance(server, Server) else Server(server)
 
 
 def _parse_addresses(addresses: str | Sequence[str]) -> tuple[str, ...]:

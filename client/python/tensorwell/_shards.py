@@ -2,30 +2,44 @@
 
 from __future__ import annotations
 
-import hashlib
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from tensorwell import _core
+from tensorwell._server import Server
+from tensorwell._source import source_from
+from tensorwell._stores import Place
 
 Operation: TypeAlias = Literal["write", "verify", "repair"]
 
 
 @dataclass(frozen=True)
+class Job:
+    """What to do with each shard, and how. 0 is the core's default."""
+
+    place: Place
+    operation: Operation
+    threads: int
+    shards_in_flight: int
+    server: Server | None
+
+
+@dataclass(frozen=True)
 class BadShard:
-    """A shard that is not what the plan says.
+    """A file that is not what the plan says.
 
     Attributes:
         path: Inside the dataset, such as "images/00042.npy".
-        tensor: The name of the tensor that it is part of.
+        tensor: The name of the tensor that it is part of. Empty if there is none.
         first_bad_element: In the whole tensor's coordinates. None if only the bytes around the
             data are wrong.
         holds: For a swapped shard, the path of the shard whose data it has.
         detail: One line, for people.
     """
 
-    kind: Literal["missing", "short", "swapped", "corrupt", "unreadable"]
+    kind: Literal["missing", "short", "swapped", "corrupt", "unreadable", "unexpected"]
     path: str
     tensor: str
     first_bad_element: tuple[int, ...] | None
@@ -44,8 +58,9 @@ class DatasetReport:
         shard_count: The shards that were dealt with.
         written_count: Those of them that were written, rather than found.
         written_bytes: Their size, without headers.
-        bad_shards: Those that are bad now, in the plan's order.
-        repaired_shards: Those that were bad or missing, and that `repair` rewrote.
+        bad_shards: Those that are bad now, in the plan's order, and then any unexpected files.
+        repaired_shards: Those that were bad or missing, and that were rewritten. Without
+            `repair`, that is only those of the wrong size.
     """
 
     shard_count: int
@@ -63,11 +78,12 @@ class DatasetReport:
 
 
 def merge(reports: Sequence[DatasetReport]) -> DatasetReport:
+    bad = (shard for report in reports for shard in report.bad_shards)
     return DatasetReport(
         sum(report.shard_count for report in reports),
         sum(report.written_count for report in reports),
         sum(report.written_bytes for report in reports),
-        tuple(shard for report in reports for shard in report.bad_shards),
+        tuple(sorted(bad, key=lambda shard: shard.kind == "unexpected")),
         tuple(shard for report in reports for shard in report.repaired_shards),
     )
 
@@ -76,43 +92,38 @@ def share_bytes(plan: _core.Plan, shards: range) -> int:
     return plan.share_bytes((shards.start, shards.step, shards.stop))
 
 
-def fingerprint(plan: _core.Plan) -> str:
-    return hashlib.sha256(plan.to_json().encode()).hexdigest()
-
-
 def run(
-    dataset: _core.Dataset,
-    operation: Operation,
-    shards: range,
-    threads: int,
-    on_progress: Callable[[int], object],
+    dataset: _core.Dataset, job: Job, shards: range, on_progress: Callable[[int], object]
 ) -> DatasetReport:
-    method = {"write": dataset.write, "verify": dataset.verify, "repair": dataset.repair}[operation]
+    methods = {"write": dataset.write, "verify": dataset.verify, "repair": dataset.repair}
     share = (shards.start, shards.step, shards.stop)
-    shard_count, written_count, written_bytes, found = method(share, threads, on_progress)
-    described = tuple(map(_describe, found))
-    bad, repaired = ((), described) if operation == "repair" else (described, ())
-    return DatasetReport(shard_count, written_count, written_bytes, bad, repaired)
+    with source_from(job.server) as source:
+        shard_count, written_count, written_bytes, found = methods[job.operation](
+            share, job.threads, job.shards_in_flight, source, on_progress
+        )
+    bad: list[BadShard] = []
+    repaired: list[BadShard] = []
+    for shard in map(_describe, found):
+        (bad if job.operation == "verify" or shard.kind == "unexpected" else repaired).append(shard)
+    return DatasetReport(shard_count, written_count, written_bytes, tuple(bad), tuple(repaired))
 
 
-def run_on_worker(
-    folder: str, plan_fingerprint: str, operation: Operation, shards: range, threads: int
-) -> DatasetReport:
+def run_on_worker(job: Job, plan_fingerprint: str, shards: range) -> DatasetReport:
     remedy = "every worker must see the same folder at that path"
     try:
-        dataset = _core.Dataset.open(folder)
+        dataset = _core.Dataset.open(job.place.connect())
     except FileNotFoundError as error:
         raise FileNotFoundError(f"on a Dask worker, {error}; {remedy}") from None
-    if fingerprint(dataset.plan) != plan_fingerprint:
-        raise ValueError(f"on a Dask worker, {folder!r} holds another plan; {remedy}")
-    return run(dataset, operation, shards, threads, lambda _: None)
+    if dataset.plan.fingerprint() != plan_fingerprint:
+        raise ValueError(f"on a Dask worker, the folder holds another plan; {remedy}")
+    return run(dataset, job, shards, lambda _: None)
 
 
 def _describe(shard: _core.BadShard) -> BadShard:
     element = shard.first_bad_element
     return BadShard(
         kind=shard.kind,
-        path=shard.path,
+        path=os.fsdecode(shard.path),
         tensor=shard.tensor,
         first_bad_element=None if element is None else tuple(element),
         holds=shard.holds or None,

@@ -56,13 +56,13 @@ class Distribution:
 
     def _spell(self, field: str, value: object) -> str:
         if isinstance(value, str | numbers.Number):
-            return _scalar_text(value)
+            return scalar_text(value)
         try:
             array = as_array(value)
             if array.dtype.kind not in "biufOV":  # ml_dtypes' floats are of kind V.
                 raise TypeError(f"its dtype is {array.dtype}")
             if array.ndim == 0:
-                return _scalar_text(array.item())
+                return scalar_text(array.item())
             key = f"array{len(self._arrays)}"
             self._arrays[key] = np.ascontiguousarray(array, np.float64)
         except (TypeError, ValueError, OverflowError) as error:
@@ -72,7 +72,7 @@ class Distribution:
         return f"@{key}"
 
 
-def _scalar_text(value: object) -> str:
+def scalar_text(value: object) -> str:
     """Text with the exact value: the shortest spelling of 2.0**63 is another integer."""
     if isinstance(value, bool):
         return str(value).lower()
@@ -100,7 +100,7 @@ def _shape_text(shape: AnyShape) -> str:
                 "give axis sizes, such as an array's `.shape`, rather than data"
             )
     sizes: Iterable[object] = shape if is_list else [shape]  # type: ignore[assignment]
-    return f"[{','.join(map(_scalar_text, sizes))}]"
+    return f"[{','.join(map(scalar_text, sizes))}]"
 
 
 def _dtype_text(dtype: AnyDType) -> str:
@@ -128,7 +128,7 @@ def _plain(value: Any) -> object:
 def scheme_text(scheme: str, options: Mapping[str, Any]) -> str:
     """What stands between the brackets of a `quantize` step."""
     spelt = (
-        f"{key}={_dtype_text(value) if key == 'scale_dtype' else _scalar_text(_plain(value))}"
+        f"{key}={_dtype_text(value) if key == 'scale_dtype' else scalar_text(_plain(value))}"
         for key, value in options.items()
         if value is not None
     )
@@ -146,7 +146,7 @@ def make_generator(
     """The recipe, overridden by each field that is not None. The names are the recipe's keys."""
     if not isinstance(name := scalars.get("name"), str | None):
         raise ValueError(f"name is {name!r}; give a str, or pick a stream by number with `stream`")
-    texts = {key: _scalar_text(value) for key, value in scalars.items() if value is not None}
+    texts = {key: scalar_text(value) for key, value in scalars.items() if value is not None}
     arrays: dict[str, NDArray[np.float64]] = {}
     if shape is not None:
         texts["shape"] = _shape_text(shape)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tensorwell import _buffers, _core
 from tensorwell._extras import importing_extra
 from tensorwell._index import Index, index_items
-from tensorwell._server import Server
+from tensorwell._server import AnyServer, as_server
 from tensorwell._spec import (
     AnyShape,
     Distribution,
@@ -31,9 +31,9 @@ if TYPE_CHECKING:
     from tensorwell._remote import RemoteReader
     from tensorwell._spec import AnyDType
 
-AnyServer: TypeAlias = Server | str | Sequence[str]
-
 _Out = TypeVar("_Out")
+
+_VISIT_BYTES = 8 << 20
 
 
 class Counter(NamedTuple):
@@ -130,6 +130,12 @@ class Tensor:
             engine=engine,
             profile=profile,
         )
+        return cls._of(generator, threads, server)
+
+    @classmethod
+    def _of(
+        cls, generator: _core.Generator, threads: int | None = None, server: AnyServer | None = None
+    ) -> Tensor:
         tensor = cls.__new__(cls)
         tensor._set_up(generator, threads, server)
         return tensor
@@ -140,7 +146,7 @@ class Tensor:
         self._generator = generator
         self._dtype: np.dtype[Any] = np.dtype("uint8" if generator.is_packed else generator.dtype)
         self._threads = thread_count(threads)
-        self._server = server if server is None or isinstance(server, Server) else Server(server)
+        self._server = as_server(server)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -297,9 +303,7 @@ class Tensor:
         return f"<tensorwell.Tensor {self._generator.recipe(elide_above=8)}{server}>"
 
     def __copy__(self) -> Tensor:
-        tensor = type(self).__new__(type(self))
-        tensor._set_up(self._generator, self._threads, self._server)
-        return tensor
+        return self._of(self._generator, self._threads, self._server)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"spec": self._generator.pack(), "threads": self._threads, "server": self._server}
@@ -308,9 +312,7 @@ class Tensor:
         self._set_up(_core.Generator.unpack(state["spec"]), state["threads"], state["server"])
 
     def _sibling(self, generator: _core.Generator) -> Tensor:
-        tensor = Tensor.__new__(Tensor)
-        tensor._set_up(generator, self._threads, self._server)
-        return tensor
+        return Tensor._of(generator, self._threads, self._server)
 
     def _identity(self) -> str:
         return self._generator.recipe(elide_above=0)
@@ -328,14 +330,17 @@ class Tensor:
         else:
             array[...] = self._read(index)
 
-    def _fill_torch(self, out: Any, index: Index) -> None:
+    def _fill_torch(self, out: Any, index: Index, convert: bool = False) -> None:
         from tensorwell import _torch
 
-        _torch.check_dtype(out, self._generator)
+        converts = _torch.check_fillable(out, self._generator, convert)
         if _torch.is_sharded(out):
             if index is not ... or tuple(out.shape) != self.shape:
                 raise ValueError(f"out is a DTensor; give one of shape {self.shape}, and no index")
-            _torch.write_shard(out, self._fill_torch)
+            _torch.write_shard(out, lambda local, own: self._fill_torch(local, own, convert))
+            return
+        if converts:
+            _torch.copy(out, self.to_torch(index))
             return
         reader = self._generator.open(index_items(index), resident=False)
         _buffers.check_shape(tuple(out.shape), tuple(reader.shape))
@@ -346,6 +351,19 @@ class Tensor:
             remote.fill(_buffers.flat_bytes(array))
         else:
             reader.fill(_buffers.flat_bytes(array), self._threads)
+
+    def _visit(self, sink: Callable[[bytes | memoryview], bool]) -> None:
+        """Gives the sink all the bytes in order, in constant memory."""
+        reader = self._generator.open((), resident=False)
+        if (remote := self._remote(reader)) is not None:
+            remote.visit(sink)
+            return
+        step = _VISIT_BYTES // reader.item_size
+        buffer = np.empty(min(step, self.size) * reader.item_size, np.uint8)
+        for first in range(0, self.size, step):
+            chunk = buffer[: (self.size - first) * reader.item_size]
+            reader.fill(chunk, self._threads, first)
+            sink(chunk.data)
 
     def _remote(self, reader: _core.Reader) -> RemoteReader | None:
         if self._server is None:

@@ -28,11 +28,18 @@ def dtype_for(generator: _core.Generator) -> torch.dtype:
     return dtype
 
 
-def check_dtype(out: torch.Tensor, generator: _core.Generator) -> None:
+def check_fillable(out: Any, generator: _core.Generator, convert: bool) -> bool:
+    """Whether the values need converting. `convert` allows that from one float dtype to another."""
+    if is_sharded(out) and any(placement.is_partial() for placement in out.placements):
+        raise ValueError("out holds partial sums; give a DTensor that is sharded or replicated")
     if generator.is_packed and out.dtype == torch.uint8:
-        return
-    if out.dtype != (wanted := dtype_for(generator)):
-        raise ValueError(f"out has dtype {out.dtype}; give one of the tensor's dtype, {wanted}")
+        return False
+    wanted = dtype_for(generator)
+    if out.dtype == wanted:
+        return False
+    if convert and out.is_floating_point() and wanted.is_floating_point and not generator.is_packed:
+        return True
+    raise ValueError(f"out has dtype {out.dtype}; give one of the tensor's dtype, {wanted}")
 
 
 def allocate(shape: list[int], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
@@ -54,8 +61,12 @@ def write(out: torch.Tensor, fill: Callable[[NDArray[Any]], object]) -> None:
     _core.check_memory(out.numel() * out.element_size())
     array = np.empty(tuple(out.shape), _buffers.numpy_dtype(out))
     fill(array)
+    copy(out, torch.from_numpy(_buffers.flat_bytes(array)).view(out.dtype).view(out.shape))
+
+
+def copy(out: torch.Tensor, values: torch.Tensor) -> None:
     with torch.no_grad():
-        out.copy_(torch.from_numpy(_buffers.flat_bytes(array)).view(out.dtype).view(out.shape))
+        out.copy_(values)
 
 
 def _is_watched() -> bool:
@@ -69,8 +80,7 @@ def _is_watched() -> bool:
 
 def _announce_change(out: torch.Tensor) -> None:
     """Autograd then refuses a backward pass that needed the old values. Nothing is copied."""
-    with torch.no_grad():
-        out.copy_(out)
+    copy(out, out)
 
 
 def is_sharded(out: torch.Tensor) -> bool:
@@ -80,8 +90,6 @@ def is_sharded(out: torch.Tensor) -> bool:
 
 def write_shard(out: DTensor, fill: Callable[[torch.Tensor, Any], object]) -> None:
     """Calls `fill(local tensor, its index in the whole)`, without a word to any other rank."""
-    if any(placement.is_partial() for placement in out.placements):
-        raise ValueError("out holds partial sums; give a DTensor that is sharded or replicated")
     if out.device_mesh.get_coordinate() is None or out.is_meta:
         return
     index = tuple(_local_indices(out, axis) for axis in range(out.ndim))

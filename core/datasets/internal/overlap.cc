@@ -53,8 +53,10 @@ std::string SourceRecipe(Spec spec) {
   return FormatRecipe(spec, 0);
 }
 
-// The parts of a quantised tensor are meant to be related, to each other and to their source.
+// Tied weights are meant to be related. So are the parts of a quantised tensor, to each other and
+// to their source.
 bool ShareASource(const Spec& a, const Spec& b) {
+  if (a.name && a == b) return true;
   return (QuantizingStep(a) != nullptr || QuantizingStep(b) != nullptr) &&
          SourceRecipe(a) == SourceRecipe(b);
 }

@@ -1,204 +1,259 @@
 #include "tensorwell/core/datasets/internal/share_run.h"
 
 #include <algorithm>
-#include <cerrno>
+#include <atomic>
+#include <bitset>
+#include <map>
+#include <memory>
 #include <optional>
+#include <set>
 #include <string>
-#include <system_error>
 #include <utility>
+#include <vector>
 
-#include "tensorwell/core/datasets/internal/shard_file.h"
-#include "tensorwell/core/datasets/internal/shard_finder.h"
-#include "tensorwell/core/files/compare.h"
-#include "tensorwell/core/files/internal/posix.h"
-#include "tensorwell/core/files/writer.h"
+#include "tensorwell/core/datasets/internal/contents.h"
+#include "tensorwell/core/datasets/internal/crew.h"
+#include "tensorwell/core/datasets/internal/examine.h"
+#include "tensorwell/core/datasets/internal/layout.h"
+#include "tensorwell/core/datasets/internal/rivals.h"
+#include "tensorwell/core/resources.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell::internal {
 namespace {
 
-namespace fs = std::filesystem;
+// What a listing found. It takes about a bit for each shard that is there.
+class Inventory {
+ public:
+  void AddWhole(uint64_t number) { whole_[number / kBits].set(number % kBits); }
+  bool IsWhole(uint64_t number) const {
+    const auto found = whole_.find(number / kBits);
+    return found != whole_.end() && found->second[number % kBits];
+  }
 
+  std::map<uint64_t, uint64_t> wrong_sizes;
+  std::set<std::string> unexpected;
+
+ private:
+  static constexpr size_t kBits = 1024;
+  std::map<uint64_t, std::bitset<kBits>> whole_;
+};
+
+// The share's shards are numbered from 0, and any side files follow them.
 class ShareRun {
  public:
-  ShareRun(const Dataset& dataset, const DatasetOptions& options)
-      : plan_(dataset.plan()), folder_(dataset.folder()), options_(options) {}
+  ShareRun(const Plan& plan, Store& store, Task task, const Share& share,
+           const DatasetOptions& options)
+      : plan_(plan.resolved()),
+        store_(store),
+        task_(task),
+        share_(share),
+        options_(options),
+        shard_count_(MeasureShare(plan, share).shard_count),
+        is_first_share_(share.first == 0 && shard_count_ > 0),
+        side_files_(is_first_share_ ? SideFiles(plan_) : std::vector<PlannedFile>()),
+        threads_(options.read.threads == 0 ? AvailableCpuCount() : options.read.threads),
+        slots_(threads_),
+        examiner_(plan_, store),
+        crew_([this] {
+          return options_.on_progress ? options_.on_progress(done_bytes_) : absl::OkStatus();
+        }) {}
 
-  absl::StatusOr<DatasetReport> Run(Task task, const Share& share) {
-    report_.shard_count = MeasureShare(plan_, share).shard_count;
-    for (uint64_t i = 0; i < report_.shard_count; ++i) {
-      TW_RETURN_IF_ERROR(CheckCancellation());
-      const uint64_t index = share.first + i * share.step;
-      const Shard shard = plan_.shard(index);
-      TW_RETURN_IF_ERROR(task == Task::kWrite ? WriteIfMissing(index, shard)
-                                              : Verify(index, shard, task == Task::kRepair));
-      finished_bytes_ += shard.byte_size;
-      TW_RETURN_IF_ERROR(ReportProgress(finished_bytes_));
-    }
+  absl::StatusOr<DatasetReport> Run() {
+    report_.shard_count = shard_count_;
+    TW_RETURN_IF_ERROR(TakeInventory());
+    TW_RETURN_IF_ERROR(crew_.Run(shard_count_ + side_files_.size(), Width(shard_count_),
+                                 [this](uint64_t number) { return Prepare(number); }));
+    for (const std::string& path : inventory_.unexpected) ReportUnexpected(path);
     return report_;
   }
 
  private:
-  absl::Status CheckCancellation() const {
-    return IsCancelled(options_.read.cancellation) ? absl::CancelledError("cancelled")
-                                                   : absl::OkStatus();
+  // One file's work, and what came of it.
+  struct Errand {
+    uint64_t number = 0;
+    PlannedFile file = {};
+    uint64_t counted_bytes = 0;
+    std::optional<BadShard> bad = {};
+    bool written = false;
+  };
+
+  uint64_t IndexOf(uint64_t number) const { return share_.first + number * share_.step; }
+
+  // How many of so many shards are in flight at once.
+  int Width(uint64_t shard_count) const {
+    if (options_.source && !options_.source_is_thread_safe) return 1;
+    const int wanted =
+        options_.shards_in_flight == 0 ? kDefaultShardsInFlight : options_.shards_in_flight;
+    return static_cast<int>(std::clamp<uint64_t>(shard_count, 1, wanted));
+  }
+
+  absl::Status TakeInventory() {
+    if (!is_first_share_ && (task_ != Task::kWrite || shard_count_ == 0)) return absl::OkStatus();
+    std::string prefix;
+    if (!is_first_share_) {  // Shards' names sort in order, so all of the share's start alike.
+      prefix = ShardPath(plan_, IndexOf(0));
+      if (shard_count_ == 1) return NoteFile(prefix, std::nullopt);
+      const std::string last = ShardPath(plan_, IndexOf(shard_count_ - 1));
+      prefix.erase(std::ranges::mismatch(prefix, last).in1, prefix.end());
+    }
+    return store_.List(prefix, [this](std::string_view name, std::optional<uint64_t> size) {
+      return NoteFile(std::string(name), size);
+    });
+  }
+
+  // Absent for a file that is not this share's.
+  std::optional<uint64_t> NumberOf(const std::string& name) {
+    if (const std::optional<uint64_t> index = FindShard(plan_, name)) {
+      const uint64_t number = (*index - share_.first) / share_.step;
+      if (*index < share_.first || number >= shard_count_ || IndexOf(number) != *index) return {};
+      return number;
+    }
+    const auto side = std::ranges::find(side_files_, name, &PlannedFile::path);
+    if (side != side_files_.end()) return shard_count_ + (side - side_files_.begin());
+    if (is_first_share_ && LooksLikeAShard(plan_, name)) inventory_.unexpected.insert(name);
+    return {};
+  }
+
+  absl::Status NoteFile(const std::string& name, std::optional<uint64_t> listed_size) {
+    if (IsCancelled(options_.read.cancellation)) return absl::CancelledError("cancelled");
+    const std::optional<uint64_t> number = NumberOf(name);
+    if (!number || task_ != Task::kWrite) return absl::OkStatus();
+    const absl::StatusOr<uint64_t> size = listed_size ? *listed_size : store_.Stat(name);
+    if (absl::IsNotFound(size.status())) return absl::OkStatus();
+    TW_RETURN_IF_ERROR(size.status());
+    TW_ASSIGN_OR_RETURN(const PlannedFile file, FileOf(*number));
+    if (*size == file.size()) {
+      inventory_.AddWhole(*number);
+    } else {
+      inventory_.wrong_sizes[*number] = *size;
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<PlannedFile> FileOf(uint64_t number) const {
+    if (number >= shard_count_) return side_files_[number - shard_count_];
+    return ShardFile(plan_, IndexOf(number));
+  }
+
+  absl::StatusOr<Crew::Job> Prepare(uint64_t number) {
+    if (IsCancelled(options_.read.cancellation)) return absl::CancelledError("cancelled");
+    auto errand = std::make_shared<Errand>(Errand{number});
+    TW_ASSIGN_OR_RETURN(errand->file, FileOf(number));
+    Crew::Job job{.run = {}, .retire = [this, errand] { Retire(*errand); }};
+
+    Contents::Setup setup{.read = options_.read, .source = &options_.source, .slots = &slots_};
+    // The last shards have the CPUs to themselves.
+    const int width = Width(shard_count_ - std::min(number, shard_count_));
+    setup.read.threads = (threads_ + width - 1) / width;
+    if (errand->file.pieces.size() == 1 && !options_.source) {
+      const PlannedTensor* tensor = errand->file.pieces.front().tensor;
+      if (tensor == reader_tensor_) {
+        job.follows_previous = reader_->sequential();
+      } else {
+        TW_ASSIGN_OR_RETURN(Reader reader, tensor->generator.Open());
+        reader_ = std::make_shared<const Reader>(std::move(reader));
+        reader_tensor_ = tensor;
+      }
+      setup.reader = reader_;
+      setup.reader_tensor = tensor;
+    }
+    setup.on_progress = [this, errand](uint64_t bytes) {
+      Count(*errand, bytes);
+      return crew_.Announce();
+    };
+    job.run = [this, errand, setup = std::move(setup)] {
+      Contents contents(setup);
+      return Do(*errand, contents);
+    };
+    return job;
   }
 
   // A repair passes over a shard twice, but progress never goes back.
-  absl::Status ReportProgress(uint64_t bytes) {
-    reported_bytes_ = std::max(reported_bytes_, bytes);
-    return options_.on_progress ? options_.on_progress(reported_bytes_) : absl::OkStatus();
+  void Count(Errand& errand, uint64_t bytes) {
+    if (bytes > errand.counted_bytes)
+      done_bytes_ += bytes - std::exchange(errand.counted_bytes, bytes);
   }
 
-  void ReportBad(uint64_t index, const Shard& shard, BadShard bad) {
-    bad.index = index;
-    bad.path = shard.path;
-    bad.tensor = shard.tensor->name;
+  absl::Status Do(Errand& errand, Contents& contents) {
+    bool must_write = false;
+    if (task_ == Task::kWrite) {
+      must_write = !inventory_.IsWhole(errand.number);
+      const auto wrong = inventory_.wrong_sizes.find(errand.number);
+      if (wrong != inventory_.wrong_sizes.end()) errand.bad = WrongSize(errand.file, wrong->second);
+    } else {
+      TW_ASSIGN_OR_RETURN(errand.bad, examiner_.Examine(errand.file, contents));
+      must_write = errand.bad && task_ == Task::kRepair;
+    }
+    if (must_write) {
+      TW_ASSIGN_OR_RETURN(errand.written,
+                          PutBesideRivals(store_, errand.file, contents, examiner_));
+    }
+    Count(errand, errand.file.piece_bytes);
+    return absl::OkStatus();
+  }
+
+  void Retire(Errand& errand) {
+    const bool is_shard = errand.number < shard_count_;
+    if (errand.written && is_shard) {
+      ++report_.written_count;
+      report_.written_bytes += errand.file.piece_bytes;
+    }
+    if (!errand.bad) return;
+    BadShard& bad = *errand.bad;
+    bad.index = is_shard ? IndexOf(errand.number) : 0;
+    bad.path = errand.file.path;
+    if (bad.tensor.empty() && is_shard) bad.tensor = errand.file.pieces.front().tensor->name;
+    Report(bad);
+  }
+
+  void ReportUnexpected(const std::string& path) {
+    const PlannedTensor* tensor = FindTensorOfFolder(plan_, path);
+    ++report_.unexpected_count;
+    Report({.kind = BadShard::kUnexpected,
+            .index = tensor == nullptr ? 0 : tensor->first_shard,
+            .path = path,
+            .tensor = tensor == nullptr ? "" : tensor->name,
+            .detail = "the plan has no such shard, but a loader could take it for one"});
+  }
+
+  void Report(const BadShard& bad) {
     ++report_.bad_count;
     if (options_.on_bad_shard) options_.on_bad_shard(bad);
   }
 
-  // One reader serves all of a tensor's shards, so that a sequential engine keeps its place.
-  absl::Status Generate(const Shard& shard, const ChunkVisitor& visitor) {
-    const Generator& generator = shard.tensor->generator;
-    if (options_.source) return options_.source(generator, shard.range, visitor);
-    if (reader_tensor_ != shard.tensor) {
-      TW_ASSIGN_OR_RETURN(reader_, generator.Open());
-      reader_tensor_ = shard.tensor;
-    }
-    return VisitChunks(*reader_, shard.range, visitor, options_.read);
-  }
-
-  // A failure that is not the visitor's own is kept in `source_status_`.
-  ChunkSource SourceOf(const Shard& shard, bool shows_progress = true) {
-    return [this, &shard, shows_progress](const ChunkVisitor& visitor) {
-      absl::Status visitor_status;
-      absl::Status status = VisitExactly(
-          [&](const ChunkVisitor& counted) { return Generate(shard, counted); }, shard.byte_size,
-          [&](uint64_t offset, std::span<const std::byte> data) {
-            TW_RETURN_IF_ERROR(CheckCancellation());
-            visitor_status = visitor(offset, data);
-            TW_RETURN_IF_ERROR(visitor_status);
-            return ReportProgress(shows_progress ? finished_bytes_ + offset + data.size() : 0);
-          });
-      if (!visitor_status.ok()) return visitor_status;
-      source_status_.Update(status);
-      return status;
-    };
-  }
-
-  absl::Status Write(const Shard& shard) {
-    const fs::path folder = folder_ / shard.tensor->name;
-    TW_RETURN_IF_ERROR(CheckTensorFolder(folder));
-    // Were the dataset deleted meanwhile, making its folder again would leave shards with no plan.
-    std::error_code error;
-    if (!fs::is_directory(folder_, error)) return FileError(ENOENT, "write in", folder_);
-    TW_RETURN_IF_ERROR(CreateFolders(folder));
-    TW_RETURN_IF_ERROR(WriteTensorFile(
-        folder_ / shard.path, plan_.format(), DescribeShard(shard), SourceOf(shard),
-        {.existing = OutputOptions::kReplaceName, .cancellation = options_.read.cancellation}));
-    ++report_.written_count;
-    report_.written_bytes += shard.byte_size;
-    return absl::OkStatus();
-  }
-
-  absl::Status WriteIfMissing(uint64_t index, const Shard& shard) {
-    const fs::path path = folder_ / shard.path;
-    std::error_code error;
-    const uint64_t size = fs::file_size(path, error);
-    if (error == std::errc::no_such_file_or_directory) return Write(shard);
-    if (error) return FileError(error.value(), "write", path);
-    TW_ASSIGN_OR_RETURN(const std::string header,
-                        EncodeHeader(plan_.format(), DescribeShard(shard)));
-    const uint64_t wanted = header.size() + shard.byte_size;
-    if (size != wanted) {
-      ReportBad(index, shard,
-                {.kind = size < wanted ? BadShard::kShort : BadShard::kCorrupt,
-                 .detail = absl::StrFormat("it has %d bytes, and should have %d", size, wanted)});
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status Verify(uint64_t index, const Shard& shard, bool repair) {
-    absl::StatusOr<std::optional<BadShard>> bad = Examine(index, shard);
-    TW_RETURN_IF_ERROR(source_status_);
-    if (!bad.ok()) {  // One file that cannot be read must not hide the state of the others.
-      bad = BadShard{.kind = BadShard::kUnreadable, .detail = std::string(bad.status().message())};
-    }
-    if (!*bad) return absl::OkStatus();
-    ReportBad(index, shard, **std::move(bad));
-    return repair ? Write(shard) : absl::OkStatus();
-  }
-
-  absl::StatusOr<std::optional<BadShard>> Examine(uint64_t index, const Shard& shard) {
-    const fs::path path = folder_ / shard.path;
-    const TensorInfo info = DescribeShard(shard);
-    TW_ASSIGN_OR_RETURN(const std::optional<Difference> difference,
-                        CompareFile(path, plan_.format(), info, SourceOf(shard), shard.window));
-    if (!difference) return ExamineHeader(path, info);
-
-    BadShard bad{.kind = BadShard::kCorrupt,
-                 .first_bad_element = difference->coordinates,
-                 .detail = difference->message};
-    if (difference->kind == Difference::kMissing) {
-      bad.kind = BadShard::kMissing;
-    } else if (difference->kind == Difference::kShort) {
-      bad.kind = BadShard::kShort;
-    } else if (difference->kind != Difference::kLong) {
-      TW_ASSIGN_OR_RETURN(bad.holds, FindShardIn(path, index));
-    }
-    if (!bad.holds.empty()) {
-      bad.kind = BadShard::kSwapped;
-      bad.detail = absl::StrFormat("it is a copy of %s: %s", bad.holds, bad.detail);
-    }
-    return bad;
-  }
-
-  // A dataset is the same bytes wherever it is made, so even padding and metadata must match.
-  absl::StatusOr<std::optional<BadShard>> ExamineHeader(const fs::path& path,
-                                                        const TensorInfo& info) const {
-    TW_ASSIGN_OR_RETURN(const std::string wanted, EncodeHeader(plan_.format(), info));
-    TW_ASSIGN_OR_RETURN(const InputFile file, InputFile::Open(path));
-    TW_ASSIGN_OR_RETURN(const std::string found, file.ReadStart(wanted.size()));
-    if (found == wanted) return std::nullopt;
-    return BadShard{
-        .kind = BadShard::kCorrupt,
-        .detail = absl::StrFormat("its values are right, but its header differs at byte %d",
-                                  std::ranges::mismatch(found, wanted).in1 - found.begin())};
-  }
-
-  // The path of the shard, other than `index`, whose data the file has. Empty if there is none.
-  absl::StatusOr<std::string> FindShardIn(const fs::path& path, uint64_t index) {
-    if (!finder_) finder_.emplace(plan_, index, options_.read.cancellation);
-    for (const uint64_t candidate : finder_->CandidatesFor(path)) {
-      if (candidate == index) continue;
-      const Shard other = plan_.shard(candidate);
-      TW_ASSIGN_OR_RETURN(const std::optional<Difference> difference,
-                          CompareFile(path, plan_.format(), DescribeShard(other),
-                                      SourceOf(other, /*shows_progress=*/false)));
-      if (!difference) return other.path;
-    }
-    return std::string();
-  }
-
-  const Plan& plan_;
-  const fs::path& folder_;
+  const ResolvedPlan& plan_;
+  Store& store_;
+  const Task task_;
+  const Share share_;
   const DatasetOptions& options_;
+  const uint64_t shard_count_;
+  const bool is_first_share_;  // It also answers for the files that are not shards.
+  const std::vector<PlannedFile> side_files_;
+  const int threads_;
+  CpuSlots slots_;
+  Examiner examiner_;
+  Crew crew_;
+  Inventory inventory_;
   DatasetReport report_;
-  uint64_t finished_bytes_ = 0;
-  uint64_t reported_bytes_ = 0;
-  absl::Status source_status_;
-  const PlannedTensor* reader_tensor_ = nullptr;
-  std::optional<Reader> reader_;
-  std::optional<ShardFinder> finder_;  // Made for the first shard with the wrong data.
+  std::atomic<uint64_t> done_bytes_ = 0;
+  const PlannedTensor* reader_tensor_ = nullptr;  // Of the last shard prepared.
+  std::shared_ptr<const Reader> reader_;
 };
 
 }  // namespace
 
-absl::StatusOr<DatasetReport> RunShare(const Dataset& dataset, Task task, const Share& share,
-                                       const DatasetOptions& options) {
+absl::StatusOr<DatasetReport> RunShare(const Plan& plan, Store& store, Task task,
+                                       const Share& share, const DatasetOptions& options) {
   if (share.step == 0) return Invalid("the share's step is 0; give the number of workers");
-  return ShareRun(dataset, options).Run(task, share);
+  if (options.read.threads < 0) {
+    return Invalid("threads is %d; use 1 or more, or 0 for every CPU", options.read.threads);
+  }
+  if (options.shards_in_flight < 0 || options.shards_in_flight > kMaxShardsInFlight) {
+    return Invalid("shards_in_flight is %d; give 1 to %d", options.shards_in_flight,
+                   kMaxShardsInFlight);
+  }
+  return ShareRun(plan, store, task, share, options).Run();
 }
 
 }  // namespace tensorwell::internal

@@ -7,8 +7,8 @@ namespace tensorwell::internal {
 
 enum class Task { kWrite, kVerify, kRepair };
 
-// Does one task to each shard of a share, in order.
-absl::StatusOr<DatasetReport> RunShare(const Dataset& dataset, Task task, const Share& share,
-                                       const DatasetOptions& options);
+// Does one task to each file of a share, several at a time, and reports in order.
+absl::StatusOr<DatasetReport> RunShare(const Plan& plan, Store& store, Task task,
+                                       const Share& share, const DatasetOptions& options);
 
 }  // namespace tensorwell::internal

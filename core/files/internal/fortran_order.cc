@@ -15,7 +15,7 @@ constexpr size_t kSmallGapBytes = 8192;
 
 }  // namespace
 
-FortranOrderReader::FortranOrderReader(const InputFile& file, const FileHeader& header,
+FortranOrderReader::FortranOrderReader(const ReadableFile& file, const FileHeader& header,
                                        size_t band_bytes)
     : file_(file),
       data_offset_(header.data_offset),

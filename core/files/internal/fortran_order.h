@@ -7,7 +7,7 @@
 
 #include "absl/status/status.h"
 #include "tensorwell/core/files/format.h"
-#include "tensorwell/core/files/internal/posix.h"
+#include "tensorwell/core/files/readable_file.h"
 
 namespace tensorwell::internal {
 
@@ -18,7 +18,7 @@ class FortranOrderReader {
   static constexpr size_t kDefaultBandBytes = size_t{32} << 20;
 
   // `file` must outlive it. The array must have an axis, and at least one byte.
-  FortranOrderReader(const InputFile& file, const FileHeader& header,
+  FortranOrderReader(const ReadableFile& file, const FileHeader& header,
                      size_t band_bytes = kDefaultBandBytes);
 
   // `out` holds whole elements, all inside the array.
@@ -36,7 +36,7 @@ class FortranOrderReader {
   // The bytes of the file's element `index`. A miss reads up to `read_count` elements from there.
   absl::StatusOr<const std::byte*> Fetch(uint64_t index, uint64_t read_count);
 
-  const InputFile& file_;
+  const ReadableFile& file_;
   const uint64_t data_offset_;
   const size_t element_bytes_;
   const uint64_t element_count_;

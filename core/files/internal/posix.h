@@ -1,14 +1,13 @@
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
 #include <filesystem>
-#include <span>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "tensorwell/core/files/readable_file.h"
 
 namespace tensorwell::internal {
 
@@ -19,7 +18,9 @@ std::string QuotePath(const std::filesystem::path& path);
 absl::Status FileError(int error_number, std::string_view action,
                        const std::filesystem::path& path);
 
-// Refuses a path that the system would read as another: empty, or with a NUL in it.
+bool IsUrl(const std::filesystem::path& given);
+
+// Refuses a path that the system would read as another: empty, with a NUL in it, or a URL.
 absl::Status CheckPath(const std::filesystem::path& path);
 
 // Owns a file descriptor. A negative one is none.
@@ -44,28 +45,7 @@ class Descriptor {
   int fd_;
 };
 
-// A regular file, open for reading at any offset.
-class InputFile {
- public:
-  // Refuses a folder, a device or a pipe, and never waits on one.
-  static absl::StatusOr<InputFile> Open(const std::filesystem::path& path);
-
-  const std::filesystem::path& path() const { return path_; }
-  uint64_t size() const { return size_; }
-
-  // Fills all of `out`, or fails.
-  absl::Status Read(uint64_t offset, std::span<std::byte> out) const;
-
-  // The first `count` bytes, or the whole of a shorter file.
-  absl::StatusOr<std::string> ReadStart(uint64_t count) const;
-
- private:
-  InputFile(std::filesystem::path path, Descriptor descriptor, uint64_t size)
-      : path_(std::move(path)), descriptor_(std::move(descriptor)), size_(size) {}
-
-  std::filesystem::path path_;
-  Descriptor descriptor_;
-  uint64_t size_;
-};
+// Opens a regular file. Refuses a folder, a device or a pipe, and never waits on one.
+absl::StatusOr<std::shared_ptr<const ReadableFile>> OpenReadable(const std::filesystem::path& path);
 
 }  // namespace tensorwell::internal

@@ -3,6 +3,8 @@
 import contextlib
 import json
 import os
+import re
+import shutil
 import signal
 import subprocess
 import time
@@ -109,6 +111,7 @@ def writer_inside_a_shard(work, server, folder):
     work.save(SIX_SHARDS)
     with Gate(after=SIX_SHARDS["shard_bytes"] + 3 * MIB) as gate:
         flags = ["--server", gate.before(server), "--silence-timeout", "600"]
+        flags += ["--shards-in-flight", "1"]
         with work.start("dataset", "write", "plan.json", folder, *flags) as writer:
             try:
                 gate.wait_until_shut()
@@ -238,11 +241,126 @@ def test_a_damaged_header_is_found_even_where_the_values_are_right(work):
     assert "header" in work.problems()["labels/00000.safetensors"]["detail"]
 
 
-def test_a_plain_rerun_warns_of_a_short_shard_and_leaves_it(work):
+@pytest.mark.parametrize(("size", "kind"), [(200, "short"), (9000, "corrupt")])
+def test_a_plain_rerun_rewrites_a_shard_of_the_wrong_size(work, size, kind):
     work.write()
-    os.truncate(work.data / "labels/00001.npy", 200)
-    assert "labels/00001.npy: short" in work.write()[1]
-    assert (work.data / "labels/00001.npy").stat().st_size == 200
+    os.truncate(work.data / "labels/00001.npy", size)
+    out, _ = work.write()
+    assert f"labels/00001.npy: {kind}" in out and "wrote 1 shard " in out
+    assert work.problems(status=0) == {}
+
+
+def test_any_other_file_named_like_a_shard_is_reported_and_left(work):
+    work.write()
+    strays = ["00001.npy", "gone/00000.npy", "images/0.npy", "images/00003 copy.npy"]
+    strays += ["images/00003.safetensors", "images/00010.npy", "labels/a\nb.npy"]
+    for name in [*strays, "README.md", "mean.npy", "images/notes.txt", "old/images/00000.npy"]:
+        (work.data / name).parent.mkdir(exist_ok=True, parents=True)
+        shutil.copy(work.data / "images/00003.npy", work.data / name)
+    assert {p: bad["problem"] for p, bad in work.problems().items()} == dict.fromkeys(
+        strays, "unexpected"
+    )
+    assert len(work.run("dataset", "verify", "data", status=1)[0].splitlines()) == len(strays)
+    before = identities(work.data)
+    for flags in [], ["--repair"]:
+        assert "deletes nothing" in work.write(*flags, status=1)[1]
+    assert identities(work.data) == before
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ("RANK=1 WORLD_SIZE=3", "worker 1/3"),
+        ("SLURM_PROCID=2 SLURM_NTASKS=4", "worker 2/4"),
+        ("SLURM_PROCID=1 SLURM_NTASKS=2 RANK=5 WORLD_SIZE=8", "worker 5/8"),
+        ("SLURM_PROCID=0 ID=4 COUNT=3 MIN=1 MAX=7 STEP=3", "worker 1/3"),
+        ("SLURM_PROCID=1 SLURM_NTASKS=2 ID=2 COUNT=3 MIN=0 MAX=2", "worker 5/6"),
+        ("", "none of RANK"),
+        ("RANK=0", "WORLD_SIZE is not set"),
+        ("RANK=3 WORLD_SIZE=3", "is only 3"),
+        ("RANK=x WORLD_SIZE=3", "RANK"),
+        ("ID=2 COUNT=3 MIN=1 MAX=7", "evenly spaced"),
+    ],
+)
+def test_worker_auto_asks_torchrun_and_slurm(work, variables, expected):
+    spelt = re.sub(r"\b(ID|COUNT|MIN|MAX|STEP)=", r"SLURM_ARRAY_TASK_\1=", variables)
+    env = {k: v for k, v in os.environ.items() if not re.match("SLURM|RANK|WORLD", k)}
+    env |= dict(item.split("=") for item in spelt.split())
+    works = expected.startswith("worker")
+    assert expected in "".join(work.write("--worker", "auto", env=env, status=0 if works else 2))
+    assert work.data.exists() == works
+
+
+@pytest.mark.parametrize("url", ["s3://bucket/x", "s3:/bucket/x", "simplecache::gs://b/x"])
+def test_a_url_is_refused_with_the_way_to_do_it(work, url):
+    for words in (
+        ["dataset", "write", "plan.json", url],
+        ["dataset", "write", url, "data"],
+        ["dataset", "verify", url],
+        ["gen", "--shape", "1", "-o", f"{url}.npy"],
+    ):
+        assert "write_dataset" in work.run(*words, status=2)[1]
+    assert os.listdir(work.folder) == ["plan.json"]
+
+
+def test_a_checkpoint_is_the_same_from_any_workers_and_splits_no_tensor(work, server):
+    tensors = {f"h.{i}/w:0": f"float32[{30 * i},10] normal" for i in range(8)} | {"ids": "int8[3]"}
+    work.save(PLAN, format="checkpoint", tensors=tensors)
+    work.write()
+    index = json.loads((work.data / "model.safetensors.index.json").read_text())
+    assert index["metadata"] == {"total_size": 28 * 1200 + 3}
+    names = [f"model-{i:05}-of-00007.safetensors" for i in range(1, 8)]
+    assert list(files(work.data)) == [*names, "model.safetensors.index.json", STORED_PLAN]
+    for name, recipe in tensors.items():
+        work.run("gen", "--recipe", f"{recipe} seed=42", "--name", name, "-o", "whole.npy")
+        found = safe_open(work.data / index["weight_map"][name], "numpy").get_tensor(name)
+        np.testing.assert_array_equal(found, np.load(work.folder / "whole.npy"), strict=True)
+    work.run("verify", work.data / names[0])
+    assert f"in {names[0]}" in work.write("--dry-run")[0]
+
+    for worker, flags in ("2/3", []), ("1/3", ["--server", server.address]), ("0/3", []):
+        work.run("dataset", "write", "data", "many", "--worker", worker, *flags)
+    assert contents(work.folder / "many") == contents(work.data)
+    (work.data / "model.safetensors.index.json").unlink()
+    assert list(work.problems()) == ["model.safetensors.index.json"]
+    work.write()
+    assert contents(work.folder / "many") == contents(work.data)
+
+
+def test_a_real_models_folder_is_never_written_over(work):
+    work.save(PLAN, format="checkpoint", shard_bytes="1GiB")
+    work.data.mkdir()
+    (work.data / "model.safetensors").write_text("precious")
+    assert "use a new folder" in work.write(status=2)[1]
+    assert contents(work.data) == {"model.safetensors": b"precious"}
+
+
+def test_a_large_parameter_is_kept_beside_the_stored_plan(work):
+    weights = np.arange(100_000, dtype=np.float32)
+    np.save(work.folder / "w.npy", weights)
+    work.save({"tensors": {"x": "int64[100] categorical(@w.npy)"}})
+    work.write()
+    (stored,) = work.data.glob("tensorwell-parameter-*.npy")
+    np.testing.assert_array_equal(np.load(stored), weights)
+    assert (work.data / STORED_PLAN).stat().st_size < 1000
+    work.run("verify", "data/x/00000.npy", "--name", "x", "--dist", "categorical(@w.npy)")
+    (work.folder / "w.npy").unlink()
+    work.run("dataset", "write", f"data/{STORED_PLAN}", "copy")
+    assert contents(work.folder / "copy") == contents(work.data)
+    assert work.problems(status=0) == {}
+    stored.unlink()
+    assert stored.name in work.run("dataset", "verify", "data", status=1)[1]
+
+
+def test_a_folder_that_is_someone_elses_says_what_to_do(work):
+    # Root may write anywhere, unless it gives that up.
+    folder, through = Path("/usr"), []
+    if os.geteuid() == 0:
+        folder, through = work.folder / "share", ["setpriv", "--bounding-set=-dac_override"]
+        folder.mkdir(0o755)
+        os.chown(folder, 1234, 1234)
+    message = work.write(to=folder / "data", through=through, status=1)[1]
+    assert f"belongs to user {folder.stat().st_uid}" in message and "runAsUser" in message
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -131,11 +132,11 @@ def test_every_bad_shard_is_named_and_repaired(tmp_path, where):
     ]
     assert [(s.kind, s.holds) for s in report.bad_shards[3:]] == [("swapped", "images/00004.npy")]
 
-    with pytest.warns(UserWarning, match="images/00001.npy.*repair=True"):
-        assert not tw.write_dataset(PLAN, tmp_path, **where)
+    rerun = tw.write_dataset(PLAN, tmp_path, **where)
+    assert (rerun.written_count, [s.kind for s in rerun.repaired_shards]) == (2, ["short"])
     repair = tw.write_dataset(PLAN, tmp_path, repair=True, **where)
-    assert (repair.ok, repair.written_count) == (True, 3)
-    assert repair.repaired_shards == report.bad_shards[1:]
+    assert (repair.ok, repair.written_count) == (True, 2)
+    assert repair.repaired_shards == report.bad_shards[2:]
     assert tw.verify_dataset(tmp_path, **where)
 
 
@@ -160,7 +161,9 @@ def test_bad_input_is_refused_before_anything_is_written(tmp_path):
     for plan, options, words in [
         ({**PLAN, "sede": 1}, {}, "sede"),
         ({"tensors": {"../x": "uint8[1]"}}, {}, r"\.\./x"),
-        ({"tensors": {"x": tw.Tensor(1)}}, {}, "recipe"),
+        ({"tensors": {"x": np.ones(3)}}, {}, "recipe"),
+        (PLAN, {"shards_in_flight": -1}, "shards_in_flight"),
+        (PLAN, {"storage_options": {"key": "k"}}, "is a path"),
         (PLAN, {"worker": (3, 3)}, "worker"),
     ]:
         with pytest.raises(ValueError, match=words):
@@ -237,8 +240,40 @@ def test_an_address_in_place_of_a_client_is_refused_before_any_work(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_url_in_place_of_a_folder_is_warned_of(tmp_path, monkeypatch):
+def test_a_url_that_a_path_has_mangled_is_refused(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with pytest.warns(UserWarning, match="local folder '.*/s3:/bucket/data'"):
-        tw.write_dataset(PLAN, "s3://bucket/data")
-    assert tw.verify_dataset(tmp_path / "s3:/bucket/data").shard_count == SHARD_COUNT
+    with pytest.raises(ValueError, match="is a URL"):
+        tw.write_dataset(PLAN, Path("s3://bucket/data"))
+    assert not list(tmp_path.iterdir())
+    tw.write_dataset(PLAN, (tmp_path / "a b").as_uri())
+    assert tw.verify_dataset("a b").shard_count == SHARD_COUNT
+
+
+def test_an_unexpected_file_is_reported_once_and_never_deleted(tmp_path, where):
+    tw.write_dataset(PLAN, tmp_path)
+    stray = os.fsdecode(b"images/\xff.npy")
+    (tmp_path / stray).write_text("mine")
+    (tmp_path / "labels/00002.npy").unlink()
+    found = tw.verify_dataset(tmp_path, **where).bad_shards
+    assert [(s.kind, s.path) for s in found] == [
+        ("missing", "labels/00002.npy"),
+        ("unexpected", stray),
+    ]
+    with pytest.warns(UserWarning, match="deletes nothing"):
+        report = tw.write_dataset(PLAN, tmp_path, repair=True, **where)
+    assert (report.ok, report.repaired_shards, report.bad_shards) == (False, found[:1], found[1:])
+    assert (tmp_path / stray).read_text() == "mine"
+
+
+def test_shards_may_come_from_a_server(tmp_path, where, start_server):
+    server = start_server()
+    tw.write_dataset(PLAN, tmp_path / "remote", server=server.address, **where)
+    wait_until(lambda: len(server.logs("call")) == SHARD_COUNT, "each shard was one call")
+    tw.write_dataset(PLAN, tmp_path / "local")
+    assert_same_files(tmp_path / "remote", tmp_path / "local")
+    assert tw.verify_dataset(tmp_path / "local", server=server.address, **where)
+
+    server.stop()
+    gone = tw.Server(server.address, connect_timeout=0.1, retry_timeout=0.1)
+    with pytest.raises(ConnectionError, match=server.address):
+        tw.verify_dataset(tmp_path / "local", server=gone, **where)

@@ -21,21 +21,27 @@ Plan SixShards(int seed = 0) {
 
 using DatasetTest = test::ScratchTest;
 
-// These folders were written by the first release. They must never be written again.
-TEST_F(DatasetTest, StoredDatasetsOfFormatVersion1StillVerifyAndAreReproduced) {
-  for (const std::string format : {"npy", "safetensors"}) {
-    const fs::path stored = test::DataPath("datasets/v1") / format;
+// These folders were written by the release that brought their version, and never again.
+TEST_F(DatasetTest, StoredDatasetsStillVerifyAndAreReproduced) {
+  for (const std::string name : {"v1/npy", "v1/safetensors", "v2/safetensors", "v2/checkpoint"}) {
+    const fs::path stored = test::DataPath("datasets") / name;
     const Dataset old = Must(Dataset::Open(stored));
-    const DatasetReport report = Must(old.Verify());
-    EXPECT_EQ(report.shard_count + 1, FilesIn(stored).size());
-    EXPECT_EQ(report.bad_count, 0);
+    EXPECT_EQ(old.plan().format_version(), name[1] - '0');
+    EXPECT_EQ(Must(old.Verify()).bad_count, 0);
 
+    // A plan that names no version joins the folder in the folder's.
+    const fs::path copy = folder_ / name;
+    fs::create_directories(copy);
+    fs::copy_file(stored / kStoredPlanName, copy / kStoredPlanName);
     const Plan typed = Must(Plan::Load(stored.native() + ".json"));
-    Must(Dataset::CheckFolder(typed, stored));
-    Must(Must(Dataset::Create(typed, folder_ / format)).Write());
-    ASSERT_EQ(FilesIn(folder_ / format), FilesIn(stored));
-    for (const std::string& name : FilesIn(stored)) {
-      EXPECT_EQ(Get(folder_ / format / name), Get(stored / name)) << name;
+    Must(Must(Dataset::Create(typed, copy)).Write());
+    const fs::path fresh = copy.native() + "-fresh";
+    Must(Must(Dataset::Create(Must(Plan::Parse(old.plan().ToTypedJson())), fresh)).Write());
+    for (const fs::path& folder : {copy, fresh}) {
+      ASSERT_EQ(FilesIn(folder), FilesIn(stored));
+      for (const std::string& file : FilesIn(stored)) {
+        EXPECT_EQ(Get(folder / file), Get(stored / file)) << folder / file;
+      }
     }
   }
 }
@@ -72,10 +78,12 @@ TEST_F(DatasetTest, CancellingKeepsOnlyWholeShards) {
   const Dataset dataset = Must(Dataset::Create(SixShards(), folder_));
   Cancellation cancellation;
   const DatasetOptions options = {.read = {.chunk_bytes = 40, .cancellation = &cancellation},
-                                  .on_progress = [&cancellation](uint64_t done) {
-                                    if (done > 900) cancellation.Cancel();
-                                    return absl::OkStatus();
-                                  }};
+                                  .on_progress =
+                                      [&cancellation](uint64_t done) {
+                                        if (done > 900) cancellation.Cancel();
+                                        return absl::OkStatus();
+                                      },
+                                  .shards_in_flight = 1};
   EXPECT_TRUE(absl::IsCancelled(dataset.Write({}, options).status()));
   EXPECT_EQ(FilesIn(folder_ / "x"), (std::set<std::string>{"00000.npy", "00001.npy"}));
 }

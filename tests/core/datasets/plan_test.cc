@@ -95,7 +95,7 @@ TEST(PlanTest, RefusesMistakesByName) {
   }
   EXPECT_TRUE(Fails(Parse(x, R"("shard_bytes": 0,)"), "shard_bytes"));
   EXPECT_TRUE(Fails(Parse(x, R"("format": "bin",)"), "format"));
-  EXPECT_TRUE(Fails(Parse(R"("x": "bf16[4]")"), "safetensors"));
+  EXPECT_TRUE(Fails(Parse(R"("x": "bf16[4]")", R"("format": "npy",)"), "safetensors"));
   EXPECT_TRUE(Fails(Parse(R"("x": "u8[4] nromal")"), "tensor \"x\""));
   EXPECT_TRUE(Fails(Parse(R"("x": "")"), "tensor \"x\""));
   EXPECT_TRUE(Fails(Parse(R"("x": {"recipe": "u8[4]"})"), "give a recipe"));
@@ -109,7 +109,7 @@ TEST(PlanTest, RefusesMistakesByName) {
   EXPECT_TRUE(Fails(Plan::Parse("{,}"), "JSON"));
   EXPECT_TRUE(Fails(Plan::Parse(std::string(100, '[')), "nests"));
   EXPECT_TRUE(Fails(Plan::Parse(std::string("\xFF\xFE\x00\xD8\x20\x00", 6)), "UTF-16"));
-  EXPECT_TRUE(Fails(Parse(x, R"("new_key": 1, "format_version": 2,)"), "upgrade",
+  EXPECT_TRUE(Fails(Parse(x, R"("new_key": 1, "format_version": 3,)"), "upgrade",
                     absl::StatusCode::kUnimplemented));
 }
 
@@ -117,7 +117,13 @@ TEST(PlanTest, ANameCannotLeadOutsideTheFolder) {
   for (const std::string& name : std::vector<std::string>{
            "", ".", "..", "../x", "/tmp/x", "a/b", R"(..\\x)", R"(..\u0000x)", R"(\u002e\u002e)",
            R"(a\nb)", "Tensorwell-Plan.json", std::string(256, 'n')}) {
-    EXPECT_TRUE(Fails(Parse('"' + name + R"(": "u8[4]")"), "its name")) << name;
+    const std::string tensors = '"' + name + R"(": "u8[4]")";
+    EXPECT_TRUE(Fails(Parse(tensors, R"("format": "npy",)"), "its name")) << name;
+    if (name.empty()) continue;
+    const Plan plan = Must(Parse(tensors));
+    EXPECT_TRUE(Fails(plan.CheckDataset(), "its name") && plan.shard_count() == 0) << name;
+    EXPECT_EQ(Must(Parse(tensors, R"("format": "checkpoint",)")).shard(0).path,
+              "model.safetensors");
   }
 }
 
@@ -128,6 +134,8 @@ TEST(PlanTest, WarnsOfTensorsThatDrawTheSameWords) {
   } kCases[] = {
       {"f32[8]", "f32[8]", 0},
       {"f32[8]", "u8[2] name=a", 1},
+      {"f32[8]", "f32[8] name=a", 0},  // Tied.
+      {"f32[8] profile=curand", "f32[8] profile=curand", 1},
       {"f32[8] stream=1", "i32[8] stream=1", 1},
       {"f32[8] stream=1", "f32[8] stream=1 seed=1", 0},
       {"f32[8] stream=1", "f32[8] stream=1 offset=1", 1},
@@ -157,6 +165,50 @@ TEST(PlanTest, NamesTheFirstDifferenceButIgnoresSpelling) {
   EXPECT_EQ(difference(R"("a": "f32[4] normal", "b": "u8[2]", "c": "u8[2]")"),
             "tensor \"b\" is added");
   EXPECT_TRUE(difference(R"("a": "f32[5] normal")").starts_with("tensor \"a\" is \"float32[5]"));
+}
+
+TEST(PlanTest, ManyWarningsAreCounted) {
+  std::vector<PlanEntry> entries;
+  for (int i = 0; i < 1000; ++i) entries.push_back({std::to_string(i), Spec{.shape = {4}}});
+  const std::vector<std::string> warnings = Must(Plan::Create(entries)).Warnings();
+  ASSERT_EQ(warnings.size(), 6);
+  EXPECT_EQ(warnings.back(), "there are 994 more like those");
+}
+
+TEST(PlanTest, IsBuiltFromRecipesThatInheritAndSpecsThatDoNot) {
+  const Spec spec{.shape = {4}, .seed = 7};
+  const Generator generator = Must(Generator::Create(spec));
+  const Plan plan =
+      Must(Plan::Create({{"z", "u8[2]"}, {"a:0", spec}, {"m", generator}}, {.seed = 42}));
+  EXPECT_EQ(plan.generators()[0].generator.spec(),
+            Must(Parse(R"("z": "u8[2] seed=42")")).tensors()[0].generator.spec());
+  EXPECT_EQ(plan.generators()[1].generator.spec(), generator.spec());
+  EXPECT_EQ(plan.ToTypedJson(), R"json({
+  "seed": "42",
+  "tensors": {
+    "z": "uint8[2] uniform(0,255)",
+    "a:0": "float32[4] uniform(-0.5,0.5) seed=7 stream=0",
+    "m": "float32[4] uniform(-0.5,0.5) seed=7 stream=0"
+  }
+}
+)json");
+  EXPECT_TRUE(Fails(Plan::Create({{"x", spec}, {"x", spec}}), "repeated"));
+  EXPECT_TRUE(Fails(Plan::Create({{"\xFF", spec}}), "UTF-8"));
+  EXPECT_TRUE(Fails(Plan::Create({{"__metadata__", spec}}, {.format = DatasetFormat::kCheckpoint}),
+                    "its name"));
+}
+
+TEST(PlanTest, TakesTheLowestFormatVersionThatExpressesIt) {
+  const auto version = [](const std::string& settings) {
+    return Must(Parse(R"("x": "u8[4]")", settings)).format_version();
+  };
+  EXPECT_EQ(version(""), 1);
+  EXPECT_EQ(version(R"("format_version": 2,)"), 2);
+  EXPECT_EQ(version(R"("format": "safetensors",)"), 2);
+  EXPECT_EQ(version(R"("format": "safetensors", "format_version": 1,)"), 1);
+  EXPECT_EQ(version(R"("format": "checkpoint",)"), 2);
+  EXPECT_TRUE(Fails(Parse(R"("x": "u8[4]")", R"("format": "checkpoint", "format_version": 1,)"),
+                    "needs format_version 2"));
 }
 
 TEST(ShareTest, MeasureEqualsTheSumOverItsShards) {

@@ -7,6 +7,7 @@
 
 #include "tensorwell/core/files/compare.h"
 #include "tensorwell/core/files/internal/fortran_order.h"
+#include "tensorwell/core/files/internal/posix.h"
 #include "tensorwell/core/files/npy.h"
 #include "tensorwell/core/files/safetensors.h"
 #include "tensorwell/core/files/writer.h"
@@ -217,8 +218,8 @@ TEST_F(FilesTest, FortranOrderIsReadRowMajorAtAnyBandSize) {
     std::iota(values.begin(), values.end(), 0);
     Put(path_, {reinterpret_cast<const char*>(values.data()), header.data_bytes});
 
-    const auto file = Must(internal::InputFile::Open(path_));
-    internal::FortranOrderReader reader(file, header, random.Integer(1, 5 * count));
+    const auto file = Must(internal::OpenReadable(path_));
+    internal::FortranOrderReader reader(*file, header, random.Integer(1, 5 * count));
     const uint64_t first = random.Integer(0, count);
     values.resize(count - first);
     Must(reader.Read(first, std::as_writable_bytes(std::span(values))));

@@ -1,0 +1,145 @@
+#include "tensorwell/client/cli/plan_file.h"
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "tensorwell/client/cli/flags.h"
+#include "tensorwell/client/cli/process.h"
+#include "tensorwell/client/cli/progress.h"
+#include "tensorwell/core/datasets/save.h"
+#include "tensorwell/core/status.h"
+
+namespace tensorwell::cli {
+namespace {
+
+absl::Status CheckNoSpecFlags(const Arguments& arguments) {
+  for (const Flag& flag : Join({SpecFlags(), {SliceFlag(), {"--tensor", "", ""}}})) {
+    if (arguments.Has(flag.names)) {
+      return Invalid("%s is for one tensor, and --plan gives them all; leave one out", flag.names);
+    }
+  }
+  return absl::OkStatus();
+}
+
+using Generators = std::map<std::string, Generator>;
+
+absl::StatusOr<Generators> OwnGenerators(const std::vector<TensorFile>& tensors) {
+  Generators generators;
+  for (const TensorFile& tensor : tensors) {
+    const FileHeader& header = tensor.header();
+    const std::string label =
+        absl::StrFormat("tensor %s in %s", Quote(header.name), Quote(tensor.path().native()));
+    if (header.recipe.empty()) {
+      return Invalid("%s has no recipe; give --plan, or name one with --tensor and give its flags",
+                     label);
+    }
+    absl::StatusOr<Spec> spec = ParseRecipe(header.recipe);
+    if (!spec.ok()) {
+      return absl::DataLossError(Annotate(spec.status(), "the recipe of " + label).message());
+    }
+    absl::StatusOr<Generator> generator = Generator::Create(*std::move(spec));
+    if (!generator.ok()) {
+      return Annotate(generator.status(), label + " needs --plan, or `dataset verify`");
+    }
+    generators.emplace(header.name, *std::move(generator));
+  }
+  return generators;
+}
+
+absl::StatusOr<Generators> PlanGenerators(const Arguments& arguments) {
+  TW_RETURN_IF_ERROR(CheckNoSpecFlags(arguments));
+  TW_ASSIGN_OR_RETURN(const Plan plan, PlanFromFlag(arguments, "--plan"));
+  Generators generators;
+  for (const auto& [name, generator] : plan.generators()) generators.emplace(name, generator);
+  return generators;
+}
+
+}  // namespace
+
+absl::StatusOr<Plan> PlanFromFlag(const Arguments& arguments, const std::string& name) {
+  absl::StatusOr<Plan> plan = Plan::Load(arguments.Get(name).value_or(""));
+  if (absl::IsNotFound(plan.status())) return Invalid("%s: %s", name, plan.status().message());
+  TW_RETURN_IF_ERROR(plan.status());
+  for (const std::string& warning : plan->Warnings()) Report("warning: " + warning);
+  return plan;
+}
+
+ShardSource SourceFrom(const Client& client) {
+  return [&client](const Generator& generator, const Range& range, const ChunkVisitor& visitor) {
+    return client.Visit({.spec = generator.spec(), .range = range}, visitor,
+                        {.cancellation = Interruption()});
+  };
+}
+
+absl::Status WritePlanFile(const Arguments& arguments) {
+  TW_RETURN_IF_ERROR(CheckNoSpecFlags(arguments));
+  const std::filesystem::path path = arguments.Get("--output").value_or("");
+  if (path != "-" && FormatForExtension(path.extension().native()) != FileFormat::kSafetensors) {
+    return Invalid(
+        "--plan needs -o FILE.safetensors. `dataset write` makes a folder or shows sizes, and "
+        "Python's Plan.save also writes .npz");
+  }
+  TW_ASSIGN_OR_RETURN(const ReadOptions read, ReadOptionsFromFlags(arguments));
+  TW_ASSIGN_OR_RETURN(const std::unique_ptr<Client> client, ClientFromFlags(arguments));
+  TW_ASSIGN_OR_RETURN(const Plan plan, PlanFromFlag(arguments, "--plan"));
+  ProgressBar bar("gen", plan.byte_size());
+  DatasetOptions options{.read = read};
+  if (arguments.Has("--server")) options.source = SourceFrom(*client);
+  options.on_progress = [&bar](uint64_t done_bytes) {
+    bar.Update(done_bytes);
+    return absl::OkStatus();
+  };
+  return SavePlan(plan, path, options, OutputOptionsFromFlags(arguments));
+}
+
+absl::Status VerifyPlanFile(const Arguments& arguments, const std::string& path,
+                            const std::optional<Tolerance>& tolerance) {
+  TW_ASSIGN_OR_RETURN(const std::unique_ptr<Client> client, ClientFromFlags(arguments));
+  absl::StatusOr<std::vector<TensorFile>> tensors = TensorFile::OpenAll(path);
+  if (absl::IsInvalidArgument(tensors.status())) {
+    return absl::DataLossError(tensors.status().message());
+  }
+  TW_RETURN_IF_ERROR(tensors.status());
+  const bool has_plan = arguments.Has("--plan");
+  TW_ASSIGN_OR_RETURN(Generators left,
+                      has_plan ? PlanGenerators(arguments) : OwnGenerators(*tensors));
+
+  uint64_t bad_count = 0;
+  const auto fail = [&](const std::string& name, std::string_view reason) {
+    ++bad_count;
+    return Print(absl::StrFormat("tensor %s: %s\n", Quote(name), reason));
+  };
+  ProgressBar bar("verify", tensors->front().header().file_bytes);
+  for (TensorFile& tensor : *tensors) {
+    const FileHeader& header = tensor.header();
+    const auto entry = left.extract(header.name);
+    if (entry.empty()) {
+      TW_RETURN_IF_ERROR(fail(header.name, "it is not in the plan"));
+      continue;
+    }
+    const Spec& spec = entry.mapped().spec();
+    const auto source = [&](const ChunkVisitor& visitor) {
+      const auto progress = [&](uint64_t done) { bar.Update(header.data_offset + done); };
+      return client->Visit({spec}, visitor, {.cancellation = Interruption(), .progress = progress});
+    };
+    TW_ASSIGN_OR_RETURN(const Closeness closeness,
+                        CompareTensor(tolerance, tensor, {spec.dtype, spec.shape}, source));
+    if (closeness.difference) TW_RETURN_IF_ERROR(fail(header.name, closeness.difference->message));
+  }
+  for (const auto& missing : left) TW_RETURN_IF_ERROR(fail(missing.first, "it is not in the file"));
+
+  const char* reference = has_plan ? "the plan" : "its recipes";
+  if (bad_count > 0) {
+    return absl::DataLossError(absl::StrFormat("%s differs from %s in %d of %d tensors",
+                                               Quote(path), reference, bad_count,
+                                               tensors->size() + left.size()));
+  }
+  return Print(absl::StrFormat("OK: %s %s %s, in %d tensor%s\n", Quote(path),
+                               tolerance ? "is within the tolerance of" : "matches", reference,
+                               tensors->size(), tensors->size() == 1 ? "" : "s"));
+}
+
+}  // namespace tensorwell::cli

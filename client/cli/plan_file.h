@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "tensorwell/client/cli/command.h"
+#include "tensorwell/client/client.h"
+#include "tensorwell/core/datasets/dataset.h"
+#include "tensorwell/core/files/compare.h"
+
+// Plans on the command line, and the files that hold all of one.
+namespace tensorwell::cli {
+
+// The plan that the flag or positional argument `name` gives. Also reports its warnings.
+absl::StatusOr<Plan> PlanFromFlag(const Arguments& arguments, const std::string& name);
+
+// Takes shards from `client`, which must outlive the result.
+ShardSource SourceFrom(const Client& client);
+
+// `gen --plan`.
+absl::Status WritePlanFile(const Arguments& arguments);
+
+// `verify`, for every tensor of a .safetensors file: against --plan, or else their own recipes.
+absl::Status VerifyPlanFile(const Arguments& arguments, const std::string& path,
+                            const std::optional<Tolerance>& tolerance);
+
+}  // namespace tensorwell::cli

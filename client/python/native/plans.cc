@@ -1,0 +1,116 @@
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "tensorwell/client/python/native/support.h"
+#include "tensorwell/core/datasets/internal/plan_writer.h"
+#include "tensorwell/core/datasets/internal/stored_plan.h"
+#include "tensorwell/core/datasets/plan.h"
+#include "tensorwell/core/datasets/save.h"
+#include "tensorwell/core/files/reader.h"
+#include "tensorwell/core/sha256.h"
+
+namespace tensorwell::python {
+namespace {
+
+using Path = std::filesystem::path;
+
+// Each tensor is a recipe or a generator.
+Plan Create(const std::vector<std::pair<std::string, nb::object>>& tensors,
+            const std::map<std::string, std::string>& settings) {
+  PlanOptions options;
+  for (const auto& [key, text] : settings) Check(options.Set(key, text));
+  std::vector<PlanEntry> entries;
+  for (const auto& [name, tensor] : tensors) {
+    if (nb::isinstance<nb::str>(tensor)) {
+      entries.push_back({name, nb::cast<std::string>(tensor)});
+    } else {
+      entries.push_back({name, nb::cast<Generator>(tensor)});
+    }
+  }
+  return WaitFor<Plan>(
+      [&] { return Plan::Create(std::move(entries), options, LoadParameterTensor); });
+}
+
+std::vector<std::pair<std::string, Generator>> Generators(const Plan& plan) {
+  std::vector<std::pair<std::string, Generator>> generators;
+  for (const auto& [name, generator] : plan.generators()) generators.emplace_back(name, generator);
+  return generators;
+}
+
+std::optional<std::string_view> Format(const Plan& plan) {
+  const std::optional<DatasetFormat> format = plan.options().format;
+  return format ? std::optional(DatasetFormatName(*format)) : std::nullopt;
+}
+
+void Save(const Plan& plan, const Path& path, bool in_place, int threads, nb::handle source,
+          const nb::callable& on_progress) {
+  RunDatasetWork(threads, source, on_progress, [&](const DatasetOptions& options) {
+    return SavePlan(plan, path, options,
+                    {.cancellation = options.read.cancellation, .in_place = in_place});
+  });
+}
+
+}  // namespace
+
+void BindPlans(nb::module_& module) {
+  module.def("parse_worker", [](std::string_view text) {
+    const Share share = Check(ParseWorker(text));
+    return std::pair(share.first, share.step);
+  });
+  module.def("npy_header", [](const Generator& generator) {
+    const Spec& spec = generator.spec();
+    const std::string header = Check(EncodeHeader(FileFormat::kNpy, {spec.dtype, spec.shape}));
+    return nb::bytes(header.data(), header.size());
+  });
+
+  nb::class_<Plan>(module, "Plan")
+      .def_static("create", Create)
+      .def_static("parse",
+                  [](std::string_view text) {
+                    return WaitFor<Plan>([&] { return Plan::Parse(text, LoadParameterTensor); });
+                  })
+      .def_static("load",
+                  [](const Path& path) { return WaitFor<Plan>([&] { return Plan::Load(path); }); })
+      .def_static("load_from",
+                  [](Store& store, const std::string& name) {
+                    return WaitFor<Plan>([&] { return internal::ReadPlanFile(store, name); });
+                  })
+      .def_prop_ro("seed", &Plan::seed)
+      .def_prop_ro("format", Format)
+      .def_prop_ro("format_version", [](const Plan& self) { return self.options().format_version; })
+      .def_prop_ro("shard_bytes", &Plan::shard_bytes)
+      .def_prop_ro("shard_count", &Plan::shard_count)
+      .def_prop_ro("byte_size", &Plan::byte_size)
+      .def("generators", Generators)
+      .def("to_typed_json", &Plan::ToTypedJson)
+      .def("fingerprint",
+           [](const Plan& self) {
+             const std::string json = internal::StoredJson(self.resolved());
+             return Sha256Hex(std::as_bytes(std::span(json)));
+           })
+      .def("warnings", &Plan::Warnings)
+      .def("save", Save, nb::arg("path"), nb::arg("in_place"), nb::arg("threads"),
+           nb::arg("source").none(), nb::arg("on_progress"))
+      .def("share_bytes",
+           [](const Plan& self, const std::tuple<uint64_t, uint64_t, uint64_t>& share) {
+             return MeasureShare(self, std::make_from_tuple<Share>(share)).byte_size;
+           });
+}
+
+}  // namespace tensorwell::python

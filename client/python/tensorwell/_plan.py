@@ -1,0 +1,289 @@
+"""Named tensors, as one recipe."""
+
+from __future__ import annotations
+
+import json
+import operator
+import os
+import posixpath
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+from numpy.typing import NDArray
+
+from tensorwell import _core, _npz
+from tensorwell._output import absolute, output_file
+from tensorwell._progress import progress_bar
+from tensorwell._server import AnyServer, as_server
+from tensorwell._source import source_from
+from tensorwell._spec import Integer, scalar_text, thread_count
+from tensorwell._stores import Place
+from tensorwell._tensor import Tensor
+
+if TYPE_CHECKING:
+    import torch
+
+PlanSource: TypeAlias = "Plan | Mapping[str, Any] | str | os.PathLike[str]"
+
+_Module = TypeVar("_Module", bound="torch.nn.Module | Mapping[str, Any]")
+
+
+class Plan(Mapping[str, Tensor]):
+    """An immutable mapping of names to tensors, in the order given. It holds only their specs.
+
+    >>> plan = Plan({"ids": "int64[8,512] uniform(0,32000)", "w": "bf16[64,64] normal"}, seed=42)
+    >>> plan.save("all.safetensors")
+
+    Args:
+        tensors: A recipe takes the plan's seed, and its stream from its name, unless it sets them.
+            A `Tensor` is kept exactly.
+        seed: From 0 to 2**64 - 1.
+        format: Of a dataset: "npy" (the default), "safetensors" or "checkpoint". The first two
+            make a folder of each name; otherwise a name may be any text.
+        shard_bytes: The most data in a shard, such as "1GiB". The default is 256 MiB.
+        format_version: Of a dataset. The default is the lowest that expresses it.
+
+    Raises:
+        ValueError: The message names the tensor, the value and the remedy.
+    """
+
+    __slots__ = ("_plan", "_tensors")
+
+    def __init__(
+        self,
+        tensors: Mapping[str, str | Tensor],
+        seed: Integer = 0,
+        format: str | None = None,
+        shard_bytes: Integer | None = None,
+        *,
+        format_version: Integer | None = None,
+    ) -> None:
+        if seed is None:
+            raise ValueError("seed is None, but nothing here draws a fresh seed; give an integer")
+        settings = {"format": format, "shard_bytes": shard_bytes, "format_version": format_version}
+        self._set_up(_create(tensors, {"seed": seed, **settings}), tensors)
+        self._warn()
+
+    @classmethod
+    def load(cls, source: PlanSource, *, storage_options: Mapping[str, Any] | None = None) -> Plan:
+        """Reads JSON text, the mapping that it stands for, a file of it, or a dataset's folder.
+
+        The file or folder may be at a URL, as for `write_dataset`.
+        """
+        if isinstance(source, Plan):
+            return source
+        plan = cls.__new__(cls)
+        plan._set_up(read_plan(source, storage_options), {})
+        plan._warn()
+        return plan
+
+    def _set_up(self, plan: _core.Plan, given: Mapping[str, object]) -> None:
+        self._plan = plan
+        self._tensors = {
+            name: tensor if isinstance(tensor := given.get(name), Tensor) else Tensor._of(generator)
+            for name, generator in plan.generators()
+        }
+
+    def _warn(self) -> None:
+        for warning in self._plan.warnings():
+            warnings.warn(warning, stacklevel=3)
+
+    @property
+    def seed(self) -> int:
+        return self._plan.seed
+
+    @property
+    def format(self) -> str | None:
+        """None unless one was given."""
+        return self._plan.format
+
+    @property
+    def shard_bytes(self) -> int:
+        return self._plan.shard_bytes
+
+    @property
+    def format_version(self) -> int | None:
+        """None unless one was given, as a dataset's stored plan gives it."""
+        return self._plan.format_version
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that all the tensors would take."""
+        return self._plan.byte_size
+
+    def to_json(self) -> str:
+        """Text to edit, which `load`, the command and C++ read. It needs no other file."""
+        return self._plan.to_typed_json()
+
+    def read(
+        self, *, threads: int | None = None, server: AnyServer | None = None
+    ) -> dict[str, NDArray[Any]]:
+        """Every tensor, as a new NumPy array. The keywords are those of `Tensor`."""
+        _core.check_memory(self.nbytes)
+        return {name: tensor[...] for name, tensor in self._placed(threads, server).items()}
+
+    def to_torch(
+        self,
+        *,
+        device: torch.device | str | int | None = None,
+        threads: int | None = None,
+        server: AnyServer | None = None,
+    ) -> dict[str, torch.Tensor]:
+        """Every tensor, as a new PyTorch tensor."""
+        if device is None:
+            _core.check_memory(self.nbytes)
+        placed = self._placed(threads, server)
+        return {name: tensor.to_torch(device=device) for name, tensor in placed.items()}
+
+    def fill(
+        self,
+        module: _Module,
+        *,
+        strict: bool = True,
+        threads: int | None = None,
+        server: AnyServer | None = None,
+    ) -> _Module:
+        """Writes the tensors into a PyTorch module, or a `state_dict`, in place, and returns it.
+
+        Of a DTensor, only this rank's shard is made. Floats are converted to the module's dtype. Of
+        tied weights, the plan needs only one. A refusal changes nothing.
+
+        Args:
+            strict: Refuse a name that only one side has.
+        """
+        from tensorwell import _state_dict
+
+        _state_dict.fill(self._placed(threads, server), module, strict)
+        return module
+
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        in_place: bool = False,
+        threads: int | None = None,
+        server: AnyServer | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        """Streams every tensor into a .safetensors or .npz file, or writes the plan as .json.
+
+        A .safetensors file has the recipes too. The keywords are those of `write_dataset`.
+        """
+        local = absolute(path)
+        suffix = Path(local).suffix.lower()
+        if suffix == ".json":
+            with output_file(local, in_place=in_place) as file:
+                file.write(self.to_json().encode())
+            return
+        if suffix not in (".safetensors", ".npz"):
+            raise ValueError(
+                f"path is {os.fsdecode(path)!r}; end it with .safetensors, .npz or .json, or make "
+                "a folder with write_dataset"
+            )
+        with progress_bar("save", self.nbytes, progress) as update:
+            if suffix == ".npz":
+                _npz.save(self._placed(threads, server), local, in_place, update)
+                return
+            with source_from(as_server(server)) as source:
+                self._plan.save(local, in_place, thread_count(threads), source, update)
+
+    def _placed(self, threads: int | None, server: AnyServer | None) -> Mapping[str, Tensor]:
+        if threads is None and server is None:
+            return self._tensors
+        shared = as_server(server)
+        return {name: Tensor._of(t._generator, threads, shared) for name, t in self.items()}
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self._tensors[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._tensors)
+
+    def __len__(self) -> int:
+        return len(self._tensors)
+
+    def __eq__(self, other: object) -> bool:
+        """Whether they make the same tensors and the same dataset, in whatever order."""
+        if not isinstance(other, Plan):
+            return NotImplemented
+        return self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def _identity(self) -> object:
+        return self.seed, self.format or "npy", self.shard_bytes, frozenset(self.items())
+
+    def __repr__(self) -> str:
+        names = ", ".join([*map(repr, list(self)[:3]), *["..."] * (len(self) > 3)])
+        return f"<tensorwell.Plan of {len(self)} ({names}), {self.nbytes} bytes, seed={self.seed}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        keys = ("seed", "format", "shard_bytes", "format_version")
+        return {"tensors": self._tensors, "settings": {key: getattr(self, key) for key in keys}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._set_up(_create(state["tensors"], state["settings"]), state["tensors"])
+
+
+def read_plan(source: PlanSource, storage_options: Mapping[str, Any] | None) -> _core.Plan:
+    """`storage_options` is used only for a URL."""
+    if isinstance(source, Plan):
+        return source._plan
+    if isinstance(source, Mapping):
+        return _from_mapping(source)
+    if not isinstance(source, str | bytes | os.PathLike):
+        kind = type(source).__name__
+        raise ValueError(f"plan is of type {kind}; give a Plan, a mapping, JSON text or a path")
+    if isinstance(source, str) and "{" in source and not os.path.exists(source):
+        return _core.Plan.parse(source)
+    place = Place.of(source)
+    if not place.is_url:
+        return _core.Plan.load(place.location)
+    folder, name = posixpath.split(place.location)
+    if name.lower().endswith(".json"):
+        return _core.Plan.load_from(Place.of(folder, storage_options).connect(), name)
+    return _core.Dataset.open(Place.of(source, storage_options).connect()).plan
+
+
+def _from_mapping(source: Mapping[str, Any]) -> _core.Plan:
+    tensors = source.get("tensors")
+    if isinstance(tensors, Mapping) and any(isinstance(t, Tensor) for t in tensors.values()):
+        return _create(tensors, {key: source[key] for key in source if key != "tensors"})
+    return _core.Plan.parse(json.dumps(source, default=_to_json))
+
+
+def _to_json(value: Any) -> object:
+    if isinstance(value, Mapping):
+        return dict(value)
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise ValueError(
+            f'plan holds {value!r}; give recipes or Tensors under "tensors", or a Plan'
+        ) from None
+
+
+def _create(tensors: Mapping[str, object], settings: Mapping[str, object]) -> _core.Plan:
+    if not isinstance(tensors, Mapping):
+        raise ValueError(
+            f"tensors is of type {type(tensors).__name__}; give a mapping of names to recipes or "
+            "Tensors. Plan.load reads text and files"
+        )
+    entries: list[tuple[str, str | _core.Generator]] = []
+    for name, tensor in tensors.items():
+        if not isinstance(name, str):
+            raise ValueError(f"a tensor's name is {name!r}; give a str")
+        if not isinstance(tensor, str | Tensor):
+            advice = "; Plan.load takes a whole plan" if "tensors" in tensors else ""
+            raise ValueError(
+                f"tensor {name!r} is of type {type(tensor).__name__}; give a recipe or a "
+                f"tensorwell.Tensor{advice}"
+            )
+        for text in (name, tensor if isinstance(tensor, str) else ""):
+            text.encode()  # A lone surrogate raises a ValueError here, and a puzzle in the binding.
+        entries.append((name, str(tensor) if isinstance(tensor, str) else tensor._generator))
+    texts = {key: scalar_text(value) for key, value in settings.items() if value is not None}
+    return _core.Plan.create(entries, texts)

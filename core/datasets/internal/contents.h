@@ -1,0 +1,63 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "tensorwell/core/datasets/dataset.h"
+#include "tensorwell/core/datasets/internal/layout.h"
+#include "tensorwell/core/files/writer.h"
+
+namespace tensorwell::internal {
+
+// Keeps the shards in flight to the CPUs that they may use. Waiting for a store takes none.
+class CpuSlots {
+ public:
+  explicit CpuSlots(int count) : free_(count) {}
+
+  void Take();
+  void Return();
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable returned_;
+  int free_;
+};
+
+// Makes the bytes of planned files, in this process or from the options' source. For one thread.
+class Contents {
+ public:
+  struct Setup {
+    ReadOptions read = {};
+    const ShardSource* source = nullptr;  // Null or empty: generate in this process.
+    CpuSlots* slots = nullptr;
+    // Of `reader_tensor`. Shards share it, and so its tables and its place in a sequential engine.
+    std::shared_ptr<const Reader> reader = {};
+    const PlannedTensor* reader_tensor = nullptr;
+    // Gets the bytes of the file's pieces that are made so far. An error stops the work.
+    std::function<absl::Status(uint64_t)> on_progress = {};
+  };
+
+  explicit Contents(Setup setup) : setup_(std::move(setup)) {}
+
+  // The argument must outlive the result. `bytes_before` is for progress, and absent for none.
+  ChunkSource OfPiece(const Piece& piece, std::optional<uint64_t> bytes_before);
+  ChunkSource OfFile(const PlannedFile& file);
+
+  // The first failure that was not a visitor's own, and so says nothing of a store or a file.
+  const absl::Status& status() const { return status_; }
+
+  const Cancellation* cancellation() const { return setup_.read.cancellation; }
+
+ private:
+  absl::Status Generate(const Piece& piece, const ChunkVisitor& visitor) const;
+
+  Setup setup_;
+  absl::Status status_;
+};
+
+}  // namespace tensorwell::internal

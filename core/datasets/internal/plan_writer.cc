@@ -1,0 +1,76 @@
+#include "tensorwell/core/datasets/internal/plan_writer.h"
+
+#include <utility>
+
+#include "tensorwell/core/base/text.h"
+#include "tensorwell/core/json_string.h"
+#include "tensorwell/core/status.h"
+
+namespace tensorwell::internal {
+namespace {
+
+// Leaves out what the tensor would inherit from the plan.
+std::string ShortRecipe(const NamedGenerator& named, uint64_t plan_seed) {
+  const Spec& spec = named.generator.spec();
+  if (spec.profile || spec.engine != Engine::kPhilox4x32 || spec.version != 1) {
+    return named.generator.recipe();
+  }
+  std::string text = spec.dtype.name() + FormatShape(spec.shape);
+  if (spec.distribution) text += ' ' + FormatDistribution(*spec.distribution);
+  if (spec.seed != plan_seed) absl::StrAppendFormat(&text, " seed=%d", spec.seed);
+  if (!spec.name) {
+    absl::StrAppendFormat(&text, " stream=%d", spec.stream);
+  } else if (spec.name != named.name) {
+    text += " name=" + FormatName(*spec.name);
+  }
+  if (spec.counter_offset != 0) absl::StrAppendFormat(&text, " offset=%d", spec.counter_offset);
+  return text;
+}
+
+}  // namespace
+
+std::string StoredJson(const ResolvedPlan& plan, Parameters parameters) {
+  if (parameters == Parameters::kSpeltOut) plan.SpellRecipes();
+  std::string json = absl::StrFormat(
+      "{\n  \"format_version\": %d,\n  \"seed\": \"%d\",\n  \"format\": \"%s\",\n"
+      "  \"shard_bytes\": %d,\n  \"tensors\": {",
+      plan.version, plan.options.seed, DatasetFormatName(plan.format), plan.options.shard_bytes);
+  const char* separator = "";
+  for (const PlannedTensor& tensor : plan.tensors) {
+    const std::string& recipe =
+        parameters == Parameters::kSpeltOut ? tensor.recipe : plan.StoredRecipe(tensor);
+    const std::string cut =
+        plan.format == DatasetFormat::kCheckpoint
+            ? absl::StrFormat("\"shard\": %d", tensor.first_shard)
+            : absl::StrFormat("\"rows_per_shard\": %d,\n      \"shard_count\": %d",
+                              tensor.rows_per_shard, tensor.shard_count);
+    absl::StrAppendFormat(&json, "%s\n    %s: {\n      \"recipe\": %s,\n      %s\n    }",
+                          std::exchange(separator, ","), JsonString(tensor.name),
+                          JsonString(recipe), cut);
+  }
+  return json + "\n  }\n}\n";
+}
+
+std::string TypedJson(const ResolvedPlan& plan) {
+  const PlanOptions& options = plan.options;
+  std::string json = "{\n";
+  if (options.format_version) {
+    absl::StrAppendFormat(&json, "  \"format_version\": %d,\n", *options.format_version);
+  }
+  absl::StrAppendFormat(&json, "  \"seed\": \"%d\",\n", options.seed);
+  if (options.format) {
+    absl::StrAppendFormat(&json, "  \"format\": \"%s\",\n", DatasetFormatName(*options.format));
+  }
+  if (options.shard_bytes != kDefaultShardBytes) {
+    absl::StrAppendFormat(&json, "  \"shard_bytes\": %d,\n", options.shard_bytes);
+  }
+  json += "  \"tensors\": {";
+  const char* separator = "";
+  for (const NamedGenerator& named : plan.generators) {
+    absl::StrAppendFormat(&json, "%s\n    %s: %s", std::exchange(separator, ","),
+                          JsonString(named.name), JsonString(ShortRecipe(named, options.seed)));
+  }
+  return json + "\n  }\n}\n";
+}
+
+}  // namespace tensorwell::internal

@@ -1,0 +1,168 @@
+#include "tensorwell/core/datasets/internal/stored_plan.h"
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tensorwell/core/datasets/internal/layout.h"
+#include "tensorwell/core/datasets/internal/plan_writer.h"
+#include "tensorwell/core/datasets/internal/rivals.h"
+#include "tensorwell/core/files/internal/posix.h"
+#include "tensorwell/core/files/reader.h"
+#include "tensorwell/core/status.h"
+
+namespace tensorwell::internal {
+namespace {
+
+std::string PlanName() { return std::string(kStoredPlanName); }
+std::string QuotePlanPath(const Store& store) { return QuotePath(store.location() / PlanName()); }
+
+absl::StatusOr<std::string> ReadTextOnce(Store& store, const std::string& name) {
+  TW_ASSIGN_OR_RETURN(const auto file, store.Open(name));
+  if (file->size() <= kMaxPlanBytes) return file->ReadStart(file->size());
+  return Invalid("%s is larger than the limit of %s", QuotePath(file->path()),
+                 FormatByteCount(kMaxPlanBytes));
+}
+
+// Waits for a worker that is writing the plan, which `expected` is then likely to be.
+absl::StatusOr<std::string> ReadText(Store& store, std::string_view expected = {}) {
+  for (Patience patience;;) {
+    absl::StatusOr<std::string> text = ReadTextOnce(store, PlanName());
+    const bool is_busy = text.ok() ? text->size() < expected.size() && expected.starts_with(*text)
+                                   : MayBeARival(text.status());
+    if (!is_busy || !patience.Wait()) return text;
+  }
+}
+
+TensorLoader LoaderIn(Store& store) {
+  return [&store](const std::string& name) -> absl::StatusOr<ParameterTensor> {
+    if (name.find('/') != std::string::npos) return Invalid("%s is not beside it", Quote(name));
+    const auto file = store.Open(name);
+    if (absl::IsNotFound(file.status())) return Invalid("%s", file.status().message());
+    TW_RETURN_IF_ERROR(file.status());
+    TW_ASSIGN_OR_RETURN(TensorFile tensor, TensorFile::OpenAs(*file, FileFormat::kNpy));
+    return ReadParameterTensor(tensor);
+  };
+}
+
+absl::StatusOr<Plan> ParseStored(const absl::StatusOr<std::string>& text, Store& store) {
+  if (absl::IsNotFound(text.status())) {
+    return absl::NotFoundError(absl::StrFormat(
+        "%s is not a dataset, for it has no %s; give the folder that `dataset write` made",
+        QuotePath(store.location()), kStoredPlanName));
+  }
+  TW_RETURN_IF_ERROR(text.status());
+  absl::StatusOr<Plan> plan = Plan::Parse(*text, LoaderIn(store));
+  const absl::Status status = plan.ok() ? plan->CheckDataset() : plan.status();
+  if (absl::IsInvalidArgument(status)) {
+    return absl::DataLossError(absl::StrFormat("the stored plan %s is damaged: %s",
+                                               QuotePlanPath(store), status.message()));
+  }
+  if (!status.ok()) return Annotate(status, QuotePlanPath(store));
+  return plan;
+}
+
+// Any file that would be taken for one of the plan's shards. Empty if there is none.
+absl::StatusOr<std::string> FindAnyShard(const ResolvedPlan& plan, Store& store) {
+  std::string found;
+  const absl::Status status = store.List("", [&](std::string_view name, std::optional<uint64_t>) {
+    const bool is_elsewhere =
+        plan.format != DatasetFormat::kCheckpoint && FindTensorOfFolder(plan, name) == nullptr;
+    if (is_elsewhere || !LooksLikeAShard(plan, name)) return absl::OkStatus();
+    found = name;
+    return absl::AbortedError("one is enough");
+  });
+  if (found.empty()) TW_RETURN_IF_ERROR(status);
+  return found;
+}
+
+// Whether a store has this plan, or could have it.
+class Agreement {
+ public:
+  Agreement(const Plan& plan, Store& store) : plan_(plan), store_(store) {}
+
+  absl::StatusOr<Plan> Match() {
+    TW_RETURN_IF_ERROR(plan_.CheckDataset());
+    TW_RETURN_IF_ERROR(store_.CheckFolders(TensorFolders(plan_.resolved())));
+    json_ = StoredJson(plan_.resolved());
+    absl::StatusOr<std::string> text = ReadText(store_, json_);
+    is_abandoned_ = text.ok() && text->size() < json_.size() && json_.starts_with(*text);
+    if (!is_abandoned_ && !absl::IsNotFound(text.status())) return Compare(text);
+
+    TW_ASSIGN_OR_RETURN(const std::string shard, FindAnyShard(plan_.resolved(), store_));
+    if (shard.empty()) return absl::NotFoundError("there is no plan yet");
+    // A worker stores the plan before any shard, so a second look cannot be misled.
+    if (!is_abandoned_) text = ReadText(store_, json_);
+    if (!absl::IsNotFound(text.status())) return Compare(text);
+    return Invalid("%s has shards, such as %s, but no %s to say what they are; use a new folder",
+                   QuotePath(store_.location()), QuotePath(store_.location() / shard),
+                   kStoredPlanName);
+  }
+
+  // After Match() has found none. Of several workers that race, one wins, and all read its plan.
+  absl::StatusOr<Plan> Propose() {
+    if (json_.size() > kMaxPlanBytes) {
+      return Invalid("the plan takes %s with its parameter tensors; make them smaller",
+                     FormatByteCount(json_.size()));
+    }
+    TW_RETURN_IF_ERROR(store_.Create(TensorFolders(plan_.resolved())));
+    Contents contents({});
+    Examiner examiner(plan_.resolved(), store_);
+    std::vector<PlannedFile> files = ParameterFiles(plan_.resolved());
+    if (is_abandoned_) files.push_back({PlanName(), json_});
+    for (const PlannedFile& file : files) {
+      if (store_.Stat(file.path).value_or(0) == file.size()) continue;
+      TW_RETURN_IF_ERROR(PutBesideRivals(store_, file, contents, examiner).status());
+    }
+
+    const absl::Status put = store_.PutIfAbsent(PlanName(), json_);
+    if (!put.ok() && !MayBeARival(put)) return put;
+    const bool is_on_its_way = put.ok() || absl::IsAlreadyExists(put) || absl::IsUnavailable(put);
+    for (Patience patience;;) {
+      const absl::StatusOr<std::string> text = ReadText(store_, json_);
+      if (!absl::IsNotFound(text.status())) return Compare(text);
+      if (!is_on_its_way || !patience.Wait()) return put.ok() ? text.status() : put;
+    }
+  }
+
+ private:
+  absl::StatusOr<Plan> Compare(const absl::StatusOr<std::string>& text) const {
+    if (text.ok() && *text == json_) return plan_;
+    TW_ASSIGN_OR_RETURN(Plan stored, ParseStored(text, store_));
+    const std::string difference = stored.DifferenceFrom(plan_);
+    if (difference.empty()) return stored;
+    return Invalid("%s holds a different plan: in yours, %s. Use a new folder, or the plan in %s",
+                   QuotePath(store_.location()), difference, QuotePlanPath(store_));
+  }
+
+  const Plan& plan_;
+  Store& store_;
+  std::string json_;
+  bool is_abandoned_ = false;  // A worker that wrote the plan in place was killed.
+};
+
+}  // namespace
+
+absl::StatusOr<Plan> ReadStoredPlan(Store& store) {
+  // Every stored plan starts so, and one that is written in place is empty at first.
+  return ParseStored(ReadText(store, "{"), store);
+}
+
+absl::StatusOr<Plan> ReadPlanFile(Store& store, const std::string& name) {
+  TW_ASSIGN_OR_RETURN(const std::string text, ReadTextOnce(store, name));
+  absl::StatusOr<Plan> plan = Plan::Parse(text, LoaderIn(store));
+  if (!plan.ok()) return Annotate(plan.status(), "plan " + QuotePath(store.location() / name));
+  return plan;
+}
+
+absl::StatusOr<Plan> MatchStoredPlan(const Plan& plan, Store& store) {
+  return Agreement(plan, store).Match();
+}
+
+absl::StatusOr<Plan> AgreeOnPlan(const Plan& plan, Store& store) {
+  Agreement agreement(plan, store);
+  absl::StatusOr<Plan> stored = agreement.Match();
+  return absl::IsNotFound(stored.status()) ? agreement.Propose() : stored;
+}
+
+}  // namespace tensorwell::internal

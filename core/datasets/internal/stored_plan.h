@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "tensorwell/core/datasets/plan.h"
+#include "tensorwell/core/files/store.h"
+
+// The plan that a store keeps, and on which its workers agree.
+namespace tensorwell::internal {
+
+// NOT_FOUND if there is none.
+absl::StatusOr<Plan> ReadStoredPlan(Store& store);
+
+// As Plan::Load, for a file in a store.
+absl::StatusOr<Plan> ReadPlanFile(Store& store, const std::string& name);
+
+// The store's plan, which must be the same as `plan` but may be of another format version.
+// NOT_FOUND if `plan` could be stored there.
+absl::StatusOr<Plan> MatchStoredPlan(const Plan& plan, Store& store);
+
+// As MatchStoredPlan, but stores the plan if there is none.
+absl::StatusOr<Plan> AgreeOnPlan(const Plan& plan, Store& store);
+
+}  // namespace tensorwell::internal

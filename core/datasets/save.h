@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+
+#include "absl/status/status.h"
+#include "tensorwell/core/datasets/dataset.h"
+#include "tensorwell/core/files/output_file.h"
+
+namespace tensorwell {
+
+// Streams all of a plan's tensors into one .safetensors file, with their recipes, in constant
+// memory and whatever the plan's format. Of `options` it uses `read`, `source` and `on_progress`.
+absl::Status SavePlan(const Plan& plan, const std::filesystem::path& path,
+                      const DatasetOptions& options = {}, const OutputOptions& output = {});
+
+}  // namespace tensorwell

@@ -1,0 +1,208 @@
+"""Datasets at URLs: in fsspec's memory, and on a real S3 server."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import yaml
+from support import bucket
+from support.gate import Gate
+from support.programs import PROJECT_ROOT
+from support.server import PATIENCE_SECONDS, wait_until
+
+tw = pytest.importorskip("tensorwell")
+fsspec = pytest.importorskip("fsspec")
+
+MIB = 1 << 20
+ROWS = tw.Plan({"a b#?[1]*é": "uint8[200,100]", "x": "int64[3000]"}, seed=3, shard_bytes=4000)
+LARGE = tw.Plan({"x": f"uint8[{60 * MIB}] bits"})
+
+
+class Place:
+    def __init__(self, root, options):
+        self.url = f"{root}/{uuid.uuid4().hex}"
+        self.keywords = {"storage_options": options}
+        self.files, self.path = fsspec.core.url_to_fs(self.url, **options)
+
+    def contents(self):
+        self.files.invalidate_cache()
+        paths = self.files.find(self.path)
+        return {path.removeprefix(f"{self.path}/"): self.files.cat_file(path) for path in paths}
+
+
+@pytest.fixture
+def on_s3(s3):
+    return Place("s3://data", s3.options)
+
+
+@pytest.fixture(params=["memory", pytest.param("s3", marks=pytest.mark.slow)])
+def place(request):
+    return request.getfixturevalue("on_s3") if request.param == "s3" else Place("memory://data", {})
+
+
+def local_contents(plan, folder):
+    tw.write_dataset(plan, folder)
+    return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+@pytest.mark.parametrize("format", ["npy", "checkpoint"])
+def test_racing_workers_write_what_one_writes_in_a_folder(place, tmp_path, format):
+    weighted = tw.Tensor(9, "int32", tw.Distribution("categorical", np.arange(70_000)))
+    plan = tw.Plan({**ROWS, "w": weighted}, format=format, shard_bytes=4000)
+
+    def write(worker):
+        return tw.write_dataset(plan, place.url, worker=worker, **place.keywords)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(write, ["0/3", "1/3", "2/3", "1/3"]))
+    assert place.contents() == local_contents(plan, tmp_path)
+    assert tw.verify_dataset(place.url + "/", **place.keywords)
+    for source in place.url, f"{place.url}/tensorwell-plan.json":
+        assert tw.Plan.load(source, **place.keywords) == plan
+    with pytest.raises(ValueError, match="different plan"):
+        tw.write_dataset(ROWS, place.url, **place.keywords)
+
+
+def test_faults_are_found_and_repaired(place):
+    tw.write_dataset(ROWS, place.url, **place.keywords)
+    whole = place.contents()
+    place.files.rm_file(f"{place.path}/x/00000.npy")
+    for number, data in [
+        (1, whole["x/00001.npy"][:-8]),
+        (2, whole["x/00002.npy"][:-1] + b"\1"),
+        (3, whole["x/00004.npy"]),
+        (6, whole["x/00004.npy"]),
+    ]:
+        place.files.pipe_file(f"{place.path}/x/{number:05}.npy", data)
+    found = tw.verify_dataset(place.url, **place.keywords).bad_shards
+    assert [s.kind for s in found] == ["missing", "short", "corrupt", "swapped", "unexpected"]
+    assert [s.first_bad_element for s in found[:3]] == [(0,), (999,), (1499,)]
+    place.files.rm_file(f"{place.path}/x/00006.npy")
+    assert tw.write_dataset(ROWS, place.url, **place.keywords).written_count == 2
+    assert tw.write_dataset(ROWS, place.url, repair=True, **place.keywords).written_count == 2
+    assert place.contents() == whole
+
+
+def test_a_place_with_no_plan_is_neither_verified_nor_adopted(place):
+    with pytest.raises(FileNotFoundError, match="not a dataset"):
+        tw.verify_dataset(place.url, **place.keywords)
+    place.files.pipe_file(f"{place.path}/x/00000.npy", b"another's")
+    with pytest.raises(ValueError, match="has shards"):
+        tw.write_dataset(ROWS, place.url, **place.keywords)
+
+
+def test_a_drivers_error_is_raised_with_its_cause(monkeypatch):
+    place = Place("memory://data", {})
+    tw.write_dataset(ROWS, place.url, worker="0/2")
+
+    def refuse(*_, **__):
+        raise PermissionError("the bucket's policy says no")
+
+    monkeypatch.setattr("fsspec.implementations.memory.MemoryFile.write", refuse)
+    monkeypatch.setattr(type(place.files), "size", refuse)
+    with pytest.raises(PermissionError, match="cannot write .*policy says no"):
+        tw.write_dataset(ROWS, place.url)
+
+
+@pytest.mark.slow
+def test_resuming_lists_rather_than_asking_about_each_shard(on_s3, monkeypatch):
+    plan = tw.Plan({f"t{i}": "int8[20]" for i in range(20)}, shard_bytes=10)
+    tw.write_dataset(plan, on_s3.url, **on_s3.keywords)
+    calls = []
+    call = type(on_s3.files)._call_s3
+
+    def counted(self, method, *args, **kwargs):
+        calls.append(method)
+        return call(self, method, *args, **kwargs)
+
+    monkeypatch.setattr(type(on_s3.files), "_call_s3", counted)
+    assert tw.write_dataset(plan, on_s3.url, worker="1/2", **on_s3.keywords).written_count == 0
+    assert 0 < len(calls) <= 4, calls
+
+
+@pytest.mark.slow
+def test_wrong_keys_are_a_permission_error(s3):
+    with pytest.raises(PermissionError, match="s3://data/x"):
+        tw.write_dataset(ROWS, "s3://data/x", storage_options={**s3.options, "secret": "wrong"})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ending", ["kill", "failure"])
+def test_a_shard_that_is_cut_off_never_appears(on_s3, s3, start_server, ending):
+    server = start_server()
+    code = """
+        import json, sys, tensorwell as tw
+        plan, url, options, address = sys.argv[1:]
+        server = tw.Server(address, silence_timeout=600, retry_timeout=0.5)
+        tw.write_dataset(plan, url, storage_options=json.loads(options), server=server)
+    """
+
+    def uploads():
+        prefix = on_s3.path.removeprefix("data/")
+        return [u for u in s3.files.list_multipart_uploads("data") if prefix in u["Key"]]
+
+    with Gate(after=30 * MIB) as gate:
+        arguments = [LARGE.to_json(), on_s3.url, json.dumps(s3.options), gate.before(server)]
+        with subprocess.Popen([sys.executable, "-c", textwrap.dedent(code), *arguments]) as writer:
+            try:
+                gate.wait_until_shut()
+                wait_until(uploads, "the upload has begun")
+                if ending == "failure":
+                    server.kill()
+                    gate.open()
+                    assert writer.wait(PATIENCE_SECONDS) == 1 and not uploads()
+            finally:
+                writer.kill()
+    assert list(on_s3.contents()) == ["tensorwell-plan.json"]
+    assert tw.write_dataset(LARGE, on_s3.url, **on_s3.keywords).written_count == 1
+    assert tw.verify_dataset(on_s3.url, **on_s3.keywords)
+
+
+@pytest.mark.slow
+def test_a_large_shard_streams_in_bounded_memory(on_s3, s3, run_python):
+    code = """
+        import json, re
+        def peak():
+            return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) << 10
+        for size in 40 << 20, 400 << 20:
+            place = {"folder": f"{sys.argv[1]}/{size}", "storage_options": json.loads(sys.argv[2])}
+            tw.write_dataset(tw.Plan({"x": f"uint8[{size}] bits"}, shard_bytes=size), **place)
+            assert tw.verify_dataset(**place)
+            print(peak())
+    """
+    small, large = map(int, run_python(code, on_s3.url, json.dumps(s3.options)).split())
+    assert large < small + 100 * MIB
+
+
+@pytest.mark.slow
+def test_a_cluster_writes_to_a_bucket(on_s3, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    cluster = {"n_workers": 2, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.Client(set_as_default=False, **cluster) as client:
+        for written in 11, 0:
+            report = tw.write_dataset(ROWS, on_s3.url, client=client, **on_s3.keywords)
+            assert report.written_count == written
+        assert tw.verify_dataset(on_s3.url, client=client, **on_s3.keywords)
+    assert on_s3.contents() == local_contents(ROWS, tmp_path)
+
+
+@pytest.mark.slow
+def test_the_kubernetes_jobs_command_writes_to_a_bucket(on_s3, s3, tmp_path):
+    manifests = yaml.safe_load_all((PROJECT_ROOT / "docker/kubernetes/bucket.yaml").read_text())
+    job = next(manifest for manifest in manifests if manifest["kind"] == "Job")["spec"]
+    (container,) = job["template"]["spec"]["containers"]
+    ROWS.save(tmp_path / "plan.json")
+    env = os.environ | {variable["name"]: variable["value"] for variable in container["env"]}
+    assert int(env["WORKERS"]) == job["completions"] and env["AWS_ACCESS_KEY_ID"] == bucket.KEY
+    env |= {"PLAN": str(tmp_path / "plan.json"), "URL": on_s3.url, "WORKERS": "2"}
+    env["AWS_ENDPOINT_URL"] = s3.options["endpoint_url"]
+    for index in "01":
+        command = [sys.executable, *container["command"][1:]]
+        subprocess.run(command, env=env | {"JOB_COMPLETION_INDEX": index}, check=True)
+    assert tw.verify_dataset(on_s3.url, **on_s3.keywords)

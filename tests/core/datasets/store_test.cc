@@ -1,0 +1,247 @@
+// Datasets in a store of the user's own, with several shards in flight.
+
+#include <algorithm>
+#include <atomic>
+#include <condition_variable>
+#include <map>
+#include <mutex>
+#include <set>
+#include <stdexcept>
+#include <thread>
+#include <vector>
+
+#include "tensorwell/core/datasets/dataset.h"
+#include "tensorwell/core/status.h"
+#include "tensorwell/core/tensor.h"
+#include "tensorwell/tests/support/testing.h"
+
+namespace tensorwell {
+namespace {
+
+using test::Fails;
+using test::Must;
+
+class MemoryFile final : public ReadableFile {
+ public:
+  explicit MemoryFile(std::string bytes) : bytes_(std::move(bytes)) {}
+  const std::filesystem::path& path() const override { return path_; }
+  uint64_t size() const override { return bytes_.size(); }
+  absl::Status Read(uint64_t offset, std::span<std::byte> out) const override {
+    if (offset + out.size() > size()) return absl::DataLossError("past the end");
+    std::ranges::copy(std::as_bytes(std::span(bytes_)).subspan(offset, out.size()), out.begin());
+    return absl::OkStatus();
+  }
+
+ private:
+  std::filesystem::path path_ = "memory";
+  std::string bytes_;
+};
+
+class MemoryStore final : public Store {
+ public:
+  const std::filesystem::path& location() const override { return location_; }
+
+  absl::StatusOr<uint64_t> Stat(const std::string& name) override {
+    ++stat_count;
+    TW_ASSIGN_OR_RETURN(const auto file, Open(name));
+    return file->size();
+  }
+
+  absl::StatusOr<std::shared_ptr<const ReadableFile>> Open(const std::string& name) override {
+    const std::lock_guard lock(mutex_);
+    if (!files.contains(name)) return absl::NotFoundError(name);
+    return std::make_shared<MemoryFile>(files[name]);
+  }
+
+  absl::Status Put(const std::string& name, uint64_t /*size*/, const ChunkSource& source) override {
+    std::string bytes;
+    TW_RETURN_IF_ERROR(source([&](uint64_t /*offset*/, std::span<const std::byte> data) {
+      bytes.append(reinterpret_cast<const char*>(data.data()), data.size());
+      return absl::OkStatus();
+    }));
+    if (before_put) TW_RETURN_IF_ERROR(before_put(name));
+    const std::lock_guard lock(mutex_);
+    files[name] = bytes;
+    return after_put;
+  }
+
+  absl::Status PutIfAbsent(const std::string& name, std::string_view bytes) override {
+    const std::lock_guard lock(mutex_);
+    return files.emplace(name, bytes).second ? after_put : absl::AlreadyExistsError(name);
+  }
+
+  absl::Status List(const std::string& prefix, const Visitor& visitor) override {
+    listed.push_back(prefix);
+    for (const auto& [name, bytes] : files) {
+      if (name.starts_with(prefix)) TW_RETURN_IF_ERROR(visitor(name, bytes.size()));
+    }
+    return absl::OkStatus();
+  }
+
+  std::map<std::string, std::string> files;
+  std::function<absl::Status(const std::string&)> before_put;
+  absl::Status after_put;
+  std::atomic<int> stat_count = 0;
+  std::vector<std::string> listed;
+
+ private:
+  std::filesystem::path location_ = "memory";
+  std::mutex mutex_;
+};
+
+class StoreTest : public ::testing::Test {
+ protected:
+  Dataset Create(std::vector<PlanEntry> entries, const PlanOptions& options = {.shard_bytes = 40}) {
+    return Must(Dataset::CreateIn(Must(Plan::Create(std::move(entries), options)), store_));
+  }
+
+  std::shared_ptr<MemoryStore> store_ = std::make_shared<MemoryStore>();
+};
+
+TEST_F(StoreTest, TheBytesDoNotDependOnTheShardsInFlight) {
+  const std::vector<PlanEntry> entries = {{"a", "f32[3000] normal"},
+                                          {"b", "u32[500] bits engine=mt19937"},
+                                          {"c", "i64[300] permutation profile=torch"}};
+  Must(Create(entries).Write({}, {.shards_in_flight = 1}));
+  const auto expected = std::exchange(store_->files, {});
+  for (const int in_flight : {2, 8, 64}) {
+    const DatasetOptions options = {.read = {.threads = 3}, .shards_in_flight = in_flight};
+    const Dataset dataset = Create(entries);
+    EXPECT_EQ(Must(dataset.Write({}, options)).written_count, 410);
+    EXPECT_EQ(Must(dataset.Verify({}, options)).bad_count, 0);
+    EXPECT_EQ(std::exchange(store_->files, {}), expected);
+  }
+}
+
+TEST_F(StoreTest, ASlowStoreHasSeveralShardsAtOnceEvenWithOneThread) {
+  std::mutex mutex;
+  std::condition_variable arrived;
+  int waiting = 0;
+  store_->before_put = [&](const std::string& /*name*/) {
+    std::unique_lock lock(mutex);
+    ++waiting;
+    arrived.notify_all();
+    const auto all_came = [&] { return waiting >= kDefaultShardsInFlight; };
+    return arrived.wait_for(lock, std::chrono::minutes(1), all_came)
+               ? absl::OkStatus()
+               : absl::DeadlineExceededError("too few are in flight");
+  };
+  EXPECT_EQ(Must(Create({{"x", "u8[800]"}}).Write({}, {.read = {.threads = 1}})).written_count, 20);
+}
+
+TEST_F(StoreTest, CallbacksRunInOrderOnTheCallingThread) {
+  const Dataset dataset = Create({{"x", "u8[40000]"}});
+  std::vector<uint64_t> indices;
+  std::set<std::thread::id> threads;
+  DatasetOptions options{.on_progress =
+                             [&](uint64_t /*done*/) {
+                               threads.insert(std::this_thread::get_id());
+                               return absl::OkStatus();
+                             },
+                         .on_bad_shard =
+                             [&](const BadShard& bad) {
+                               threads.insert(std::this_thread::get_id());
+                               indices.push_back(bad.index);
+                             }};
+  EXPECT_EQ(Must(dataset.Verify({}, options)).bad_count, 1000);
+  EXPECT_TRUE(indices.size() == 1000 && std::ranges::is_sorted(indices));
+  options.source = [&](const Generator& generator, const Range& range,
+                       const ChunkVisitor& visitor) {
+    threads.insert(std::this_thread::get_id());
+    return VisitChunks(Must(generator.Open()), range, visitor);
+  };
+  Must(dataset.Write({}, options));
+  EXPECT_EQ(threads, std::set{std::this_thread::get_id()});
+}
+
+TEST_F(StoreTest, TheFirstFailureEndsAVastPlan) {
+  const Dataset dataset = Create({{"x", "u8[4000000000000]"}});
+  const auto stop = [](uint64_t /*done*/) { return absl::AbortedError("enough"); };
+  EXPECT_TRUE(absl::IsAborted(dataset.Write({}, {.on_progress = stop}).status()));
+  const auto raise = [](uint64_t /*done*/) -> absl::Status { throw std::runtime_error("mine"); };
+  EXPECT_THROW(dataset.Write({}, {.on_progress = raise}).IgnoreError(), std::runtime_error);
+  store_->before_put = [](const std::string& name) { return absl::ResourceExhaustedError(name); };
+  EXPECT_TRUE(absl::IsResourceExhausted(dataset.Write().status()));
+}
+
+TEST_F(StoreTest, ResumingListsOnceAndNoMoreThanTheShareNeeds) {
+  const Dataset dataset = Create({{"x", "u8[40000]"}, {"y", "u8[400]"}});
+  Must(dataset.Write(Share::OfWorker(0, 2)));
+  store_->listed.clear();
+  EXPECT_EQ(Must(dataset.Write({.first = 310, .end = 390})).written_count, 40);
+  EXPECT_EQ(Must(dataset.Write()).written_count, 465);
+  EXPECT_EQ(store_->listed, (std::vector<std::string>{"x/003", ""}));
+  EXPECT_EQ(store_->stat_count, 0);
+}
+
+// As gcsfuse tells the later of two writers.
+TEST_F(StoreTest, LosingARaceToTheSameBytesIsNoFailure) {
+  store_->after_put = absl::UnavailableError("stale file handle");
+  const Dataset dataset = Create({{"x", "u8[400]"}});
+  EXPECT_EQ(Must(dataset.Write()).written_count, 0);
+  EXPECT_EQ(Must(dataset.Verify()).bad_count, 0);
+}
+
+TEST_F(StoreTest, ACheckpointNamesTheTensorAndElementAtFault) {
+  const Dataset dataset = Create(
+      {{"a/0", "u8[3]"}, {"a/1", "f32[2,4]"}, {"b", "u8[35]"}, {"c", "u8[100]"}, {"d", "u8[35]"}},
+      {.format = DatasetFormat::kCheckpoint, .shard_bytes = 40});
+  EXPECT_EQ(Must(dataset.Write()).written_count, 4);
+  const auto whole = store_->files;
+  const auto file = [&](int number) -> std::string& {
+    return store_->files[absl::StrFormat("model-%05d-of-00004.safetensors", number)];
+  };
+  file(1).end()[-5] ^= 1;  // The wider dtype comes first.
+  file(2) = file(4);
+  file(3).resize(file(3).size() - 10);
+  file(4) += 'x';
+  store_->files["model.safetensors.index.json"][20] ^= 1;
+  store_->files["model.safetensors"] = store_->files["config.json"] = "another's";
+
+  std::vector<std::string> found;
+  const auto note = [&](const BadShard& bad) {
+    found.push_back(absl::StrFormat("%s %s%s%s", BadShardKindName(bad.kind), bad.tensor,
+                                    FormatShape(bad.first_bad_element.value_or(Shape())),
+                                    bad.holds));
+  };
+  EXPECT_EQ(Must(dataset.Repair({}, {.on_bad_shard = note})).unexpected_count, 1);
+  EXPECT_EQ(found, (std::vector<std::string>{
+                       "corrupt a/1[1,3]", "swapped b[]model-00004-of-00004.safetensors",
+                       "short c[90]", "corrupt d[]", "corrupt []", "unexpected []"}));
+  EXPECT_EQ(store_->files.erase("model.safetensors") + store_->files.erase("config.json"), 2);
+  EXPECT_EQ(store_->files, whole);
+}
+
+TEST_F(StoreTest, ALargeParameterIsStoredOnceBesideThePlan) {
+  const std::vector<double> means(70000, 0.25);
+  const auto normal = [&](const Shape& shape) {
+    return Spec{.shape = shape,
+                .distribution = Distribution{"normal", {{"mean", ParameterTensor(shape, means)}}}};
+  };
+  const std::vector<PlanEntry> entries = {{"a", normal({70000})}, {"b", normal({7, 10000})}};
+  const Dataset dataset = Create(entries, {});
+  ASSERT_EQ(store_->files.size(), 2);
+  EXPECT_LT(store_->files[std::string(kStoredPlanName)].size(), 1000);
+  Must(dataset.Write());
+
+  const Plan stored = Must(Dataset::OpenIn(store_)).plan();
+  EXPECT_EQ(stored.format_version(), 2);
+  EXPECT_EQ(stored.DifferenceFrom(dataset.plan()), "");
+  EXPECT_EQ(Must(Generate(stored.shard(1).tensor->recipe)).element_count(), 70000);
+  EXPECT_EQ(Must(Plan::Parse(stored.ToJson())).DifferenceFrom(stored), "");
+
+  store_->files.lower_bound("tensorwell-parameter")->second.back() ^= 1;
+  EXPECT_TRUE(Fails(Dataset::OpenIn(store_), "does not hold", absl::StatusCode::kDataLoss));
+  EXPECT_EQ(Must(Create(entries, {}).Repair()).bad_count, 1);
+  EXPECT_EQ(Must(Must(Dataset::OpenIn(store_)).Verify()).bad_count, 0);
+
+  // The first version spells it out, and a plan that names none joins that.
+  store_->files.clear();
+  Create(entries, {.format_version = 1});
+  Must(Create(entries, {}).Write());
+  EXPECT_EQ(store_->files.size(), 3);
+  EXPECT_TRUE(Fails(Dataset::CreateIn(stored, store_), "format_version is 2, not 1"));
+}
+
+}  // namespace
+}  // namespace tensorwell
