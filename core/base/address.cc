@@ -1,6 +1,7 @@
 #include "tensorwell/core/base/address.h"
 
 #include <arpa/inet.h>
+#include <sys/un.h>
 
 #include <algorithm>
 #include <utility>
@@ -38,21 +39,17 @@ bool IsDigits(std::string_view text) {
   return !text.empty() && std::ranges::all_of(text, absl::ascii_isdigit);
 }
 
-absl::StatusOr<Address> ParseTcpAddress(std::string_view text) {
-  TW_ASSIGN_OR_RETURN(Address address, ParseAddress(text));
-  if (address.socket_path) return Invalid("is a Unix socket, but this release has only TCP");
-  return address;
-}
-
 absl::StatusOr<Endpoint> ParseServer(std::string_view text) {
-  TW_ASSIGN_OR_RETURN(const Address address, ParseTcpAddress(text));
+  TW_ASSIGN_OR_RETURN(const Address address, ParseAddress(text));
+  if (address.socket_path) return Endpoint{.socket_path = *address.socket_path};
   if (address.port == 0) return Invalid("has port 0, on which no server listens");
   return Endpoint{address.host.empty() ? "127.0.0.1" : address.host,
                   address.port.value_or(kDefaultPort)};
 }
 
 absl::StatusOr<Endpoint> ParseListener(std::string_view text) {
-  TW_ASSIGN_OR_RETURN(const Address address, ParseTcpAddress(text));
+  TW_ASSIGN_OR_RETURN(const Address address, ParseAddress(text));
+  if (address.socket_path) return Endpoint{.socket_path = *address.socket_path};
   // gRPC would take the host `unix` for a socket.
   if (address.host.empty() || address.host == "unix") return Invalid("has no host");
   if (!address.port) return Invalid("has no port");
@@ -68,6 +65,11 @@ absl::StatusOr<Address> ParseAddress(std::string_view text) {
     std::string_view path = text.substr(kUnix.size());
     if (path.starts_with("///")) path.remove_prefix(2);
     if (path.empty()) return Invalid("has no path");
+    if (path.starts_with("//")) return Invalid("has two slashes, where a path needs one or three");
+    if (path.size() >= sizeof(sockaddr_un::sun_path)) {
+      return Invalid("has a path of more than %d bytes", sizeof(sockaddr_un::sun_path) - 1);
+    }
+    if (std::ranges::any_of(path, absl::ascii_iscntrl)) return Invalid("has a control character");
     return Address{.socket_path = std::string(path)};
   }
   for (const std::string_view scheme : {"dns:///", "grpc://"}) {
@@ -94,14 +96,18 @@ absl::StatusOr<Address> ParseAddress(std::string_view text) {
 }
 
 std::string Endpoint::ToString() const {
+  if (is_socket()) return "unix:" + socket_path;
   const bool ipv6 = host.find(':') != std::string::npos;
   return (ipv6 ? "[" + host + "]" : host) + ":" + std::to_string(port);
 }
 
-bool Endpoint::numeric() const { return IsNumeric(AF_INET, host) || IsNumeric(AF_INET6, host); }
+bool Endpoint::numeric() const {
+  return is_socket() || IsNumeric(AF_INET, host) || IsNumeric(AF_INET6, host);
+}
 
 absl::StatusOr<std::vector<Endpoint>> ParseEndpoints(const std::vector<std::string>& servers) {
-  constexpr std::string_view kAdvice = "write host:port, as in localhost:50051 or [::1]:50051";
+  constexpr std::string_view kAdvice =
+      "write host:port, as in localhost:50051 or [::1]:50051, or unix:PATH";
   std::vector<Endpoint> endpoints;
   for (const std::string& list : servers) {
     for (const std::string_view item : SplitList(list)) {

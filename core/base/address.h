@@ -22,15 +22,18 @@ struct Address {
 // what is wrong, as in "has a malformed host".
 absl::StatusOr<Address> ParseAddress(std::string_view text);
 
-// A host and a port.
+// A host and a port, or a Unix socket.
 struct Endpoint {
-  std::string host;  // Without brackets.
+  std::string host = {};  // Without brackets.
   uint16_t port = 0;
+  std::string socket_path = {};
 
-  // "host:port" or "[::1]:port".
+  bool is_socket() const { return !socket_path.empty(); }
+
+  // "host:port", "[::1]:port" or "unix:PATH". gRPC reads the last as a URI, so escape it first.
   std::string ToString() const;
 
-  // Whether `host` is an IP address, and so needs no look-up.
+  // Whether `host` is an IP address, or this is a socket, and so needs no look-up.
   bool numeric() const;
 
   friend bool operator==(const Endpoint&, const Endpoint&) = default;

@@ -27,7 +27,7 @@ TEST(EndpointTest, ReadsOrdinarySpellings) {
 
 TEST(EndpointTest, RefusesTheRest) {
   for (const char* text : {"", ",", "50051", "a:", "a:0", "a:65536", "a:-1", "a:b", "a:1:2",
-                           "a b:1", "[a]:1", "[::1", "https://a:1", "unix:/a"}) {
+                           "a b:1", "[a]:1", "[::1", "https://a:1", "unix://a"}) {
     EXPECT_TRUE(Fails(ParseEndpoints({text}), "host:port")) << text;
   }
 }
@@ -47,8 +47,9 @@ TEST(AddressTest, KnowsUnixSockets) {
   EXPECT_EQ(Must(ParseAddress("unix:///run/a:1")).socket_path, "/run/a:1");
   EXPECT_EQ(Must(ParseAddress("unix:50051")).host, "unix");
   EXPECT_TRUE(Fails(ParseAddress("unix:"), "has no path"));
-  EXPECT_TRUE(Fails(ParseEndpoints({"unix:/run/a"}), "is a Unix socket"));
-  EXPECT_TRUE(Fails(ParseListenEndpoint("--listen", "unix:/run/a"), "is a Unix socket"));
+  EXPECT_TRUE(Fails(ParseAddress("unix:" + std::string(108, 'a')), "more than 107"));
+  EXPECT_EQ(Must(ParseEndpoints({"unix:///run/a"})).front().ToString(), "unix:/run/a");
+  EXPECT_TRUE(Must(ParseListenEndpoint("--listen", "unix:/run/a")).is_socket());
 }
 
 }  // namespace
