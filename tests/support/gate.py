@@ -33,7 +33,7 @@ class Gate(contextlib.ExitStack):
 
     def _keep(self, end: socket.socket) -> socket.socket:
         self.enter_context(end)
-        self.callback(_hang_up, end)  # Wakes the thread that waits on it.
+        self.callback(hang_up, end)  # Wakes the thread that waits on it.
         return end
 
     def _accept(self, listener: socket.socket, server: Server) -> None:
@@ -43,7 +43,7 @@ class Gate(contextlib.ExitStack):
                 try:
                     upstream = self._keep(socket.create_connection(("127.0.0.1", server.port)))
                 except OSError:
-                    _hang_up(client)
+                    hang_up(client)
                     continue
                 for ends in ((client, upstream, None), (upstream, client, server)):
                     threading.Thread(target=self._pump, args=ends, daemon=True).start()
@@ -57,7 +57,7 @@ class Gate(contextlib.ExitStack):
                 if passing < len(data):
                     self._opened.wait(2 * PATIENCE_SECONDS)
                     sink.sendall(data[passing:])
-        _hang_up(sink)
+        hang_up(sink)
 
     def _admit(self, count: int, sender: Server) -> int:
         with self._lock:
@@ -68,6 +68,6 @@ class Gate(contextlib.ExitStack):
             return count
 
 
-def _hang_up(end: socket.socket) -> None:
+def hang_up(end: socket.socket) -> None:
     with contextlib.suppress(OSError):
         end.shutdown(socket.SHUT_RDWR)
