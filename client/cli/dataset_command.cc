@@ -71,14 +71,13 @@ class Job {
                                     const BadShardHandler& on_bad_shard) const {
     ProgressBar bar(std::move(label), MeasureShare(dataset.plan(), share_).byte_size);
     absl::Status handled;
-    DatasetOptions options{
-        .read = read_, .shards_in_flight = shards_in_flight_, .source_is_thread_safe = true};
+    DatasetOptions options{.read = read_, .shards_in_flight = shards_in_flight_};
     options.on_bad_shard = [&](const BadShard& bad) { handled.Update(on_bad_shard(bad)); };
     options.on_progress = [&](uint64_t done_bytes) {
       bar.Update(done_bytes);
       return handled;
     };
-    if (remote_ != nullptr) options.source = SourceFrom(*remote_);
+    if (remote_ != nullptr) options.batch_source = SourceFrom(*remote_);
     return (dataset.*method)(share_, options);
   }
 

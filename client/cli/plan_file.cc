@@ -67,10 +67,16 @@ absl::StatusOr<Plan> PlanFromFlag(const Arguments& arguments, const std::string&
   return plan;
 }
 
-ShardSource SourceFrom(const Client& client) {
-  return [&client](const Generator& generator, const Range& range, const ChunkVisitor& visitor) {
-    return client.Visit({.spec = generator.spec(), .range = range}, visitor,
-                        {.cancellation = Interruption()});
+BatchSource SourceFrom(const Client& client) {
+  return [&client](std::span<const TensorRange> ranges, const BatchVisitor& visitor,
+                   const Cancellation* cancellation) {
+    for (size_t i = 0; i < ranges.size(); ++i) {
+      TW_RETURN_IF_ERROR(client.Visit(
+          {.spec = ranges[i].generator->spec(), .range = ranges[i].range},
+          [&](uint64_t /*offset*/, std::span<const std::byte> data) { return visitor(i, data); },
+          {.cancellation = cancellation}));
+    }
+    return absl::OkStatus();
   };
 }
 
@@ -87,7 +93,7 @@ absl::Status WritePlanFile(const Arguments& arguments) {
   TW_ASSIGN_OR_RETURN(const Plan plan, PlanFromFlag(arguments, "--plan"));
   ProgressBar bar("gen", plan.byte_size());
   DatasetOptions options{.read = read};
-  if (arguments.Has("--server")) options.source = SourceFrom(*client);
+  if (arguments.Has("--server")) options.batch_source = SourceFrom(*client);
   options.on_progress = [&bar](uint64_t done_bytes) {
     bar.Update(done_bytes);
     return absl::OkStatus();

@@ -16,7 +16,7 @@ namespace tensorwell::cli {
 absl::StatusOr<Plan> PlanFromFlag(const Arguments& arguments, const std::string& name);
 
 // Takes shards from `client`, which must outlive the result.
-ShardSource SourceFrom(const Client& client);
+BatchSource SourceFrom(const Client& client);
 
 // `gen --plan`.
 absl::Status WritePlanFile(const Arguments& arguments);

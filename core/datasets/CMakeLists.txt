@@ -1,6 +1,7 @@
 tensorwell_floor(
   SOURCES
     dataset.cc
+    internal/batch_feed.cc
     internal/contents.cc
     internal/crew.cc
     internal/examine.cc

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -40,7 +42,17 @@ std::string_view BadShardKindName(BadShard::Kind kind);
 using ShardSource = std::function<absl::Status(const Generator& generator, const Range& range,
                                                const ChunkVisitor& visitor)>;
 
-// Every callback runs on the calling thread, but for a source that is thread-safe.
+struct TensorRange {
+  const Generator* generator = nullptr;
+  Range range = {};
+};
+
+// Gives each range's bytes to `visitor`, in order and in whole elements, with its index.
+using BatchVisitor = std::function<absl::Status(size_t index, std::span<const std::byte> data)>;
+using BatchSource = std::function<absl::Status(std::span<const TensorRange> ranges,
+                                               const BatchVisitor& visitor, const Cancellation*)>;
+
+// Every callback but `batch_source` runs on the calling thread.
 struct DatasetOptions {
   ReadOptions read = {};    // Its cancellation stops the work, whatever the source.
   ShardSource source = {};  // Empty: generate in this process.
@@ -52,10 +64,13 @@ struct DatasetOptions {
   // Gets each bad shard as it is found, so that a report of any length takes no memory.
   std::function<void(const BadShard&)> on_bad_shard = {};
 
-  // 0 is kDefaultShardsInFlight. They share `read.threads`. A source that is not thread-safe gets
-  // one at a time.
+  // 0 is kDefaultShardsInFlight. They share `read.threads`. With `source`, it is always 1.
   int shards_in_flight = 0;
-  bool source_is_thread_safe = false;
+
+  // In place of `source`, for one that has a cost for each call, as a server has. It is called on
+  // several threads at once, and gets small shards, and those with large parameters, many at a
+  // time.
+  BatchSource batch_source = {};
 };
 
 struct DatasetReport {

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from . import in_process, loopback, tables, targets
+from . import in_process, loopback, storage, tables, targets
 from .session import Results, Session
 from .tables import table
 from .targets import Target
@@ -73,6 +73,12 @@ SECTIONS = {
         targets.memory_targets,
         {"memory": tables.memory},
     ),
+    "storage": Section(
+        "datasets, to disk and to S3",
+        storage.measure_storage,
+        targets.storage_targets,
+        {"storage": tables.storage_times},
+    ),
 }
 
 
@@ -89,6 +95,7 @@ PAGES = {
         "wire",
         "calls",
         "memory",
+        "storage",
         "setting",
     ],
 }

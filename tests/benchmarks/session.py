@@ -25,9 +25,10 @@ class Sizes:
     stream_bytes: int = 4 * GIB
     memory_stream_bytes: int = 16 * GIB
     calls: int = 500
+    storage_rounds: int = 5
 
 
-QUICK = Sizes(1, 1, 1, 1, 2, MIB // 16, MIB // 16, 32 * MIB, 64 * MIB, 20)
+QUICK = Sizes(1, 1, 1, 1, 2, MIB // 16, MIB // 16, 32 * MIB, 64 * MIB, 20, 1)
 
 
 @dataclass

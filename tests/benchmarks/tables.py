@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Iterable, Sequence
 
-from . import in_process, loopback, works
+from . import in_process, loopback, storage, works
 from .session import Results
 from .targets import MULTIPLIES_PER_BLOCK, WORDS_PER_BLOCK
 from .works import product
@@ -78,6 +78,14 @@ def small(results: Results) -> str:
 
 def memory(results: Results) -> str:
     return _medians(results, "Peak resident over a 16 GiB stream, MiB", works.MIB, results.samples)
+
+
+def storage_times(results: Results) -> str:
+    rows = []
+    for row in results.samples:
+        ours, peer = (results.median(row, column) or 0 for column in (storage.OURS, storage.PEER))
+        rows.append([row, number(ours, 1), number(peer, 1), f"{peer / ours:.2f}"])
+    return table(["Work", "tensorwell, s", "Peer, s", "Times as fast"], rows)
 
 
 def limits(results: Results) -> str:

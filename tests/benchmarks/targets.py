@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from . import in_process, loopback, works
+from . import in_process, loopback, storage, works
 from .in_process import thread_row, window_row
 from .session import Results
 from .works import MIB, Work, product
@@ -167,3 +167,12 @@ def memory_targets() -> Iterator[Target]:
     for program in loopback.PROGRAMS:
         figure = _scaled(Results.median, program, MIB)
         yield _under(f"the {program}, streaming 16 GiB", "resident", 100, "MiB", figure)
+
+
+def storage_targets() -> Iterator[Target]:
+    def speed(row: str) -> Figure:
+        """With the library's own choice of vector target, whatever the column."""
+        return lambda results, _: _ratio(row, row, [storage.OURS])(results, storage.PEER)
+
+    for row, least in ((storage.DISK, 0.9), (storage.BUCKET, 0.9), (storage.WEIGHTS, 0.5)):
+        yield _share(row, least, "the peer's speed", speed(row))

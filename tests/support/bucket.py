@@ -65,7 +65,10 @@ class S3Server:
         }
         with (folder / "log").open("wb") as log:
             command = [program, "server", "-s3", *(f"-{k}={v}" for k, v in settings.items())]
-            self._process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
+            # It ends with this process, even if that is killed.
+            self._process = subprocess.Popen(
+                ["setpriv", "--pdeathsig=KILL", *command], cwd=folder, stdout=log, stderr=log
+            )
         self.port = ports["s3.port"]
         self.options: dict[str, Any] = {
             "endpoint_url": f"http://127.0.0.1:{self.port}",

@@ -20,21 +20,28 @@
 namespace tensorwell::python {
 namespace {
 
-// Calls `source(generator, first, count, sink)`. The sink takes bytes, or none to ask whether to go
-// on, and returns whether to.
-ShardSource SourceOf(nb::handle source, const Cancellation* cancellation) {
-  return [=](const Generator& generator, const Range& range, const ChunkVisitor& visitor) {
+// Calls `source(items, sink)`, where an item is (generator, first, count). The sink takes an item's
+// index and its next bytes, or none to ask whether to go on, and returns whether to.
+BatchSource SourceOf(nb::handle source) {
+  return [source](std::span<const TensorRange> ranges, const BatchVisitor& visitor,
+                  const Cancellation* cancellation) {
     absl::Status visited;
-    const auto sink = [&](const nb::bytes& data) {
+    const auto sink = [&](size_t index, const nb::bytes& data) {
       const std::span bytes(static_cast<const std::byte*>(data.data()), data.size());
       if (IsCancelled(cancellation)) visited.Update(absl::CancelledError("cancelled"));
       if (visited.ok() && !bytes.empty())
-        visited = RunWithoutGil([&] { return visitor(0, bytes); });
+        visited = RunWithoutGil([&] { return visitor(index, bytes); });
       return visited.ok();
     };
     const absl::Status status = CallPython("cannot fetch", [&] {
-      source(nb::cast(generator, nb::rv_policy::copy), range.first, range.count,
-             nb::cpp_function(sink));
+      nb::list items;
+      nb::object generator;  // One object for consecutive ranges of a tensor.
+      const Generator* last = nullptr;
+      for (const auto& [own, range] : ranges) {
+        if (std::exchange(last, own) != own) generator = nb::cast(*own, nb::rv_policy::copy);
+        items.append(nb::make_tuple(generator, range.first, range.count));
+      }
+      source(items, nb::cpp_function(sink));
     });
     return visited.ok() ? status : visited;
   };
@@ -66,13 +73,12 @@ void RunDatasetWork(int threads, nb::handle source, const nb::callable& on_progr
   std::atomic<uint64_t> done_bytes = 0;
   const auto run = [&](const Cancellation* cancellation) {
     return work({.read = {.threads = threads, .cancellation = cancellation},
-                 .source = source.is_none() ? ShardSource() : SourceOf(source, cancellation),
                  .on_progress =
                      [&](uint64_t bytes) {
                        done_bytes = bytes;
                        return absl::OkStatus();
                      },
-                 .source_is_thread_safe = true});
+                 .batch_source = source.is_none() ? BatchSource() : SourceOf(source)});
   };
   const auto tick = [&] { on_progress(done_bytes.load()); };
   Check(RunInterruptibly(run, tick));

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -21,11 +22,14 @@ class ServerSource:
         self.error: Exception | None = None
 
     def __call__(
-        self, generator: _core.Generator, first: int, count: int, sink: Callable[[bytes], bool]
+        self, items: list[tuple[_core.Generator, int, int]], sink: Callable[[int, bytes], bool]
     ) -> None:
         try:
-            reader = generator.open((), resident=False)
-            self._open(self._server, generator, reader).visit(sink, first, count)
+            for index, (generator, first, count) in enumerate(items):
+                remote = self._open(self._server, generator, generator.open((), resident=False))
+                remote.visit(functools.partial(sink, index), first, count)
+                if not sink(index, b""):
+                    return
         except Exception as error:
             self.error = self.error or error
             raise

@@ -19,10 +19,37 @@ void CpuSlots::Return() {
   returned_.notify_one();
 }
 
-absl::Status Contents::Generate(const Piece& piece, const ChunkVisitor& visitor) const {
+void Contents::Foresee(const PlannedFile& file) {
+  if (file.pieces.size() < 2 || setup_.sources == nullptr || !setup_.sources->batch_source) return;
+  own_turn_.emplace(own_feed_.emplace(setup_.sources->batch_source), [&file](const Piece& wanted) {
+    std::vector<TensorRange> ranges = {{&wanted.tensor->generator, wanted.range}};
+    auto piece = std::ranges::find(file.pieces, wanted.tensor, &Piece::tensor);
+    while (piece != file.pieces.end() && ++piece != file.pieces.end()) {
+      if (piece->byte_size > 0) ranges.push_back({&piece->tensor->generator, piece->range});
+    }
+    return ranges;
+  });
+}
+
+absl::Status Contents::Fetch(const Piece& piece, const ChunkVisitor& visitor) {
+  if (piece.byte_size == 0) return absl::OkStatus();
+  if (own_turn_) return own_turn_->Serve(piece, visitor, cancellation());
+  if (&piece == setup_.turn_piece && !setup_.turn->ended()) {
+    const absl::Cleanup end = [this] { setup_.turn->End(); };
+    return setup_.turn->Serve(piece, visitor, cancellation());
+  }
+  const TensorRange range = {&piece.tensor->generator, piece.range};
+  return setup_.sources->batch_source(
+      {&range, 1},
+      [&](size_t /*index*/, std::span<const std::byte> data) { return visitor(0, data); },
+      cancellation());
+}
+
+absl::Status Contents::Generate(const Piece& piece, const ChunkVisitor& visitor) {
   const Generator& generator = piece.tensor->generator;
-  if (setup_.source != nullptr && *setup_.source) {
-    return (*setup_.source)(generator, piece.range, visitor);
+  if (const DatasetOptions* sources = setup_.sources) {
+    if (sources->batch_source) return Fetch(piece, visitor);
+    if (sources->source) return sources->source(generator, piece.range, visitor);
   }
   std::optional<Reader> own;
   if (setup_.reader_tensor != piece.tensor) {

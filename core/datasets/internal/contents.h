@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "tensorwell/core/datasets/dataset.h"
+#include "tensorwell/core/datasets/internal/batch_feed.h"
 #include "tensorwell/core/datasets/internal/layout.h"
 #include "tensorwell/core/files/writer.h"
 
@@ -33,7 +34,10 @@ class Contents {
  public:
   struct Setup {
     ReadOptions read = {};
-    const ShardSource* source = nullptr;  // Null or empty: generate in this process.
+    const DatasetOptions* sources = nullptr;  // With none, it generates in this process.
+    // At a feed that shards share, for the piece `turn_piece`.
+    std::shared_ptr<BatchFeed::Turn> turn = {};
+    const Piece* turn_piece = nullptr;
     CpuSlots* slots = nullptr;
     // Of `reader_tensor`. Shards share it, and so its tables and its place in a sequential engine.
     std::shared_ptr<const Reader> reader = {};
@@ -43,6 +47,9 @@ class Contents {
   };
 
   explicit Contents(Setup setup) : setup_(std::move(setup)) {}
+
+  // Lets a batch source give all of the file's pieces in one call. The file must outlive this.
+  void Foresee(const PlannedFile& file);
 
   // The argument must outlive the result. `bytes_before` is for progress, and absent for none.
   ChunkSource OfPiece(const Piece& piece, std::optional<uint64_t> bytes_before);
@@ -54,9 +61,12 @@ class Contents {
   const Cancellation* cancellation() const { return setup_.read.cancellation; }
 
  private:
-  absl::Status Generate(const Piece& piece, const ChunkVisitor& visitor) const;
+  absl::Status Generate(const Piece& piece, const ChunkVisitor& visitor);
+  absl::Status Fetch(const Piece& piece, const ChunkVisitor& visitor);
 
   Setup setup_;
+  std::optional<BatchFeed> own_feed_;
+  std::optional<BatchFeed::Turn> own_turn_;
   absl::Status status_;
 };
 

@@ -55,6 +55,7 @@ class ShareRun {
         threads_(options.read.threads == 0 ? AvailableCpuCount() : options.read.threads),
         slots_(threads_),
         examiner_(plan_, store),
+        feed_(options.batch_source),
         crew_([this] {
           return options_.on_progress ? options_.on_progress(done_bytes_) : absl::OkStatus();
         }) {}
@@ -82,7 +83,7 @@ class ShareRun {
 
   // How many of so many shards are in flight at once.
   int Width(uint64_t shard_count) const {
-    if (options_.source && !options_.source_is_thread_safe) return 1;
+    if (options_.source && !options_.batch_source) return 1;
     const int wanted =
         options_.shards_in_flight == 0 ? kDefaultShardsInFlight : options_.shards_in_flight;
     return static_cast<int>(std::clamp<uint64_t>(shard_count, 1, wanted));
@@ -142,11 +143,18 @@ class ShareRun {
     TW_ASSIGN_OR_RETURN(errand->file, FileOf(number));
     Crew::Job job{.run = {}, .retire = [this, errand] { Retire(*errand); }};
 
-    Contents::Setup setup{.read = options_.read, .source = &options_.source, .slots = &slots_};
+    Contents::Setup setup{.read = options_.read, .sources = &options_, .slots = &slots_};
     // The last shards have the CPUs to themselves.
     const int width = Width(shard_count_ - std::min(number, shard_count_));
     setup.read.threads = (threads_ + width - 1) / width;
-    if (errand->file.pieces.size() == 1 && !options_.source) {
+    if (errand->file.pieces.size() == 1 && options_.batch_source) {
+      const Piece& piece = errand->file.pieces.front();
+      if (IsWorthBatching(piece) && !inventory_.IsWhole(number)) {
+        setup.turn = std::make_shared<BatchFeed::Turn>(
+            feed_, [this, number](const Piece&) { return Foresee(number); });
+        setup.turn_piece = &piece;
+      }
+    } else if (errand->file.pieces.size() == 1 && !options_.source) {
       const PlannedTensor* tensor = errand->file.pieces.front().tensor;
       if (tensor == reader_tensor_) {
         job.follows_previous = reader_->sequential();
@@ -164,9 +172,26 @@ class ShareRun {
     };
     job.run = [this, errand, setup = std::move(setup)] {
       Contents contents(setup);
+      contents.Foresee(errand->file);
       return Do(*errand, contents);
     };
     return job;
+  }
+
+  // The shards that will take turns at the feed, from this one on.
+  std::vector<TensorRange> Foresee(uint64_t number) const {
+    constexpr uint64_t kMaxShardsAhead = 1024;
+    std::vector<TensorRange> ranges;
+    for (const uint64_t end = std::min(shard_count_, number + kMaxShardsAhead); number < end;
+         ++number) {
+      const Shard shard = ShardAt(plan_, IndexOf(number));
+      const bool is_one_piece = shard.byte_size <= shard.tensor->byte_size;
+      if (is_one_piece && !inventory_.IsWhole(number) &&
+          IsWorthBatching({.tensor = shard.tensor, .byte_size = shard.byte_size})) {
+        ranges.push_back({&shard.tensor->generator, shard.range});
+      }
+    }
+    return ranges;
   }
 
   // A repair passes over a shard twice, but progress never goes back.
@@ -233,6 +258,7 @@ class ShareRun {
   const int threads_;
   CpuSlots slots_;
   Examiner examiner_;
+  BatchFeed feed_;
   Crew crew_;
   Inventory inventory_;
   DatasetReport report_;

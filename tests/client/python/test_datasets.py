@@ -268,7 +268,8 @@ def test_an_unexpected_file_is_reported_once_and_never_deleted(tmp_path, where):
 def test_shards_may_come_from_a_server(tmp_path, where, start_server):
     server = start_server()
     tw.write_dataset(PLAN, tmp_path / "remote", server=server.address, **where)
-    wait_until(lambda: len(server.logs("call")) == SHARD_COUNT, "each shard was one call")
+    sent = 200 * 10 * 10 + 1200 * 8
+    wait_until(lambda: sum(c["bytes"] for c in server.logs("call")) == sent, "all came from it")
     tw.write_dataset(PLAN, tmp_path / "local")
     assert_same_files(tmp_path / "remote", tmp_path / "local")
     assert tw.verify_dataset(tmp_path / "local", server=server.address, **where)

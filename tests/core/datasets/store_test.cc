@@ -174,6 +174,44 @@ TEST_F(StoreTest, ResumingListsOnceAndNoMoreThanTheShareNeeds) {
   EXPECT_EQ(store_->stat_count, 0);
 }
 
+TEST_F(StoreTest, ABatchSourceGetsManyShardsInOneCall) {
+  std::atomic<int> calls = 0;
+  const auto batch = [&](std::span<const TensorRange> ranges, const BatchVisitor& visitor,
+                         const Cancellation*) {
+    ++calls;
+    for (size_t i = 0; i < ranges.size(); ++i) {
+      TW_RETURN_IF_ERROR(
+          VisitChunks(Must(ranges[i].generator->Open()), ranges[i].range,
+                      [&](uint64_t, std::span<const std::byte> data) { return visitor(i, data); },
+                      {.chunk_bytes = 16}));
+    }
+    return absl::OkStatus();
+  };
+  const std::vector<PlanEntry> entries = {
+      {"a", "f32[1000]"}, {"b", "u8[0]"}, {"c", "u8[9]"}, {"d", "u8[9]"}};
+  for (const auto& [format, expected_calls] :
+       {std::pair(DatasetFormat::kNpy, 1), std::pair(DatasetFormat::kCheckpoint, 2)}) {
+    store_->files.clear();
+    const Dataset dataset = Create(entries, {.format = format, .shard_bytes = 40});
+    if (format == DatasetFormat::kNpy) Must(dataset.Write(Share::OfWorker(1, 3)));
+    Must(dataset.Write({}, {.batch_source = batch}));
+    EXPECT_EQ(calls.exchange(0), expected_calls);
+    EXPECT_EQ(Must(dataset.Verify()).bad_count, 0);
+
+    const auto whole = store_->files;
+    store_->files.erase(dataset.plan().shard(0).path);
+    store_->files[dataset.plan().shard(1).path].end()[-17] ^= 1;
+    EXPECT_EQ(Must(dataset.Repair({}, {.batch_source = batch})).bad_count, 2);
+    EXPECT_EQ(store_->files, whole);
+
+    calls = 0;
+    const auto down = [](auto&&...) { return absl::UnavailableError("down"); };
+    const auto silent = [](auto&&...) { return absl::OkStatus(); };
+    EXPECT_TRUE(absl::IsUnavailable(dataset.Verify({}, {.batch_source = down}).status()));
+    EXPECT_TRUE(absl::IsDataLoss(dataset.Verify({}, {.batch_source = silent}).status()));
+  }
+}
+
 // As gcsfuse tells the later of two writers.
 TEST_F(StoreTest, LosingARaceToTheSameBytesIsNoFailure) {
   store_->after_put = absl::UnavailableError("stale file handle");
