@@ -41,9 +41,10 @@ std::string_view Unbracket(std::string_view text) {
   return enclosed ? Trim(text.substr(1, text.size() - 2)) : text;
 }
 
-std::vector<std::string_view> SplitList(std::string_view text, std::string_view separators) {
+std::vector<std::string_view> SplitList(std::string_view text, std::string_view separators,
+                                        size_t most) {
   std::vector<std::string_view> items;
-  for (text = Trim(text); !text.empty();) {
+  for (text = Trim(text); !text.empty() && items.size() < most;) {
     const size_t end = text.find_first_of(separators);
     items.push_back(Trim(text.substr(0, end)));
     if (end == std::string_view::npos) break;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -18,8 +20,10 @@ std::string_view WithoutByteOrderMark(std::string_view text);
 // Trimmed, and without one pair of enclosing [] or ().
 std::string_view Unbracket(std::string_view text);
 
-// The trimmed items between separators. Blank text has none, and a trailing comma adds none.
-std::vector<std::string_view> SplitList(std::string_view text, std::string_view separators = ",");
+// The trimmed items between separators. Blank text has none, and a trailing comma adds none. It
+// stops at `most` items, so ask for one more than may be.
+std::vector<std::string_view> SplitList(std::string_view text, std::string_view separators = ",",
+                                        size_t most = SIZE_MAX);
 
 // Ignores case, and the difference between - and _.
 bool SameName(std::string_view a, std::string_view b);

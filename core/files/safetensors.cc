@@ -111,11 +111,27 @@ struct Contents {
   }
 };
 
+// Parsed, a bracket or a comma takes some fifty times its text's room. A tensor needs about ten,
+// so this allows for several hundred thousand.
+bool HasTooManyValues(std::string_view text) {
+  constexpr size_t kMaxValues = size_t{1} << 22;
+  size_t count = 0;
+  bool quoted = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '"') quoted = !quoted;
+    if (quoted && text[i] == '\\') ++i;
+    if (!quoted && (text[i] == ',' || text[i] == '[' || text[i] == '{') && ++count > kMaxValues)
+      return true;
+  }
+  return false;
+}
+
 absl::StatusOr<Contents> ParseContents(std::string_view bytes) {
   FileHeader header{.format = FileFormat::kSafetensors};
   TW_ASSIGN_OR_RETURN(header.data_offset, SafetensorsHeaderBytes(bytes));
   if (bytes.size() < header.data_offset) return TruncatedHeader();
   const std::string_view text = bytes.substr(kLengthBytes, header.data_offset - kLengthBytes);
+  if (HasTooManyValues(text)) return Invalid("its header has over four million values");
   Json tensors = Json::parse(text, nullptr, /*allow_exceptions=*/false);
   // The JSON library takes a NUL for the end of the text.
   if (!tensors.is_object() || text.find('\0') != std::string_view::npos) {

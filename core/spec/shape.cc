@@ -38,8 +38,14 @@ absl::StatusOr<Shape> ParseShape(std::string_view text) {
   if (internal::Trim(text).empty()) {
     return Invalid("shape is blank; write sizes as 2,3, or [] for a scalar");
   }
+  const std::vector<std::string_view> items =
+      internal::SplitList(internal::Unbracket(text), ",xX", kMaxRank + 1);
+  if (items.size() > kMaxRank) {
+    return Invalid("shape has rank %d or more, but the most is %d; merge some axes", items.size(),
+                   kMaxRank);
+  }
   Shape shape;
-  for (const std::string_view item : internal::SplitList(internal::Unbracket(text), ",xX")) {
+  for (const std::string_view item : items) {
     const absl::StatusOr<int64_t> size = ParseInt64("a size", item);
     if (!size.ok()) {
       return Invalid("shape %s: %s, as in 2,3 or 2x3", Quote(text), size.status().message());

@@ -113,7 +113,7 @@ absl::StatusOr<IndexItem> ParseItem(std::string_view text) {
     TW_ASSIGN_OR_RETURN(const int64_t index, ParseInt64("an index", text));
     return IndexItem{.kind = IndexItem::kInteger, .start = index};
   }
-  const std::vector<std::string_view> parts = internal::SplitList(text, ":");
+  const std::vector<std::string_view> parts = internal::SplitList(text, ":", 4);
   if (parts.size() > 3) return Invalid("%s has more than two colons; drop one", Quote(text));
   IndexItem item;
   const std::array fields = {&item.start, &item.stop, &item.step};

@@ -60,6 +60,13 @@ absl::StatusOr<AxisSlice> ResolveArray(const AxisSlice& slice, size_t axis, int6
     return Invalid("window: index %d is outside axis %d, which has size %d; stay inside it", index,
                    axis, size);
   }
+  // As text, an array with no values still takes a list for each row.
+  constexpr uint64_t kMaxEmptyRows = 1 << 16;
+  const std::span rows(array.shape().begin(), std::ranges::find(array.shape(), 0));
+  if (array.values().empty() && CountElements(rows).value_or(UINT64_MAX) > kMaxEmptyRows) {
+    return Invalid("window: indices has shape %s, with over %d empty rows; give it fewer",
+                   FormatShape(array.shape()), kMaxEmptyRows);
+  }
   return AxisSlice{.start = 0, .count = signed_count, .indices = array, .leading = slice.leading};
 }
 

@@ -1,6 +1,7 @@
 """Prints the SHA-256 of a recipe's tensor: use_python.py RECIPE [SERVER]."""
 
 import hashlib
+import subprocess
 import sys
 from importlib import metadata
 from pathlib import Path
@@ -14,6 +15,8 @@ assert package.is_relative_to(sys.prefix), f"{package} is not the installed pack
 assert (package / "py.typed").is_file() and (package / "_core.pyi").is_file()
 [plugin] = metadata.entry_points(group="pytest11", name="tensorwell")
 assert (package.parent / plugin.module / "__init__.py").is_file()
+command = Path(sys.prefix, "bin", "tensorwell-model")
+assert "weights" in subprocess.check_output([command, "--help"], text=True)
 
 tensor = tw.Tensor.from_recipe(sys.argv[1], server=sys.argv[2:] or None)
 print(hashlib.sha256(np.asarray(tensor).tobytes()).hexdigest())
