@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <tuple>
 #include <utility>
 
 #include "absl/strings/str_join.h"
@@ -262,8 +263,8 @@ absl::StatusOr<std::vector<FileHeader>> ParseSafetensorsHeaders(std::string_view
   for (const auto& item : contents.tensors.items()) {
     TW_ASSIGN_OR_RETURN(headers.emplace_back(), contents.Describe(item.key(), item.value()));
   }
-  std::ranges::stable_sort(headers, {}, [](const FileHeader& header) {
-    return std::pair(header.data_offset, header.data_bytes);
+  std::ranges::sort(headers, {}, [](const FileHeader& header) {
+    return std::tie(header.data_offset, header.data_bytes, header.name);
   });
   return headers;
 }

@@ -23,9 +23,10 @@ void Contents::Foresee(const PlannedFile& file) {
   if (file.pieces.size() < 2 || setup_.sources == nullptr || !setup_.sources->batch_source) return;
   own_turn_.emplace(own_feed_.emplace(setup_.sources->batch_source), [&file](const Piece& wanted) {
     std::vector<TensorRange> ranges = {{&wanted.tensor->generator, wanted.range}};
-    auto piece = std::ranges::find(file.pieces, wanted.tensor, &Piece::tensor);
-    while (piece != file.pieces.end() && ++piece != file.pieces.end()) {
-      if (piece->byte_size > 0) ranges.push_back({&piece->tensor->generator, piece->range});
+    bool follows = false;
+    for (const Piece& piece : file.pieces) {
+      if (follows && piece.byte_size > 0) ranges.push_back({&piece.tensor->generator, piece.range});
+      follows = follows || &piece == &wanted;
     }
     return ranges;
   });

@@ -113,8 +113,8 @@ absl::StatusOr<PlannedFile> FileOfWholeTensors(std::span<const PlannedTensor> te
     file.piece_bytes += tensor.byte_size;
   }
   // The format allows no gaps, and loaders that map the file need each tensor aligned.
-  std::ranges::stable_sort(file.pieces, std::greater(), [](const Piece& piece) {
-    return piece.tensor->generator.spec().dtype.size();
+  std::ranges::sort(file.pieces, {}, [](const Piece& piece) {
+    return std::pair(SIZE_MAX - piece.tensor->generator.spec().dtype.size(), piece.tensor);
   });
   std::vector<TensorInfo> infos;
   for (const Piece& piece : file.pieces) {

@@ -25,7 +25,7 @@ bool MayBeARival(const absl::Status& status) {
 
 absl::StatusOr<bool> PutBesideRivals(Store& store, const PlannedFile& file, Contents& contents,
                                      Examiner& examiner) {
-  const absl::Status status = store.Put(file.path, file.size(), contents.OfFile(file));
+  absl::Status status = store.Put(file.path, file.size(), contents.OfFile(file));
   if (status.ok()) return true;
   if (!contents.status().ok() || !MayBeARival(status)) return status;
 

@@ -115,7 +115,7 @@ class Agreement {
       TW_RETURN_IF_ERROR(PutBesideRivals(store_, file, contents, examiner).status());
     }
 
-    const absl::Status put = store_.PutIfAbsent(PlanName(), json_);
+    absl::Status put = store_.PutIfAbsent(PlanName(), json_);
     if (!put.ok() && !MayBeARival(put)) return put;
     const bool is_on_its_way = put.ok() || absl::IsAlreadyExists(put) || absl::IsUnavailable(put);
     for (Patience patience;;) {

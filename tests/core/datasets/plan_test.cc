@@ -169,6 +169,7 @@ TEST(PlanTest, NamesTheFirstDifferenceButIgnoresSpelling) {
 
 TEST(PlanTest, ManyWarningsAreCounted) {
   std::vector<PlanEntry> entries;
+  entries.reserve(1000);
   for (int i = 0; i < 1000; ++i) entries.push_back({std::to_string(i), Spec{.shape = {4}}});
   const std::vector<std::string> warnings = Must(Plan::Create(entries)).Warnings();
   ASSERT_EQ(warnings.size(), 6);
