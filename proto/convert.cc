@@ -83,26 +83,6 @@ absl::StatusOr<DType> ReadDType(const v1::Spec& message) {
   return Unknown("value", message.dtype(), "tensorwell.v1.Spec.dtype");
 }
 
-// Puts an attached tensor in the place of each argument that names it. The hash covers only the
-// values, so the shape is the argument's.
-absl::Status FillInElided(std::span<const ParameterTensor> attached, std::optional<Call>& call) {
-  if (!call) return absl::OkStatus();
-  for (Argument& argument : call->arguments) {
-    auto* wanted = std::get_if<ParameterTensor>(&argument.value);
-    if (wanted == nullptr || !wanted->elided()) continue;
-    const auto found = std::ranges::find(attached, wanted->sha256(), &ParameterTensor::sha256);
-    if (found == attached.end() || found->elided()) {
-      return Invalid("%s: %s names a tensor with SHA-256 %s; send its values in parameter_tensors",
-                     call->name, argument.name, wanted->sha256());
-    }
-    const std::span<const double> values = found->values();
-    *wanted = found->shape() == wanted->shape()
-                  ? *found
-                  : ParameterTensor(wanted->shape(), {values.begin(), values.end()});
-  }
-  return absl::OkStatus();
-}
-
 void WriteIndices(const IndexArray& array, std::optional<size_t> elide_above,
                   v1::IndexArray& message) {
   message.mutable_shape()->Add(array.shape().begin(), array.shape().end());
@@ -122,44 +102,94 @@ absl::StatusOr<IndexArray> ReadIndices(const v1::IndexArray& message) {
 }
 
 template <class Request>
-absl::StatusOr<TensorSelection> ReadSelection(const Request& request) {
-  TensorSelection selection;
-  Spec& spec = selection.spec;
+absl::Status ReadSpec(const Request& request, AttachedTensors& attached,
+                      TensorSelection& selection) {
   if (request.has_spec()) {
-    TW_ASSIGN_OR_RETURN(spec, FromProto(request.spec()));
+    TW_ASSIGN_OR_RETURN(selection.spec, FromProto(request.spec()));
   } else if (request.tensor_case() == Request::kRecipe) {
     TW_ASSIGN_OR_RETURN(SpecFields fields, ParseRecipeFields(request.recipe()));
-    spec = fields.Over({});
+    selection.spec = fields.Over({});
     selection.warnings = std::move(fields.warnings);
   } else {
     return Invalid(R"(spec and recipe are both missing; give one, as in {"recipe": "f32[2,3]"})");
   }
+  return attached.FillIn(selection.spec);
+}
 
-  std::vector<ParameterTensor> attached;
-  for (const v1::ParameterTensor& message : request.parameter_tensors()) {
-    TW_RETURN_IF_ERROR(CheckKnown(message));
-    absl::StatusOr<ParameterTensor> tensor = internal::ReadTensor(message);
-    if (!tensor.ok()) {
-      return Annotate(tensor.status(), absl::StrFormat("parameter_tensors[%d]", attached.size()));
-    }
-    attached.push_back(*std::move(tensor));
-  }
-  TW_RETURN_IF_ERROR(FillInElided(attached, spec.distribution));
-  TW_RETURN_IF_ERROR(FillInElided(attached, spec.profile));
-
+template <class Request>
+absl::Status ReadPart(const Request& request, const Shape& shape, TensorSelection& selection) {
   if (request.part_case() == Request::kSlice) {
-    TW_RETURN_IF_ERROR(CountElements(spec.shape).status());
-    TW_ASSIGN_OR_RETURN(selection.window, ParseSlice(request.slice(), spec.shape));
+    TW_RETURN_IF_ERROR(CountElements(shape).status());
+    TW_ASSIGN_OR_RETURN(selection.window, ParseSlice(request.slice(), shape));
   } else if (request.has_window()) {
     TW_ASSIGN_OR_RETURN(selection.window, FromProto(request.window()));
   }
   if (request.has_range()) {
     TW_ASSIGN_OR_RETURN(selection.range, FromProto(request.range()));
   }
+  return absl::OkStatus();
+}
+
+template <class Request>
+absl::StatusOr<TensorSelection> ReadSelection(const Request& request) {
+  TW_ASSIGN_OR_RETURN(AttachedTensors attached, AttachedTensors::Read(request.parameter_tensors()));
+  TensorSelection selection;
+  TW_RETURN_IF_ERROR(ReadSpec(request, attached, selection));
+  TW_RETURN_IF_ERROR(ReadPart(request, selection.spec.shape, selection));
   return selection;
 }
 
 }  // namespace
+
+absl::StatusOr<AttachedTensors> AttachedTensors::Read(
+    const google::protobuf::RepeatedPtrField<v1::ParameterTensor>& messages) {
+  AttachedTensors attached;
+  for (const v1::ParameterTensor& message : messages) {
+    TW_RETURN_IF_ERROR(CheckKnown(message));
+    absl::StatusOr<ParameterTensor> tensor = internal::ReadTensor(message);
+    if (!tensor.ok()) {
+      return Annotate(tensor.status(),
+                      absl::StrFormat("parameter_tensors[%d]", attached.unhashed_.size()));
+    }
+    attached.unhashed_.push_back(*std::move(tensor));
+  }
+  return attached;
+}
+
+absl::Status AttachedTensors::FillIn(Spec& spec) {
+  for (std::optional<Call>* call : {&spec.distribution, &spec.profile}) {
+    if (!call->has_value()) continue;
+    for (Argument& argument : (*call)->arguments) {
+      auto* wanted = std::get_if<ParameterTensor>(&argument.value);
+      if (wanted == nullptr || !wanted->elided()) continue;
+      for (const ParameterTensor& tensor : std::exchange(unhashed_, {})) {
+        if (!tensor.elided()) by_hash_.emplace(tensor.sha256(), tensor);
+      }
+      const auto found = by_hash_.find(wanted->sha256());
+      if (found == by_hash_.end()) {
+        return Invalid(
+            "%s: %s names a tensor with SHA-256 %s; send its values in parameter_tensors",
+            (*call)->name, argument.name, wanted->sha256());
+      }
+      // The hash covers only the values, so the shape is the argument's.
+      ParameterTensor& tensor = found->second;
+      if (tensor.shape() != wanted->shape()) {
+        tensor = ParameterTensor(wanted->shape(), {tensor.values().begin(), tensor.values().end()});
+      }
+      *wanted = tensor;
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadTensorOf(const v1::BatchItem& item, AttachedTensors& attached,
+                          TensorSelection& selection) {
+  return ReadSpec(item, attached, selection);
+}
+
+absl::Status ReadPartOf(const v1::BatchItem& item, const Shape& shape, TensorSelection& selection) {
+  return ReadPart(item, shape, selection);
+}
 
 absl::StatusOr<v1::Spec> ToProto(const Spec& spec, std::optional<size_t> elide_above) {
   // On the wire, zero would mean 1.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -43,6 +44,26 @@ struct TensorSelection {
 };
 absl::StatusOr<TensorSelection> FromProto(const v1::GenerateTensorRequest& message);
 absl::StatusOr<TensorSelection> FromProto(const v1::DigestTensorRequest& message);
+
+// A request's `parameter_tensors`, read once however many specs name them. Not thread-safe.
+class AttachedTensors {
+ public:
+  static absl::StatusOr<AttachedTensors> Read(
+      const google::protobuf::RepeatedPtrField<v1::ParameterTensor>& messages);
+
+  // Puts a tensor in the place of each argument that names it.
+  absl::Status FillIn(Spec& spec);
+
+ private:
+  std::vector<ParameterTensor> unhashed_;
+  std::map<std::string, ParameterTensor> by_hash_;
+};
+
+// The two halves of a batch's item. The first fills in `spec` and `warnings`, and the second
+// `window` and `range`, for a tensor of `shape`.
+absl::Status ReadTensorOf(const v1::BatchItem& item, AttachedTensors& attached,
+                          TensorSelection& selection);
+absl::Status ReadPartOf(const v1::BatchItem& item, const Shape& shape, TensorSelection& selection);
 
 // The header for a resolved range of `reader`.
 absl::StatusOr<v1::Header> MakeHeader(const Reader& reader, const Range& range);

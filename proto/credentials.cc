@@ -5,6 +5,7 @@
 #include <openssl/x509.h>
 
 #include <algorithm>
+#include <ctime>
 #include <memory>
 #include <vector>
 
@@ -42,6 +43,19 @@ absl::StatusOr<std::vector<Certificate>> ParseCertificates(std::string_view name
 
 absl::Status CheckCertificates(std::string_view name, std::string_view pem) {
   return ParseCertificates(name, pem).status();
+}
+
+absl::StatusOr<int64_t> FirstExpiry(std::string_view name, std::string_view pem) {
+  TW_ASSIGN_OR_RETURN(const auto certificates, ParseCertificates(name, pem));
+  int64_t first = INT64_MAX;
+  for (const Certificate& certificate : certificates) {
+    std::tm time{};
+    if (ASN1_TIME_to_tm(X509_get0_notAfter(certificate.get()), &time) != 1) {
+      return Invalid("%s holds a damaged certificate; replace it", name);
+    }
+    first = std::min<int64_t>(first, timegm(&time));
+  }
+  return first;
 }
 
 absl::Status CheckIdentity(std::string_view chain_name, std::string_view chain_pem,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -16,6 +17,9 @@ inline constexpr size_t kMaxTokenBytes = 4096;
 
 // One or more certificates.
 absl::Status CheckCertificates(std::string_view name, std::string_view pem);
+
+// The same, giving the time at which the first of them to expire does, in seconds since 1970.
+absl::StatusOr<int64_t> FirstExpiry(std::string_view name, std::string_view pem);
 
 // A chain whose first certificate has not expired, and that certificate's key.
 absl::Status CheckIdentity(std::string_view chain_name, std::string_view chain_pem,

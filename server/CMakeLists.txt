@@ -1,26 +1,33 @@
 find_package(absl CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
-find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 
 add_library(tensorwell_server STATIC
+  acceptor.cc
   admission.cc
+  batch.cc
   block_plan.cc
+  call.cc
   flags.cc
   log.cc
+  metrics_port.cc
   reflection.cc
   request_parser.cc
   security.cc
   server.cc
   service.cc
-  telemetry.cc)
+  socket.cc
+  telemetry.cc
+  tensor_calls.cc
+  ticker.cc
+  transport.cc)
 add_library(tensorwell::server ALIAS tensorwell_server)
 tensorwell_target(tensorwell_server)
 tensorwell_add_protos(tensorwell_server FILES grpc/reflection/v1/reflection.proto)
 target_link_libraries(tensorwell_server
   PUBLIC tensorwell::proto tensorwell_scheduler
-  PRIVATE absl::time CLI11::CLI11 OpenSSL::Crypto prometheus-cpp::pull spdlog::spdlog)
+  PRIVATE absl::hash absl::strings absl::time CLI11::CLI11 gRPC::grpc prometheus-cpp::core spdlog::spdlog)
 
 # Parsed once, and CLI11 is slow to optimise.
 set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O0)

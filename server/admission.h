@@ -1,30 +1,43 @@
 #pragma once
 
 #include <cstddef>
-#include <string_view>
+#include <cstdint>
 
+#include "absl/numeric/int128.h"
 #include "absl/status/statusor.h"
 #include "tensorwell/core/generator.h"
+#include "tensorwell/server/request_parser.h"
 #include "tensorwell/server/scheduler/job.h"
 #include "tensorwell/server/scheduler/limits.h"
 #include "tensorwell/v1/tensor_service.pb.h"
 
 // Holds a request to the server's limits, and makes its job. It needs no running server, and
-// generates nothing.
+// generates nothing. An error is INVALID_ARGUMENT if the request is wrong, UNIMPLEMENTED if it needs
+// a later release, and RESOURCE_EXHAUSTED, naming the flag, if it can never fit within the limits.
 namespace tensorwell::server {
 
-struct PreparedRequest {
+// Where a request should be parsed, and in how much memory.
+absl::StatusOr<Needs> PlanParsing(const RequestOutline& outline, const Limits& limits);
+
+// The same, for compiling its tensors one at a time.
+absl::StatusOr<Needs> PlanCompiling(const RequestOutline& outline,
+                                    const v1::GenerateTensorsRequest& request,
+                                    const Limits& limits);
+
+struct PreparedTensor {
   Reader reader;
   v1::Header header;
   Job job;  // Complete but for `fill`.
 };
 
-// Each reads a serialised request. INVALID_ARGUMENT if it is wrong, UNIMPLEMENTED if it needs a
-// later release, and RESOURCE_EXHAUSTED, naming the flag, if it can never fit within `limits`.
-absl::StatusOr<PreparedRequest> PrepareGenerate(std::string_view bytes, const Limits& limits);
-absl::StatusOr<PreparedRequest> PrepareDigest(std::string_view bytes, const Limits& limits);
+// For any kind of request but a batch.
+absl::StatusOr<PreparedTensor> PrepareTensor(RequestKind kind, v1::GenerateTensorsRequest request,
+                                             const Limits& limits);
 
-// Where a request of this size should be read, and in how much memory. Complete but for `prepare`.
-absl::StatusOr<Preparation> PlanPreparation(size_t request_bytes, const Limits& limits);
+// The rules that a batch shares with it.
+size_t ChunkBytes(const v1::GenerateTensorsRequest& request);
+absl::Status CheckWork(absl::uint128 work, const Limits& limits);
+absl::Status CheckMemory(uint64_t bytes, const Limits& limits);
+absl::Status CheckHeaderSize(size_t bytes);
 
 }  // namespace tensorwell::server

@@ -3,22 +3,25 @@
 #include <algorithm>
 #include <vector>
 
+#include "absl/numeric/int128.h"
 #include "tensorwell/core/chunks.h"
 
 namespace tensorwell::server {
 namespace {
-
-// In Cost's units, of which three million take about a millisecond.
-constexpr uint64_t kInlineWork = 150'000;
-constexpr uint64_t kBlockWork = 6'000'000;
-constexpr uint64_t kHeavyWork = 60'000'000;
 
 bool MayGoBack(const Window& resolved) {
   return std::ranges::any_of(
       resolved, [](const AxisSlice& s) { return (s.step < 0 || s.indices) && *s.count > 1; });
 }
 
-// Whether a window holds consecutive elements of the tensor, in order.
+// Makes each block a whole number of chunks, and about `bytes` long if a chunk is shorter.
+void GatherChunks(size_t bytes, Job& job) {
+  const size_t chunks = bytes / (job.chunk_elements * job.element_bytes);
+  job.block_elements = job.chunk_elements * std::max<size_t>(chunks, 1);
+}
+
+}  // namespace
+
 bool IsContiguous(const Reader& reader) {
   const Shape& shape = reader.generator().spec().shape;
   const auto flat_index = [&](uint64_t element) {
@@ -32,15 +35,8 @@ bool IsContiguous(const Reader& reader) {
   return !MayGoBack(reader.window()) && flat_index(last) - flat_index(0) == last;
 }
 
-// Makes each block a whole number of chunks, and about `bytes` long if a chunk is shorter.
-void GatherChunks(size_t bytes, Job& job) {
-  const size_t chunks = bytes / (job.chunk_elements * job.element_bytes);
-  job.block_elements = job.chunk_elements * std::max<size_t>(chunks, 1);
-}
-
-}  // namespace
-
-void PlanBlocks(const Reader& reader, absl::uint128 work, Job& job) {
+void PlanBlocks(const Reader& reader, uint64_t skipped, Job& job) {
+  const uint64_t work = job.work;
   GatherChunks(kSmallBlockBytes, job);
   if (work <= kInlineWork && job.count * job.element_bytes <= kSmallBlockBytes) {
     job.lane = Lane::kInline;
@@ -55,7 +51,7 @@ void PlanBlocks(const Reader& reader, absl::uint128 work, Job& job) {
       if (work > kHeavyWork) job.lane = Lane::kHeavy;
       return;
     }
-    start_work = reader.cost({job.first, 1}).work;
+    start_work = std::max(reader.cost({job.first, 1}).work, skipped) - skipped;
     if (start_work > kHeavyWork) job.lane = Lane::kHeavyStart;
   } else if (reader.cost({job.first, 1}).work > kHeavyWork) {
     // Any element may need a vast row or block around it.

@@ -1,13 +1,23 @@
 #pragma once
 
-#include "absl/numeric/int128.h"
+#include <cstdint>
+
 #include "tensorwell/core/generator.h"
 #include "tensorwell/server/scheduler/job.h"
 
 namespace tensorwell::server {
 
+// In Cost's units, of which three million take about a millisecond.
+inline constexpr uint64_t kInlineWork = 150'000;
+inline constexpr uint64_t kBlockWork = 6'000'000;
+inline constexpr uint64_t kHeavyWork = 60'000'000;
+
+// Whether a window, which is not empty, holds consecutive elements of the tensor, in order.
+bool IsContiguous(const Reader& reader);
+
 // Sizes the job's blocks so that each takes a bounded time, or picks the lane for those that
-// cannot. `job` has its range and its chunk size, and `work` is that of the whole range.
-void PlanBlocks(const Reader& reader, absl::uint128 work, Job& job);
+// cannot. `job` has its range, its chunk size and its work, of which `skipped` has been done
+// already: an earlier job left the reader part of the way there.
+void PlanBlocks(const Reader& reader, uint64_t skipped, Job& job);
 
 }  // namespace tensorwell::server

@@ -27,6 +27,7 @@ struct Setting {
   std::function<absl::Status(std::string_view source, const std::string& text)> read;
   // An empty variable usually means "unset", but it must not switch a safeguard off.
   bool reads_empty_variable = false;
+  bool is_list = false;  // Repeats are joined with commas. Otherwise the last one wins.
 };
 
 template <class Integer>
@@ -51,8 +52,13 @@ Setting Bytes(uint64_t& value, uint64_t least, uint64_t greatest) {
           }};
 }
 
-Setting Time(Duration& value, absl::Duration least) {
-  return {"TIME", absl::FormatDuration(absl::FromChrono(value)),
+std::string FormatTime(const std::optional<Duration>& time) {
+  return time ? absl::FormatDuration(absl::FromChrono(*time)) : "";
+}
+
+template <class MaybeDuration>
+Setting Time(MaybeDuration& value, absl::Duration least) {
+  return {"TIME", FormatTime(value),
           [=, &value](auto source, auto& text) -> absl::Status {
             constexpr absl::Duration kGreatest = absl::Hours(240);  // gRPC takes 31 bits of ms.
             absl::Duration time;
@@ -105,12 +111,17 @@ std::vector<Flag> DeclareFlags(CommandLine& line) {
   const absl::Duration instant = absl::Milliseconds(1);
   return {
       {"--listen",
-       {"HOST:PORT", options.listen, Assign(options.listen)},
-       "Port 0 picks a free one"},
+       {.type = "ADDRESS",
+        .default_text = options.listen,
+        .read = Assign(options.listen),
+        .is_list = true},
+       "HOST:PORT or unix:PATH, or several; port 0 picks a free one"},
       {"--threads", Count(options.threads, 0, 4096), "Generating threads; 0 is one for each CPU"},
       {"--memory-budget",
        Bytes(limits.memory_budget, 2 * kReservedBlocks * kSmallBlockBytes, uint64_t{1} << 50),
        "For chunk buffers and parameter tensors, over all calls"},
+      {"--max-connections", Count(limits.max_connections, 0, 1 << 24),
+       "Connections at once; 0 is 4096, or what the limit on open files allows"},
       {"--max-streams", Count(limits.max_streams, 1, 1 << 24), "Tensor and digest calls at once"},
       {"--max-heavy-streams", Count(limits.max_heavy_streams, 1, 1 << 16),
        "Calls at once with a long step that cannot be split"},
@@ -119,8 +130,10 @@ std::vector<Flag> DeclareFlags(CommandLine& line) {
       {"--max-work", Count(limits.max_work, 1, UINT64_MAX),
        "The work of one call; a plain 32-bit word is 1"},
       {"--stall-timeout", Time(limits.stall_timeout, instant), "Evict a stream unread this long"},
+      {"--drain-delay", Time(options.drain_delay, absl::ZeroDuration()),
+       "After SIGTERM, report NOT_SERVING but take new calls this long"},
       {"--drain-timeout", Time(limits.drain_timeout, absl::ZeroDuration()),
-       "Let calls go on this long after SIGTERM"},
+       "Let calls go on this long after SIGTERM and --drain-delay"},
       {"--keepalive-time", Time(options.keepalive_time, instant), "Ping a client silent this long"},
       {"--keepalive-timeout", Time(options.keepalive_timeout, instant),
        "Drop a client whose answer takes this long"},
@@ -130,6 +143,8 @@ std::vector<Flag> DeclareFlags(CommandLine& line) {
        "Require a client certificate from these PEM authorities"},
       {"--token-file", SecretFile(options.token_file),
        "Require this bearer token for all but health checks"},
+      {"--tokens-file", SecretFile(options.tokens_file),
+       "Require one of these bearer tokens: lines of NAME TOKEN"},
       {"--metrics-listen",
        {"HOST:PORT", "", Assign(options.metrics_listen)},
        "Serve Prometheus metrics at /metrics"},
@@ -153,10 +168,10 @@ absl::StatusOr<CommandLine> ParseCommandLine(int argc, const char* const* argv) 
   app.get_formatter()->column_width(38);
   app.set_version_flag("--version", absl::StrFormat("tensorwell-server %s\n", LibraryVersion()));
   for (Flag& flag : flags) {
-    app.add_option(flag.name, flag.text, flag.help)
-        ->type_name(flag.setting.type)
-        ->default_str(flag.setting.default_text)
-        ->take_last();
+    CLI::Option* option = app.add_option(flag.name, flag.text, flag.help)
+                              ->type_name(flag.setting.type)
+                              ->default_str(flag.setting.default_text);
+    flag.setting.is_list ? option->join(',') : option->take_last();
   }
   try {
     app.parse(argc, argv);

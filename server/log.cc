@@ -4,8 +4,10 @@
 #include <spdlog/sinks/stdout_sinks.h>
 
 #include <array>
+#include <atomic>
 #include <memory>
 #include <mutex>
+#include <new>
 #include <string>
 #include <utility>
 
@@ -36,6 +38,7 @@ struct Output {
   std::mutex mutex;
   std::shared_ptr<spdlog::details::thread_pool> writer;
   std::shared_ptr<spdlog::logger> logger;
+  std::atomic<uint64_t> unwritten = 0;  // Lines for which there was no memory.
 };
 
 // Never destroyed, because gRPC's threads may log while the process exits.
@@ -98,7 +101,7 @@ void StopLogging() {
   lock.unlock();
 }
 
-void Log(LogLevel level, std::string_view event, std::initializer_list<LogField> fields) {
+void Log(LogLevel level, std::string_view event, std::initializer_list<LogField> fields) try {
   Output& output = TheOutput();
   std::unique_lock lock(output.mutex);
   if (output.logger == nullptr || !output.logger->should_log(ToSpdlog(level))) return;
@@ -116,12 +119,14 @@ void Log(LogLevel level, std::string_view event, std::initializer_list<LogField>
   }
   lock.lock();
   if (output.logger != nullptr) output.logger->log(ToSpdlog(level), spdlog::string_view_t(line));
+} catch (const std::bad_alloc&) {
+  ++TheOutput().unwritten;
 }
 
 uint64_t DroppedLogLines() {
   Output& output = TheOutput();
   const std::lock_guard lock(output.mutex);
-  return output.writer == nullptr ? 0 : output.writer->overrun_counter();
+  return output.unwritten + (output.writer == nullptr ? 0 : output.writer->overrun_counter());
 }
 
 }  // namespace tensorwell::server

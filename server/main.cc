@@ -58,19 +58,23 @@ int Serve(const CommandLine& line) {
   sigemptyset(&signals);
   sigaddset(&signals, SIGTERM);
   sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGHUP);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   TuneProcess();
 
   StartLogging(line.log_level);
-  if (!line.options.token_file && std::getenv("TENSORWELL_TOKEN") != nullptr) {
+  if (!line.options.token_file && !line.options.tokens_file && std::getenv("TENSORWELL_TOKEN") != nullptr) {
     Log(LogLevel::kWarning, "no_token",
         {{"message", "TENSORWELL_TOKEN is ignored, so anyone may call; use --token-file"}});
   }
   absl::StatusOr<std::unique_ptr<Server>> server = Server::Start(line.options);
   if (!server.ok()) return Report(server.status());
-  std::cout << "listening on " << (*server)->address() << '\n' << std::flush;
+  for (const std::string& address : (*server)->addresses()) {
+    std::cout << "listening on " << address << '\n';
+  }
+  std::cout << std::flush;
 
-  NextSignal(signals);
+  while (NextSignal(signals) == SIGHUP) (*server)->Reload();
   std::thread([signals] {
     // A second Ctrl-C means now. Supervisors repeat SIGTERM without meaning that.
     while (NextSignal(signals) != SIGINT) {

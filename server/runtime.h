@@ -1,43 +1,39 @@
 #pragma once
 
-#include <grpcpp/server_context.h>
-
-#include <optional>
+#include <atomic>
+#include <memory>
 #include <utility>
 
-#include "absl/status/status.h"
+#include "tensorwell/server/scheduler/arrivals.h"
 #include "tensorwell/server/scheduler/scheduler.h"
 #include "tensorwell/server/security.h"
 #include "tensorwell/server/server.h"
 #include "tensorwell/server/telemetry.h"
+#include "tensorwell/server/ticker.h"
 
 namespace tensorwell::server {
 
+enum class Phase {
+  kServing,
+  kLeaving,  // Health says NOT_SERVING, but all else goes on.
+  kClosing,  // Clients have been told to go away.
+};
+
 // What the calls of one server share. It outlives them all.
 struct Runtime {
-  Runtime(ServerOptions server_options, std::optional<Token> required_token)
+  Runtime(ServerOptions server_options, Secrets first_secrets)
       : options(std::move(server_options)),
-        token(std::move(required_token)),
+        secrets(std::move(first_secrets)),
         scheduler(options.threads, options.limits),
-        telemetry(scheduler, options.limits) {}
-
-  absl::Status Authenticate(const grpc::CallbackServerContext& context) const {
-    if (!token) return absl::OkStatus();
-    const auto& metadata = context.client_metadata();
-    const auto found = metadata.find("authorization");
-    if (found == metadata.end()) {
-      return absl::UnauthenticatedError(
-          "this server needs a token; send the metadata `authorization: Bearer TOKEN`");
-    }
-    if (token->MatchesHeader({found->second.data(), found->second.size()})) return absl::OkStatus();
-    return absl::UnauthenticatedError(
-        "the bearer token is wrong; send the one in the server's --token-file");
-  }
+        arrivals(options.limits.stall_timeout) {}
 
   const ServerOptions options;
-  const std::optional<Token> token;
+  SecretStore secrets;
+  std::atomic<Phase> phase = Phase::kServing;
   Scheduler scheduler;
+  Arrivals arrivals;
   Telemetry telemetry;
+  Ticker ticker;
 };
 
 }  // namespace tensorwell::server

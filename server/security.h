@@ -1,10 +1,16 @@
 #pragma once
 
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "absl/status/statusor.h"
+#include "tensorwell/server/server.h"
 
 // Reads the server's secrets. An error names the flag and the file, and never what the file holds.
 namespace tensorwell::server {
@@ -14,28 +20,57 @@ struct TlsMaterial {
   std::string certificate_chain;
   std::string private_key;
   std::optional<std::string> client_authorities;  // If set, clients must present a certificate.
+  // When the first certificate of each file to expire does, in seconds since 1970.
+  int64_t chain_expiry = 0;
+  std::optional<int64_t> authorities_expiry = {};
+};
+
+// Bearer tokens, of which only the hashes are kept, and their holders' names.
+class Tokens {
+ public:
+  bool empty() const { return names_.empty(); }
+  size_t size() const { return names_.size(); }
+
+  // False if the token is there already under another name.
+  bool Add(std::string_view name, std::string_view secret);
+
+  // The holder's name, which may be empty, or else null.
+  const std::string* Find(std::string_view candidate) const;
+
+  // For the value of an `authorization` header: "Bearer TOKEN".
+  const std::string* FindBearer(std::string_view authorization) const;
+
+ private:
+  std::map<std::string, std::string> names_;  // By SHA-256.
+};
+
+struct Secrets {
+  std::optional<TlsMaterial> tls;
+  Tokens tokens;  // Empty only if no flag asks for any.
 };
 
 // Refuses a file that does not parse, an expired certificate, and a key that is not its own.
-absl::StatusOr<TlsMaterial> LoadTls(const std::string& cert_path, const std::string& key_path,
-                                    const std::optional<std::string>& client_ca_path);
+absl::StatusOr<Secrets> LoadSecrets(const ServerOptions& options);
 
-// A shared secret, of which only the hash is kept.
-class Token {
+// The secrets in force. Thread-safe.
+class SecretStore {
  public:
-  // A byte-order mark, and white space around the token, are ignored.
-  static absl::StatusOr<Token> Load(const std::string& path);
+  explicit SecretStore(Secrets first) { Replace(std::move(first)); }
 
-  // Takes the same time wherever `candidate` differs.
-  bool Matches(std::string_view candidate) const;
+  std::shared_ptr<const Secrets> current() const {
+    const std::lock_guard lock(mutex_);
+    return current_;
+  }
 
-  // For the value of an `authorization` header: "Bearer TOKEN".
-  bool MatchesHeader(std::string_view authorization) const;
+  void Replace(Secrets next) {
+    auto shared = std::make_shared<const Secrets>(std::move(next));
+    const std::lock_guard lock(mutex_);
+    current_ = std::move(shared);
+  }
 
  private:
-  explicit Token(std::string_view secret);
-
-  std::string sha256_;
+  mutable std::mutex mutex_;
+  std::shared_ptr<const Secrets> current_;
 };
 
 }  // namespace tensorwell::server

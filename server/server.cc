@@ -1,146 +1,151 @@
 #include "tensorwell/server/server.h"
 
-#include <grpcpp/grpcpp.h>
-#include <grpcpp/health_check_service_interface.h>
-
 #include <algorithm>
-#include <climits>
+#include <new>
+#include <thread>
 #include <utility>
 
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "tensorwell/core/base/address.h"
 #include "tensorwell/core/machine.h"
 #include "tensorwell/core/status.h"
+#include "tensorwell/server/acceptor.h"
 #include "tensorwell/server/log.h"
-#include "tensorwell/server/reflection.h"
+#include "tensorwell/server/metrics_port.h"
 #include "tensorwell/server/runtime.h"
-#include "tensorwell/server/service.h"
+#include "tensorwell/server/transport.h"
 
 namespace tensorwell::server {
 namespace {
 
-// For the last statuses to reach their clients. An idle client may take far longer to acknowledge
-// that the connection is closing, and is not waited for.
-constexpr Duration kCloseGrace{500};
+constexpr uint32_t kDefaultMaxConnections = 4096;
 
-// Well under the one a second that the protocol allows.
-constexpr int kMinPingIntervalMs = 250;
+// With no --drain-delay, an idle server stops at once, and a busy one waits at most this long.
+constexpr Duration kBusyDrainDelay{5000};
 
-absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> MakeCredentials(
-    const ServerOptions& options) {
-  if (!options.tls_cert && !options.tls_key && !options.tls_client_ca) {
-    return grpc::InsecureServerCredentials();
-  }
-  if (!options.tls_cert || !options.tls_key) {
-    return Invalid("%s is missing; TLS needs both --tls-cert and --tls-key",
-                   options.tls_cert ? "--tls-key" : "--tls-cert");
-  }
-  TW_ASSIGN_OR_RETURN(const TlsMaterial tls,
-                      LoadTls(*options.tls_cert, *options.tls_key, options.tls_client_ca));
-  grpc::SslServerCredentialsOptions ssl(
-      tls.client_authorities ? GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY
-                             : GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE);
-  ssl.pem_root_certs = tls.client_authorities.value_or("");
-  ssl.pem_key_cert_pairs.push_back({tls.private_key, tls.certificate_chain});
-  return grpc::SslServerCredentials(ssl);
+// gRPC fails a call that crosses its GOAWAY, so those of the last connections get time to arrive.
+constexpr Duration kLastCallsDelay{250};
+
+absl::StatusOr<uint32_t> MaxConnections(uint32_t asked) {
+  const uint32_t most = Acceptor::MostConnections();
+  if (asked <= most) return asked == 0 ? std::min(kDefaultMaxConnections, most) : asked;
+  return Invalid(
+      "--max-connections is %d, but the limit on open files leaves room for %d; lower the flag, or "
+      "raise that limit",
+      asked, most);
 }
 
-void ConfigureTransport(const ServerOptions& options, grpc::ServerBuilder& builder) {
-  // gRPC's refusal does not name our flag, so it is only a backstop for ours.
-  const uint64_t backstop = std::max(options.limits.max_request_bytes, Limits().max_request_bytes);
-  builder.SetMaxReceiveMessageSize(static_cast<int>(std::min<uint64_t>(4 * backstop, INT_MAX)));
-
-  // Otherwise a second server on the same port would start, and take half the connections.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
-
-  const auto timeout_ms = static_cast<int>(options.keepalive_timeout.count());
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS,
-                             static_cast<int>(options.keepalive_time.count()));
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, timeout_ms);
-  builder.AddChannelArgument("grpc.http2.ping_timeout_ms", timeout_ms);  // Newer gRPC goes by this.
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
-                             kMinPingIntervalMs);
+absl::StatusOr<std::vector<std::unique_ptr<Listener>>> Listen(const std::string& list) {
+  std::vector<internal::Endpoint> endpoints;
+  for (const std::string& text : std::vector<std::string>(absl::StrSplit(list, ','))) {
+    TW_ASSIGN_OR_RETURN(endpoints.emplace_back(), internal::ParseListenEndpoint("--listen", text));
+  }
+  std::vector<std::unique_ptr<Listener>> listeners;
+  for (const internal::Endpoint& endpoint : endpoints) {
+    TW_ASSIGN_OR_RETURN(listeners.emplace_back(), Listener::Open("--listen", endpoint));
+  }
+  return listeners;
 }
 
 }  // namespace
 
-// Destroyed from the bottom up: gRPC's calls need everything above them.
+// Destroyed from the bottom up: each needs those above it.
 struct Server::Parts {
+  std::vector<std::string> addresses;
   std::unique_ptr<Runtime> runtime;
-  std::unique_ptr<grpc::Service> tensors;
-  std::unique_ptr<grpc::CallbackGenericService> reflection;
-  std::unique_ptr<grpc::Server> grpc;
-  std::string address;
+  std::unique_ptr<Transport> transport;
+  std::unique_ptr<Acceptor> acceptor;
+  std::unique_ptr<MetricsPort> metrics;
 };
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(ServerOptions options) {
   if (options.threads == 0) options.threads = AvailableCpuCount();
-  TW_ASSIGN_OR_RETURN(internal::Endpoint listen,
-                      internal::ParseListenEndpoint("--listen", options.listen));
-  TW_ASSIGN_OR_RETURN(const auto credentials, MakeCredentials(options));
-  std::optional<Token> token;
-  if (options.token_file) {
-    TW_ASSIGN_OR_RETURN(token, Token::Load(*options.token_file));
+  Limits& limits = options.limits;
+  TW_ASSIGN_OR_RETURN(limits.max_connections, MaxConnections(limits.max_connections));
+  TW_ASSIGN_OR_RETURN(Secrets secrets, LoadSecrets(options));
+  std::unique_ptr<Listener> metrics;
+  if (options.metrics_listen) {
+    TW_ASSIGN_OR_RETURN(const internal::Endpoint endpoint,
+                        internal::ParseListenEndpoint("--metrics-listen", *options.metrics_listen));
+    TW_ASSIGN_OR_RETURN(metrics, Listener::Open("--metrics-listen", endpoint));
   }
+  const std::string metrics_address = metrics ? metrics->endpoint().ToString() : "";
+  TW_ASSIGN_OR_RETURN(auto listeners, Listen(options.listen));
 
   auto parts = std::make_unique<Parts>();
-  parts->runtime = std::make_unique<Runtime>(options, token);
-  std::string metrics_address;
-  if (options.metrics_listen) {
-    TW_ASSIGN_OR_RETURN(internal::Endpoint metrics,
-                        internal::ParseListenEndpoint("--metrics-listen", *options.metrics_listen));
-    TW_ASSIGN_OR_RETURN(metrics.port, parts->runtime->telemetry.Expose(metrics.ToString(), token));
-    metrics_address = metrics.ToString();
+  for (const auto& listener : listeners) parts->addresses.push_back(listener->endpoint().ToString());
+  parts->runtime = std::make_unique<Runtime>(options, std::move(secrets));
+  Runtime& runtime = *parts->runtime;
+  TW_ASSIGN_OR_RETURN(parts->transport, Transport::Start(runtime));
+  parts->acceptor = std::make_unique<Acceptor>(
+      std::move(listeners), limits.max_connections,
+      std::bind_front(&Transport::Adopt, parts->transport.get()));
+  if (metrics) {
+    parts->metrics = std::make_unique<MetricsPort>(
+        std::move(metrics), runtime.secrets, [&runtime, &acceptor = *parts->acceptor] {
+          return runtime.telemetry.Scrape({runtime.options.limits, runtime.scheduler.stats(),
+                                           acceptor.stats(), runtime.secrets.current()});
+        });
   }
-
-  parts->tensors = MakeTensorService(*parts->runtime);
-  parts->reflection = MakeReflectionService(*parts->runtime);
-  grpc::EnableDefaultHealthCheckService(true);
-  grpc::ServerBuilder builder;
-  int port = 0;
-  builder.AddListeningPort(listen.ToString(), credentials, &port);
-  builder.RegisterService(parts->tensors.get());
-  builder.RegisterCallbackGenericService(parts->reflection.get());
-  ConfigureTransport(options, builder);
-  parts->grpc = builder.BuildAndStart();
-  if (parts->grpc == nullptr || port == 0) {
-    return absl::UnavailableError(absl::StrFormat(
-        "--listen %s cannot be bound; choose a free port on one of this host's addresses",
-        Quote(options.listen)));
-  }
-  parts->grpc->GetHealthCheckService()->SetServingStatus("tensorwell.v1.TensorService", true);
-  listen.port = static_cast<uint16_t>(port);
-  parts->address = listen.ToString();
 
   Log(LogLevel::kInfo, "start",
       {{"version", LibraryVersion()},
-       {"address", parts->address},
+       {"address", absl::StrJoin(parts->addresses, ",")},
        {"metrics", metrics_address},
        {"threads", static_cast<uint64_t>(options.threads)},
+       {"max_connections", uint64_t{limits.max_connections}},
        {"vector_target", VectorTarget()},
        {"tls", options.tls_client_ca ? "mutual" : (options.tls_cert ? "on" : "off")},
-       {"token", token ? "required" : "none"}});
+       {"token", runtime.secrets.current()->tokens.empty() ? "none" : "required"}});
   return std::unique_ptr<Server>(new Server(std::move(parts)));
 }
 
 Server::Server(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
 
 Server::~Server() {
+  parts_->acceptor->Close();
+  parts_->runtime->phase = Phase::kClosing;
   parts_->runtime->scheduler.Drain(Clock::now());
-  parts_->grpc->Shutdown(std::chrono::system_clock::now() + kCloseGrace);
-  parts_->grpc->Wait();
 }
 
-const std::string& Server::address() const { return parts_->address; }
+const std::vector<std::string>& Server::addresses() const { return parts_->addresses; }
+
+void Server::Reload() {
+  Runtime& runtime = *parts_->runtime;
+  try {
+    absl::StatusOr<Secrets> secrets = LoadSecrets(runtime.options);
+    runtime.telemetry.CountReload(secrets.ok());
+    if (!secrets.ok()) {
+      return Log(LogLevel::kError, "reload",
+                 {{"result", "failed"}, {"message", std::string(secrets.status().message())}});
+    }
+    const uint64_t tokens = secrets->tokens.size();
+    runtime.secrets.Replace(*std::move(secrets));
+    Log(LogLevel::kInfo, "reload", {{"result", "ok"}, {"tokens", tokens}});
+  } catch (const std::bad_alloc&) {
+    Log(LogLevel::kError, "reload", {{"result", "failed"}, {"message", "out of memory"}});
+  }
+}
 
 void Server::Drain() {
   Runtime& runtime = *parts_->runtime;
-  parts_->grpc->GetHealthCheckService()->Shutdown();
+  const Duration timeout = runtime.options.limits.drain_timeout;
+  const Duration delay = runtime.options.drain_delay.value_or(Duration::zero());
+  const Clock::time_point start = Clock::now();
+  runtime.phase = Phase::kLeaving;
   Log(LogLevel::kInfo, "drain", {{"streams", runtime.scheduler.stats().streams}});
-  const uint64_t unfinished =
-      runtime.scheduler.Drain(Clock::now() + runtime.options.limits.drain_timeout);
+  std::this_thread::sleep_for(delay);
+  if (!runtime.options.drain_delay) {
+    runtime.scheduler.AwaitIdle(start + std::min(kBusyDrainDelay, timeout / 2));
+  }
+
+  // A proxy can retry a connection that is refused, but not a call.
+  parts_->acceptor->Close();
+  if (delay > Duration::zero()) std::this_thread::sleep_for(kLastCallsDelay);
+  runtime.phase = Phase::kClosing;
+  parts_->transport->GoAway();
+  const uint64_t unfinished = runtime.scheduler.Drain(start + delay + timeout);
   Log(unfinished == 0 ? LogLevel::kInfo : LogLevel::kWarning, "stop",
       {{"unfinished_streams", unfinished}});
 }

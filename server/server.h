@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "tensorwell/core/generator.h"
@@ -21,15 +22,18 @@ using BlockFiller = std::function<absl::StatusOr<uint64_t>(
 
 // All but the last are the flags of the same names.
 struct ServerOptions {
-  std::string listen = "127.0.0.1:50051";
+  std::string listen = "127.0.0.1:50051";  // Or several, with commas.
   int threads = 0;  // 0: AvailableCpuCount().
   Limits limits = {};
+  std::optional<Duration> drain_delay = {};  // Absent: a few seconds, or until no call is left.
   Duration keepalive_time = std::chrono::seconds(30);
+  std::optional<Duration> drain_delay = {};  // Absent: a few seconds, or until no call is left.
   Duration keepalive_timeout = std::chrono::seconds(20);
   std::optional<std::string> tls_cert = {};
   std::optional<std::string> tls_key = {};
   std::optional<std::string> tls_client_ca = {};
   std::optional<std::string> token_file = {};
+  std::optional<std::string> tokens_file = {};
   std::optional<std::string> metrics_listen = {};
 
   // Stands in for generation, so that a benchmark can time the transport alone.
@@ -46,11 +50,16 @@ class Server {
   // keepalive finds it.
   ~Server();
 
-  // HOST:PORT, with the port that was bound.
-  const std::string& address() const;
+  // Each is HOST:PORT, with the port that was bound, or unix:PATH.
+  const std::vector<std::string>& addresses() const;
+  const std::string& address() const { return addresses().front(); }
 
-  // Turns health to NOT_SERVING, refuses new streams, and lets the others run until they finish or
-  // the drain timeout passes.
+  // Reads the certificates and tokens again. If any file is bad, all the old ones stay. Either way
+  // it is logged.
+  void Reload();
+
+  // Turns health to NOT_SERVING, and serves on for the drain delay. Then closes the port, tells
+  // clients to go away, and lets calls run until they finish or the drain timeout passes.
   void Drain();
 
  private:

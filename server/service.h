@@ -1,6 +1,6 @@
 #pragma once
 
-#include <grpcpp/impl/service_type.h>
+#include <grpcpp/generic/async_generic_service.h>
 
 #include <memory>
 
@@ -8,7 +8,7 @@
 
 namespace tensorwell::server {
 
-// tensorwell.v1.TensorService, on gRPC's callback API.
-std::unique_ptr<grpc::Service> MakeTensorService(Runtime& runtime);
+// Every method: those of tensorwell.v1.TensorService, health, and both versions of reflection.
+std::unique_ptr<grpc::CallbackGenericService> MakeService(Runtime& runtime);
 
 }  // namespace tensorwell::server

@@ -2,40 +2,59 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <string>
 
-#include "absl/status/statusor.h"
+#include "absl/status/status.h"
+#include "tensorwell/server/acceptor.h"
 #include "tensorwell/server/scheduler/limits.h"
 #include "tensorwell/server/scheduler/scheduler.h"
 #include "tensorwell/server/security.h"
 
 namespace tensorwell::server {
 
-// A closed set, so that no client's text becomes a metric's label.
-enum class Method { kGenerateTensor, kDigestTensor, kGetServerInfo, kReflection, kUnknown };
+// A closed set, so that no client's text becomes a metric's label. Health checks are not recorded.
+enum class Method {
+  kGenerateTensor,
+  kGenerateTensors,
+  kDigestTensor,
+  kGetServerInfo,
+  kReflection,
+  kUnknown,
+  kHealth,
+};
 
 struct CallRecord {
   Method method = Method::kUnknown;
+  std::string client = {};
   std::string peer = {};
   Clock::time_point start = Clock::now();
   std::string recipe = {};
-  uint64_t bytes = 0;  // Of the tensor, sent or hashed.
+  uint64_t tensors = 0;  // Of a batch.
+  uint64_t bytes = 0;    // Of tensors, sent or hashed.
   absl::Status status = {};
+  std::string message = {};  // The status's, cut short.
+};
+
+// What others keep count of, read at each scrape.
+struct Levels {
+  Limits limits;
+  SchedulerStats scheduler;
+  Acceptor::Stats connections;
+  std::shared_ptr<const Secrets> secrets;
 };
 
 // Turns calls into log lines and Prometheus metrics. Thread-safe.
 class Telemetry {
  public:
-  // `scheduler` must outlive this.
-  Telemetry(const Scheduler& scheduler, const Limits& limits);
+  Telemetry();
   ~Telemetry();
-
-  // Serves /metrics over HTTP, with any token as its password. Returns the port.
-  absl::StatusOr<int> Expose(const std::string& address, const std::optional<Token>& token);
 
   void AddBytes(CallRecord& call, uint64_t bytes);
   void Finish(const CallRecord& call);
+  void CountReload(bool succeeded);
+
+  // The page, in Prometheus's text format. One thread at a time.
+  std::string Scrape(const Levels& levels);
 
  private:
   struct Metrics;

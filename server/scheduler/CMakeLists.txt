@@ -1,13 +1,17 @@
+find_package(absl CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
 add_library(tensorwell_scheduler STATIC
+  arrivals.cc
   block_queue.cc
   budget.cc
+  fair_share.cc
   heavy_threads.cc
+  limits.cc
   scheduler.cc
   stream_admission.cc)
 tensorwell_target(tensorwell_scheduler)
-target_link_libraries(tensorwell_scheduler PUBLIC Threads::Threads)
+target_link_libraries(tensorwell_scheduler PUBLIC Threads::Threads PRIVATE absl::cord)
 
 if(TENSORWELL_BUILD_SERVICE)
   target_link_libraries(tensorwell_scheduler PUBLIC tensorwell::core)

@@ -4,6 +4,8 @@
 #include <bit>
 #include <utility>
 
+#include "absl/numeric/int128.h"
+
 namespace tensorwell::server {
 namespace {
 
@@ -14,12 +16,21 @@ constexpr size_t kMaxBytesAhead = size_t{16} << 20;
 // streams that nobody reads leave the memory to those that move.
 constexpr uint64_t kEarnedDivisor = 128;
 
+Extent CutEvenly(const Job& job, uint64_t remaining, size_t bytes) {
+  const uint64_t count = std::min<uint64_t>(remaining, bytes / job.element_bytes);
+  return {.count = count,
+          .bytes = count * job.element_bytes,
+          .work = count == 0 ? 0
+                             : static_cast<uint64_t>(absl::uint128(job.work) * count / job.count)};
+}
+
 }  // namespace
 
 Block::~Block() {
+  const uint64_t borrowed_bytes = borrowed.bytes();
   borrowed = {};
   buffer.reset();
-  owner->OnBlockReleased();
+  if (owner != nullptr) owner->OnBlockReleased(borrowed_bytes);
 }
 
 bool BlockQueue::WantsBlock(const Job& job, int threads) const {
@@ -28,55 +39,66 @@ bool BlockQueue::WantsBlock(const Job& job, int threads) const {
   return !fully_begun_ && alive_ < std::clamp(fitting, kReservedBlocks, useful);
 }
 
-Block* BlockQueue::Begin(const Job& job, Budget& budget, std::shared_ptr<BlockOwner> owner) {
-  const uint64_t remaining = job.count - begun_;
-  const size_t wanted = std::min<uint64_t>(remaining, job.block_elements) * job.element_bytes;
-  const bool has_reserved = alive_ < kReservedBlocks;
+size_t BlockQueue::WantedBytes(const Job& job) const {
+  const uint64_t elements = std::min<uint64_t>(job.count - begun_, job.block_elements);
+  return Budget::BufferBytes(std::min<uint64_t>(elements * job.element_bytes, paced_bytes_));
+}
 
-  size_t capacity = Budget::BufferBytes(wanted);
-  if (budget.under_pressure()) {
+Block* BlockQueue::Begin(const Job& job, Budget& budget, uint64_t client_bytes,
+                         std::shared_ptr<BlockOwner> owner) {
+  const bool has_reserved = alive_ < kReservedBlocks;
+  size_t capacity = WantedBytes(job);
+  if (budget.under_pressure(budget.BlockUse(client_bytes + capacity))) {
     const uint64_t earned = std::bit_floor(sent_bytes_ / kEarnedDivisor);
     capacity = std::clamp<uint64_t>(earned, kSmallBlockBytes, capacity);
   }
   std::optional<Budget::Lease> borrowed;
   while (capacity > kSmallBlockBytes || !has_reserved) {
-    borrowed = budget.Take(Budget::Use::kBlocks, capacity);
+    borrowed = budget.Take(budget.BlockUse(client_bytes + capacity), capacity);
     if (borrowed) break;
     if (!has_reserved) return nullptr;
     capacity /= 2;
   }
 
-  const uint64_t elements = std::min(wanted, capacity) / job.element_bytes;
+  const size_t room = std::min(job.block_elements * job.element_bytes, capacity);
   Block& block = *blocks_.emplace_back(std::make_shared<Block>());
   block.owner = std::move(owner);
   if (borrowed) block.borrowed = *std::move(borrowed);
   block.first = job.first + begun_;
-  block.bytes = elements * job.element_bytes;
+  block.extent = job.cut ? job.cut(block.first, room) : CutEvenly(job, job.count - begun_, room);
   ++alive_;
-  begun_ += elements;
-  fully_begun_ = elements == remaining;
+  begun_ += block.extent.count;
+  fully_begun_ = begun_ == job.count;
   return &block;
 }
 
 Chunk BlockQueue::TakeChunk(const Job& job) {
   Block& block = *blocks_.front();
-  const size_t bytes =
-      std::min(block.bytes - block.sent_bytes, job.chunk_elements * job.element_bytes);
+  size_t bytes = block.extent.bytes - block.sent_bytes;
+  if (!job.cut) {
+    const size_t elements = std::min(job.chunk_elements, paced_bytes_ / job.element_bytes);
+    bytes = std::min(bytes, elements * job.element_bytes);
+  }
   Chunk chunk{.byte_offset = block.first * job.element_bytes + block.sent_bytes,
+              .count = job.cut ? block.extent.count : bytes / job.element_bytes,
               .data = {block.buffer.get() + block.sent_bytes, bytes},
-              .checksum = bytes == block.bytes ? block.checksum : std::nullopt,
+              .checksum = bytes == block.extent.bytes ? block.checksum : std::nullopt,
               .owner = blocks_.front()};
   block.sent_bytes += bytes;
   sent_bytes_ += bytes;
-  if (block.sent_bytes == block.bytes) blocks_.pop_front();
+  last_chunk_bytes_ = bytes;
+  if (block.sent_bytes == block.extent.bytes) blocks_.pop_front();
   chunk.last = fully_begun_ && blocks_.empty();
   return chunk;
 }
 
-std::vector<std::shared_ptr<Block>> BlockQueue::Abandon() {
-  std::vector unsent(blocks_.begin(), blocks_.end());
-  blocks_.clear();
-  return unsent;
+void BlockQueue::Pace(Clock::duration taken, Clock::duration target) {
+  if (taken > target) {
+    const auto fitting = static_cast<size_t>(last_chunk_bytes_ / (taken / target + 1));
+    paced_bytes_ = std::max(std::bit_floor(fitting), kSmallBlockBytes);
+  } else if (taken < target / 4) {
+    paced_bytes_ = std::min(2 * paced_bytes_, kMaxBlockBytes);
+  }
 }
 
 }  // namespace tensorwell::server

@@ -2,10 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <deque>
+#include <list>
 #include <memory>
 #include <optional>
-#include <vector>
+#include <utility>
 
 #include "tensorwell/server/scheduler/budget.h"
 #include "tensorwell/server/scheduler/job.h"
@@ -17,7 +17,7 @@ class BlockOwner {
   virtual ~BlockOwner() = default;
 
   // One of its blocks has been destroyed, on any thread, and the memory is back in the budget.
-  virtual void OnBlockReleased() = 0;
+  virtual void OnBlockReleased(uint64_t borrowed_bytes) = 0;
 };
 
 // Consecutive elements of a job. Its chunks share it, so it may outlive its queue.
@@ -28,7 +28,7 @@ struct Block {
   Budget::Lease borrowed;  // Empty for a reserved block.
   Budget::Buffer buffer;
   uint64_t first = 0;
-  size_t bytes = 0;
+  Extent extent;
   size_t sent_bytes = 0;
   std::optional<uint64_t> checksum;
   bool filled = false;
@@ -45,8 +45,12 @@ class BlockQueue {
 
   // Adds the largest block that the job can have now, or else returns null. With fewer than its
   // reserved number of blocks alive it always gets one, which is why every admitted stream can
-  // move.
-  Block* Begin(const Job& job, Budget& budget, std::shared_ptr<BlockOwner> owner);
+  // move. `client_bytes` is what all the blocks of the stream's client have borrowed.
+  Block* Begin(const Job& job, Budget& budget, uint64_t client_bytes,
+               std::shared_ptr<BlockOwner> owner);
+
+  // The size of the buffer that the next block would have, with memory to spare.
+  size_t WantedBytes(const Job& job) const;
 
   // The owner calls this for each OnBlockReleased.
   void CountRelease() { --alive_; }
@@ -54,15 +58,20 @@ class BlockQueue {
   bool has_chunk() const { return !blocks_.empty() && blocks_.front()->filled; }
   Chunk TakeChunk(const Job& job);
 
+  // The last chunk took `taken` to leave. Sizes the next to take no longer than `target`.
+  void Pace(Clock::duration taken, Clock::duration target);
+
   // Gives up the blocks that were not sent.
-  std::vector<std::shared_ptr<Block>> Abandon();
+  std::list<std::shared_ptr<Block>> Abandon() { return std::exchange(blocks_, {}); }
 
  private:
-  std::deque<std::shared_ptr<Block>> blocks_;
+  std::list<std::shared_ptr<Block>> blocks_;
   size_t alive_ = 0;    // Those in `blocks_`, and those that the sink still holds.
   uint64_t begun_ = 0;  // Elements that have a block.
   bool fully_begun_ = false;
   uint64_t sent_bytes_ = 0;
+  size_t last_chunk_bytes_ = 0;
+  size_t paced_bytes_ = kMaxBlockBytes;
 };
 
 }  // namespace tensorwell::server

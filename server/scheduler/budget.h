@@ -1,13 +1,12 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <utility>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "tensorwell/server/scheduler/limits.h"
@@ -19,10 +18,11 @@ namespace tensorwell::server {
 //
 // Up to half is kept for the streams' reserved blocks, so that nothing else can block admission.
 // The rest is shared. Parameters may take all of that, and borrowed blocks half, so that unread
-// streams cannot shut out a request with parameters.
+// streams cannot shut out a request with parameters. The last part of that half is kept for modest
+// clients, which have borrowed little, and they may also borrow what no stream has reserved yet.
 class Budget {
  public:
-  enum class Use { kReservation, kParameters, kBlocks };
+  enum class Use { kReservation, kParameters, kBlocks, kModestBlocks };
 
   // Bytes of the budget, until it is destroyed. Movable.
   class Lease {
@@ -31,6 +31,8 @@ class Budget {
     Lease(Lease&& other) noexcept;
     Lease& operator=(Lease&& other) noexcept;
     ~Lease();
+
+    uint64_t bytes() const { return budget_ == nullptr ? 0 : bytes_; }
 
    private:
     friend class Budget;
@@ -60,8 +62,18 @@ class Budget {
   // Empty if the bytes are not free now.
   std::optional<Lease> Take(Use use, uint64_t bytes);
 
-  // Whether blocks have borrowed half of what they may.
-  bool under_pressure() const;
+  // Changes a lease of parameters, which may be empty. False, with no change, if that cannot be.
+  bool Resize(Lease& lease, uint64_t bytes);
+
+  uint64_t free_bytes(Use use) const;
+
+  // The use for a client whose blocks would then have borrowed `bytes` in all.
+  Use BlockUse(uint64_t bytes) const {
+    return bytes <= shared_ / 32 ? Use::kModestBlocks : Use::kBlocks;
+  }
+
+  // Whether so much is borrowed that a stream must earn large blocks.
+  bool under_pressure(Use use) const;
 
   uint64_t used_bytes() const;
 
@@ -73,11 +85,10 @@ class Budget {
   void Trim();
 
  private:
-  using Spares = std::vector<std::pair<std::byte*, size_t>>;
-
+  uint64_t Room(Use use) const;
   void Release(Use use, uint64_t bytes);
-  Spares TakeSparesAbove(uint64_t kept_bytes);
-  static void Unmap(const Spares& spares);
+  std::byte* PopSpare(size_t bytes);
+  void DropSparesAbove(uint64_t kept_bytes);
 
   const uint64_t total_;
   const uint64_t shared_;
@@ -87,7 +98,8 @@ class Budget {
   uint64_t shared_used_ = 0;
   uint64_t blocks_used_ = 0;
   uint64_t spare_bytes_ = 0;
-  std::map<size_t, std::vector<std::byte*>> spares_;  // By size.
+  // A list for each power of two, linked through the buffers, so that a release allocates nothing.
+  std::array<std::byte*, 65> spares_ = {};
 };
 
 }  // namespace tensorwell::server

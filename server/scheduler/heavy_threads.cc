@@ -3,29 +3,32 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include <system_error>
+#include <algorithm>
+#include <exception>
 #include <utility>
 
 namespace tensorwell::server {
 namespace {
 
 // Only Linux gives each thread its own priority. Failing to lower it costs only fairness.
-void LowerThreadPriority() {
+void LowerThreadPriority([[maybe_unused]] int steps) {
 #ifdef __linux__
-  setpriority(PRIO_PROCESS, gettid(), getpriority(PRIO_PROCESS, gettid()) + 10);
+  setpriority(PRIO_PROCESS, gettid(), getpriority(PRIO_PROCESS, gettid()) + steps);
 #endif
 }
 
 }  // namespace
 
-bool HeavyThreads::Start(std::function<void(Handle)> work) {
+bool HeavyThreads::Start(size_t siblings, std::function<void(Handle)> work) {
+  // Five steps leave a third of the weight, and the system stops at nineteen.
+  const int steps = 5 * static_cast<int>(std::min<size_t>(siblings, 4));
   const auto self = running_.emplace(running_.end());
   try {
-    *self = std::jthread([self, work = std::move(work)] {
-      LowerThreadPriority();
+    *self = std::jthread([self, steps, work = std::move(work)] {
+      LowerThreadPriority(steps);
       work(self);
     });
-  } catch (const std::system_error&) {
+  } catch (const std::exception&) {
     running_.erase(self);
     return false;
   }

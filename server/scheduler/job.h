@@ -23,6 +23,13 @@ enum class Lane {
   kHeavy,       // So may every block.
 };
 
+// How far a block reaches.
+struct Extent {
+  uint64_t count = 0;  // Of the job's elements.
+  size_t bytes = 0;
+  uint64_t work = 0;  // In Cost's units. The pool is shared out by it.
+};
+
 struct Job {
   uint64_t first = 0;
   uint64_t count = 0;
@@ -33,6 +40,11 @@ struct Job {
   uint64_t sink_bytes = 0;                   // What its sink may hold until Close: a header.
   Lane lane = Lane::kPool;
   bool in_order = false;  // One block at a time, each starting where the last ended.
+  uint64_t work = 0;      // Of all its blocks, spread evenly over them.
+
+  // For a job whose elements are not alike: the longest block from `first` that fits in `bytes`.
+  // It must be quick, and take at least one element. Each such block leaves as one chunk.
+  std::function<Extent(uint64_t first, size_t bytes)> cut = {};
 
   // Fills a block from element `first`, and returns its checksum if it has computed one.
   std::function<absl::StatusOr<std::optional<uint64_t>>(uint64_t first, std::span<std::byte> out,
@@ -40,15 +52,22 @@ struct Job {
       fill = {};
 };
 
-// Work that yields a job, for a request too large to read on the thread that received it.
-struct Preparation {
+// What a stage of a preparation must have before it runs.
+struct Needs {
   Lane lane = Lane::kPool;
   uint64_t memory_bytes = 0;
-  std::function<absl::StatusOr<Job>()> prepare = {};
+};
+
+// Work that yields a job, for a request too large to read on the thread that received it.
+struct Preparation {
+  Needs needs = {};
+  // Runs one stage. Until it returns the job it is called again, with what it left in `needs`.
+  std::function<absl::StatusOr<std::optional<Job>>(Needs& needs)> advance = {};
 };
 
 struct Chunk {
   uint64_t byte_offset = 0;
+  uint64_t count = 0;  // Of the job's elements.
   std::span<const std::byte> data;
   std::optional<uint64_t> checksum;
   bool last = false;
@@ -69,9 +88,9 @@ class Sink {
   // Never comes between Send and Stream::Sent.
   virtual void Fail(const absl::Status& status) = 0;
 
-  // A chunk has waited longer than the stall timeout: abandon it, and call Sent or Close as usual.
-  // This can come at any time, even just after Close.
-  virtual void Evict() = 0;
+  // The stream has gone unread, or must make way for another client: abandon any chunk, and call
+  // Sent or Close as usual. This can come at any time, even just after Close.
+  virtual void Evict(const absl::Status& reason) = 0;
 };
 
 }  // namespace tensorwell::server

@@ -3,6 +3,10 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
 
 namespace tensorwell::server {
 
@@ -18,7 +22,10 @@ struct Limits {
   uint64_t max_work = 100'000'000'000'000;
   Duration stall_timeout = std::chrono::seconds(30);
   Duration drain_timeout = std::chrono::seconds(10);
+  uint32_t max_connections = 0;  // 0: 4,096, or as many as the limit on open files leaves room for.
 };
+
+inline constexpr uint32_t kMaxBatchTensors = 16384;
 
 // Every stream owns two blocks of the small size, and borrows any others. The largest block and
 // the largest header together stay under gRPC's default message limit of 4 MiB.
@@ -30,5 +37,14 @@ inline constexpr size_t kMaxHeaderBytes = size_t{1} << 20;
 // A job's state up to this size is part of a call's fixed overhead, like gRPC's own. Otherwise
 // plain requests would be refused whenever parameters had taken the shared budget.
 inline constexpr uint64_t kUnbudgetedBytes = 16 << 10;
+
+// `refusal`, marked for the metrics as the doing of a limit, such as "max-streams".
+absl::Status Blame(std::string_view limit, absl::Status refusal);
+
+// Empty if the status has no such mark.
+std::string BlamedLimit(const absl::Status& status);
+
+// For a call in which an allocation failed. Making it allocates nothing.
+absl::Status OutOfMemory();
 
 }  // namespace tensorwell::server

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <condition_variable>
 #include <mutex>
+#include <new>
 #include <thread>
-#include <unordered_set>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -13,17 +14,30 @@
 #include "tensorwell/server/scheduler/budget.h"
 #include "tensorwell/server/scheduler/heavy_threads.h"
 #include "tensorwell/server/scheduler/stream_admission.h"
-#include "tensorwell/server/scheduler/turn_queue.h"
+#include "tensorwell/server/scheduler/stream_state.h"
 
 namespace tensorwell::server {
 namespace {
 
 using Lock = std::unique_lock<std::mutex>;
 
+// In Cost's units: what any turn costs besides its block, and a stage of a preparation.
+constexpr uint64_t kTurnWork = 60'000;
+constexpr uint64_t kStageWork = 6'000'000;
+
 bool IsHeavy(Lane lane) { return lane == Lane::kHeavyStart || lane == Lane::kHeavy; }
 
 absl::Status ShuttingDown() {
   return absl::UnavailableError("the server is shutting down; retry on another replica");
+}
+
+template <class Function>
+auto OrOutOfMemory(Function function) -> decltype(function()) {
+  try {
+    return function();
+  } catch (const std::bad_alloc&) {
+    return OutOfMemory();
+  }
 }
 
 }  // namespace
@@ -48,158 +62,194 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
     const HeavyThreads::Threads retired = heavy_.TakeRetired();
     lock.unlock();
     queued_.notify_all();
-    stopped_.notify_all();
+    alerted_.notify_all();
     for (std::thread& thread : threads_) thread.join();
   }
 
-  std::shared_ptr<Stream> Open(std::shared_ptr<Sink> sink) {
-    return std::make_shared<State>(shared_from_this(), std::move(sink));
+  std::shared_ptr<Stream> Open(std::shared_ptr<Sink> sink, const std::string& key) {
+    auto stream = std::make_shared<Handle>(shared_from_this());
+    auto fresh = std::make_shared<ClientState>();
+    fresh->key = key;
+    stream->sink = std::move(sink);
+    const Lock lock(mutex_);
+    stream->client = clients_.try_emplace(key, std::move(fresh)).first->second;
+    ++stream->client->open_streams;
+    return stream;
+  }
+
+  void AwaitIdle(Clock::time_point deadline) {
+    Lock lock(mutex_);
+    changed_.wait_until(lock, deadline, [&] { return admission_.streams().empty(); });
   }
 
   uint64_t Drain(Clock::time_point deadline) {
+    AwaitIdle(deadline);
     Lock lock(mutex_);
     draining_ = true;
-    changed_.wait_until(lock, deadline, [&] { return streams_.empty(); });
-    const std::vector<StatePtr> remaining(streams_.begin(), streams_.end());
+    const std::list<StreamPtr> remaining = admission_.streams();
+    for (const StreamPtr& stream : remaining) {
+      Abort(*stream, ShuttingDown());
+      Deliver(*stream, lock);
+    }
     lock.unlock();
-    for (const StatePtr& stream : remaining) stream->Cancel(ShuttingDown());
     return remaining.size();
   }
 
   SchedulerStats stats() const {
     const Lock lock(mutex_);
-    return {streams_.size(), heavy_.running(), budget_.used_bytes(), evictions_};
+    return {.streams = admission_.streams().size(),
+            .heavy_streams = heavy_.running(),
+            .budget_used_bytes = budget_.used_bytes(),
+            .evictions = evictions_,
+            .displacements = displacements_,
+            .clients = clients_.size()};
   }
 
  private:
-  struct State;
-  using StatePtr = std::shared_ptr<State>;
+  using State = StreamState;
 
-  struct State final : Stream, BlockOwner, std::enable_shared_from_this<State> {
-    State(std::shared_ptr<Core> owner, std::shared_ptr<Sink> results)
-        : core(std::move(owner)), sink(std::move(results)) {}
+  // A base of its own, so that the core outlives the state's leases.
+  struct CoreOwner {
+    const std::shared_ptr<Core> core;
+  };
+
+  struct Handle final : CoreOwner, Stream, State {
+    explicit Handle(std::shared_ptr<Core> owner) : CoreOwner{std::move(owner)} {}
+
+    bool Admit() override {
+      Lock lock(core->mutex_);
+      const bool admitted = core->Admit(*this);
+      core->Deliver(*this, lock);
+      return admitted;
+    }
 
     void Start(Job ready) override {
       Lock lock(core->mutex_);
-      if (core->Check(*this, core->Admit(*this))) core->Check(*this, core->Install(*this, ready));
-      if (job && lane == Lane::kInline) core->Step(*this, lock);
-      core->Advance(*this, lock);
-    }
-
-    void Start(Preparation preparation) override {
-      Lock lock(core->mutex_);
-      if (core->Check(*this, core->Admit(*this)) &&
-          core->Check(*this, core->Provide(*this, preparation.memory_bytes, preparation.lane))) {
-        prepare = std::move(preparation.prepare);
+      if (core->Admit(*this)) {
+        job = std::move(ready);
+        core->Provide(*this);
+        if (lane == Lane::kInline) core->Step(*this, lock);
       }
       core->Advance(*this, lock);
     }
 
-    void OnBlockReleased() override {
+    void Start(Preparation ready) override {
+      Lock lock(core->mutex_);
+      if (core->Admit(*this)) {
+        preparation = std::move(ready);
+        core->Provide(*this);
+      }
+      core->Advance(*this, lock);
+    }
+
+    void OnBlockReleased(uint64_t borrowed_bytes) override {
       const Lock lock(core->mutex_);
       blocks.CountRelease();
+      block_bytes -= borrowed_bytes;
+      client->block_bytes -= borrowed_bytes;
       core->Wake(*this);
+      if (evicted) core->Alert();
     }
 
     void Sent() override {
       Lock lock(core->mutex_);
-      sent_at.reset();
+      if (const auto since = std::exchange(sent_at, std::nullopt)) {
+        // On a slow link, a large chunk would look like a stall, and would hold up pings.
+        blocks.Pace(Clock::now() - *since, Clock::duration(core->limits_.stall_timeout) / 8);
+      }
       core->Deliver(*this, lock);
     }
 
     void Cancel(absl::Status reason) override {
       Lock lock(core->mutex_);
-      core->Abort(*this, std::move(reason));
+      Abort(*this, std::move(reason));
       core->Deliver(*this, lock);
     }
 
     void Close() override {
       Lock lock(core->mutex_);
       const std::shared_ptr<Sink> released = std::move(sink);
-      core->streams_.erase(shared_from_this());
-      if (core->streams_.empty()) core->changed_.notify_all();
+      reservation = {};
+      sink_memory = {};
+      core->admission_.Close(*this);
+      if (--client->open_streams == 0) core->clients_.erase(client->key);
+      if (core->admission_.streams().empty()) core->changed_.notify_all();
+      if (evicted) core->Alert();
       lock.unlock();
     }
-
-    const std::shared_ptr<Core> core;
-    std::shared_ptr<Sink> sink;
-    Cancellation cancellation;
-    absl::Status status;
-
-    Budget::Lease reservation;
-    Budget::Lease job_memory;
-    Budget::Lease sink_memory;
-    Lane lane = Lane::kPool;
-    std::function<absl::StatusOr<Job>()> prepare;  // Until it runs.
-    std::optional<Job> job;                        // From then until the stream ends.
-
-    size_t running = 0;  // Threads inside `prepare` or `job->fill`.
-    BlockQueue blocks;
-    std::optional<Clock::time_point> sent_at;  // Set while the sink has a chunk.
-
-    bool counted = false;  // Against max_streams.
-    bool had_turn = false;
-    bool queued = false;
-    bool alone = false;  // On a thread of its own, which waits on `wake`.
-    std::condition_variable wake;
-    bool delivering = false;
-    bool evicted = false;
-    bool ended = false;
   };
 
-  void Abort(State& stream, absl::Status reason) {
+  static void Abort(State& stream, absl::Status reason) {
     stream.status.Update(std::move(reason));
     stream.cancellation.Cancel();
     stream.wake.notify_one();
   }
 
   // Aborts the stream unless `status` is OK. Returns whether it was.
-  bool Check(State& stream, const absl::Status& status) {
+  static bool Check(State& stream, const absl::Status& status) {
     if (!status.ok()) Abort(stream, status);
     return status.ok();
   }
 
-  absl::Status Admit(State& stream) {
-    TW_RETURN_IF_ERROR(stream.status);
-    if (draining_) return ShuttingDown();
-    TW_ASSIGN_OR_RETURN(stream.reservation, admission_.Enter());
-    stream.counted = true;
-    streams_.insert(stream.shared_from_this());
+  // The watchdog tells the sink, as that must be done without the lock.
+  void Evict(State& stream, const absl::Status& reason) {
+    Abort(stream, reason);
+    stream.evicted = stream.owed_eviction = true;
+    Alert();
+  }
+
+  void Alert() {
+    has_alert_ = true;
+    alerted_.notify_one();
+  }
+
+  bool Admit(State& stream) {
+    if (!stream.status.ok() || stream.place) return stream.status.ok();
     had_streams_ = true;
-    return absl::OkStatus();
+    return Check(stream, OrOutOfMemory([&] {
+                   return draining_ ? ShuttingDown() : admission_.Enter(stream);
+                 }));
   }
 
-  // Gives the stream's next phase its memory and its lane.
-  absl::Status Provide(State& stream, uint64_t memory_bytes, Lane lane) {
-    TW_RETURN_IF_ERROR(admission_.Charge(memory_bytes, stream.job_memory));
-    stream.lane = lane;
-    if (!IsHeavy(lane) || stream.alone) return absl::OkStatus();
-    TW_RETURN_IF_ERROR(admission_.CheckHeavyRoom(heavy_.running()));
+  // Gives the stream's job, or the next stage of its preparation, its memory and its lane. If the
+  // memory is still to come back from evicted streams, the watchdog tries again.
+  void Provide(State& stream) {
+    Check(stream, OrOutOfMemory([&]() -> absl::Status {
+            const Needs needs = stream.job ? Needs{stream.job->lane, stream.job->memory_bytes}
+                                           : stream.preparation->needs;
+            const uint64_t sink_bytes = stream.job ? stream.job->sink_bytes : 0;
+            TW_ASSIGN_OR_RETURN(stream.provided,
+                                admission_.Charge(stream, needs.memory_bytes, sink_bytes));
+            if (!stream.provided) return absl::OkStatus();
+            stream.lane = needs.lane;
+            return IsHeavy(needs.lane) && !stream.alone ? StartThread(stream) : absl::OkStatus();
+          }));
+  }
+
+  absl::Status StartThread(State& stream) {
+    TW_RETURN_IF_ERROR(admission_.FindHeavyRoom(stream));
     stream.alone = heavy_.Start(
+        stream.client->heavy_threads,
         [this, shared = stream.shared_from_this()](auto self) { RunAlone(*shared, self); });
-    if (stream.alone) return absl::OkStatus();
-    return absl::UnavailableError(
-        "the server cannot start a thread; lower its --max-heavy-streams");
-  }
-
-  absl::Status Install(State& stream, Job& job) {
-    TW_RETURN_IF_ERROR(stream.status);
-    TW_RETURN_IF_ERROR(Provide(stream, job.memory_bytes, job.lane));
-    TW_RETURN_IF_ERROR(admission_.Charge(job.sink_bytes, stream.sink_memory));
-    stream.job = std::move(job);
+    if (!stream.alone) {
+      return absl::UnavailableError(
+          "the server cannot start a thread; lower its --max-heavy-streams");
+    }
+    ++stream.client->heavy_threads;
     return absl::OkStatus();
   }
 
   bool HasWork(const State& stream) const {
-    if (!stream.status.ok()) return false;
-    if (stream.prepare) return true;
+    if (!stream.status.ok() || !stream.provided) return false;
+    if (stream.preparation) return stream.running == 0;
     return stream.job && !(stream.job->in_order && stream.running > 0) &&
            stream.blocks.WantsBlock(*stream.job, thread_count_);
   }
 
   void Enqueue(State& stream) {
-    if (std::exchange(stream.queued, true)) return;
-    turns_.Push(stream.shared_from_this(), /*first_turn=*/!stream.had_turn);
+    if (stream.ticket.empty()) return;
+    stream.ticket.front() = stream.shared_from_this();
+    turns_.Push(stream.client->line, stream.ticket, /*first_turn=*/!stream.had_turn);
     queued_.notify_one();
   }
 
@@ -219,36 +269,60 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
   // Does one piece of the stream's work. Returns false if it must wait for a block to be released.
   bool Step(State& stream, Lock& lock) {
     if (!HasWork(stream)) return false;
-    if (stream.prepare) {
-      Prepare(stream, lock);
+    if (stream.preparation) {
+      Prepare(stream, *stream.preparation, lock);
       return true;
     }
-    Block* block = stream.blocks.Begin(*stream.job, budget_, stream.shared_from_this());
+    Block* block = nullptr;
+    const bool sound = Check(stream, OrOutOfMemory([&] {
+                               admission_.ClearWayForBlock(stream,
+                                                           stream.blocks.WantedBytes(*stream.job));
+                               block = stream.blocks.Begin(*stream.job, budget_,
+                                                           stream.client->block_bytes,
+                                                           stream.shared_from_this());
+                               return absl::OkStatus();
+                             }));
     if (block != nullptr) Fill(stream, *block, lock);
-    return block != nullptr;
+    return block != nullptr || !sound;
   }
 
-  void Prepare(State& stream, Lock& lock) {
-    auto prepare = std::exchange(stream.prepare, nullptr);
+  static void ChargeTurn(State& stream, uint64_t work) {
+    if (!stream.alone && stream.lane != Lane::kInline) {
+      Turns::Charge(stream.client->line, kTurnWork + std::min(work, 16 * kStageWork));
+    }
+  }
+
+  void Prepare(State& stream, Preparation& preparation, Lock& lock) {
     ++stream.running;
+    ChargeTurn(stream, kStageWork);
     lock.unlock();
-    absl::StatusOr<Job> job = prepare();
-    prepare = nullptr;
+    absl::StatusOr<std::optional<Job>> job =
+        OrOutOfMemory([&] { return preparation.advance(preparation.needs); });
+    if (!job.ok() || job->has_value()) preparation.advance = nullptr;
     lock.lock();
     --stream.running;
-    Check(stream, job.ok() ? Install(stream, *job) : job.status());
+    if (!Check(stream, job.status())) return;
+    if (job->has_value()) {
+      stream.preparation.reset();
+      stream.job = *std::move(job);
+    }
+    if (stream.status.ok()) Provide(stream);
   }
 
   void Fill(State& stream, Block& block, Lock& lock) {
     ++stream.running;
     stream.had_turn = true;
+    stream.block_bytes += block.borrowed.bytes();
+    stream.client->block_bytes += block.borrowed.bytes();
+    ChargeTurn(stream, block.extent.work);
     Wake(stream);  // Another thread may begin the next block.
     lock.unlock();
-    block.buffer = budget_.Allocate(Budget::BufferBytes(block.bytes));
+    block.buffer = budget_.Allocate(Budget::BufferBytes(block.extent.bytes));
     const absl::StatusOr<std::optional<uint64_t>> checksum =
-        block.buffer == nullptr
-            ? absl::UnavailableError("the server is out of memory; lower its --memory-budget")
-            : stream.job->fill(block.first, {block.buffer.get(), block.bytes}, stream.cancellation);
+        block.buffer == nullptr ? OutOfMemory() : OrOutOfMemory([&] {
+          return stream.job->fill(block.first, {block.buffer.get(), block.extent.bytes},
+                                  stream.cancellation);
+        });
     lock.lock();
     --stream.running;
     if (!Check(stream, checksum.status())) return;
@@ -285,16 +359,19 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
   void End(State& stream, Lock& lock, std::optional<Chunk> last) {
     stream.ended = true;
     stream.wake.notify_one();
-    if (std::exchange(stream.counted, false)) admission_.Leave();
+    admission_.Leave(stream);
     const absl::Status status = stream.status;
     std::shared_ptr<Sink> sink = stream.sink;
     {
-      const Budget::Lease job_memory = std::move(stream.job_memory);
-      const auto prepare = std::exchange(stream.prepare, nullptr);
+      const auto preparation = std::exchange(stream.preparation, std::nullopt);
       const std::optional<Job> job = std::exchange(stream.job, std::nullopt);
-      const std::vector blocks = stream.blocks.Abandon();
+      const auto blocks = stream.blocks.Abandon();
       lock.unlock();
     }
+    lock.lock();
+    stream.job_memory = {};
+    if (stream.evicted) Alert();
+    lock.unlock();
     if (last) {
       sink->Send(*std::move(last));
     } else {
@@ -309,8 +386,9 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
     while (true) {
       queued_.wait(lock, [&] { return stopping_ || !turns_.empty(); });
       if (turns_.empty()) return;
-      const StatePtr stream = turns_.Pop();
-      stream->queued = false;
+      Turns::Ticket ticket = turns_.Pop();
+      const StreamPtr stream = std::move(ticket.front());
+      stream->ticket = std::move(ticket);
       if (!stream->alone && Step(*stream, lock)) Wake(*stream);
       Deliver(*stream, lock);
     }
@@ -326,6 +404,7 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
       }
     }
     stream.alone = false;
+    --stream.client->heavy_threads;
     Wake(stream);
     heavy_.Retire(self);
     changed_.notify_all();
@@ -334,31 +413,51 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
   void RunWatchdog() {
     const Duration period = std::clamp(limits_.stall_timeout / 4, Duration(1), Duration(1000));
     Lock lock(mutex_);
-    while (!stopped_.wait_for(lock, period, [&] { return stopping_; })) {
-      std::vector<std::shared_ptr<Sink>> stalled = TakeStalled();
+    while (!stopping_) {
+      const bool alerted = alerted_.wait_for(lock, period, [&] { return stopping_ || has_alert_; });
+      has_alert_ = false;
+      try {
+        Patrol(lock);
+      } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next round will do.
+      }
       HeavyThreads::Threads retired = heavy_.TakeRetired();
-      const bool idle = !std::exchange(had_streams_, !streams_.empty());
+      const bool idle = !alerted && !std::exchange(had_streams_, !admission_.streams().empty());
       lock.unlock();
-      for (const std::shared_ptr<Sink>& sink : std::exchange(stalled, {})) sink->Evict();
       retired.clear();
       if (idle) budget_.Trim();
       lock.lock();
     }
   }
 
-  std::vector<std::shared_ptr<Sink>> TakeStalled() {
+  // Evicts the unread, tells the evicted, and serves those that wait for their memory.
+  void Patrol(Lock& lock) {
     const Clock::time_point cutoff = Clock::now() - limits_.stall_timeout;
-    std::vector<std::shared_ptr<Sink>> stalled;
-    for (const StatePtr& stream : streams_) {
+    const auto waits = [](const State& stream) {
+      return (stream.job || stream.preparation) && !stream.provided && stream.status.ok();
+    };
+    std::vector<StreamPtr> due;
+    for (const StreamPtr& stream : admission_.streams()) {
       // Time inside Send is the server's own, not the client's.
-      if (!stream->sent_at || *stream->sent_at > cutoff || stream->delivering) continue;
-      if (std::exchange(stream->evicted, true)) continue;
-      Abort(*stream, absl::CancelledError(
-                         "the stream went unread for the server's --stall-timeout; resume it"));
-      stalled.push_back(stream->sink);
-      ++evictions_;
+      if (stream->sent_at && *stream->sent_at <= cutoff && !stream->delivering &&
+          !stream->evicted) {
+        Evict(*stream,
+              absl::CancelledError(
+                  "evicted: the stream went unread for the server's --stall-timeout; resume it"));
+        ++evictions_;
+      }
+      if (stream->owed_eviction || waits(*stream)) due.push_back(stream);
     }
-    return stalled;
+    for (const StreamPtr& stream : due) {
+      if (waits(*stream)) Provide(*stream);
+      if (std::exchange(stream->owed_eviction, false) && stream->sink != nullptr) {
+        std::shared_ptr<Sink> sink = stream->sink;
+        const absl::Status reason = stream->status;
+        lock.unlock();
+        std::exchange(sink, nullptr)->Evict(reason);
+        lock.lock();
+      }
+      Advance(*stream, lock);
+    }
   }
 
   const int thread_count_;
@@ -369,12 +468,17 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
   mutable std::mutex mutex_;
   std::condition_variable queued_;
   std::condition_variable changed_;  // The last stream closed, or a heavy thread ended.
-  std::condition_variable stopped_;
-  std::unordered_set<StatePtr> streams_;
-  StreamAdmission admission_{limits_, budget_};
-  TurnQueue<StatePtr> turns_;
+  std::condition_variable alerted_;  // The watchdog has something to do.
+  std::unordered_map<std::string, std::shared_ptr<ClientState>> clients_;
+  StreamAdmission admission_{limits_, budget_, [this](State& victim, const absl::Status& reason) {
+                               Evict(victim, reason);
+                               ++displacements_;
+                             }};
+  Turns turns_;
   HeavyThreads heavy_;
   uint64_t evictions_ = 0;
+  uint64_t displacements_ = 0;
+  bool has_alert_ = false;
   bool had_streams_ = false;  // Since the watchdog last looked.
   bool draining_ = false;
   bool stopping_ = false;
@@ -387,9 +491,11 @@ Scheduler::Scheduler(int threads, const Limits& limits)
 
 Scheduler::~Scheduler() { core_->StopThreads(); }
 
-std::shared_ptr<Stream> Scheduler::Open(std::shared_ptr<Sink> sink) {
-  return core_->Open(std::move(sink));
+std::shared_ptr<Stream> Scheduler::Open(std::shared_ptr<Sink> sink, const std::string& client) {
+  return core_->Open(std::move(sink), client);
 }
+
+void Scheduler::AwaitIdle(Clock::time_point deadline) { core_->AwaitIdle(deadline); }
 
 uint64_t Scheduler::Drain(Clock::time_point deadline) { return core_->Drain(deadline); }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 
 #include "absl/status/status.h"
 #include "tensorwell/server/scheduler/job.h"
@@ -14,7 +15,11 @@ class Stream {
  public:
   virtual ~Stream() = default;
 
-  // Call one of these, once. A refusal goes to the sink: UNAVAILABLE, naming the limit.
+  // Takes a place, before the work is known. False if the sink has been given a refusal instead:
+  // UNAVAILABLE, naming the limit.
+  virtual bool Admit() = 0;
+
+  // Call one of these, once. It admits the stream if that is still to do.
   virtual void Start(Job job) = 0;
   virtual void Start(Preparation preparation) = 0;
 
@@ -32,11 +37,14 @@ struct SchedulerStats {
   uint64_t streams = 0;  // Admitted, and not yet closed.
   uint64_t heavy_streams = 0;
   uint64_t budget_used_bytes = 0;
-  uint64_t evictions = 0;
+  uint64_t evictions = 0;      // For going unread.
+  uint64_t displacements = 0;  // To make room for another client.
+  uint64_t clients = 0;
 };
 
-// Makes the blocks of many streams on a fixed pool, within one memory budget. Streams take turns,
-// a block each, and a new stream's first turn comes early. No stream waits for another's memory.
+// Makes the blocks of many streams on a fixed pool, within one memory budget. One client may use
+// it all, but gives way when another comes: see turn_queue.h and fair_share.h. A failed allocation
+// fails only its own stream.
 // Nothing here depends on gRPC, so ThreadSanitizer can check it.
 class Scheduler {
  public:
@@ -45,10 +53,13 @@ class Scheduler {
   // Cancels the streams that remain, and waits for its threads.
   ~Scheduler();
 
-  std::shared_ptr<Stream> Open(std::shared_ptr<Sink> sink);
+  // Streams with the same `client` have one share between them.
+  std::shared_ptr<Stream> Open(std::shared_ptr<Sink> sink, const std::string& client);
 
-  // Refuses new streams from now on, waits until the others have closed or `deadline` has passed,
-  // and cancels the rest. Returns how many those were.
+  // Waits until no stream is open, or `deadline` has passed.
+  void AwaitIdle(Clock::time_point deadline);
+
+  // AwaitIdle, and then cancels the rest and refuses new ones. Returns how many it cancelled.
   uint64_t Drain(Clock::time_point deadline);
 
   SchedulerStats stats() const;

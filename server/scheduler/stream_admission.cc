@@ -1,48 +1,127 @@
 #include "tensorwell/server/scheduler/stream_admission.h"
 
+#include <algorithm>
 #include <string>
-#include <string_view>
-#include <utility>
+#include <vector>
 
 #include "absl/strings/str_format.h"
 #include "tensorwell/core/number.h"
+#include "tensorwell/server/scheduler/fair_share.h"
 
 namespace tensorwell::server {
 namespace {
 
-absl::Status Overloaded(std::string_view flag, std::string_view value) {
-  return absl::UnavailableError(absl::StrFormat(
-      "the server is at its %s of %s; retry shortly, or raise the flag", flag, value));
-}
+uint64_t Places(const StreamState& stream) { return stream.counted ? 1 : 0; }
+uint64_t Reservations(const StreamState& stream) { return stream.reservation.bytes() > 0 ? 1 : 0; }
+uint64_t Threads(const StreamState& stream) { return stream.alone && stream.status.ok() ? 1 : 0; }
+uint64_t Memory(const StreamState& stream) { return stream.memory_bytes(); }
+
+uint64_t Budgeted(uint64_t bytes) { return bytes <= kUnbudgetedBytes ? 0 : bytes; }
 
 }  // namespace
 
-absl::StatusOr<Budget::Lease> StreamAdmission::Enter() {
-  if (streams_ >= limits_.max_streams) {
-    return Overloaded("--max-streams", std::to_string(limits_.max_streams));
+absl::Status StreamAdmission::Enter(StreamState& stream) {
+  StreamState* victim = nullptr;
+  if (counted_ >= limits_.max_streams) {
+    const Limit limit{"max-streams", std::to_string(limits_.max_streams)};
+    victim = Displace(stream, Places, 1, 1, limit);
+    if (victim == nullptr) return Overloaded(limit);
   }
-  auto lease = budget_.Take(Budget::Use::kReservation, kReservedBlocks * kSmallBlockBytes);
-  if (!lease) return OutOfBudget();
-  ++streams_;
-  return *std::move(lease);
-}
-
-absl::Status StreamAdmission::Charge(uint64_t bytes, Budget::Lease& account) {
-  account = {};
-  if (bytes <= kUnbudgetedBytes) return absl::OkStatus();
-  auto lease = budget_.Take(Budget::Use::kParameters, bytes);
-  if (!lease) return OutOfBudget();
-  account = *std::move(lease);
+  if (auto lease = budget_.Take(Budget::Use::kReservation, kReservedBlocks * kSmallBlockBytes)) {
+    stream.reservation = *std::move(lease);
+  } else {
+    if (victim == nullptr) victim = Displace(stream, Reservations, 1, 1, MemoryLimit());
+    if (victim == nullptr) return Overloaded(MemoryLimit());
+    stream.reservation = std::move(victim->reservation);
+  }
+  stream.place = streams_.insert(streams_.end(), stream.shared_from_this());
+  stream.counted = true;
+  ++counted_;
   return absl::OkStatus();
 }
 
-absl::Status StreamAdmission::CheckHeavyRoom(size_t running) const {
-  if (running < limits_.max_heavy_streams) return absl::OkStatus();
-  return Overloaded("--max-heavy-streams", std::to_string(limits_.max_heavy_streams));
+void StreamAdmission::Leave(StreamState& stream) {
+  if (std::exchange(stream.counted, false)) --counted_;
 }
 
-absl::Status StreamAdmission::OutOfBudget() const {
-  return Overloaded("--memory-budget", FormatByteCount(limits_.memory_budget));
+void StreamAdmission::Close(StreamState& stream) {
+  if (const auto place = std::exchange(stream.place, std::nullopt)) streams_.erase(*place);
+}
+
+absl::StatusOr<bool> StreamAdmission::Charge(StreamState& stream, uint64_t job_bytes,
+                                             uint64_t sink_bytes) {
+  for (const auto& [lease, bytes] : {std::pair(&stream.job_memory, Budgeted(job_bytes)),
+                                     std::pair(&stream.sink_memory, Budgeted(sink_bytes))}) {
+    while (!budget_.Resize(*lease, bytes)) {
+      const uint64_t wanted = bytes - lease->bytes();
+      const uint64_t free = budget_.free_bytes(Budget::Use::kParameters);
+      if (free >= wanted) continue;  // A block has just come back.
+      if (FreeMemory(stream, wanted, free)) return false;
+      return Overloaded(MemoryLimit());
+    }
+  }
+  return true;
+}
+
+void StreamAdmission::ClearWayForBlock(StreamState& stream, uint64_t bytes) {
+  if (bytes <= kSmallBlockBytes ||
+      budget_.BlockUse(stream.client->block_bytes + bytes) != Budget::Use::kModestBlocks) {
+    return;
+  }
+  const uint64_t free = budget_.free_bytes(Budget::Use::kReservation);
+  // Among many equals nobody is to blame, and small blocks will do.
+  const auto hogs = [&](const StreamPtr& other) {
+    return other->job_memory.bytes() > Budget::SharedBytes(limits_) / 2;
+  };
+  if (free < bytes && std::ranges::any_of(streams_, hogs)) FreeMemory(stream, bytes, free);
+}
+
+absl::Status StreamAdmission::FindHeavyRoom(StreamState& stream) {
+  uint64_t running = 0;
+  for (const StreamPtr& other : streams_) running += Threads(*other);
+  if (running < limits_.max_heavy_streams) return absl::OkStatus();
+  const Limit limit{"max-heavy-streams", std::to_string(limits_.max_heavy_streams)};
+  return Displace(stream, Threads, 1, 1, limit) == nullptr ? Overloaded(limit) : absl::OkStatus();
+}
+
+bool StreamAdmission::FreeMemory(const StreamState& asker, uint64_t wanted, uint64_t free) {
+  for (const StreamPtr& other : streams_) free += other->evicted ? Memory(*other) : 0;
+  return free >= wanted || Displace(asker, Memory, wanted, wanted - free, MemoryLimit()) != nullptr;
+}
+
+StreamState* StreamAdmission::Displace(const StreamState& asker, Measure measure, uint64_t wanted,
+                                       uint64_t shortfall, const Limit& limit) {
+  std::vector<StreamState*> holders;
+  std::vector<Claim> claims;
+  for (const StreamPtr& stream : streams_) {
+    if (stream->evicted) continue;
+    holders.push_back(stream.get());
+    claims.push_back({stream->client.get(), measure(*stream)});
+  }
+  const std::vector<size_t> victims =
+      ChooseVictims(claims, {asker.client.get(), wanted}, shortfall);
+  if (victims.empty()) return nullptr;
+  const absl::Status reason = Blame(
+      limit.flag,
+      absl::UnavailableError(absl::StrFormat(
+          "evicted: this client held more than its share of the server's --%s of %s, and another "
+          "needed room; resume shortly",
+          limit.flag, limit.value)));
+  for (const size_t victim : victims) {
+    Leave(*holders[victim]);
+    evict_(*holders[victim], reason);
+  }
+  return holders[victims.back()];
+}
+
+StreamAdmission::Limit StreamAdmission::MemoryLimit() const {
+  return {"memory-budget", FormatByteCount(limits_.memory_budget)};
+}
+
+absl::Status StreamAdmission::Overloaded(const Limit& limit) {
+  return Blame(limit.flag, absl::UnavailableError(absl::StrFormat(
+                               "the server is at its --%s of %s; retry shortly, or raise the flag",
+                               limit.flag, limit.value)));
 }
 
 }  // namespace tensorwell::server

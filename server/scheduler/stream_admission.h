@@ -2,35 +2,67 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <list>
+#include <string_view>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "tensorwell/server/scheduler/budget.h"
 #include "tensorwell/server/scheduler/limits.h"
+#include "tensorwell/server/scheduler/stream_state.h"
 
 namespace tensorwell::server {
 
-// Whether there is room now for a stream, and for what it asks. A refusal is UNAVAILABLE, and names
-// the flag. Not thread-safe.
+// Finds room for a stream, and for what it asks, if need be by evicting the streams of a client that
+// has more than its share. A refusal is UNAVAILABLE, and names the flag. Not thread-safe.
 class StreamAdmission {
  public:
-  // Both must outlive this.
-  StreamAdmission(const Limits& limits, Budget& budget) : limits_(limits), budget_(budget) {}
+  using Evictor = std::function<void(StreamState& victim, const absl::Status& reason)>;
 
-  // Counts the stream until Leave(), and gives the lease for its reserved blocks.
-  absl::StatusOr<Budget::Lease> Enter();
-  void Leave() { --streams_; }
+  // `limits` and `budget` must outlive this.
+  StreamAdmission(const Limits& limits, Budget& budget, Evictor evict)
+      : limits_(limits), budget_(budget), evict_(std::move(evict)) {}
 
-  // Replaces `account` with a lease for `bytes` of parameters or tables.
-  absl::Status Charge(uint64_t bytes, Budget::Lease& account);
+  // Those between Enter and Close, the oldest first.
+  const std::list<StreamPtr>& streams() const { return streams_; }
 
-  absl::Status CheckHeavyRoom(size_t running) const;
+  // Counts the stream until Leave, and reserves its blocks.
+  absl::Status Enter(StreamState& stream);
+  void Leave(StreamState& stream);
+  void Close(StreamState& stream);
+
+  // Sets the stream's leases for parameters and for its sink. False if the memory is on its way
+  // back from evicted streams: ask again when some is released.
+  absl::StatusOr<bool> Charge(StreamState& stream, uint64_t job_bytes, uint64_t sink_bytes);
+
+  // For a stream about to borrow `bytes` for a block. If the whole budget is taken, this block will
+  // be small, but later ones need not be.
+  void ClearWayForBlock(StreamState& stream, uint64_t bytes);
+
+  // For a stream about to start a thread.
+  absl::Status FindHeavyRoom(StreamState& stream);
 
  private:
-  absl::Status OutOfBudget() const;
+  struct Limit {
+    std::string_view flag;
+    std::string value;
+  };
+  using Measure = uint64_t (*)(const StreamState&);
+
+  Limit MemoryLimit() const;
+  static absl::Status Overloaded(const Limit& limit);
+
+  // Returns the last victim, or null if there is none.
+  StreamState* Displace(const StreamState& asker, Measure measure, uint64_t wanted,
+                        uint64_t shortfall, const Limit& limit);
+  bool FreeMemory(const StreamState& asker, uint64_t wanted, uint64_t free);
 
   const Limits& limits_;
   Budget& budget_;
-  uint64_t streams_ = 0;
+  const Evictor evict_;
+  std::list<StreamPtr> streams_;
+  uint64_t counted_ = 0;
 };
 
 }  // namespace tensorwell::server

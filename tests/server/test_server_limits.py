@@ -1,37 +1,27 @@
 """Limits, fairness, cancellation and eviction, against real servers."""
 
 import hashlib
+import resource
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import grpc
 import pytest
+from support.loads import (
+    FAR_SEQUENTIAL,
+    MIB,
+    NARROW_WINDOW,
+    TERABYTE,
+    delimited,
+    refusals,
+    wait_for_level,
+    wait_until_idle,
+    weights_request,
+)
 from support.programs import is_sanitized
 from support.server import wait_until
 from support.wire import read_stream, refusal
-
-MIB = 1 << 20
-TERABYTE = "float32[250000000000]"
-# The only way to its last element is through all the others.
-FAR_SEQUENTIAL = {"recipe": "i32[100000000000] uniform(0,1000) profile=tflite", "slice": "-1"}
-# Keeps a client from buffering megabytes of each stream that it does not read.
-NARROW_WINDOW = [("grpc.http2.bdp_probe", 0)]
-
-
-def wait_for_level(server, name, level):
-    wait_until(lambda: server.metrics()[f"tensorwell_{name}"] == level, f"{name} is {level}")
-
-
-def wait_until_idle(server):
-    for name in ("active_streams", "heavy_streams", "budget_used_bytes"):
-        wait_for_level(server, name, 0)
-
-
-def weights_request(stub, count):
-    spec = {"dtype": "DTYPE_INT32", "shape": [10**7], "distribution": {"categorical": {}}}
-    request = stub.wire.message("GenerateTensorRequest", spec=spec)
-    request.spec.distribution.categorical.weights.extend([1.0] * count)
-    return request
 
 
 def test_default_limits_are_reported(stub):
@@ -78,6 +68,7 @@ def test_overload_is_unavailable_until_it_passes(start_watched, connect, flag):
         assert flag in message
         holder.cancel()
         wait_until_idle(server)
+    wait_for_level(server, refusals(flag[2:]), 2)
 
 
 def test_calls_one_after_another_fit_in_one_stream(start_server, connect):
@@ -123,10 +114,10 @@ def test_unread_stream_is_evicted_and_can_be_resumed(start_watched, connect):
     received = len(next(stream).data)
     wait_for_level(server, "evictions_total", 1)
     wait_until_idle(server)
-    assert refusal(lambda: list(stream))[0] == "CANCELLED"
-    assert (
-        "--stall-timeout" in wait_until(lambda: server.logs("call"), "it is logged")[0]["message"]
-    )
+    code, message = refusal(lambda: list(stream))
+    assert (code, "--stall-timeout" in message) == ("CANCELLED", True)
+    (call,) = wait_until(lambda: server.logs("call"), "it is logged")
+    assert (call["message"], "127.0.0.1" in call["peer"]) == (message, True)
     (resumed,) = stub.generate(recipe=TERABYTE, range={"first": received // 4, "count": 4})
     assert resumed.byte_offset == received
 
@@ -228,3 +219,77 @@ def test_memory_does_not_grow_with_the_tensor(start_server, connect, server_prog
     stream = connect(server).generate(recipe=f"f32[{256 * MIB}]")
     assert sum(len(response.data) for response in stream) == 1024 * MIB
     assert server.peak_resident_bytes() < 100 * MIB
+
+
+def test_slice_of_millions_of_axes_is_refused_without_growing(start_server, connect, server_program):
+    server = start_server()
+    code, _ = refusal(lambda: connect(server).fetch(recipe="f32[2]", slice=":," * 5_000_000))
+    assert code == "INVALID_ARGUMENT"
+    assert is_sanitized(server_program) or server.peak_resident_bytes() < 100 * MIB
+
+
+@pytest.mark.parametrize("method", ["fetch", "fetch_batch"])
+def test_millions_of_empty_messages_are_refused_unparsed(stub, method):
+    field = {"fetch": 6, "fetch_batch": 2}[method]  # parameter_tensors
+    code, message = refusal(lambda: getattr(stub, method)(delimited(field, b"") * 2_000_000))
+    assert (code, "fields" in message) == ("INVALID_ARGUMENT", True)
+
+
+@pytest.mark.slow
+def test_failed_allocation_fails_only_its_call(start_watched, connect, server_program):
+    if is_sanitized(server_program):
+        pytest.skip("AddressSanitizer keeps freed memory")
+    server = start_watched("--memory-budget", "8GiB")
+    stub = connect(server, options=NARROW_WINDOW)
+    bystander = stub.generate(recipe="u8[20000000]")
+    first = next(bystander)
+    data = int(Path(f"/proc/{server.pid}/status").read_text().split("VmData:")[1].split()[0]) << 10
+    resource.prlimit(server.pid, resource.RLIMIT_DATA, (data + 256 * MIB,) * 2)
+    table = {"recipe": "i32[100000000] permutation profile=torch"}
+    for action in (
+        lambda: stub.fetch(**table),
+        lambda: stub.digest(**table),
+        lambda: stub.fetch_batch(tensors=[{"recipe": "f32[4]"}, table]),
+    ):
+        code, message = refusal(action)
+        assert (code, "out of memory" in message) == ("UNAVAILABLE", True)
+    assert len(read_stream([first, *bystander])) == 20000000
+    wait_until_idle(server)
+
+
+@pytest.mark.slow
+def test_largest_requests_at_once_stay_within_the_stated_bound(
+    start_watched, connect, server_program
+):
+    server = start_watched()
+    stubs = [connect(server) for _ in range(16)]
+    request = weights_request(stubs[0], 8_000_000)
+    request.range.count = 4
+    payload = request.SerializeToString()
+
+    def outcome(stub):
+        try:
+            return len(stub.fetch(payload))
+        except grpc.RpcError as error:
+            return error.code().name
+
+    with ThreadPoolExecutor(16) as pool:
+        assert set(pool.map(outcome, stubs)) <= {16, "UNAVAILABLE"}
+    wait_until_idle(server)
+    assert outcome(stubs[0]) == 16
+    assert is_sanitized(server_program) or server.peak_resident_bytes() < 848 * MIB
+
+
+@pytest.mark.parametrize("guarded", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_oversized_requests_are_not_held(start_server, connect, server_program, tmp_path, guarded):
+    (tmp_path / "token").write_text("token")
+    guard = ["--token-file", tmp_path / "token"] if guarded else []
+    server = start_server("--max-request-bytes", "1MiB", *guard)
+    payload = delimited(2, b"x" * (50 if guarded else 200) * MIB)
+    stubs = [connect(server) for _ in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        codes = set(pool.map(lambda stub: refusal(lambda: stub.fetch(payload))[0], stubs))
+    assert codes == {"UNAUTHENTICATED"} if guarded else codes <= {"RESOURCE_EXHAUSTED", "UNAVAILABLE"}
+    assert connect(server, token="token").fetch(recipe="f32[1]")
+    most = 48 if guarded else 260  # The second is for Debian's gRPC.
+    assert is_sanitized(server_program) or server.peak_resident_bytes() < most * MIB

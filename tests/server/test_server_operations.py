@@ -1,13 +1,16 @@
 """Flags, logs, metrics and shutdown."""
 
+import contextlib
 import os
 import signal
+import socket
 import subprocess
 import time
 
+import grpc
 import pytest
 from support.server import PATIENCE_SECONDS, server_environment, wait_until
-from support.wire import read_stream, refusal
+from support.wire import HEALTH, read_stream, refusal
 
 
 def test_flags_override_variables_and_are_reported(start_server, connect):
@@ -48,6 +51,8 @@ def test_a_bad_count_is_given_its_own_range(run_server, threads):
     [
         ["--threads", "-1"],
         ["--max-streams", "0"],
+        ["--drain-delay", "-1"],
+        ["--listen", "127.0.0.1:0,"],
         ["--max-work", "18446744073709551616"],
         ["--memory-budget", "1KiB"],
         ["--max-request-bytes", "lots"],
@@ -167,19 +172,49 @@ def test_metrics_count_calls_bytes_and_time(start_watched, connect):
     assert {name: metrics[f"tensorwell_{name}"] for name in expected} == expected
 
 
-def test_sigterm_lets_a_stream_finish_and_refuses_new_ones(start_server, connect):
-    server = start_server("--drain-timeout", "1h")
+def test_sigterm_closes_the_port_and_lets_a_stream_finish(start_server, connect):
+    server = start_server("--drain-delay", 0, "--drain-timeout", "1h")
     stub = connect(server, options=[("grpc.http2.bdp_probe", 0)])
+    watch = stub.call(f"{HEALTH}.Watch")
+    assert next(watch).status == 1  # SERVING
     stream = stub.generate(recipe="u8[20000000]")
     first = next(stream)
+    states = []
+    stub.channel.subscribe(states.append)
     server.process.terminate()
-    wait_until(lambda: stub.health() == "NOT_SERVING", "health changes")
-    # A call may still slip in just after that.
-    code, message = refusal(lambda: [stub.fetch(recipe="f32[1]") for _ in range(10000)])
-    assert code == "UNAVAILABLE"
-    assert "shutting down" in message
+    assert next(watch).status == 2  # NOT_SERVING
+    assert refusal(lambda: next(watch))[0] == "UNAVAILABLE"
+    # Only a GOAWAY makes a channel leave a connection that is still in use.
+    wait_until(lambda: set(states) - {grpc.ChannelConnectivity.READY}, "the client is sent away")
+    stub.channel.unsubscribe(states.append)
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(("127.0.0.1", server.port))
     assert len(read_stream([first, *stream])) == 20000000
     assert server.process.wait(PATIENCE_SECONDS) == 0
+
+
+def test_new_calls_are_served_throughout_the_drain_delay(start_server, connect):
+    server = start_server("--drain-delay", "1h", "--drain-timeout", 0)
+    server.process.terminate()
+    wait_until(lambda: server.logs("drain"), "the drain starts")
+    stub = connect(server)
+    assert (stub.health(), len(stub.fetch(recipe="u8[3000000]"))) == ("NOT_SERVING", 3000000)
+    server.kill()
+
+
+def test_cancelled_and_late_calls_name_their_client_and_peer(start_server, connect):
+    server = start_server()
+    stub = connect(server)
+    for timeout in (PATIENCE_SECONDS, 0.5):
+        stream = stub.generate(recipe="f32[250000000000]", timeout=timeout)
+        with contextlib.suppress(grpc.RpcError):
+            next(stream)
+        if timeout == PATIENCE_SECONDS:
+            stream.cancel()
+    stream.code()
+    for call in wait_until(lambda: server.logs("call"), "they are logged"):
+        assert "127.0.0.1" in call["peer"]
+        assert call["client"].startswith("connection-")
 
 
 def test_work_that_outlasts_the_drain_is_told_to_go_elsewhere(start_watched, connect):

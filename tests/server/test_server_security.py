@@ -1,11 +1,14 @@
 """TLS, client certificates and the bearer token."""
 
 import base64
+import shutil
 import subprocess
+import time
 import urllib.error
 
 import grpc
 import pytest
+from support.certificates import make_certificates
 from support.programs import tool
 from support.server import wait_until
 from support.wire import refusal
@@ -63,13 +66,15 @@ def test_token_guards_everything_but_health(start_server, connect, certificates,
         stub = connect(server, credentials=trust, token=wrong)
         assert stub.health() == "SERVING"
         actions = [stub.info, lambda s=stub: is_served(s), lambda s=stub: s.digest(recipe="f32[1]")]
+        actions.append(lambda s=stub: s.fetch_batch(tensors=[{"recipe": "f32[1]"}]))
+        actions.append(lambda s=stub: list(s.stream_digest(digest={"recipe": "f32[1]"})))
         for version in ("v1", "v1alpha"):
             method = f"/grpc.reflection.{version}.ServerReflection/ServerReflectionInfo"
             call = stub.channel.stream_stream(method)(iter([b"\x3a\x00"]), metadata=stub.metadata)
             actions.append(lambda call=call: list(call))
         assert {refusal(action)[0] for action in actions} == {"UNAUTHENTICATED"}
 
-    wait_until(lambda: len(server.logs("call")) == 31, "the calls are logged")
+    wait_until(lambda: len(server.logs("call")) == 43, "the calls are logged")
     log = server.log_path.read_text()
     assert TOKEN[:-1] not in log
     assert "wrong-guess" not in log
@@ -98,6 +103,57 @@ def test_token_is_the_password_for_metrics(start_watched, token_file):
         refused.value.close()
 
 
+def test_sighup_rotates_tokens_and_a_bad_file_changes_nothing(start_watched, connect, tmp_path):
+    path = tmp_path / "tokens"
+    path.write_text("\ufeff# Teams\r\n\r\nred\told\r\n")
+    server = start_watched("--tokens-file", path)
+    old, new = connect(server, token="old"), connect(server, token="new")
+    assert refusal(new.info)[0] == "UNAUTHENTICATED"
+
+    path.write_text("red old\nred new")
+    assert server.reload()["tokens"] == 2
+    assert is_served(old) and is_served(new)
+    for damage in (lambda: path.write_text(""), path.unlink):
+        damage()
+        record = server.reload()
+        assert (record["level"], "--tokens-file" in record["message"]) == ("error", True)
+        assert is_served(old)
+        assert refusal(connect(server).info)[0] == "UNAUTHENTICATED"
+
+    path.write_text("red new\n")
+    server.reload()
+    assert refusal(old.info)[0] == "UNAUTHENTICATED"
+    assert server.metrics("new")['tensorwell_reloads_total{result="failed"}'] == 2
+
+
+def test_sighup_renews_certificates_for_new_connections(start_watched, connect, certificates, tmp_path):
+    folder, next_folder = tmp_path / "live", tmp_path / "next"
+    shutil.copytree(certificates.ca.parent, folder)
+    next_folder.mkdir()
+    renewed = make_certificates(next_folder)
+    flags = [f.replace(str(certificates.ca.parent), str(folder)) for f in certificates.server_flags(mutual=True)]
+    server = start_watched(*flags)
+
+    def connect_as(c):
+        return connect(server, credentials=credentials(c.ca, c.client_key, c.client_cert))
+
+    established = connect_as(certificates)
+    assert is_served(established)
+    expiry = server.metrics()['tensorwell_certificate_expiry_timestamp_seconds{file="tls-cert"}']
+    assert 1 < (expiry - time.time()) / 86400 < 2.01
+
+    shutil.copy(renewed.server_cert, folder)
+    assert "not the key" in server.reload()["message"]
+    assert is_served(connect_as(certificates))
+
+    shutil.copytree(next_folder, folder, dirs_exist_ok=True)
+    assert server.reload()["result"] == "ok"
+    assert is_served(connect_as(renewed)) and is_served(connect_as(renewed))
+    assert is_served(established)
+    old_identity = credentials(renewed.ca, certificates.client_key, certificates.client_cert)
+    assert refusal(connect(server, credentials=old_identity).info)[0] == "UNAVAILABLE"
+
+
 def expired(certificates):
     """The server's certificate, with its last day moved to the year 2000."""
     lines = certificates.server_cert.read_text().splitlines()
@@ -118,6 +174,11 @@ BROKEN_FILES = {
     "half an authority": ("--tls-client-ca", lambda c: (c.ca.read_text() * 2)[:-99], "damaged"),
     "missing token": ("--token-file", None, "cannot be read"),
     "blank token": ("--token-file", lambda c: " \n", "empty"),
+    "no named token": ("--tokens-file", lambda c: "# none\n", "no token"),
+    "token without a name": ("--tokens-file", lambda c: f"a b\n{TOKEN}\n", "line 2"),
+    "three words": ("--tokens-file", lambda c: f"team a {TOKEN}\n", "NAME TOKEN"),
+    "bad name": ("--tokens-file", lambda c: f'"a" {TOKEN}\n', "bad name"),
+    "shared token": ("--tokens-file", lambda c: f"a {TOKEN}\nb {TOKEN}\n", "another name"),
     "two tokens": ("--token-file", lambda c: f"{TOKEN}\n{TOKEN}\n", "one line"),
 }
 
@@ -141,6 +202,7 @@ def test_incomplete_settings_never_fall_back_to_an_open_server(run_server, certi
         run_server("--tls-key", certificates.server_key),
         run_server("--tls-client-ca", certificates.ca),
         run_server("--token-file", ""),
+        run_server(env={"TENSORWELL_TOKENS_FILE": ""}),
         run_server(env={"TENSORWELL_TOKEN_FILE": ""}),
         run_server(env={"TENSORWELL_TLS_CERT": "", "TENSORWELL_TLS_KEY": ""}),
     ):

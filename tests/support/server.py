@@ -62,8 +62,19 @@ class Server:
             self.stdout.close()
             raise RuntimeError(f"the server did not start: {line}{log_path.read_text()}")
         self.address = line.removeprefix("listening on ").strip()
-        self.port = int(self.address.rpartition(":")[2])
+        is_socket = self.address.startswith("unix:")
+        self.port = 0 if is_socket else int(self.address.rpartition(":")[2])
         self.pid = self.process.pid
+
+    def next_address(self) -> str:
+        """For a server with several `--listen` addresses: each after the first, in order."""
+        return str(self.stdout.readline().removeprefix("listening on ").strip())
+
+    def reload(self) -> dict[str, Any]:
+        """Sends SIGHUP, and returns the log's record of it."""
+        before = len(self.logs("reload"))
+        self.process.send_signal(signal.SIGHUP)
+        return wait_until(lambda: self.logs("reload")[before:], "it has reloaded")[0]
 
     def stop(self) -> int:
         """Sends SIGTERM, and returns the exit status."""
@@ -112,9 +123,10 @@ class Server:
         with direct.open(f"http://{address}/metrics", timeout=PATIENCE_SECONDS) as page:
             return str(page.read().decode())
 
-    def metrics(self) -> dict[str, float]:
+    def metrics(self, password: str | None = None) -> dict[str, float]:
         """Each sample by its name and labels, spelt as on the page."""
-        lines = [line for line in self.metrics_text().splitlines() if line and line[0] != "#"]
+        page = self.metrics_text(password)
+        lines = [line for line in page.splitlines() if line and line[0] != "#"]
         return {name: float(value) for name, _, value in (s.rpartition(" ") for s in lines)}
 
     def peak_resident_bytes(self) -> int:

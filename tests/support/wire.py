@@ -90,6 +90,15 @@ class Stub:
     def fetch(self, request: Any = None, **fields: Any) -> bytes:
         return read_stream(self.generate(request, **fields))
 
+    def generate_batch(self, request: Any = None, **fields: Any) -> Any:
+        return self.call(f"{SERVICE}.GenerateTensors", request, **fields)
+
+    def fetch_batch(self, request: Any = None, **fields: Any) -> list[bytes]:
+        return read_batch(self.generate_batch(request, **fields))
+
+    def stream_digest(self, request: Any = None, **fields: Any) -> Any:
+        return self.call(f"{SERVICE}.StreamDigest", request, **fields)
+
     def digest(self, request: Any = None, **fields: Any) -> Any:
         return self.call(f"{SERVICE}.DigestTensor", request, **fields)
 
@@ -113,6 +122,28 @@ def read_stream(responses: Any) -> bytes:
         offset = response.byte_offset + len(chunks[-1])
     assert chunks, "a stream has at least one response"
     return b"".join(chunks)
+
+
+def read_batch(responses: Any) -> list[bytes]:
+    """The data of each item of a batch, after checking the headers, offsets and checksums."""
+    items: list[bytearray] = []
+    offset = 0
+    for response in responses:
+        data = response.data
+        assert response.checksum == xxhash.xxh3_64_intdigest(data)
+        assert response.pieces
+        taken = 0
+        for piece in response.pieces:
+            if piece.HasField("header"):
+                items.append(bytearray())
+            else:
+                assert piece.byte_offset == offset
+            assert piece.index == len(items) - 1
+            items[-1] += data[taken : taken + piece.byte_count]
+            taken += piece.byte_count
+            offset = piece.byte_offset + piece.byte_count
+        assert taken == len(data)
+    return [bytes(item) for item in items]
 
 
 def refusal(action: Callable[[], object]) -> tuple[str, str]:

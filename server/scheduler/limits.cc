@@ -1,0 +1,27 @@
+#include "tensorwell/server/scheduler/limits.h"
+
+#include "absl/strings/cord.h"
+
+namespace tensorwell::server {
+namespace {
+
+constexpr char kLimitPayload[] = "tensorwell/limit";
+
+const absl::Status* const kOutOfMemory = new absl::Status(
+    Blame("system-memory", absl::UnavailableError("the server is out of memory; retry shortly, or "
+                                                  "lower its --memory-budget")));
+
+}  // namespace
+
+absl::Status Blame(std::string_view limit, absl::Status refusal) {
+  refusal.SetPayload(kLimitPayload, absl::Cord(std::string(limit)));
+  return refusal;
+}
+
+std::string BlamedLimit(const absl::Status& status) {
+  return std::string(status.GetPayload(kLimitPayload).value_or(absl::Cord()));
+}
+
+absl::Status OutOfMemory() { return *kOutOfMemory; }
+
+}  // namespace tensorwell::server

@@ -1,0 +1,137 @@
+"""Listening, the limit on connections, and the metrics port."""
+
+import contextlib
+import os
+import resource
+import socket
+import struct
+
+import pytest
+from support.loads import refusals, wait_for_level
+from support.server import PATIENCE_SECONDS, wait_until
+
+
+@pytest.fixture
+def dial():
+    """Opens a bare connection to a port on loopback."""
+    with contextlib.ExitStack() as opened:
+        yield lambda port, source="127.0.0.1": opened.enter_context(
+            socket.create_connection(("127.0.0.1", port), PATIENCE_SECONDS, (source, 0))
+        )
+
+
+def wait_for_close(connection):
+    with contextlib.suppress(ConnectionResetError):
+        while connection.recv(4096):
+            pass
+
+
+def has_ipv6():
+    with contextlib.suppress(OSError), socket.create_server(("::1", 0), family=socket.AF_INET6):
+        return True
+    return False
+
+
+@pytest.mark.parametrize("form", ["repeated", "commas"])
+def test_unix_socket_is_served_beside_tcp_and_removed(start_server, wire, socket_path, form):
+    unix = f"unix:{socket_path}"
+    tcp = "127.0.0.1:0"
+    listen = ["--listen", tcp, "--listen", unix] if form == "repeated" else [f"--listen={tcp},{unix}"]
+    server = start_server(*listen)
+    assert server.next_address() == unix
+    with wire.connect(server.address) as by_port, wire.connect(unix) as by_path:
+        assert by_path.fetch(recipe="f32[1000000]") == by_port.fetch(recipe="f32[1000000]")
+    assert server.stop() == 0
+    assert not socket_path.exists()
+
+
+def test_only_a_stale_socket_is_replaced(start_server, run_server, connect, socket_path):
+    listen = "--listen", f"unix:{socket_path}"
+    socket_path.write_text("precious")
+    assert "not a socket" in run_server(*listen).stderr
+    assert socket_path.read_text() == "precious"
+    socket_path.unlink()
+
+    start_server(*listen).kill()
+    assert socket_path.is_socket()
+    server = start_server(*listen)
+    second = run_server(*listen)
+    assert (second.returncode, "another server" in second.stderr) == (1, True)
+    assert connect(server).health() == "SERVING"
+
+
+def test_failed_start_leaves_no_socket(run_server, server, socket_path):
+    assert run_server("--listen", f"unix:{socket_path},{server.address}").returncode == 1
+    assert not socket_path.exists()
+
+
+def test_connections_past_the_limit_are_closed_unless_from_another_host(start_watched, dial):
+    server = start_watched("--max-connections", 4)
+    held = [dial(server.port, "127.0.0.2") for _ in range(4)]
+    wait_for_level(server, "connections", 4)
+    wait_for_close(dial(server.port, "127.0.0.2"))
+    wait_for_level(server, refusals("max-connections"), 1)
+    wait_for_level(server, "connections_total", 4)
+
+    dial(server.port)
+    wait_for_close(held[-1])
+    wait_for_level(server, "connections_total", 5)
+    for connection in held:
+        connection.close()
+    wait_for_level(server, "connections", 1)
+
+
+def test_limit_on_connections_stays_below_that_on_descriptors(start_watched, connect):
+    server = start_watched()
+    most = connect(server).info().limits.max_connections
+    assert 0 < most < server.metrics()["process_max_fds"]
+    assert server.metrics()["tensorwell_max_connections"] == most
+
+
+def test_server_accepts_again_after_descriptors_run_out(start_server, connect, dial):
+    server = start_server()
+    with connect(server) as first:
+        assert first.fetch(recipe="f32[1]")
+    limit = max(map(int, os.listdir(f"/proc/{server.pid}/fd"))) + 20
+    resource.prlimit(server.pid, resource.RLIMIT_NOFILE, (limit, limit))
+    held = [dial(server.port) for _ in range(limit + 20)]
+    wait_until(lambda: len(os.listdir(f"/proc/{server.pid}/fd")) >= limit, "they run out")
+    for connection in held:
+        connection.close()
+    assert connect(server).fetch(recipe="f32[1]")
+
+
+def test_connections_that_are_reset_at_once_leave_nothing(start_watched, connect, dial):
+    server = start_watched()
+    server.freeze()
+    for _ in range(50):
+        with dial(server.port) as connection:
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    server.thaw()
+    assert connect(server).fetch(recipe="f32[1]")
+    wait_for_level(server, "connections", 1)
+
+
+def test_idle_connections_do_not_delay_a_scrape(start_watched, dial):
+    server = start_watched()
+    server.metrics()
+    port = int(server.logs("start")[0]["metrics"].rpartition(":")[2])
+    for _ in range(100):
+        dial(port)
+    halfway = dial(port)
+    halfway.sendall(b"GET /metr")
+    metrics = server.metrics()
+    assert metrics["process_resident_memory_bytes"] > 0
+    assert 3 < metrics["process_open_fds"] < 100
+    halfway.sendall(b"onome HTTP/1.1\r\n\r\n")
+    assert halfway.recv(12) == b"HTTP/1.1 404"
+
+
+def test_ipv6_is_served_or_the_reason_is_given(start_server, run_server, connect):
+    flags = "--listen", "[::1]:0", "--metrics-listen", "[::1]:0"
+    if not has_ipv6():
+        assert "cannot be bound (" in run_server(*flags).stderr
+        return
+    server = start_server(*flags)
+    assert connect(server).health() == "SERVING"
+    assert server.metrics()["tensorwell_connections"] == 1
