@@ -9,9 +9,20 @@ namespace tensorwell {
 
 absl::StatusOr<Client::Selection> Client::Select(const Request& request) {
   TW_ASSIGN_OR_RETURN(const Generator generator, Generator::Create(request.spec));
-  TW_ASSIGN_OR_RETURN(Reader reader, generator.Open(request.window));
-  TW_ASSIGN_OR_RETURN(const Range range, reader.Resolve(request.range));
-  return Selection{std::move(reader), range.first, range.count.value_or(0)};
+  return Select(generator, request.window, request.range);
+}
+
+absl::StatusOr<Client::Selection> Client::Select(const Generator& generator, const Window& window,
+                                                 const Range& range) {
+  TW_ASSIGN_OR_RETURN(Reader reader, generator.Open(window));
+  TW_ASSIGN_OR_RETURN(const Range resolved, reader.Resolve(range));
+  return Selection{std::move(reader), resolved.first, resolved.count.value_or(0), range != Range{}};
+}
+
+absl::StatusOr<Tensor> Client::Allocate(const Selection& selection) {
+  return Tensor::Allocate(
+      selection.reader.dtype(),
+      selection.flat ? Shape{static_cast<int64_t>(selection.count)} : selection.reader.shape());
 }
 
 absl::Status Client::CheckElementType(const Request& request, DType element_type) {
@@ -22,9 +33,7 @@ absl::Status Client::CheckElementType(const Request& request, DType element_type
 
 absl::StatusOr<Tensor> Client::Fetch(const Request& request, const CallOptions& options) const {
   TW_ASSIGN_OR_RETURN(const Selection selection, Select(request));
-  Shape shape = request.range == Range{} ? selection.reader.shape()
-                                         : Shape{static_cast<int64_t>(selection.count)};
-  TW_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(selection.reader.dtype(), std::move(shape)));
+  TW_ASSIGN_OR_RETURN(Tensor tensor, Allocate(selection));
   TW_RETURN_IF_ERROR(FillSelection(selection, tensor.bytes(), options));
   return tensor;
 }

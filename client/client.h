@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -15,6 +16,7 @@
 #include "tensorwell/client/options.h"
 #include "tensorwell/core/cancellation.h"
 #include "tensorwell/core/chunks.h"
+#include "tensorwell/core/datasets/dataset.h"
 #include "tensorwell/core/generator.h"
 #include "tensorwell/core/number.h"
 #include "tensorwell/core/spec.h"
@@ -30,12 +32,16 @@ struct Request {
   Range range = {};
 };
 
+// As ChunkVisitor, for the request at `index` of a batch.
+using BatchChunkVisitor = std::function<absl::Status(size_t index, uint64_t byte_offset,
+                                                     std::span<const std::byte> data)>;
+
 // What may differ from call to call. None of it changes the bytes.
 struct CallOptions {
   // Stops the call with CANCELLED.
   const Cancellation* cancellation = nullptr;
-  // Told how many of the request's bytes are done, on the calling thread. A remote call also
-  // repeats the figure while it waits; for a remote digest, that is 0.
+  // Told how many of the request's bytes are done, or of the whole batch's, on the calling thread.
+  // The figure never falls, and a remote call repeats it while it waits.
   std::function<void(uint64_t bytes_done)> progress = {};
 };
 
@@ -95,6 +101,19 @@ class Client {
   absl::Status Visit(const Request& request, const ChunkVisitor& visitor,
                      const CallOptions& options = {}) const;
 
+  // As Visit of each request in turn, but a server gets them in one call, with each parameter
+  // tensor sent once. All are checked before any is visited. An empty request has no chunks.
+  absl::Status VisitAll(std::span<const Request> requests, const BatchChunkVisitor& visitor,
+                        const CallOptions& options = {}) const;
+  absl::Status VisitAll(std::span<const TensorRange> ranges, const BatchChunkVisitor& visitor,
+                        const CallOptions& options = {}) const;
+
+  // As Fetch of each, in such a batch.
+  absl::StatusOr<std::vector<Tensor>> FetchAll(std::span<const Request> requests,
+                                               const CallOptions& options = {}) const;
+  absl::StatusOr<std::map<std::string, Tensor>> FetchAll(const Plan& plan,
+                                                         const CallOptions& options = {}) const;
+
   // The SHA-256 of the request's bytes, in hex. A server computes it without sending them.
   absl::StatusOr<std::string> Digest(const Request& request, const CallOptions& options = {}) const;
 
@@ -112,6 +131,7 @@ class Client {
     Reader reader;
     uint64_t first = 0;
     uint64_t count = 0;
+    bool flat = false;  // The request has a range, so its result has one axis.
 
     Range range() const { return {first, count}; }
     uint64_t byte_size() const { return count * reader.dtype().size(); }
@@ -121,7 +141,13 @@ class Client {
 
  private:
   static absl::StatusOr<Selection> Select(const Request& request);
+  static absl::StatusOr<Selection> Select(const Generator& generator, const Window& window,
+                                          const Range& range);
+  static absl::StatusOr<std::vector<Selection>> SelectAll(std::span<const Request> requests);
   static absl::Status CheckElementType(const Request& request, DType element_type);
+  static absl::StatusOr<Tensor> Allocate(const Selection& selection);
+  absl::StatusOr<std::vector<Tensor>> FetchSelections(std::vector<Selection> selections,
+                                                      const CallOptions& options) const;
 
   virtual absl::Status FillSelection(const Selection& selection, std::span<std::byte> out,
                                      const CallOptions& options) const = 0;
@@ -129,6 +155,14 @@ class Client {
                                       const CallOptions& options) const = 0;
   virtual absl::StatusOr<std::string> DigestSelection(const Selection& selection,
                                                       const CallOptions& options) const = 0;
+
+  // By default, one at a time. They may consume `selections`.
+  virtual absl::Status FillSelections(std::span<Selection> selections,
+                                      std::span<const std::span<std::byte>> outs,
+                                      const CallOptions& options) const;
+  virtual absl::Status VisitSelections(std::span<Selection> selections,
+                                       const BatchChunkVisitor& visitor,
+                                       const CallOptions& options) const;
 };
 
 }  // namespace tensorwell

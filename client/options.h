@@ -22,7 +22,8 @@ struct TlsOptions {
   std::string root_certificates = {};  // Empty: the system's.
   std::string certificate_chain = {};  // With `private_key`, for mutual TLS.
   std::string private_key = {};
-  std::string server_name = {};  // The name that servers must prove. Empty: their host as given.
+  std::string server_name =
+      {};  // The name that servers must prove. Empty: their host, or localhost.
 };
 
 // When a remote call tries again, and when it gives up.
@@ -31,7 +32,7 @@ struct RetryOptions {
   std::chrono::milliseconds connect_timeout = std::chrono::seconds(3);
   // How long it tries the others while it gets nothing but failures. Any progress resets it.
   std::chrono::milliseconds retry_timeout = std::chrono::seconds(30);
-  // A server that neither sends data nor answers a health check for this long counts as failed.
+  // A server that shows no sign of life for this long counts as failed.
   std::chrono::milliseconds silence_timeout = std::chrono::seconds(5);
   // The pause after a server's failure doubles from the first to the second, with jitter.
   std::chrono::milliseconds initial_backoff = std::chrono::milliseconds(50);
@@ -39,8 +40,8 @@ struct RetryOptions {
 };
 
 struct RemoteOptions {
-  // "host:port" or "[ipv6]:port"; an entry may list several, with commas. Each address that a name
-  // resolves to is a replica. Large reads are striped over all replicas.
+  // "host:port", "[ipv6]:port" or "unix:PATH"; an entry may list several, with commas. Each address
+  // that a name resolves to is a replica. Large reads are striped over all replicas.
   std::vector<std::string> servers = {};
   std::optional<TlsOptions> tls = {};  // Absent: plain text.
   std::string token = {};              // A bearer token. Without TLS it travels in the clear.

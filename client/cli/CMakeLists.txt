@@ -10,6 +10,7 @@ add_executable(tensorwell_cli
   preview.cc
   process.cc
   progress.cc
+  read_ahead.cc
   server_commands.cc
   shuffle_command.cc
   source_flags.cc

@@ -9,6 +9,7 @@
 #include "tensorwell/client/cli/flags.h"
 #include "tensorwell/client/cli/process.h"
 #include "tensorwell/client/cli/progress.h"
+#include "tensorwell/client/cli/read_ahead.h"
 #include "tensorwell/core/datasets/save.h"
 #include "tensorwell/core/status.h"
 
@@ -70,13 +71,9 @@ absl::StatusOr<Plan> PlanFromFlag(const Arguments& arguments, const std::string&
 BatchSource SourceFrom(const Client& client) {
   return [&client](std::span<const TensorRange> ranges, const BatchVisitor& visitor,
                    const Cancellation* cancellation) {
-    for (size_t i = 0; i < ranges.size(); ++i) {
-      TW_RETURN_IF_ERROR(client.Visit(
-          {.spec = ranges[i].generator->spec(), .range = ranges[i].range},
-          [&](uint64_t /*offset*/, std::span<const std::byte> data) { return visitor(i, data); },
-          {.cancellation = cancellation}));
-    }
-    return absl::OkStatus();
+    const auto visit = [&](size_t index, uint64_t /*byte_offset*/,
+                           std::span<const std::byte> data) { return visitor(index, data); };
+    return client.VisitAll(ranges, visit, {.cancellation = cancellation});
   };
 }
 
@@ -118,18 +115,25 @@ absl::Status VerifyPlanFile(const Arguments& arguments, const std::string& path,
     ++bad_count;
     return Print(absl::StrFormat("tensor %s: %s\n", Quote(name), reason));
   };
+  std::vector<Generators::node_type> entries;
+  std::vector<const Generator*> expected;
+  for (const TensorFile& tensor : *tensors) {
+    const auto& entry = entries.emplace_back(left.extract(tensor.header().name));
+    expected.push_back(entry.empty() ? nullptr : &entry.mapped());
+  }
+  ReadAhead read_ahead(*client, expected);
   ProgressBar bar("verify", tensors->front().header().file_bytes);
-  for (TensorFile& tensor : *tensors) {
+  for (size_t i = 0; i < tensors->size(); ++i) {
+    TensorFile& tensor = (*tensors)[i];
     const FileHeader& header = tensor.header();
-    const auto entry = left.extract(header.name);
-    if (entry.empty()) {
+    if (expected[i] == nullptr) {
       TW_RETURN_IF_ERROR(fail(header.name, "it is not in the plan"));
       continue;
     }
-    const Spec& spec = entry.mapped().spec();
+    const Spec& spec = expected[i]->spec();
     const auto source = [&](const ChunkVisitor& visitor) {
       const auto progress = [&](uint64_t done) { bar.Update(header.data_offset + done); };
-      return client->Visit({spec}, visitor, {.cancellation = Interruption(), .progress = progress});
+      return read_ahead.Visit(i, visitor, {.cancellation = Interruption(), .progress = progress});
     };
     TW_ASSIGN_OR_RETURN(const Closeness closeness,
                         CompareTensor(tolerance, tensor, {spec.dtype, spec.shape}, source));

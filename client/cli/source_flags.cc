@@ -110,7 +110,7 @@ OutputOptions OutputOptionsFromFlags(const Arguments& arguments) {
 std::vector<Flag> ServerFlags() {
   const std::string group = "Servers";
   return {
-      {"--server", "HOST:PORT", "A server, or several with commas", group, false, true},
+      {"--server", "HOST:PORT", "A server, or unix:PATH; several with commas", group, false, true},
       {"--tls", "", "Use TLS; the other --tls flags imply it", group},
       {"--tls-ca", "FILE", "The authorities to trust (default: the system's)", group},
       {"--tls-cert", "FILE", "This client's certificate, for mutual TLS", group},

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "tensorwell/client/internal/failure.h"
 #include "tensorwell/proto/checksum.h"
 
 namespace tensorwell::client_internal {
@@ -12,10 +13,25 @@ namespace {
 enum WireType : uint8_t { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
 
 constexpr uint64_t Tag(uint64_t field, WireType type) { return field << 3 | type; }
-constexpr uint64_t kHeaderTag = Tag(1, kDelimited);
-constexpr uint64_t kByteOffsetTag = Tag(2, kVarint);
-constexpr uint64_t kDataTag = Tag(3, kDelimited);
-constexpr uint64_t kChecksumTag = Tag(4, kFixed64);
+
+// Zero, which is no field's tag, where a message lacks the field.
+struct Tags {
+  uint64_t header = 0;
+  uint64_t byte_offset = 0;
+  uint64_t batch_piece = 0;
+  uint64_t data = 0;
+  uint64_t checksum = 0;
+  uint64_t heartbeat = 0;
+};
+constexpr Tags kTensorTags = {.header = Tag(1, kDelimited),
+                              .byte_offset = Tag(2, kVarint),
+                              .data = Tag(3, kDelimited),
+                              .checksum = Tag(4, kFixed64),
+                              .heartbeat = Tag(5, kVarint)};
+constexpr Tags kBatchTags = {.batch_piece = Tag(1, kDelimited),
+                             .data = Tag(2, kDelimited),
+                             .checksum = Tag(3, kFixed64),
+                             .heartbeat = Tag(4, kVarint)};
 
 // Walks over the pieces. Each read is false if the message ends first.
 class Cursor {
@@ -69,7 +85,7 @@ class Cursor {
   Pieces rest_;
 };
 
-bool ReadField(Cursor& cursor, Chunk& chunk) {
+bool ReadField(const Tags& tags, Cursor& cursor, Chunk& chunk) {
   uint64_t tag = 0;
   if (!cursor.ReadVarint(tag) || tag >> 3 == 0 || tag >> 32 != 0) return false;
 
@@ -94,42 +110,49 @@ bool ReadField(Cursor& cursor, Chunk& chunk) {
   }
   if (!complete) return false;
 
-  if (tag == kHeaderTag) {
+  if (tag == tags.header) {
     // Protobuf merges a repeated message, which is the same as joining its bytes.
     (chunk.header ? *chunk.header : chunk.header.emplace()) += Gather(pieces);
-  } else if (tag == kByteOffsetTag) {
+  } else if (tag == tags.byte_offset) {
     chunk.byte_offset = number;
-  } else if (tag == kDataTag) {
+  } else if (tag == tags.data) {
     chunk.data = std::move(pieces);
     chunk.data_bytes = number;
-  } else if (tag == kChecksumTag) {
+  } else if (tag == tags.checksum) {
     chunk.checksum = number;
+  } else if (tag == tags.batch_piece) {
+    chunk.batch_pieces.push_back(Gather(pieces));
+  } else if (tag == tags.heartbeat) {
+    chunk.heartbeat = number != 0;
   }
   return true;
 }
 
-}  // namespace
-
-absl::StatusOr<Chunk> ParseChunk(Pieces message) {
+absl::StatusOr<Chunk> Parse(const Tags& tags, Pieces message) {
   Chunk chunk;
   for (Cursor cursor(message); !cursor.AtEnd();) {
-    if (!ReadField(cursor, chunk)) return absl::DataLossError("a response is malformed");
+    if (!ReadField(tags, cursor, chunk)) return Malformed();
   }
   return chunk;
 }
 
-absl::Status CheckChunkPlace(const Chunk& chunk, uint64_t byte_offset, uint64_t end_offset,
+}  // namespace
+
+absl::StatusOr<Chunk> ParseChunk(Pieces message) { return Parse(kTensorTags, message); }
+absl::StatusOr<Chunk> ParseBatchChunk(Pieces message) { return Parse(kBatchTags, message); }
+
+absl::Status CheckChunkPlace(const Extent& chunk, uint64_t byte_offset, uint64_t end_offset,
                              size_t element_bytes) {
   if (chunk.byte_offset != byte_offset) {
     return absl::DataLossError(absl::StrFormat("a chunk has byte_offset %d, where %d was next",
                                                chunk.byte_offset, byte_offset));
   }
   const uint64_t left = end_offset - byte_offset;
-  if (chunk.data_bytes > left || chunk.data_bytes % element_bytes != 0 ||
-      (chunk.data_bytes == 0 && left != 0)) {
+  if (chunk.byte_count > left || chunk.byte_count % element_bytes != 0 ||
+      (chunk.byte_count == 0 && left != 0)) {
     return absl::DataLossError(
         absl::StrFormat("the chunk at byte %d has %d bytes, where %d were left in elements of %d",
-                        byte_offset, chunk.data_bytes, left, element_bytes));
+                        byte_offset, chunk.byte_count, left, element_bytes));
   }
   return absl::OkStatus();
 }

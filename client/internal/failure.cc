@@ -1,16 +1,66 @@
 #include "tensorwell/client/internal/failure.h"
 
 #include <algorithm>
+#include <optional>
 #include <string_view>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
+#include "tensorwell/core/status.h"
 
 namespace tensorwell::client_internal {
 namespace {
 
 constexpr size_t kMaxMessageBytes = 2000;
 constexpr size_t kMaxListedFailures = 8;
+constexpr std::string_view kProxyAnswer = "a proxy answered with HTTP status ";
+
+// gRPC gives the status of an answer that is not gRPC only in its message. A server's own message
+// may have the same words, but only where it quotes a user's text.
+std::optional<int> HttpStatus(std::string_view message) {
+  constexpr std::string_view kWords = "http2 header with status: ";
+  const size_t start = message.find(kWords);
+  int status = 0;
+  if (start == std::string_view::npos || message.find_first_of("\"'") < start ||
+      !absl::SimpleAtoi(std::string(message.substr(start + kWords.size(), 3)), &status)) {
+    return std::nullopt;
+  }
+  return status;
+}
+
+absl::Status ProxyAnswer(int status) {
+  const auto means = [status](absl::StatusCode code, std::string_view meaning) {
+    return absl::Status(code, absl::StrFormat("%s%d: %s", kProxyAnswer, status, meaning));
+  };
+  switch (status) {
+    case 401:
+      return means(absl::StatusCode::kUnauthenticated, "it wants other credentials");
+    case 403:
+      return means(absl::StatusCode::kPermissionDenied, "it forbids the call");
+    case 404:
+      return means(absl::StatusCode::kNotFound,
+                   "it has no route for the call; have it pass on /tensorwell.v1.TensorService/");
+    case 413:
+      return means(absl::StatusCode::kResourceExhausted,
+                   "the request is too large for it; raise its limit on a request's body, such as "
+                   "nginx's client_max_body_size");
+    case 408:
+    case 429:
+      return means(absl::StatusCode::kUnavailable, "it is busy");
+    default:
+      return status >= 500 ? means(absl::StatusCode::kUnavailable, "no server behind it answered")
+                           : means(absl::StatusCode::kFailedPrecondition,
+                                   "it does not pass the call on; check its configuration");
+  }
+}
+
+std::string_view Remedy(const RemoteOptions& options, const std::vector<absl::Status>& failures) {
+  if (std::ranges::any_of(failures, IsFromProxy)) return "check the servers behind the proxy";
+  if (!options.tls) return "check the address, that the server runs, and whether it needs TLS";
+  return "check the address, that the server runs with TLS, that its certificate is trusted and "
+         "has that name, and whether it needs a client certificate";
+}
 
 }  // namespace
 
@@ -28,6 +78,7 @@ Verdict Judge(const absl::Status& failure, bool admitted) {
       // Servers check their limits first. Later, it is gRPC refusing a damaged message's length.
       return admitted ? Verdict::kRetry : Verdict::kPermanent;
     case absl::StatusCode::kUnimplemented:
+    case absl::StatusCode::kNotFound:  // A proxy's.
       return Verdict::kElsewhere;
     default:
       return Verdict::kPermanent;
@@ -43,6 +94,7 @@ std::chrono::milliseconds Backoff(const RetryOptions& retry, int failures, doubl
 
 absl::Status Tidy(const absl::Status& status) {
   std::string message(status.message().substr(0, kMaxMessageBytes));
+  if (const std::optional<int> http = HttpStatus(message)) return ProxyAnswer(*http);
   if (message.starts_with("failed to connect to all addresses")) {
     // "...; last error: UNKNOWN: ipv4:127.0.0.1:1: Failed to connect to remote host: REASON"
     // Newer gRPC follows a TLS handshake's reason with the status of the socket.
@@ -56,8 +108,21 @@ absl::Status Tidy(const absl::Status& status) {
   return {status.code(), message};
 }
 
+bool IsFromProxy(const absl::Status& failure) {
+  return std::string(failure.message()).find(kProxyAnswer) != std::string::npos;
+}
+
 absl::Status NoAnswer(std::chrono::steady_clock::duration silence) {
   return absl::UnavailableError("no answer for " + FormatSeconds(silence));
+}
+
+absl::Status Malformed() { return absl::DataLossError("a response is malformed"); }
+
+absl::Status Disagreement(std::string_view what, std::string_view theirs, std::string_view ours) {
+  return absl::FailedPreconditionError(
+      absl::StrFormat("it resolves the %s to %s, but this client to %s; replicas that disagree "
+                      "would mix two tensors, so leave it out",
+                      what, Quote(theirs), Quote(ours)));
 }
 
 absl::Status AtServer(const std::string& label, const absl::Status& failure) {
@@ -77,10 +142,9 @@ absl::Status Combine(const std::string& summary, const std::vector<absl::Status>
   return {code, message};
 }
 
-std::string UnreachableRemedy(const RemoteOptions& options) {
-  if (!options.tls) return "check the address, that the server runs, and whether it needs TLS";
-  return "check the address, that the server runs with TLS, that its certificate is trusted and "
-         "has that name, and whether it needs a client certificate";
+absl::Status Unreachable(const RemoteOptions& options, const std::vector<absl::Status>& failures) {
+  return Combine(absl::StrFormat("no server is reachable; %s", Remedy(options, failures)),
+                 failures);
 }
 
 std::string FormatSeconds(std::chrono::steady_clock::duration duration) {

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -25,10 +26,20 @@ Verdict Judge(const absl::Status& failure, bool admitted);
 std::chrono::milliseconds Backoff(const RetryOptions& retry, int failures, double jitter);
 
 // A status from gRPC or a server, without gRPC's boilerplate, and safe for one line of a terminal.
+// A proxy's HTTP status is named, and gets the code for what it means.
 absl::Status Tidy(const absl::Status& status);
+
+// Whether a tidy status is a proxy's own.
+bool IsFromProxy(const absl::Status& failure);
 
 // UNAVAILABLE, for a server that was silent so long.
 absl::Status NoAnswer(std::chrono::steady_clock::duration silence);
+
+// DATA_LOSS, for a response that cannot be read.
+absl::Status Malformed();
+
+// FAILED_PRECONDITION, for a server that understands a request's `what` otherwise.
+absl::Status Disagreement(std::string_view what, std::string_view theirs, std::string_view ours);
 
 // "server `label`: ...", with the same code.
 absl::Status AtServer(const std::string& label, const absl::Status& failure);
@@ -36,8 +47,8 @@ absl::Status AtServer(const std::string& label, const absl::Status& failure);
 // The failures of several servers as one, after `summary`. It keeps their code if they share one.
 absl::Status Combine(const std::string& summary, const std::vector<absl::Status>& failures);
 
-// What to check when no server answers.
-std::string UnreachableRemedy(const RemoteOptions& options);
+// As Combine, when no server has answered, with what to check.
+absl::Status Unreachable(const RemoteOptions& options, const std::vector<absl::Status>& failures);
 
 // "3 s", "0.25 s".
 std::string FormatSeconds(std::chrono::steady_clock::duration duration);

@@ -1,11 +1,13 @@
 #include "tensorwell/client/internal/messages.h"
 
+#include <google/protobuf/unknown_field_set.h>
 #include <google/protobuf/util/message_differencer.h>
 
 #include <algorithm>
 #include <utility>
 
 #include "grpc/health/v1/health.pb.h"
+#include "tensorwell/client/internal/failure.h"
 #include "tensorwell/core/recipe.h"
 #include "tensorwell/core/status.h"
 #include "tensorwell/proto/convert.h"
@@ -22,15 +24,6 @@ static_assert(int{v1::GenerateTensorRequest::kWindowFieldNumber} ==
               int{v1::DigestTensorRequest::kWindowFieldNumber});
 
 constexpr size_t kSha256HexDigits = 64;
-
-absl::Status Malformed() { return absl::DataLossError("a response is malformed"); }
-
-absl::Status Disagreement(std::string_view what, std::string_view theirs, std::string_view ours) {
-  return absl::FailedPreconditionError(
-      absl::StrFormat("it resolves the %s to %s, but this client to %s; replicas that disagree "
-                      "would mix two tensors, so upgrade it or leave it out",
-                      what, Quote(theirs), Quote(ours)));
-}
 
 // The spec as a server receives it. An integer field has no -0, so its text can differ from ours.
 absl::StatusOr<std::string> RecipeAsSent(const Spec& spec) {
@@ -57,13 +50,28 @@ absl::Status CheckAgreement(const v1::Header& header, const Reader& reader) {
   return absl::OkStatus();
 }
 
-bool IsWhole(const Window& resolved, const Shape& shape) {
-  return std::ranges::equal(resolved, shape, [](const AxisSlice& axis, int64_t size) {
-    return axis == AxisSlice{.start = 0, .count = size};
-  });
+absl::StatusOr<DigestProgress> CheckDigest(const v1::DigestTensorResponse& message,
+                                           const Reader& reader, const Range& range) {
+  if (!message.has_header() || message.sha256().size() != kSha256HexDigits ||
+      message.sha256().find_first_not_of("0123456789abcdef") != std::string::npos) {
+    return Malformed();
+  }
+  TW_RETURN_IF_ERROR(CheckAgreement(message.header(), reader));
+  if (const absl::StatusOr<Range> hashed = FromProto(message.header().range());
+      !hashed.ok() || *hashed != range) {
+    return absl::DataLossError("a digest is of another range");
+  }
+  return DigestProgress{range.count.value_or(0) * reader.dtype().size(), message.sha256()};
 }
 
 }  // namespace
+
+bool IsWhole(const Reader& reader) {
+  return std::ranges::equal(reader.window(), reader.generator().spec().shape,
+                            [](const AxisSlice& axis, int64_t size) {
+                              return axis == AxisSlice{.start = 0, .count = size};
+                            });
+}
 
 absl::StatusOr<Query> Query::Create(const Reader& reader) {
   // The spec goes as a message: an old server then says UNIMPLEMENTED to what it does not know,
@@ -71,7 +79,7 @@ absl::StatusOr<Query> Query::Create(const Reader& reader) {
   const Spec& spec = reader.generator().spec();
   v1::GenerateTensorRequest request;
   TW_ASSIGN_OR_RETURN(*request.mutable_spec(), ToProto(spec));
-  if (!IsWhole(reader.window(), spec.shape)) *request.mutable_window() = ToProto(reader.window());
+  if (!IsWhole(reader)) *request.mutable_window() = ToProto(reader.window());
 
   Query query(reader);
   if (!request.SerializeToString(&query.spec_and_window_)) {
@@ -81,10 +89,11 @@ absl::StatusOr<Query> Query::Create(const Reader& reader) {
   return query;
 }
 
-std::string Query::GenerateRequest(const Range& range, size_t chunk_bytes) const {
+std::string Query::GenerateRequest(const Range& range, const Delivery& delivery) const {
   v1::GenerateTensorRequest rest;
   *rest.mutable_range() = ToProto(range);
-  rest.set_chunk_bytes(chunk_bytes);
+  rest.set_chunk_bytes(delivery.chunk_bytes);
+  rest.set_heartbeat_seconds(delivery.heartbeat.count());
   return spec_and_window_ + rest.SerializeAsString();
 }
 
@@ -92,6 +101,15 @@ std::string Query::DigestRequest(const Range& range) const {
   v1::DigestTensorRequest rest;
   *rest.mutable_range() = ToProto(range);
   return spec_and_window_ + rest.SerializeAsString();
+}
+
+std::string Query::StreamDigestRequest(const Range& range, const Delivery& delivery) const {
+  v1::StreamDigestRequest request;
+  // On the wire, a message's field is its bytes.
+  request.GetReflection()->MutableUnknownFields(&request)->AddLengthDelimited(
+      v1::StreamDigestRequest::kDigestFieldNumber, DigestRequest(range));
+  request.set_heartbeat_seconds(delivery.heartbeat.count());
+  return request.SerializeAsString();
 }
 
 void Query::Anticipate(const Range& range) {
@@ -107,27 +125,27 @@ absl::Status Query::CheckHeader(const std::string& header) const {
   return CheckAgreement(message, *reader_);
 }
 
-absl::StatusOr<std::string> Query::ReadDigest(const std::string& response,
-                                              const Range& range) const {
+absl::StatusOr<DigestProgress> Query::ReadDigest(const std::string& response,
+                                                 const Range& range) const {
   v1::DigestTensorResponse message;
-  if (!message.ParseFromString(response) || !message.has_header() ||
-      message.sha256().size() != kSha256HexDigits ||
-      message.sha256().find_first_not_of("0123456789abcdef") != std::string::npos) {
-    return Malformed();
-  }
-  TW_RETURN_IF_ERROR(CheckAgreement(message.header(), *reader_));
-  if (const absl::StatusOr<Range> hashed = FromProto(message.header().range());
-      !hashed.ok() || *hashed != range) {
-    return absl::DataLossError("a digest is of another range");
-  }
-  return message.sha256();
+  if (!message.ParseFromString(response)) return Malformed();
+  return CheckDigest(message, *reader_, range);
+}
+
+absl::StatusOr<DigestProgress> Query::ReadStreamDigest(const std::string& response,
+                                                       const Range& range) const {
+  v1::StreamDigestResponse message;
+  if (!message.ParseFromString(response)) return Malformed();
+  if (message.has_result()) return CheckDigest(message.result(), *reader_, range);
+  return DigestProgress{
+      std::min<uint64_t>(message.bytes_done(), range.count.value_or(0) * reader_->dtype().size())};
 }
 
 absl::StatusOr<ServerInfo> ReadServerInfo(const std::string& response) {
   v1::GetServerInfoResponse message;
   if (!message.ParseFromString(response)) return Malformed();
   const v1::Limits& limits = message.limits();
-  return ServerInfo{
+  ServerInfo info{
       .version = message.version(),
       .stream_versions = {message.stream_versions().begin(), message.stream_versions().end()},
       .vector_target = message.vector_target(),
@@ -141,6 +159,12 @@ absl::StatusOr<ServerInfo> ReadServerInfo(const std::string& response) {
                  {"max_chunk_bytes", limits.max_chunk_bytes()},
                  {"stall_timeout_seconds", limits.stall_timeout_seconds()},
                  {"drain_timeout_seconds", limits.drain_timeout_seconds()}}};
+  // An older server has neither.
+  for (const auto& [name, value] : {std::pair("max_connections", limits.max_connections()),
+                                    std::pair("max_batch_tensors", limits.max_batch_tensors())}) {
+    if (value != 0) info.limits.emplace_back(name, value);
+  }
+  return info;
 }
 
 absl::Status ReadHealth(const std::string& response) {

@@ -1,9 +1,11 @@
 #include "tensorwell/client/internal/remote_client.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <utility>
 
+#include "tensorwell/client/internal/digest.h"
 #include "tensorwell/client/internal/failure.h"
 #include "tensorwell/client/internal/messages.h"
 #include "tensorwell/client/internal/replica_set.h"
@@ -134,25 +136,47 @@ class RemoteClient final : public Client {
     if (failures.empty()) return absl::OkStatus();
     const bool unreachable = std::ranges::all_of(
         answers, [](const auto& entry) { return absl::IsUnavailable(entry.second.status()); });
-    if (unreachable) {
-      return Combine("no server is reachable; " + UnreachableRemedy(replicas_.options()), failures);
-    }
+    if (unreachable) return Unreachable(replicas_.options(), failures);
     return failures.size() == 1 ? failures[0] : Combine("several servers failed", failures);
+  }
+
+  static TransferItem ItemFor(const Selection& selection, std::span<std::byte> out = {}) {
+    const uint64_t begin = selection.first * selection.reader.dtype().size();
+    return {&selection.reader, begin, begin + selection.byte_size(), out};
   }
 
   absl::Status FillSelection(const Selection& selection, std::span<std::byte> out,
                              const CallOptions& options) const override {
-    return TransferInto(replicas_, selection.reader, selection.range(), out, options);
+    return TransferItems(replicas_, std::array{ItemFor(selection, out)}, nullptr, options);
   }
 
   absl::Status VisitSelection(const Selection& selection, const ChunkVisitor& visitor,
                               const CallOptions& options) const override {
-    return TransferInOrder(replicas_, selection.reader, selection.range(), visitor, options);
+    const BatchChunkVisitor visit = [&](size_t /*index*/, uint64_t byte_offset,
+                                        std::span<const std::byte> data) {
+      return visitor(byte_offset, data);
+    };
+    return TransferItems(replicas_, std::array{ItemFor(selection)}, &visit, options);
+  }
+
+  absl::Status FillSelections(std::span<Selection> selections,
+                              std::span<const std::span<std::byte>> outs,
+                              const CallOptions& options) const override {
+    std::vector<TransferItem> items(selections.size());
+    for (size_t i = 0; i < items.size(); ++i) items[i] = ItemFor(selections[i], outs[i]);
+    return TransferItems(replicas_, items, nullptr, options);
+  }
+
+  absl::Status VisitSelections(std::span<Selection> selections, const BatchChunkVisitor& visitor,
+                               const CallOptions& options) const override {
+    std::vector<TransferItem> items(selections.size());
+    for (size_t i = 0; i < items.size(); ++i) items[i] = ItemFor(selections[i]);
+    return TransferItems(replicas_, items, &visitor, options);
   }
 
   absl::StatusOr<std::string> DigestSelection(const Selection& selection,
                                               const CallOptions& options) const override {
-    return TransferDigest(replicas_, selection.reader, selection.range(), options);
+    return DigestOnReplica(replicas_, selection.reader, selection.range(), options);
   }
 
   mutable ReplicaSet replicas_;

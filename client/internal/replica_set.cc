@@ -89,7 +89,9 @@ void ReplicaSet::Apply(size_t index, const Addresses& addresses) {
   } else {
     server.replicas.clear();
     for (const std::string& host : *addresses) {
-      const std::string address = Endpoint{host, lookups_[index].endpoint.port}.ToString();
+      Endpoint numeric = lookups_[index].endpoint;
+      numeric.host = host;
+      const std::string address = numeric.ToString();
       std::shared_ptr<Replica> replica = Find(*servers, address);
       if (replica == nullptr) replica = Find(*servers_, address);
       if (replica == nullptr) {

@@ -21,7 +21,7 @@ using Clock = std::chrono::steady_clock;
 
 // One address of a server, with what a client's calls have learnt of it.
 struct Replica {
-  std::string address;  // Numeric.
+  std::string address;  // Numeric, or a Unix socket.
   std::string label;    // For messages: "localhost:50051 (127.0.0.1)".
   std::shared_ptr<Channel> channel;
 

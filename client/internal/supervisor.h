@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "tensorwell/client/internal/messages.h"
 #include "tensorwell/client/internal/replica_set.h"
 #include "tensorwell/client/internal/transport.h"
 #include "tensorwell/core/cancellation.h"
@@ -27,6 +28,8 @@ class Network {
   virtual void Finish(CallId call) = 0;
   virtual void Abandon(CallId call) = 0;
   virtual std::optional<Poller::Event> Poll(std::chrono::milliseconds timeout) = 0;
+  virtual void Reconnect(const Replica& replica) = 0;
+  virtual uint64_t BytesExchanged(const Replica& replica) = 0;
 
   virtual Clock::time_point Now() = 0;
   virtual double Jitter() = 0;  // In [0, 1).
@@ -37,8 +40,9 @@ class Network {
 // whatever a lost stream left undone. Not thread-safe.
 //
 // A replica that fails gets no more work until it answers a health check, so a frozen one delays a
-// call once. A quiet stream is not a dead one while its replica answers health checks and the time
-// is plausible for the work asked.
+// call once. A quiet stream is not a dead one while a slow link is busy, nor while it has
+// heartbeats and the time is plausible for the work asked. From a server that sends no heartbeats,
+// answers to health checks stand in for them.
 //
 // Its clock runs only inside Next(), so a slow consumer is never taken for a silent server.
 class Supervisor {
@@ -47,10 +51,12 @@ class Supervisor {
   struct Peer;
 
   struct Event {
-    enum Kind : uint8_t { kNothing, kMessage, kLost };
+    // kRefused is for a method that older servers lack. Withdraw the stream, or Reject it.
+    enum Kind : uint8_t { kNothing, kMessage, kRefused, kLost };
     Kind kind = kNothing;
     CallId stream = 0;
     Pieces message = {};  // Valid until the next call of Next().
+    absl::Status refusal = {};
   };
 
   Supervisor(ReplicaSet& replicas, const Cancellation* cancellation,
@@ -65,13 +71,26 @@ class Supervisor {
   // The usable replica with the fewest streams, if it has at most `max_streams`; or else null.
   Peer* Pick(size_t max_streams = SIZE_MAX);
 
-  // `work` is the Cost::work that stands between the request, or the Read, and its message.
+  // What requests should ask of a server.
+  Delivery delivery() const;
+
+  // Whether, in this call, the replica is to get only GenerateTensor and DigestTensor.
+  static bool IsOlder(const Peer& peer);
+
+  // `work` is the Cost::work that stands between the request, or the Read, and its data.
   CallId Open(Peer& peer, Method method, std::string_view request, uint64_t work);
 
   // After a message, the caller must either Reject it, or Accept it and later Read or Close.
   void Accept(CallId stream);
   void Read(CallId stream, uint64_t work);
   void Close(CallId stream);
+
+  // Or, if it was a heartbeat, this reads on. That is a sign of life, but no progress.
+  // `advanced`: it tells of more work done than the last, so the work's time starts again.
+  void Beat(CallId stream, bool advanced = false);
+
+  // Forgets a refused stream, so that the caller can ask in another way. It is not a failure.
+  void Withdraw(CallId stream, bool peer_is_older);
 
   // Whether the stream waits for that Read or Close.
   bool Paused(CallId stream) const { return streams_.at(stream).state == Stream::kPaused; }
@@ -92,10 +111,16 @@ class Supervisor {
     enum State : uint8_t { kReading, kPaused, kClosing };
     Peer* peer = nullptr;
     State state = kReading;
+    bool optional_method = false;
     bool admitted = false;
-    bool seen_working = false;  // It was quiet, and its replica answered a health check.
-    Duration since = {};        // When it entered its state.
+    bool beats = false;         // It has sent a heartbeat.
+    bool seen_working = false;  // Since its last data, a heartbeat or a health check showed life.
+    Duration asked_at = {};     // When the wait for data began. A busy link starts it again.
+    Duration alive_at = {};     // That, or its last heartbeat.
+    Duration data_at = {};      // When it was opened, or last had data.
     uint64_t work = 0;
+    uint64_t request_bytes = 0;
+    uint64_t link_bytes = 0;  // What has crossed its link while it waits for this message.
   };
 
   void AddPeers(Clock::duration max_age);
@@ -104,12 +129,16 @@ class Supervisor {
   bool OutOfTime(const Peer& peer) const;
   bool AnyHeard() const;
   absl::Status CheckHope() const;
+  Duration Pulse() const;
+  Duration SilenceTimeout(const Peer& peer) const;
 
   std::optional<Poller::Event> Poll();
   absl::StatusOr<Event> OnStreamEvent(const Poller::Event& event);
   void OnProbeEvent(Peer& peer, const Poller::Event& event);
   absl::StatusOr<Event> WatchStreams();
   void WatchPeers();
+  void WatchLink(Peer& peer);
+  absl::Status CheckLife(Stream& stream);
 
   void Probe(Peer& peer);
   void EndProbe(Peer& peer);
@@ -129,7 +158,7 @@ class Supervisor {
 
   Duration now_ = {};
   std::optional<Duration> failing_since_;
-  int fresh_starts_ = 0;
+  Duration longest_lost_work_ = {};  // Since the call last made progress.
 };
 
 }  // namespace tensorwell::client_internal

@@ -1,10 +1,15 @@
 #include "tensorwell/client/internal/transfer.h"
 
 #include <algorithm>
+#include <cstring>
 #include <deque>
+#include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
+#include "tensorwell/client/internal/batch_query.h"
+#include "tensorwell/client/internal/failure.h"
 #include "tensorwell/client/internal/messages.h"
 #include "tensorwell/client/internal/supervisor.h"
 #include "tensorwell/core/status.h"
@@ -12,57 +17,67 @@
 namespace tensorwell::client_internal {
 namespace {
 
-constexpr uint64_t kMiB = uint64_t{1} << 20;
-
-// How much may wait for an earlier stripe before it can be visited.
-constexpr uint64_t kMaxWaitingBytes = 32 * kMiB;
+constexpr uint64_t kMaxChunkBytes = uint64_t{4} << 20;
 constexpr uint64_t kBookkeepingBytesPerChunk = 64;
 
-constexpr uint64_t kMinStripeBytes = 2 * kMiB;
-constexpr uint64_t kMaxVisitedStripeBytes = 8 * kMiB;
-constexpr uint64_t kMaxFilledStripeBytes = 64 * kMiB;
-// While only one replica is up: long enough to cost nothing, and short enough for others to rejoin.
-constexpr uint64_t kLoneStripeBytes = 256 * kMiB;
-
-// Consecutive bytes that one stream at a time works on. Offsets count from the window's start.
-struct Stripe {
-  struct Waiting {
-    uint64_t byte_offset;
-    std::vector<std::byte> data;
-  };
-
-  uint64_t next = 0;  // All before it has arrived, and passed its checksum.
-  uint64_t end = 0;
-  bool complete = false;
-  CallId stream = 0;  // None, if it is complete or its stream was lost.
-  bool header_checked = false;
-  std::deque<Waiting> waiting = {};
+// Some of one item's bytes, in a response.
+struct Part {
+  size_t item = 0;
+  Extent extent;
 };
 
-// Cuts the range into stripes as replicas fall idle, so a faster replica takes more of them.
+// A response that has passed its checks.
+struct Arrival {
+  std::vector<Part> parts;
+  std::vector<std::byte> data;  // The parts' bytes, end to end.
+
+  uint64_t footprint() const {
+    return data.capacity() + parts.capacity() * sizeof(Part) + kBookkeepingBytesPerChunk;
+  }
+};
+
+// A call for the start of what is left of a stripe: GenerateTensor, or with `batch`,
+// GenerateTensors.
+struct Stream {
+  CallId id = 0;
+  std::unique_ptr<BatchQuery> batch = {};
+  std::shared_ptr<const Query> query = {};
+  size_t first_item = 0;
+  uint64_t batch_work = 0;  // For a chunk of each of its items.
+  Place end = {};
+  bool header_checked = false;  // Of the item that is next.
+};
+
+// Consecutive bytes that one stream at a time works on.
+struct Stripe {
+  Place next;  // All before it has arrived, and passed its checksum.
+  Place end;
+  Stream stream = {};  // Its id is 0 between streams.
+  std::deque<Arrival> waiting = {};
+
+  bool complete() const { return next == end; }
+};
+
+// Cuts the items into stripes as replicas fall idle, so a faster replica takes more of them. Even
+// an empty item is asked for, so that a missing server or a bad token is never hidden.
 class Transfer {
  public:
-  // The bytes go to `visitor`, or to `out` if that is null.
-  Transfer(ReplicaSet& replicas, const Reader& reader, const Range& range, Query query,
-           std::span<std::byte> out, const ChunkVisitor* visitor, const CallOptions& options)
-      : reader_(reader),
-        query_(std::move(query)),
-        out_(out),
+  Transfer(ReplicaSet& replicas, std::span<const TransferItem> items,
+           const BatchChunkVisitor* visitor, const CallOptions& options)
+      : items_(items),
         visitor_(visitor),
         options_(options),
-        chunk_bytes_(replicas.options().chunk_bytes),
-        element_bytes_(reader.dtype().size()),
-        begin_(range.first * element_bytes_),
-        end_(begin_ + range.count.value_or(0) * element_bytes_),
         supervisor_(replicas, options.cancellation),
-        unassigned_(begin_) {
-    // Even an empty range is asked for, so that a missing server or a bad token is never hidden.
+        unassigned_(StartOf(items, 0)) {
+    for (const TransferItem& item : items) {
+      total_bytes_ += std::min(item.end - item.begin, UINT64_MAX - total_bytes_);
+    }
     AddStripe();
   }
 
   absl::Status Run() {
-    while (!stripes_.empty() || unassigned_ < end_) {
-      Assign();
+    while (!stripes_.empty() || unassigned_.item < items_.size()) {
+      TW_RETURN_IF_ERROR(Assign());
       TW_ASSIGN_OR_RETURN(const Supervisor::Event event, supervisor_.Next());
       if (event.kind != Supervisor::Event::kNothing) TW_RETURN_IF_ERROR(Handle(event));
       TW_RETURN_IF_ERROR(Deliver());
@@ -73,48 +88,78 @@ class Transfer {
   }
 
  private:
-  Range RangeOf(uint64_t begin, uint64_t end) const {
-    return {begin / element_bytes_, (end - begin) / element_bytes_};
+  // Where the stripe's bytes of this item end.
+  uint64_t EndIn(const Stripe& stripe, size_t item) const {
+    return item == stripe.end.item ? stripe.end.offset : items_[item].end;
+  }
+
+  // The place after all of those.
+  Place After(const Stripe& stripe, size_t item) const {
+    return std::min(stripe.end, StartOf(items_, item + 1));
   }
 
   // The most work that a server can have to do before it sends the stripe's next chunk.
   uint64_t WorkForChunk(const Stripe& stripe) const {
-    const uint64_t bytes = std::min(stripe.end - stripe.next, 4 * kMiB);
-    return reader_.cost(RangeOf(stripe.next, stripe.next + bytes)).work;
+    if (stripe.stream.batch) return stripe.stream.batch_work;
+    return WorkForChunk(stripe, stripe.next);
   }
 
-  uint64_t NextStripeBytes() const {
-    const uint64_t left = end_ - unassigned_;
-    if (supervisor_.replica_count() == 1 || left <= kMinStripeBytes || reader_.sequential()) {
-      return left;
-    }
-    const uint64_t usable = supervisor_.usable_count();
-    uint64_t bytes = kLoneStripeBytes;
-    if (usable > 1) {
-      bytes = visitor_ != nullptr ? std::min(kMaxWaitingBytes / usable, kMaxVisitedStripeBytes)
-                                  : kMaxFilledStripeBytes;
-      bytes = std::max(std::min(bytes, (end_ - begin_) / (2 * usable)), kMinStripeBytes);
-    }
-    // Every stream sends the parameters again, and repeats any set-up, such as a whole permutation.
-    bytes = std::max<uint64_t>(bytes, 16 * query_.size());
-    if (bytes >= left) return left;
-    bytes -= bytes % element_bytes_;
-    const uint64_t set_up = reader_.cost(RangeOf(end_ - element_bytes_, end_)).work;
-    return set_up > reader_.cost(RangeOf(end_ - bytes, end_)).work / 2 ? left : bytes;
+  uint64_t WorkForChunk(const Stripe& stripe, Place at) const {
+    const auto [index, offset] = at;
+    const TransferItem& item = items_[index];
+    const uint64_t bytes = std::min(EndIn(stripe, index) - offset, kMaxChunkBytes);
+    return item.reader->cost(item.RangeOf(offset, offset + bytes)).work;
   }
 
   void AddStripe() {
-    const uint64_t begin = unassigned_;
-    unassigned_ += NextStripeBytes();
-    stripes_.push_back({.next = begin, .end = unassigned_});
+    const Place start = unassigned_;
+    const uint64_t bytes =
+        StripeBytes(total_bytes_, supervisor_.usable_count(), visitor_ != nullptr);
+    unassigned_ = supervisor_.replica_count() == 1 ? StartOf(items_, items_.size())
+                                                   : EndOfStripe(items_, start, bytes);
+    stripes_.push_back({.next = start, .end = unassigned_});
   }
 
-  void Open(Stripe& stripe, Supervisor::Peer& peer) {
-    const Range range = RangeOf(stripe.next, stripe.end);
-    const std::string request = query_.GenerateRequest(range, chunk_bytes_);
-    stripe.stream = supervisor_.Open(peer, Method::kGenerateTensor, request, WorkForChunk(stripe));
-    stripe.header_checked = false;
-    query_.Anticipate(range);
+  Range RangeFrom(const Stripe& stripe, Place at) const {
+    return items_[at.item].RangeOf(at.offset, EndIn(stripe, at.item));
+  }
+
+  // False if there is only one item to ask for.
+  bool OpenBatch(Stripe& stripe, Supervisor::Peer& peer) {
+    if (After(stripe, stripe.next.item) == stripe.end) return false;
+    auto batch = std::make_unique<BatchQuery>();
+    Place at = stripe.next;
+    uint64_t work = 0;
+    while (at != stripe.end && batch->item_count() < max_batch_items_ &&
+           batch->Add(*items_[at.item].reader, RangeFrom(stripe, at))) {
+      work += std::min(WorkForChunk(stripe, at), UINT64_MAX - work);
+      at = After(stripe, at.item);
+    }
+    if (batch->item_count() < 2) return false;
+    const CallId id = supervisor_.Open(peer, Method::kGenerateTensors,
+                                       batch->Request(supervisor_.delivery()), work);
+    stripe.stream = {.id = id,
+                     .batch = std::move(batch),
+                     .first_item = stripe.next.item,
+                     .batch_work = work,
+                     .end = at};
+    return true;
+  }
+
+  absl::Status Open(Stripe& stripe, Supervisor::Peer& peer) {
+    if (!Supervisor::IsOlder(peer) && OpenBatch(stripe, peer)) return absl::OkStatus();
+    const Reader& reader = *items_[stripe.next.item].reader;
+    if (last_query_ == nullptr || &last_query_->reader() != &reader) {
+      TW_ASSIGN_OR_RETURN(Query query, Query::Create(reader));
+      last_query_ = std::make_shared<Query>(std::move(query));
+    }
+    const Range range = RangeFrom(stripe, stripe.next);
+    stripe.stream = {.query = last_query_, .end = After(stripe, stripe.next.item)};
+    stripe.stream.id = supervisor_.Open(peer, Method::kGenerateTensor,
+                                        last_query_->GenerateRequest(range, supervisor_.delivery()),
+                                        WorkForChunk(stripe));
+    last_query_->Anticipate(range);
+    return absl::OkStatus();
   }
 
   // The first stripe always moves, as all the others wait for it.
@@ -122,59 +167,155 @@ class Transfer {
     return &stripe == &stripes_.front() || waiting_bytes_ < kMaxWaitingBytes;
   }
 
-  void Assign() {
+  absl::Status Assign() {
     for (Stripe& stripe : stripes_) {
-      if (stripe.complete || !MayMove(stripe)) continue;
-      if (stripe.stream != 0) {
-        if (supervisor_.Paused(stripe.stream))
-          supervisor_.Read(stripe.stream, WorkForChunk(stripe));
+      if (stripe.complete() || !MayMove(stripe)) continue;
+      if (const CallId id = stripe.stream.id; id != 0) {
+        if (supervisor_.Paused(id)) supervisor_.Read(id, WorkForChunk(stripe));
         continue;
       }
       // The first stripe cannot wait for an idle replica: all may be paused on later ones.
       const size_t max_streams = &stripe == &stripes_.front() ? SIZE_MAX : 0;
-      if (Supervisor::Peer* peer = supervisor_.Pick(max_streams)) Open(stripe, *peer);
+      if (Supervisor::Peer* peer = supervisor_.Pick(max_streams)) {
+        TW_RETURN_IF_ERROR(Open(stripe, *peer));
+      }
     }
-    while (unassigned_ < end_ && waiting_bytes_ < kMaxWaitingBytes) {
+    while (unassigned_.item < items_.size() && waiting_bytes_ < kMaxWaitingBytes) {
       Supervisor::Peer* idle = supervisor_.Pick(0);
       if (idle == nullptr) break;
       AddStripe();
-      Open(stripes_.back(), *idle);
-    }
-  }
-
-  absl::Status Handle(const Supervisor::Event& event) {
-    Stripe& stripe = *std::ranges::find(stripes_, event.stream, &Stripe::stream);
-    if (event.kind == Supervisor::Event::kLost) {
-      stripe.stream = 0;
-    } else if (const absl::Status status = Receive(stripe, event.message); !status.ok()) {
-      return supervisor_.Reject(std::exchange(stripe.stream, 0), status);
-    } else {
-      supervisor_.Accept(stripe.stream);
-      stripe.complete = stripe.next == stripe.end;
-      if (stripe.complete) supervisor_.Close(std::exchange(stripe.stream, 0));
+      TW_RETURN_IF_ERROR(Open(stripes_.back(), *idle));
     }
     return absl::OkStatus();
   }
 
-  absl::Status Receive(Stripe& stripe, Pieces message) {
-    TW_ASSIGN_OR_RETURN(const Chunk chunk, ParseChunk(message));
-    if (!stripe.header_checked) {
-      if (!chunk.header) return absl::DataLossError("the first response has no header");
-      TW_RETURN_IF_ERROR(query_.CheckHeader(*chunk.header));
-      stripe.header_checked = true;
+  absl::Status Handle(const Supervisor::Event& event) {
+    Stripe& stripe =
+        *std::ranges::find(stripes_, event.stream, [](const Stripe& s) { return s.stream.id; });
+    if (event.kind == Supervisor::Event::kLost) {
+      stripe.stream = {};
+      return absl::OkStatus();
     }
-    TW_RETURN_IF_ERROR(CheckChunkPlace(chunk, stripe.next, stripe.end, element_bytes_));
+    if (event.kind == Supervisor::Event::kRefused) {
+      return Renegotiate(std::exchange(stripe.stream, {}), event.refusal);
+    }
+    absl::StatusOr<Chunk> chunk =
+        stripe.stream.batch ? ParseBatchChunk(event.message) : ParseChunk(event.message);
+    if (chunk.ok() && chunk->heartbeat) {
+      supervisor_.Beat(event.stream);
+    } else if (const absl::Status status = chunk.ok() ? Receive(stripe, *chunk) : chunk.status();
+               !status.ok()) {
+      return supervisor_.Reject(std::exchange(stripe.stream, {}).id, status);
+    } else {
+      supervisor_.Accept(event.stream);
+      if (stripe.next == stripe.stream.end) supervisor_.Close(std::exchange(stripe.stream, {}).id);
+    }
+    return absl::OkStatus();
+  }
+
+  // Finds another way to ask for a batch that was refused, if one could help.
+  absl::Status Renegotiate(const Stream& stream, const absl::Status& refusal) {
+    const std::optional<absl::Status> of_item = stream.batch->NameItem(refusal);
+    // This client has checked every recipe, so a server that finds one invalid does not know it.
+    if (Judge(refusal, false) == Verdict::kElsewhere ||
+        (of_item && absl::IsInvalidArgument(refusal))) {
+      supervisor_.Withdraw(stream.id, /*peer_is_older=*/true);
+    } else if (absl::IsResourceExhausted(refusal) && !of_item) {
+      max_batch_items_ = std::min(max_batch_items_, stream.batch->item_count() / 2);
+      supervisor_.Withdraw(stream.id, /*peer_is_older=*/false);
+    } else {
+      return supervisor_.Reject(stream.id, of_item.value_or(refusal));
+    }
+    return absl::OkStatus();
+  }
+
+  // Checks that `extent` is what comes at `at`, and moves on.
+  absl::Status Pass(Stripe& stripe, const Extent& extent, Place& at,
+                    std::vector<Part>& parts) const {
+    const uint64_t end = EndIn(stripe, at.item);
+    TW_RETURN_IF_ERROR(
+        CheckChunkPlace(extent, at.offset, end, items_[at.item].reader->dtype().size()));
+    if (extent.byte_count > 0) parts.push_back({at.item, extent});
+    at.offset += extent.byte_count;
+    stripe.stream.header_checked = at.offset < end;
+    if (at.offset == end) at = After(stripe, at.item);
+    return absl::OkStatus();
+  }
+
+  // Checks all but the data, lists its parts, and gives the place after them.
+  absl::StatusOr<Place> Locate(Stripe& stripe, const Chunk& chunk, std::vector<Part>& parts) const {
+    const Stream& stream = stripe.stream;
+    Place at = stripe.next;
+    if (!stream.batch) {
+      if (!stream.header_checked) {
+        if (!chunk.header) return absl::DataLossError("the first response has no header");
+        TW_RETURN_IF_ERROR(stream.query->CheckHeader(*chunk.header));
+      }
+      TW_RETURN_IF_ERROR(Pass(stripe, {chunk.byte_offset, chunk.data_bytes}, at, parts));
+      return at;
+    }
+    uint64_t bytes_left = chunk.data_bytes;
+    for (const std::string& piece : chunk.batch_pieces) {
+      if (at == stream.end) return absl::DataLossError("a response goes on past the last tensor");
+      TW_ASSIGN_OR_RETURN(
+          const Extent extent,
+          stream.batch->ReadPiece(piece, at.item - stream.first_item, !stream.header_checked));
+      if (extent.byte_count > bytes_left) return Malformed();
+      bytes_left -= extent.byte_count;
+      TW_RETURN_IF_ERROR(Pass(stripe, extent, at, parts));
+    }
+    if (chunk.batch_pieces.empty() || bytes_left != 0) return Malformed();
+    return at;
+  }
+
+  std::span<std::byte> Destination(const Part& part) const {
+    const TransferItem& item = items_[part.item];
+    return item.out.subspan(part.extent.byte_offset - item.begin, part.extent.byte_count);
+  }
+
+  absl::Status Receive(Stripe& stripe, Chunk& chunk) {
+    Arrival arrival = TakeSpare();
+    TW_ASSIGN_OR_RETURN(const Place after, Locate(stripe, chunk, arrival.parts));
+    chunk.byte_offset = stripe.next.offset;
+    if (visitor_ == nullptr && arrival.parts.size() == 1) {
+      TW_RETURN_IF_ERROR(CopyChunkData(chunk, Destination(arrival.parts[0])));
+    } else {
+      arrival.data.reserve(chunk.data_bytes);
+      arrival.data.resize(chunk.data_bytes);
+      TW_RETURN_IF_ERROR(CopyChunkData(chunk, arrival.data));
+      if (visitor_ == nullptr) Scatter(arrival);
+    }
+    stripe.next = after;
     if (visitor_ == nullptr) {
-      TW_RETURN_IF_ERROR(
-          CopyChunkData(chunk, out_.subspan(stripe.next - begin_, chunk.data_bytes)));
       done_bytes_ += chunk.data_bytes;
-    } else if (chunk.data_bytes > 0) {
-      std::vector<std::byte> data = TakeBuffer(chunk.data_bytes);
-      TW_RETURN_IF_ERROR(CopyChunkData(chunk, data));
-      waiting_bytes_ += Footprint(data);
-      stripe.waiting.push_back({stripe.next, std::move(data)});
+      spares_.push_back(std::move(arrival));
+    } else {
+      waiting_bytes_ += arrival.footprint();
+      stripe.waiting.push_back(std::move(arrival));
     }
-    stripe.next += chunk.data_bytes;
+    return absl::OkStatus();
+  }
+
+  void Scatter(const Arrival& arrival) const {
+    const std::byte* next = arrival.data.data();
+    for (const Part& part : arrival.parts) {
+      std::copy_n(next, part.extent.byte_count, Destination(part).data());
+      next += part.extent.byte_count;
+    }
+  }
+
+  absl::Status Visit(Arrival& arrival) {
+    size_t start = 0;
+    for (const auto& [item, extent] : arrival.parts) {
+      if (IsCancelled(options_.cancellation)) return CancelledStatus();
+      // A visitor may read elements in place. What lies before this part has had its turn.
+      const size_t aligned = start - start % alignof(std::max_align_t);
+      std::byte* const data = arrival.data.data() + aligned;
+      if (aligned != start) std::memmove(data, arrival.data.data() + start, extent.byte_count);
+      TW_RETURN_IF_ERROR((*visitor_)(item, extent.byte_offset, {data, extent.byte_count}));
+      start += extent.byte_count;
+    }
+    done_bytes_ += start;
     return absl::OkStatus();
   }
 
@@ -182,97 +323,47 @@ class Transfer {
   absl::Status Deliver() {
     while (!stripes_.empty()) {
       for (auto& waiting = stripes_.front().waiting; !waiting.empty(); waiting.pop_front()) {
-        if (IsCancelled(options_.cancellation)) return CancelledStatus();
-        auto& [byte_offset, data] = waiting.front();
-        TW_RETURN_IF_ERROR((*visitor_)(byte_offset, data));
-        done_bytes_ += data.size();
-        waiting_bytes_ -= Footprint(data);
-        spare_buffers_.push_back(std::move(data));
+        TW_RETURN_IF_ERROR(Visit(waiting.front()));
+        waiting_bytes_ -= waiting.front().footprint();
+        spares_.push_back(std::move(waiting.front()));
       }
-      if (!stripes_.front().complete) break;
+      if (!stripes_.front().complete()) break;
       stripes_.pop_front();
     }
-    if (visitor_ == nullptr) std::erase_if(stripes_, [](const Stripe& s) { return s.complete; });
+    if (visitor_ == nullptr) std::erase_if(stripes_, [](const Stripe& s) { return s.complete(); });
     return absl::OkStatus();
   }
 
-  static uint64_t Footprint(const std::vector<std::byte>& buffer) {
-    return buffer.capacity() + kBookkeepingBytesPerChunk;
+  Arrival TakeSpare() {
+    if (spares_.empty()) return {};
+    Arrival spare = std::move(spares_.back());
+    spares_.pop_back();
+    spare.parts.clear();
+    return spare;
   }
 
-  std::vector<std::byte> TakeBuffer(size_t size) {
-    std::vector<std::byte> buffer;
-    if (!spare_buffers_.empty()) {
-      buffer = std::move(spare_buffers_.back());
-      spare_buffers_.pop_back();
-    }
-    buffer.reserve(size);
-    buffer.resize(size);
-    return buffer;
-  }
-
-  const Reader& reader_;
-  Query query_;
-  const std::span<std::byte> out_;
-  const ChunkVisitor* const visitor_;
+  const std::span<const TransferItem> items_;
+  const BatchChunkVisitor* const visitor_;
   const CallOptions& options_;
-  const size_t chunk_bytes_;
-  const uint64_t element_bytes_;
-  const uint64_t begin_;
-  const uint64_t end_;
 
   Supervisor supervisor_;
   std::deque<Stripe> stripes_;  // In order. They cover what is left before `unassigned_`.
-  uint64_t unassigned_;
+  Place unassigned_;
+  size_t max_batch_items_ = kMaxBatchItems;  // Halved whenever a batch is too much for a server.
+  std::shared_ptr<Query> last_query_;        // Stripes of one item share it.
+  uint64_t total_bytes_ = 0;
   uint64_t done_bytes_ = 0;
   uint64_t waiting_bytes_ = 0;
-  std::vector<std::vector<std::byte>> spare_buffers_;
+  std::vector<Arrival> spares_;
 };
-
-absl::StatusOr<Query> Prepare(ReplicaSet& replicas, const Reader& reader,
-                              const CallOptions& options) {
-  TW_RETURN_IF_ERROR(replicas.AwaitFirstLookups(options.cancellation));
-  return Query::Create(reader);
-}
 
 }  // namespace
 
-absl::Status TransferInto(ReplicaSet& replicas, const Reader& reader, const Range& range,
-                          std::span<std::byte> out, const CallOptions& options) {
-  TW_ASSIGN_OR_RETURN(Query query, Prepare(replicas, reader, options));
-  return Transfer(replicas, reader, range, std::move(query), out, nullptr, options).Run();
-}
-
-absl::Status TransferInOrder(ReplicaSet& replicas, const Reader& reader, const Range& range,
-                             const ChunkVisitor& visitor, const CallOptions& options) {
-  TW_ASSIGN_OR_RETURN(Query query, Prepare(replicas, reader, options));
-  return Transfer(replicas, reader, range, std::move(query), {}, &visitor, options).Run();
-}
-
-absl::StatusOr<std::string> TransferDigest(ReplicaSet& replicas, const Reader& reader,
-                                           const Range& range, const CallOptions& options) {
-  TW_ASSIGN_OR_RETURN(const Query query, Prepare(replicas, reader, options));
-  // Hashing a byte takes about as long as making a word.
-  const uint64_t work =
-      std::max(reader.cost(range).work, range.count.value_or(0) * reader.dtype().size());
-  Supervisor supervisor(replicas, options.cancellation);
-  for (CallId stream = 0;;) {
-    if (Supervisor::Peer* peer = stream == 0 ? supervisor.Pick() : nullptr) {
-      stream = supervisor.Open(*peer, Method::kDigestTensor, query.DigestRequest(range), work);
-    }
-    TW_ASSIGN_OR_RETURN(const Supervisor::Event event, supervisor.Next());
-    if (event.kind == Supervisor::Event::kMessage) {
-      absl::StatusOr<std::string> digest = query.ReadDigest(Gather(event.message), range);
-      if (digest.ok()) {
-        supervisor.Close(stream);
-        supervisor.Drain();
-        return digest;
-      }
-      TW_RETURN_IF_ERROR(supervisor.Reject(stream, digest.status()));
-    }
-    if (event.kind != Supervisor::Event::kNothing) stream = 0;
-    if (options.progress) options.progress(0);
-  }
+absl::Status TransferItems(ReplicaSet& replicas, std::span<const TransferItem> items,
+                           const BatchChunkVisitor* visitor, const CallOptions& options) {
+  if (items.empty()) return absl::OkStatus();
+  TW_RETURN_IF_ERROR(replicas.AwaitFirstLookups(options.cancellation));
+  return Transfer(replicas, items, visitor, options).Run();
 }
 
 }  // namespace tensorwell::client_internal

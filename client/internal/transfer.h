@@ -1,25 +1,17 @@
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
 #include <span>
-#include <string>
 
-#include "absl/status/statusor.h"
+#include "absl/status/status.h"
 #include "tensorwell/client/client.h"
 #include "tensorwell/client/internal/replica_set.h"
+#include "tensorwell/client/internal/stripes.h"
 
-// Gets a range of a window from replicas, whichever of them fail on the way. `reader` serves to
-// describe the window and its costs, and generates nothing. `range` has its count.
 namespace tensorwell::client_internal {
 
-absl::Status TransferInto(ReplicaSet& replicas, const Reader& reader, const Range& range,
-                          std::span<std::byte> out, const CallOptions& options);
-
-absl::Status TransferInOrder(ReplicaSet& replicas, const Reader& reader, const Range& range,
-                             const ChunkVisitor& visitor, const CallOptions& options);
-
-absl::StatusOr<std::string> TransferDigest(ReplicaSet& replicas, const Reader& reader,
-                                           const Range& range, const CallOptions& options);
+// Gets the items from replicas, whichever of them fail on the way. The bytes go to `visitor` in
+// order, or if that is null, to each item's `out`.
+absl::Status TransferItems(ReplicaSet& replicas, std::span<const TransferItem> items,
+                           const BatchChunkVisitor* visitor, const CallOptions& options);
 
 }  // namespace tensorwell::client_internal

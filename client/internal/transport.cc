@@ -5,10 +5,14 @@
 #include <grpcpp/security/credentials.h>
 
 #include <array>
+#include <functional>
 #include <map>
+#include <mutex>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
 #include "tensorwell/core/machine.h"
 #include "tensorwell/proto/grpc_status.h"
 
@@ -16,8 +20,29 @@ namespace tensorwell::client_internal {
 
 class Channel {
  public:
-  std::shared_ptr<grpc::Channel> connection;
-  std::string authorization;  // Empty without a token.
+  Channel(std::function<std::shared_ptr<grpc::Channel>()> connect, const std::string& token)
+      : connect_(std::move(connect)),
+        authorization_(token.empty() ? "" : "Bearer " + token),
+        connection_(connect_()) {}
+
+  const std::string& authorization() const { return authorization_; }
+
+  std::shared_ptr<grpc::Channel> connection() const {
+    const std::scoped_lock lock(mutex_);
+    return connection_;
+  }
+
+  void Reconnect() {
+    std::shared_ptr<grpc::Channel> other = connect_();
+    const std::scoped_lock lock(mutex_);
+    connection_.swap(other);
+  }
+
+ private:
+  const std::function<std::shared_ptr<grpc::Channel>()> connect_;
+  const std::string authorization_;  // Empty without a token.
+  mutable std::mutex mutex_;
+  std::shared_ptr<grpc::Channel> connection_;
 };
 
 namespace {
@@ -27,19 +52,33 @@ constexpr int kStreamWindowBytes = 8 << 20;
 
 const char* PathOf(Method method) {
   constexpr std::array kPaths = {
-      "/tensorwell.v1.TensorService/GenerateTensor", "/tensorwell.v1.TensorService/DigestTensor",
-      "/tensorwell.v1.TensorService/GetServerInfo", "/grpc.health.v1.Health/Check"};
+      "/tensorwell.v1.TensorService/GenerateTensor", "/tensorwell.v1.TensorService/GenerateTensors",
+      "/tensorwell.v1.TensorService/DigestTensor",   "/tensorwell.v1.TensorService/StreamDigest",
+      "/tensorwell.v1.TensorService/GetServerInfo",  "/grpc.health.v1.Health/Check"};
   return kPaths.at(static_cast<size_t>(method));
 }
 
+// A URI.
+std::string TargetFor(const std::string& address, const Endpoint& named) {
+  if (!named.is_socket()) return (address.starts_with('[') ? "ipv6:" : "ipv4:") + address;
+  std::string target = "unix:";
+  for (const char c : named.socket_path) {
+    const auto byte = static_cast<unsigned char>(c);
+    target +=
+        absl::ascii_isalnum(byte) || c == '/' ? std::string(1, c) : absl::StrFormat("%%%02X", byte);
+  }
+  return target;
+}
+
 grpc::ChannelArguments ArgumentsFor(const Endpoint& named, const RemoteOptions& options) {
+  const std::string host = named.is_socket() ? "localhost" : named.host;
   grpc::ChannelArguments arguments;
   arguments.SetUserAgentPrefix("tensorwell/" + std::string(LibraryVersion()));
-  arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, named.ToString());
+  arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, named.is_socket() ? host : named.ToString());
   if (options.tls) {
     const std::string& name = options.tls->server_name;
     // gRPC sends this as it stands for the TLS server name, where a port would defeat routing.
-    arguments.SetSslTargetNameOverride(name.empty() ? named.host : name);
+    arguments.SetSslTargetNameOverride(name.empty() ? host : name);
     if (!name.empty()) arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, name);
   }
   arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
@@ -94,13 +133,15 @@ struct Rpc {
 
 std::shared_ptr<Channel> OpenChannel(const std::string& address, const Endpoint& named,
                                      const RemoteOptions& options) {
-  const std::string target = (address.starts_with('[') ? "ipv6:" : "ipv4:") + address;
-  auto channel = std::make_shared<Channel>();
-  channel->connection =
-      grpc::CreateCustomChannel(target, CredentialsFor(options.tls), ArgumentsFor(named, options));
-  if (!options.token.empty()) channel->authorization = "Bearer " + options.token;
-  return channel;
+  const auto connect = [target = TargetFor(address, named),
+                        credentials = CredentialsFor(options.tls),
+                        arguments = ArgumentsFor(named, options)] {
+    return grpc::CreateCustomChannel(target, credentials, arguments);
+  };
+  return std::make_shared<Channel>(connect, options.token);
 }
+
+void Reconnect(Channel& channel) { channel.Reconnect(); }
 
 class Poller::State {
  public:
@@ -122,13 +163,13 @@ class Poller::State {
   CallId Start(const Channel& channel, Method method, std::string_view request) {
     Rpc& rpc = rpcs_[++last_id_];
     rpc.id = last_id_;
-    if (!channel.authorization.empty() && method != Method::kHealthCheck) {
-      rpc.context.AddMetadata("authorization", channel.authorization);
+    if (!channel.authorization().empty() && method != Method::kHealthCheck) {
+      rpc.context.AddMetadata("authorization", channel.authorization());
     }
     // Corked, the headers, the request and its end leave in one write, and StartCall has no event.
     rpc.context.set_initial_metadata_corked(true);
     rpc.stream =
-        grpc::GenericStub(channel.connection).PrepareCall(&rpc.context, PathOf(method), &queue_);
+        grpc::GenericStub(channel.connection()).PrepareCall(&rpc.context, PathOf(method), &queue_);
     rpc.stream->StartCall(nullptr);
     const grpc::Slice slice(request.data(), request.size());
     rpc.request = grpc::ByteBuffer(&slice, 1);

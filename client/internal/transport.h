@@ -15,14 +15,25 @@
 // Calls that send and receive raw bytes. This is the client's only use of gRPC.
 namespace tensorwell::client_internal {
 
-enum class Method : uint8_t { kGenerateTensor, kDigestTensor, kGetServerInfo, kHealthCheck };
+enum class Method : uint8_t {
+  kGenerateTensor,
+  kGenerateTensors,
+  kDigestTensor,
+  kStreamDigest,
+  kGetServerInfo,
+  kHealthCheck,
+};
 
 // A connection to one address, made on first use and remade when lost. Thread-safe.
 class Channel;
 
-// `address` is a numeric "host:port". `named` is what the user gave for it.
+// `address` is a numeric "host:port", or "unix:PATH". `named` is what the user gave for it.
 std::shared_ptr<Channel> OpenChannel(const std::string& address, const Endpoint& named,
                                      const RemoteOptions& options);
+
+// Gives later calls a new connection, which a proxy may lead to another server. Calls in progress
+// keep theirs.
+void Reconnect(Channel& channel);
 
 using CallId = uint64_t;
 

@@ -1,9 +1,14 @@
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
 #include <string>
 #include <vector>
 
 #include "tensorwell/client/internal/chunk_parser.h"
 #include "tensorwell/client/internal/failure.h"
 #include "tensorwell/client/internal/resolver.h"
+#include "tensorwell/client/internal/traffic.h"
 #include "tensorwell/proto/checksum.h"
 #include "tensorwell/tests/support/testing.h"
 
@@ -24,7 +29,7 @@ Bytes AsBytes(std::string_view text) { return std::as_bytes(std::span(text)); }
 constexpr std::string_view kMessage =
     "\x21\x08\x07\x06\x05\x04\x03\x02\x01"  // checksum
     "\x1a\x01x"                             // data
-    "\x28\xff\x01\x35wxyz\x3a\x02hi\x41stuvwxyz"
+    "\x48\xff\x01\x35wxyz\x3a\x02hi\x41stuvwxyz"
     "\x10\x80\x80\x80\x80\x10"  // byte_offset
     "\x1a\x04wxyz"              // data
     "\x0a\x02HH"sv;             // header
@@ -60,10 +65,7 @@ TEST(ChunkParserTest, RefusesMalformedMessages) {
 
 TEST(ChunkParserTest, AChunkMustBeNextWholeAndInside) {
   const auto check = [](uint64_t offset, size_t size, uint64_t end) {
-    Chunk chunk;
-    chunk.byte_offset = offset;
-    chunk.data_bytes = size;
-    return CheckChunkPlace(chunk, /*byte_offset=*/8, end, /*element_bytes=*/4);
+    return CheckChunkPlace({offset, size}, /*byte_offset=*/8, end, /*element_bytes=*/4);
   };
   EXPECT_TRUE(check(8, 8, 16).ok());
   EXPECT_TRUE(check(8, 0, 8).ok());
@@ -100,6 +102,45 @@ TEST(FailureTest, AFailedConnectionKeepsOnlyItsReason) {
             "cannot connect (Connection refused)");
   EXPECT_EQ(tidy("CERTIFICATE_VERIFY_FAILED: unable to get local issuer certificate: OK"),
             "cannot connect (unable to get local issuer certificate)");
+}
+
+TEST(FailureTest, AProxysAnswerIsNamedAndJudgedByItsStatus) {
+  for (const auto& [status, verdict] : {std::pair("401", Verdict::kPermanent),
+                                        {"404", Verdict::kElsewhere},
+                                        {"405", Verdict::kPermanent},
+                                        {"413", Verdict::kPermanent},
+                                        {"429", Verdict::kRetry},
+                                        {"502", Verdict::kRetry}}) {
+    const absl::Status tidy =
+        Tidy(absl::UnknownError(std::string("Received http2 header with status: ") + status));
+    EXPECT_TRUE(Fails(tidy, std::string("HTTP status ") + status, tidy.code()));
+    EXPECT_EQ(Judge(tidy, false), verdict) << status;
+  }
+  const absl::Status quoted = absl::InvalidArgumentError("name \"http2 header with status: 502\"");
+  EXPECT_EQ(Tidy(quoted), quoted);
+}
+
+TEST(TrafficTest, CountsWhatHasArrivedFromOneAddressBeforeAnyoneReadsIt) {
+  const int listener = socket(AF_INET, SOCK_STREAM, 0);
+  const int client = socket(AF_INET, SOCK_STREAM, 0);
+  sockaddr_in address{};
+  address.sin_family = AF_INET;
+  address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+  socklen_t size = sizeof(address);
+  auto* generic = reinterpret_cast<sockaddr*>(&address);
+  ASSERT_TRUE(bind(listener, generic, size) == 0 && listen(listener, 1) == 0 &&
+              getsockname(listener, generic, &size) == 0 && connect(client, generic, size) == 0);
+  const int server = accept(listener, nullptr, nullptr);
+  const std::string port = std::to_string(ntohs(address.sin_port));
+
+  const uint64_t before = BytesExchangedWith("127.0.0.1:" + port);
+  std::array<char, 1000> bytes{};
+  EXPECT_EQ(send(server, bytes.data(), bytes.size(), 0), 1000);
+  EXPECT_EQ(recv(client, bytes.data(), bytes.size(), MSG_PEEK | MSG_WAITALL), 1000);
+  EXPECT_EQ(BytesExchangedWith("127.0.0.1:" + port) - before, 1000);
+  EXPECT_EQ(BytesExchangedWith("127.0.0.2:" + port), 0);
+  EXPECT_EQ(BytesExchangedWith("unix:/a"), 0);
+  for (const int descriptor : {listener, client, server}) close(descriptor);
 }
 
 TEST(FailureTest, AServersTextStaysOnOneLineAndMovesNoCursor) {

@@ -22,10 +22,15 @@ struct ScriptedServer {
   Clock::time_point down_until = {};    // Until then it refuses connections.
   Clock::duration work_time = {};       // Before each message of a stream.
   std::optional<absl::Status> ends_streams_with = {};
-  bool serving = true;  // What it tells a health check.
+  bool serving = true;                             // What it tells a health check.
+  std::optional<Clock::duration> heartbeat = {};   // How often a stream at work sends one.
+  std::optional<Clock::duration> cuts_after = {};  // A stream's work, as a proxy might.
+  bool streams_frozen = false;  // Health checks go on, as from another server behind a proxy.
+  uint64_t link_bytes_per_second = 0;  // What crosses its connections, frozen or not.
 
   // What it was asked.
   int streams = 0;
+  int reconnections = 0;
   std::vector<Clock::time_point> health_checks = {};
 };
 
@@ -46,11 +51,18 @@ class ScriptedNetwork final : public Network {
     const bool health = method == Method::kHealthCheck;
     if (health) server.health_checks.push_back(script_.now);
     if (!health) ++server.streams;
-    calls_[++last_id_] = {.server = &server, .health = health, .asked_at = script_.now};
+    calls_[++last_id_] = {
+        .server = &server, .health = health, .asked_at = script_.now, .work_since = script_.now};
     return last_id_;
   }
 
-  void Read(CallId call) override { calls_.at(call).asked_at = script_.now; }
+  static bool IsHeartbeat(Pieces message) { return message.empty(); }
+
+  void Read(CallId call) override {
+    Call& state = calls_.at(call);
+    state.asked_at = script_.now;
+    if (!std::exchange(state.beat, false)) state.work_since = script_.now;
+  }
 
   void Finish(CallId call) override {
     Read(call);
@@ -76,6 +88,15 @@ class ScriptedNetwork final : public Network {
     return std::nullopt;
   }
 
+  void Reconnect(const Replica& replica) override {
+    ++script_.servers[replica.address].reconnections;
+  }
+
+  uint64_t BytesExchanged(const Replica& replica) override {
+    const auto time = std::chrono::floor<std::chrono::milliseconds>(script_.now.time_since_epoch());
+    return script_.servers[replica.address].link_bytes_per_second * time.count() / 1000;
+  }
+
   Clock::time_point Now() override { return script_.now; }
   double Jitter() override { return 0; }
 
@@ -84,17 +105,27 @@ class ScriptedNetwork final : public Network {
     const ScriptedServer* server = nullptr;
     bool health = false;
     std::optional<Clock::time_point> asked_at = {};  // Absent: it waits for the client.
+    Clock::time_point work_since = {};
+    bool beat = false;  // Its last message was a heartbeat.
     bool finishing = false;
   };
 
-  std::optional<Poller::Event> Answer(CallId id, const Call& call) {
+  std::optional<Poller::Event> Answer(CallId id, Call& call) {
     const ScriptedServer& server = *call.server;
     if (!call.asked_at || script_.now < server.frozen_until) return std::nullopt;
     if (script_.now < server.down_until) return {{id, absl::UnavailableError("refused")}};
     if (call.finishing) return {{id, absl::OkStatus()}};
     if (!call.health) {
       if (server.ends_streams_with) return {{id, server.ends_streams_with}};
-      if (script_.now - *call.asked_at < server.work_time) return std::nullopt;
+      if (server.streams_frozen) return std::nullopt;
+      const Clock::duration worked = script_.now - call.work_since;
+      if (server.cuts_after && worked >= *server.cuts_after) {
+        return {{id, absl::UnavailableError("cut")}};
+      }
+      if (worked < server.work_time) {
+        call.beat = server.heartbeat && script_.now - *call.asked_at >= *server.heartbeat;
+        return call.beat ? std::optional(Poller::Event{.call = id}) : std::nullopt;
+      }
     }
     // A HealthCheckResponse. The supervisor does not look inside a stream's messages.
     message_ = {std::byte{8}, std::byte(server.serving ? 1 : 2)};

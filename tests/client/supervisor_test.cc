@@ -22,10 +22,12 @@ using ::testing::IsEmpty;
 using Code = absl::StatusCode;
 
 constexpr Clock::time_point kForever = Clock::time_point::max();
+constexpr uint64_t kLongWork = 1'000'000'000;  // Plausibly 300 s.
 
 struct Work {
   int messages = 1;
   uint64_t cost = 0;
+  bool advances = false;  // What its heartbeats say.
   // Gets each message's number. An error rejects the message.
   std::function<absl::Status(int)> on_message = [](int) { return absl::OkStatus(); };
 };
@@ -73,6 +75,8 @@ class SupervisorTest : public ::testing::Test {
       if (event.kind == Supervisor::Event::kNothing) continue;
       if (event.kind == Supervisor::Event::kLost) {
         stream = 0;
+      } else if (ScriptedNetwork::IsHeartbeat(event.message)) {
+        supervisor.Beat(stream, work.advances);
       } else if (const absl::Status fault = work.on_message(done); !fault.ok()) {
         TW_RETURN_IF_ERROR(supervisor.Reject(std::exchange(stream, 0), fault));
       } else {
@@ -225,19 +229,19 @@ TEST_F(SupervisorTest, NorIsAProcessThatStoodStill) {
 TEST_F(SupervisorTest, AQuietStreamLivesWhileItsTimeIsPlausible) {
   Connect({a_name_});
   a_.work_time = 200s;
-  for (const uint64_t cost : {uint64_t{1'000'000'000}, std::numeric_limits<uint64_t>::max()}) {
+  for (const uint64_t cost : {kLongWork, std::numeric_limits<uint64_t>::max()}) {
     Must(Fetch({.cost = cost}));
   }
   EXPECT_EQ(a_.streams, 2);
   EXPECT_THAT(retries_, IsEmpty());
 
   EXPECT_TRUE(Fails(Fetch({.cost = 0}), "gave up after 30 s", Code::kUnavailable));
-  EXPECT_THAT(retries_, ElementsAre(HasSubstr("no answer for 10 s")));
+  EXPECT_THAT(retries_, ElementsAre(HasSubstr("no answer for 5 s")));
 }
 
-TEST_F(SupervisorTest, PatienceGrowsUntilASlowLinkGetsThrough) {
+TEST_F(SupervisorTest, PatienceGrowsUntilASlowServerGetsThrough) {
   Connect({a_name_});
-  a_.work_time = 15s;
+  a_.work_time = 8s;
   Must(Fetch());
   EXPECT_EQ(a_.streams, 2);
 }
@@ -246,7 +250,7 @@ TEST_F(SupervisorTest, ADrainingReplicaFinishesItsStream) {
   Connect({a_name_, b_name_});
   a_.serving = false;
   a_.work_time = 8s;
-  Must(Fetch());
+  Must(Fetch({.cost = kLongWork}));
   EXPECT_FALSE(a_.health_checks.empty());
   EXPECT_EQ(b_.streams, 0);
   EXPECT_THAT(retries_, IsEmpty());
@@ -282,13 +286,106 @@ TEST_F(SupervisorTest, OnlyFiveDamagedMessagesInARowEndAReplica) {
   EXPECT_EQ(a_.streams, 5);
 }
 
-TEST_F(SupervisorTest, LongWorkThatIsLostStartsAfreshOnlySoOften) {
+TEST_F(SupervisorTest, WorkThatIsCutAgainAndAgainGivesUpOnTime) {
+  for (const auto heartbeat : {std::optional<Clock::duration>(), {500ms}}) {
+    Connect({a_name_}, {.retry_timeout = 3s});
+    a_ = {.work_time = 60s, .heartbeat = heartbeat, .cuts_after = 2s};
+    EXPECT_TRUE(Fails(Fetch({.cost = kLongWork, .advances = true}), "gave up after 3 s",
+                      Code::kUnavailable));
+    EXPECT_EQ(a_.streams, 3);
+    EXPECT_NEAR(Seconds(), 6, 0.3);
+  }
+}
+
+TEST_F(SupervisorTest, ARetryThatIsAliveMayOutlastTheRetryTimeout) {
+  Connect({a_name_}, {.retry_timeout = 3s});
+  a_ = {.work_time = 60s, .heartbeat = 500ms};
+  int attempts = 0;
+  const auto lose_one = [&](int) {
+    return ++attempts == 1 ? absl::UnavailableError("lost") : absl::OkStatus();
+  };
+  Must(Fetch({.cost = kLongWork, .on_message = lose_one}));
+  EXPECT_EQ(a_.streams, 2);
+}
+
+TEST_F(SupervisorTest, ARetryThatIsSilentMayNot) {
+  Connect({a_name_}, {.retry_timeout = 3s});
+  a_.streams_frozen = true;
+  EXPECT_TRUE(Fails(Fetch(), "gave up after 3 s", Code::kUnavailable));
+  EXPECT_NEAR(Seconds(), 5 + 3, 0.1);
+}
+
+TEST_F(SupervisorTest, WorkThatGetsMuchFurtherEachTimeIsNotFailing) {
+  Connect({a_name_}, {.retry_timeout = 3s});
+  a_ = {.work_time = 10s, .heartbeat = 500ms};
+  const auto lose = [&](int) {
+    a_.work_time *= 2;
+    return a_.streams < 4 ? absl::UnavailableError("lost") : absl::OkStatus();
+  };
+  Must(Fetch({.cost = kLongWork, .on_message = lose}));
+}
+
+TEST_F(SupervisorTest, HeartbeatsKeepAStreamAliveWhileItsTimeIsPlausibleOrItAdvances) {
   Connect({a_name_});
-  a_.work_time = 60s;
-  const auto lose = [](int) { return absl::UnavailableError("lost"); };
-  EXPECT_TRUE(
-      Fails(Fetch({.cost = 1'000'000'000, .on_message = lose}), "gave up", Code::kUnavailable));
-  EXPECT_EQ(a_.streams, 9);
+  a_ = {.work_time = 200s, .heartbeat = 500ms};
+  Must(Fetch({.cost = kLongWork}));
+  Must(Fetch({.advances = true}));
+  EXPECT_EQ(a_.streams, 2);
+  EXPECT_THAT(a_.health_checks, IsEmpty());
+  EXPECT_TRUE(Fails(Fetch(), "only heartbeats", Code::kUnavailable));
+}
+
+TEST_F(SupervisorTest, HealthChecksDoNotVouchForAStreamWhoseHeartbeatsStop) {
+  Connect({a_name_});
+  a_ = {.work_time = 2s, .heartbeat = 500ms};
+  Supervisor supervisor = NewCall();
+  const CallId stream = supervisor.Open(*supervisor.Pick(), Method::kGenerateTensor, {}, kLongWork);
+  while (Must(supervisor.Next()).kind != Supervisor::Event::kMessage) {
+  }
+  supervisor.Beat(stream);
+  a_.streams_frozen = true;
+  started_ = script_.now;
+  while (Must(supervisor.Next()).kind != Supervisor::Event::kLost) {
+  }
+  EXPECT_NEAR(Seconds(), 5, 0.05);
+  EXPECT_EQ(a_.reconnections, 1);
+}
+
+TEST_F(SupervisorTest, AStreamIsNotSilentWhileASlowLinkCarriesItsMessage) {
+  Connect({a_name_}, {.retry_timeout = 0s});
+  a_ = {.frozen_until = script_.now + 60s, .link_bytes_per_second = 125'000};
+  Must(Fetch());
+  EXPECT_EQ(a_.streams, 1);
+  EXPECT_THAT(retries_, IsEmpty());
+}
+
+TEST_F(SupervisorTest, NeitherChatterNorOthersBulkExcusesASilence) {
+  for (const uint64_t bytes_per_second : {5'000, 1'000'000'000}) {
+    Connect({a_name_}, {.connect_timeout = 0s, .retry_timeout = 0s});
+    a_ = {.frozen_until = kForever, .link_bytes_per_second = bytes_per_second};
+    EXPECT_TRUE(Fails(Fetch(), "no answer for 5 s", Code::kUnavailable));
+    EXPECT_NEAR(Seconds(), 5, 0.1);
+  }
+}
+
+TEST_F(SupervisorTest, ADrainingReplicaIsUsedIfThereIsNoOtherOnANewConnection) {
+  Connect({a_name_});
+  a_ = {.down_until = script_.now + 10ms, .serving = false};
+  Must(Fetch());
+  EXPECT_LT(Seconds(), 0.1);
+  EXPECT_EQ(a_.reconnections, 1);
+}
+
+TEST_F(SupervisorTest, ARefusedNewMethodIsNoFailure) {
+  Connect({a_name_});
+  a_.ends_streams_with = absl::UnimplementedError("");
+  Supervisor supervisor = NewCall();
+  const CallId stream = supervisor.Open(*supervisor.Pick(), Method::kStreamDigest, {}, 0);
+  EXPECT_EQ(Must(supervisor.Next()).kind, Supervisor::Event::kRefused);
+  supervisor.Withdraw(stream, /*peer_is_older=*/true);
+  ASSERT_NE(supervisor.Pick(0), nullptr);
+  EXPECT_TRUE(Supervisor::IsOlder(*supervisor.Pick(0)));
+  EXPECT_THAT(retries_, IsEmpty());
 }
 
 TEST_F(SupervisorTest, DrainWaitsOneSecondAtMost) {

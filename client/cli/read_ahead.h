@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <span>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "tensorwell/client/client.h"
+
+namespace tensorwell::cli {
+
+// Gives whole tensors one at a time, but gets the small ones in batches, a bounded way ahead.
+class ReadAhead {
+ public:
+  // Both must outlive this. A null generator is one that will not be asked for.
+  ReadAhead(const Client& client, std::span<const Generator* const> generators)
+      : client_(client), generators_(generators) {}
+
+  // As Client::Visit. Ask in rising order; any may be left out.
+  absl::Status Visit(size_t index, const ChunkVisitor& visitor, const CallOptions& options);
+
+ private:
+  absl::Status Refill(size_t first, const Cancellation* cancellation);
+
+  const Client& client_;
+  const std::span<const Generator* const> generators_;
+  std::map<size_t, std::vector<std::byte>> ready_;
+};
+
+}  // namespace tensorwell::cli
