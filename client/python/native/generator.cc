@@ -201,6 +201,21 @@ std::string Digest(const Reader& reader, int threads) {
   return hash.FinishHex();
 }
 
+// The window as a server must resolve it. Each axis is (start, count, step, drop, new_axis,
+// leading, shape of indices, their int64 bytes).
+nb::list ResolveSlice(const Generator& generator, std::string_view slice) {
+  const Shape& shape = generator.spec().shape;
+  nb::list axes;
+  for (const AxisSlice& axis : Check(ResolveWindow(Check(ParseSlice(slice, shape)), shape))) {
+    const auto values = axis.indices ? axis.indices->values() : std::span<const int64_t>();
+    axes.append(nb::make_tuple(axis.start.value_or(0), axis.count.value_or(0), axis.step, axis.drop,
+                               axis.new_axis, axis.leading,
+                               axis.indices ? axis.indices->shape() : Shape(),
+                               nb::bytes(values.data(), values.size_bytes())));
+  }
+  return axes;
+}
+
 }  // namespace
 
 void BindGenerator(nb::module_& module) {
@@ -211,6 +226,7 @@ void BindGenerator(nb::module_& module) {
       .def("quantized", Quantized)
       .def("lengths",
            [](const Generator& self) { return Check(Generator::Create(Check(PadLengths(self)))); })
+      .def("resolve_slice", ResolveSlice)
       .def("open", Open, nb::arg("index"), nb::arg("resident"))
       .def(
           "recipe",
@@ -242,6 +258,11 @@ void BindGenerator(nb::module_& module) {
       .def_prop_ro("byte_size", &Reader::byte_size)
       .def_prop_ro("item_size", [](const Reader& self) { return self.dtype().size(); })
       .def_prop_ro("slice", [](const Reader& self) { return FormatSlice(self.window()); })
+      .def_prop_ro("is_sequential", &Reader::sequential)
+      .def("work",
+           [](const Reader& self, uint64_t first, uint64_t count) {
+             return self.cost({first, count}).work;
+           })
       .def("fill", Fill, nb::arg("out").noconvert(), nb::arg("threads"), nb::arg("first") = 0)
       .def("digest", Digest);
 }

@@ -6,9 +6,10 @@ import os
 import re
 import zipfile
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from typing import IO, cast
 
-from tensorwell import _core
+from tensorwell import _batches, _core
 from tensorwell._output import output_file
 from tensorwell._tensor import Tensor
 
@@ -24,6 +25,7 @@ def save(
     with (
         output_file(path, in_place=in_place) as file,
         zipfile.ZipFile(cast(IO[bytes], file), "w") as archive,
+        closing(_batches.chunks(tensors.values())) as chunks,
     ):
         for name, tensor in tensors.items():
             entry = zipfile.ZipInfo(
@@ -32,14 +34,12 @@ def save(
             entry.file_size = len(headers[name]) + tensor.nbytes
             with archive.open(entry, "w") as member:
                 member.write(headers[name])
-
-                def write(data: bytes | memoryview, member: IO[bytes] = member) -> bool:
-                    nonlocal done
-                    done += member.write(data)
+                end = done + tensor.nbytes
+                while done < end:
+                    done += member.write(next(chunks))
                     on_progress(done)
-                    return True
-
-                tensor._visit(write)
+        for _ in chunks:  # Only now does a server's last call end in order.
+            pass
 
 
 def _header(name: str, tensors: Mapping[str, Tensor]) -> bytes:

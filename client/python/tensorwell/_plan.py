@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from numpy.typing import NDArray
 
-from tensorwell import _core, _npz
+from tensorwell import _batches, _core, _npz
 from tensorwell._output import absolute, output_file
 from tensorwell._progress import progress_bar
 from tensorwell._server import AnyServer, as_server
@@ -122,7 +122,10 @@ class Plan(Mapping[str, Tensor]):
     ) -> dict[str, NDArray[Any]]:
         """Every tensor, as a new NumPy array. The keywords are those of `Tensor`."""
         _core.check_memory(self.nbytes)
-        return {name: tensor[...] for name, tensor in self._placed(threads, server).items()}
+        thread_count(threads)
+        tensors = self._placed(threads, None) if server is None else self._tensors
+        arrays = _batches.read(list(tensors.values()), as_server(server))
+        return dict(zip(self, arrays, strict=True))
 
     def to_torch(
         self,
@@ -134,8 +137,9 @@ class Plan(Mapping[str, Tensor]):
         """Every tensor, as a new PyTorch tensor."""
         if device is None:
             _core.check_memory(self.nbytes)
-        placed = self._placed(threads, server)
-        return {name: tensor.to_torch(device=device) for name, tensor in placed.items()}
+        placed = self._placed(threads, server).values()
+        tensors = placed if str(device) == "meta" else _batches.staged(placed)
+        return {name: t.to_torch(device=device) for name, t in zip(self, tensors, strict=True)}
 
     def fill(
         self,

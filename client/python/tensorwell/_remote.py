@@ -1,212 +1,294 @@
-"""Reads from the service. Any replica can serve any byte, so a failed call resumes on the next."""
+"""Reads from the service. Any replica can serve any byte, so a failed call resumes on another."""
 
 from __future__ import annotations
 
-import itertools
-import random
-import time
-from collections.abc import Callable
-from typing import Any, TypeVar
+import copy
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
 
-import grpc
-import numpy as np
-import xxhash
-from numpy.typing import NDArray
+from tensorwell._failures import Failure, Kind
+from tensorwell._messages import Part, Piece, Receiver, Requests, read_digest
+from tensorwell._server import Server
+from tensorwell._streams import TICK_SECONDS
+from tensorwell._supervisor import ClosedError, Peer, Supervisor
 
-from tensorwell import _core
-from tensorwell._replicas import Replica, connect, message_class
-from tensorwell._server import Server, ServerError
+__all__ = ["Part", "digest", "fill", "stream"]
 
-_T = TypeVar("_T")
-_Code = grpc.StatusCode
+_MIB = 1 << 20
+_MAX_CHUNK_BYTES = 4 * _MIB
+# Half of what a server takes by default. A batch that is refused even so is halved.
+_MAX_BATCH_PARAMETER_BYTES = 32 * _MIB
+_MAX_HEARTBEAT_SECONDS = 1
 
-# CANCELLED is an eviction. INTERNAL and UNKNOWN are what gRPC makes of a broken connection.
-_PASSING = {
-    _Code.ABORTED,
-    _Code.CANCELLED,
-    _Code.DATA_LOSS,
-    _Code.DEADLINE_EXCEEDED,
-    _Code.INTERNAL,
-    _Code.UNAVAILABLE,
-    _Code.UNKNOWN,
-}
-# The core has accepted the spec, so a server that calls it invalid is from an earlier release.
-_TOO_OLD = {_Code.UNIMPLEMENTED, _Code.INVALID_ARGUMENT}
-
-_FIRST_BACKOFF_SECONDS = 0.05
-_MAX_BACKOFF_SECONDS = 1.0
-_AVOID_FAILED_SECONDS = 30.0
-
-# Its own generator, so that a retry cannot disturb the user's seeded `random`.
-_jitter = random.SystemRandom()
-_turns = itertools.count()
+_MAX_LANES = 8
+_MIN_STRIPE_BYTES = 2 * _MIB
+_MAX_FILLED_STRIPE_BYTES = 64 * _MIB
+# How much may wait for earlier stripes, in all and in one lane.
+_MAX_WAITING_BYTES = 32 * _MIB
+_MAX_LANE_BYTES = 8 * _MIB
+_BOOKKEEPING_BYTES_PER_PIECE = 256
+# While only one replica is up: long enough to cost nothing, and short enough for others to rejoin.
+_LONE_STRIPE_BYTES = 256 * _MIB
 
 
-class _DamageError(Exception):
-    """A stream that did not arrive as it should."""
+def fill(server: Server, parts: Sequence[Part]) -> None:
+    """Writes each part to its `out`. Even an empty one is asked for, so no failure is hidden."""
+    transfer = _Transfer(server, parts, in_order=False)
+    stripe = transfer.cut_stripe()
+    if transfer.is_all_cut:
+        transfer.fetch(stripe, _store)
+    else:
+        deque(_Lanes(transfer).run(stripe), maxlen=0)
 
 
-class RemoteReader:
-    """One window of one tensor, for one `fill`, `visit` or `digest`."""
+def stream(server: Server, parts: Sequence[Part]) -> Generator[tuple[int, memoryview], None, None]:
+    """Yields checked bytes in order, with their part's index, in constant memory.
 
-    def __init__(self, server: Server, generator: _core.Generator, reader: _core.Reader) -> None:
-        self._server = server
-        self._generator = generator
-        self._reader = reader
-        self._metadata = server._metadata()
-        self._done_bytes = 0
+    While it waits it yields no bytes now and then, so that the caller can close it.
+    """
+    transfer = _Transfer(server, parts, in_order=True)
+    yield from _Lanes(transfer).run(transfer.cut_stripe())
 
-    def fill(self, out: NDArray[np.uint8]) -> None:
-        def store(data: bytes) -> bool:
-            out.data[self._done_bytes : self._done_bytes + len(data)] = data
-            return True
 
-        self.visit(store)
+def digest(server: Server, part: Part) -> str:
+    supervisor, requests = Supervisor(server), _requests(server, [part])
+    most_done = 0
 
-    def visit(
-        self, sink: Callable[[bytes], bool], first: int = 0, count: int | None = None
-    ) -> None:
-        """Gives the sink checked bytes, once and in order, for as long as it returns True.
+    def work() -> int:
+        return max(part.work(0, part.end), part.end)  # Hashing a byte is like making a word.
 
-        Before each attempt it gets no bytes, so that it can stop a read that makes no progress.
-        """
-        item_size = self._reader.item_size
-        self._done_bytes = first * item_size
-        end = self._reader.byte_size if count is None else (first + count) * item_size
-        request = self._request("GenerateTensorRequest")
-        request.chunk_bytes = self._server.chunk_bytes
-        self._persist(lambda replica: sink(b"") and self._receive(replica, request, sink, end))
+    def call(peer: Peer, streaming: bool) -> str:
+        nonlocal most_done
+        method = "StreamDigest" if streaming else "DigestTensor"
+        with supervisor.open(peer, method, requests.digest(part, streaming), work) as responses:
+            done = 0
+            while isinstance(result := read_digest(responses.read(), part, streaming), int):
+                if result > done:
+                    done = result
+                    responses.note_progress()
+                # A digest starts over after a failure, so only going further than before counts.
+                if done > most_done:
+                    most_done = done
+                    supervisor.note_progress(peer)
+            responses.finish()
+            return result
 
-    def digest(self) -> str:
-        request = self._request("DigestTensorRequest")
-
-        def attempt(replica: Replica) -> str:
-            response = replica.digest(request, metadata=self._metadata)
-            self._check_header(replica, response.header)
-            return str(response.sha256)
-
-        return self._persist(attempt)
-
-    def _request(self, kind: str) -> Any:
-        recipe, parameters = self._generator.pack()
-        request = message_class(kind)(recipe=recipe, slice=self._reader.slice or None)
-        for _, shape, values in parameters:
-            request.parameter_tensors.add(shape=shape, raw_values=values)
-        return request
-
-    def _receive(
-        self, replica: Replica, request: Any, sink: Callable[[bytes], bool], stop: int
-    ) -> bool:
-        """Continues from the last good byte, up to byte `stop`. False if the sink stopped it."""
-        item_size = self._reader.item_size
-        request.range.first = self._done_bytes // item_size
-        request.range.count = (stop - self._done_bytes) // item_size
-        call = replica.generate(request, metadata=self._metadata)
-        count = 0
+    def attempt(peer: Peer) -> str:
         try:
-            for count, response in enumerate(call, 1):
-                if count == 1:
-                    self._check_header(replica, response.header)
-                data, start = response.data, self._done_bytes
-                end = start + len(data)
-                if response.byte_offset != start or end > stop or len(data) % item_size:
-                    raise _DamageError(f"the chunk at byte {start} is out of place")
-                if xxhash.xxh3_64_intdigest(data) != response.checksum:
-                    raise _DamageError(f"the chunk at byte {start} fails its checksum")
-                if not sink(data):
-                    return False
-                self._done_bytes = end
-        except grpc.RpcError as error:
-            # Limits are checked first. Later, this is gRPC refusing a damaged message's length.
-            if count > 0 and error.code() == _Code.RESOURCE_EXHAUSTED:
-                raise _DamageError(error.details()) from None
-            raise
-        finally:
-            call.cancel()
-        if count == 0 or self._done_bytes < stop:
-            raise _DamageError(f"the stream ended at byte {self._done_bytes} of {stop}")
-        return True
+            return call(peer, streaming=True)
+        except Failure as failure:
+            if failure.kind is not Kind.UNSUPPORTED:
+                raise
+        return call(peer, streaming=False)
 
-    def _check_header(self, replica: Replica, header: Any) -> None:
-        replica.has_answered = True
-        if not header.recipe:
-            raise _DamageError("the response has no header")
-        size = self._reader.byte_size
-        if header.byte_size != size or not self._generator.has_recipe(header.recipe):
-            raise ServerError(
-                f"server {replica.address} would send {header.byte_size} bytes of "
-                f"{header.recipe!r}, not {size} of {self._generator.recipe(elide_above=8)!r}; "
-                "run the same release on it"
-            )
+    return supervisor.persist(attempt)
 
-    def _persist(self, attempt: Callable[[Replica], _T]) -> _T:
-        """Goes round the replicas until an attempt succeeds, or none has made progress for long."""
-        replicas = _in_order_of_promise(connect(self._server))
-        failures: dict[str, str] = {}
-        started = time.monotonic()
-        failing_since: float | None = None
-        backoff = _FIRST_BACKOFF_SECONDS
-        while True:
-            for replica in tuple(replicas):
-                done_before = self._done_bytes
+
+def _requests(server: Server, parts: Sequence[Part]) -> Requests:
+    heartbeat = min(server.silence_timeout / 4, _MAX_HEARTBEAT_SECONDS)
+    return Requests(parts, server.chunk_bytes, heartbeat)
+
+
+def _store(pieces: list[Piece]) -> None:
+    for part, start, data in pieces:
+        assert part.out is not None
+        part.out[start : start + len(data)] = data
+
+
+class _Transfer:
+    """Cuts a read into stripes, which are runs of its parts, and fetches them."""
+
+    def __init__(self, server: Server, parts: Sequence[Part], in_order: bool) -> None:
+        self.supervisor = Supervisor(server)
+        self.in_order = in_order
+        self._requests = _requests(server, parts)
+        self._uncut = deque(parts)
+        self._total_bytes = sum(part.end - part.next for part in parts)
+
+    @property
+    def is_all_cut(self) -> bool:
+        return not self._uncut
+
+    def count_lanes(self) -> int:
+        return min(max(self.supervisor.count_usable(), 1), _MAX_LANES)
+
+    def cut_stripe(self) -> list[Part]:
+        stripe: list[Part] = []
+        room = self._stripe_bytes()
+        while self._uncut and room >= 0:
+            part = self._uncut.popleft()
+            if part.end - part.next > room and (rest := _split(part, room)):
+                self._uncut.appendleft(rest)
+                return [*stripe, part]
+            stripe.append(part)
+            room -= part.end - part.next
+        return stripe
+
+    def _stripe_bytes(self) -> int:
+        if self.supervisor.replica_count == 1 or self._total_bytes <= _MIN_STRIPE_BYTES:
+            return self._total_bytes
+        lanes = self.count_lanes()
+        size = _LONE_STRIPE_BYTES
+        if lanes > 1:
+            waiting = min(_MAX_WAITING_BYTES // lanes, _MAX_LANE_BYTES)
+            size = waiting if self.in_order else _MAX_FILLED_STRIPE_BYTES
+            size = max(min(size, self._total_bytes // (2 * lanes)), _MIN_STRIPE_BYTES)
+        return max(size, 16 * self._requests.parameter_bytes)  # Every call sends those again.
+
+    def fetch(self, stripe: list[Part], deliver: Callable[[list[Piece]], None]) -> None:
+        """Takes parts off the stripe as they finish. Threads may fetch different stripes."""
+
+        def attempt(peer: Peer) -> None:
+            while stripe:
+                batch = stripe[: peer.max_batch]
+                del batch[self._requests.count_fitting(batch, _MAX_BATCH_PARAMETER_BYTES) :]
+                receiver = Receiver(batch)
                 try:
-                    result = attempt(replica)
-                except _DamageError as error:
-                    failures[replica.address] = str(error)
-                except grpc.RpcError as error:
-                    failures[replica.address] = error.details() or error.code().name
-                    if error.code() in _TOO_OLD:
-                        replicas.remove(replica)
-                    elif error.code() not in _PASSING:
-                        raise _permanent(replica, error.code(), failures[replica.address]) from None
-                else:
-                    replica.failed_at = None
-                    return result
-                replica.failed_at = time.monotonic()
-                if failing_since is None or self._done_bytes > done_before:
-                    failing_since, backoff = replica.failed_at, _FIRST_BACKOFF_SECONDS
-            assert failing_since is not None
-            self._check_hope(replicas, failures, started, failing_since)
-            time.sleep(_jitter.uniform(backoff / 2, backoff))
-            backoff = min(2 * backoff, _MAX_BACKOFF_SECONDS)
+                    self._call(peer, batch, receiver, deliver)
+                except Failure as failure:
+                    peer.max_batch = _smaller_batch(batch, failure)
+                finally:
+                    del stripe[: receiver.finished_count]
 
-    def _check_hope(
-        self, replicas: list[Replica], failures: dict[str, str], start: float, failing_since: float
+        self.supervisor.persist(attempt)
+
+    def _call(
+        self,
+        peer: Peer,
+        batch: list[Part],
+        receiver: Receiver,
+        deliver: Callable[[list[Piece]], None],
     ) -> None:
-        server, now = self._server, time.monotonic()
-        if not replicas:
-            raise ServerError(
-                f"no server knows this spec; upgrade them to this release:{_listed(failures)}"
+        def work() -> int:
+            parts = batch[receiver.finished_count :]
+            return sum(p.work(p.next, min(p.end, p.next + _MAX_CHUNK_BYTES)) for p in parts)
+
+        method = "GenerateTensor" if len(batch) == 1 else "GenerateTensors"
+        with self.supervisor.open(peer, method, self._requests.generate(batch), work) as responses:
+            while receiver.finished_count < len(batch):
+                pieces: list[Piece] = []
+                finished_before = receiver.finished_count
+                try:
+                    if not receiver.read(responses.read(), pieces):
+                        responses.note_heartbeat()
+                finally:
+                    if receiver.finished_count > finished_before or any(len(p[2]) for p in pieces):
+                        responses.note_progress()
+                        self.supervisor.note_progress(peer)
+                        deliver(pieces)
+            responses.finish()
+
+
+def _smaller_batch(batch: list[Part], failure: Failure) -> int:
+    """The size to go on with. If none would help, it raises the failure."""
+    if failure.item is not None and failure.item < len(batch):
+        recipe = batch[failure.item].generator.recipe(8)
+        raise Failure(failure.kind, f"tensor {recipe!r}: {failure}") from None
+    if len(batch) > 1 and failure.kind is Kind.UNSUPPORTED:
+        return 1
+    if len(batch) > 1 and failure.kind is Kind.TOO_LARGE:
+        return len(batch) // 2
+    raise failure
+
+
+def _split(part: Part, size: int) -> Part | None:
+    """Shortens the part to about `size` bytes, and returns the rest; unless that wastes work."""
+    item_size = part.reader.item_size
+    size = max(size, _MIN_STRIPE_BYTES) // item_size * item_size
+    if not 0 < size < part.end - part.next or part.reader.is_sequential:
+        return None
+    # Every call repeats any set-up, such as a whole permutation.
+    if part.work(part.end - item_size, part.end) > part.work(part.end - size, part.end) // 2:
+        return None
+    rest = copy.copy(part)
+    part.end = rest.next = part.next + size
+    return rest
+
+
+class _Lane:
+    """A thread that fetches one stripe, and what it has fetched that waits its turn."""
+
+    def __init__(self, fetch: Callable[[_Lane], None]) -> None:
+        self.waiting: list[Piece] = []
+        self.waiting_bytes = 0
+        self.is_done = False
+        self.thread = threading.Thread(target=fetch, args=(self,), name="tensorwell", daemon=True)
+
+
+class _Lanes:
+    """Fetches a stripe from each replica at once, so a faster replica takes more of them."""
+
+    def __init__(self, transfer: _Transfer) -> None:
+        self._transfer = transfer
+        self._changed = threading.Condition()
+        self._lanes: list[_Lane] = []  # In the order of their stripes.
+        self._error: BaseException | None = None
+        self._is_closed = False
+
+    def run(self, first: list[Part]) -> Generator[tuple[int, memoryview], None, None]:
+        """Once it has ended, in whatever way, nothing more is written."""
+        transfer = self._transfer
+        index = first[0].index
+        try:
+            self._start(first)
+            while self._lanes or not transfer.is_all_cut:
+                while not transfer.is_all_cut and len(self._lanes) < transfer.count_lanes():
+                    self._start(transfer.cut_stripe())
+                pieces = self._collect()
+                for part, _, data in pieces:
+                    index = part.index
+                    yield index, data.data
+                if not pieces:
+                    yield index, memoryview(b"")
+        finally:
+            transfer.supervisor.close()
+            with self._changed:
+                self._is_closed = True
+                self._changed.notify_all()
+            for lane in self._lanes:
+                if lane.thread.is_alive():
+                    lane.thread.join()
+
+    def _start(self, stripe: list[Part]) -> None:
+        self._lanes.append(_Lane(lambda lane: self._fetch(lane, stripe)))
+        self._lanes[-1].thread.start()
+
+    def _collect(self) -> list[Piece]:
+        """Waits a moment for what is next in order, and forgets lanes that are done with."""
+        with self._changed:
+            eligible = self._lanes[:1] if self._transfer.in_order else self._lanes
+            self._changed.wait_for(
+                lambda: self._error or any(lane.waiting or lane.is_done for lane in eligible),
+                TICK_SECONDS,
             )
-        if now - start >= server.connect_timeout and not any(r.is_reachable() for r in replicas):
-            causes = failures | {r.address: r.explain(failures[r.address]) for r in replicas}
-            raise ConnectionError(
-                "no server can be reached; check the address, that the server runs, and that both "
-                f"sides agree on TLS and certificates:{_listed(causes)}"
-            )
-        if now - failing_since >= server.retry_timeout:
-            raise ConnectionError(
-                f"every server has failed for {server.retry_timeout:g} s; check them, or raise "
-                f"retry_timeout:{_listed(failures)}"
-            )
+            if self._error is not None:
+                raise self._error
+            front = self._lanes[0]
+            pieces, front.waiting, front.waiting_bytes = front.waiting, [], 0
+            self._lanes = [x for x in self._lanes if not (x.is_done and x in eligible)]
+            self._changed.notify_all()
+            return pieces
 
+    def _fetch(self, lane: _Lane, stripe: list[Part]) -> None:
+        def hold(pieces: list[Piece]) -> None:
+            size = sum(len(data) + _BOOKKEEPING_BYTES_PER_PIECE for _, _, data in pieces)
+            with self._changed:
+                self._changed.wait_for(
+                    lambda: self._is_closed or lane.waiting_bytes < _MAX_LANE_BYTES
+                )
+                if self._is_closed:
+                    raise ClosedError
+                lane.waiting += pieces
+                lane.waiting_bytes += size
+                self._changed.notify_all()
 
-def _listed(failures: dict[str, str]) -> str:
-    return "".join(f"\n  {address}: {reason}" for address, reason in failures.items())
-
-
-def _in_order_of_promise(replicas: list[Replica]) -> list[Replica]:
-    """Calls take turns among the replicas, and try last those that have failed lately."""
-    turn = next(_turns) % len(replicas)
-    recently = time.monotonic() - _AVOID_FAILED_SECONDS
-    return sorted(
-        replicas[turn:] + replicas[:turn],
-        key=lambda replica: replica.failed_at is not None and replica.failed_at > recently,
-    )
-
-
-def _permanent(replica: Replica, code: grpc.StatusCode, details: str) -> Exception:
-    message = f"server {replica.address}: {details}"
-    if code in (_Code.UNAUTHENTICATED, _Code.PERMISSION_DENIED):
-        return PermissionError(f"{message} (Server takes it as token or token_file)")
-    return ServerError(message)
+        error = None
+        try:
+            self._transfer.fetch(stripe, hold if self._transfer.in_order else _store)
+        except BaseException as raised:
+            error = raised
+        with self._changed:
+            self._error = self._error or error
+            lane.is_done = True
+            self._changed.notify_all()

@@ -1,159 +1,227 @@
-"""This process's connections to servers, and the messages that they carry."""
+"""This process's connections to servers. Each address of a name is a replica of its own."""
 
 from __future__ import annotations
 
-import codecs
 import functools
+import ipaddress
+import itertools
+import math
 import os
+import random
 import re
 import socket
-import ssl
-from importlib import resources
-from typing import Any, NamedTuple
+import threading
+import time
+import urllib.parse
+from collections.abc import Callable
+from typing import Any
 
 import grpc
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
+from tensorwell import _core
+from tensorwell._failures import Failure, Kind, judge, no_answer
 from tensorwell._server import Server
+from tensorwell._tls import Tls, explain_handshake, read_tls
+from tensorwell._traffic import bytes_exchanged
+
+# What an unread stream can pin in the client.
+WINDOW_BYTES = 8 << 20
+NOT_SERVING = Failure(Kind.PASSING, "its health is NOT_SERVING")
 
 _SERVICE = "tensorwell.v1.TensorService"
-# Servers refuse more than one ping a second.
-_MIN_PING_INTERVAL_SECONDS = 1.25
+_METHODS = ("GenerateTensor", "GenerateTensors", "DigestTensor", "StreamDigest")
+_SERVING = b"\x08\x01"  # A HealthCheckResponse.
 _IDLE_SECONDS = 5
-_PROBE_SECONDS = 1
+_EXPLAIN_SECONDS = 1
+_MAX_PROBE_SECONDS = 24 * 3600
 # Failures that say enough already, and that would be slow to repeat.
-_SLOW_FAILURE = re.compile(r"resol|dns|timed? ?out|deadline", re.IGNORECASE)
+_SLOW_FAILURE = re.compile(r"timed? ?out|deadline|no answer", re.IGNORECASE)
 
 # The process that first opened a channel. gRPC's threads and sockets do not survive a fork.
 _grpc_process: int | None = None
 
 
-def _load_messages() -> dict[str, Any]:
-    """The private pool cannot clash with another library's messages."""
-    data = resources.files("tensorwell").joinpath("tensor_service.binpb").read_bytes()
-    files = descriptor_pb2.FileDescriptorSet.FromString(data).file
-    pool = descriptor_pool.DescriptorPool()
-    for file in files:
-        pool.AddSerializedFile(file.SerializeToString())
-    classes: dict[str, Any] = message_factory.GetMessageClassesForFiles(
-        [file.name for file in files], pool
-    )
-    return classes
+class Connection:
+    """A channel, which carries bytes. It closes when the last call lets go of it."""
 
-
-# Every class is made now and kept: some releases of Protobuf crash if one is made on demand.
-_MESSAGES = _load_messages()
-
-
-def message_class(name: str) -> Any:
-    return _MESSAGES[f"tensorwell.v1.{name}"]
-
-
-class _Tls(NamedTuple):
-    roots: bytes | None
-    key: bytes | None
-    chain: bytes | None
-    server_name: str | None
+    def __init__(self, channel: grpc.Channel) -> None:
+        # On the wire, a unary call is a stream of one response.
+        self.methods: dict[str, Any] = {
+            name: channel.unary_stream(f"/{_SERVICE}/{name}") for name in _METHODS
+        }
+        self.check_health: Any = channel.unary_unary("/grpc.health.v1.Health/Check")
 
 
 class Replica:
-    """A channel to one address, shared by every tensor that is set up alike."""
+    """One address, and what every read in this process has learnt of it. Thread-safe."""
 
-    def __init__(self, address: str, tls: _Tls | None, connect: float, silence: float) -> None:
-        self.address = address
-        self._tls = tls
+    def __init__(self, name: Name, host: str, is_alone: bool) -> None:
+        self._name = name
+        self._host = host
+        self.label = name.address if is_alone else f"{name.address} ({host})"
+        self.is_alone = is_alone
         self.has_answered = False
-        self.failed_at: float | None = None  # On the monotonic clock. None after a success.
+        self.is_suspect = False
+        self.probed_at = -math.inf
+        self.connection = self._connect()
 
-        ping_interval = _milliseconds(max(silence / 2, _MIN_PING_INTERVAL_SECONDS))
-        options: list[tuple[str, int | str]] = [
-            # Pings tell a frozen server from one that is busy, as with a long digest.
-            ("grpc.keepalive_time_ms", ping_interval),
-            ("grpc.keepalive_timeout_ms", _milliseconds(silence / 2)),
-            ("grpc.http2.ping_timeout_ms", _milliseconds(silence / 2)),
-            ("grpc.http2.max_pings_without_data", 0),
-            # Despite its name, the first of these is the time that connecting may take.
-            ("grpc.min_reconnect_backoff_ms", _milliseconds(connect)),
-            ("grpc.initial_reconnect_backoff_ms", 100),
-            ("grpc.max_reconnect_backoff_ms", 1000),
-            ("grpc.dns_min_time_between_resolutions_ms", 1000),
-            # Or a channel that nothing uses reconnects for ever, and logs each failed handshake.
-            ("grpc.client_idle_timeout_ms", _milliseconds(_IDLE_SECONDS)),
-            ("grpc.use_local_subchannel_pool", 1),
-            ("grpc.enable_retries", 0),
-            ("grpc.enable_http_proxy", 0),
-            # A name that resolves to several replicas uses them all in turn.
-            ("grpc.lb_policy_name", "round_robin"),
-        ]
-        target = f"dns:///{address}"
-        if tls is None:
-            channel = grpc.insecure_channel(target, options)
-        else:
-            if tls.server_name is not None:
-                options.append(("grpc.ssl_target_name_override", tls.server_name))
-            credentials = grpc.ssl_channel_credentials(tls.roots, tls.key, tls.chain)
-            channel = grpc.secure_channel(target, credentials, options)
+    def reconnect(self, stale: Connection) -> None:
+        """A silent connection may be dead, and through a TCP proxy a new one can lead elsewhere."""
+        if self.connection is stale:
+            self.connection = self._connect()
 
-        def codec(method: str) -> tuple[str, Any, Any]:
-            request, response = (message_class(method + end) for end in ("Request", "Response"))
-            return f"/{_SERVICE}/{method}", request.SerializeToString, response.FromString
+    def probe(self, seconds: float, on_end: Callable[[Failure | None], object]) -> None:
+        """Starts a health check. `on_end` gets its failure, on any thread."""
+        connection = self.connection
+        self.probed_at = time.monotonic()
 
-        self.generate: Any = channel.unary_stream(*codec("GenerateTensor"))
-        self.digest: Any = channel.unary_unary(*codec("DigestTensor"))
-        self._check_health: Any = channel.unary_unary("/grpc.health.v1.Health/Check")
+        def end(call: Any) -> None:
+            failure = _read_health(call, seconds)
+            self.has_answered |= failure is None or failure.is_answer
+            self.is_suspect = failure is not None
+            if failure is not None and failure.kind is Kind.SILENCE:
+                self.reconnect(connection)
+            on_end(failure)
 
-    def is_reachable(self) -> bool:
-        """Whether it has ever answered. A refusal for overload looks like no connection, so ask."""
-        if not self.has_answered:
-            try:
-                self._check_health(b"", timeout=_PROBE_SECONDS)
-                self.has_answered = True
-            except grpc.RpcError as error:
-                self.has_answered = error.code() == grpc.StatusCode.UNIMPLEMENTED
-        return self.has_answered
+        timeout = min(seconds, _MAX_PROBE_SECONDS)
+        connection.check_health.future(b"", timeout=timeout).add_done_callback(end)
+
+    def bytes_exchanged(self) -> int:
+        return 0 if self._name.path else bytes_exchanged(self._host, self._name.port)
 
     def explain(self, failure: str) -> str:
-        """Why it has never answered, given gRPC's account.
-
-        gRPC reports only the last of a name's addresses that it tried. For `localhost`, that is
-        often a refusal on IPv6, which hides a failed handshake on IPv4.
-        """
+        """Why it has never answered, given gRPC's account, which says little about TLS."""
+        name = self._name
         if _SLOW_FAILURE.search(failure):
             return failure
-        host, _, port = self.address.rpartition(":")
-        host = host.strip("[]")
         try:
-            with socket.create_connection((host, int(port)), _PROBE_SECONDS) as connection:
-                if self._tls is None:
+            with self._open_socket() as connection:
+                if name.tls is None:
                     return "it listens, but does not answer plain gRPC; for TLS, give tls or tls_ca"
-                return _explain_handshake(connection, self._tls, host)
-        except (OSError, ValueError):
+                return explain_handshake(connection, name.tls, name.host)
+        except OSError as error:
+            return f"cannot connect ({error.strerror or error})"
+        except ValueError:
             return failure
 
+    def _open_socket(self) -> socket.socket:
+        if not self._name.path:
+            return socket.create_connection((self._host, self._name.port), _EXPLAIN_SECONDS)
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.settimeout(_EXPLAIN_SECONDS)
+            connection.connect(self._name.path)
+            return connection.dup()
 
-def _explain_handshake(connection: socket.socket, tls: _Tls, host: str) -> str:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.set_alpn_protocols(["h2"])
-    if tls.roots is None:
-        context.load_default_certs()
-    else:
-        context.load_verify_locations(cadata=tls.roots.decode("ascii", errors="ignore"))
+    def _connect(self) -> Connection:
+        name = self._name
+        if name.path:
+            target, authority = f"unix:{urllib.parse.quote(name.path)}", name.host
+        elif ":" in self._host:
+            target, authority = f"ipv6:[{urllib.parse.quote(self._host)}]:{name.port}", name.address
+        else:
+            target, authority = f"ipv4:{self._host}:{name.port}", name.address
+        options: dict[str, int | str] = {
+            "grpc.primary_user_agent": f"tensorwell-python/{_core.VERSION}",
+            "grpc.default_authority": authority,
+            # No pings: on a slow link their answers wait behind the data, and gRPC would hang up.
+            "grpc.http2.bdp_probe": 0,
+            "grpc.http2.lookahead_bytes": WINDOW_BYTES,
+            "grpc.http2.max_frame_size": 4 << 20,
+            # Despite its name, the first of these is the time that connecting may take.
+            "grpc.min_reconnect_backoff_ms": _milliseconds(name.connect_timeout),
+            "grpc.initial_reconnect_backoff_ms": 100,
+            "grpc.max_reconnect_backoff_ms": 1000,
+            # Or a channel that nothing uses reconnects for ever, and logs each failed handshake.
+            "grpc.client_idle_timeout_ms": _milliseconds(_IDLE_SECONDS),
+            "grpc.use_local_subchannel_pool": 1,
+            "grpc.enable_retries": 0,
+            "grpc.enable_http_proxy": 0,
+        }
+        tls = name.tls
+        if tls is None:
+            return Connection(grpc.insecure_channel(target, list(options.items())))
+        options["grpc.ssl_target_name_override"] = tls.server_name or name.host
+        options["grpc.default_authority"] = tls.server_name or authority
+        credentials = grpc.ssl_channel_credentials(tls.roots, tls.key, tls.chain)
+        return Connection(grpc.secure_channel(target, credentials, list(options.items())))
+
+
+def _read_health(call: Any, seconds: float) -> Failure | None:
+    if call.code() == grpc.StatusCode.OK:
+        serving = call.result().startswith(_SERVING)
+        return None if serving else NOT_SERVING
+    if call.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
+        return no_answer(seconds)
+    failure = judge(call)
+    # A proxy may know nothing of health checks, but its refusal is a sign of life too.
+    return failure if failure.kind is Kind.PASSING else None
+
+
+class Name:
+    """One of a Server's addresses, and the replicas that it stands for. Thread-safe."""
+
+    def __init__(self, address: str, tls: Tls | None, connect_timeout: float) -> None:
+        self.address = address
+        self.tls = tls
+        self.connect_timeout = connect_timeout
+        self.failure = "the name's look-up has no answer"  # Why it has no replicas.
+        self.has_looked = threading.Event()
+        self._by_host: dict[str, Replica] = {}
+        self._looking = threading.Lock()
+        self._looked_at = -math.inf
+        if address.startswith("unix:"):
+            self.path, self.host, self.port = address.removeprefix("unix:"), "localhost", 0
+        else:
+            host, _, port = address.rpartition(":")
+            self.path, self.host, self.port = "", host.strip("[]"), int(port)
+        if self.path or _is_numeric(self.host):
+            self._by_host = {self.host: Replica(self, self.host, is_alone=True)}
+            self._looked_at = math.inf
+            self.has_looked.set()
+
+    def replicas(self, max_age: float) -> list[Replica]:
+        """Never waits. It starts a new look-up if the last is older than `max_age` seconds."""
+        if time.monotonic() - self._looked_at > max_age and self._looking.acquire(blocking=False):
+            threading.Thread(target=self._look_up, name="tensorwell-lookup", daemon=True).start()
+        return list(self._by_host.values())
+
+    def _look_up(self) -> None:
+        try:
+            found = socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)
+            hosts = dict.fromkeys(_host_of(entry[4]) for entry in found)
+            self._by_host = {
+                host: self._by_host.get(host) or Replica(self, host, len(hosts) == 1)
+                for host in hosts
+            }
+        except (OSError, UnicodeError) as error:
+            # Addresses from an earlier look-up are still the best guess.
+            self.failure = f"the name does not resolve ({error})"
+        finally:
+            self._looked_at = time.monotonic()
+            self._looking.release()
+            self.has_looked.set()
+
+
+def _host_of(address: Any) -> str:
+    """With the scope of a link-local address."""
+    return socket.getnameinfo(address, socket.NI_NUMERICHOST | socket.NI_NUMERICSERV)[0]
+
+
+def _is_numeric(host: str) -> bool:
     try:
-        context.wrap_socket(connection, server_hostname=tls.server_name or host).close()
-    except ssl.SSLCertVerificationError as error:
-        reason = error.verify_message.rstrip(".")
-        return f"its certificate is refused ({reason}); check tls_ca and tls_server_name"
-    except OSError:
-        return "it listens, but fails the TLS handshake; check that it has TLS, and tls_cert"
-    if tls.roots is None:  # The system's authorities, which the probe trusts, need not be gRPC's.
-        return "it has TLS, but does not answer; check tls_ca, and whether it needs tls_cert"
-    return "it has TLS, but does not answer; check whether it needs, and trusts, tls_cert"
+        ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    return True
 
 
-_shared_replica = functools.lru_cache(maxsize=256)(Replica)
+_shared_name = functools.lru_cache(maxsize=256)(Name)
+# Reads take turns among the replicas. Processes start at different ones.
+turns = itertools.count(random.SystemRandom().getrandbits(16))
 
 
-def connect(server: Server) -> list[Replica]:
+def connect(server: Server) -> list[Name]:
+    """Servers that are set up alike share their connections."""
     global _grpc_process
     if _grpc_process not in (None, os.getpid()):
         raise RuntimeError(
@@ -161,40 +229,9 @@ def connect(server: Server) -> list[Replica]:
             "that; start workers with 'spawn' or 'forkserver', fork before the first remote read, "
             "or leave out `server`, which gives the same values"
         )
-    tls = _read_tls(server) if server.tls else None
+    tls = read_tls(server) if server.tls else None
     _grpc_process = os.getpid()
-    timeouts = server.connect_timeout, server.silence_timeout
-    return [_shared_replica(address, tls, *timeouts) for address in server.addresses]
-
-
-def _read_tls(server: Server) -> _Tls:
-    paths = server.tls_ca, server.tls_key, server.tls_cert
-    # gRPC's own TLS library finds no certificate after a byte-order mark.
-    roots, key, chain = (
-        None if path is None else path.read_bytes().removeprefix(codecs.BOM_UTF8) for path in paths
-    )
-    tls = _Tls(roots, key, chain, server.tls_server_name)
-    _check_tls_files(tls, *paths)
-    return tls
-
-
-@functools.lru_cache(maxsize=64)
-def _check_tls_files(_contents: _Tls, ca: Any, key: Any, cert: Any) -> None:
-    """gRPC would report a broken file only as a failure to connect."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    try:
-        if ca is not None:
-            context.load_verify_locations(ca)
-    except ssl.SSLError:
-        raise ValueError(f"tls_ca {str(ca)!r} holds no certificate; give a PEM file") from None
-    try:
-        if cert is not None:
-            context.load_cert_chain(cert, key, password="")
-    except ssl.SSLError:
-        raise ValueError(
-            f"tls_cert {str(cert)!r} and tls_key {str(key)!r} are not a pair; give PEM files of a "
-            "certificate and its unencrypted key"
-        ) from None
+    return [_shared_name(address, tls, server.connect_timeout) for address in server.addresses]
 
 
 def _milliseconds(seconds: float) -> int:

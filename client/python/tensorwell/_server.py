@@ -6,9 +6,11 @@ import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import TypeAlias
 
 from tensorwell import _core
+from tensorwell._extras import importing_extra
 
 
 class ServerError(RuntimeError):
@@ -21,7 +23,7 @@ class Server:
     Files are read where a call is made, so a pickle carries their paths and not their secrets.
 
     Args:
-        addresses: "host:port", several of those with commas, or a list of them.
+        addresses: "host:port" or "unix:PATH", several of those with commas, or a list of them.
         token: A bearer token. Without TLS it travels in the clear.
         token_file: A file that holds the token instead.
         tls: Use TLS, trusting gRPC's usual authorities. Any other `tls_` keyword implies it.
@@ -29,8 +31,8 @@ class Server:
         tls_cert: With `tls_key`, the PEM files of this client's identity, for mutual TLS.
         tls_server_name: The name that servers must prove. The default is their host.
         connect_timeout: Seconds until a call gives up, if no server has ever answered.
-        retry_timeout: Seconds of nothing but failures until it gives up otherwise.
-        silence_timeout: Seconds without data or an answer to a ping until a server has failed.
+        retry_timeout: Seconds from a failure until it gives up otherwise, if it makes no progress.
+        silence_timeout: Seconds without a sign of life until a server has failed.
         chunk_bytes: The most data in one message. The default is the server's.
     """
 
@@ -87,6 +89,12 @@ AnyServer: TypeAlias = Server | str | Sequence[str]
 
 def as_server(server: AnyServer | None) -> Server | None:
     return server if server is None or isinstance(server, Server) else Server(server)
+
+
+def import_remote() -> ModuleType:
+    with importing_extra("remote"):
+        from tensorwell import _remote
+    return _remote
 
 
 def _parse_addresses(addresses: str | Sequence[str]) -> tuple[str, ...]:

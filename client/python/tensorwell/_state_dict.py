@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from tensorwell import _torch
+from tensorwell import _batches, _torch
 from tensorwell._tensor import Tensor
 
 
@@ -34,8 +34,11 @@ def fill(tensors: Mapping[str, Tensor], target: Any, strict: bool) -> None:
             "the plan lacks", [name for name, out in outs.items() if _memory(out) not in owners]
         )
         _refuse("the module lacks", [name for name in tensors if name not in outs])
+    whole = [name for name in owners.values() if not _torch.is_sharded(outs[name])]
+    staged = _batches.staged(tensors[name] for name in whole)
     for name in owners.values():
-        tensors[name]._fill_torch(outs[name], ..., convert=True)
+        tensor = tensors[name] if _torch.is_sharded(outs[name]) else next(staged)
+        tensor._fill_torch(outs[name], ..., convert=True)
 
 
 def _check(name: str, tensor: Tensor, out: torch.Tensor) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tensorwell import _buffers, _core
 from tensorwell._extras import importing_extra
 from tensorwell._index import Index, index_items
-from tensorwell._server import AnyServer, as_server
+from tensorwell._server import AnyServer, as_server, import_remote
 from tensorwell._spec import (
     AnyShape,
     Distribution,
@@ -28,12 +28,11 @@ if TYPE_CHECKING:
     import torch
     from numpy.typing import DTypeLike
 
-    from tensorwell._remote import RemoteReader
     from tensorwell._spec import AnyDType
 
 _Out = TypeVar("_Out")
 
-_VISIT_BYTES = 8 << 20
+_CHUNK_BYTES = 8 << 20
 
 
 class Counter(NamedTuple):
@@ -258,9 +257,10 @@ class Tensor:
     def digest(self, index: Index = ...) -> str:
         """The SHA-256 of the raw bytes, in hex, in constant memory. A server does not send them."""
         reader = self._generator.open(index_items(index), resident=False)
-        if (remote := self._remote(reader)) is not None:
-            return remote.digest()
-        return reader.digest(self._threads)
+        if self._server is None:
+            return reader.digest(self._threads)
+        remote = import_remote()
+        return str(remote.digest(self._server, remote.Part(0, self._generator, reader)))
 
     def to_torch(
         self, index: Index = ..., *, device: torch.device | str | int | None = None
@@ -347,30 +347,22 @@ class Tensor:
         _torch.write(out, lambda array: self._fill_buffer(array, index, reader))
 
     def _fill(self, reader: _core.Reader, array: NDArray[Any]) -> None:
-        if (remote := self._remote(reader)) is not None:
-            remote.fill(_buffers.flat_bytes(array))
+        out = _buffers.flat_bytes(array)
+        if self._server is None:
+            reader.fill(out, self._threads)
         else:
-            reader.fill(_buffers.flat_bytes(array), self._threads)
+            remote = import_remote()
+            remote.fill(self._server, [remote.Part(0, self._generator, reader, out)])
 
-    def _visit(self, sink: Callable[[bytes | memoryview], bool]) -> None:
-        """Gives the sink all the bytes in order, in constant memory."""
+    def _local_chunks(self) -> Iterator[memoryview]:
+        """All the bytes in order. Each chunk lasts until the next."""
         reader = self._generator.open((), resident=False)
-        if (remote := self._remote(reader)) is not None:
-            remote.visit(sink)
-            return
-        step = _VISIT_BYTES // reader.item_size
+        step = _CHUNK_BYTES // reader.item_size
         buffer = np.empty(min(step, self.size) * reader.item_size, np.uint8)
         for first in range(0, self.size, step):
             chunk = buffer[: (self.size - first) * reader.item_size]
             reader.fill(chunk, self._threads, first)
-            sink(chunk.data)
-
-    def _remote(self, reader: _core.Reader) -> RemoteReader | None:
-        if self._server is None:
-            return None
-        with importing_extra("remote"):
-            from tensorwell._remote import RemoteReader
-        return RemoteReader(self._server, self._generator, reader)
+            yield chunk.data
 
 
 @dataclasses.dataclass(frozen=True)
