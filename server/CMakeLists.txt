@@ -14,6 +14,7 @@ add_library(tensorwell_server STATIC
   metrics_port.cc
   reflection.cc
   request_parser.cc
+  scrape.cc
   security.cc
   server.cc
   service.cc

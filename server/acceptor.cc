@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -24,10 +23,6 @@ constexpr uint64_t kOtherDescriptors = 128;
 constexpr int kStarvedPauseMs = 50;
 constexpr std::chrono::seconds kWarningInterval{10};
 
-// A ping waits behind whatever the kernel has yet to send, which on a slow link could otherwise
-// take longer than the keepalive timeout.
-constexpr int kMaxUnsentBytes = 512 << 10;
-
 ino_t SocketOf(int fd) {
   struct stat file{};
   return fstat(fd, &file) == 0 && S_ISSOCK(file.st_mode) ? file.st_ino : 0;
@@ -46,12 +41,6 @@ std::string HostOf(int fd, const sockaddr_storage& peer) {
   socklen_t size = sizeof(process);
   getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &process, &size);
   return Bytes(process);
-}
-
-void TuneTcp(int fd) {
-  const int on = 1;
-  setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
-  setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &kMaxUnsentBytes, sizeof(kMaxUnsentBytes));
 }
 
 }  // namespace
@@ -123,7 +112,6 @@ bool Acceptor::AcceptOne(int listener) {
     connections_[connection.get()] = {SocketOf(connection.get()), std::move(host),
                                       ++stats_.accepted};
   }
-  if (peer.ss_family != AF_UNIX) TuneTcp(connection.get());
   handler_(listener, std::move(connection));
   return true;
 }

@@ -12,8 +12,9 @@
 #include "tensorwell/v1/tensor_service.pb.h"
 
 // Holds a request to the server's limits, and makes its job. It needs no running server, and
-// generates nothing. An error is INVALID_ARGUMENT if the request is wrong, UNIMPLEMENTED if it needs
-// a later release, and RESOURCE_EXHAUSTED, naming the flag, if it can never fit within the limits.
+// generates nothing. An error is INVALID_ARGUMENT if the request is wrong, UNIMPLEMENTED if it
+// needs a later release, and RESOURCE_EXHAUSTED, naming the flag, if it can never fit within the
+// limits.
 namespace tensorwell::server {
 
 // Where a request should be parsed, and in how much memory.

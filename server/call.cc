@@ -30,7 +30,10 @@ std::string Subject(const Connection& connection) {
 }  // namespace
 
 Call::Call(Runtime& runtime, grpc::GenericCallbackServerContext& context, Method method)
-    : runtime_(runtime), record_{.method = method}, context_(context), deadline_(context.deadline()) {}
+    : runtime_(runtime),
+      record_{.method = method},
+      context_(context),
+      deadline_(context.deadline()) {}
 
 grpc::ServerGenericBidiReactor* Call::Begin(const std::shared_ptr<Call>& call) {
   call->self_ = call;
@@ -65,7 +68,8 @@ absl::Status Call::Identify() {
     return absl::UnauthenticatedError(
         "this server needs a token; send the metadata `authorization: Bearer TOKEN`");
   }
-  const std::string* name = secrets->tokens.FindBearer({found->second.data(), found->second.size()});
+  const std::string* name =
+      secrets->tokens.FindBearer({found->second.data(), found->second.size()});
   if (name == nullptr) {
     return absl::UnauthenticatedError(
         "the bearer token is wrong; send one from the server's --token-file or --tokens-file");

@@ -58,8 +58,7 @@ std::string FormatTime(const std::optional<Duration>& time) {
 
 template <class MaybeDuration>
 Setting Time(MaybeDuration& value, absl::Duration least) {
-  return {"TIME", FormatTime(value),
-          [=, &value](auto source, auto& text) -> absl::Status {
+  return {"TIME", FormatTime(value), [=, &value](auto source, auto& text) -> absl::Status {
             constexpr absl::Duration kGreatest = absl::Hours(240);  // gRPC takes 31 bits of ms.
             absl::Duration time;
             if ((absl::ParseDuration(text, &time) || absl::ParseDuration(text + "s", &time)) &&
@@ -147,7 +146,7 @@ std::vector<Flag> DeclareFlags(CommandLine& line) {
        "Require one of these bearer tokens: lines of NAME TOKEN"},
       {"--metrics-listen",
        {"HOST:PORT", "", Assign(options.metrics_listen)},
-       "Serve Prometheus metrics at /metrics"},
+       "Serve Prometheus metrics at /metrics, and health at /healthz"},
       {"--log-level", Level(line.log_level), "debug, info, warning, error or off"},
   };
 }

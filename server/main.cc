@@ -63,7 +63,8 @@ int Serve(const CommandLine& line) {
   TuneProcess();
 
   StartLogging(line.log_level);
-  if (!line.options.token_file && !line.options.tokens_file && std::getenv("TENSORWELL_TOKEN") != nullptr) {
+  if (!line.options.token_file && !line.options.tokens_file &&
+      std::getenv("TENSORWELL_TOKEN") != nullptr) {
     Log(LogLevel::kWarning, "no_token",
         {{"message", "TENSORWELL_TOKEN is ignored, so anyone may call; use --token-file"}});
   }

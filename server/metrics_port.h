@@ -1,22 +1,21 @@
 #pragma once
 
-#include <functional>
 #include <memory>
-#include <string>
 #include <thread>
 
+#include "tensorwell/server/scrape.h"
 #include "tensorwell/server/security.h"
 #include "tensorwell/server/socket.h"
 
 namespace tensorwell::server {
 
-// Serves /metrics over HTTP, with any token as the password. One thread polls every connection, so
-// an idle one delays nobody, and the oldest makes way for a new one.
+// Serves the pages. One thread polls every connection, so an idle one delays nobody, and the oldest
+// makes way for a new one. The Prometheus library's server gives each a thread of a small pool, and
+// Debian's has no IPv6.
 class MetricsPort {
  public:
   // `secrets` must outlive this.
-  MetricsPort(std::unique_ptr<Listener> listener, const SecretStore& secrets,
-              std::function<std::string()> page);
+  MetricsPort(std::unique_ptr<Listener> listener, const SecretStore& secrets, Pages pages);
   ~MetricsPort();
 
  private:
@@ -25,11 +24,10 @@ class MetricsPort {
   void Run();
   // False once the connection should be closed.
   bool Serve(Visitor& visitor) const;
-  std::string Respond(std::string_view request) const;
 
   const std::unique_ptr<Listener> listener_;
   const SecretStore& secrets_;
-  const std::function<std::string()> page_;
+  const Pages pages_;
   Doorbell stop_;
   std::thread thread_;
 };

@@ -61,7 +61,8 @@ Response Reflect(const Request& request) {
       break;
   }
   if (file == nullptr) {
-    response.mutable_error_response()->set_error_code(static_cast<int>(absl::StatusCode::kNotFound));
+    response.mutable_error_response()->set_error_code(
+        static_cast<int>(absl::StatusCode::kNotFound));
     response.mutable_error_response()->set_error_message("no such file, symbol or extension");
   } else {
     std::set<const FileDescriptor*> added;

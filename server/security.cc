@@ -66,8 +66,9 @@ bool IsClientName(std::string_view name) {
   return name.size() <= kMaxNameBytes && std::ranges::all_of(name, allowed);
 }
 
-absl::Status ReadNamedTokens(const SecretFile& file, Tokens& tokens) {
-  std::string_view text = file.text;
+}  // namespace
+
+absl::Status ReadNamedTokens(std::string_view source, std::string_view text, Tokens& tokens) {
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   bool found = false;
   for (int number = 1; !text.empty(); ++number) {
@@ -76,7 +77,7 @@ absl::Status ReadNamedTokens(const SecretFile& file, Tokens& tokens) {
     text.remove_prefix(std::min(end + 1, text.size()));
     if (line.empty() || line.starts_with('#')) continue;
 
-    const std::string where = absl::StrFormat("%s, line %d,", file.name, number);
+    const std::string where = absl::StrFormat("%s, line %d,", source, number);
     const size_t gap = line.find_first_of(" \t");
     const std::string_view name = line.substr(0, gap);
     const std::string_view rest = internal::Trim(line.substr(name.size()));
@@ -94,10 +95,8 @@ absl::Status ReadNamedTokens(const SecretFile& file, Tokens& tokens) {
     found = true;
   }
   if (found) return absl::OkStatus();
-  return Invalid("%s has no token; write a line of NAME TOKEN for each", file.name);
+  return Invalid("%s has no token; write a line of NAME TOKEN for each", source);
 }
-
-}  // namespace
 
 absl::StatusOr<Secrets> LoadSecrets(const ServerOptions& options) {
   Secrets secrets;
@@ -106,7 +105,7 @@ absl::StatusOr<Secrets> LoadSecrets(const ServerOptions& options) {
   }
   if (options.tokens_file) {
     TW_ASSIGN_OR_RETURN(const SecretFile file, ReadSecret("--tokens-file", *options.tokens_file));
-    TW_RETURN_IF_ERROR(ReadNamedTokens(file, secrets.tokens));
+    TW_RETURN_IF_ERROR(ReadNamedTokens(file.name, file.text, secrets.tokens));
   }
   if (options.token_file) {
     TW_ASSIGN_OR_RETURN(const SecretFile file, ReadSecret("--token-file", *options.token_file));

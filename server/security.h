@@ -44,6 +44,9 @@ class Tokens {
   std::map<std::string, std::string> names_;  // By SHA-256.
 };
 
+// Adds the `NAME TOKEN` lines of a file. Blank lines, and those that start with #, are left out.
+absl::Status ReadNamedTokens(std::string_view source, std::string_view text, Tokens& tokens);
+
 struct Secrets {
   std::optional<TlsMaterial> tls;
   Tokens tokens;  // Empty only if no flag asks for any.

@@ -74,19 +74,22 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(ServerOptions options) {
   TW_ASSIGN_OR_RETURN(auto listeners, Listen(options.listen));
 
   auto parts = std::make_unique<Parts>();
-  for (const auto& listener : listeners) parts->addresses.push_back(listener->endpoint().ToString());
+  for (const auto& listener : listeners)
+    parts->addresses.push_back(listener->endpoint().ToString());
   parts->runtime = std::make_unique<Runtime>(options, std::move(secrets));
   Runtime& runtime = *parts->runtime;
   TW_ASSIGN_OR_RETURN(parts->transport, Transport::Start(runtime));
-  parts->acceptor = std::make_unique<Acceptor>(
-      std::move(listeners), limits.max_connections,
-      std::bind_front(&Transport::Adopt, parts->transport.get()));
+  parts->acceptor =
+      std::make_unique<Acceptor>(std::move(listeners), limits.max_connections,
+                                 std::bind_front(&Transport::Adopt, parts->transport.get()));
   if (metrics) {
-    parts->metrics = std::make_unique<MetricsPort>(
-        std::move(metrics), runtime.secrets, [&runtime, &acceptor = *parts->acceptor] {
-          return runtime.telemetry.Scrape({runtime.options.limits, runtime.scheduler.stats(),
-                                           acceptor.stats(), runtime.secrets.current()});
-        });
+    const auto scrape = [&runtime, &acceptor = *parts->acceptor] {
+      return runtime.telemetry.Scrape({runtime.options.limits, runtime.scheduler.stats(),
+                                       acceptor.stats(), runtime.secrets.current()});
+    };
+    const auto serving = [&runtime] { return runtime.phase == Phase::kServing; };
+    parts->metrics =
+        std::make_unique<MetricsPort>(std::move(metrics), runtime.secrets, Pages{scrape, serving});
   }
 
   Log(LogLevel::kInfo, "start",

@@ -23,11 +23,10 @@ using BlockFiller = std::function<absl::StatusOr<uint64_t>(
 // All but the last are the flags of the same names.
 struct ServerOptions {
   std::string listen = "127.0.0.1:50051";  // Or several, with commas.
-  int threads = 0;  // 0: AvailableCpuCount().
+  int threads = 0;                         // 0: AvailableCpuCount().
   Limits limits = {};
   std::optional<Duration> drain_delay = {};  // Absent: a few seconds, or until no call is left.
   Duration keepalive_time = std::chrono::seconds(30);
-  std::optional<Duration> drain_delay = {};  // Absent: a few seconds, or until no call is left.
   Duration keepalive_timeout = std::chrono::seconds(20);
   std::optional<std::string> tls_cert = {};
   std::optional<std::string> tls_key = {};

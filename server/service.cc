@@ -121,7 +121,8 @@ class HealthCall final : public Call {
 
 class ReflectionCall final : public Call {
  public:
-  ReflectionCall(Runtime& runtime, Context& context) : Call(runtime, context, Method::kReflection) {}
+  ReflectionCall(Runtime& runtime, Context& context)
+      : Call(runtime, context, Method::kReflection) {}
 
  private:
   void OnBegin() override { Read(Reading::kWhenSent); }

@@ -88,7 +88,8 @@ std::string Listener::BindPort() {
   hints.ai_socktype = SOCK_STREAM;
   if (wildcard) hints.ai_family = NewSocket(AF_INET6).valid() ? AF_INET6 : AF_INET;
   addrinfo* found = nullptr;
-  if (const int error = getaddrinfo(wildcard ? nullptr : endpoint_.host.c_str(), "0", &hints, &found)) {
+  if (const int error =
+          getaddrinfo(wildcard ? nullptr : endpoint_.host.c_str(), "0", &hints, &found)) {
     return gai_strerror(error);
   }
   const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> addresses(found, freeaddrinfo);
@@ -96,7 +97,8 @@ std::string Listener::BindPort() {
   std::string problem;
   std::set<std::string> seen;
   for (addrinfo* next = found; next != nullptr; next = next->ai_next) {
-    if (!seen.emplace(reinterpret_cast<const char*>(next->ai_addr), next->ai_addrlen).second) continue;
+    if (!seen.emplace(reinterpret_cast<const char*>(next->ai_addr), next->ai_addrlen).second)
+      continue;
     Descriptor socket = NewSocket(next->ai_family);
     const int on = 1;
     const int off = 0;

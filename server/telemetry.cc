@@ -116,8 +116,9 @@ struct Telemetry::Metrics {
   prometheus::Registry registry;
   prometheus::Family<prometheus::Counter>& calls =
       Counters(registry, "tensorwell_calls_total", "Calls that have ended, by status.");
-  prometheus::Family<prometheus::Counter>& refusals = Counters(
-      registry, "tensorwell_refusals_total", "Calls and connections that a limit refused or ended.");
+  prometheus::Family<prometheus::Counter>& refusals =
+      Counters(registry, "tensorwell_refusals_total",
+               "Calls and connections that a limit refused or ended.");
   prometheus::Family<prometheus::Counter>& reloads =
       Counters(registry, "tensorwell_reloads_total", "Reloads of certificates and tokens.");
   std::array<OfMethod, kMethodNames.size()> methods;

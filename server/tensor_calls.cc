@@ -117,7 +117,8 @@ class ScheduledCall : public Call, public Sink {
     if (job) {
       stream_->Start(*std::move(job));
     } else {
-      stream_->Start(Preparation{needs, [this, input](Needs& next) { return Advance(*input, next); }});
+      stream_->Start(
+          Preparation{needs, [this, input](Needs& next) { return Advance(*input, next); }});
     }
     if (seconds > 0) {
       heartbeat_ = std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(
@@ -156,7 +157,9 @@ class ScheduledCall : public Call, public Sink {
   void OnWritten() final { stream_->Sent(); }
   void Fail(const absl::Status& status) final { End(status); }
   void Evict(const absl::Status& reason) final { Abandon(reason); }
-  void OnBroken(const absl::Status& reason) final { stream_ ? stream_->Cancel(reason) : End(reason); }
+  void OnBroken(const absl::Status& reason) final {
+    stream_ ? stream_->Cancel(reason) : End(reason);
+  }
 
   void OnClosed() final {
     if (stream_ != nullptr) stream_->Close();
@@ -177,7 +180,8 @@ class SingleCall : public ScheduledCall {
 
  private:
   Stage Compile(v1::GenerateTensorsRequest& request, Needs& /*needs*/) final {
-    TW_ASSIGN_OR_RETURN(PreparedTensor prepared, PrepareTensor(kind_, std::move(request), limits()));
+    TW_ASSIGN_OR_RETURN(PreparedTensor prepared,
+                        PrepareTensor(kind_, std::move(request), limits()));
     record_.recipe = Abridge(prepared.header.recipe(), kMaxLoggedRecipeBytes);
     header_ = std::make_unique<v1::Header>(std::move(prepared.header));
     prepared.job.fill = [this, reader = std::make_shared<Reader>(std::move(prepared.reader))](

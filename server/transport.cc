@@ -3,6 +3,9 @@
 #include <grpc/grpc.h>
 #include <grpc/grpc_security.h>
 #include <grpcpp/grpcpp.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 #include <climits>
@@ -56,11 +59,13 @@ class CertificateFeed {
   grpc_ssl_certificate_config_reload_status Fetch(grpc_ssl_server_certificate_config** config) {
     const std::lock_guard lock(mutex_);
     const std::shared_ptr<const Secrets> latest = secrets_.current();
-    if (std::exchange(given_, latest) == latest) return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
+    if (std::exchange(given_, latest) == latest)
+      return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
     const TlsMaterial& tls = *latest->tls;
     const grpc_ssl_pem_key_cert_pair pair{tls.private_key.c_str(), tls.certificate_chain.c_str()};
-    *config = grpc_ssl_server_certificate_config_create(
-        tls.client_authorities ? tls.client_authorities->c_str() : nullptr, &pair, 1);
+    // Some releases insist on authorities, even where no client is asked for a certificate.
+    const std::string authorities = tls.client_authorities.value_or(tls.certificate_chain);
+    *config = grpc_ssl_server_certificate_config_create(authorities.c_str(), &pair, 1);
     return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW;
   }
 
@@ -122,12 +127,28 @@ void ConfigurePings(const ServerOptions& options, grpc::ServerBuilder& builder) 
   builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kHandshakeTimeoutMs);
 }
 
+// As gRPC's own listener would. A Unix socket refuses these, and needs none.
+void TuneTcp(int fd, Duration keepalive_timeout) {
+  // A ping waits behind whatever the kernel has yet to send, which on a slow link could otherwise
+  // take longer than the keepalive timeout.
+  constexpr int kMaxUnsentBytes = 512 << 10;
+  // gRPC cannot close a connection while a write is stuck, so the kernel must give up on it.
+  const auto timeout_ms = static_cast<int>(keepalive_timeout.count());
+  for (const auto& [option, value] :
+       {std::pair(TCP_NODELAY, 1), std::pair(TCP_NOTSENT_LOWAT, kMaxUnsentBytes),
+        std::pair(TCP_USER_TIMEOUT, timeout_ms)}) {
+    setsockopt(fd, IPPROTO_TCP, option, &value, sizeof(value));
+  }
+}
+
 }  // namespace
 
 // Destroyed from the bottom up.
 struct Transport::Parts {
-  explicit Parts(Runtime& runtime) : certificates(runtime.secrets), service(MakeService(runtime)) {}
+  explicit Parts(Runtime& runtime)
+      : options(runtime.options), certificates(runtime.secrets), service(MakeService(runtime)) {}
 
+  const ServerOptions& options;
   CertificateFeed certificates;
   std::unique_ptr<grpc::CallbackGenericService> service;
   std::unique_ptr<grpc::Server> grpc;
@@ -173,6 +194,7 @@ Transport::~Transport() {
 }
 
 void Transport::Adopt([[maybe_unused]] int listener, Descriptor connection) {
+  TuneTcp(connection.get(), parts_->options.keepalive_timeout);
 #if TENSORWELL_NEWER_GRPC
   parts_->entrance->AcceptConnectedFd(connection.Release()).IgnoreError();
 #else

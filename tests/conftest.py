@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -38,9 +39,9 @@ def start_server(tmp_path_factory):
     """`start_server("--threads", 2, env={...})` gives a Server that lasts as long as the test."""
     with contextlib.ExitStack() as servers:
 
-        def start(*flags, env=None):
+        def start(*flags, **options):
             log_path = tmp_path_factory.mktemp("server") / "log"
-            started = Server(*flags, log_path=log_path, env=env)
+            started = Server(*flags, log_path=log_path, **options)
             servers.callback(started.close)
             return started
 
@@ -78,3 +79,10 @@ def stub(wire, server):
     """A stock grpcio stub for the shared server."""
     with wire.connect(server.address) as connected:
         yield connected
+
+
+@pytest.fixture
+def socket_path():
+    """Short enough for a Unix socket, which pytest's own folders may not be."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        yield Path(folder) / "socket"

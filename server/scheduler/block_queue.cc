@@ -18,10 +18,10 @@ constexpr uint64_t kEarnedDivisor = 128;
 
 Extent CutEvenly(const Job& job, uint64_t remaining, size_t bytes) {
   const uint64_t count = std::min<uint64_t>(remaining, bytes / job.element_bytes);
-  return {.count = count,
-          .bytes = count * job.element_bytes,
-          .work = count == 0 ? 0
-                             : static_cast<uint64_t>(absl::uint128(job.work) * count / job.count)};
+  return {
+      .count = count,
+      .bytes = count * job.element_bytes,
+      .work = count == 0 ? 0 : static_cast<uint64_t>(absl::uint128(job.work) * count / job.count)};
 }
 
 }  // namespace

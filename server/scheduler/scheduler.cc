@@ -274,14 +274,13 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
       return true;
     }
     Block* block = nullptr;
-    const bool sound = Check(stream, OrOutOfMemory([&] {
-                               admission_.ClearWayForBlock(stream,
-                                                           stream.blocks.WantedBytes(*stream.job));
-                               block = stream.blocks.Begin(*stream.job, budget_,
-                                                           stream.client->block_bytes,
-                                                           stream.shared_from_this());
-                               return absl::OkStatus();
-                             }));
+    const bool sound =
+        Check(stream, OrOutOfMemory([&] {
+                admission_.ClearWayForBlock(stream, stream.blocks.WantedBytes(*stream.job));
+                block = stream.blocks.Begin(*stream.job, budget_, stream.client->block_bytes,
+                                            stream.shared_from_this());
+                return absl::OkStatus();
+              }));
     if (block != nullptr) Fill(stream, *block, lock);
     return block != nullptr || !sound;
   }

@@ -14,8 +14,8 @@
 
 namespace tensorwell::server {
 
-// Finds room for a stream, and for what it asks, if need be by evicting the streams of a client that
-// has more than its share. A refusal is UNAVAILABLE, and names the flag. Not thread-safe.
+// Finds room for a stream, and for what it asks, if need be by evicting the streams of a client
+// that has more than its share. A refusal is UNAVAILABLE, and names the flag. Not thread-safe.
 class StreamAdmission {
  public:
   using Evictor = std::function<void(StreamState& victim, const absl::Status& reason)>;

@@ -4,7 +4,7 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-from . import works
+from . import loopback, works
 from .session import Results
 from .tables import number, stream_rates
 
@@ -41,7 +41,7 @@ def draw(kernels: Results, wire: Results | None, path: Path) -> None:
         rates = {
             sender + names.get(data, ", no generation"): statistics.median(samples)
             for sender, data, samples in stream_rates(wire)
-            if samples and sender != works.NUMPY
+            if samples and data in (*names, loopback.READY_BYTES)
         }
         _panel(figure.add_subplot(3, 2, 6), "4 GiB of float32 over loopback", rates)
     figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)

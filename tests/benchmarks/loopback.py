@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import tempfile
 from pathlib import Path
 
 from . import works
@@ -12,6 +13,10 @@ from .works import MIB, product
 
 READY_BYTES = "a ready buffer"
 LOCAL_NORMAL = "float32 normal, made locally"
+KEPT_BYTES = "a ready buffer, into an array"
+KEPT_UNIFORM = "float32 uniform, into an array"
+SOCKET = "tensorwell, over a Unix socket"
+PYTHON = "tensorwell, to Python"
 TRANSPORT = "tensorwell's transport"
 PLAIN_GRPC = "Plain gRPC"
 FLIGHT = "Arrow Flight"
@@ -37,12 +42,12 @@ def busy_row(reader: str) -> str:
     return f"4 KB call, beside {BULK_READERS[reader]}"
 
 
-def _start_server(session: Session, target: str) -> Worker:
-    command = (session.bin_dir / "tensorwell-server", "--listen=127.0.0.1:0", "--log-level=error")
+def start_server(session: Session, target: str = "", listen: str = "127.0.0.1:0") -> Worker:
+    command = (session.bin_dir / "tensorwell-server", f"--listen={listen}", "--log-level=error")
     return session.start(command, environment={"TENSORWELL_VECTOR_TARGET": target})
 
 
-def _start_wire(session: Session, role: str, peer: str | None = None) -> Worker:
+def start_wire(session: Session, role: str, peer: str | None = None) -> Worker:
     command = (session.bin_dir / "benchmark-wire", role)
     return session.start(command, peer=peer, environment=_ALLOCATOR)
 
@@ -50,24 +55,33 @@ def _start_wire(session: Session, role: str, peer: str | None = None) -> Worker:
 def measure_wire(session: Session) -> None:
     """In bytes per second, but for NumPy's elements per second."""
     size = session.sizes.stream_bytes
-    client = _start_wire(session, "client", PLAIN_GRPC)
-    servers = {target: _start_server(session, target) for target in session.results.vector_targets}
+    client = start_wire(session, "client", PLAIN_GRPC)
+    servers = {target: start_server(session, target) for target in session.results.vector_targets}
     for work in (works.NORMAL, works.UNIFORM):
         for target, server in servers.items():
             request = ("stream", server.address, work.recipe(size // 4), size)
             session.add(work.name, product(target), client, *request)
 
-    address = _start_wire(session, "transport-server").address
     recipe = works.UNIFORM.recipe(size // 4)
+    folder = session.enter_context(tempfile.TemporaryDirectory())
+    address = start_server(session, listen=f"unix:{folder}/socket").address
+    session.add(works.UNIFORM.name, SOCKET, client, "stream", address, recipe, size)
+
+    python = session.start_with_package(f"{__package__}.wire_python", environment=_ALLOCATOR)
+    address = servers[session.results.vector_targets[-1]].address
+    session.add(KEPT_UNIFORM, PYTHON, python, "stream", address, size)
+
+    address = start_wire(session, "transport-server").address
     session.add(READY_BYTES, TRANSPORT, client, "stream", address, recipe, size)
 
     command = python_worker("wire_peers", "flight-client")
     flight = session.start(command, peer=FLIGHT, environment=_ALLOCATOR)
     command = python_worker("wire_peers", "flight-server")
     address = session.start(command, environment=_ALLOCATOR).address
-    session.add(READY_BYTES, FLIGHT, flight, "stream", address, size)
+    session.add(READY_BYTES, FLIGHT, flight, "stream", address, size, "drop")
+    session.add(KEPT_BYTES, FLIGHT, flight, "stream", address, size, "keep")
 
-    address = _start_wire(session, "plain-server").address
+    address = start_wire(session, "plain-server").address
     session.add(READY_BYTES, PLAIN_GRPC, client, "plain-stream", address, size)
 
     iperf3 = session.start(python_worker("wire_peers", "iperf3"), peer=IPERF3)
@@ -82,10 +96,10 @@ def measure_wire(session: Session) -> None:
 
 def measure_calls(session: Session) -> None:
     """In seconds."""
-    client = _start_wire(session, "client")
+    client = start_wire(session, "client")
     calls = session.sizes.calls
     for target in session.results.vector_targets:
-        address = _start_server(session, target).address
+        address = start_server(session, target).address
         for caller in CALLERS:
             rows = [call_row(caller), health_row(caller)]
             session.add(rows, product(target), client, "idle-calls", address, caller, calls)
@@ -120,6 +134,6 @@ def _peaks_while_streaming(session: Session, server: Worker) -> list[float]:
 def measure_memory(session: Session) -> None:
     """In bytes. The pipe is slower than the server, so everything that can queue does."""
     for target in session.results.vector_targets:
-        peaks = _peaks_while_streaming(session, _start_server(session, target))
+        peaks = _peaks_while_streaming(session, start_server(session, target))
         for program, peak in zip(PROGRAMS, peaks, strict=True):
             session.results.samples.setdefault(program, {})[product(target)] = [peak]

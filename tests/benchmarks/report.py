@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from . import in_process, loopback, storage, tables, targets
+from . import in_process, loopback, service, storage, tables, targets
 from .session import Results, Session
 from .tables import table
 from .targets import Target
@@ -67,6 +67,18 @@ SECTIONS = {
         targets.call_targets,
         {"calls": tables.calls},
     ),
+    "batches": Section(
+        "many tensors in one call",
+        service.measure_batches,
+        targets.batch_targets,
+        {"batches": tables.batches},
+    ),
+    "sharing": Section(
+        "a fetch beside a greedy client",
+        service.measure_sharing,
+        targets.sharing_targets,
+        {"sharing": tables.sharing},
+    ),
     "memory": Section(
         "a 16 GiB stream's memory",
         loopback.measure_memory,
@@ -77,7 +89,7 @@ SECTIONS = {
         "datasets, to disk and to S3",
         storage.measure_storage,
         targets.storage_targets,
-        {"storage": tables.storage_times},
+        {"storage": tables.storage},
     ),
 }
 
@@ -94,6 +106,8 @@ PAGES = {
         "threads",
         "wire",
         "calls",
+        "batches",
+        "sharing",
         "memory",
         "storage",
         "setting",

@@ -1,16 +1,21 @@
 """Takes one section's samples, interleaved, and keeps them with what they were measured on."""
 
 import json
+import os
 import statistics
 import sys
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from .workers import MISSING, Command, Worker, start_worker
 from .works import GIB, MIB
+
+# The columns of a section that times each work beside one other.
+OURS, PEER = "tensorwell", "Peer"
 
 
 @dataclass(frozen=True)
@@ -101,6 +106,19 @@ class Session(ExitStack):
         if peer:
             self.results.peers[peer] = worker.greeting
         return worker
+
+    def start_with_package(
+        self, module: str, *, peer: str | None = None, environment: Mapping[str, str] | None = None
+    ) -> Worker:
+        """Runs a module in the project's own Python, with a scratch folder as its argument."""
+        build_dir, tests = self.bin_dir.parent, Path(__file__).parents[1]
+        paths = {
+            "PYTHONPATH": os.pathsep.join(map(str, [tests, build_dir / "python"])),
+            "TENSORWELL_BIN_DIR": str(self.bin_dir),
+        }
+        scratch = self.enter_context(TemporaryDirectory(dir=build_dir, ignore_cleanup_errors=True))
+        command = (tests.parent / ".venv" / "bin" / "python", "-m", module, scratch)
+        return self.start(command, peer=peer, environment={**paths, **(environment or {})})
 
     def add(
         self, rows: str | list[str], column: str, worker: Worker, *request: object, every: int = 1

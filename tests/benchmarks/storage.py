@@ -6,16 +6,14 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 
-from .session import Session
+from .session import OURS, PEER, Session
 from .workers import answer_requests
 from .works import MIB
 
-OURS, PEER = "tensorwell", "Peer"
 SHARDS = 4
 DISK = "Large shards to disk, beside dd with fsync"
 BUCKET = "Large shards to S3, beside fsspec with ready bytes"
@@ -27,35 +25,25 @@ _SMALL_BYTES = 64 << 10
 
 
 def measure_storage(session: Session) -> None:
-    """In seconds. The work is done by the project's own Python, which has the package."""
-    build_dir = session.bin_dir.parent
-    tests = Path(__file__).parents[1]
-    python = tests.parent / ".venv" / "bin" / "python"
-    path = os.pathsep.join(map(str, [tests, build_dir / "python"]))
-    scratch = session.enter_context(
-        tempfile.TemporaryDirectory(dir=build_dir, ignore_cleanup_errors=True)
-    )
-    worker = session.start(
-        [python, "-m", __name__, scratch, session.bin_dir / "tensorwell"],
-        peer="fsspec",
-        environment={"PYTHONPATH": path},
-    )
+    """In seconds."""
+    worker = session.start_with_package(__name__, peer="fsspec")
     for row in _ROWS:
         for column in (OURS, PEER):
             session.add(row, column, worker, "time", row, column, session.sizes.large_bytes)
     session.run(session.sizes.storage_rounds)
 
 
-def _answer(folder: Path, command: Path) -> None:
+def _answer(folder: Path) -> None:
     import fsspec
     import numpy as np
     from support import bucket
+    from support.programs import built_program
 
     import tensorwell as tw
 
     os.environ.update(bucket.ISOLATION)
     (folder / "s3").mkdir()
-    out = folder / "out"
+    out, command = folder / "out", built_program("tensorwell")
 
     def run(*words: object) -> Callable[[], object]:
         return lambda: subprocess.run(list(map(str, words)), check=True, capture_output=True)
@@ -99,4 +87,4 @@ def _answer(folder: Path, command: Path) -> None:
 
 
 if __name__ == "__main__":
-    _answer(*map(Path, sys.argv[1:]))
+    _answer(Path(sys.argv[1]))

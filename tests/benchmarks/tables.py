@@ -3,8 +3,8 @@
 import statistics
 from collections.abc import Iterable, Sequence
 
-from . import in_process, loopback, storage, works
-from .session import Results
+from . import in_process, loopback, works
+from .session import OURS, PEER, Results
 from .targets import MULTIPLIES_PER_BLOCK, WORDS_PER_BLOCK
 from .works import product
 
@@ -80,12 +80,24 @@ def memory(results: Results) -> str:
     return _medians(results, "Peak resident over a 16 GiB stream, MiB", works.MIB, results.samples)
 
 
-def storage_times(results: Results) -> str:
+def _paired(results: Results, head: Sequence[str], unit: float) -> str:
     rows = []
     for row in results.samples:
-        ours, peer = (results.median(row, column) or 0 for column in (storage.OURS, storage.PEER))
-        rows.append([row, number(ours, 1), number(peer, 1), f"{peer / ours:.2f}"])
-    return table(["Work", "tensorwell, s", "Peer, s", "Times as fast"], rows)
+        ours, peer = (results.median(row, column) or 0 for column in (OURS, PEER))
+        rows.append([row, number(ours, unit), number(peer, unit), f"{peer / ours:.2f}"])
+    return table(head, rows)
+
+
+def storage(results: Results) -> str:
+    return _paired(results, ["Work", "tensorwell, s", "Peer, s", "Times as fast"], 1)
+
+
+def batches(results: Results) -> str:
+    return _paired(results, ["Work", "In batches, ms", "Otherwise, ms", "Times as fast"], 1e-3)
+
+
+def sharing(results: Results) -> str:
+    return _paired(results, ["The other client's load", "Beside it, ms", "Idle, ms", "Speed"], 1e-3)
 
 
 def limits(results: Results) -> str:

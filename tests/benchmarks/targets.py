@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from . import in_process, loopback, storage, works
+from . import in_process, loopback, service, storage, works
 from .in_process import thread_row, window_row
-from .session import Results
+from .session import OURS, PEER, Results
 from .works import MIB, Work, product
 
 # While only the counter's lowest word moves, three of Philox's twenty multiplies fall away.
@@ -169,10 +169,22 @@ def memory_targets() -> Iterator[Target]:
         yield _under(f"the {program}, streaming 16 GiB", "resident", 100, "MiB", figure)
 
 
-def storage_targets() -> Iterator[Target]:
-    def speed(row: str) -> Figure:
-        """With the library's own choice of vector target, whatever the column."""
-        return lambda results, _: _ratio(row, row, [storage.OURS])(results, storage.PEER)
+def _speed(row: str) -> Figure:
+    """Over the row's peer, with the library's own choice of vector target, whatever the column."""
+    return lambda results, _: _ratio(row, row, [OURS])(results, PEER)
 
+
+def storage_targets() -> Iterator[Target]:
     for row, least in ((storage.DISK, 0.9), (storage.BUCKET, 0.9), (storage.WEIGHTS, 0.5)):
-        yield _share(row, least, "the peer's speed", speed(row))
+        yield _share(row, least, "the peer's speed", _speed(row))
+
+
+def batch_targets() -> Iterator[Target]:
+    for row in (service.CPP, service.PYTHON):
+        yield _times(row, 10, "single calls", _speed(row))
+    yield _share(service.DATASET, 2 / 3, "in-process", _speed(service.DATASET))
+
+
+def sharing_targets() -> Iterator[Target]:
+    for load in service.LOADS:
+        yield _share(f"A fetch beside: {load}", 1 / 3, "its idle speed", _speed(load))

@@ -144,6 +144,22 @@ RemoteCall SmallFetch(const Client& client) {
   return [&client] { return client.Fetch({Spec{.shape = {kSmallElements}}}).status(); };
 }
 
+// ADDRESS batch|calls -> the seconds of 1,000 different tensors of 4 KB.
+absl::StatusOr<Samples> MeasureSmallTensors(Arguments arguments) {
+  TW_ASSIGN_OR_RETURN(const auto client, Client::Connect({.servers = {arguments[0]}}));
+  std::vector<Request> requests(1000, {Spec{.shape = {kSmallElements}}});
+  for (size_t i = 0; i < requests.size(); ++i) requests[i].spec.name = "t" + std::to_string(i);
+  const auto fetch = [&] {
+    if (arguments[1] == "batch") return client->FetchAll(requests).status();
+    for (const Request& request : requests) TW_RETURN_IF_ERROR(client->Fetch(request).status());
+    return absl::OkStatus();
+  };
+  TW_RETURN_IF_ERROR(client->CheckHealth());
+  const Stopwatch stopwatch;
+  TW_RETURN_IF_ERROR(fetch());
+  return Samples{stopwatch.seconds()};
+}
+
 // ADDRESS library|stub TURNS -> the seconds of a 4 KB call and of a health check, alternately.
 absl::StatusOr<Samples> MeasureIdleCalls(Arguments arguments) {
   TW_ASSIGN_OR_RETURN(const int64_t turns, ParseCount(arguments[2]));
@@ -204,6 +220,7 @@ absl::Status Main(Arguments arguments) {
   }
   return AnswerRequests(grpc::Version(), {{"stream", {3, MeasureStream}},
                                           {"plain-stream", {2, MeasurePlainStream}},
+                                          {"small-tensors", {2, MeasureSmallTensors}},
                                           {"idle-calls", {3, MeasureIdleCalls}},
                                           {"busy-calls", {3, MeasureBusyCalls}}});
 }

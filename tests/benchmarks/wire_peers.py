@@ -9,7 +9,7 @@ import time
 from typing import Any
 
 from .workers import MISSING, BenchmarkError, answer_requests
-from .works import MIB
+from .works import ARRAY_BYTES, MIB
 
 
 def flight_server() -> None:
@@ -30,15 +30,22 @@ def flight_server() -> None:
 
 
 def flight_client() -> None:
+    import numpy as np
     import pyarrow as pa
     from pyarrow import flight
 
-    def measure(address: str, size: str) -> float:
+    array = np.ones((ARRAY_BYTES // MIB, MIB // 4), np.float32)
+
+    def measure(address: str, size: str, fate: str) -> float:
         options = [("grpc.enable_http_proxy", 0)]
         with flight.connect(f"grpc://{address}", generic_options=options) as client:
             start = time.perf_counter()
             chunks = client.do_get(flight.Ticket(str(int(size) // MIB)))
-            received = sum(4 * int(chunk.data.num_rows) for chunk in chunks)
+            received = 0
+            for index, chunk in enumerate(chunks):
+                received += 4 * int(chunk.data.num_rows)
+                if fate == "keep":
+                    array[index % len(array)] = chunk.data[0].to_numpy()
             seconds = time.perf_counter() - start
         if received != int(size):
             raise BenchmarkError(f"Arrow Flight gave {received} bytes, not {size}")

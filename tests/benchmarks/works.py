@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 MIB = 2**20
 GIB = 2**30
+ARRAY_BYTES = 256 * MIB  # What a Python client keeps of a stream.
 
 
 @dataclass(frozen=True)

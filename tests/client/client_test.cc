@@ -8,6 +8,7 @@
 #include <random>
 #include <thread>
 
+#include "absl/strings/str_format.h"
 #include "tensorwell/client/internal/remote_client.h"
 #include "tensorwell/core/machine.h"
 #include "tensorwell/core/recipe.h"
@@ -251,7 +252,7 @@ TEST(BatchTest, IsStripedAndSurvivesAReplicasDeath) {
   const auto client = Must(
       Client::Connect(Patient({servers[0].address(), servers[1].address(), servers[2].address()})));
   std::vector<Request> requests;
-  for (const char* recipe : {"uint8[3] bits", "S7[400001]", "uint8[0]", "uint32[6500000] bits",
+  for (const char* recipe : {"uint8[3] bits", "S7[300001]", "uint8[0]", "uint32[6500000] bits",
                              "float32[600000] uniform profile=torch", "uint8[0]"}) {
     requests.push_back(Whole(recipe));
     for (uint64_t seed = 0; seed < 40; ++seed)

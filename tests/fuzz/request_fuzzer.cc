@@ -1,15 +1,23 @@
-// The input is a GenerateTensorRequest or a DigestTensorRequest, as it comes off the wire.
+// The input is a request of each kind, as it comes off the wire.
 
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+
+#include <vector>
+
+#include "tensorwell/core/status.h"
 #include "tensorwell/proto/convert.h"
 #include "tensorwell/server/admission.h"
+#include "tensorwell/server/batch.h"
 #include "tensorwell/tests/fuzz/checks.h"
 
 namespace tensorwell::fuzz {
 namespace {
 
+using server::RequestKind;
+
 constexpr server::Limits kLimits;
 
-void CheckWithinLimits(const server::PreparedRequest& request) {
+void CheckWithinLimits(const server::PreparedTensor& request) {
   const server::Job& job = request.job;
   const uint64_t count = request.reader.element_count();
   Require(job.first <= count && job.count <= count - job.first, "a job stays inside its window");
@@ -22,7 +30,7 @@ void CheckWithinLimits(const server::PreparedRequest& request) {
           "an admitted request is within the limits", request.header.recipe());
 }
 
-void CheckHeader(const server::PreparedRequest& request) {
+void CheckHeader(const server::PreparedTensor& request) {
   const v1::Header& header = request.header;
   Require(Must(FromProto(header.spec()), "a header's spec can be read") ==
               request.reader.generator().spec(),
@@ -34,13 +42,71 @@ void CheckHeader(const server::PreparedRequest& request) {
           header.recipe());
 }
 
+struct Parsed {
+  v1::GenerateTensorsRequest request;
+  server::Needs needs;
+};
+
+absl::StatusOr<Parsed> Parse(RequestKind kind, std::string_view input) {
+  google::protobuf::io::ArrayInputStream stream(input.data(), static_cast<int>(input.size()));
+  const server::RequestOutline outline = server::OutlineRequest(kind, stream, input.size());
+  TW_RETURN_IF_ERROR(server::PlanParsing(outline, kLimits).status());
+  Parsed parsed;
+  TW_ASSIGN_OR_RETURN(parsed.request, server::ParseRequest(outline, input));
+  TW_ASSIGN_OR_RETURN(parsed.needs, server::PlanCompiling(outline, parsed.request, kLimits));
+  return parsed;
+}
+
+absl::StatusOr<server::PreparedTensor> Prepare(RequestKind kind, std::string_view input) {
+  TW_ASSIGN_OR_RETURN(Parsed parsed, Parse(kind, input));
+  return server::PrepareTensor(kind, std::move(parsed.request), kLimits);
+}
+
+// Cuts and fills a batch's first blocks, unless that is costly.
+void CheckBatch(Parsed parsed) {
+  constexpr uint64_t kMostWork = 100'000;
+  constexpr int kMostBlocks = 50;
+  const auto item_count = static_cast<uint32_t>(parsed.request.tensors().size());
+  server::Batch batch(std::move(parsed.request), parsed.needs, kLimits);
+  for (absl::StatusOr<bool> checked = false; !*checked;) {
+    checked = batch.Advance(parsed.needs);
+    if (!Accepted(checked)) return;
+  }
+  const server::Job& job = batch.job();
+  Require(job.work <= kLimits.max_work && job.memory_bytes <= kLimits.memory_budget,
+          "an admitted batch is within the limits");
+  uint64_t position = 0;
+  uint32_t headers = 0;
+  for (int block = 0; block < kMostBlocks && position < job.count; ++block) {
+    const server::Extent extent = job.cut(position, server::kSmallBlockBytes);
+    Require(extent.count > 0 && extent.bytes <= server::kSmallBlockBytes,
+            "a batch makes progress, in blocks that fit their buffers");
+    std::vector<std::byte> data(extent.bytes);
+    if (job.work <= kMostWork) Must(batch.Fill(position, data, {}), "a batch can be filled");
+    v1::GenerateTensorsResponse response;
+    batch.AddPieces(position, extent.count, response);
+    uint64_t bytes = 0;
+    for (const v1::BatchPiece& piece : response.pieces()) {
+      headers += piece.has_header() ? 1 : 0;
+      Require(piece.index() + 1 == headers, "each item has one header, in its first piece");
+      bytes += piece.byte_count();
+    }
+    Require(bytes == extent.bytes, "the pieces add up to the data");
+    position += extent.count;
+  }
+  Require(position < job.count || headers == item_count, "a batch sends every item");
+}
+
 }  // namespace
 
 void Check(std::string_view input) {
-  const absl::StatusOr<server::PreparedRequest> digest = server::PrepareDigest(input, kLimits);
-  if (Accepted(digest)) CheckWithinLimits(*digest);
+  for (const RequestKind kind : {RequestKind::kDigest, RequestKind::kStreamDigest}) {
+    if (const auto digest = Prepare(kind, input); Accepted(digest)) CheckWithinLimits(*digest);
+  }
+  if (auto batch = Parse(RequestKind::kBatch, input); Accepted(batch))
+    CheckBatch(*std::move(batch));
 
-  const absl::StatusOr<server::PreparedRequest> request = server::PrepareGenerate(input, kLimits);
+  const absl::StatusOr<server::PreparedTensor> request = Prepare(RequestKind::kTensor, input);
   if (!Accepted(request)) return;
   CheckWithinLimits(*request);
   CheckHeader(*request);

@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -67,10 +66,3 @@ def run_server(server_program):
         timeout=PATIENCE_SECONDS,
         check=False,
     )
-
-
-@pytest.fixture
-def socket_path():
-    """Short enough for a Unix socket, which pytest's own folders may not be."""
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        yield Path(folder) / "socket"

@@ -16,6 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 using test::Fails;
 using FillResult = absl::StatusOr<std::optional<uint64_t>>;
+using Stage = absl::StatusOr<std::optional<Job>>;
 
 constexpr auto kPatience = 120s;
 constexpr uint64_t kEndless = uint64_t{1} << 50;
@@ -67,7 +68,8 @@ Job BlockingJob(Lane lane, std::atomic<int>& entered) {
 class Client {
  public:
   template <class Work>
-  Client(Scheduler& scheduler, Work work) : stream_(scheduler.Open(inbox_)) {
+  Client(Scheduler& scheduler, Work work, const std::string& name = "")
+      : stream_(scheduler.Open(inbox_, name)) {
     stream_->Start(std::move(work));
   }
   ~Client() {
@@ -129,7 +131,7 @@ class Client {
       end = status;
       changed.notify_all();
     }
-    void Evict() override { ++evictions; }
+    void Evict(const absl::Status& /*reason*/) override { ++evictions; }
 
     std::mutex mutex;
     std::condition_variable changed;
@@ -295,13 +297,47 @@ TEST(SchedulerTest, HeavyStartGivesItsThreadBack) {
   EXPECT_TRUE(Eventually([&] { return scheduler.stats().heavy_streams == 0; }));
 }
 
+TEST(SchedulerTest, ClientWithEveryStreamMakesWayAndCannotTakeItBack) {
+  Scheduler scheduler(2, {.max_streams = 4});
+  std::deque<Client> hog;
+  for (int i = 0; i < 4; ++i) hog.emplace_back(scheduler, MarkingJob(kEndless), "hog");
+  Client guest(scheduler, MarkingJob(kMiB), "guest");
+  EXPECT_TRUE(Fails(hog.back().ReadAll(), "share of the server's --max-streams", kUnavailable));
+  EXPECT_TRUE(Fails(Client(scheduler, MarkingJob(1), "hog").ReadAll(), "is at its", kUnavailable));
+  EXPECT_EQ(guest.ReadAll(), absl::OkStatus());
+  EXPECT_EQ(scheduler.stats().displacements, 1U);
+}
+
+TEST(SchedulerTest, ClientWithAllTheMemoryMakesWay) {
+  Scheduler scheduler(2, {.memory_budget = 9 * kMiB, .max_streams = 16});
+  Job greedy = MarkingJob(kEndless);
+  greedy.memory_bytes = 8 * kMiB;
+  Client hog(scheduler, greedy, "hog");
+  Job modest = MarkingJob(kMiB);
+  modest.memory_bytes = kMiB;
+  Client guest(scheduler, modest, "guest");
+  EXPECT_TRUE(Fails(hog.ReadAll(), "share of the server's --memory-budget", kUnavailable));
+  EXPECT_EQ(guest.ReadAll(), absl::OkStatus());
+}
+
+TEST(SchedulerTest, FailedAllocationEndsOnlyItsStream) {
+  Scheduler scheduler(1, {});
+  Client bystander(scheduler, MarkingJob(kMiB));
+  Job job = MarkingJob(kMiB);
+  job.fill = [](uint64_t, auto, const Cancellation&) -> FillResult { throw std::bad_alloc(); };
+  EXPECT_TRUE(Fails(Client(scheduler, job).ReadAll(), "out of memory", kUnavailable));
+  const Preparation preparation{.advance = [](Needs&) -> Stage { throw std::bad_alloc(); }};
+  EXPECT_TRUE(Fails(Client(scheduler, preparation).ReadAll(), "out of memory", kUnavailable));
+  EXPECT_EQ(bystander.ReadAll(), absl::OkStatus());
+}
+
 TEST(SchedulerTest, FailuresReachTheSink) {
   Scheduler scheduler(2, {});
   const absl::Status failure = absl::DataLossError("broken");
   Job job = MarkingJob(kMiB);
   job.fill = [&](uint64_t, auto, const Cancellation&) -> FillResult { return failure; };
   EXPECT_EQ(Client(scheduler, job).ReadAll(), failure);
-  const Preparation preparation{.prepare = [&]() -> absl::StatusOr<Job> { return failure; }};
+  const Preparation preparation{.advance = [&](Needs&) -> Stage { return failure; }};
   EXPECT_EQ(Client(scheduler, preparation).ReadAll(), failure);
   EXPECT_TRUE(BecomesIdle(scheduler));
 }
@@ -358,10 +394,12 @@ TEST(SchedulerTest, RandomJobsAndCancellationsLeaveNothingBehind) {
       job.lane = static_cast<Lane>(random() % 4);
       job.in_order = random() % 2 == 0;
       job.memory_bytes = random() % 200'000;
-      const Preparation preparation{static_cast<Lane>(1 + random() % 3), random() % 200'000,
-                                    [job]() -> absl::StatusOr<Job> { return job; }};
-      const auto client = random() % 2 == 0 ? std::make_unique<Client>(scheduler, job)
-                                            : std::make_unique<Client>(scheduler, preparation);
+      const Preparation preparation{{static_cast<Lane>(1 + random() % 3), random() % 200'000},
+                                    [job](Needs&) -> Stage { return std::optional(job); }};
+      const std::string name = std::to_string(seed % 3);
+      const auto client = random() % 2 == 0
+                              ? std::make_unique<Client>(scheduler, job, name)
+                              : std::make_unique<Client>(scheduler, preparation, name);
       std::thread canceller;
       if (random() % 3 == 0) canceller = std::thread([&] { client->Cancel(); });
       const absl::Status status = client->ReadAll();

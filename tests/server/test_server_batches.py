@@ -75,7 +75,9 @@ def test_small_tensors_share_responses_and_large_ones_span_them(start_server, co
 
 
 def test_headers_never_make_a_response_too_large(stub):
-    items = [{"recipe": f"u8[0] name={i}{'x' * 300_000}"} for i in range(16)]
+    items = [
+        {"recipe": "u8[1000000000,0]", "slice": str([[10**8 + i] * 30_000])} for i in range(16)
+    ]
     assert stub.fetch_batch(tensors=items) == [b""] * 16
 
 
@@ -136,7 +138,10 @@ def test_batch_fits_wherever_its_largest_tensor_does(start_watched, connect, see
         expected.append(stub.fetch(alone))
     assert stub.fetch_batch(request) == expected
 
-    tables = [{"recipe": f"i32[200000] permutation profile=torch seed={s}", "slice": ":4"} for s in range(4)]
+    tables = [
+        {"recipe": f"i32[200000] permutation profile=torch seed={s}", "slice": ":4"}
+        for s in range(4)
+    ]
     assert stub.fetch_batch(tensors=tables) == [stub.fetch(**table) for table in tables]
     wait_until_idle(server)
 

@@ -36,7 +36,9 @@ def has_ipv6():
 def test_unix_socket_is_served_beside_tcp_and_removed(start_server, wire, socket_path, form):
     unix = f"unix:{socket_path}"
     tcp = "127.0.0.1:0"
-    listen = ["--listen", tcp, "--listen", unix] if form == "repeated" else [f"--listen={tcp},{unix}"]
+    listen = (
+        ["--listen", tcp, "--listen", unix] if form == "repeated" else [f"--listen={tcp},{unix}"]
+    )
     server = start_server(*listen)
     assert server.next_address() == unix
     with wire.connect(server.address) as by_port, wire.connect(unix) as by_path:

@@ -100,7 +100,9 @@ def test_a_named_client_has_one_share_over_all_its_connections(
     (tmp_path / "token").write_text("unnamed")
     tokens = "--tokens-file", tmp_path / "tokens", "--token-file", tmp_path / "token"
     server = start_watched("--max-streams", 2, *tokens, *c.server_flags(mutual=True))
-    trust = grpc.ssl_channel_credentials(*(p.read_bytes() for p in (c.ca, c.client_key, c.client_cert)))
+    trust = grpc.ssl_channel_credentials(
+        *(p.read_bytes() for p in (c.ca, c.client_key, c.client_cert))
+    )
     first, second = ("old-red", "new-red") if identity == "token" else ("unnamed", "unnamed")
     hog = connect(server, credentials=trust, token=first)
     held = [hog.digest(recipe=TERABYTE, background=True) for _ in range(2)]

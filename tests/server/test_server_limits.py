@@ -221,7 +221,9 @@ def test_memory_does_not_grow_with_the_tensor(start_server, connect, server_prog
     assert server.peak_resident_bytes() < 100 * MIB
 
 
-def test_slice_of_millions_of_axes_is_refused_without_growing(start_server, connect, server_program):
+def test_slice_of_millions_of_axes_is_refused_without_growing(
+    start_server, connect, server_program
+):
     server = start_server()
     code, _ = refusal(lambda: connect(server).fetch(recipe="f32[2]", slice=":," * 5_000_000))
     assert code == "INVALID_ARGUMENT"
@@ -289,7 +291,9 @@ def test_oversized_requests_are_not_held(start_server, connect, server_program, 
     stubs = [connect(server) for _ in range(4)]
     with ThreadPoolExecutor(4) as pool:
         codes = set(pool.map(lambda stub: refusal(lambda: stub.fetch(payload))[0], stubs))
-    assert codes == {"UNAUTHENTICATED"} if guarded else codes <= {"RESOURCE_EXHAUSTED", "UNAVAILABLE"}
+    assert (
+        codes == {"UNAUTHENTICATED"} if guarded else codes <= {"RESOURCE_EXHAUSTED", "UNAVAILABLE"}
+    )
     assert connect(server, token="token").fetch(recipe="f32[1]")
     most = 48 if guarded else 260  # The second is for Debian's gRPC.
     assert is_sanitized(server_program) or server.peak_resident_bytes() < most * MIB

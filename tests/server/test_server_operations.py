@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import time
+import urllib.error
 
 import grpc
 import pytest
@@ -52,7 +53,7 @@ def test_a_bad_count_is_given_its_own_range(run_server, threads):
         ["--threads", "-1"],
         ["--max-streams", "0"],
         ["--drain-delay", "-1"],
-        ["--listen", "127.0.0.1:0,"],
+        ["--listen", "127.0.0.1:0,unix:"],
         ["--max-work", "18446744073709551616"],
         ["--memory-budget", "1KiB"],
         ["--max-request-bytes", "lots"],
@@ -193,12 +194,15 @@ def test_sigterm_closes_the_port_and_lets_a_stream_finish(start_server, connect)
     assert server.process.wait(PATIENCE_SECONDS) == 0
 
 
-def test_new_calls_are_served_throughout_the_drain_delay(start_server, connect):
-    server = start_server("--drain-delay", "1h", "--drain-timeout", 0)
+def test_new_calls_are_served_throughout_the_drain_delay(start_watched, connect):
+    server = start_watched("--drain-delay", "1h", "--drain-timeout", 0)
+    assert server.page("/healthz") == "SERVING\n"
     server.process.terminate()
     wait_until(lambda: server.logs("drain"), "the drain starts")
     stub = connect(server)
     assert (stub.health(), len(stub.fetch(recipe="u8[3000000]"))) == ("NOT_SERVING", 3000000)
+    with pytest.raises(urllib.error.HTTPError, match="503"):
+        server.page("/healthz")
     server.kill()
 
 

@@ -126,12 +126,17 @@ def test_sighup_rotates_tokens_and_a_bad_file_changes_nothing(start_watched, con
     assert server.metrics("new")['tensorwell_reloads_total{result="failed"}'] == 2
 
 
-def test_sighup_renews_certificates_for_new_connections(start_watched, connect, certificates, tmp_path):
+def test_sighup_renews_certificates_for_new_connections(
+    start_watched, connect, certificates, tmp_path
+):
     folder, next_folder = tmp_path / "live", tmp_path / "next"
     shutil.copytree(certificates.ca.parent, folder)
     next_folder.mkdir()
     renewed = make_certificates(next_folder)
-    flags = [f.replace(str(certificates.ca.parent), str(folder)) for f in certificates.server_flags(mutual=True)]
+    flags = [
+        f.replace(str(certificates.ca.parent), str(folder))
+        for f in certificates.server_flags(mutual=True)
+    ]
     server = start_watched(*flags)
 
     def connect_as(c):

@@ -18,8 +18,9 @@ def built_program(name: str) -> Path:
 
 
 def find_tool(name: str) -> str | None:
-    """A tool on PATH, beside this Python, or in the project's virtual environment."""
+    """A tool on PATH, beside this Python, in the project's virtual environment, or in /usr/sbin."""
     folders = [*os.get_exec_path(), Path(sys.executable).parent, PROJECT_ROOT / ".venv" / "bin"]
+    folders.append("/usr/sbin")
     return shutil.which(name, path=os.pathsep.join(map(str, folders)))
 
 

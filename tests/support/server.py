@@ -8,7 +8,7 @@ import signal
 import subprocess
 import time
 import urllib.request
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -39,14 +39,21 @@ def server_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]
 class Server:
     """A server that is ready for calls. It listens on a free port unless told otherwise."""
 
-    def __init__(self, *flags: object, log_path: Path, env: Mapping[str, str] | None = None):
+    def __init__(
+        self,
+        *flags: object,
+        log_path: Path,
+        env: Mapping[str, str] | None = None,
+        through: Sequence[str] = (),
+    ):
+        """`through` is a command that ends by becoming the server."""
         arguments = [str(flag) for flag in flags]
         environment = server_environment({"TENSORWELL_LISTEN": "127.0.0.1:0", **(env or {})})
         self.log_path = log_path
         self._killed = False
         with log_path.open("wb") as log:
             self.process = subprocess.Popen(
-                [built_program("tensorwell-server"), *arguments],
+                [*through, built_program("tensorwell-server"), *arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -113,15 +120,18 @@ class Server:
         records = [json.loads(line) for line in whole_lines if line.startswith("{")]
         return [record for record in records if event in (None, record["event"])]
 
-    def metrics_text(self, password: str | None = None) -> str:
-        """The Prometheus page. Start the server with `--metrics-listen 127.0.0.1:0`."""
+    def page(self, path: str, password: str | None = None) -> str:
+        """From the metrics port. Start the server with `--metrics-listen 127.0.0.1:0`."""
         address = wait_until(lambda: self.logs("start"), "the start is logged")[0]["metrics"]
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         if password is not None:
             login = base64.b64encode(f"prometheus:{password}".encode()).decode()
             direct.addheaders = [("Authorization", f"Basic {login}")]
-        with direct.open(f"http://{address}/metrics", timeout=PATIENCE_SECONDS) as page:
+        with direct.open(f"http://{address}{path}", timeout=PATIENCE_SECONDS) as page:
             return str(page.read().decode())
+
+    def metrics_text(self, password: str | None = None) -> str:
+        return self.page("/metrics", password)
 
     def metrics(self, password: str | None = None) -> dict[str, float]:
         """Each sample by its name and labels, spelt as on the page."""

@@ -259,10 +259,8 @@ void BindGenerator(nb::module_& module) {
       .def_prop_ro("item_size", [](const Reader& self) { return self.dtype().size(); })
       .def_prop_ro("slice", [](const Reader& self) { return FormatSlice(self.window()); })
       .def_prop_ro("is_sequential", &Reader::sequential)
-      .def("work",
-           [](const Reader& self, uint64_t first, uint64_t count) {
-             return self.cost({first, count}).work;
-           })
+      .def("work", [](const Reader& self, uint64_t first,
+                      uint64_t count) { return self.cost({first, count}).work; })
       .def("fill", Fill, nb::arg("out").noconvert(), nb::arg("threads"), nb::arg("first") = 0)
       .def("digest", Digest);
 }

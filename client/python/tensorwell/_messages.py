@@ -76,6 +76,13 @@ class Part:
         self.next = 0
         self.end = self.reader.byte_size
 
+    def narrow(self, first: int, count: int | None) -> Part:
+        """To `count` elements from `first`, or to all from there."""
+        self.next = first * self.reader.item_size
+        if count is not None:
+            self.end = self.next + count * self.reader.item_size
+        return self
+
     def work(self, begin: int, end: int) -> int:
         size = self.reader.item_size
         return self.reader.work(begin // size, (end - begin) // size)
@@ -160,7 +167,7 @@ class Requests:
         self.parameter_bytes = sum(len(values) for _, values in self._parameters.values())
 
     def count_fitting(self, parts: Sequence[Part], limit: int) -> int:
-        """How many of the first parts need no more than `limit` of parameters, beyond the first's."""
+        """How many leading parts add at most `limit` bytes of parameters to the first one's."""
         if self.parameter_bytes <= limit:
             return len(parts)
         names = self._names(parts[:1])

@@ -19,7 +19,7 @@ _MIB = 1 << 20
 _MAX_CHUNK_BYTES = 4 * _MIB
 # Half of what a server takes by default. A batch that is refused even so is halved.
 _MAX_BATCH_PARAMETER_BYTES = 32 * _MIB
-_MAX_HEARTBEAT_SECONDS = 1
+_MAX_HEARTBEAT_SECONDS = 0.5
 
 _MAX_LANES = 8
 _MIN_STRIPE_BYTES = 2 * _MIB

@@ -2,34 +2,35 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from tensorwell import _core
-from tensorwell._extras import importing_extra
-from tensorwell._server import Server
+from tensorwell._server import Server, import_remote
 
 
 class ServerSource:
     """The core calls it on several threads."""
 
     def __init__(self, server: Server) -> None:
-        with importing_extra("remote"):
-            from tensorwell._remote import RemoteReader
-        self._open = RemoteReader
+        self._remote = import_remote()
         self._server = server
         self.error: Exception | None = None
 
     def __call__(
-        self, items: list[tuple[_core.Generator, int, int]], sink: Callable[[int, bytes], bool]
+        self,
+        items: list[tuple[_core.Generator, int, int | None]],
+        sink: Callable[[int, bytes], bool],
     ) -> None:
         try:
-            for index, (generator, first, count) in enumerate(items):
-                remote = self._open(self._server, generator, generator.open((), resident=False))
-                remote.visit(functools.partial(sink, index), first, count)
-                if not sink(index, b""):
-                    return
+            parts = [
+                self._remote.Part(index, generator).narrow(first, count)
+                for index, (generator, first, count) in enumerate(items)
+            ]
+            with closing(self._remote.stream(self._server, parts)) as pieces:
+                for index, data in pieces:
+                    if not sink(index, data.tobytes()):
+                        return
         except Exception as error:
             self.error = self.error or error
             raise

@@ -58,7 +58,9 @@ class Peer:
     # These three start over when it makes progress.
     failures: int = 0
     damaged: int = 0
-    patience: int = 1  # Multiplies the timeouts, so that a very slow server gets through in the end.
+    patience: int = (
+        1  # Multiplies the timeouts, so that a very slow server gets through in the end.
+    )
 
 
 class Supervisor:
