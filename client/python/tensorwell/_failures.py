@@ -19,8 +19,9 @@ _PASSING = {
     _Code.UNAVAILABLE,
     _Code.UNKNOWN,
 }
-# gRPC tells of an answer that is not gRPC's only in these words.
-_HTTP_STATUS = re.compile(r"Received http2 header with status: (\d{3})")
+# gRPC tells of an answer that is not gRPC's only in these words. A server's own message may have
+# them too, but only where it quotes a user's text.
+_HTTP_STATUS = re.compile(r"^[^\"']*Received http2 header with status: (\d{3})")
 _ITEM = re.compile(r"tensors\[(\d+)\]: ")
 _MAX_MESSAGE_LENGTH = 2000
 
