@@ -44,7 +44,13 @@ class Generator {
   uint64_t element_count() const;
 
   // The first counter that the tensor does not use. A tensor that starts there cannot overlap it.
+  // Where a profile's draw rejects, it may be past the end, which the second never is.
   Counter next_counter() const;
+  Counter least_next_counter() const;
+
+  // Exactly where a profile's framework would start its next draw, or else the next counter. Where
+  // a draw rejects, this takes a pass over the tensor. Refuses a profile that has no offset.
+  absl::StatusOr<Position> FindNextPosition(const Cancellation* cancellation = nullptr) const;
 
   // Refuses a window that leaves the tensor, or holds 2^63 bytes or more. Does no heavy work.
   absl::StatusOr<Reader> Open(const Window& window = {}) const;

@@ -28,6 +28,8 @@ struct SpecFields {
   // Of text that is valid but was probably meant otherwise, such as `name=a, seed=1`. Show them.
   std::vector<std::string> warnings = {};
 
+  bool negative_seed = false;  // As in Spec.
+
   // Parses `text` into the field that `key` names: dtype, shape, dist, seed, stream, name, offset,
   // engine, profile or version. A name is taken as it is. Refuses a field that is already set.
   absl::Status Set(std::string_view key, std::string_view text, const TensorLoader& loader = {});

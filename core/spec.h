@@ -22,6 +22,7 @@ enum class Engine {
   kXoroshiro128Plus,
   kMt19937,
   kPhilox4x64,  // Only through the `numpy` profile.
+  kPcg64,       // Only through `numpy-default`.
 };
 
 std::string_view EngineName(Engine engine);
@@ -43,6 +44,9 @@ struct Spec {
   std::optional<Engine> engine = {};  // Absent: Philox4x32, or the profile's own.
   std::optional<Profile> profile = {};
   uint32_t version = 1;
+  // The seed was written below zero, and `seed` is its two's complement. Only some profiles take
+  // one. A resolved spec has just the unsigned form.
+  bool negative_seed = false;
 
   friend bool operator==(const Spec&, const Spec&) = default;
 };
@@ -53,6 +57,15 @@ struct Counter {
   uint64_t offset = 0;
 
   friend bool operator==(const Counter&, const Counter&) = default;
+};
+
+// Where a draw starts. A framework's generator may keep more than a counter, such as a spare
+// normal, and that is among the profile's options.
+struct Position {
+  Counter counter = {};
+  std::optional<Profile> profile = {};
+
+  friend bool operator==(const Position&, const Position&) = default;
 };
 
 // The 64-bit FNV-1a hash of the name's bytes.

@@ -12,6 +12,7 @@
 #include "tensorwell/core/base/text.h"
 #include "tensorwell/core/recipe.h"
 #include "tensorwell/core/sha256.h"
+#include "tensorwell/core/spec/seed.h"
 #include "tensorwell/core/status.h"
 #include "tensorwell/proto/convert_call.h"
 
@@ -28,6 +29,7 @@ constexpr std::pair<Engine, v1::Engine> kWireEngines[] = {
     {Engine::kXoroshiro128Plus, v1::ENGINE_XOROSHIRO128PLUS},
     {Engine::kMt19937, v1::ENGINE_MT19937},
     {Engine::kPhilox4x64, v1::ENGINE_PHILOX4X64},
+    {Engine::kPcg64, v1::ENGINE_PCG64},
 };
 
 absl::Status Unknown(std::string_view what, int number, std::string_view where) {
@@ -113,6 +115,7 @@ absl::Status ReadSpec(const Request& request, AttachedTensors& attached,
   } else {
     return Invalid(R"(spec and recipe are both missing; give one, as in {"recipe": "f32[2,3]"})");
   }
+  if (auto warning = internal::WarnOfSeed(selection.spec)) selection.warnings.push_back(*warning);
   return attached.FillIn(selection.spec);
 }
 
@@ -202,6 +205,7 @@ absl::StatusOr<v1::Spec> ToProto(const Spec& spec, std::optional<size_t> elide_a
         std::min<size_t>(spec.dtype.size(), std::numeric_limits<uint32_t>::max()));
   }
   message.mutable_shape()->Add(spec.shape.begin(), spec.shape.end());
+  TW_RETURN_IF_ERROR(internal::CheckSeedSign(spec));
   message.set_seed(spec.seed);
   message.set_stream(spec.stream);
   message.set_counter_offset(spec.counter_offset);

@@ -1,6 +1,7 @@
 #include "tensorwell/server/acceptor.h"
 
 #include <fcntl.h>
+#include <linux/filter.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <sys/resource.h>
@@ -9,7 +10,9 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <iterator>
 #include <new>
+#include <thread>
 #include <utility>
 
 #include "tensorwell/server/log.h"
@@ -22,6 +25,24 @@ namespace {
 constexpr uint64_t kOtherDescriptors = 128;
 constexpr int kStarvedPauseMs = 50;
 constexpr std::chrono::seconds kWarningInterval{10};
+// For handshakes that are under way when the listeners stop taking more.
+constexpr std::chrono::milliseconds kHandshakeTime{10};
+
+// Closing a listener resets the connections in its queue, and their calls are lost. So first it
+// drops each new SYN, whose sender tries again and is refused.
+void TakeNoMoreHandshakes(int listener) {
+  int domain = 0;
+  socklen_t size = sizeof(domain);
+  if (getsockopt(listener, SOL_SOCKET, SO_DOMAIN, &domain, &size) != 0 || domain == AF_UNIX) return;
+  constexpr uint32_t kFlagsOffset = 13;
+  constexpr uint32_t kSyn = 0x02;
+  sock_filter steps[] = {{BPF_LD | BPF_B | BPF_ABS, 0, 0, kFlagsOffset},
+                         {BPF_JMP | BPF_JSET | BPF_K, 0, 1, kSyn},
+                         {BPF_RET | BPF_K, 0, 0, 0},
+                         {BPF_RET | BPF_K, 0, 0, UINT32_MAX}};
+  const sock_fprog program = {std::size(steps), steps};
+  setsockopt(listener, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program));
+}
 
 ino_t SocketOf(int fd) {
   struct stat file{};
@@ -61,6 +82,10 @@ Acceptor::Acceptor(std::vector<std::unique_ptr<Listener>> listeners, uint32_t ma
 
 void Acceptor::Close() {
   if (!thread_.joinable()) return;
+  for (const std::unique_ptr<Listener>& listener : listeners_) {
+    for (const Descriptor& socket : listener->sockets()) TakeNoMoreHandshakes(socket.get());
+  }
+  std::this_thread::sleep_for(kHandshakeTime);
   stop_.Ring();
   thread_.join();
   listeners_.clear();

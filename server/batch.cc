@@ -84,6 +84,8 @@ class Batch::Impl {
       if (const absl::Status status = Add(index); !status.ok()) {
         return Blame(BlamedLimit(status), Annotate(status, absl::StrFormat("tensors[%d]", index)));
       }
+      // No one item is to blame for the sum, so a client knows to ask for fewer.
+      TW_RETURN_IF_ERROR(CheckWork(work_, limits_));
     }
     needs = {.lane = compiling_.lane == Lane::kHeavy ? Lane::kHeavy : Lane::kPool,
              .memory_bytes = std::min(compiling_.memory_bytes + kept_bytes_ + job_.sink_bytes,
@@ -184,7 +186,7 @@ class Batch::Impl {
     const uint64_t skipped = continues ? WorkAlreadyDone(reader, range) : 0;
     part.work = std::max(reader.cost(range).work, skipped) - skipped;
     work_ += part.work;
-    TW_RETURN_IF_ERROR(CheckWork(work_, limits_));
+    TW_RETURN_IF_ERROR(CheckWork(part.work, limits_));
     PlanBlocks(reader, skipped, part);
     // On the pool, a block of many items must not hide a long step.
     if (part.lane >= Lane::kHeavyStart) job_.lane = index == 0 ? part.lane : Lane::kHeavy;

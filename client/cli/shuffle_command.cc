@@ -12,6 +12,7 @@
 #include "tensorwell/core/files/shuffle_npy.h"
 #include "tensorwell/core/recipe.h"
 #include "tensorwell/core/shuffle.h"
+#include "tensorwell/core/spec/seed.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell::cli {
@@ -31,6 +32,8 @@ absl::StatusOr<ShuffleKey> KeyFromFlags(const Arguments& arguments) {
     TW_RETURN_IF_ERROR(SetFromFlag(arguments, field, fields));
   }
   const Spec spec = fields.Over({});
+  TW_RETURN_IF_ERROR(internal::CheckSeedSign(spec));
+  if (const auto warning = internal::WarnOfSeed(spec)) Report("warning: " + *warning);
   return ShuffleKey{spec.seed,           spec.stream, spec.name,
                     spec.counter_offset, spec.engine, spec.profile};
 }

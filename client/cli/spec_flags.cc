@@ -6,6 +6,7 @@
 #include "tensorwell/core/base/text.h"
 #include "tensorwell/core/files/reader.h"
 #include "tensorwell/core/spec/name_warning.h"
+#include "tensorwell/core/spec/seed.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell::cli {
@@ -124,7 +125,10 @@ absl::StatusOr<Spec> TypedSpec::Over(std::optional<Spec> base) const {
   if (!base && !flags.shape) {
     return Invalid("--shape is missing; give one, as in --shape 2,3, or give a --recipe");
   }
-  return flags.Over(base.value_or(Spec{}));
+  Spec spec = flags.Over(base.value_or(Spec{}));
+  const auto warning = internal::WarnOfSeed(spec);
+  if (warning && (recipe || flags.seed || flags.profile)) Report("warning: " + *warning);
+  return spec;
 }
 
 Flag SliceFlag() {

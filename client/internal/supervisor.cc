@@ -82,6 +82,9 @@ struct Supervisor::Peer {
   bool suspect = false;
   bool excluded = false;  // For the rest of this call.
   bool older = false;
+  // It answered health checks while a call was silent, so it is a proxy with a frozen server. Were
+  // each retry to follow a check, round robin could give that server every call.
+  bool retry_unchecked = false;
   bool failed = false;  // Since the call last made progress.
   absl::Status failure = {};
   size_t stream_count = 0;
@@ -342,7 +345,12 @@ void Supervisor::WatchPeers() {
       // While others serve, a run of short calls shares one probe for each pause.
       const bool due = peer.failures > 0 || usable_count() == 0 ||
                        network_->Now() - peer.replica->last_probe.load() >= retry_.max_backoff;
-      if (due && now_ >= peer.retry_at) Probe(peer);
+      if (!due || now_ < peer.retry_at) continue;
+      if (std::exchange(peer.retry_unchecked, false) && usable_count() == 0) {
+        peer.suspect = false;
+      } else {
+        Probe(peer);
+      }
     } else if (!peer.replica->heard && peer.stream_count == 0) {
       Probe(peer);  // So that silent replicas are all found out at once, not in turn.
     }
@@ -405,6 +413,7 @@ absl::StatusOr<Supervisor::Event> Supervisor::WatchStreams() {
     if (life.ok()) continue;
     Peer& peer = *stream.peer;
     peer.patience = std::min(2 * peer.patience, kMaxPatience);
+    peer.retry_unchecked = peer.heard_at > stream.alive_at;
     // The connection may be dead, or a proxy may keep it on a frozen server.
     if (peer.probe != 0) EndProbe(peer);
     network_->Reconnect(*peer.replica);

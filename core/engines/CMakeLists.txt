@@ -2,6 +2,7 @@ tensorwell_floor(
   SOURCES
     jump.cc
     mt19937.cc
+    pcg64.cc
     philox.cc
     planes.cc
     sequential_bits.cc

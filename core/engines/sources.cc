@@ -20,6 +20,7 @@ class RuleTiles final : public TileSource {
   size_t group_scalars() const override { return rule_.group_scalars; }
   void Sample(const Tile& tile, std::byte* out) const override { rule_.sample(tile, out); }
   uint64_t work_per_scalar() const override { return rule_.work_per_scalar; }
+  uint64_t work_per_run(uint64_t /*scalars*/) const override { return rule_.work_per_run; }
 
  private:
   TileRule rule_;
@@ -63,10 +64,10 @@ class GroupCursor final : public SequenceSource::Cursor {
                     absl::uint128(group) * rule_.group_words);
       engine_->Generate({words_, batch / rule_.group_scalars * rule_.group_words});
       if (start == first && batch <= wanted) {
-        rule_.convert(words_, batch, out);
+        ConvertBatch(start, batch, out);
         return batch;
       }
-      rule_.convert(words_, batch, kept_);
+      ConvertBatch(start, batch, kept_);
       kept_first_ = start;
       kept_end_ = std::min(start + batch, end);
     }
@@ -74,6 +75,11 @@ class GroupCursor final : public SequenceSource::Cursor {
     std::memcpy(out, kept_ + (first - kept_first_) * rule_.scalar_bytes,
                 taken * rule_.scalar_bytes);
     return taken;
+  }
+
+  void ConvertBatch(uint64_t first, size_t count, std::byte* out) const {
+    if (rule_.convert_at) return rule_.convert_at(first, words_, count, out);
+    rule_.convert(words_, count, out);
   }
 
   const GroupRule<Engine>& rule_;
@@ -109,7 +115,7 @@ class GroupSource final : public SequenceSource {
   }
 
   uint64_t memory_bytes() const override {
-    return sizeof(GroupCursor<Engine>) + Seekable<Engine>::kMemoryBytes;
+    return sizeof(GroupCursor<Engine>) + Seekable<Engine>::kMemoryBytes + rule_.table_bytes;
   }
 
  private:

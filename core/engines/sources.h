@@ -21,6 +21,7 @@ using Convert = std::function<void(const Word* words, size_t count, std::byte* o
 struct TileRule {
   size_t group_scalars = kGroupScalars;
   uint64_t work_per_scalar = 1;
+  uint64_t work_per_run = 0;
   absl::uint128 next_counter = 0;
   std::function<void(const Tile& tile, std::byte* out)> sample = {};
 };
@@ -45,7 +46,12 @@ struct GroupRule {
   size_t group_scalars = 1;  // A power of two, up to 16.
   size_t group_words = 1;    // At most twice the scalars.
   uint64_t work_per_scalar = 1;
+  uint64_t table_bytes = 0;  // That the conversion holds.
+  // One of these. The second is also told which scalar is the first.
   Convert<typename Engine::Word> convert = {};
+  std::function<void(uint64_t first, const typename Engine::Word* words, size_t count,
+                     std::byte* out)>
+      convert_at = {};
 };
 
 // For Mt19937 and Xoroshiro128Plus. The next counter is the position after the last group.

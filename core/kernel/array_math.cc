@@ -126,6 +126,34 @@ void LogFloats(float* x, size_t count) {
   }
 }
 
+// With x = 2^e * m and s = (m - 1) / (m + 1), sums e ln 2 + 2s + 2s^3/3 + ..., and keeps the
+// rounding errors of those three terms.
+void LogDoubles(double* x, size_t count) {
+  const Doubles two_thirds = Splat<Doubles>(2.0 / 3);
+  for (size_t i = 0; i < count; i += kDoubleLanes) {
+    const auto [e, m] = SplitForLog(Load(x + i));
+    const Doubles sum = m + 1.0;
+    const Doubles s = (m - 1.0) / sum;
+    const Doubles s_error = (Fma(hn::Neg(s), sum, m - 1.0) - s * (m - (sum - 1.0))) / sum;
+    const Doubles z = s * s;
+    const Doubles cube = z * s;
+    const Doubles cube_error = Fma(z, s, hn::Neg(cube)) + Fma(s, s, hn::Neg(z)) * s;
+    const Doubles third = cube * two_thirds;
+    const Doubles third_error =
+        Fma(cube, two_thirds, hn::Neg(third)) + cube * (0x1p-53 / 3) + cube_error * two_thirds;
+    const Doubles rest = cube * z *
+                         Horner(z, 2.0 / 5, 2.0 / 7, 2.0 / 9, 2.0 / 11, 2.0 / 13, 2.0 / 15,
+                                2.0 / 17, 2.0 / 19, 2.0 / 21, 2.0 / 23, 2.0 / 25);
+
+    const Doubles first = e * kLn2Head;
+    const Doubles two = first + (s + s);
+    const Doubles three = two + third;
+    const Doubles lost = ((s + s) - (two - first)) + (third - (three - two));
+    const Doubles small = lost + third_error + (s_error + s_error) * (1.0 + z) + e * kLn2Tail;
+    Store(three + (rest + small), x + i);
+  }
+}
+
 void InverseErfFloats(float* values, size_t count) {
   static constexpr float kCentre[] = {2.81022636e-08F,  3.43273939e-07F, -3.5233877e-06F,
                                       -4.39150654e-06F, 0.00021858087F,  -0.00125372503F,
@@ -214,6 +242,7 @@ namespace tensorwell::internal {
 HWY_EXPORT(FmaFloats);
 HWY_EXPORT(FmaDoubles);
 HWY_EXPORT(LogFloats);
+HWY_EXPORT(LogDoubles);
 HWY_EXPORT(RadiiFloats);
 HWY_EXPORT(RadiiDoubles);
 HWY_EXPORT(SinCosFloats);
@@ -232,6 +261,7 @@ void math::FusedMultiplyAdd(double* x, size_t count, double factor, double adden
 }
 
 void math::Logs(float* x, size_t count) { HWY_DYNAMIC_DISPATCH(LogFloats)(x, count); }
+void math::Logs(double* x, size_t count) { HWY_DYNAMIC_DISPATCH(LogDoubles)(x, count); }
 void math::Radii(float* u, size_t count) { HWY_DYNAMIC_DISPATCH(RadiiFloats)(u, count); }
 void math::Radii(double* u, size_t count) { HWY_DYNAMIC_DISPATCH(RadiiDoubles)(u, count); }
 

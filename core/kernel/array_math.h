@@ -14,8 +14,10 @@ namespace tensorwell::internal::math {
 void FusedMultiplyAdd(float* x, size_t count, float factor, float addend);
 void FusedMultiplyAdd(double* x, size_t count, double factor, double addend);
 
-// x = log(x), for positive x.
+// x = log(x), for positive x that is not a subnormal float64. The float64 form works in twice the
+// precision, so that it too is all but always correctly rounded, as a good libm's is.
 void Logs(float* x, size_t count);
+void Logs(double* x, size_t count);
 
 // u = sqrt(-2 * log(u)), for u in [2^-53, 1]: the radius of a Box-Muller pair.
 void Radii(float* u, size_t count);

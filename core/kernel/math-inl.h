@@ -17,6 +17,9 @@ HWY_BEFORE_NAMESPACE();
 namespace tensorwell::internal::HWY_NAMESPACE {
 
 inline constexpr double kLn2 = 0x1.62e42fefa39efp-1;
+// The same in two parts, of which the first times any exponent is exact.
+inline constexpr double kLn2Head = 0x1.62e42feep-1;
+inline constexpr double kLn2Tail = 0x1.a39ef35793c76p-33;
 
 // c0 + x * (c1 + x * (...)).
 template <class V, class... Rest>
@@ -55,14 +58,20 @@ HWY_INLINE Vec<float> Log(Vec<float> x) {
   return LogOfParts(hn::ConvertTo(Tag<float>(), hn::ShiftRight<23>(offset)), As<float>(m));
 }
 
-HWY_INLINE Vec<double> Log(Vec<double> x) {
+// LogOfParts' e and m.
+HWY_INLINE TwoVectors<double> SplitForLog(Vec<double> x) {
   const Tag<uint64_t> d;
   constexpr uint64_t kRootHalf = 0x3FE6A09E667F3BCD;
   constexpr uint64_t kOne = 0x3FF0000000000000;
   const auto offset = As<uint64_t>(x) + hn::Set(d, kOne - kRootHalf);
   const auto m = (offset & hn::Set(d, 0x000FFFFFFFFFFFFF)) + hn::Set(d, kRootHalf);
   const auto biased = hn::ShiftRight<52>(offset) | As<uint64_t>(Splat<Vec<double>>(0x1p52));
-  return LogOfParts(As<double>(biased) - (0x1p52 + 1023), As<double>(m));
+  return {As<double>(biased) - (0x1p52 + 1023), As<double>(m)};
+}
+
+HWY_INLINE Vec<double> Log(Vec<double> x) {
+  const auto [e, m] = SplitForLog(x);
+  return LogOfParts(e, m);
 }
 
 // log(1 + x), for finite x > -1. Within 3 ulp.
@@ -86,7 +95,7 @@ HWY_INLINE Vec<double> Exp(Vec<double> x) {
   x = hn::Min(hn::Max(x, Splat<V>(-750)), Splat<V>(710));
   const V rounded = x * 0x1.71547652b82fep+0 + kRounder;
   const V k = rounded - kRounder;
-  const V r = (x - k * 0x1.62e42feep-1) - k * 0x1.a39ef35793c76p-33;
+  const V r = (x - k * kLn2Head) - k * kLn2Tail;
 
   // 2^k may not be a double, but its two halves are. `twice_biased` is k + 2 * 1023.
   const auto twice_biased = As<uint64_t>(rounded) - As<uint64_t>(Splat<V>(kRounder - 2046));

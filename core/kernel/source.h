@@ -2,7 +2,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <optional>
 
 #include "absl/numeric/int128.h"
 #include "tensorwell/core/cancellation.h"
@@ -102,11 +104,23 @@ class SequenceSource {
   virtual uint64_t memory_bytes() const { return 0; }
 };
 
+// The state of a framework's generator between two draws.
+struct Place {
+  absl::uint128 counter = 0;
+  uint32_t skip = 0;                 // Words of the counter's block that are used up.
+  std::optional<double> spare = {};  // A normal, or half a word, that is kept for a later draw.
+};
+
 // What a spec compiles to: exactly one of the two sources.
 struct Source {
   std::unique_ptr<const TileSource> tiles = {};
   std::unique_ptr<const SequenceSource> sequence = {};
   absl::uint128 next_counter = 0;  // stream * 2^64 + offset.
+  // Where `next_counter` may be past the tensor's end: a counter that is not.
+  std::optional<absl::uint128> least_next_counter = {};
+  // Where the next draw starts, or nothing if it was cancelled. It may take a pass over the tensor.
+  // Without this, the place is the next counter, and the profile's options stay as they are.
+  std::function<std::optional<Place>(const Cancellation* cancellation)> find_end = {};
 };
 
 }  // namespace tensorwell::internal

@@ -30,6 +30,9 @@ struct ProfileContext {
 
   // The option `seed2`. A negative one is sign-extended.
   absl::StatusOr<uint64_t> SecondSeed();
+
+  // The counter, and the option `spare` as a standard normal.
+  absl::StatusOr<Place> StartWithSpareNormal();
 };
 
 // A bit for each DType::Id.
@@ -53,6 +56,9 @@ inline constexpr DTypeSet kSingle = SetOf({DType::kFloat32});
 inline constexpr DTypeSet kDouble = SetOf({DType::kFloat64});
 // The floats whose arithmetic is done in float32.
 inline constexpr DTypeSet kUpToSingle = kSingle | SetOf({DType::kFloat16, DType::kBfloat16});
+inline constexpr DTypeSet kFloats = kUpToSingle | kDouble;
+inline constexpr DTypeSet kComplex64 = SetOf({DType::kComplex64});
+inline constexpr DTypeSet kComplex128 = SetOf({DType::kComplex128});
 
 // One distribution of a profile, for some dtypes.
 struct Case {
@@ -64,7 +70,7 @@ struct Case {
 // What each profile can make, in the file of its name. A spec with no distribution gets the first
 // case that has its dtype.
 using Cases = std::span<const Case>;
-extern const Cases kTensorFlow, kJax, kStableHlo, kTorch, kNumPy, kNumPyLegacy, kTfLite, kCuRand,
-    kMegEngine;
+extern const Cases kTensorFlow, kJax, kStableHlo, kTorch, kTorchCuda, kNumPy, kNumPyLegacy, kTfLite,
+    kCuRand, kMegEngine;
 
 }  // namespace tensorwell::internal::profiles

@@ -1,7 +1,6 @@
-// jax.random with partitionable Threefry keys, which gives every element a block of its own.
+// jax.random's distributions, with Threefry keys.
 
 #include <array>
-#include <bit>
 #include <cmath>
 #include <memory>
 #include <numeric>
@@ -10,9 +9,10 @@
 #include "tensorwell/core/dtypes/small_float.h"
 #include "tensorwell/core/engines/philox.h"
 #include "tensorwell/core/engines/sources.h"
-#include "tensorwell/core/engines/threefry.h"
 #include "tensorwell/core/kernel/output.h"
 #include "tensorwell/core/profiles/definition.h"
+#include "tensorwell/core/profiles/erf.h"
+#include "tensorwell/core/profiles/jax_key.h"
 #include "tensorwell/core/profiles/values.h"
 #include "tensorwell/core/profiles/whole_shuffle.h"
 #include "tensorwell/core/status.h"
@@ -20,75 +20,52 @@
 namespace tensorwell::internal::profiles {
 namespace {
 
-// JAX puts the high word of a seed or an index first, and the engine the low one.
-constexpr uint64_t HighWordFirst(uint64_t x) { return std::rotl(x, 32); }
-
-// split(key)[index], and also fold_in(key, index).
-uint64_t Child(uint64_t key, uint32_t index) {
-  const auto block = ThreefryBlock(key, HighWordFirst(index));
-  return Join32(block[1], block[0]);
-}
-
-absl::StatusOr<uint64_t> ReadKey(ProfileContext& context) {
-  uint64_t key = HighWordFirst(context.spec.seed);
-  const Value* value = context.spec.profile->Find("key_path");
-  if (value == nullptr) return key;
-  const auto path = std::get<ParameterTensor>(*value);
-  if (path.shape().size() != 1) {
-    return Invalid("jax: key_path has shape %s, but must be a flat list such as [3,0]",
-                   FormatShape(path.shape()));
-  }
-  for (size_t i = 0; i < path.values().size(); ++i) {
-    const double index = path.values()[i];
-    if (!(index >= 0 && index <= UINT32_MAX) || index != static_cast<uint32_t>(index)) {
-      return context.options.Refuse(absl::StrFormat("key_path[%d]", i), index,
-                                    "it must be a whole number from 0 to 4294967295");
-    }
-    key = Child(key, static_cast<uint32_t>(index));
-  }
-  if (path.values().empty()) context.options.Remove("key_path");
-  return key;
-}
-
 size_t ScalarsOf(const Tile& tile) { return tile.padded_count() * kGroupScalars; }
 
-// The bits of each of the tile's elements.
-template <class Unsigned>
-void DrawBits(uint64_t key, const Tile& tile, Unsigned* bits) {
-  alignas(64) uint64_t counters[kTileScalars];
-  alignas(64) uint32_t words[2 * kTileScalars];
-  const size_t count = ScalarsOf(tile);
-  for (size_t i = 0; i < count; i += kGroupScalars) {
-    const uint64_t first = HighWordFirst(tile.group(i / kGroupScalars) * kGroupScalars);
-    for (size_t j = 0; j < kGroupScalars; ++j) counters[i + j] = first + HighWordFirst(j);
-  }
-  ThreefryBlocksAt(key, counters, count, words);
-  for (size_t i = 0; i < count; ++i) {
-    if constexpr (sizeof(Unsigned) == 8) {
-      bits[i] = Join32(words[2 * i], words[2 * i + 1]);
-    } else {
-      bits[i] = words[2 * i] ^ words[2 * i + 1];
-    }
-  }
+// The bits that a real float dtype draws.
+int WidthOf(DType dtype) {
+  return dtype == DType::kBfloat16 ? 8 : 8 * static_cast<int>(dtype.size());
 }
 
-// Uniforms on [0, 1), from the top of as many bits as the dtype draws.
-template <class W>
-void DrawUnits(uint64_t key, const Tile& tile, DType dtype, W* u) {
+// Uniforms on [0, 1), from the top of those bits. A group has kElements.
+template <size_t kElements = kGroupScalars, class W>
+void DrawUnits(const JaxKey& key, const Tile& tile, DType dtype, W* u) {
   alignas(64) std::conditional_t<sizeof(W) == 8, uint64_t, uint32_t> bits[kTileScalars];
-  DrawBits(key, tile, bits);
+  key.Draw<kElements>(tile, bits);
   const int fraction = FormatOf(dtype).fraction_bits;
-  const int width = dtype == DType::kBfloat16 ? 8 : 8 * static_cast<int>(dtype.size());
-  const size_t count = ScalarsOf(tile);
-  for (size_t i = 0; i < count; ++i) u[i] = LowFraction<W>(bits[i] >> (width - fraction), fraction);
+  const int unused = WidthOf(dtype) - fraction;
+  const size_t count = tile.padded_count() * kElements;
+  for (size_t i = 0; i < count; ++i) u[i] = LowFraction<W>(bits[i] >> unused, fraction);
 }
 
 // JAX then takes the maximum with the lower bound, which no rounding here can fall below.
+template <size_t kElements = kGroupScalars, class W>
+void DrawUniforms(const JaxKey& key, const Tile& tile, Affine range, DType dtype, W* x) {
+  DrawUnits<kElements>(key, tile, dtype, x);
+  const size_t count = tile.padded_count() * kElements;
+  if (dtype.size() == 2) return Scale(x, count, range, dtype);
+  ScaleFused(x, count, range);
+}
+
+double RootTwo(DType dtype) { return RoundToDType(std::numbers::sqrt2, dtype); }
+
+// Takes uniforms between -1 and 1 to normals, which are yet to be rounded to the dtype.
 template <class W>
-void DrawUniforms(uint64_t key, const Tile& tile, Affine range, DType dtype, W* x) {
-  DrawUnits(key, tile, dtype, x);
-  if (dtype.size() == 2) return Scale(x, ScalarsOf(tile), range, dtype);
-  ScaleFused(x, ScalarsOf(tile), range);
+void ToNormals(W* x, size_t count, DType dtype) {
+  const auto root_two = static_cast<W>(RootTwo(dtype));
+  math::InverseErf(x, count);
+  RoundValues(x, count, dtype);
+  for (size_t i = 0; i < count; ++i) x[i] *= root_two;
+}
+
+template <size_t kElements, class W>
+void DrawNormals(const JaxKey& key, const Tile& tile, DType dtype, W* x) {
+  // The range starts at the dtype's first value above -1, and its width rounds to 2.
+  const auto steps = static_cast<double>(uint64_t{2} << FormatOf(dtype).fraction_bits);
+  const size_t count = tile.padded_count() * kElements;
+  DrawUniforms<kElements>(key, tile, {.scale = 2, .shift = 1 / steps - 1}, dtype, x);
+  RoundValues(x, count, dtype);
+  ToNormals(x, count, dtype);
 }
 
 Source FromTiles(const ProfileContext& context, uint64_t work, decltype(TileRule::sample) sample) {
@@ -98,11 +75,11 @@ Source FromTiles(const ProfileContext& context, uint64_t work, decltype(TileRule
 
 template <class Unsigned>
 absl::StatusOr<Source> Bits(ProfileContext& context) {
-  TW_ASSIGN_OR_RETURN(const uint64_t key, ReadKey(context));
+  TW_ASSIGN_OR_RETURN(const JaxKey key, JaxKey::Read(context, context.dtype.row().bits));
   return FromTiles(context, 4,
                    [key, bytes = context.dtype.size()](const Tile& tile, std::byte* out) {
                      alignas(64) Unsigned bits[kTileScalars];
-                     DrawBits(key, tile, bits);
+                     key.Draw(tile, bits);
                      WriteIntegers(bits, ScalarsOf(tile), 0, bytes, out);
                    });
 }
@@ -110,7 +87,7 @@ absl::StatusOr<Source> Bits(ProfileContext& context) {
 template <class W>
 absl::StatusOr<Source> Uniform(ProfileContext& context) {
   const DType dtype = context.dtype;
-  TW_ASSIGN_OR_RETURN(const uint64_t key, ReadKey(context));
+  TW_ASSIGN_OR_RETURN(const JaxKey key, JaxKey::Read(context, WidthOf(dtype)));
   TW_ASSIGN_OR_RETURN(const Affine range, ReadFloatRange(context, dtype));
   return FromTiles(context, 6, [=](const Tile& tile, std::byte* out) {
     alignas(64) W x[kTileScalars];
@@ -119,32 +96,93 @@ absl::StatusOr<Source> Uniform(ProfileContext& context) {
   });
 }
 
-template <class W>
-absl::StatusOr<Source> Normal(ProfileContext& context) {
-  const DType dtype = context.dtype;
+absl::StatusOr<JaxKey> ReadNormalKey(ProfileContext& context) {
   TW_RETURN_IF_ERROR(context.Require("mean", 0));
   TW_RETURN_IF_ERROR(context.Require("stddev", 1));
-  TW_ASSIGN_OR_RETURN(const uint64_t key, ReadKey(context));
-  // The range starts at the dtype's first value above -1, and its width rounds to 2.
-  const auto steps = static_cast<double>(uint64_t{2} << FormatOf(dtype).fraction_bits);
-  const Affine range = {.scale = 2, .shift = 1 / steps - 1};
-  const auto root_two = static_cast<W>(RoundToDType(std::numbers::sqrt2, dtype));
-  return FromTiles(context, 16, [=](const Tile& tile, std::byte* out) {
-    const size_t count = ScalarsOf(tile);
+  return JaxKey::Read(context, WidthOf(context.dtype.scalar()));
+}
+
+template <class W>
+absl::StatusOr<Source> Normal(ProfileContext& context) {
+  TW_ASSIGN_OR_RETURN(const JaxKey key, ReadNormalKey(context));
+  return FromTiles(context, 16, [=, dtype = context.dtype](const Tile& tile, std::byte* out) {
     alignas(64) W x[kTileScalars];
-    DrawUniforms(key, tile, range, dtype, x);
-    RoundValues(x, count, dtype);
-    math::InverseErf(x, count);
-    RoundValues(x, count, dtype);
-    for (size_t i = 0; i < count; ++i) x[i] *= root_two;
+    DrawNormals<kGroupScalars>(key, tile, dtype, x);
+    WriteValues(x, ScalarsOf(tile), dtype, out);
+  });
+}
+
+// Each part has a key of its own.
+template <class W>
+absl::StatusOr<Source> ComplexNormal(ProfileContext& context) {
+  TW_ASSIGN_OR_RETURN(const JaxKey key, ReadNormalKey(context));
+  const std::array keys = {key.Split(0), key.Split(1)};
+  return FromTiles(context, 16, [keys](const Tile& tile, std::byte* out) {
+    constexpr W kScale = 1 / std::numbers::sqrt2_v<W>;
+    const size_t count = ScalarsOf(tile);
+    alignas(64) W parts[2][kTileScalars / 2];
+    alignas(64) W x[kTileScalars];
+    for (size_t i = 0; i < 2; ++i)
+      DrawNormals<kGroupScalars / 2>(keys[i], tile, kDTypeOf<W>, parts[i]);
+    for (size_t i = 0; i < count; ++i) x[i] = parts[i % 2][i / 2] * kScale;
+    WriteValues(x, count, kDTypeOf<W>, out);
+  });
+}
+
+// erf(bound / sqrt(2)), as XLA computes it. That divides by a reciprocal, but for bfloat16.
+double UniformAt(double bound, DType dtype) {
+  if (std::isinf(bound)) return std::copysign(1, bound);
+  const DType reciprocal = dtype == DType::kBfloat16 ? DType::kFloat32 : dtype;
+  const double x = Converted(bound * Converted(1 / RootTwo(dtype), reciprocal), dtype);
+  return dtype == DType::kFloat64 ? Erf(x) : Converted(XlaErf(static_cast<float>(x)), dtype);
+}
+
+// The dtype's least value above this one, which may be minus infinity.
+double NextAbove(double value, DType dtype) {
+  if (std::isinf(value)) return -FormatOf(dtype).greatest;
+  return RoundToDType(std::nextafter(value, INFINITY), dtype, Rounding::kUp);
+}
+
+template <class W>
+absl::StatusOr<Source> TruncatedNormal(ProfileContext& context) {
+  const DType dtype = context.dtype;
+  TW_ASSIGN_OR_RETURN(const JaxKey key, ReadNormalKey(context));
+  const auto read = [&](std::string_view name, double fallback) -> absl::StatusOr<double> {
+    TW_ASSIGN_OR_RETURN(const double bound, context.parameters.Real(name, fallback));
+    return std::isinf(bound) ? bound : ReadFinite(context, name, fallback, dtype);
+  };
+  TW_ASSIGN_OR_RETURN(const double low, read("low", -2));
+  TW_ASSIGN_OR_RETURN(const double high, read("high", 2));
+  if (low >= high) {
+    return context.parameters.Refuse("high", high,
+                                     absl::StrFormat("as a %s it must be above low", dtype.name()));
+  }
+  const double from = UniformAt(low, dtype);
+  const Affine range = {.scale = Converted(UniformAt(high, dtype) - from, dtype), .shift = from};
+  const auto least = static_cast<W>(NextAbove(low, dtype));
+  const auto greatest = static_cast<W>(-NextAbove(-high, dtype));
+  return FromTiles(context, 20, [=](const Tile& tile, std::byte* out) {
+    const size_t count = ScalarsOf(tile);
+    alignas(64) W u[kTileScalars];
+    alignas(64) W x[kTileScalars];
+    DrawUniforms(key, tile, range, dtype, u);
+    RoundValues(u, count, dtype);
+    // The inverse is infinite at the ends, and only the clamp makes it a number.
+    for (size_t i = 0; i < count; ++i) x[i] = std::abs(u[i]) < 1 ? u[i] : 0;
+    ToNormals(x, count, dtype);
+    for (size_t i = 0; i < count; ++i) {
+      const W end = u[i] < 0 ? least : greatest;
+      const W value = std::abs(u[i]) < 1 ? x[i] : end;
+      const W raised = value < least ? least : value;
+      x[i] = raised > greatest ? greatest : raised;
+    }
     WriteValues(x, count, dtype, out);
   });
 }
 
 absl::StatusOr<Source> Bernoulli(ProfileContext& context) {
-  TW_ASSIGN_OR_RETURN(const uint64_t key, ReadKey(context));
-  TW_ASSIGN_OR_RETURN(const double p, context.parameters.Real("p", 0.5));
-  if (!(p >= 0 && p <= 1)) return context.parameters.Refuse("p", p, "it must be from 0 to 1");
+  TW_ASSIGN_OR_RETURN(const JaxKey key, JaxKey::Read(context, 32));
+  TW_ASSIGN_OR_RETURN(const double p, ReadProbability(context));
   return FromTiles(context, 6,
                    [key, limit = static_cast<float>(p)](const Tile& tile, std::byte* out) {
                      alignas(64) float u[kTileScalars];
@@ -158,20 +196,20 @@ absl::StatusOr<Source> Bernoulli(ProfileContext& context) {
 // JAX reduces a number of twice the width, in arithmetic that wraps at the width.
 template <class Unsigned>
 absl::StatusOr<Source> Integers(ProfileContext& context) {
-  TW_ASSIGN_OR_RETURN(const uint64_t key, ReadKey(context));
+  TW_ASSIGN_OR_RETURN(const JaxKey key, JaxKey::Read(context, 8 * sizeof(Unsigned)));
   TW_ASSIGN_OR_RETURN(const IntegerRange range, ReadIntegerRange(context));
   const auto span = static_cast<Unsigned>(range.span());  // 0 for the whole width.
   const Unsigned root = span == 0 ? 0 : (Unsigned{1} << 4 * sizeof(Unsigned)) % span;
   const Unsigned weight = span == 0 ? 0 : root * root % span;
-  const std::array keys = {Child(key, 0), Child(key, 1)};
+  const std::array keys = {key.Split(0), key.Split(1)};
   return FromTiles(context, 32,
                    [=, bytes = context.dtype.size()](const Tile& tile, std::byte* out) {
                      const size_t count = ScalarsOf(tile);
                      alignas(64) Unsigned low[kTileScalars];
-                     DrawBits(keys[1], tile, low);
+                     keys[1].Draw(tile, low);
                      if (weight != 0) {
                        alignas(64) Unsigned high[kTileScalars];
-                       DrawBits(keys[0], tile, high);
+                       keys[0].Draw(tile, high);
                        for (size_t i = 0; i < count; ++i)
                          low[i] = high[i] % span * weight + low[i] % span;
                      }
@@ -183,7 +221,7 @@ absl::StatusOr<Source> Integers(ProfileContext& context) {
 }
 
 // Stably sorts `order` by the bits of its positions: a radix sort of the words bits:value.
-bool SortByBits(uint64_t key, std::span<uint32_t> order, const Cancellation* cancellation) {
+bool SortByBits(const JaxKey& key, std::span<uint32_t> order, const Cancellation* cancellation) {
   constexpr int kPasses = 3;
   constexpr int kDigitBits = 11;
   const auto digit = [](uint64_t item, int pass) {
@@ -195,7 +233,7 @@ bool SortByBits(uint64_t key, std::span<uint32_t> order, const Cancellation* can
 
   const auto draw = [&](size_t first, size_t count) {
     alignas(64) uint32_t bits[kTileScalars];
-    DrawBits(key, {.count = DivideRoundingUp(count, kGroupScalars), .first = first / kGroupScalars},
+    key.Draw({.count = DivideRoundingUp(count, kGroupScalars), .first = first / kGroupScalars},
              bits);
     for (size_t i = 0; i < count; ++i) {
       const uint64_t item = items[first + i] = Join32(bits[i], order[first + i]);
@@ -220,14 +258,14 @@ bool SortByBits(uint64_t key, std::span<uint32_t> order, const Cancellation* can
 }
 
 absl::StatusOr<Source> Permutation(ProfileContext& context) {
-  TW_ASSIGN_OR_RETURN(const uint64_t root, ReadKey(context));
+  TW_ASSIGN_OR_RETURN(const JaxKey root, JaxKey::Read(context, 32));
   // The least number of sorts for which (2^32 - 1)^sorts is at least n^3.
   const uint64_t n = context.count;
   const uint64_t sorts = n <= 1 ? 0 : n <= 1625 ? 1 : n <= 2642245 ? 2 : 3;
   const auto shuffle = [=](std::span<uint32_t> order, const Cancellation* cancellation) {
-    uint64_t key = root;
-    for (uint64_t i = 0; i < sorts; ++i, key = Child(key, 0)) {
-      if (!SortByBits(Child(key, 1), order, cancellation)) return false;
+    JaxKey key = root;
+    for (uint64_t i = 0; i < sorts; ++i, key = key.Split(0)) {
+      if (!SortByBits(key.Split(1), order, cancellation)) return false;
     }
     return true;
   };
@@ -249,6 +287,10 @@ constexpr Case kCases[] = {
     {"bernoulli", kBool, Bernoulli},
     {"normal", kUpToSingle, Normal<float>},
     {"normal", kDouble, Normal<double>},
+    {"normal", kComplex64, ComplexNormal<float>},
+    {"normal", kComplex128, ComplexNormal<double>},
+    {"truncated_normal", kUpToSingle, TruncatedNormal<float>},
+    {"truncated_normal", kDouble, TruncatedNormal<double>},
     {"permutation", kIntegers, Permutation},
 };
 

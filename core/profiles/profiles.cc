@@ -1,6 +1,8 @@
 #include "tensorwell/core/profiles/profiles.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <string>
 #include <vector>
 
@@ -25,14 +27,20 @@ constexpr Definition kDefinitions[] = {
     {"jax", &kJax},
     {"stablehlo", &kStableHlo},
     {"torch", &kTorch},
-    {"numpy", &kNumPy},
+    {"torch-cuda", &kTorchCuda},
+    {"numpy-default", &kNumPy},
     {"numpy-legacy", &kNumPyLegacy},
+    {"numpy", &kNumPy},
     {"tflite", &kTfLite},
     {"curand", &kCuRand},
     {"megengine", &kMegEngine},
 };
 static_assert(std::ranges::equal(kDefinitions, signatures::kProfiles, {}, &Definition::name,
                                  [](const ProfileSignature& p) { return p.signature.name; }));
+
+Cases CasesOf(const ProfileSignature& profile) {
+  return *kDefinitions[&profile - signatures::kProfiles].cases;
+}
 
 bool Holds(DTypeSet set, DType dtype) { return (set & SetOf({dtype.id()})) != 0; }
 
@@ -81,7 +89,7 @@ absl::Status CheckStart(const ProfileSignature& profile, const Spec& spec) {
 }
 
 absl::StatusOr<const Case*> ResolveCase(const ProfileSignature& profile, Spec& spec) {
-  const Cases cases = *kDefinitions[&profile - signatures::kProfiles].cases;
+  const Cases cases = CasesOf(profile);
   for (const Case& entry : cases) {
     if (!Holds(entry.dtypes, spec.dtype)) continue;
     if (!spec.distribution) {
@@ -114,7 +122,38 @@ absl::StatusOr<uint64_t> ProfileContext::SecondSeed() {
   return seed;
 }
 
+absl::StatusOr<Place> ProfileContext::StartWithSpareNormal() {
+  if (!options.Has("spare")) return Place{.counter = counter()};
+  TW_ASSIGN_OR_RETURN(const double spare, options.Real("spare"));
+  if (!std::isfinite(spare)) return options.Refuse("spare", spare, "it must be finite");
+  return Place{.counter = counter(), .spare = spare};
+}
+
 }  // namespace internal::profiles
+
+absl::Status internal::CheckHasSuccessiveDraws(const Profile& profile) {
+  TW_ASSIGN_OR_RETURN(const Signature* signature,
+                      FindSignature(ProfileSignatures(), "profile", profile.name));
+  if (FindProfile(signature->name)->start != Start::kFixed) return absl::OkStatus();
+  return Invalid("profile %s has no successive draws to follow; give each tensor its own seed%s%s",
+                 signature->name, signature->parameters.empty() ? "" : " or ",
+                 signature->parameters.empty() ? "" : signature->parameters.front().name);
+}
+
+absl::StatusOr<DType> internal::DTypeForCursor(const Profile& profile) {
+  TW_RETURN_IF_ERROR(CheckHasSuccessiveDraws(profile));
+  const profiles::DTypeSet dtypes = profiles::CasesOf(*FindProfile(profile.name)).front().dtypes;
+  return DType(static_cast<DType::Id>(std::countr_zero(dtypes)));
+}
+
+Profile internal::WithLeftovers(Profile profile, const Place& place) {
+  Arguments options(profile);
+  options.Remove("skip");
+  options.Remove("spare");
+  if (place.skip != 0) options.Set("skip", Number(place.skip));
+  if (place.spare) options.Set("spare", Number(*place.spare));
+  return profile;
+}
 
 absl::StatusOr<internal::Source> internal::CompileProfile(Spec& spec, uint64_t scalar_count) {
   const ProfileSignature& profile = *FindProfile(spec.profile->name);

@@ -53,7 +53,7 @@ class Marks {
 // three times, up to 2^40 scalars.
 class ShiftingCursor final : public SequenceSource::Cursor {
  public:
-  explicit ShiftingCursor(const ShiftingRule& rule) : rule_(rule), words_(rule.seed, rule.offset) {}
+  explicit ShiftingCursor(const ShiftingRule& rule) : rule_(rule), words_(*rule.stream) {}
 
   bool Read(uint64_t first, size_t count, std::byte* out,
             const Cancellation* cancellation) override {
@@ -69,19 +69,34 @@ class ShiftingCursor final : public SequenceSource::Cursor {
     return true;
   }
 
+  // Of the whole tensor. Nothing if it was cancelled.
+  std::optional<absl::uint128> CountWords(const Cancellation* cancellation) {
+    const Appetite& appetite = rule_.appetite;
+    if (!appetite.rejects || appetite.scalar_count == 0) return appetite.least_words();
+    if (!Reach((appetite.scalar_count - 1) / kTileScalars, cancellation)) return std::nullopt;
+    return words_.words_taken();
+  }
+
  private:
   // Leaves that tile in `tile_`.
   bool Reach(uint64_t tile, const Cancellation* cancellation) {
     if (drawn_ == tile) return true;
     if (tile != next_) Resume(tile);
+    words_.set_cancellation(cancellation);
     while (next_ <= tile) {
-      if (IsCancelled(cancellation)) return false;
-      const Mark mark{next_, words_.position()};
-      whole_.Offer(mark);
-      recent_.Offer(mark);
-      rule_.draw(words_,
-                 std::min<uint64_t>(kTileScalars, rule_.scalar_count - next_ * kTileScalars),
-                 tile_);
+      const absl::uint128 position = words_.position();
+      const Mark mark{next_, static_cast<uint64_t>(position)};
+      if (rule_.appetite.rejects) {
+        whole_.Offer(mark);
+        recent_.Offer(mark);
+      }
+      const uint64_t rest = rule_.appetite.scalar_count - next_ * kTileScalars;
+      rule_.draw(words_, std::min<uint64_t>(kTileScalars, rest), tile_);
+      if (IsCancelled(cancellation)) {
+        drawn_.reset();
+        words_.Seek(position);
+        return false;
+      }
       drawn_ = next_++;
     }
     return true;
@@ -89,6 +104,10 @@ class ShiftingCursor final : public SequenceSource::Cursor {
 
   // Moves to the nearest known place that is not after `tile`.
   void Resume(uint64_t tile) {
+    if (!rule_.appetite.rejects) {
+      next_ = tile;
+      return words_.Seek(absl::uint128(tile) * (kTileScalars / 8) * rule_.appetite.least_bits);
+    }
     Mark mark = *whole_.Before(tile);
     const std::optional<Mark> recent = recent_.Before(tile);
     const bool is_recent = recent && recent->tile > mark.tile;
@@ -110,75 +129,84 @@ class ShiftingCursor final : public SequenceSource::Cursor {
 
 class ShiftingSource final : public SequenceSource {
  public:
-  explicit ShiftingSource(ShiftingRule rule) : rule_(std::move(rule)) {}
+  explicit ShiftingSource(std::shared_ptr<const ShiftingRule> rule) : rule_(std::move(rule)) {}
 
   std::unique_ptr<Cursor> NewCursor() const override {
-    return std::make_unique<ShiftingCursor>(rule_);
+    return std::make_unique<ShiftingCursor>(*rule_);
   }
 
   absl::uint128 Work(const Extent& extent) const override {
     constexpr double kWorkPerWord = 16;
     constexpr uint64_t kWorkPerRun = 32;
+    const Appetite& appetite = rule_->appetite;
+    const auto scalar_work =
+        static_cast<uint64_t>(std::max(appetite.mean_words, 0.5) * kWorkPerWord);
+    const auto scalar_words = static_cast<uint64_t>(appetite.mean_words + 1);
+    const absl::uint128 runs = extent.runs;
+    if (!appetite.rejects) {
+      return (extent.scalars + runs * 2 * kTileScalars) * scalar_work +
+             rule_->stream->SeekWork(runs, absl::uint128(extent.end) * 3 * scalar_words);
+    }
     // A window that goes back does so by whole tiles, and passes again over what it has read.
     const absl::uint128 again = extent.rewinds == 0
                                     ? 0
                                     : absl::uint128(extent.end - extent.lowest) * 2 +
                                           absl::uint128(extent.rewinds) * 2 * kTileScalars;
     const absl::uint128 drawn =
-        std::min<uint64_t>(RoundUp(extent.end, kTileScalars), rule_.scalar_count) + again;
-    return drawn * static_cast<uint64_t>(rule_.mean_words * kWorkPerWord) +
-           absl::uint128(extent.runs) * kWorkPerRun + Seekable<Mt19937>::SeekWork(1, rule_.offset) +
-           Seekable<Mt19937>::SeekWork(extent.rewinds,
-                                       again * static_cast<uint64_t>(rule_.mean_words + 1));
+        std::min<uint64_t>(RoundUp(extent.end, kTileScalars), appetite.scalar_count) + again;
+    return drawn * scalar_work + runs * kWorkPerRun +
+           rule_->stream->SeekWork(extent.rewinds, again * scalar_words);
   }
 
   uint64_t memory_bytes() const override {
     // Two lists of marks, in vectors that may be half empty.
     const uint64_t marks =
-        std::min<uint64_t>(2 * (rule_.scalar_count / kTileScalars + 1), Marks::kCapacity);
-    return sizeof(ShiftingCursor) + Seekable<Mt19937>::kMemoryBytes + 2 * marks * sizeof(uint64_t);
+        std::min<uint64_t>(2 * (rule_->appetite.scalar_count / kTileScalars + 1), Marks::kCapacity);
+    return sizeof(ShiftingCursor) + rule_->stream->memory_bytes() + 2 * marks * sizeof(uint64_t);
   }
 
  private:
-  ShiftingRule rule_;
+  std::shared_ptr<const ShiftingRule> rule_;
 };
-
-absl::uint128 CountWords(const ShiftingRule& rule) {
-  const auto count = static_cast<double>(rule.scalar_count);
-  if (count * rule.mean_words <= kMaxCountedWords) {
-    WordReader words(rule.seed, rule.offset);
-    alignas(64) std::byte tile[kTileScalars * sizeof(uint64_t)];
-    for (uint64_t done = 0; done < rule.scalar_count; done += kTileScalars) {
-      rule.draw(words, std::min<uint64_t>(kTileScalars, rule.scalar_count - done), tile);
-    }
-    return words.position();
-  }
-  const absl::uint128 least = absl::uint128(rule.scalar_count) * rule.least_words;
-  const double rejected = count * (rule.mean_words - static_cast<double>(rule.least_words));
-  if (rejected < 0.5) return least;
-  // Ten standard deviations or more, and room for the long tail of a small count.
-  const double spread = rule.mean_words + 2;
-  return least + absl::uint128(rejected + 10 * std::sqrt(rejected * spread) + 40 * spread);
-}
 
 }  // namespace
 
-void WordReader::Seek(uint64_t position) {
-  end_ = position;
-  used_ = kBufferWords;
+void WordReader::Seek(absl::uint128 position) {
+  end_ = position / 4;
+  used_ = kBufferBytes;
+  if (position % 4 == 0) return;
+  Refill();
+  used_ = static_cast<size_t>(position % 4);
 }
 
 void WordReader::Refill() {
-  engine_.Seek(absl::uint128(offset_) + end_);
-  engine_.Generate(buffer_);
+  read_(end_, buffer_);
   end_ += kBufferWords;
   used_ = 0;
 }
 
-Source MakeShiftingSource(ShiftingRule rule) {
-  const absl::uint128 next_counter = rule.offset + CountWords(rule);
-  return {.sequence = std::make_unique<ShiftingSource>(std::move(rule)),
-          .next_counter = next_counter};
+absl::uint128 Appetite::most_words() const {
+  if (!rejects || scalar_count == 0) return least_words();
+  // About ten standard deviations or more, and room for the long tail of a small count.
+  const double rejected = rejected_words();
+  const double spread = mean_words + 2;
+  return least_words() + absl::uint128(rejected + 10 * std::sqrt(rejected * spread) + 40 * spread);
+}
+
+Source MakeShiftingSource(ShiftingRule given) {
+  const auto rule = std::make_shared<const ShiftingRule>(std::move(given));
+  Source source = {.sequence = std::make_unique<ShiftingSource>(rule)};
+  BoundEnd(*rule->stream, rule->appetite, source);
+  source.find_end = [rule](const Cancellation* cancellation) -> std::optional<Place> {
+    const auto words = std::make_unique<ShiftingCursor>(*rule)->CountWords(cancellation);
+    return words ? std::optional(rule->stream->After(*words)) : std::nullopt;
+  };
+  return source;
+}
+
+void BoundEnd(const WordStream& stream, const Appetite& appetite, Source& source) {
+  source.next_counter = stream.CounterPast(appetite.most_words());
+  source.least_next_counter = stream.After(appetite.least_words()).counter;
 }
 
 }  // namespace tensorwell::internal::profiles

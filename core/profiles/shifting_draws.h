@@ -2,58 +2,106 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <functional>
+#include <memory>
 
-#include "tensorwell/core/engines/jump.h"
-#include "tensorwell/core/engines/mt19937.h"
+#include "absl/numeric/int128.h"
 #include "tensorwell/core/kernel/source.h"
+#include "tensorwell/core/profiles/word_stream.h"
 
-// Sources on MT19937 in which a rejected word shifts every later element.
+// Sources in which a rejected try shifts every later element.
 namespace tensorwell::internal::profiles {
 
-// The engine's words one at a time, counted from `offset`.
+// A stream's words as little-endian bytes, taken in pieces. One draw's pieces must all be of one
+// size, which divides 16 bytes.
 class WordReader {
  public:
-  WordReader(uint64_t seed, uint64_t offset) : engine_(seed), offset_(offset) {}
+  explicit WordReader(const WordStream& stream) : read_(stream.Open()) {}
 
-  uint64_t position() const { return end_ - (kBufferWords - used_); }
+  // In bytes.
+  absl::uint128 position() const { return 4 * end_ - (kBufferBytes - used_); }
+  void Seek(absl::uint128 position);
 
-  // Costs nothing until the next word is taken.
-  void Seek(uint64_t position);
+  // One that is partly taken counts.
+  absl::uint128 words_taken() const { return (position() + 3) / 4; }
 
-  uint32_t Next() {
-    if (used_ == kBufferWords) Refill();
-    return buffer_[used_++];
+  void set_cancellation(const Cancellation* cancellation) { cancellation_ = cancellation; }
+
+  template <class Piece = uint32_t>
+  Piece Next() {
+    if (used_ == kBufferBytes) Refill();
+    used_ += sizeof(Piece);
+    return At<Piece>(used_ - sizeof(Piece));
+  }
+
+  // Offers pieces to `keep(piece, kept)` until it has said true `count` times. It writes its result
+  // at index `kept` either way, so that nothing branches on chance. Stops early if cancelled.
+  template <class Piece, class Keep>
+  void Sift(size_t count, const Keep& keep) {
+    for (size_t kept = 0; kept < count;) {
+      if (used_ == kBufferBytes) {
+        if (IsCancelled(cancellation_)) return;
+        Refill();
+      }
+      size_t used = used_;
+      for (; used < kBufferBytes && kept < count; used += sizeof(Piece)) {
+        kept += static_cast<size_t>(keep(At<Piece>(used), kept));
+      }
+      used_ = used;
+    }
   }
 
  private:
-  static constexpr size_t kBufferWords = Mt19937::kStateWords;
+  static constexpr size_t kBufferWords = 1248;  // Two of MT19937's blocks.
+  static constexpr size_t kBufferBytes = 4 * kBufferWords;
+
+  template <class Piece>
+  Piece At(size_t byte) const {
+    Piece piece;
+    std::memcpy(&piece, reinterpret_cast<const std::byte*>(buffer_) + byte, sizeof(piece));
+    return piece;
+  }
 
   void Refill();
 
-  Seekable<Mt19937> engine_;
-  uint64_t offset_;
-  uint64_t end_ = 0;  // The position after the buffer.
-  size_t used_ = kBufferWords;
+  WordStream::Read read_;
+  const Cancellation* cancellation_ = nullptr;
+  absl::uint128 end_ = 0;  // The word after the buffer.
+  size_t used_ = kBufferBytes;
   uint32_t buffer_[kBufferWords];
 };
 
-struct ShiftingRule {
-  uint64_t seed = 0;
-  uint64_t offset = 0;
+// What a tensor takes from its stream.
+struct Appetite {
   uint64_t scalar_count = 0;
-  size_t scalar_bytes = 0;
-  uint64_t least_words = 1;  // That a scalar takes.
+  uint64_t least_bits = 32;  // For each scalar.
   double mean_words = 1;
+  bool rejects = true;
+
+  absl::uint128 least_words() const { return (absl::uint128(scalar_count) * least_bits + 31) / 32; }
+
+  // The mean of all that it takes beyond that.
+  double rejected_words() const {
+    return static_cast<double>(scalar_count) * (mean_words - static_cast<double>(least_bits) / 32);
+  }
+
+  // Only drawing the whole tensor tells where it ends. This is safely past that.
+  absl::uint128 most_words() const;
+};
+
+struct ShiftingRule {
+  std::shared_ptr<const WordStream> stream;
+  Appetite appetite;
+  size_t scalar_bytes = 0;
   // Makes the next `count` scalars, at most kTileScalars. `out` has room for a whole tile.
   std::function<void(WordReader& words, size_t count, std::byte* out)> draw = {};
 };
 
-// Only drawing the whole tensor tells where it ends. So the next counter is exact up to this many
-// words, on average. Beyond, it is the end if nothing is rejected, where that is the likeliest
-// outcome, and otherwise a position safely past the end.
-inline constexpr double kMaxCountedWords = 1 << 18;
-
+// If nothing is rejected after all, it reaches any tile with a jump.
 Source MakeShiftingSource(ShiftingRule rule);
+
+// Sets the source's two next counters.
+void BoundEnd(const WordStream& stream, const Appetite& appetite, Source& source);
 
 }  // namespace tensorwell::internal::profiles

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "tensorwell/core/distributions/distributions.h"
+#include "tensorwell/core/engines/mt19937.h"
 #include "tensorwell/core/engines/philox.h"
 #include "tensorwell/core/engines/sources.h"
 #include "tensorwell/core/kernel/output.h"
@@ -36,13 +37,22 @@ absl::StatusOr<Source> FromWords(const ProfileContext& context, size_t words,
 absl::StatusOr<Source> FromTries(const ProfileContext& context, uint64_t least_words,
                                  double mean_words, decltype(ShiftingRule::draw) draw) {
   TW_RETURN_IF_ERROR(CheckMt19937Seed(context.spec.seed));
-  return MakeShiftingSource({.seed = context.spec.seed,
-                             .offset = context.spec.counter_offset,
-                             .scalar_count = context.count,
-                             .scalar_bytes = context.dtype.size(),
-                             .least_words = least_words,
-                             .mean_words = mean_words,
-                             .draw = std::move(draw)});
+  const Appetite appetite = {
+      .scalar_count = context.count, .least_bits = 32 * least_words, .mean_words = mean_words};
+  Source source =
+      MakeShiftingSource({.stream = TwisterWords(context.spec.seed, {.counter = context.counter()}),
+                          .appetite = appetite,
+                          .scalar_bytes = context.dtype.size(),
+                          .draw = std::move(draw)});
+  // The next counter is exact where that is cheap, and else the likeliest end if there is one.
+  constexpr double kMaxCountedWords = 1 << 18;
+  if (static_cast<double>(context.count) * mean_words <= kMaxCountedWords) {
+    source.next_counter = source.find_end(nullptr)->counter;
+    source.least_next_counter.reset();
+  } else if (appetite.rejected_words() < 0.5) {
+    source.next_counter = context.counter() + appetite.least_words();
+  }
+  return source;
 }
 
 // TFLite's default ranges are those of tensorwell's own stream.
@@ -197,15 +207,15 @@ absl::StatusOr<Source> Exponential(ProfileContext& context) {
   return FromTries(context, 1, 0x1p32 / static_cast<double>(passing),
                    [=](WordReader& words, size_t count, std::byte* out) {
                      alignas(64) uint32_t kept[kTileScalars] = {};
-                     for (size_t i = 0; i < count; i += kept[i] < passing ? 1 : 0) {
-                       kept[i] = words.Next();
-                     }
+                     words.Sift<uint32_t>(count, [&](uint32_t word, size_t i) {
+                       return (kept[i] = word) < passing;
+                     });
                      convert(kept, RoundUp(count, 16), out);
                    });
 }
 
 constexpr Case kCases[] = {
-    {"uniform", kUpToSingle | SetOf({DType::kComplex64}), Uniform<float>},
+    {"uniform", kUpToSingle | kComplex64, Uniform<float>},
     {"uniform", kDouble, Uniform<double>},
     {"uniform", kBool | kIntegers, Integers},
     {"exponential", kSingle, Exponential},

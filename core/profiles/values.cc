@@ -11,16 +11,15 @@
 namespace tensorwell::internal::profiles {
 namespace {
 
-// The frameworks take a Python float to a 16-bit float by way of float32, and so round twice.
-double Converted(double value, DType dtype) {
-  return RoundToDType(dtype.size() == 2 ? RoundToDType(value, DType::kFloat32) : value, dtype);
-}
-
 bool FitsIn(double value, DType dtype) {
   return std::isfinite(value) && std::abs(Converted(value, dtype)) <= GreatestFloat(dtype);
 }
 
 }  // namespace
+
+double Converted(double value, DType dtype) {
+  return RoundToDType(dtype.size() == 2 ? RoundToDType(value, DType::kFloat32) : value, dtype);
+}
 
 absl::StatusOr<double> ReadFinite(ProfileContext& context, std::string_view name, double fallback,
                                   DType precision) {
@@ -62,6 +61,17 @@ absl::StatusOr<Affine> ReadMoments(ProfileContext& context, DType precision) {
   return Affine{.scale = stddev, .shift = mean};
 }
 
+absl::StatusOr<double> ReadProbability(ProfileContext& context) {
+  TW_ASSIGN_OR_RETURN(const double p, context.parameters.Real("p", 0.5));
+  TW_RETURN_IF_ERROR(CheckProbability(context, "p", p));
+  return p;
+}
+
+absl::Status CheckProbability(const ProfileContext& context, std::string_view name, double p) {
+  if (p >= 0 && p <= 1) return absl::OkStatus();
+  return context.parameters.Refuse(name, p, "it must be from 0 to 1");
+}
+
 absl::StatusOr<IntegerRange> ReadIntegerRange(ProfileContext& context) {
   const absl::int128 least = LeastInteger(context.dtype);
   const absl::int128 end = GreatestInteger(context.dtype) + 1;
@@ -82,6 +92,11 @@ void WriteValues(float* x, size_t count, DType dtype, std::byte* out) {
     for (size_t i = 0; i < count; ++i) x[i] = std::min(std::max(x[i], -0x1p16F), 0x1p16F);
   }
   NarrowFloats(x, count, dtype, out);
+}
+
+void ReadValues(const std::byte* values, size_t count, DType dtype, float* x) {
+  if (dtype.size() == 2) return WidenFloats(values, count, dtype, x);
+  std::memcpy(x, values, count * sizeof(float));
 }
 
 }  // namespace tensorwell::internal::profiles

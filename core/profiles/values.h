@@ -9,7 +9,9 @@
 
 #include "absl/numeric/int128.h"
 #include "absl/status/statusor.h"
+#include "tensorwell/core/dtypes/small_float.h"
 #include "tensorwell/core/kernel/array_math.h"
+#include "tensorwell/core/kernel/output.h"
 #include "tensorwell/core/kernel/source.h"
 #include "tensorwell/core/profiles/definition.h"
 
@@ -26,6 +28,9 @@ inline constexpr DType kDTypeOf = sizeof(W) == 8 ? DType::kFloat64 : DType::kFlo
 template <class W>
 inline constexpr size_t kWordsIn = sizeof(W) / sizeof(uint32_t);
 
+// The frameworks take a Python float to a 16-bit float by way of float32, and so round twice.
+double Converted(double value, DType dtype);
+
 // A parameter, rounded to `precision`. Refuses one that is then not finite, there or in the dtype.
 absl::StatusOr<double> ReadFinite(ProfileContext& context, std::string_view name, double fallback,
                                   DType precision);
@@ -39,6 +44,10 @@ struct Affine {
 // `uniform`'s high - low and low, and `normal`'s stddev and mean.
 absl::StatusOr<Affine> ReadFloatRange(ProfileContext& context, DType precision);
 absl::StatusOr<Affine> ReadMoments(ProfileContext& context, DType precision);
+
+// `bernoulli`'s p, or the value of it that `name` names.
+absl::StatusOr<double> ReadProbability(ProfileContext& context);
+absl::Status CheckProbability(const ProfileContext& context, std::string_view name, double p);
 
 // `uniform`'s bounds for bool or an integer dtype. A bound left out is the dtype's own.
 struct IntegerRange {
@@ -83,6 +92,21 @@ void ScaleFused(W* x, size_t count, Affine affine) {
 void WriteValues(float* x, size_t count, DType dtype, std::byte* out);
 inline void WriteValues(const double* x, size_t count, DType, std::byte* out) {
   std::memcpy(out, x, count * sizeof(double));
+}
+
+// Undoes that for finite values.
+void ReadValues(const std::byte* values, size_t count, DType dtype, float* x);
+inline void ReadValues(const std::byte* values, size_t count, DType, double* x) {
+  std::memcpy(x, values, count * sizeof(double));
+}
+
+// Writes the dtype's 1 where `is_one(i)`, and else its 0.
+template <class IsOne>
+void WriteFlags(size_t count, DType dtype, const IsOne& is_one, std::byte* out) {
+  const uint64_t one = dtype.is_real_float() ? EncodeFloat(1, dtype) : 1;
+  alignas(64) uint64_t x[kTileScalars];
+  for (size_t i = 0; i < count; ++i) x[i] = one * static_cast<uint64_t>(is_one(i));
+  WriteIntegers(x, count, 0, dtype.size(), out);
 }
 
 // The Box-Muller transform of up to a tile's pairs. Fill `radius` with uniforms in (0, 1] and

@@ -22,7 +22,7 @@ class PermutationSource final : public SequenceSource {
   absl::uint128 Work(const Extent& extent) const override {
     constexpr uint64_t kWorkPerScalar = 4;
     constexpr uint64_t kWorkPerRun = 300;  // With a cache miss.
-    return absl::uint128(count_) * rule_.work_per_element +
+    return rule_.start_work + absl::uint128(count_) * rule_.work_per_element +
            absl::uint128(extent.scalars) * kWorkPerScalar +
            absl::uint128(extent.runs) * kWorkPerRun;
   }
@@ -93,7 +93,7 @@ absl::StatusOr<Source> CompilePermutation(ProfileContext& context, ShuffleRule r
     return Invalid("dtype is %s, which cannot hold every index of %d elements; use int32",
                    context.dtype.name(), context.count);
   }
-  const uint64_t next_counter = rule.next_counter;
+  const absl::uint128 next_counter = rule.next_counter;
   return Source{.sequence = std::make_unique<PermutationSource>(context.dtype, context.count,
                                                                 std::move(rule)),
                 .next_counter = next_counter};

@@ -20,7 +20,8 @@ inline constexpr uint64_t kMaxPermutationElements = uint64_t{1} << 30;
 struct ShuffleRule {
   uint64_t work_per_element = 0;
   uint64_t scratch_bytes_per_element = 0;  // What `shuffle` allocates.
-  uint64_t next_counter = 0;
+  absl::uint128 start_work = 0;            // To reach the first word.
+  absl::uint128 next_counter = 0;
   // Reorders 0..n-1. Returns false if it was cancelled.
   std::function<bool(std::span<uint32_t> order, const Cancellation* cancellation)> shuffle = {};
 };
@@ -38,6 +39,18 @@ bool ForEachBatch(size_t total, const Cancellation* cancellation, const Visit& v
   return true;
 }
 
+// Swaps the two positions that `pick(i)` returns, for each i below `count`, at most kTileScalars.
+template <class Pick>
+void SwapBatch(std::span<uint32_t> order, size_t count, const Pick& pick) {
+  std::pair<size_t, size_t> swaps[kTileScalars];
+  // Picking first lets the cache misses overlap.
+  for (size_t i = 0; i < count; ++i) {
+    swaps[i] = pick(i);
+    __builtin_prefetch(&order[swaps[i].second]);
+  }
+  for (const auto& [a, b] : std::span(swaps, count)) std::swap(order[a], order[b]);
+}
+
 // A Fisher-Yates shuffle. Step s takes `kWords` outputs of the engine, and swaps the two positions
 // that `pick(s, words)` returns.
 template <size_t kWords, class Engine, class Pick>
@@ -45,14 +58,8 @@ bool SwapInTurn(Engine engine, std::span<uint32_t> order, size_t steps,
                 const Cancellation* cancellation, const Pick& pick) {
   return ForEachBatch(steps, cancellation, [&](size_t first, size_t count) {
     typename Engine::Word words[kWords * kTileScalars];
-    std::pair<size_t, size_t> swaps[kTileScalars];
     engine.Generate({words, kWords * count});
-    // Picking first lets the cache misses overlap.
-    for (size_t i = 0; i < count; ++i) {
-      swaps[i] = pick(first + i, words + kWords * i);
-      __builtin_prefetch(&order[swaps[i].second]);
-    }
-    for (const auto& [a, b] : std::span(swaps, count)) std::swap(order[a], order[b]);
+    SwapBatch(order, count, [&](size_t i) { return pick(first + i, words + kWords * i); });
   });
 }
 

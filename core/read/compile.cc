@@ -7,6 +7,7 @@
 #include "tensorwell/core/kernel/target_variable.h"
 #include "tensorwell/core/profiles/profiles.h"
 #include "tensorwell/core/spec/arguments.h"
+#include "tensorwell/core/spec/seed.h"
 #include "tensorwell/core/status.h"
 #include "tensorwell/core/steps/pipeline.h"
 
@@ -47,8 +48,9 @@ bool HasSteps(const Spec& spec) { return spec.distribution && !spec.distribution
 
 absl::StatusOr<Source> CompileNative(Spec& spec, uint64_t scalar_count) {
   const Engine engine = spec.engine.emplace(spec.engine.value_or(Engine::kPhilox4x32));
-  if (engine == Engine::kPhilox4x64) {
-    return Invalid("engine philox4x64 serves only the numpy profile; add that, or use philox4x32");
+  if (engine == Engine::kPhilox4x64 || engine == Engine::kPcg64) {
+    return Invalid("engine %s serves only the %s profile; add that, or use philox4x32",
+                   EngineName(engine), engine == Engine::kPcg64 ? "numpy-default" : "numpy");
   }
   if (engine != Engine::kPhilox4x32 && (spec.stream != 0 || spec.name)) {
     return Invalid("%s is %s, but engine %s has no streams; leave it out, or use philox4x32",
@@ -98,6 +100,8 @@ absl::StatusOr<Compiled> Compile(Spec& spec) {
   TW_RETURN_IF_ERROR(CheckDType(spec.dtype));
   TW_ASSIGN_OR_RETURN(const uint64_t count, CountElements(spec.shape, spec.dtype.scalar_count()));
   TW_RETURN_IF_ERROR(ResolveName(spec));
+  TW_RETURN_IF_ERROR(CheckSeedSign(spec));
+  spec.negative_seed = false;
   if (spec.distribution) TW_RETURN_IF_ERROR(CheckDistribution(*spec.distribution));
   const uint64_t scalar_count = count * spec.dtype.scalar_count();
   TW_ASSIGN_OR_RETURN(Source source, spec.profile

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tensorwell/core/base/float_environment.h"
+#include "tensorwell/core/profiles/profiles.h"
 #include "tensorwell/core/read/compile.h"
 #include "tensorwell/core/read/fill.h"
 #include "tensorwell/core/read/layout.h"
@@ -18,6 +19,10 @@ namespace {
 
 uint64_t Saturate(absl::uint128 value) {
   return static_cast<uint64_t>(std::min<absl::uint128>(value, UINT64_MAX));
+}
+
+Counter ToCounter(absl::uint128 counter) {
+  return {.stream = absl::Uint128High64(counter), .offset = absl::Uint128Low64(counter)};
 }
 
 // What a source's scalars make up. To it, a packed element is one byte.
@@ -101,9 +106,22 @@ const Spec& Generator::spec() const { return state_->spec; }
 std::string Generator::recipe() const { return FormatRecipe(spec()); }
 uint64_t Generator::element_count() const { return state_->compiled.element_count; }
 
-Counter Generator::next_counter() const {
-  const absl::uint128 next = state_->compiled.source.next_counter;
-  return {.stream = absl::Uint128High64(next), .offset = absl::Uint128Low64(next)};
+Counter Generator::next_counter() const { return ToCounter(state_->compiled.source.next_counter); }
+
+Counter Generator::least_next_counter() const {
+  const internal::Source& source = state_->compiled.source;
+  return ToCounter(source.least_next_counter.value_or(source.next_counter));
+}
+
+absl::StatusOr<Position> Generator::FindNextPosition(const Cancellation* cancellation) const {
+  const std::optional<Profile>& profile = spec().profile;
+  if (profile) TW_RETURN_IF_ERROR(internal::CheckHasSuccessiveDraws(*profile));
+  const auto& find_end = state_->compiled.source.find_end;
+  if (!profile || !find_end) return Position{next_counter(), profile};
+  const internal::DefaultFloatEnvironment environment;
+  const std::optional<internal::Place> end = find_end(cancellation);
+  if (!end) return absl::CancelledError("generation was cancelled");
+  return Position{ToCounter(end->counter), internal::WithLeftovers(*profile, *end)};
 }
 
 absl::StatusOr<Reader> Generator::Open(const Window& window) const {

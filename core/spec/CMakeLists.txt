@@ -7,6 +7,7 @@ tensorwell_floor(
     lists.cc
     name_warning.cc
     recipe.cc
+    seed.cc
     shape.cc
     signatures.cc
     slice.cc

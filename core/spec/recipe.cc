@@ -3,6 +3,7 @@
 #include "tensorwell/core/base/text.h"
 #include "tensorwell/core/spec/name_warning.h"
 #include "tensorwell/core/spec/profile_signatures.h"
+#include "tensorwell/core/spec/seed.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell {
@@ -26,6 +27,12 @@ absl::StatusOr<uint32_t> ParseVersion(std::string_view text) {
     return static_cast<uint32_t>(*version);
   }
   return Invalid("version is %s; give a stream version, such as 1", Quote(text));
+}
+
+absl::StatusOr<uint64_t> ParseSeed(std::string_view key, std::string_view text, bool& negative) {
+  const absl::StatusOr<int64_t> seed = ParseInt64(key, text);
+  negative = seed.ok() && *seed < 0;
+  return negative ? static_cast<uint64_t>(*seed) : ParseUint64(key, text);
 }
 
 // A word, and its parenthesised arguments if it has any.
@@ -79,7 +86,7 @@ absl::Status SpecFields::Set(std::string_view key, std::string_view text,
   if (SameName(key, "dist")) {
     return SetOnce("the distribution", distribution, ParseDistribution(text, loader));
   }
-  if (SameName(key, "seed")) return SetOnce(key, seed, ParseUint64(key, text));
+  if (SameName(key, "seed")) return SetOnce(key, seed, ParseSeed(key, text, negative_seed));
   if (SameName(key, "stream")) return SetOnce(key, stream, ParseUint64(key, text));
   if (SameName(key, "name")) return SetOnce<std::string>(key, name, std::string(text));
   if (SameName(key, "offset") || SameName(key, "counter_offset")) {
@@ -96,7 +103,10 @@ Spec SpecFields::Over(Spec base) const {
   if (dtype) base.dtype = *dtype;
   if (shape) base.shape = *shape;
   if (distribution) base.distribution = distribution;
-  if (seed) base.seed = *seed;
+  if (seed) {
+    base.seed = *seed;
+    base.negative_seed = negative_seed;
+  }
   if (stream || name) {
     base.stream = stream.value_or(0);
     base.name = name;
@@ -151,13 +161,15 @@ absl::StatusOr<SpecFields> ParseRecipeFields(std::string_view text, const Tensor
 
 absl::StatusOr<Spec> ParseRecipe(std::string_view text, const TensorLoader& loader) {
   TW_ASSIGN_OR_RETURN(const SpecFields fields, ParseRecipeFields(text, loader));
-  return fields.Over({});
+  Spec spec = fields.Over({});
+  TW_RETURN_IF_ERROR(internal::CheckSeedSign(spec));
+  return spec;
 }
 
 std::string FormatRecipe(const Spec& spec, std::optional<size_t> elide_above) {
   std::string text = spec.dtype.name() + FormatShape(spec.shape);
   if (spec.distribution) text += ' ' + FormatDistribution(*spec.distribution, elide_above);
-  absl::StrAppendFormat(&text, " seed=%d", spec.seed);
+  absl::StrAppendFormat(&text, " seed=%s", internal::FormatSeed(spec));
   if (spec.stream != 0 && !(spec.name && StreamForName(*spec.name) == spec.stream)) {
     absl::StrAppendFormat(&text, " stream=%d", spec.stream);
   }

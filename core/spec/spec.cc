@@ -14,13 +14,14 @@ struct EngineNames {
 };
 
 // In the order of Engine.
-constexpr std::array<EngineNames, 6> kEngines = {{
+constexpr std::array<EngineNames, 7> kEngines = {{
     {"philox4x32", {"philox", "philox4x32-10"}},
     {"threefry2x32", {"threefry", "threefry2x32-20"}},
     {"splitmix64", {"splitmix"}},
     {"xoroshiro128plus", {"xoroshiro128+", "xoroshiro128plus-55-14-36"}},
     {"mt19937", {}},
     {"philox4x64", {"philox4x64-10"}},
+    {"pcg64", {}},
 }};
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "tensorwell/core/profiles/profiles.h"
 #include "tensorwell/core/recipe.h"
 #include "tensorwell/core/status.h"
 
@@ -21,6 +22,14 @@ T ValueOrThrow(absl::StatusOr<T> result) {
 }
 
 }  // namespace
+
+Cursor Cursor::WithProfile(uint64_t seed, std::string_view profile, Counter start) {
+  Cursor cursor(seed, start);
+  cursor.position_.profile = ValueOrThrow(ParseProfile(profile));
+  cursor.OpenHere(
+      {.dtype = ValueOrThrow(internal::DTypeForCursor(*cursor.position_.profile)), .shape = {0}});
+  return cursor;
+}
 
 int64_t Cursor::Size(double usually_at_most, int64_t max) {
   if (!std::isfinite(usually_at_most) || usually_at_most <= 0) {
@@ -57,15 +66,16 @@ std::optional<Distribution> Cursor::Parse(std::string_view distribution) {
 
 Reader Cursor::OpenHere(Spec spec) const {
   spec.seed = seed_;
-  spec.stream = counter_.stream;
-  spec.counter_offset = counter_.offset;
+  spec.stream = position_.counter.stream;
+  spec.counter_offset = position_.counter.offset;
+  spec.profile = position_.profile;
   return ValueOrThrow(ValueOrThrow(Generator::Create(std::move(spec))).Open());
 }
 
 void Cursor::FillAndAdvance(const Reader& reader, std::span<std::byte> out) {
   ThrowIfError(reader.Fill(0, out));
+  position_ = ValueOrThrow(reader.generator().FindNextPosition());
   last_ = reader.generator();
-  counter_ = last_->next_counter();
 }
 
 void Cursor::FillBytes(Spec spec, std::span<std::byte> out) {

@@ -24,10 +24,15 @@ namespace tensorwell {
 // report with its message. The cursor then stays where it was.
 class Cursor {
  public:
-  explicit Cursor(uint64_t seed = 0, Counter start = {}) : seed_(seed), counter_(start) {}
+  explicit Cursor(uint64_t seed = 0, Counter start = {}) : seed_(seed), position_{start} {}
 
   // With the stream that `name` picks. Name it after the test, and no test's draws move another's.
   Cursor(uint64_t seed, std::string_view name) : Cursor(seed, Counter{StreamForName(name), 0}) {}
+
+  // Follows a framework's generator: the draws of `Cursor::WithProfile(0, "torch")` are those of
+  // a script's calls after torch.manual_seed(0). Cast a negative seed. A draw that rejects is made
+  // twice, to find where it ends.
+  static Cursor WithProfile(uint64_t seed, std::string_view profile, Counter start = {});
 
   // Uniform on [low, high): `Integer(1, 7)` is a die. Name the type for another than int64_t.
   template <std::integral T = int64_t>
@@ -76,9 +81,11 @@ class Cursor {
   // From a recipe that gives only those three: "bfloat16[4,8] normal".
   Tensor Draw(std::string_view recipe);
 
-  // Where the next draw starts: `Cursor(seed(), counter())` goes on from here.
+  // Where the next draw starts: `Cursor(seed(), counter())` goes on from here, or with a profile
+  // `WithProfile(seed(), profile(), counter())`. Its text has what the draws so far left over.
   uint64_t seed() const { return seed_; }
-  Counter counter() const { return counter_; }
+  Counter counter() const { return position_.counter; }
+  std::string profile() const { return position_.profile ? FormatProfile(*position_.profile) : ""; }
 
   // Makes the last draw again, in Generate() or `tensorwell gen --recipe`. Empty before the first.
   std::string last_recipe() const { return last_ ? last_->recipe() : std::string(); }
@@ -100,7 +107,7 @@ class Cursor {
   Tensor DrawSpec(Spec spec);
 
   uint64_t seed_;
-  Counter counter_;
+  Position position_;
   std::optional<Generator> last_;
 };
 

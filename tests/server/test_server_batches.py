@@ -115,7 +115,8 @@ def test_work_is_summed_but_a_sequential_engine_is_passed_once(start_server, con
     stub = connect(start_server("--max-work", "2e7"))
     item = {"recipe": "u32[1000000] bits"}
     assert stub.fetch_batch(tensors=[item])
-    assert "--max-work" in refusal(lambda: stub.fetch_batch(tensors=[item] * 100))[1]
+    message = refusal(lambda: stub.fetch_batch(tensors=[item] * 100))[1]
+    assert "--max-work" in message and "tensors[" not in message
 
     recipe = "i32[200000] uniform(0,1000) profile=tflite"
     shards = [{"recipe": recipe, "range": {"first": i * 200, "count": 200}} for i in range(1000)]

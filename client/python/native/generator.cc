@@ -25,8 +25,10 @@
 #include "tensorwell/core/chunks.h"
 #include "tensorwell/core/derived.h"
 #include "tensorwell/core/files/reader.h"
+#include "tensorwell/core/profiles/profiles.h"
 #include "tensorwell/core/recipe.h"
 #include "tensorwell/core/sha256.h"
+#include "tensorwell/core/spec/seed.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell::python {
@@ -58,7 +60,26 @@ std::pair<Generator, std::vector<std::string>> Create(
   SpecFields fields;
   for (const auto& [key, text] : texts) Check(fields.Set(key, text, loader));
   SpecFields base = recipe ? Check(ParseRecipeFields(*recipe, loader)) : SpecFields();
-  return {Check(Generator::Create(fields.Over(base.Over({})))), std::move(base.warnings)};
+  Spec spec = fields.Over(base.Over({}));
+  if (auto warning = internal::WarnOfSeed(spec)) base.warnings.push_back(*std::move(warning));
+  return {Check(Generator::Create(std::move(spec))), std::move(base.warnings)};
+}
+
+// The stream, offset and profile of the next draw.
+std::tuple<uint64_t, uint64_t, std::optional<std::string>> FindNextPosition(
+    const Generator& generator) {
+  Position next;
+  const auto find = [&](const Cancellation* cancellation) -> absl::Status {
+    TW_ASSIGN_OR_RETURN(next, generator.FindNextPosition(cancellation));
+    return absl::OkStatus();
+  };
+  Check(generator.spec().profile ? RunInterruptibly(find) : find(nullptr));
+  return {next.counter.stream, next.counter.offset,
+          next.profile ? std::optional(FormatProfile(*next.profile)) : std::nullopt};
+}
+
+std::string DTypeForCursor(std::string_view profile) {
+  return Check(internal::DTypeForCursor(Check(ParseProfile(profile)))).name();
 }
 
 PackedSpec Pack(const Generator& generator) {
@@ -226,6 +247,7 @@ void BindGenerator(nb::module_& module) {
       .def("quantized", Quantized)
       .def("lengths",
            [](const Generator& self) { return Check(Generator::Create(Check(PadLengths(self)))); })
+      .def("find_next_position", FindNextPosition)
       .def("resolve_slice", ResolveSlice)
       .def("open", Open, nb::arg("index"), nb::arg("resident"))
       .def(
@@ -252,6 +274,8 @@ void BindGenerator(nb::module_& module) {
         const Counter next = self.next_counter();
         return std::pair(next.stream, next.offset);
       });
+
+  module.def("dtype_for_cursor", DTypeForCursor);
 
   nb::class_<Reader>(module, "Reader")
       .def_prop_ro("shape", [](const Reader& self) { return self.shape(); })

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from tensorwell import _core
 from tensorwell._spec import AnyShape, Distribution, Integer
 from tensorwell._tensor import Counter, Tensor
 
@@ -18,14 +19,30 @@ class Cursor:
     makes it again by itself. A copy goes on from the same place. It is not thread-safe.
 
     Args:
-        seed: From 0 to 2**64 - 1.
+        seed: From 0 to 2**64 - 1, or negative where the profile's framework takes that.
         name: Picks the stream. Name it after a test, and no test's draws move another's.
+        profile: Follows a framework's generator instead: with "torch", the draws are those of a
+            script's calls after `torch.manual_seed(seed)`. Where a draw rejects, the next takes a
+            pass over it to find its end.
+        offset: Where the first draw starts.
     """
 
-    def __init__(self, seed: Integer = 0, name: str | None = None) -> None:
-        start = Tensor(0, seed=seed, name=name)
+    _profile: str | None = None
+    _unpassed: Tensor | None = None  # The last draw, until its end is needed.
+
+    def __init__(
+        self,
+        seed: Integer = 0,
+        name: str | None = None,
+        *,
+        profile: str | None = None,
+        offset: Integer = 0,
+    ) -> None:
+        dtype = "float32" if profile is None else _core.dtype_for_cursor(str(profile))
+        start = Tensor(0, dtype, seed=seed, name=name, offset=offset, profile=profile)
         self._seed = start.seed
-        self._counter = start.next_counter
+        self._counter = Counter(start.stream, start.offset)
+        self._profile = profile
 
     @property
     def seed(self) -> int:
@@ -34,16 +51,33 @@ class Cursor:
     @property
     def counter(self) -> Counter:
         """Where the next draw starts."""
+        self._pass()
         return self._counter
+
+    @property
+    def profile(self) -> str | None:
+        """Of the next draw. Its options hold what the draws so far have left over."""
+        self._pass()
+        return self._profile
 
     def draw(
         self, shape: AnyShape, dtype: AnyDType = "float32", dist: str | Distribution | None = None
     ) -> Tensor:
         """The arguments are `Tensor`'s. After a refusal, the cursor stays where it was."""
-        stream, offset = self._counter
-        tensor = Tensor(shape, dtype, dist, seed=self._seed, stream=stream, offset=offset)
-        self._counter = tensor.next_counter
-        return tensor
+        stream, offset = self.counter
+        self._unpassed = Tensor(
+            shape, dtype, dist, seed=self._seed, stream=stream, offset=offset, profile=self._profile
+        )
+        return self._unpassed
+
+    def _pass(self) -> None:
+        if self._unpassed is not None:
+            stream, offset, self._profile = self._unpassed._generator.find_next_position()
+            self._counter, self._unpassed = Counter(stream, offset), None
 
     def __repr__(self) -> str:
-        return f"<tensorwell.Cursor seed={self._seed} at {self._counter}>"
+        if self._profile is None:
+            return f"<tensorwell.Cursor seed={self._seed} at {self.counter}>"
+        last = self._unpassed
+        where = f"at {self._counter}" if last is None else f"after a draw from {self._counter}"
+        return f"<tensorwell.Cursor seed={self._seed} profile={self._profile} {where}>"

@@ -74,6 +74,11 @@ class Stream:
         self._hear()
         return payload
 
+    @property
+    def was_silent_beside_answers(self) -> bool:
+        """It was ended for silence, though its address answered a health check meanwhile."""
+        return self._verdict is not None and self._was_vouched_for
+
     def note_heartbeat(self) -> None:
         self._beats = True
 
@@ -113,6 +118,7 @@ class Stream:
         self._quiet = self._unchecked = 0.0
         self._exchanged: int | None = None
         self._excused = 0
+        self._was_vouched_for = False
 
     def _look_for_life(self, neighbours: int) -> None:
         before, now = self._exchanged, self._replica.bytes_exchanged()
@@ -130,6 +136,7 @@ class Stream:
         # One that is draining may yet finish its streams. But a proxy's error says nothing of them.
         if failure is None or failure is NOT_SERVING:
             self._quiet = 0.0
+            self._was_vouched_for = True
         self._is_probing = False
 
     def _condemn(self, verdict: Failure) -> None:

@@ -51,6 +51,9 @@ class Peer:
     is_excluded: bool = False  # For the rest of this read.
     has_failed: bool = False  # Since the read last made progress.
     is_probed: bool = False  # A health check is in flight.
+    # It answered health checks while a call was silent, so it is a proxy with a frozen server. Were
+    # each retry to follow a check, round robin could give that server every call.
+    retries_unchecked: bool = False
     failure: Failure | None = None
     retry_at: float = 0
     stream_count: int = 0
@@ -58,9 +61,7 @@ class Peer:
     # These three start over when it makes progress.
     failures: int = 0
     damaged: int = 0
-    patience: int = (
-        1  # Multiplies the timeouts, so that a very slow server gets through in the end.
-    )
+    patience: int = 1  # Multiplies the timeouts, so that a very slow server gets through.
 
 
 class Supervisor:
@@ -126,6 +127,7 @@ class Supervisor:
             stream.close()
             with self._changed:
                 self._streams.discard(stream)
+                peer.retries_unchecked = stream.was_silent_beside_answers
 
     def note_progress(self, peer: Peer) -> None:
         with self._changed:
@@ -179,7 +181,10 @@ class Supervisor:
             if peer.is_suspect and now >= peer.retry_at:
                 # While others serve, a run of short reads shares one probe for each pause.
                 is_stale = now - peer.replica.probed_at >= _MAX_BACKOFF_SECONDS
-                if peer.failures or not usable or is_stale:
+                if peer.retries_unchecked and not usable:
+                    peer.is_suspect = peer.retries_unchecked = False
+                    usable.append(peer)
+                elif peer.failures or not usable or is_stale:
                     self._probe(peer)
         turn = self._turn % max(len(usable), 1)
         return usable[turn:] + usable[:turn]

@@ -94,7 +94,7 @@ void AddClaims(const PlannedTensor& tensor, std::map<Sequence, std::vector<Claim
   if (tensor.byte_size == 0 || !DrawsFromItsCounters(spec)) return;
   std::vector<Claim>& claims = sequences[{spec.engine.value_or(Engine::kPhilox4x32), spec.seed,
                                           spec.profile ? FormatProfile(*spec.profile) : ""}];
-  const Counter next = tensor.generator.next_counter();
+  const Counter next = tensor.generator.least_next_counter();
   const absl::uint128 first = absl::MakeUint128(spec.stream, spec.counter_offset);
   const absl::uint128 end = absl::MakeUint128(next.stream, next.offset);
   if (end >= first) {

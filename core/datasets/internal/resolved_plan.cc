@@ -10,6 +10,7 @@
 #include "tensorwell/core/datasets/internal/layout.h"
 #include "tensorwell/core/datasets/internal/parameter_files.h"
 #include "tensorwell/core/recipe.h"
+#include "tensorwell/core/spec/seed.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell::internal {
@@ -80,10 +81,12 @@ absl::StatusOr<Generator> PlanBuilder::Compile(PlanEntry& entry) {
   TW_ASSIGN_OR_RETURN(SpecFields fields, ParseRecipeFields(recipe, loader_));
   if (!fields.dtype || !fields.shape) TW_RETURN_IF_ERROR(ParseRecipe(recipe, loader_).status());
   if (!fields.stream && !fields.name && !fields.engine && !fields.profile) fields.name = entry.name;
+  Spec spec = fields.Over({.seed = plan_->options.seed});
+  if (auto warning = WarnOfSeed(spec)) fields.warnings.push_back(*std::move(warning));
   for (const std::string& warning : fields.warnings) {
     plan_->warnings.push_back(TensorLabel(entry.name) + ": " + warning);
   }
-  return CompileWithFiles(fields.Over({.seed = plan_->options.seed}));
+  return CompileWithFiles(std::move(spec));
 }
 
 absl::Status PlanBuilder::Add(PlanEntry entry) {

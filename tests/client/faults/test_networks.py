@@ -126,7 +126,7 @@ def test_an_error_page_is_blamed_on_nginx(
 
 def test_large_requests_and_responses_pass_the_example(client, server, proxy):
     address = proxy("nginx", [server.address]).address
-    recipes = [f"int8[9] categorical([{','.join(['0.123456789'] * 300_000)}])", "f32[20000000]"]
+    recipes = [f"int32[9] categorical([{','.join(['0.123456789'] * 300_000)}])", "f32[20000000]"]
     client.succeeds(Job("batch", recipes), address)
 
 

@@ -1,0 +1,180 @@
+// NumPy's normals: Marsaglia and Tsang's ziggurat, and the legacy generator's polar method.
+
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <numbers>
+#include <optional>
+#include <type_traits>
+
+#include "tensorwell/core/kernel/math.h"
+#include "tensorwell/core/profiles/numpy.h"
+#include "tensorwell/core/profiles/shifting_draws.h"
+#include "tensorwell/core/profiles/spare_first.h"
+#include "tensorwell/core/profiles/ziggurat_edges.h"
+#include "tensorwell/core/status.h"
+
+namespace tensorwell::internal::profiles::numpy {
+namespace {
+
+template <class W>
+class Ziggurat {
+ public:
+  using Word = std::conditional_t<sizeof(W) == 8, uint64_t, uint32_t>;
+
+  Ziggurat() {
+    for (size_t i = 0; i < kLayers; ++i) {
+      const double edge = kZigguratEdges[i];
+      const double above = i == 1 ? 0 : kZigguratEdges[(i + kLayers - 1) % kLayers];
+      steps_[i] = static_cast<W>(edge / kValues);
+      inside_[i] = static_cast<Word>(std::round(above / edge * kValues));
+      heights_[i] = static_cast<W>(i == 0 ? 1 : Height(edge));
+    }
+  }
+
+  W operator()(WordReader& words) const {
+    while (true) {
+      const Word word = words.Next<Word>();
+      const size_t layer = word % kLayers;
+      const Word size = word >> 9 & (kValues - 1);
+      const W x = static_cast<W>(static_cast<std::make_signed_t<Word>>(size)) * steps_[layer];
+      if (size < inside_[layer]) [[likely]] {
+        return WithSign(x, word >> 8);
+      }
+      if (layer == 0) return WithSign(Tail(words), size >> 8);
+      const W y = (heights_[layer - 1] - heights_[layer]) * Unit(words.Next<Word>());
+      if (y + heights_[layer] < Height(x)) return WithSign(x, word >> 8);
+    }
+  }
+
+ private:
+  static constexpr size_t kLayers = std::size(kZigguratEdges);
+  static constexpr Word kValues = Word{1} << (std::numeric_limits<W>::digits - 1);
+
+  static double Height(double x) { return math::Exp(-0.5 * x * x); }
+
+  // Negative if the lowest bit is set. A branch here would be mispredicted half the time.
+  static W WithSign(W x, Word bits) {
+    return std::bit_cast<W>(std::bit_cast<Word>(x) | bits << (8 * sizeof(Word) - 1));
+  }
+
+  static W Tail(WordReader& words) {
+    constexpr auto kStart = static_cast<W>(3.6541528853610087963519472518);
+    constexpr auto kInverse = static_cast<W>(0.27366123732975827203338247596);
+    while (true) {
+      alignas(64) W logs[16];
+      std::ranges::fill(logs, 1);
+      for (size_t i = 0; i < 2; ++i) logs[i] -= Unit(words.Next<Word>());
+      math::Logs(logs, 2);
+      const W x = -kInverse * logs[0];
+      if (-logs[1] - logs[1] > x * x) return kStart + x;
+    }
+  }
+
+  std::array<W, kLayers> steps_;
+  std::array<Word, kLayers> inside_;  // Smaller sizes lie under the curve for certain.
+  std::array<W, kLayers> heights_;
+};
+
+// float32 has only standard normals, whose -0 stays as it is.
+template <class W>
+absl::StatusOr<Source> FromZiggurat(ProfileContext& context, std::optional<Affine> moments) {
+  TW_ASSIGN_OR_RETURN(auto stream,
+                      OpenWords(context, sizeof(W) == 8 ? Taking::kWhole : Taking::kHalves));
+  static const Ziggurat<W> kZiggurat;
+  const auto draw = [moments](WordReader& words, size_t count, std::byte* out) {
+    alignas(64) W z[kTileScalars];
+    for (size_t i = 0; i < count; ++i) z[i] = kZiggurat(words);
+    if (moments) Scale(z, count, *moments, kDTypeOf<W>);
+    std::memcpy(out, z, count * sizeof(W));
+  };
+  return MakeShiftingSource({.stream = std::move(stream),
+                             .appetite = {.scalar_count = context.count,
+                                          .least_bits = 8 * sizeof(W),
+                                          .mean_words = 1.03 * kWordsIn<W>},
+                             .scalar_bytes = sizeof(W),
+                             .draw = draw});
+}
+
+// Makes `pairs` pairs of standard normals, from points that fall inside the unit circle.
+void PolarPairs(WordReader& words, size_t pairs, double* z) {
+  using Try = std::array<uint32_t, 4>;
+  alignas(64) double squares[kTileScalars / 2];
+  alignas(64) double logs[kTileScalars / 2];
+  std::fill_n(squares, RoundUp(pairs, 16), 1);
+  std::fill_n(z, 2 * pairs, 0);
+  words.Sift<Try>(pairs, [&](const Try& w, size_t j) {
+    const double x = z[2 * j + 1] = 2 * LegacyUnit(w[0], w[1]) - 1;
+    const double y = z[2 * j] = 2 * LegacyUnit(w[2], w[3]) - 1;
+    squares[j] = x * x + y * y;
+    // Above 0 and below 1, in one comparison.
+    return std::bit_cast<uint64_t>(squares[j]) - 1 < std::bit_cast<uint64_t>(1.0) - 1;
+  });
+  std::copy_n(squares, RoundUp(pairs, 16), logs);
+  math::Logs(logs, pairs);
+  for (size_t j = 0; j < pairs; ++j) {
+    const double factor = std::sqrt(-2 * logs[j] / squares[j]);
+    z[2 * j] *= factor;
+    z[2 * j + 1] *= factor;
+  }
+}
+
+// From a start with no spare.
+Source PolarNormals(uint64_t seed, absl::uint128 start, uint64_t count, Affine moments) {
+  const auto stream = TwisterWords(seed, {.counter = start});
+  const auto draw = [moments](WordReader& words, size_t scalars, std::byte* out) {
+    alignas(64) double z[kTileScalars];
+    PolarPairs(words, (scalars + 1) / 2, z);
+    Scale(z, scalars, moments, DType::kFloat64);
+    std::memcpy(out, z, scalars * sizeof(double));
+  };
+  Source source = MakeShiftingSource(
+      {.stream = stream,
+       .appetite = {.scalar_count = count, .least_bits = 64, .mean_words = 8 / std::numbers::pi},
+       .scalar_bytes = sizeof(double),
+       .draw = draw});
+  source.find_end = [=, find_words = source.find_end](const Cancellation* cancellation) {
+    std::optional<Place> end = find_words(cancellation);
+    if (!end || count % 2 == 0) return end;
+    constexpr uint64_t kTryWords = 4;
+    WordReader words(*stream);
+    words.Seek((end->counter - start - kTryWords) * sizeof(uint32_t));
+    double last[2];
+    PolarPairs(words, 1, last);
+    end->spare = last[1];
+    return end;
+  };
+  return source;
+}
+
+}  // namespace
+
+absl::StatusOr<Source> SingleNormals(ProfileContext& context) {
+  TW_RETURN_IF_ERROR(context.Require("mean", 0));
+  TW_RETURN_IF_ERROR(context.Require("stddev", 1));
+  return FromZiggurat<float>(context, std::nullopt);
+}
+
+absl::StatusOr<Source> DoubleNormals(ProfileContext& context) {
+  TW_ASSIGN_OR_RETURN(const Affine moments, ReadMoments(context, DType::kFloat64));
+  return FromZiggurat<double>(context, moments);
+}
+
+absl::StatusOr<Source> LegacyNormals(ProfileContext& context) {
+  TW_ASSIGN_OR_RETURN(const Affine moments, ReadMoments(context, DType::kFloat64));
+  TW_ASSIGN_OR_RETURN(const auto stream, OpenWords(context, Taking::kWhole));
+  const Place start = stream->After(0);
+  const uint64_t seed = context.spec.seed;
+  if (!start.spare || context.count == 0) {
+    Source source = PolarNormals(seed, start.counter, context.count, moments);
+    if (context.count == 0) source.find_end = nullptr;
+    return source;
+  }
+  const double first[] = {*start.spare * moments.scale + moments.shift};
+  return WithFirstScalar(std::as_bytes(std::span(first)),
+                         PolarNormals(seed, start.counter, context.count - 1, moments));
+}
+
+}  // namespace tensorwell::internal::profiles::numpy

@@ -1,0 +1,248 @@
+// PyTorch's CUDA generator. Each of a kernel's threads has a Philox stream of its own, and spreads
+// every block's values across the tensor, a whole grid apart.
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "tensorwell/core/kernel/tile_walk.h"
+#include "tensorwell/core/profiles/torch.h"
+#include "tensorwell/core/status.h"
+
+namespace tensorwell::internal::profiles {
+namespace torch {
+namespace {
+
+constexpr uint64_t kBlockThreads = 256;
+constexpr size_t kBlockWords = 4;
+
+// The kernels that fill a tensor. One of 2 GiB or more is halved until its parts are smaller.
+class Launches {
+ public:
+  struct Launch {
+    uint64_t first;
+    uint64_t end;
+    uint64_t threads;
+    uint64_t block;  // Each thread's first, counted from the tensor's.
+  };
+
+  // A Philox block makes `block_scalars`.
+  Launches(uint64_t count, size_t scalar_bytes, uint64_t gpu_threads, uint64_t block_scalars)
+      : count_(count),
+        most_scalars_((INT32_MAX - 1) / scalar_bytes + 1),
+        gpu_threads_(gpu_threads),
+        block_scalars_(block_scalars),
+        // The offset moves on for the whole before PyTorch finds that it must halve it.
+        wasted_blocks_(count > most_scalars_ ? Blocks(count) : 0),
+        total_blocks_(wasted_blocks_ + CountParts(count)) {}
+
+  uint64_t block_scalars() const { return block_scalars_; }
+  uint64_t total_blocks() const { return total_blocks_; }
+
+  // The last launch has no end, so that it covers a tile's padding.
+  Launch Find(uint64_t scalar) const {
+    uint64_t first = 0;
+    uint64_t block = wasted_blocks_;
+    uint64_t count = count_;
+    while (count > most_scalars_) {
+      const uint64_t half = count / 2;
+      if (scalar - first < half) {
+        count = half;
+        continue;
+      }
+      block += blocks_by_count_.at(half);
+      first += half;
+      count -= half;
+    }
+    return {first, first + count == count_ ? UINT64_MAX : first + count, Threads(count), block};
+  }
+
+ private:
+  uint64_t Threads(uint64_t count) const {
+    return std::min(gpu_threads_, RoundUp(std::max<uint64_t>(count, 1), kBlockThreads));
+  }
+
+  uint64_t Blocks(uint64_t count) const {
+    return DivideRoundingUp(count, Threads(count) * block_scalars_);
+  }
+
+  // Halving gives only two sizes at each depth.
+  uint64_t CountParts(uint64_t count) {
+    if (const auto known = blocks_by_count_.find(count); known != blocks_by_count_.end()) {
+      return known->second;
+    }
+    const uint64_t blocks = count <= most_scalars_
+                                ? Blocks(count)
+                                : CountParts(count / 2) + CountParts(count - count / 2);
+    return blocks_by_count_[count] = blocks;
+  }
+
+  uint64_t count_;
+  uint64_t most_scalars_;
+  uint64_t gpu_threads_;
+  uint64_t block_scalars_;
+  std::map<uint64_t, uint64_t> blocks_by_count_;
+  uint64_t wasted_blocks_;
+  uint64_t total_blocks_;
+};
+
+// Up to half a tile's scalars. Each has a block of its own, of which it is value `lanes[i]`.
+struct Blocks {
+  static constexpr size_t kCapacity = kTileScalars / 2;
+
+  void Draw(const Launches& launches, uint64_t seed, uint64_t first_block, const Tile& tile) {
+    alignas(64) uint64_t low[kCapacity];
+    alignas(64) uint64_t high[kCapacity];
+    count = tile.padded_count() * kGroupScalars;
+    ForEachRun(tile.Padded(), UINT64_MAX, [&](size_t at, uint64_t first, size_t length) {
+      while (length > 0) {
+        const Launches::Launch launch = launches.Find(first);
+        const size_t inside = std::min<uint64_t>(length, launch.end - first);
+        CutIntoRows(at, first - launch.first, inside, launch.threads, [&](const RowPiece& piece) {
+          const uint64_t block = first_block + launch.block + piece.row / launches.block_scalars();
+          std::fill_n(low + piece.at, piece.count, block);
+          std::iota(high + piece.at, high + piece.at + piece.count, piece.column);
+          std::fill_n(lanes + piece.at, piece.count, piece.row % launches.block_scalars());
+        });
+        at += inside;
+        first += inside;
+        length -= inside;
+      }
+    });
+    PhiloxBlocksAt(seed, low, high, count, words);
+  }
+
+  // The words of scalar i, where each takes kWords.
+  template <size_t kWords>
+  const uint32_t* Own(size_t i) const {
+    return words + kBlockWords * i + kWords * lanes[i];
+  }
+
+  size_t count;
+  uint8_t lanes[kCapacity];
+  alignas(64) uint32_t words[kBlockWords * kCapacity];
+};
+
+using ConvertBlocks = std::function<void(const Blocks& blocks, std::byte* out)>;
+
+absl::StatusOr<Source> FromBlocks(ProfileContext& context, size_t scalar_words, uint64_t work,
+                                  ConvertBlocks convert) {
+  TW_ASSIGN_OR_RETURN(const absl::int128 sms, context.options.Integer("sms", 1, 4096, 132));
+  TW_ASSIGN_OR_RETURN(const absl::int128 sm_threads,
+                      context.options.Integer("threads_per_sm", kBlockThreads, 16384, 2048));
+  const uint64_t offset = context.spec.counter_offset;
+  if (offset % kBlockWords != 0) {
+    return Invalid("offset is %d, but PyTorch's CUDA generator has only multiples of 4", offset);
+  }
+  const size_t bytes = context.dtype.scalar().size();
+  const Launches launches(context.count, bytes,
+                          static_cast<uint64_t>(sms * (sm_threads / kBlockThreads)) * kBlockThreads,
+                          kBlockWords / scalar_words);
+  const auto sample = [=, seed = context.spec.seed, convert = std::move(convert)](const Tile& tile,
+                                                                                  std::byte* out) {
+    constexpr size_t kGroups = Blocks::kCapacity / kGroupScalars;
+    Blocks blocks;
+    for (size_t from = 0; from < tile.count; from += kGroups) {
+      blocks.Draw(launches, seed, offset / kBlockWords,
+                  tile.Part(from, std::min(kGroups, tile.count - from)));
+      convert(blocks, out + from * kGroupScalars * bytes);
+    }
+  };
+  return MakeSource(
+      TileRule{.work_per_scalar = work,
+               .work_per_run = 100,
+               .next_counter = offset + absl::uint128(launches.total_blocks()) * kBlockWords,
+               .sample = sample});
+}
+
+// cuRAND's uniform on (0, 1].
+template <class W>
+W OpenUnit(const uint32_t* words) {
+  if constexpr (sizeof(W) == 8) {
+    return LowFraction<double>(words[0] ^ uint64_t{words[1]} << 21, 53) + 0x1p-54;
+  } else {
+    return static_cast<float>(words[0]) * 0x1p-32F + 0x1p-33F;
+  }
+}
+
+template <class W>
+absl::StatusOr<Source> Uniform(ProfileContext& context) {
+  const DType dtype = context.dtype.scalar();
+  TW_ASSIGN_OR_RETURN(const FloatBounds bounds, ReadFloatBounds(context, dtype));
+  return FromBlocks(context, kWordsIn<W>, 12, [=](const Blocks& blocks, std::byte* out) {
+    alignas(64) W x[Blocks::kCapacity];
+    for (size_t i = 0; i < blocks.count; ++i) x[i] = OpenUnit<W>(blocks.Own<kWordsIn<W>>(i));
+    WriteUniforms(x, blocks.count, bounds, dtype, out);
+  });
+}
+
+absl::StatusOr<Source> Integers(ProfileContext& context) {
+  TW_ASSIGN_OR_RETURN(const Remainders range, ReadRemainders(context));
+  const auto convert = [=, bytes = context.dtype.size()](const Blocks& blocks, std::byte* out) {
+    alignas(64) uint32_t words[2 * Blocks::kCapacity];
+    for (size_t i = 0; i < blocks.count; ++i) {
+      if (range.wide()) {
+        std::copy_n(blocks.Own<2>(i), 2, words + 2 * i);
+      } else {
+        words[i] = *blocks.Own<1>(i);
+      }
+    }
+    range.Write(words, blocks.count, bytes, out);
+  };
+  return FromBlocks(context, range.wide() ? 2 : 1, 24, convert);
+}
+
+template <class W>
+absl::StatusOr<Source> Normal(ProfileContext& context) {
+  const DType dtype = context.dtype.scalar();
+  TW_ASSIGN_OR_RETURN(const Affine moments, ReadPartMoments(context, kDTypeOf<W>));
+  return FromBlocks(context, kWordsIn<W>, 30, [=](const Blocks& blocks, std::byte* out) {
+    const size_t count = blocks.count;
+    Pairs<W> pairs;
+    for (size_t i = 0; i < count; ++i) {
+      const uint32_t* pair = blocks.Own<kWordsIn<W>>(i) - kWordsIn<W> * (blocks.lanes[i] % 2);
+      pairs.radius[i] = OpenUnit<W>(pair);
+      pairs.angle[i] =
+          sizeof(W) == 8 ? OpenUnit<W>(pair + 2) * static_cast<W>(kTwoPi) : static_cast<W>(pair[1]);
+    }
+    if constexpr (sizeof(W) == 4) {
+      constexpr double kStep = static_cast<float>(kTwoPi) * 0x1p-32;
+      ScaleFused(pairs.angle, count, {.scale = kStep, .shift = kStep / 2});
+    }
+    pairs.Transform(count);
+    alignas(64) W z[Blocks::kCapacity];
+    for (size_t i = 0; i < count; ++i) {
+      z[i] = pairs.radius[i] * (blocks.lanes[i] % 2 == 0 ? pairs.sine : pairs.cosine)[i];
+    }
+    ScaleFused(z, count, moments);
+    WriteValues(z, count, dtype, out);
+  });
+}
+
+template <class W>
+absl::StatusOr<Source> CudaBernoulli(ProfileContext& context) {
+  TW_ASSIGN_OR_RETURN(const double p, ReadProbability(context));
+  const auto convert = [p = static_cast<W>(p), dtype = context.dtype](const Blocks& blocks,
+                                                                      std::byte* out) {
+    const auto is_one = [&](size_t i) { return OpenUnit<W>(blocks.Own<kWordsIn<W>>(i)) < p; };
+    WriteFlags(blocks.count, dtype, is_one, out);
+  };
+  return FromBlocks(context, kWordsIn<W>, 12, convert);
+}
+
+constexpr Case kCases[] = {
+    {"uniform", kUpToSingle | kComplex64, Uniform<float>},
+    {"uniform", kDouble | kComplex128, Uniform<double>},
+    {"uniform", kBool | kIntegers, Integers},
+    {"normal", kUpToSingle | kComplex64, Normal<float>},
+    {"normal", kDouble | kComplex128, Normal<double>},
+    {"bernoulli", kBool | kCommonIntegers | kUpToSingle, CudaBernoulli<float>},
+    {"bernoulli", kDouble, CudaBernoulli<double>},
+};
+
+}  // namespace
+}  // namespace torch
+
+constinit const Cases kTorchCuda = torch::kCases;
+
+}  // namespace tensorwell::internal::profiles
