@@ -12,6 +12,12 @@ dependencies:
       # conda-forge's build needs an older Protobuf than its PyTorch does.
       - jax==0.10.2
 
+      # cuRAND's device header and those that it includes, as the reference for torch-cuda.
+      - nvidia-curand==10.4.*
+      - nvidia-cuda-runtime==13.0.*
+      - nvidia-cuda-crt==13.0.*
+      - nvidia-cuda-cccl==13.0.*
+
       # References for the low-bit dtypes and the quantisers.
       - gfloat==0.5.2
       - torchao==0.18.0

@@ -38,7 +38,7 @@ OWN_BUFFERS = "1 MiB each"
 SHARED_BUFFER = "256 MiB shared"
 
 # Peers that allocate their result get memory that is already mapped, as a reused buffer is.
-_PEER_ENVIRONMENT = {
+PEER_ENVIRONMENT = {
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(2**36),
     "MALLOC_ARENA_MAX": "1",
@@ -71,10 +71,10 @@ def start_peer(session: Session, peer: str) -> Worker:
             [session.bin_dir / "benchmark-peers", compiled[peer]], peer=peer, one_cpu=True
         )
     command = python_worker("python_peers", peer)
-    return session.start(command, peer=peer, one_cpu=True, environment=_PEER_ENVIRONMENT)
+    return session.start(command, peer=peer, one_cpu=True, environment=PEER_ENVIRONMENT)
 
 
-def _start_kernels(session: Session, *, one_cpu: bool = True) -> Worker:
+def start_kernels(session: Session, *, one_cpu: bool = True) -> Worker:
     return session.start([session.bin_dir / "benchmark-kernels"], one_cpu=one_cpu)
 
 
@@ -119,7 +119,7 @@ def _add_fills(
 
 
 def measure_kernels(session: Session) -> None:
-    kernels = _start_kernels(session)
+    kernels = start_kernels(session)
     _add_limit(session, kernels, XORS, "xor", 1)
     _add_limit(session, kernels, MULTIPLIES, "multiply", 1)
     _add_fills(session, kernels, session.sizes.buffer_bytes, lambda _: works.PEERS)
@@ -127,7 +127,7 @@ def measure_kernels(session: Session) -> None:
 
 
 def measure_steps(session: Session) -> None:
-    kernels = _start_kernels(session)
+    kernels = start_kernels(session)
     peers = {peer: start_peer(session, peer) for peer in (works.NUMPY, works.TORCHAO)}
     milliseconds = session.sizes.milliseconds
     for work in works.STEP_WORKS:
@@ -150,12 +150,12 @@ def measure_large(session: Session) -> None:
             return works.PEERS
         return [works.NUMPY] if work in works.COSTLY_WORKS else []
 
-    _add_fills(session, _start_kernels(session), session.sizes.large_bytes, peers)
+    _add_fills(session, start_kernels(session), session.sizes.large_bytes, peers)
     session.run(session.sizes.large_rounds)
 
 
 def measure_threads(session: Session) -> None:
-    kernels = _start_kernels(session, one_cpu=False)
+    kernels = start_kernels(session, one_cpu=False)
     sizes = session.sizes
     for work in WINDOW_WORKS:
         for threads in (1, 2):
@@ -172,7 +172,7 @@ def measure_threads(session: Session) -> None:
 
 def measure_small(session: Session) -> None:
     """In seconds."""
-    kernels = _start_kernels(session)
+    kernels = start_kernels(session)
     reads = [(small_row(work), work.recipe(16), "...") for work in SMALL_WORKS]
     shuffled = [random.Random(42).sample(range(10**7), 256)]
     for what, recipe in BATCHES.items():

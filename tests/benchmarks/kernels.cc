@@ -62,6 +62,21 @@ absl::StatusOr<Samples> MeasureFill(Buffer& buffer, Arguments arguments) {
   });
 }
 
+// TARGET RECIPE MILLISECONDS -> elements per second, from a Spec with a new seed to a whole tensor.
+absl::StatusOr<Samples> MeasureWhole(Buffer& buffer, Arguments arguments) {
+  TW_RETURN_IF_ERROR(SetVectorTarget(arguments[0]));
+  TW_ASSIGN_OR_RETURN(Spec spec, ParseRecipe(arguments[1]));
+  TW_ASSIGN_OR_RETURN(const int64_t milliseconds, ParseCount(arguments[2]));
+  TW_ASSIGN_OR_RETURN(const int64_t count, CountElements(spec.shape));
+  TW_ASSIGN_OR_RETURN(const std::span<std::byte> out, buffer.Take(count * spec.dtype.size()));
+  return MeasureRate(count, milliseconds, [&]() -> absl::Status {
+    ++spec.seed;
+    TW_ASSIGN_OR_RETURN(const Generator generator, Generator::Create(spec));
+    TW_ASSIGN_OR_RETURN(const Reader reader, generator.Open());
+    return reader.Fill(0, out);
+  });
+}
+
 // TARGET multiply|xor THREADS MILLISECONDS -> operations on 64-bit lanes per second.
 absl::StatusOr<Samples> MeasureLimit(Arguments arguments) {
   TW_RETURN_IF_ERROR(SetVectorTarget(arguments[0]));
@@ -101,6 +116,7 @@ absl::Status Main(Arguments) {
   Buffer buffer;
   return AnswerRequests(absl::StrJoin(VectorTargets(), " "),
                         {{"fill", {7, std::bind_front(MeasureFill, std::ref(buffer))}},
+                         {"whole", {3, std::bind_front(MeasureWhole, std::ref(buffer))}},
                          {"limit", {4, MeasureLimit}},
                          {"generate", {4, MeasureGenerate}}});
 }

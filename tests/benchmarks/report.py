@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from . import in_process, loopback, service, storage, tables, targets
+from . import in_process, loopback, profiles, service, storage, tables, targets
 from .session import Results, Session
 from .tables import table
 from .targets import Target
@@ -36,6 +36,12 @@ SECTIONS = {
         in_process.measure_steps,
         targets.step_targets,
         {"steps": tables.steps},
+    ),
+    "profiles": Section(
+        "each profile beside its framework",
+        profiles.measure_profiles,
+        targets.profile_targets,
+        {"profiles": tables.profiles},
     ),
     "large": Section(
         "the same into 256 MiB",
@@ -101,6 +107,7 @@ PAGES = {
         "kernels",
         "large",
         "steps",
+        "profiles",
         "windows",
         "small",
         "threads",

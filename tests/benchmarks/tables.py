@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Iterable, Sequence
 
 from . import in_process, loopback, works
+from .profiles import CALLS
 from .session import OURS, PEER, Results
 from .targets import MULTIPLIES_PER_BLOCK, WORDS_PER_BLOCK
 from .works import product
@@ -53,6 +54,10 @@ def main_fills(results: Results) -> str:
 def steps(results: Results) -> str:
     rows = [work.name for work in works.STEP_WORKS]
     return _medians(results, _RATE, 1e6, rows, [works.NUMPY, works.TORCHAO])
+
+
+def profiles(results: Results) -> str:
+    return _medians(results, _RATE, 1e6, [call.name for call in CALLS], [PEER])
 
 
 def windows(results: Results) -> str:

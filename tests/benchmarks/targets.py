@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from . import in_process, loopback, service, storage, works
+from . import in_process, loopback, profiles, service, storage, works
 from .in_process import thread_row, window_row
 from .session import OURS, PEER, Results
 from .works import MIB, Work, product
@@ -126,6 +126,11 @@ def step_targets() -> Iterator[Target]:
     yield _times_peer(works.MXFP4, 5, works.TORCHAO)
     for work in works.LAWS:
         yield _times_peer(work, 2, works.NUMPY)
+
+
+def profile_targets() -> Iterator[Target]:
+    for call in profiles.CALLS:
+        yield _times(call.name, 1, "its framework", _ratio(call.name, call.name, [PEER]))
 
 
 def thread_targets() -> Iterator[Target]:

@@ -14,15 +14,17 @@ COMPARISON = PROJECT_ROOT / "tests" / "core" / "profiles" / "compare_frameworks.
     ("profile", "framework", "cases"),
     # JAX compiles each case.
     [
-        ("torch", "torch", 10),
+        ("torch", "torch", 5),
+        ("torch-cuda", "torch", 5),
         ("jax", "jax", 1),
-        ("numpy", "numpy", 10),
-        ("numpy-legacy", "numpy", 10),
+        ("numpy-default", "numpy", 5),
+        ("numpy-legacy", "numpy", 5),
+        ("numpy", "numpy", 5),
     ],
 )
 def test_a_profile_gives_its_frameworks_values(command_program, profile, framework, cases):
     pytest.importorskip(framework)
-    flags = ["--command", command_program, "--seed", "1", "--cases", str(cases)]
+    flags = ["--command", command_program, "--seed", "1", "--cases", str(cases), "--scripts", "15"]
     result = subprocess.run(
         [sys.executable, COMPARISON, *flags, profile], capture_output=True, text=True, timeout=600
     )

@@ -142,6 +142,12 @@ TEST(ConvertTest, SpecsSurviveTheWire) {
            "float32[2] normal profile=jax",
            "uint32[2] bits profile=stablehlo(layout=xla,state_words=2)",
            "float64[2] uniform profile=numpy-legacy",
+           "float64[2] normal profile=numpy-legacy(spare=-0)",
+           "float64[2] normal engine=pcg64 profile=numpy-default(spare=4294967295)",
+           "float32[2] normal profile=numpy(seed2=1,skip=3,spare=0)",
+           "float32[2] normal offset=4 profile=torch(spare=0.1)",
+           "float32[2] normal profile=torch-cuda(sms=108,threads_per_sm=1536)",
+           "float32[2] normal profile=jax(key_path=[1],splits=[2],partitionable=false,x64=false)",
        }) {
     SCOPED_TRACE(recipe);
     const Generator original = Must(Generator::Create(Must(ParseRecipe(recipe))));
@@ -155,6 +161,7 @@ TEST(ConvertTest, SpecsSurviveTheWire) {
 
 TEST(ConvertTest, RefusesWhatTheWireWouldChange) {
   const auto profile = [](const char* text) { return Spec{.profile = Must(ParseProfile(text))}; };
+  EXPECT_TRUE(Fails(ToProto(Spec{.seed = UINT64_MAX, .negative_seed = true}), "negative seed"));
   EXPECT_TRUE(Fails(ToProto(profile("jax(key_path=[1.5])")), "key_path"));
   EXPECT_TRUE(Fails(ToProto(profile("jax(key_path=[4294967296])")), "key_path"));
   EXPECT_TRUE(Fails(ToProto(profile("jax(key_path=[[1],[2]])")), "key_path"));

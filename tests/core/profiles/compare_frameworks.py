@@ -4,7 +4,7 @@ import argparse
 import collections
 import ctypes
 import ctypes.util
-import dataclasses
+import functools
 import math
 import os
 import random
@@ -13,88 +13,17 @@ import sys
 
 # The profiles follow the frameworks on a CPU with AVX2 and FMA.
 os.environ.setdefault("ATEN_CPU_CAPABILITY", "avx2")
-os.environ.update(JAX_PLATFORMS="cpu", CUDA_VISIBLE_DEVICES="", TF_CPP_MIN_LOG_LEVEL="3")
+os.environ.update(JAX_PLATFORMS="cpu", TF_CPP_MIN_LOG_LEVEL="3")
 
-import ml_dtypes
 import numpy as np
-
-FLOATS = ["float16", "bfloat16", "float32", "float64"]
-SIGNED = ["int8", "int16", "int32", "int64"]
-UNSIGNED = ["uint8", "uint16", "uint32", "uint64"]
-WIDE = ["int32", "int64", "uint32", "uint64"]
+import successive
+from picking import COMPLEX, FLOATS, SIGNED, UNSIGNED, WIDE, Case, Picker, limits, signed
 
 # For a close recipe, |got - want| <= tolerance * (stddev + |mean| + |want|).
 TOLERANCES = {"float16": 2e-3, "bfloat16": 1.6e-2, "float32": 2e-6, "float64": 1e-14}
 JAX_FLOAT64_TOLERANCE = 1e-10  # Its own erfinv loses digits in the tails.
-
-
-@dataclasses.dataclass
-class Case:
-    """A request, and the framework's answer to it."""
-
-    distribution: str
-    fields: str  # The rest of the recipe.
-    wanted: np.ndarray
-    scale: float | None = None  # stddev + |mean| for a close recipe.
-
-
-class Picker(random.Random):
-    """Random arguments, with many of them at the edges."""
-
-    fixed_count = None  # Set to measure standard distributions on this many elements.
-
-    def word(self, bits=64):
-        top = 2**bits
-        near = self.randrange(300)
-        return self.choice([near, top - 1 - near, top // 2 + near, self.randrange(top)])
-
-    def shape(self):
-        if self.fixed_count:
-            return (self.fixed_count,)
-        sizes = [(), (self.randint(0, 40),), (self.randint(1, 30000),)]
-        ranked = [tuple(self.randint(1, 12) for _ in range(rank)) for rank in (2, 3, 4)]
-        return self.choice(sizes + ranked)
-
-    def real(self, dtype):
-        """A positive number, sometimes a hair from a tie between two values of the dtype."""
-        value = 10 ** self.uniform(-3, 3)
-        if dtype != "float64" and self.random() < 0.3:
-            step = 2.0 ** (math.floor(math.log2(value)) - ml_dtypes.finfo(dtype).nmant)
-            return (value // step + 0.5 + self.choice([-1e-7, 0, 1e-7])) * step
-        return value
-
-    def float_range(self, dtype):
-        bounds = [self.real(dtype) * self.choice([-1, 1]) for _ in range(2)]
-        return self.choice([(0.0, 1.0), sorted(bounds), sorted(bounds)])
-
-    def moments(self, dtype):
-        if self.fixed_count or self.random() < 0.3:
-            return 0.0, 1.0
-        return self.uniform(-1, 1) * self.real(dtype), self.real(dtype)
-
-    def integer_range(self, least, end):
-        """low and high, with least <= low < high <= end."""
-        power = 2 ** self.randint(0, (end - least).bit_length())
-        span = self.choice([power - 1, power, power + 1, self.randint(1, power), 2**28])
-        span = max(1, min(span, end - least))
-        low = self.choice([least, end - span, self.randint(least, end - span)])
-        return low, low + span
-
-    def permutation_size(self, dtype):
-        greatest = 2 ** (ml_dtypes.finfo(dtype).nmant + 1) if dtype in FLOATS else limits(dtype)[1]
-        return min(greatest, self.choice([0, 1, 2, 1625, 1626, self.randint(1, 50000)]))
-
-
-def limits(dtype):
-    return (0, 2) if dtype == "bool" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max) + 1)
-
-
-def signed(word):
-    return word - 2**64 if word >= 2**63 else word
-
-
-def counter_fields(counter):
-    return f"stream={counter >> 64} offset={counter % 2**64}"
+CUDA_FLOAT32_TOLERANCE = 1e-5  # A GPU's sine and cosine are approximate.
+SCRIPT_CALLS = 10
 
 
 def from_tensorflow(tensor):
@@ -108,7 +37,7 @@ def tensorflow_case(pick, distribution, dtype):
     import tensorflow as tf
 
     shape, seeds = pick.shape(), [pick.word(), pick.word()]
-    fields = f"seed={seeds[0]} profile=tensorflow(seed2={signed(seeds[1])})"
+    fields = f"seed={signed(seeds[0])} profile=tensorflow(seed2={signed(seeds[1])})"
     common = {"seed": tf.constant([signed(s) for s in seeds], tf.int64), "dtype": dtype}
     if distribution == "bits":
         wanted = tf.random.stateless_uniform(shape, minval=None, maxval=None, **common)
@@ -223,22 +152,32 @@ def stablehlo_case(pick, _distribution, dtype):
 def jax_case(pick, distribution, dtype):
     import jax
 
-    jax.config.update("jax_enable_x64", True)
-    shape, seed = pick.shape(), pick.word()
-    key, path = jax.random.key(signed(seed)), []
+    x64 = "64" in dtype.removeprefix("complex64") or dtype == "complex128" or pick.random() < 0.5
+    partitionable = bool(pick.fixed_count) or pick.random() < 0.5
+    jax.config.update("jax_enable_x64", x64)
+    jax.config.update("jax_threefry_partitionable", partitionable)
+    shape, seed = pick.shape(), signed(pick.word())
+    key, path, splits = jax.random.key(seed), [], []
     for _ in range(pick.randrange(3)):
-        path.append(pick.choice([pick.randrange(4), pick.word(32)]))
-        key = (
-            jax.random.split(key, 4)[path[-1]]
-            if path[-1] < 4
-            else jax.random.fold_in(key, path[-1])
-        )
-    fields = f"seed={seed} profile=jax(key_path={path})"
+        splits.append(pick.choice([0, pick.randint(1, 5)]))
+        if splits[-1]:
+            path.append(pick.randrange(splits[-1]))
+            key = jax.random.split(key, splits[-1])[path[-1]]
+        else:
+            path.append(pick.word(32))
+            key = jax.random.fold_in(key, np.uint32(path[-1]))
+    old = "" if partitionable else f",splits={splits},partitionable=false"
+    fields = f"seed={seed} profile=jax(key_path={path}{old},x64={x64})"
+    scale = 1 if "normal" in distribution else None
     if distribution == "permutation":
         wanted = jax.random.permutation(key, np.arange(pick.permutation_size(dtype), dtype=dtype))
     elif distribution == "bernoulli":
-        p = pick.choice([0.0, 1.0, pick.random(), pick.random()])
+        p = pick.probability()
         wanted, distribution = jax.random.bernoulli(key, np.float32(p), shape), f"bernoulli({p})"
+    elif distribution == "truncated_normal":
+        low, high = pick.truncation()
+        wanted = jax.random.truncated_normal(key, low, high, shape, dtype)
+        distribution = f"truncated_normal(0,1,{low},{high})"
     elif distribution != "uniform":
         wanted = getattr(jax.random, distribution)(key, shape, dtype)
     elif dtype in FLOATS:
@@ -247,59 +186,16 @@ def jax_case(pick, distribution, dtype):
         distribution = f"uniform({low},{high})"
     else:
         least, end = limits(dtype)
-        low, high = pick.integer_range(least, end - (1 if "64" in dtype else 0))
-        bound = np.uint64 if dtype == "uint64" else int
+        is_widest = ("64" if x64 else "32") in dtype  # Then no type holds `end`.
+        low, high = pick.integer_range(least, end - is_widest)
+        bound = np.dtype(dtype).type if is_widest else int
         wanted = jax.random.randint(key, shape, bound(low), bound(high), dtype)
         distribution = f"uniform({low},{high})"
-    return Case(distribution, fields, np.asarray(wanted), 1 if distribution == "normal" else None)
+    return Case(distribution, fields, np.asarray(wanted), scale)
 
 
-def torch_case(pick, distribution, dtype):
-    import torch
-
-    seed, scale = pick.word(), None
-    torch.manual_seed(seed)
-    tensor = torch.empty(pick.shape(), dtype=getattr(torch, dtype))
-    if distribution == "permutation":
-        tensor = torch.randperm(pick.permutation_size(dtype), dtype=tensor.dtype)
-    elif distribution == "normal":
-        mean, stddev = pick.moments(dtype)
-        tensor.normal_(mean, stddev)
-        distribution, scale = f"normal({mean},{stddev})", stddev + abs(mean)
-    elif dtype in FLOATS:
-        low, high = pick.float_range(dtype)
-        tensor.uniform_(low, high)
-        distribution = f"uniform({low},{high})"
-    else:
-        # A bound must be an int64. Only for that dtype can None stand for 2^63.
-        least, end = (0, 2**63 - 1) if dtype == "uint64" else limits(dtype)
-        low, high = pick.integer_range(least, end)
-        tensor.random_(low, None if high == 2**63 else high)
-        distribution = f"uniform({low},{high})"
-    wanted = (tensor.view(torch.int16) if dtype == "bfloat16" else tensor).numpy().view(dtype)
-    return Case(distribution, f"seed={seed} profile=torch", wanted, scale)
-
-
-def numpy_case(pick, distribution, dtype):
-    shape, seeds = pick.shape(), [pick.word(), pick.word()]
-    counter = pick.choice([0, pick.word(), pick.word(128)])
-    bits = np.random.Philox(key=seeds[0] + (seeds[1] << 64), counter=counter)
-    fields = f"seed={seeds[0]} {counter_fields(counter)} profile=numpy(seed2={seeds[1]})"
-    if distribution == "bits":
-        return Case("bits", fields, bits.random_raw(shape))
-    if dtype == "float32":
-        return Case("uniform", fields, np.random.Generator(bits).random(shape, np.float32))
-    low, high = pick.float_range(dtype)
-    return Case(
-        f"uniform({low},{high})", fields, np.random.Generator(bits).uniform(low, high, shape)
-    )
-
-
-def numpy_legacy_case(pick, _distribution, dtype):
-    seed, (low, high) = pick.word(32), pick.float_range(dtype)
-    np.random.seed(seed)
-    wanted = np.random.uniform(low, high, pick.shape())
-    return Case(f"uniform({low},{high})", f"seed={seed} profile=numpy-legacy", wanted)
+def first_call(start, pick, distribution, dtype):
+    return start(pick).call(distribution, dtype)
 
 
 def curand_case(pick, distribution, dtype):
@@ -331,40 +227,38 @@ PROFILES = {
             "uniform": FLOATS + SIGNED + UNSIGNED,
             "bits": UNSIGNED,
             "bernoulli": ["bool"],
-            "normal": FLOATS,
+            "normal": FLOATS + COMPLEX,
+            "truncated_normal": FLOATS,
             "permutation": SIGNED + UNSIGNED,
         },
     ),
-    "torch": (
-        torch_case,
-        {
-            "uniform": [*FLOATS, *SIGNED, *UNSIGNED, "bool"],
-            "normal": FLOATS,
-            "permutation": [*FLOATS, *SIGNED, "uint8"],
-        },
-    ),
-    "numpy": (numpy_case, {"uniform": ["float32", "float64"], "bits": ["uint64"]}),
-    "numpy-legacy": (numpy_legacy_case, {"uniform": ["float64"]}),
+    **{
+        name: (functools.partial(first_call, start), start.OFFERED)
+        for name, start in successive.GENERATORS.items()
+    },
     "curand": (curand_case, {"uniform": ["float32"], "bits": ["uint32"]}),
 }
 
 
-def compare(command, case, tally):
+def compare(command, case, tally, recipe=None):
     """Adds the case to the tally, and says so if it differs."""
     wanted = np.asarray(case.wanted)
-    recipe = f"{wanted.dtype.name}{list(wanted.shape)} {case.distribution} {case.fields}"
+    recipe = recipe or f"{wanted.dtype.name}{list(wanted.shape)} {case.distribution} {case.fields}"
     run = subprocess.run([command, "gen", "--recipe", recipe, "-o", "-"], capture_output=True)
     if run.returncode != 0 or len(run.stdout) != wanted.nbytes:
         print(f"FAILED {recipe}: {run.stderr.decode().strip()}")
         tally["failed"] += 1
         return
-    got, wanted = np.frombuffer(run.stdout, wanted.dtype), wanted.reshape(-1)
+    wanted = wanted.reshape(-1).view(wanted.real.dtype)
+    got = np.frombuffer(run.stdout, wanted.dtype)
     same = passing = got.view(f"u{got.itemsize}") == wanted.view(f"u{got.itemsize}")
     if case.scale is not None:
         error = np.abs(got.astype(float) - wanted.astype(float))
         tolerance = TOLERANCES[got.dtype.name]
         if "profile=jax" in recipe and got.dtype == np.float64:
             tolerance = JAX_FLOAT64_TOLERANCE
+        if "profile=torch-cuda" in recipe and got.dtype == np.float32:
+            tolerance = CUDA_FLOAT32_TOLERANCE
         passing = error <= tolerance * (case.scale + np.abs(wanted.astype(float)))
         tally["worst"] = max(tally["worst"], error.max(initial=0) / case.scale)
     tally.update(elements=got.size, identical=int(same.sum()))
@@ -374,14 +268,38 @@ def compare(command, case, tally):
         tally["failed"] += 1
 
 
+def compare_script(command, start, pick, tally):
+    """A cursor follows mixed calls, and the command makes each again from its recipe alone."""
+    import tensorwell as tw
+
+    generator = start(pick)
+    cursor = tw.Cursor(generator.seed, profile=generator.profile, offset=generator.offset)
+    for _ in range(SCRIPT_CALLS):
+        distribution = pick.choice(list(start.OFFERED))
+        dtype = pick.choice(start.OFFERED[distribution])
+        case = generator.call(distribution, dtype)
+        drawn = cursor.draw(np.shape(case.wanted), dtype, case.distribution)
+        compare(command, case, tally, drawn.recipe)
+
+
+def report(tally, profile, what, dtype=""):
+    print(
+        f"{profile:20} {what:17} {dtype:10} {tally['elements']:9} elements, "
+        f"{tally['identical'] / max(tally['elements'], 1):9.4%} identical, "
+        f"worst error {tally['worst']:.2g}",
+        flush=True,
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(prog="compare-frameworks", description=__doc__)
     parser.add_argument("profiles", nargs="*", help=f"any of {', '.join(PROFILES)} (default: all)")
     parser.add_argument("--command", default="build/bin/tensorwell", help="the program to test")
     parser.add_argument("--seed", type=int, default=random.randrange(2**32), help="default: fresh")
     parser.add_argument("--cases", type=int, default=10, help="for each dtype and distribution")
+    parser.add_argument("--scripts", type=int, default=50, help="of ten calls, for each profile")
     parser.add_argument(
-        "--errors", action="store_true", help="measure only standard normals, 10^6 in each case"
+        "--errors", action="store_true", help="measure only the close recipes, 10^6 values a case"
     )
     arguments = parser.parse_args()
     if unknown := set(arguments.profiles) - set(PROFILES):
@@ -393,24 +311,28 @@ def main():
         if profile == "curand" and not ctypes.util.find_library("curand"):
             print("curand: skipped, as libcurand is not installed")
             continue
+        if profile == "torch-cuda":
+            print(f"torch-cuda: compared with {successive.TorchCuda.reference()}")
         make_case, offered = PROFILES[profile]
         pick = Picker(f"{arguments.seed} {profile}")
         pick.fixed_count = 10**6 if arguments.errors else None
         for distribution, dtypes in offered.items():
-            if arguments.errors and "normal" not in distribution:
+            if arguments.errors and "normal" not in distribution and distribution != "exponential":
                 continue
             for dtype in dtypes:
                 tally = collections.Counter()
                 for _ in range(arguments.cases):
                     compare(arguments.command, make_case(pick, distribution, dtype), tally)
-                print(
-                    f"{profile:20} {distribution:17} {dtype:9} {tally['elements']:9} elements, "
-                    f"{tally['identical'] / max(tally['elements'], 1):9.4%} identical, "
-                    f"worst error {tally['worst']:.2g}",
-                    flush=True,
-                )
+                report(tally, profile, distribution, dtype)
                 failed += tally["failed"]
                 passed += arguments.cases - tally["failed"]
+        if profile in successive.GENERATORS and arguments.scripts and not arguments.errors:
+            tally = collections.Counter()
+            for _ in range(arguments.scripts):
+                compare_script(arguments.command, successive.GENERATORS[profile], pick, tally)
+            report(tally, profile, "scripts")
+            failed += tally["failed"]
+            passed += SCRIPT_CALLS * arguments.scripts - tally["failed"]
     print(f"{passed} passed, {failed} failed")
     return 1 if failed else 0
 

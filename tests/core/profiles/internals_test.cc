@@ -14,6 +14,7 @@
 #include "tensorwell/core/engines/xoroshiro.h"
 #include "tensorwell/core/kernel/array_math.h"
 #include "tensorwell/core/machine.h"
+#include "tensorwell/core/profiles/erf.h"
 #include "tensorwell/core/profiles/shifting_draws.h"
 #include "tensorwell/tests/support/testing.h"
 
@@ -112,13 +113,16 @@ TEST(ShiftingSource, ReadsBackwardsInLinearTime) {
   constexpr uint64_t kTiles = 200'000;
   uint64_t draws = 0;
   const auto draw = [&](profiles::WordReader& words, size_t, std::byte* out) {
-    const uint64_t position = words.position();
+    const auto position = static_cast<uint64_t>(words.position() / sizeof(uint32_t));
     std::memcpy(out, &position, sizeof(position));
     if (words.Next() % 2 == 1) words.Next();
     ++draws;
   };
-  const Source source = profiles::MakeShiftingSource(
-      {.scalar_count = kTiles * kTileScalars, .scalar_bytes = 8, .draw = draw});
+  const Source source =
+      profiles::MakeShiftingSource({.stream = profiles::TwisterWords(0, {}),
+                                    .appetite = {.scalar_count = kTiles * kTileScalars},
+                                    .scalar_bytes = 8,
+                                    .draw = draw});
   std::vector<uint64_t> wanted;
   std::mt19937 reference(0);
   for (uint64_t position = 0; wanted.size() < kTiles; ++position) {
@@ -229,6 +233,16 @@ TEST(ArrayMath, IsAsAccurateAsItsHeaderSays) {
   auto logs = x;
   math::Logs(logs.data(), kSamples);
   EXPECT_LE(WorstUlps(x, logs, [](long double u, float) { return std::log(u); }), 0.500001);
+
+  const auto wide = Fractions<double>();
+  auto wide_logs = wide;
+  math::Logs(wide_logs.data(), kSamples);
+  EXPECT_LE(WorstUlps(wide, wide_logs, [](long double u, double) { return std::log(u); }), 0.502);
+
+  const auto points = Samples<double>([](size_t, double u) { return 14 * u - 7; });
+  auto erfs = points;
+  std::ranges::transform(points, erfs.begin(), profiles::Erf);
+  EXPECT_LE(WorstUlps(points, erfs, [](long double u, double) { return std::erf(u); }), 4);
 }
 
 TEST(ArrayMath, FusedMultiplyAddRoundsOnce) {

@@ -103,7 +103,7 @@ TEST(Profiles, SpellOutTheirDefaults) {
 
 TEST(Profiles, RefuseWhatTheyDoNotCover) {
   const std::pair<const char*, const char*> cases[] = {
-      {"float32[2] gamma(2) profile=numpy", "it has uniform (float32, float64); bits (uint64)"},
+      {"float32[2] gamma(2) profile=numpy", "it has bits (uint64); uniform (bool, int8"},
       {"float8_e5m2[2] profile=curand", "float8_e5m2; it has uniform (float32); bits (uint32)"},
       {"S4[2] profile=torch", "dtype S4"},
       {"float32[2] engine=philox4x32 profile=torch", "has only mt19937"},
@@ -111,7 +111,35 @@ TEST(Profiles, RefuseWhatTheyDoNotCover) {
       {"float32[2] stream=1 profile=tensorflow", "stream is 1"},
       {"float32[2] stream=1 profile=curand", "stream is 1"},
       {"float32[2] name=w profile=jax", "name is"},
-      {"float32[2] offset=1 profile=torch", "offset is 1"},
+      {"float32[2] offset=1 profile=megengine", "offset is 1"},
+      {"float32[2] offset=2 profile=torch-cuda", "multiples of 4"},
+      {"float32[2] profile=torch-cuda(sms=0)", "sms is 0"},
+      {"float32[2] profile=torch-cuda(threads_per_sm=255)", "threads_per_sm is 255"},
+      {"float32[2] profile=torch(spare=nan)", "spare is nan"},
+      {"float32[2] profile=numpy-default(spare=0.5)", "spare is 0.5"},
+      {"float32[2] profile=numpy(skip=4)", "skip is 4"},
+      {"float32[2] normal(0,2) profile=numpy-default", "only stddev=1"},
+      {"float32[2] engine=pcg64", "numpy-default"},
+      {"float64[2] profile=jax(x64=false)", "only with x64"},
+      {"float32[2] profile=jax(key_path=[1],partitionable=false)", "splits has 0"},
+      {"float32[2] profile=jax(key_path=[2],splits=[2])", "splits[0] is 2"},
+      {"float32[4294967295] profile=jax(partitionable=false)", "4294967295 elements"},
+      {"float32[2] truncated_normal(0,1,1,1) profile=jax", "above low"},
+      {"float32[2] truncated_normal(0,1,nan,1) profile=jax", "low is nan"},
+      {"float32[2] truncated_normal(0,0) profile=torch", "stddev is 0"},
+      {"float32[2] truncated_normal(0,1,3,1000) profile=torch", "1 in 256"},
+      {"float32[2] truncated_normal(0,1,3,inf) profile=torch", "high is inf"},
+      {"float16[2] truncated_normal(0,0.001,1,1.001) profile=torch", "1 in 256"},
+      {"float32[2] exponential(1,5) profile=torch", "no max"},
+      {"float32[2] exponential(0) profile=torch", "rate is 0"},
+      {"bool[2] bernoulli([0.5,2]) profile=torch", "p is 2"},
+      {"bool[2] bernoulli([0,0,0]) profile=torch", "does not broadcast"},
+      {"int64[2] categorical(logits=[0,1]) profile=torch", "no logits"},
+      {"int64[2] categorical([]) profile=torch", "rows of 0"},
+      {"int64[2] categorical([1,-1]) profile=torch", "weight is -1"},
+      {"int64[2] categorical([0,0]) profile=torch", "sum of a row"},
+      {"int64[2] categorical([1e300,1]) profile=torch", "sum of a row"},
+      {"int64[4611686018427387904,1] categorical([1,1,1]) profile=torch", "fewer than 2^63"},
       {"float32[2] profile=tensorflow-stateful", "both 0"},
       {"float32[2] profile=tensorflow(seed2=0.5)", "seed2 is 0.5"},
       {"float32[2] profile=numpy(seed2=18446744073709551616)", "seed2"},
@@ -171,6 +199,9 @@ TEST(Profiles, TheNextCounterContinuesTheSequence) {
            "float32[1001] offset=6 profile=curand",
            "uint32[1000] offset=18446744073709551610 profile=stablehlo(layout=xla)",
            "float64[1001] profile=tflite",
+           "float64[1001] offset=5 profile=torch",
+           "float64[1001] offset=5 profile=numpy-default",
+           "float64[1001] offset=5 profile=numpy-legacy",
            "uint32[3001] uniform(0,3221225473) offset=9 profile=tflite",
            "int64[300001] profile=tflite",
            "float32[1001] exponential(rate=1,max=0.5) profile=tflite",
@@ -205,7 +236,8 @@ TEST(Profiles, FarWindowsCostWhatTheyHold) {
   for (const char* rest :
        {"bits engine=splitmix64", "bits engine=xoroshiro128plus", "bits engine=mt19937",
         "uniform(0,10) profile=torch", "uniform(0,16) profile=tflite", "uniform(0,10) profile=jax",
-        "bits profile=tensorflow", "bits profile=curand",
+        "bits profile=tensorflow", "bits profile=curand", "uniform(0,10) profile=torch-cuda",
+        "uniform(0,16) profile=numpy-default(spare=5)", "uniform(0,16) profile=numpy-legacy",
         "bits engine=threefry2x32 profile=stablehlo(layout=xla)"}) {
     SCOPED_TRACE(rest);
     const Generator generator = GeneratorFor(std::string("uint32[2147483648,2147483648] ") + rest);
@@ -218,11 +250,23 @@ TEST(Profiles, FarWindowsCostWhatTheyHold) {
 }
 
 TEST(Profiles, CostsCountWhatMustBePassedOverOrHeld) {
-  const Generator rejecting = GeneratorFor("int32[1000000000000] profile=tflite");
-  EXPECT_LT(OpenSlice(rejecting, ":10").cost().work, 100'000);
-  EXPECT_GT(OpenSlice(rejecting, "-10:").cost().work, 1'000'000'000'000);
-  EXPECT_LT(OpenSlice(rejecting, "::-1").cost().memory_bytes, 4 << 20);
-  for (const std::string profile : {"jax", "torch", "megengine"}) {
+  for (const char* recipe :
+       {"int32[1000000000000] profile=tflite", "int8[1000000000000] profile=numpy-default",
+        "float32[1000000000000] normal profile=numpy",
+        "float64[1000000000000] normal profile=numpy-legacy(spare=1)"}) {
+    SCOPED_TRACE(recipe);
+    const Generator rejecting = GeneratorFor(recipe);
+    EXPECT_LT(OpenSlice(rejecting, ":10").cost().work, 100'000);
+    EXPECT_GT(OpenSlice(rejecting, "-10:").cost().work, 1'000'000'000'000);
+    EXPECT_LT(OpenSlice(rejecting, "::-1").cost().memory_bytes, 4 << 20);
+  }
+  const auto work = [](const std::string& bounds) {
+    const std::string recipe = "float32[100000] truncated_normal(0,1," + bounds + ") profile=torch";
+    return OpenSlice(GeneratorFor(recipe), ":").cost().work;
+  };
+  EXPECT_GT(work("-2,2"), 2 * work("-20,20"));
+  EXPECT_GT(work("2,10"), 20 * work("-2,2"));
+  for (const std::string profile : {"jax", "torch", "megengine", "numpy-default"}) {
     const Cost cost =
         OpenSlice(GeneratorFor("int32[1000000000] permutation profile=" + profile), "0").cost();
     EXPECT_GT(cost.work, 1'000'000'000);
@@ -251,6 +295,11 @@ TEST(Profiles, SequentialWorkCanBeCancelledAndTheReaderUsedAgain) {
   const std::pair<const char*, const char*> cases[] = {
       {"int32[1000000000000000] profile=tflite", "::999999999999999"},
       {"int32[6000000] permutation profile=jax", ":2"},
+      {"int32[6000000] permutation profile=numpy-default", ":2"},
+      {"float32[1000000000000000] normal profile=numpy-default", "::999999999999999"},
+      // These have only one tile, so it is the rejections that look up.
+      {"float32[1024] exponential(1,0.00002) profile=tflite", ":2"},
+      {"float32[1024] truncated_normal(0,1,2,50) offset=9000000 profile=torch", "::1023"},
   };
   for (const auto& [recipe, slice] : cases) {
     const Reader reader = OpenSlice(GeneratorFor(recipe), slice);

@@ -1,0 +1,118 @@
+"""A cursor that follows a framework, and profiles' seeds through every door."""
+
+import copy
+import json
+import pickle
+import subprocess
+import warnings
+
+import numpy as np
+import pytest
+
+tw = pytest.importorskip("tensorwell")
+
+
+def script(random, integers):
+    """Each draw's arguments for a cursor, and NumPy's values. Odd sizes leave something over."""
+    yield (3, "float64", "normal"), random.standard_normal(3)
+    yield (5, "int64", "uniform(0,10)"), integers(0, 10, 5)
+    yield (5, "float64", "uniform(-1,2)"), random.uniform(-1, 2, 5)
+    yield (300_001, "float64", "normal(1,2)"), random.normal(1, 2, 300_001)
+    yield ((2, 3), "int8", "uniform(-5,5)"), integers(-5, 5, (2, 3), "int8")
+    yield (9, "int64", "permutation"), random.permutation(9)
+    yield (33, "bool", "uniform"), integers(0, 2, 33, bool)
+    yield (2, "float64", "normal"), random.standard_normal(2)
+    yield (7, "uint64", f"uniform(0,{10**19})"), integers(0, 10**19, 7, "uint64")
+
+
+@pytest.mark.parametrize("profile", ["numpy-default", "numpy-legacy", "numpy"])
+def test_a_plan_replays_a_numpy_script_here_and_on_a_server(profile, server):
+    random = {
+        "numpy-default": np.random.default_rng(5),
+        "numpy-legacy": np.random.RandomState(5),
+        "numpy": np.random.Generator(np.random.Philox(key=5)),
+    }[profile]
+    calls = list(script(random, getattr(random, "integers", None) or random.randint))
+    cursor = tw.Cursor(5, profile=profile)
+    with warnings.catch_warnings(action="error"):  # Successive draws do not overlap.
+        plan = tw.Plan({f"t{i}": cursor.draw(*draw) for i, (draw, _) in enumerate(calls)})
+    stored = tw.Plan.load(plan.to_json())
+    for arrays in (stored.read(), stored.read(server=server.address)):
+        for i, (_, wanted) in enumerate(calls):
+            if wanted.dtype.kind == "f":
+                np.testing.assert_allclose(arrays[f"t{i}"], wanted, rtol=0, atol=1e-14)
+            else:
+                np.testing.assert_array_equal(arrays[f"t{i}"], wanted, strict=True)
+
+
+def test_what_is_left_over_is_what_numpy_keeps():
+    cursor, random = tw.Cursor(1, profile="numpy-default"), np.random.default_rng(1)
+    cursor.draw(3), random.random(3, np.float32)
+    assert cursor.profile == f"numpy-default(spare={random.bit_generator.state['uinteger']})"
+    assert cursor.counter == (0, 2)
+
+
+def test_a_copy_goes_on_from_the_same_place():
+    cursor = tw.Cursor(-3, profile="torch")
+    cursor.draw(3, dist="normal")
+    copies = [copy.copy(cursor), pickle.loads(pickle.dumps(cursor))]
+    copies.append(tw.Cursor(cursor.seed, profile=cursor.profile, offset=cursor.counter.offset))
+    with pytest.raises(ValueError, match="no distribution gamma"):
+        cursor.draw(3, dist="gamma(2)")
+    wanted = cursor.draw(4, dist="normal")
+    assert "offset=8" in wanted.recipe and "torch(spare=" in wanted.recipe
+    assert [other.draw(4, dist="normal") for other in copies] == [wanted] * 3
+
+
+def test_the_last_draw_costs_no_pass():
+    cursor = tw.Cursor(0, profile="numpy-legacy")
+    endless = cursor.draw(10**17, "float64", "normal")
+    assert endless[0] == pytest.approx(np.random.RandomState(0).randn(), abs=1e-15)
+    assert "numpy-legacy" in repr(cursor)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"profile": "jax"}, "no successive draws.*key_path"),
+        ({"profile": "default_rng"}, "unknown.*numpy-default"),
+        ({"profile": "torch", "name": "x"}, "no streams"),
+        ({"profile": "numpy-default", "seed": -1}, "no negative seed"),
+        ({"profile": "numpy-legacy", "seed": 2**32}, "32-bit seeds"),
+        ({"profile": "torch-cuda", "offset": 2}, "multiples of 4"),
+    ],
+)
+def test_a_bad_start_is_refused_at_once(arguments, cause):
+    with pytest.raises(ValueError, match=cause):
+        tw.Cursor(**arguments)
+
+
+@pytest.mark.parametrize(
+    ("seed", "profile", "warns"),
+    [
+        (2**32, "jax", True),
+        (-1, "jax", True),
+        (2**32 - 1, "jax", False),
+        (2**32, "jax(x64=true)", False),
+        (-1, "jax(x64=false)", False),
+        (-1, "torch", False),
+    ],
+)
+def test_every_door_takes_the_seed_and_warns_alike(command_program, stub, seed, profile, warns):
+    recipe = f"float32[3] seed={seed} profile={profile}"
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        tensors = [
+            tw.Tensor(3, seed=seed, profile=profile),
+            tw.Tensor.from_recipe(f"float32[3] seed={seed}", profile=profile),
+            tw.Plan.load(json.dumps({"tensors": {"x": recipe}}))["x"],
+        ]
+    assert ["x64=false" in str(warning.message) for warning in caught] == [True] * 3 * warns
+    assert tensors[0] == tensors[1] == tensors[2]
+    wanted = tensors[0][...].tobytes()
+
+    flags = ["--shape", "3", "--seed", str(seed), "--profile", profile]
+    for arguments in (flags, ["--recipe", recipe]):
+        run = subprocess.run([command_program, "gen", *arguments, "-o", "-"], capture_output=True)
+        assert (run.stdout, b"x64=false" in run.stderr) == (wanted, warns)
+    assert stub.fetch(recipe=recipe) == wanted
+    assert len(next(stub.generate(recipe=recipe)).header.warnings) == warns
