@@ -8,6 +8,7 @@ import sysconfig
 import tempfile
 import warnings
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 from picking import COMPLEX, FLOATS, SIGNED, UNSIGNED, Case, limits, signed
@@ -37,7 +38,7 @@ def from_torch(tensor):
 
 
 class Torch(Generator):
-    OFFERED = {
+    OFFERED: ClassVar = {
         "uniform": [*FLOATS, *COMPLEX, *INTEGERS],
         "normal": FLOATS + COMPLEX,
         "truncated_normal": FLOATS,
@@ -140,7 +141,7 @@ def kernel_on_host():
 class TorchCuda(Torch):
     """PyTorch on a GPU. Without one, its kernel runs on the host, for a GPU of some small size."""
 
-    OFFERED = {name: Torch.OFFERED[name] for name in ("uniform", "normal", "bernoulli")}
+    OFFERED: ClassVar = {name: Torch.OFFERED[name] for name in ("uniform", "normal", "bernoulli")}
     device = "cuda"
 
     @staticmethod
@@ -196,7 +197,7 @@ class TorchCuda(Torch):
 
 
 class NumPyDefault(Generator):
-    OFFERED = {
+    OFFERED: ClassVar = {
         "uniform": ["float32", "float64", *INTEGERS],
         "bits": ["uint64"],
         "normal": ["float32", "float64"],
@@ -247,7 +248,7 @@ class NumPyPhilox(NumPyDefault):
 
 
 class NumPyLegacy(NumPyDefault):
-    OFFERED = {
+    OFFERED: ClassVar = {
         "uniform": ["float64", *INTEGERS],
         "normal": ["float64"],
         "permutation": SIGNED + UNSIGNED,

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/str_format.h"
 #include "tensorwell/core/testing/cursor.h"
 #include "tensorwell/tests/core/profiles/helpers.h"
 
