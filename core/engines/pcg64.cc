@@ -9,14 +9,19 @@
 namespace tensorwell::internal {
 namespace {
 
-constexpr absl::uint128 kMultiplier = absl::MakeUint128(0x2360ED051FC65DA4, 0x4385DF649FCCF645);
+// The compiler's own type stays in registers, where Abseil's wrapper goes through memory.
+using Wide = __uint128_t;
+
+constexpr Wide Join64(uint64_t high, uint64_t low) { return Wide{high} << 64 | low; }
+
+constexpr Wide kMultiplier = Join64(0x2360ED051FC65DA4, 0x4385DF649FCCF645);
 
 // Some number of steps, which together are still a linear congruence.
 struct Steps {
-  absl::uint128 factor;
-  absl::uint128 addend;
+  Wide factor;
+  Wide addend;
 
-  absl::uint128 operator()(absl::uint128 state) const { return state * factor + addend; }
+  Wide operator()(Wide state) const { return state * factor + addend; }
   Steps Doubled() const { return {factor * factor, (*this)(addend)}; }
 };
 
@@ -53,28 +58,28 @@ std::array<uint64_t, 4> Spread(uint64_t seed) {
   return words;
 }
 
-uint64_t Output(absl::uint128 state) {
-  const uint64_t high = absl::Uint128High64(state);
-  return std::rotr(high ^ absl::Uint128Low64(state), static_cast<int>(high >> 58));
+uint64_t Output(Wide state) {
+  const auto high = static_cast<uint64_t>(state >> 64);
+  return std::rotr(high ^ static_cast<uint64_t>(state), static_cast<int>(high >> 58));
 }
 
 }  // namespace
 
 Pcg64::Pcg64(uint64_t seed) {
   const std::array<uint64_t, 4> words = Spread(seed);
-  increment_ = absl::MakeUint128(words[2], words[3]) << 1 | 1;
+  increment_ = Join64(words[2], words[3]) << 1 | 1;
   const Steps one = {kMultiplier, increment_};
-  state_ = one(one(increment_ + absl::MakeUint128(words[0], words[1])));
+  state_ = one(one(increment_ + Join64(words[0], words[1])));
 }
 
 void Pcg64::Generate(absl::uint128 first, std::span<uint64_t> out) const {
   const Steps one = {kMultiplier, increment_};
-  absl::uint128 even = state_;
+  Wide even = state_;
   for (Steps steps = one; first != 0; first >>= 1, steps = steps.Doubled()) {
     if ((first & 1) != 0) even = steps(even);
   }
   // One chain of multiplications would leave the CPU waiting.
-  absl::uint128 odd = one(even);
+  Wide odd = one(even);
   const Steps two = one.Doubled();
   size_t i = 0;
   for (; i + 2 <= out.size(); i += 2, even = two(even), odd = two(odd)) {

@@ -16,8 +16,8 @@ class Pcg64 {
   void Generate(absl::uint128 first, std::span<uint64_t> out) const;
 
  private:
-  absl::uint128 state_;  // The one that output 0 is made from.
-  absl::uint128 increment_;
+  __uint128_t state_;  // The one that output 0 is made from.
+  __uint128_t increment_;
 };
 
 }  // namespace tensorwell::internal

@@ -28,6 +28,11 @@ class Halves {
     return Join32(front + half_ < words_ ? front + half_ : 0, front);
   }
 
+  // Whether each of these words' counters is one more than the last in both its halves.
+  bool AreInStep(uint64_t first, uint64_t count) const {
+    return first >= half_ || first + count < half_;
+  }
+
  private:
   uint32_t words_;
   uint32_t half_;
@@ -130,11 +135,16 @@ void JaxKey::Draw(const Tile& tile, Unsigned* bits) const {
   const Halves halves(static_cast<uint64_t>(CountWords(element_count_, width_)));
   // A word has 2^packing elements.
   const int packing = sizeof(Unsigned) == 8 ? 0 : std::countr_zero(32U / width_);
+  const uint64_t start = tile.first * kElements;
+  const bool in_step = tile.groups == nullptr && packing == 0 && halves.AreInStep(start, count);
   if (partitionable_) {
     for (size_t i = 0; i < count; i += kElements) {
       const uint64_t first = HighWordFirst(tile.group(i / kElements) * kElements);
       for (size_t j = 0; j < kElements; ++j) counters[i + j] = first + HighWordFirst(j);
     }
+  } else if (in_step) {
+    const uint64_t first = halves.Counter(Low32(start));
+    for (size_t i = 0; i < count; ++i) counters[i] = first + i * Join32(1, 1);
   } else {
     for (size_t i = 0; i < count; i += kElements) {
       const uint64_t first = tile.group(i / kElements) * kElements;
@@ -148,6 +158,9 @@ void JaxKey::Draw(const Tile& tile, Unsigned* bits) const {
     for (size_t i = 0; i < count; ++i) bits[i] = Join32(words[2 * i], words[2 * i + 1]);
   } else if (partitionable_) {
     for (size_t i = 0; i < count; ++i) bits[i] = words[2 * i] ^ words[2 * i + 1];
+  } else if (in_step) {
+    const uint32_t* side = words + halves.Side(Low32(start));
+    for (size_t i = 0; i < count; ++i) bits[i] = side[2 * i];
   } else {
     for (size_t i = 0; i < count; ++i) {
       const uint64_t element = tile.group(i / kElements) * kElements + i % kElements;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <memory>
 
@@ -21,7 +22,11 @@ absl::StatusOr<std::shared_ptr<const WordStream>> OpenWords(ProfileContext& cont
 
 // Uniforms on [0, 1).
 inline float Unit(uint32_t word) { return LowFraction<float>(word >> 8, 24); }
-inline double Unit(uint64_t output) { return LowFraction<double>(output >> 11, 53); }
+inline double Unit(uint64_t output) {
+  // The top 52 bits and then the 53rd, in a form that compilers vectorise for any x86-64.
+  const double most = std::bit_cast<double>(output >> 12 | std::bit_cast<uint64_t>(1.0)) - 1;
+  return most + std::bit_cast<double>(-(output >> 11 & 1) & std::bit_cast<uint64_t>(0x1p-53));
+}
 inline double LegacyUnit(uint32_t first, uint32_t second) {
   return LowFraction<double>(uint64_t{first >> 5} << 26 | second >> 6, 53);
 }

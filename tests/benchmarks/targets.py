@@ -130,7 +130,8 @@ def step_targets() -> Iterator[Target]:
 
 def profile_targets() -> Iterator[Target]:
     for call in profiles.CALLS:
-        yield _times(call.name, 1, "its framework", _ratio(call.name, call.name, [PEER]))
+        if call.profile != "torch-cuda":  # Its framework has no one thread to compare with.
+            yield _times(call.name, 1, "its framework", _ratio(call.name, call.name, [PEER]))
 
 
 def thread_targets() -> Iterator[Target]:

@@ -70,6 +70,8 @@ TEST(Profiles, WindowsEqualTheWhole) {
 
 TEST(Profiles, EmptyAndScalarTensorsWork) {
   for (Spec spec : GoldenSpecs()) {
+    const std::string text = FormatDistribution(*spec.distribution);
+    if (text.starts_with("bernoulli([") || text.starts_with("categorical([[")) continue;  // Shaped.
     for (const auto& [shape, count] : {std::pair{Shape{}, 1}, {Shape{3, 0}, 0}, {Shape{0, 2}, 0}}) {
       spec.shape = shape;
       const Generator generator = Must(Generator::Create(spec));
