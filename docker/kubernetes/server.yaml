@@ -20,8 +20,8 @@ spec:
       automountServiceAccountToken: false
       # A Service called tensorwell would add TENSORWELL_* variables, which is where flags are read.
       enableServiceLinks: false
-      # Longer than the server's 10 s drain.
-      terminationGracePeriodSeconds: 15
+      # Longer than the delay below and the server's 10 s drain.
+      terminationGracePeriodSeconds: 20
       securityContext:
         runAsNonRoot: true
         seccompProfile:
@@ -38,6 +38,9 @@ spec:
           env:
             - name: TENSORWELL_METRICS_LISTEN
               value: 0.0.0.0:9464
+            # New calls are still served while the Service's name forgets a pod that is stopping.
+            - name: TENSORWELL_DRAIN_DELAY
+              value: 5s
           ports:
             - name: grpc
               containerPort: 50051
@@ -52,14 +55,15 @@ spec:
             grpc:
               port: 50051
             timeoutSeconds: 5
-          # The pool sizes itself by the CPU limit. Memory is the 256 MiB budget, with room over.
+          # The pool sizes itself by the CPU limit. The memory limit covers the bound in
+          # docs/server.md for the default flags, and the request the budget with room over.
           resources:
             requests:
               cpu: "1"
               memory: 512Mi
             limits:
               cpu: "2"
-              memory: 512Mi
+              memory: 1536Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -13,6 +13,7 @@ import sys
 
 # The profiles follow the frameworks on a CPU with AVX2 and FMA.
 os.environ.setdefault("ATEN_CPU_CAPABILITY", "avx2")
+os.environ.setdefault("XLA_FLAGS", "--xla_cpu_max_isa=AVX2")
 os.environ.update(JAX_PLATFORMS="cpu", TF_CPP_MIN_LOG_LEVEL="3")
 
 import numpy as np
