@@ -27,7 +27,7 @@ constexpr std::array kSpecFlags = {
     SpecFlag{"dtype", "DTYPE", "The elements' type (default float32)"},
     SpecFlag{"shape", "SHAPE", "The axes' sizes: 2,3 or 2x3; [] is a scalar"},
     SpecFlag{"dist", "DIST", "normal, 'normal(0,0.02) | tril', 'normal(stddev=@s.npy)'"},
-    SpecFlag{"seed", "N", "Unsigned 64-bit, decimal or 0x (default 0)"},
+    SpecFlag{"seed", "N", "64 bits, decimal or 0x; negative only under some profiles (default 0)"},
     SpecFlag{"stream", "N", "One of the seed's 2^64 streams (default 0)"},
     SpecFlag{"name", "TEXT", "Picks the stream by name"},
     SpecFlag{"offset", "N", "The stream's first counter (default 0)"},

@@ -128,7 +128,7 @@ absl::StatusOr<Endpoint> ParseListenEndpoint(std::string_view flag, std::string_
   if (endpoint.ok()) return endpoint;
   return Invalid(
       "%s is %s, which %s; give HOST:PORT, such as 127.0.0.1:50051, or 0.0.0.0:50051 for every "
-      "interface",
+      "interface, or unix:PATH",
       flag, Quote(text), endpoint.status().message());
 }
 

@@ -12,7 +12,7 @@ absl::StatusOr<std::string> ParseToken(std::string_view name, std::string_view t
   const std::string_view token = Trim(WithoutByteOrderMark(text));
   if (token.empty()) return Invalid("%s is empty; write a token into it", name);
   if (!std::ranges::all_of(token, absl::ascii_isprint)) {
-    return Invalid("%s must hold one line of printable ASCII", name);
+    return Invalid("%s must hold one line of printable ASCII: a single token", name);
   }
   return std::string(token);
 }

@@ -24,20 +24,21 @@ absl::StatusOr<BroadcastIndex> IndexFor(const ProfileContext& context, std::stri
                  FormatShape(context.spec.shape));
 }
 
-// torch.bernoulli(p), for a float32 tensor p.
+// torch.bernoulli(p), for a tensor p of type W.
+template <class W>
 absl::StatusOr<Source> EachBernoulli(const ProfileContext& context, const Fill& fill,
                                      const ParameterTensor& p) {
   TW_ASSIGN_OR_RETURN(const BroadcastIndex index, IndexFor(context, "p has shape", p.shape()));
   for (const double value : p.values()) {
     TW_RETURN_IF_ERROR(CheckProbability(context, "a value of p", value));
   }
-  GroupRule<Mt19937> rule = fill.Groups(1, 1, 8, nullptr);
+  GroupRule<Mt19937> rule = fill.Groups(1, kWordsIn<W>, 8, nullptr);
   rule.convert_at = [=, dtype = fill.dtype](uint64_t first, const uint32_t* words, size_t count,
                                             std::byte* out) {
-    alignas(64) float limits[kTileScalars];
+    alignas(64) W limits[kTileScalars];
     const double* values = p.values().data();
-    index.LoadRun(first, count, [&](uint64_t i) { return static_cast<float>(values[i]); }, limits);
-    WriteFlags(count, dtype, [&](size_t i) { return Unit<float>(words, i) < limits[i]; }, out);
+    index.LoadRun(first, count, [&](uint64_t i) { return static_cast<W>(values[i]); }, limits);
+    WriteFlags(count, dtype, [&](size_t i) { return Unit<W>(words, i) < limits[i]; }, out);
   };
   return MakeSource(std::move(rule));
 }
@@ -197,7 +198,9 @@ class Races final : public SequenceSource {
 absl::StatusOr<Source> Bernoulli(ProfileContext& context) {
   TW_ASSIGN_OR_RETURN(const Fill fill, ReadFill(context));
   if (context.parameters.HasTensor()) {
-    return EachBernoulli(context, fill, std::get<ParameterTensor>(**context.parameters.Get("p")));
+    const auto& p = std::get<ParameterTensor>(**context.parameters.Get("p"));
+    return fill.dtype == DType::kFloat64 ? EachBernoulli<double>(context, fill, p)
+                                         : EachBernoulli<float>(context, fill, p);
   }
   TW_ASSIGN_OR_RETURN(const double p, ReadProbability(context));
   const auto convert = [p, dtype = fill.dtype](const uint32_t* words, size_t count,

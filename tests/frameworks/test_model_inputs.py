@@ -53,6 +53,8 @@ INDEX_PATHS = {
     "divided": indexing("int64", "i = Div(x, c)", c=1000),
     "divided by a negative": indexing("int64", "i = Div(x, c)", c=-3),
     "masked": indexing("int64", "g = Greater(x, z) m = Cast<to=7>(g) i = Mul(x, m)", z=0),
+    "hashed": indexing("int64", "i = Mod(x, c)", c=7),
+    "remainder of a larger divisor": indexing("int64", "i = Mod(x, c)", c=30),
     "computed constant": indexing("int64", "n = Shape(x) i = Add(x, n)"),
     "slice": indexing("int64", "i = Slice(x, a, b)", a=[3], b=[400]),
     "concat": indexing("int64", "i = Concat<axis=0>(x, c)", c=[0]),
@@ -89,6 +91,27 @@ def test_each_indexing_operator(node, shape, highs):
     columns = plan["x"][...].reshape(-1, np.size(highs))
     assert (columns.min(0) == 0).all() and (columns.max(0) + 1 == highs).all()
     run(model, plan)
+
+
+@pytest.mark.parametrize("body", ["Tanh(x) y = Log", "Erf(x) y = Sqrt", "LeakyRelu(x) y = Sqrt"])
+def test_a_domain_passes_through_an_activation(body):
+    model = onnx_model(f"(float[500] x) => (y) {{ a = {body}(a) }}")
+    assert np.isfinite(run(model, inputs(model))[0]).all()
+
+
+def test_ids_times_their_mask_cover_the_table():
+    text = "(int64[9,9] ids, int64[9,9] mask) => (y) { i = Mul(ids, mask) y = Gather(t, i) }"
+    plan = inputs(onnx_model(text, t=table(900, 2)))
+    assert distribution(plan, "ids").startswith("uniform(0,900) | pad")
+    assert np.unique(plan["mask"][...]).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("steps", ["", " | tril"])
+def test_a_shape_alone_keeps_what_is_inferred(steps):
+    model = onnx_model("(int64[] x) => (y) { y = Gather(t, x) }", t=T7)
+    plan = inputs(model, overrides={"x": f"int64[30,20]{steps}"})
+    assert plan["x"].shape == (30, 20) and ("tril" in plan["x"].recipe) == bool(steps)
+    assert np.unique(plan["x"][...]).tolist() == [*range(7)]
 
 
 def test_uses_are_intersected():

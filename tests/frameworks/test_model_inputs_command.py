@@ -199,3 +199,11 @@ def test_importing_the_package_imports_no_framework():
     code = "import sys, tensorwell.models; print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert not {"onnx", "onnxruntime", "ai_edge_litert", "torch"} & set(done.stdout.split())
+
+
+@pytest.mark.parametrize(("layout", "left"), [("onnx", "input_1.pb"), ("raw", "ids")])
+def test_files_of_an_earlier_run_are_pointed_out(command, layout, left):
+    for _ in range(2):
+        assert "warning" not in command("-o", "out", "--format", layout)[2]
+    status, _, err = command("-o", "out", "--format", layout, model=declaring(a=("FLOAT", [2])))
+    assert status == 0 and "warning" in err and left in err

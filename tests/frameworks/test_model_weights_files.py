@@ -235,3 +235,26 @@ def test_a_real_model_is_never_written_over(model, tmp_path, output):
     before = {name: (tmp_path / name).read_bytes() for name in files_in(tmp_path)}
     assert command.main(["weights", "model", "-o", output]) != 0
     assert {name: (tmp_path / name).read_bytes() for name in files_in(tmp_path)} == before
+
+
+@pytest.mark.parametrize("source", ["model", f"model/{INDEX}"])
+@pytest.mark.parametrize("output", ["part.safetensors", "config.json", INDEX, "model.safetensors"])
+def test_no_file_replaces_or_hides_a_part_of_the_source(model, run, source, output):
+    (model / "model.safetensors").rename(model / "part.safetensors")
+    (model / INDEX).write_text(
+        json.dumps({"weight_map": dict.fromkeys(SHAPES, "part.safetensors")})
+    )
+    assert "own files" in run(source, "-o", model / output, status=2)
+
+
+def test_a_plan_beside_a_file_can_be_written_again(model, run):
+    for seed in (1, 2):
+        run(model / "model.safetensors", "--seed", seed, "-o", model / "plan.json")
+    assert tw.Plan.load(model / "plan.json").seed == 2
+
+
+def test_an_edited_configuration_is_kept(model, tmp_path, run):
+    run(model, "-o", "out")
+    (config := tmp_path / "out/config.json").write_text('{"edited": true}')
+    assert "config.json" in run(model, "-o", "out", status=2)
+    assert json.loads(config.read_text()) == {"edited": True}

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <set>
 #include <tuple>
 
 #include "absl/numeric/int128.h"
 #include "tensorwell/core/recipe.h"
+#include "tensorwell/core/spec/profile_signatures.h"
 #include "tensorwell/core/status.h"
 #include "tensorwell/core/steps/pipeline.h"
 #include "tensorwell/core/steps/quantization.h"
@@ -89,17 +91,29 @@ void FindStrayParts(std::span<const PlannedTensor> tensors, std::set<std::string
   }
 }
 
+Sequence SequenceOf(const Spec& spec) {
+  std::optional<Profile> profile = spec.profile;
+  if (profile) Arguments(*profile).Remove("spare");  // It is a value, and moves no word.
+  return {spec.engine.value_or(Engine::kPhilox4x32), spec.seed,
+          profile ? FormatProfile(*profile) : ""};
+}
+
 void AddClaims(const PlannedTensor& tensor, std::map<Sequence, std::vector<Claim>>& sequences) {
   const Spec& spec = tensor.generator.spec();
   if (tensor.byte_size == 0 || !DrawsFromItsCounters(spec)) return;
-  std::vector<Claim>& claims = sequences[{spec.engine.value_or(Engine::kPhilox4x32), spec.seed,
-                                          spec.profile ? FormatProfile(*spec.profile) : ""}];
+  std::vector<Claim>& claims = sequences[SequenceOf(spec)];
   const Counter next = tensor.generator.least_next_counter();
   const absl::uint128 first = absl::MakeUint128(spec.stream, spec.counter_offset);
   const absl::uint128 end = absl::MakeUint128(next.stream, next.offset);
-  if (end >= first) {
-    // A profile may be unable to tell where it ends, but draws its first word at least.
-    claims.push_back({first, end == first ? first : end - 1, &tensor});
+  if (end == first) {
+    // A profile with no offset cannot tell where it ends. Any other has then drawn no new word.
+    if (!spec.profile || FindProfile(spec.profile->name)->start == Start::kFixed) {
+      claims.push_back({first, first, &tensor});
+    }
+    return;
+  }
+  if (end > first) {
+    claims.push_back({first, end - 1, &tensor});
     return;
   }
   claims.push_back({first, absl::Uint128Max(), &tensor});  // The counter wraps.

@@ -15,6 +15,8 @@ tw = pytest.importorskip("tensorwell")
 def script(random, integers):
     """Each draw's arguments for a cursor, and NumPy's values. Odd sizes leave something over."""
     yield (3, "float64", "normal"), random.standard_normal(3)
+    yield (4, "int64", "uniform(0,1)"), integers(0, 1, 4)  # These two draw nothing.
+    yield (1, "int64", "permutation"), random.permutation(1)
     yield (5, "int64", "uniform(0,10)"), integers(0, 10, 5)
     yield (5, "float64", "uniform(-1,2)"), random.uniform(-1, 2, 5)
     yield (300_001, "float64", "normal(1,2)"), random.normal(1, 2, 300_001)
@@ -43,6 +45,20 @@ def test_a_plan_replays_a_numpy_script_here_and_on_a_server(profile, server):
                 np.testing.assert_allclose(arrays[f"t{i}"], wanted, rtol=0, atol=1e-14)
             else:
                 np.testing.assert_array_equal(arrays[f"t{i}"], wanted, strict=True)
+
+
+def test_a_spare_hides_no_overlap():
+    cursor = tw.Cursor(0, profile="numpy-default")
+    cursor.draw(1)
+    with pytest.warns(UserWarning, match="same random words"):
+        tw.Plan({"a": cursor.draw(100), "b": tw.Tensor(100, profile="numpy-default")})
+
+
+def test_bernoulli_of_a_float64_tensor_draws_float64_uniforms():
+    """As PyTorch 2.13.0 printed them."""
+    cursor = tw.Cursor(3, profile="torch")
+    assert cursor.draw(8, "float64", "bernoulli([0.5])")[...].tolist() == [1, 1, 0, 1, 0, 0, 1, 1]
+    assert cursor.draw(2)[...].tolist() == pytest.approx([0.1756, 0.9492], abs=1e-4)
 
 
 def test_what_is_left_over_is_what_numpy_keeps():

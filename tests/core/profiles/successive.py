@@ -101,7 +101,8 @@ class Torch(Generator):
             return f"bernoulli({p})", self.fill(dtype, "bernoulli_", p)
         p = [self.pick.probability() for _ in range(self.pick.randint(1, 9))]
         tensor = torch.empty(self.pick.randint(1, 300), len(p), dtype=getattr(torch, dtype))
-        return f"bernoulli({p})", from_torch(tensor.bernoulli_(torch.tensor(p)))
+        chances = torch.tensor(p, dtype=torch.float64 if dtype == "float64" else torch.float32)
+        return f"bernoulli({p})", from_torch(tensor.bernoulli_(chances))
 
     def categorical(self, _dtype):
         import torch

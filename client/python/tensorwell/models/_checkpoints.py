@@ -66,6 +66,12 @@ class Checkpoint:
         names = filter(_COMPANION.fullmatch, self.repository.files)
         return {name: self.repository.read(name) for name in names}
 
+    def is_own_file(self, name: str) -> bool:
+        """Whether a loader would take a file of this name, beside the entry, as the model's."""
+        shards = self._weight_map().values() if self.entry.endswith(".json") else ()
+        loaded = (self.entry, "model.safetensors", "model.safetensors.index.json", *shards)
+        return name in loaded or _COMPANION.fullmatch(name) is not None
+
     def _weights(self) -> list[Weight]:
         homes = self._weight_map() if self.entry.endswith(".json") else None
         files = [self.entry] if homes is None else sorted(set(homes.values()))
@@ -172,7 +178,7 @@ def _ties(weights: list[Weight], config: Config) -> Iterator[tuple[str, str]]:
     tables = [w for w in weights if w.is_real and w.rank == 2 and _EMBEDDING.search(w.name)]
     shared = [table for table in tables if table.name.endswith("shared.weight")]
     # transformers 4 leaves this setting out of config.json when it is true.
-    ties_head = bool(config.values("model_type")) and all(config.values("tie_word_embeddings")[:1])
+    ties_head = any((config.values("tie_word_embeddings") or config.values("model_type"))[:1])
     for weight in weights:
         if weight in tables:
             owners = shared

@@ -29,25 +29,29 @@ def file_name(name: str) -> str:
     return f"{escaped[: _MAX_NAME_LENGTH - 17]}+{hashlib.sha256(name.encode()).hexdigest()[:16]}"
 
 
-def write_raw(plan: Plan, folder: Path, string_terminator: bytes) -> None:
+def write_raw(plan: Plan, folder: Path, string_terminator: bytes) -> list[Path]:
     """One file for each input and no other, since perf_analyzer refuses a folder that has more."""
     folder.mkdir(parents=True, exist_ok=True)
-    for name, tensor in plan.items():
-        with output_file(folder / file_name(name)) as file:
+    paths = [folder / file_name(name) for name in plan]
+    for path, tensor in zip(paths, plan.values(), strict=True):
+        with output_file(path) as file:
             file.write(_raw_bytes(tensor, string_terminator))
+    return paths
 
 
-def write_test_data_set(plan: Plan, folder: Path) -> None:
+def write_test_data_set(plan: Plan, folder: Path) -> list[Path]:
     """`input_N.pb`, numbered in the order of the model's inputs."""
     with importing_extra("models"):
         import onnx
 
     folder.mkdir(parents=True, exist_ok=True)
-    for number, (name, tensor) in enumerate(plan.items()):
+    paths = [folder / f"input_{number}.pb" for number in range(len(plan))]
+    for path, (name, tensor) in zip(paths, plan.items(), strict=True):
         array = tensor[...]
         stored = array.astype(object) if array.dtype.kind == "S" else array
-        with output_file(folder / f"input_{number}.pb") as file:
+        with output_file(path) as file:
             file.write(onnx.numpy_helper.from_array(stored, name).SerializeToString())
+    return paths
 
 
 def _raw_bytes(tensor: Tensor, string_terminator: bytes) -> bytes:

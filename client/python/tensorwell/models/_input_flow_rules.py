@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tensorwell.models._domains import FREE, Bound, Domain
+from tensorwell.models._domains import FREE, Bound, Domain, between
 from tensorwell.models._input_graph import MAX_CONSTANT_SIZE, Node, Rule, Value, integer_range
 
 # The longest axis along which elements get bounds of their own, which a recipe must spell out.
@@ -191,8 +191,10 @@ def multiplied(node: Node, position: int) -> Domain:
         return squared(node, position)
     if need.decides_shape or np.any(need.high < 0):
         return _unknown(need)
-    if origin(other)[0].dtype == "bool" and need.allows(0, 0):
+    if _is_mask(other) and need.allows(0, 0):
         return need
+    if _is_mask(node.operand(position)) and need.allows(0, 0):
+        return between(0, 1, f"masks {other.name}")
     # Two unknown factors share the range, so that no product of them leaves it.
     need = need.without_holes()
     is_open = np.isneginf(need.low) & np.isposinf(need.high)
@@ -218,6 +220,21 @@ def dividend(node: Node, position: int) -> Domain:
     spare = np.where(has_spare, size - 1, 0)
     need = need.bounded(need.low * size, need.high * size + spare)
     return need.before_affine(np.sign(divisor), 0)
+
+
+def wrapped(node: Node, position: int) -> Domain:
+    """The dividend of a remainder that is an index. Below the divisor, it is that index itself."""
+    need, divisor = node.need, node.operand(1).constant
+    if divisor is None or np.any(divisor <= 0) or need.decides_shape or not need.is_covered:
+        return _unknown(need)
+    if node.trusts_guards and need.allows(0, divisor.max() - 1):
+        return FREE
+    return need.within(0, divisor - 1.0)
+
+
+def sign_kept(node: Node, position: int) -> Domain:
+    """For a function that is 0 at 0, and positive above."""
+    return FREE if node.need.is_free else _signs(node.need)
 
 
 def inverted(need: Domain, numerator: float = 1, power: float = 1) -> Domain:
@@ -371,6 +388,13 @@ def origin(value: Value) -> tuple[Value, float]:
     return value, offset
 
 
+def _is_mask(value: Value) -> bool:
+    """Whether it comes from flags, or from an input that is named as a mask."""
+    root, offset = origin(value)
+    is_named = root.producer is None and "mask" in root.name.lower()
+    return offset == 0 and (root.dtype == "bool" or is_named)
+
+
 def _before_rounding(need: Domain, below: ArrayLike, above: ArrayLike) -> Domain:
     """Adds some of what rounds to each end, so that a scaled real reaches both."""
     if need.is_free:
@@ -382,7 +406,7 @@ def _before_rounding(need: Domain, below: ArrayLike, above: ArrayLike) -> Domain
 
 
 def _signs(need: Domain) -> Domain:
-    """For the dividend of an unknown divisor, which can ensure only the quotient's sign."""
+    """For an operand that can ensure only the result's sign."""
     if need.decides_shape or need.is_covered or np.any(need.high < math.inf):
         return _unknown(need)
     low = np.where(need.low > -math.inf, 0, -math.inf)

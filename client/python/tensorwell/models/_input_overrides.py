@@ -15,19 +15,20 @@ from tensorwell.models._input_recipes import spell_numbers
 AnyOverride: TypeAlias = str | Distribution | Tensor | ArrayLike
 
 _WHOLE_RECIPE = re.compile(r"[<>|=]?[\w.]+\s*\[")
+_HEAD_AND_STEPS = re.compile(r"[^\]]+\]\s*(\|.*)?")
 _LITERAL = re.compile(r"[-+.\d\[]|(true|false)$", re.IGNORECASE)
 
 
 @dataclasses.dataclass(frozen=True)
 class Override:
     text: str
-    """A whole recipe, a distribution, or steps for the inferred one."""
+    """A whole recipe, a distribution, or any steps for the inferred one."""
     shape: tuple[int, ...] | None = None
-    """That of a whole recipe."""
+    """Where it gave one."""
 
     @property
-    def is_steps(self) -> bool:
-        return self.shape is None and self.text.startswith("|")
+    def is_inferred(self) -> bool:
+        return self.text[:1] in ("", "|")
 
 
 def parse_override(declared: Input, given: AnyOverride) -> Override:
@@ -46,6 +47,8 @@ def parse_override(declared: Input, given: AnyOverride) -> Override:
     if dtype != declared.dtype:
         shown = "strings" if declared.dtype == STRING else declared.dtype
         raise ValueError(f"override of {declared.name!r} is {text!r}, but the model takes {shown}")
+    if dtype != STRING and (bare := _HEAD_AND_STEPS.fullmatch(text)):
+        return Override(bare[1] or "", tensor.shape)
     return Override(text, tensor.shape)
 
 

@@ -61,7 +61,7 @@ def distribution_for(dtype: str, domain: Domain) -> tuple[str, str]:
     """The distribution's text, and the reason. The text is empty for the dtype's default."""
     reason = "; ".join(domain.reasons)
     if domain.is_free or dtype == STRING:
-        return "", "no use restricts it: the dtype's default"
+        return "", "no bound was found: the dtype's default"
     if domain.decides_shape and not domain.is_exact and not domain.is_empty:
         raise Unsatisfiable(f"{reason}, and the model does not state that shape")
     if domain.is_empty:

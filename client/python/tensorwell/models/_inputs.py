@@ -63,7 +63,7 @@ def inputs(
         dims: Sizes for open dimensions, by name or glob. An axis with no name is "INPUT.AXIS".
         seed: From 0 to 2**64 - 1.
         overrides: By an input's name or a glob: a distribution, "| steps" to follow the inferred
-            one, a whole recipe or `Tensor`, or the values themselves.
+            one, a dtype and shape alone, a whole recipe or `Tensor`, or the values themselves.
         signature: The TFLite signature to feed, by its own names. The default is the main graph,
             by its tensors' names.
 
@@ -93,7 +93,7 @@ def choose_inputs(
     fixed_shapes = {name: o.shape for name, o in given.items() if o.shape is not None}
     sizes = resolve_sizes(model.inputs, dims, fixed_shapes)
     heads = {name: recipe_head(one.dtype, sizes.shapes[name]) for name, one in declared.items()}
-    recipes = {name: _recipe(heads[name], o) for name, o in given.items() if not o.is_steps}
+    recipes = {name: _recipe(heads[name], o) for name, o in given.items() if not o.is_inferred}
     values = {name: constant_values(name, recipe) for name, recipe in recipes.items()}
     with _reading(source):
         graph = model.trace(sizes.shapes, {name: v for name, v in values.items() if v is not None})
@@ -107,7 +107,7 @@ def choose_inputs(
             choices.append(Choice(name, recipes[name], "overridden"))
             continue
         choice = _inferred(one, sizes.shapes[name], domains[name], roles.get(name))
-        if name in given:
+        if name in given and given[name].text:
             recipe = f"{choice.recipe} {given[name].text}"
             choice = Choice(name, recipe, f"{choice.reason}; with added steps")
         parsed(name, choice.recipe)

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from tensorwell import Plan
-from tensorwell.models._choices import format_table, printable, to_plan
+from tensorwell.models._choices import format_table, listed, printable, to_plan
 from tensorwell.models._input_files import file_name, write_raw, write_test_data_set
 from tensorwell.models._inputs import InputChoices, choose_inputs
 
@@ -98,9 +98,14 @@ def _run(flags: argparse.Namespace) -> None:
     if layout is None:
         return
     output = Path(flags.output).expanduser()
+    written = []
     for number in range(flags.count or 1):
         numbered = to_plan(chosen.choices, (plan.seed + number) % 2**64)
-        _write(numbered, chosen, layout, output, number if flags.count else None)
+        written += _write(numbered, chosen, layout, output, number if flags.count else None)
+    if layout not in _FILE_SUFFIXES:
+        read = "test_data_set_*/*" if layout == "onnx" else "*/*" if flags.count else "*"
+        if others := sorted(map(str, set(output.glob(read)) - set(written))):
+            print(f"warning: {listed(others)} may be read with these inputs", file=sys.stderr)
     for name in plan if layout == "raw" else ():
         if file_name(name) != name:
             print(f"{printable(name)} is in the file {file_name(name)}", file=sys.stderr)
@@ -124,10 +129,19 @@ def _layout(output: str, folder_format: str | None) -> str:
     return folder_format or "raw"
 
 
-def _write(plan: Plan, chosen: InputChoices, layout: str, path: Path, number: int | None) -> None:
+def _write(
+    plan: Plan, chosen: InputChoices, layout: str, path: Path, number: int | None
+) -> list[Path]:
     if layout == "onnx":
-        write_test_data_set(plan, path / f"test_data_set_{number or 0}")
-    elif layout == "raw":
-        write_raw(plan, path if number is None else path / str(number), chosen.string_terminator)
-    else:
-        plan.save(path if number is None else path.with_stem(f"{path.stem}_{number}"))
+        return write_test_data_set(plan, path / f"test_data_set_{number or 0}")
+    if layout == "raw":
+        folder = path if number is None else path / str(number)
+        return write_raw(plan, folder, chosen.string_terminator)
+    file = path if number is None else path.with_stem(f"{path.stem}_{number}")
+    try:
+        plan.save(file)
+    except ValueError as error:
+        raise ValueError(
+            f"{error}. An .npz file holds what .npy does, and a .json plan or a folder any dtype"
+        ) from None
+    return [file]

@@ -121,6 +121,9 @@ _TABLE: dict[str, Operator] = {
     "Ceil": {0: flow.ceiled},
     "Round": {0: flow.rounded},
     "Relu": {0: flow.rectified},
+    "Asinh Atan Celu Elu Erf Gelu HardSwish LeakyRelu Mish PRelu Selu Sign Sinh Softsign Tanh": {
+        0: flow.sign_kept
+    },
     "Clip": {0: _clipped},
     "Max": {EVERY: flow.greatest},
     "Min": {EVERY: flow.least},
@@ -159,7 +162,7 @@ _TABLE: dict[str, Operator] = {
     "Sqrt": {0: uses.square_root},
     "Pow": {0: uses.base, 1: uses.exponent},
     "Div": {0: flow.dividend, 1: uses.divisor},
-    "Mod": {1: uses.modulus},
+    "Mod": {0: flow.wrapped, 1: uses.modulus},
     "Reciprocal": {0: uses.divisor},
     "Acos Asin": {0: uses.argument(-1, 1)},
     "Acosh": {0: uses.argument(1)},

@@ -141,7 +141,8 @@ _TABLE: dict[str, Operator] = {
     "RSQRT": {0: uses.positive_argument},
     "POW": {0: uses.base, 1: uses.exponent},
     "DIV FLOOR_DIV": {0: flow.dividend, 1: uses.divisor},
-    "FLOOR_MOD": {1: uses.modulus},
+    "FLOOR_MOD": {0: flow.wrapped, 1: uses.modulus},
+    "ELU GELU HARD_SWISH LEAKY_RELU PRELU SIGN TANH": {0: flow.sign_kept},
     "RIGHT_SHIFT": {1: uses.shift},
     # Operands that decide a shape.
     "RESHAPE": {0: flow.reshaped, 1: shapes.new_shape},

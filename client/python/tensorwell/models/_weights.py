@@ -97,11 +97,15 @@ def _is_module(source: object, revision: str | None) -> bool:
 
 def _check_no_other_model(folder: Path, files: Mapping[str, bytes]) -> None:
     """A dataset refuses other safetensors files. These would be hidden or replaced in silence."""
-    if not folder.is_dir() or (folder / "tensorwell-plan.json").exists():
+    if not folder.is_dir():
         return
-    found = [path.name for path in folder.iterdir() if path.name.endswith(OTHER_WEIGHTS)]
-    found += [
-        n for n, data in files.items() if (p := folder / n).is_file() and p.read_bytes() != data
+    # The start of a file is one that a worker is writing in place, or was.
+    found = [
+        name
+        for name, data in files.items()
+        if (path := folder / name).is_file() and not data.startswith(path.read_bytes())
     ]
+    if not (folder / "tensorwell-plan.json").exists():
+        found += [path.name for path in folder.iterdir() if path.name.endswith(OTHER_WEIGHTS)]
     if found:
         raise ValueError(f"{folder} holds another model's {listed(found)}; give a new folder")

@@ -7,6 +7,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 
 from tensorwell.models._checkpoints import OTHER_WEIGHTS, open_checkpoint
 from tensorwell.models._choices import Choice, format_table, to_plan
@@ -98,11 +99,15 @@ def _is_folder(output: str) -> bool:
 
 
 def _check_not_source(output: str, source: str) -> None:
-    """Random weights must not replace the real ones, or their configuration."""
-    source = os.path.realpath(os.path.expanduser(source))
-    home = source if os.path.isdir(source) else None
-    is_inside = os.path.realpath(os.path.dirname(output)) == home
-    if os.path.exists(output) and (is_inside or os.path.realpath(output) == source):
+    """Random weights must not replace or hide the real ones, or their configuration."""
+    origin, path = Path(source).expanduser(), Path(output)
+    if not origin.exists():
+        return
+    home = origin if origin.is_dir() else origin.parent
+    is_own = path.parent.resolve() == home.resolve() and (
+        (origin.is_dir() and path.exists()) or open_checkpoint(origin, None).is_own_file(path.name)
+    )
+    if is_own or path.resolve() == origin.resolve():
         raise ValueError(f"{output} is one of the model's own files; give another path")
 
 
