@@ -54,6 +54,7 @@ def test_text_and_pickles_keep_every_golden_recipe(golden):
             assert list(again.items()) == list(plan.items())
 
 
+@pytest.mark.filterwarnings("ignore:.*JAX keeps only the low 32 bits")
 def test_every_recipe_of_a_profile_overlaps_itself(golden):
     recipes = [recipe for _, recipe in golden if "profile=" in recipe and "name=" not in recipe]
     assert any("curand" in recipe for recipe in recipes)

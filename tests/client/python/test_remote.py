@@ -65,6 +65,7 @@ def start_proxy(wire, stub):
         yield start
 
 
+@pytest.mark.filterwarnings("ignore:.*JAX keeps only the low 32 bits")
 def test_every_golden_digest_holds(golden, server):
     for digest, recipe in golden:
         tensor = tw.Tensor.from_recipe(recipe, server=server.address)

@@ -29,6 +29,7 @@ def assert_same(actual, expected):
     assert actual.tobytes() == expected.tobytes()
 
 
+@pytest.mark.filterwarnings("ignore:.*JAX keeps only the low 32 bits")
 def test_every_golden_digest_holds(golden):
     for digest, recipe in golden:
         tensor = tw.Tensor.from_recipe(recipe)
