@@ -3,6 +3,7 @@
 #include "tensorwell/core/profiles/numpy.h"
 
 #include <cstring>
+#include <limits>
 
 #include "tensorwell/core/engines/mt19937.h"
 #include "tensorwell/core/engines/pcg64.h"
@@ -61,7 +62,7 @@ absl::StatusOr<WideEngine> ReadEngine(ProfileContext& context) {
 template <class Word, class Convert>
 absl::StatusOr<Source> FromWords(ProfileContext& context, Convert convert) {
   constexpr size_t kGroupWords = kMaxGroupBytes / sizeof(uint32_t);
-  constexpr size_t kScalarWords = sizeof(Word) / sizeof(uint32_t);
+  constexpr size_t kScalarWords = std::numeric_limits<Word>::digits / 32;
   TW_ASSIGN_OR_RETURN(const auto stream,
                       OpenWords(context, kScalarWords == 1 ? Taking::kHalves : Taking::kWhole));
   const auto sample = [=](const Tile& tile, std::byte* out) {
