@@ -33,7 +33,7 @@ class Call : public grpc::ServerGenericBidiReactor,
 
   virtual void OnBegin() = 0;
   // `request` is absent if the client sent no more. It keeps its place until LeaveArrivals.
-  virtual void OnRequest(std::optional<grpc::ByteBuffer> /*request*/) {}
+  virtual void OnRequest(std::optional<grpc::ByteBuffer>&& /*request*/) {}
   // For each message that Write has been given, but a last one.
   virtual void OnWritten() {}
   virtual void OnTick(Clock::time_point /*now*/) {}

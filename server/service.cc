@@ -74,7 +74,7 @@ class HealthCall final : public Call {
     if (!Read(Reading::kNowOrNever)) Answer();
   }
 
-  void OnRequest(std::optional<grpc::ByteBuffer> bytes) override {
+  void OnRequest(std::optional<grpc::ByteBuffer>&& bytes) override {
     LeaveArrivals();
     grpc::health::v1::HealthCheckRequest request;
     if (const absl::Status status = bytes ? ParseSmall(*bytes, request) : Invalid("no request");
@@ -128,7 +128,7 @@ class ReflectionCall final : public Call {
   void OnBegin() override { Read(Reading::kWhenSent); }
   void OnWritten() override { Read(Reading::kWhenSent); }
 
-  void OnRequest(std::optional<grpc::ByteBuffer> bytes) override {
+  void OnRequest(std::optional<grpc::ByteBuffer>&& bytes) override {
     LeaveArrivals();
     if (!bytes) return End(absl::OkStatus());
     grpc::reflection::v1::ServerReflectionRequest request;

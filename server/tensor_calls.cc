@@ -92,7 +92,7 @@ class ScheduledCall : public Call, public Sink {
     if (stream_->Admit()) Read(Reading::kInTurn);
   }
 
-  void OnRequest(std::optional<grpc::ByteBuffer> request) final {
+  void OnRequest(std::optional<grpc::ByteBuffer>&& request) final {
     const absl::Status status =
         request ? Start(*request) : Invalid("the call has no request; send one");
     if (!status.ok()) stream_->Cancel(status);

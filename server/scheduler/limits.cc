@@ -7,6 +7,8 @@ namespace {
 
 constexpr char kLimitPayload[] = "tensorwell/limit";
 
+// Made in advance, as there may be no memory for it when it is needed.
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization)
 const absl::Status* const kOutOfMemory = new absl::Status(
     Blame("system-memory", absl::UnavailableError("the server is out of memory; retry shortly, or "
                                                   "lower its --memory-budget")));
