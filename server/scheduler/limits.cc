@@ -16,7 +16,7 @@ const absl::Status* const kOutOfMemory = new absl::Status(
 }  // namespace
 
 absl::Status Blame(std::string_view limit, absl::Status refusal) {
-  refusal.SetPayload(kLimitPayload, absl::Cord(std::string(limit)));
+  refusal.SetPayload(kLimitPayload, absl::Cord(absl::string_view(limit.data(), limit.size())));
   return refusal;
 }
 
