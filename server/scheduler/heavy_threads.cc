@@ -1,9 +1,10 @@
 #include "tensorwell/server/scheduler/heavy_threads.h"
 
-#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdint>
 #include <exception>
 #include <utility>
 
@@ -13,7 +14,19 @@ namespace {
 // Only Linux gives each thread its own priority. Failing to lower it costs only fairness.
 void LowerThreadPriority([[maybe_unused]] int steps) {
 #ifdef __linux__
-  setpriority(PRIO_PROCESS, gettid(), getpriority(PRIO_PROCESS, gettid()) + steps);
+  // The first version of the kernel's sched_attr, which Debian 12's C library does not declare.
+  struct {
+    uint32_t size, policy;
+    uint64_t flags;
+    int32_t nice;
+    uint32_t priority;
+    uint64_t slice_ns, deadline, period;
+  } attributes{};
+  if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) != 0) return;
+  attributes.nice += steps;
+  // From Linux 6.12, a waking thread waits for this one's slice to end, unless its own is shorter.
+  attributes.slice_ns = 20'000'000;
+  syscall(SYS_sched_setattr, 0, &attributes, 0);
 #endif
 }
 

@@ -62,7 +62,8 @@ def start_worker(
         stdout=subprocess.PIPE,
         text=True,
         env={**os.environ, **(environment or {})},
-        preexec_fn=lambda: os.sched_setaffinity(0, {max(cpus)} if one_cpu else cpus),
+        # This hook makes Python fork, which is unsafe in a worker that has used gRPC.
+        preexec_fn=(lambda: os.sched_setaffinity(0, {max(cpus)})) if one_cpu else None,
     ) as process:
         try:
             yield Worker(process)

@@ -1,1 +1,2 @@
-tensorwell_test(scheduler_test SOURCES scheduler_test.cc sharing_test.cc LIBRARIES tensorwell_scheduler)
+tensorwell_test(scheduler_test SOURCES heavy_threads_test.cc scheduler_test.cc sharing_test.cc
+  LIBRARIES tensorwell_scheduler)
