@@ -165,15 +165,19 @@ class HttpProxy(_Listener):
     """Answers over HTTP/2 with an error page, as a proxy does.
 
     After `times` requests that have a body, it hangs up and leads new connections to the server.
+    Unless it `ends_page`, the client must end each call: an end can make grpcio lose the status.
     """
 
     _DATA, _HEADERS, _SETTINGS, _PING = 0, 1, 4, 6
     _END_STREAM, _ACK, _END_HEADERS = 1, 1, 4
     _PREFACE_BYTES, _MESSAGE_PREFIX_BYTES = 24, 5
 
-    def __init__(self, server: Server, status: int, times: float = float("inf")):
+    def __init__(
+        self, server: Server, status: int, times: float = float("inf"), ends_page: bool = False
+    ):
         self.requests: list[bytes] = []
         self._status, self._times = status, times
+        self._page_flags = self._END_STREAM if ends_page else 0
         super().__init__(server)
 
     def _serve(self, client: socket.socket) -> None:
@@ -209,7 +213,7 @@ class HttpProxy(_Listener):
                     if body := bodies.pop(stream)[self._MESSAGE_PREFIX_BYTES :]:
                         self.requests.append(body)
                     send(self._HEADERS, self._END_HEADERS, stream, head)
-                    send(self._DATA, self._END_STREAM, stream, b"<html>An error page</html>")
+                    send(self._DATA, self._page_flags, stream, b"<html>An error page</html>")
 
 
 def _spawn(function: Callable[..., object], *arguments: object) -> None:

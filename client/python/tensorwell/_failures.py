@@ -22,6 +22,8 @@ _PASSING = {
 # gRPC tells of an answer that is not gRPC's only in these words. A server's own message may have
 # them too, but only where it quotes a user's text.
 _HTTP_STATUS = re.compile(r"^[^\"']*Received http2 header with status: (\d{3})")
+# All that grpcio says of an error page that arrived before it had asked for the headers.
+_BARE_PAGE = "Data frame with END_STREAM flag received"
 _ITEM = re.compile(r"tensors\[(\d+)\]: ")
 _MAX_MESSAGE_LENGTH = 2000
 
@@ -30,6 +32,8 @@ class Kind(enum.Enum):
     PASSING = enum.auto()
     DAMAGE = enum.auto()
     SILENCE = enum.auto()
+    # A proxy's answer, whose status was lost. Asking again is likely to get it.
+    UNEXPLAINED = enum.auto()
     # This replica cannot serve the read, but another may. It may lack only the method.
     UNSUPPORTED = enum.auto()
     # The rest end the read, though a smaller batch may not be too large.
@@ -66,6 +70,10 @@ def judge(error: grpc.RpcError, is_admitted: bool = False) -> Failure:
     message = "".join(letter if letter.isprintable() else " " for letter in message)
     if status := _HTTP_STATUS.search(message):
         return _judge_proxy(int(status[1]))
+    if code in _PASSING and not is_admitted and _BARE_PAGE in message:
+        return Failure(
+            Kind.UNEXPLAINED, "a proxy answers with a page that is not gRPC; see its log"
+        )
     if code in _PASSING:
         return Failure(Kind.PASSING, message, is_answer=is_admitted)
     item = None

@@ -25,6 +25,7 @@ _MAX_BATCH_TENSORS = 16384
 _FIRST_BACKOFF_SECONDS = 0.05
 _MAX_BACKOFF_SECONDS = 1.0
 _MAX_DAMAGED_IN_A_ROW = 5
+_MAX_UNEXPLAINED_IN_A_ROW = 4
 _MAX_PATIENCE = 64
 _MAX_LISTED_FAILURES = 8
 _LOOKUP_LIFETIME_SECONDS = 30
@@ -101,12 +102,15 @@ class Supervisor:
 
     def persist(self, attempt: Callable[[Peer], _T]) -> _T:
         """Makes attempts until one raises no Failure. The errors that it raises are the user's."""
+        unexplained = 0
         while True:
             peer = self._acquire()
             try:
                 return attempt(peer)
             except Failure as failure:
-                self._reject(peer, failure)
+                unexplained = unexplained + 1 if failure.kind is Kind.UNEXPLAINED else 0
+                if not 0 < unexplained <= _MAX_UNEXPLAINED_IN_A_ROW:
+                    self._reject(peer, failure)
             finally:
                 with self._changed:
                     peer.stream_count -= 1

@@ -373,3 +373,12 @@ def test_a_proxy_with_no_backend_is_waited_for(client, job, keep, server, status
 
     proxy = keep(HttpProxy(server, status))
     assert_blames_the_proxy(client.fails(job, proxy.address, GAVE_UP, retry_timeout=0.1), status)
+
+
+@pytest.mark.parametrize("client", ["python"], indirect=True)
+def test_a_page_with_no_error_status_is_asked_for_again(client, job, keep, server):
+    # To grpcio, this looks just as a page whose status it has lost does.
+    proxy = keep(HttpProxy(server, 200, ends_page=True))
+    message = client.fails(job, proxy.address, GAVE_UP, retry_timeout=1e-9)
+    assert "a proxy answers with a page that is not gRPC" in message
+    assert len(proxy.requests) == 5
