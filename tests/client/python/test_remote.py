@@ -190,7 +190,8 @@ def test_a_read_survives_a_fault_in_midstream(start_server, fault):
     with gate, concurrent.futures.ThreadPoolExecutor(1) as pool:
         read = pool.submit(tensor.fill, out)
         victim = gate.wait_until_shut()
-        wait_until(lambda: out[0], "the first chunk arrives")
+        # Each replica has a stripe, and any one of them may have taken all that the gate passes.
+        wait_until(out.any, "a chunk arrives")
         victim.freeze() if fault == "freeze" else victim.kill()
         assert not out[-1], "the fault came too late to test anything"
         gate.open()
