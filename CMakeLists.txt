@@ -13,6 +13,7 @@ endif()
 
 include(cmake/targets.cmake)
 include(cmake/configurations.cmake)
+include(cmake/cuda.cmake)
 
 add_subdirectory(core)
 # It needs no gRPC, so its tests run even in a build without the service.

@@ -1,6 +1,5 @@
-# The floors of core/. Each is a folder and a target, tensorwell_core_FLOOR, whose files may include
-# only those of their own floor and of the floors declared before it. tensorwell::core is one
-# archive of them all.
+# The floors of core/. Each is a folder whose files may include only those of their own floor and
+# of the floors declared before it. Its sources, if it has any, are the target tensorwell_core_FLOOR.
 
 # In a floor's CMakeLists.txt. PUBLIC_HEADERS are relative to core/, and are the ones installed.
 #
@@ -8,25 +7,26 @@
 function(tensorwell_floor)
   cmake_parse_arguments(PARSE_ARGV 0 arg "" "" "SOURCES;PUBLIC_HEADERS")
   cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME floor)
+  set_property(GLOBAL APPEND PROPERTY TENSORWELL_FLOORS ${floor})
+  set_property(GLOBAL APPEND PROPERTY TENSORWELL_PUBLIC_HEADERS ${arg_PUBLIC_HEADERS})
+  if(PROJECT_IS_TOP_LEVEL)
+    tensorwell_check_includes(${floor} ${arg_PUBLIC_HEADERS})
+  endif()
+  if(NOT arg_SOURCES)
+    return()
+  endif()
+
   set(target tensorwell_core_${floor})
   add_library(${target} OBJECT ${arg_SOURCES})
   tensorwell_target(${target})
   # Linking a floor brings the objects of those below it too, and no others.
-  get_property(below GLOBAL PROPERTY TENSORWELL_FLOORS)
-  target_link_libraries(${target} PUBLIC tensorwell_core_settings)
-  foreach(lower IN LISTS below)
-    target_link_libraries(${target} INTERFACE $<TARGET_OBJECTS:tensorwell_core_${lower}>)
-  endforeach()
+  get_property(below GLOBAL PROPERTY TENSORWELL_FLOOR_OBJECTS)
+  target_link_libraries(${target} PUBLIC tensorwell_core_settings INTERFACE ${below})
+  set_property(GLOBAL APPEND PROPERTY TENSORWELL_FLOOR_OBJECTS $<TARGET_OBJECTS:${target}>)
   # These come after the caller's own flags, so the bytes do not depend on those.
   target_compile_options(${target} PRIVATE -fno-fast-math -ffp-contract=off)
-
-  set_property(GLOBAL APPEND PROPERTY TENSORWELL_FLOORS ${floor})
-  set_property(GLOBAL APPEND PROPERTY TENSORWELL_PUBLIC_HEADERS ${arg_PUBLIC_HEADERS})
   if(TENSORWELL_SANITIZE)
     tensorwell_lighten_kernels(${arg_SOURCES})
-  endif()
-  if(PROJECT_IS_TOP_LEVEL)
-    tensorwell_check_includes(${floor} ${arg_PUBLIC_HEADERS})
   endif()
 endfunction()
 
@@ -36,7 +36,7 @@ function(tensorwell_check_includes floor)
   get_property(floors GLOBAL PROPERTY TENSORWELL_FLOORS)
   get_property(public GLOBAL PROPERTY TENSORWELL_PUBLIC_HEADERS)
   list(JOIN floors "|" floors)
-  file(GLOB_RECURSE files RELATIVE "${core}" "${core}/${floor}/*.h" "${core}/${floor}/*.cc")
+  file(GLOB_RECURSE files RELATIVE "${core}" "${core}/${floor}/*.h" "${core}/${floor}/*.c[cu]")
   foreach(file IN LISTS files ARGN)
     file(STRINGS "${core}/${file}" lines
       REGEX "^ *# *include *[<\"](tensorwell/|grpc|google/protobuf|\\.\\./)")

@@ -31,9 +31,13 @@ endforeach()
 function(tensorwell_target target)
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${TENSORWELL_INCLUDE_DIR}>")
-  target_compile_options(${target} PRIVATE -Wall -Wextra -Wshadow -Wnon-virtual-dtor
-    $<$<BOOL:${TENSORWELL_WERROR}>:-Werror>)
+  target_compile_options(${target} PRIVATE
+    "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wnon-virtual-dtor>")
+  if(TENSORWELL_WERROR)
+    target_compile_options(${target} PRIVATE
+      $<IF:$<COMPILE_LANGUAGE:CUDA>,--Werror=all-warnings,-Werror>)
+  endif()
   # GCC 12 warns falsely inside std::string and std::optional (its bugs 105329 and 80635).
   target_compile_options(${target} PRIVATE
-    "$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")
+    "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")
 endfunction()

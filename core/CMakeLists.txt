@@ -34,11 +34,14 @@ tensorwell_target(tensorwell_core)
 target_link_libraries(tensorwell_core PUBLIC ${public_libraries} PRIVATE ${private_libraries})
 
 # From the bottom up. docs/internals.md says what each holds.
-foreach(floor base dtypes spec kernel engines distributions steps profiles read testing files
+foreach(floor base dtypes spec element kernel engines distributions steps profiles read testing files
     datasets)
   add_subdirectory(${floor})
-  target_sources(tensorwell_core PRIVATE $<TARGET_OBJECTS:tensorwell_core_${floor}>)
 endforeach()
+get_property(core_objects GLOBAL PROPERTY TENSORWELL_FLOOR_OBJECTS)
+target_sources(tensorwell_core PRIVATE ${core_objects})
+# The top floor is a library of its own.
+add_subdirectory(cuda)
 if(PROJECT_IS_TOP_LEVEL)
   tensorwell_check_nothing_is_loose()
 endif()

@@ -12,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "tensorwell/core/chunks.h"
 #include "tensorwell/core/dtype.h"
+#include "tensorwell/core/dtypes/types.h"
 #include "tensorwell/core/shape.h"
 #include "tensorwell/core/spec.h"
 #include "tensorwell/core/window.h"
@@ -21,30 +22,12 @@ namespace tensorwell {
 // The dtype whose elements are T. The 8-bit and 16-bit floats have no C++ type.
 template <class T>
 constexpr DType DTypeOf() {
-  if constexpr (std::is_same_v<T, bool>) {
-    return DType::kBool;
-  } else if constexpr (std::is_integral_v<T>) {
-    constexpr DType kDType = [] {
-      for (const internal::DTypeRow& row : internal::kDTypeRows) {
-        const DType dtype = row.id;
-        if (dtype.is_integer() && dtype.is_signed_integer() == std::is_signed_v<T> &&
-            row.bits == 8 * sizeof(T)) {
-          return dtype;
-        }
-      }
-      return DType(DType::kBool);
-    }();
-    static_assert(kDType.is_integer(), "no dtype has integers of this size");
-    return kDType;
-  } else if constexpr (std::is_same_v<T, float>) {
-    return DType::kFloat32;
-  } else if constexpr (std::is_same_v<T, double>) {
-    return DType::kFloat64;
-  } else if constexpr (std::is_same_v<T, std::complex<float>>) {
+  if constexpr (std::is_same_v<T, std::complex<float>>) {
     return DType::kComplex64;
-  } else {
-    static_assert(std::is_same_v<T, std::complex<double>>, "no dtype has elements of this type");
+  } else if constexpr (std::is_same_v<T, std::complex<double>>) {
     return DType::kComplex128;
+  } else {
+    return internal::FindId<T>();
   }
 }
 

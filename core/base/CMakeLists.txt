@@ -2,8 +2,10 @@ tensorwell_floor(
   SOURCES
     address.cc
     byte_count.cc
+    cancellation_scope.cc
     cgroup.cc
     float_environment.cc
+    huge_pages.cc
     json_string.cc
     number.cc
     resources.cc
@@ -13,7 +15,9 @@ tensorwell_floor(
     token.cc
     version.cc
   PUBLIC_HEADERS
+    base/exact.h
     cancellation.h
+    cancellation_scope.h
     json_string.h
     number.h
     resources.h

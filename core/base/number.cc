@@ -85,6 +85,10 @@ template <class T>
 absl::StatusOr<T> ParseInteger(std::string_view field, std::string_view text) {
   constexpr T kLeast = std::numeric_limits<T>::min();
   constexpr T kGreatest = std::numeric_limits<T>::max();
+  // Most are plain digits, which need no reading as a float.
+  T plain = 0;
+  const std::from_chars_result read = std::from_chars(text.begin(), text.end(), plain);
+  if (read.ec == std::errc() && read.ptr == text.end()) return plain;
   const absl::StatusOr<Number> number = ParseNumber(field, text);
   const std::optional<absl::int128> integer = number.ok() ? number->ToInteger() : std::nullopt;
   if (integer && *integer >= kLeast && *integer <= kGreatest) return static_cast<T>(*integer);

@@ -4,6 +4,8 @@
 #include <span>
 #include <vector>
 
+#include "absl/status/statusor.h"
+
 namespace tensorwell::internal {
 
 // Walker's alias table: columns that are equally likely, each shared by two indices.
@@ -13,7 +15,7 @@ struct AliasTable {
 };
 
 // There is a column for each weight above 0, so no rounding can bring another out. At least one
-// weight is; all are finite, and there are at most 2^32.
-AliasTable MakeAliasTable(std::span<const double> weights);
+// weight is; all are finite, and there are at most 2^32. Fails only if cancelled.
+absl::StatusOr<AliasTable> MakeAliasTable(std::span<const double> weights);
 
 }  // namespace tensorwell::internal

@@ -31,21 +31,19 @@ class BernoulliSampler final : public Sampler {
   }
 
  private:
-  // Up to 2^32, which no word reaches.
-  static int64_t Threshold(double p) { return static_cast<int64_t>(p * 0x1p32); }
-
   template <class T>
   void Toss(const Tile& tile, T* values) const {
     const TileDraws<uint32_t> draws(planes(), 0, tile);
     const size_t count = PaddedScalars(tile);
     if (p_.varies()) {
       const TileParameter<double> p(p_, tile);
-      for (size_t i = 0; i < count; ++i) values[i] = draws.words[0][i] < Threshold(p.values[i]);
-    } else if (Threshold(p_.least()) > UINT32_MAX) {
+      for (size_t i = 0; i < count; ++i)
+        values[i] = draws.words[0][i] < BernoulliThreshold(p.values[i]);
+    } else if (BernoulliThreshold(p_.least()) > UINT32_MAX) {
       std::fill_n(values, count, T{1});
     } else {
       const Tag<uint32_t> d;
-      const auto threshold = hn::Set(d, static_cast<uint32_t>(Threshold(p_.least())));
+      const auto threshold = hn::Set(d, static_cast<uint32_t>(BernoulliThreshold(p_.least())));
       const auto one = hn::Set(d, std::bit_cast<uint32_t>(T{1}));
       for (size_t i = 0; i < count; i += hn::Lanes(d)) {
         Store(As<T>(hn::IfThenElseZero(draws.At(i) < threshold, one)), values + i);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "tensorwell/core/call.h"
+#include "tensorwell/core/element/parameters.h"
 #include "tensorwell/core/kernel/tile_walk.h"
 
 namespace tensorwell::internal {
@@ -93,11 +94,5 @@ class Broadcast {
   std::optional<ParameterTensor> tensor_;
   BroadcastIndex index_;
 };
-
-// Rounds a parameter to float32, unless that would make it 0: gamma(1e-60) is still a gamma.
-inline double RoundParameter(double value) {
-  const auto rounded = static_cast<float>(value);
-  return rounded == 0 ? value : rounded;
-}
 
 }  // namespace tensorwell::internal

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "tensorwell/core/base/cancellation_poll.h"
 #include "tensorwell/core/distributions/alias_table.h"
 #include "tensorwell/core/distributions/distributions.h"
 #include "tensorwell/core/kernel/math.h"
@@ -19,11 +20,13 @@ struct Lists {
   AliasTable table;
   std::vector<uint64_t> starts = {0};  // Each list's first column, and then the end.
 
-  void Add(std::span<const double> weights) {
-    AliasTable next = MakeAliasTable(weights);
+  // `most_columns` is of all the lists together. Growing by steps would copy them between polls.
+  void Add(AliasTable next, size_t most_columns) {
     if (starts.size() == 1) {
       table = std::move(next);
     } else {
+      table.limits.reserve(most_columns);
+      table.indices.reserve(most_columns);
       table.limits.insert(table.limits.end(), next.limits.begin(), next.limits.end());
       table.indices.insert(table.indices.end(), next.indices.begin(), next.indices.end());
     }
@@ -108,10 +111,12 @@ absl::StatusOr<Lists> ReadLists(SamplerContext& context, std::string_view name,
                      list_axes.empty() ? "" : FormatShape(Unravel(i, list_axes)),
                      Number(nothing).ToString());
     }
-    weights.clear();
-    if (logits)
-      for (const double logit : list) weights.push_back(math::Exp(logit - greatest));
-    lists.Add(logits ? weights : list);
+    if (logits) {
+      const auto weigh = [&](double logit) { return math::Exp(logit - greatest); };
+      TW_ASSIGN_OR_RETURN(weights, MapValues<double>(list, weigh));
+    }
+    TW_ASSIGN_OR_RETURN(AliasTable table, MakeAliasTable(logits ? weights : list));
+    lists.Add(std::move(table), tensor.values().size());
   }
   return lists;
 }
@@ -139,6 +144,15 @@ SamplerOr MakeCategorical(SamplerContext& context) {
                                               std::vector<uint64_t>(), dtype);
 }
 
+absl::StatusOr<ParameterTensor> WeightsOfChoice(SamplerContext& context,
+                                                const ParameterTensor& values) {
+  if (context.arguments().Has("weights"))
+    return std::get<ParameterTensor>(**context.arguments().Get("weights"));
+  TW_ASSIGN_OR_RETURN(std::vector<double> ones,
+                      MapValues<double>(values.values(), [](double) { return 1.0; }));
+  return ParameterTensor(std::move(ones));
+}
+
 SamplerOr MakeChoice(SamplerContext& context) {
   TW_RETURN_IF_ERROR(context.RequireDType(!context.dtype().is_string(), "bool or a numeric dtype"));
   TW_ASSIGN_OR_RETURN(const Value* value, context.arguments().Get("values"));
@@ -148,10 +162,7 @@ SamplerOr MakeChoice(SamplerContext& context) {
                    FormatShape(values.shape()));
   }
   TW_ASSIGN_OR_RETURN(std::vector<uint64_t> literals, context.Literals("values", values));
-  const ParameterTensor weights =
-      context.arguments().Has("weights")
-          ? std::get<ParameterTensor>(**context.arguments().Get("weights"))
-          : ParameterTensor(std::vector(literals.size(), 1.0));
+  TW_ASSIGN_OR_RETURN(const ParameterTensor weights, WeightsOfChoice(context, values));
   if (weights.shape() != values.shape()) {
     return Invalid("choice: weights has shape %s, but values has %s; give one weight for each",
                    FormatShape(weights.shape()), FormatShape(values.shape()));

@@ -29,9 +29,6 @@ SamplerOr NewZipfSampler(SamplerContext& context);
 SamplerOr NewDirichletSampler(SamplerContext& context);
 SamplerOr NewLengthsSampler(SamplerContext& context);
 
-// Above this width of an integer range, more than one 32-bit word in 256 could be rejected.
-inline constexpr uint64_t kGreatestNarrowWidth = uint64_t{1} << 24;
-
 // `uniform`, for an integer or string dtype; and for any dtype where a bound is a tensor.
 SamplerOr NewUniformIntegerSampler(SamplerContext& context);
 SamplerOr NewUniformEachSampler(SamplerContext& context);

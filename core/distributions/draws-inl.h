@@ -1,4 +1,4 @@
-// From words to the uniform and normal values that samplers start with, as in docs/stream.md.
+// The draws and parameters of a tile, as vectors.
 
 #if defined(TENSORWELL_CORE_DISTRIBUTIONS_DRAWS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef TENSORWELL_CORE_DISTRIBUTIONS_DRAWS_INL_H_
@@ -15,19 +15,14 @@
 HWY_BEFORE_NAMESPACE();
 namespace tensorwell::internal::HWY_NAMESPACE {
 
+#include "tensorwell/core/element/draws-inl.h"
+
 template <class W>
 inline constexpr size_t kLanesOf = hn::MaxLanes(Tag<W>());
 
 // A draw is as wide as the type that it becomes: one word, or two from neighbouring planes.
 template <class W>
 inline constexpr size_t kWordsPerDraw = sizeof(W) / sizeof(uint32_t);  // NOLINT(*-sizeof-*)
-
-// Its two words, each in a 64-bit lane. Conversion to a double wants them apart.
-struct WideDraw {
-  Vec<uint64_t> high, low;
-
-  HWY_INLINE Vec<uint64_t> Joined() const { return hn::ShiftLeft<32>(high) | low; }
-};
 
 // Draw `draw` of scalars i, i + 1, ...
 template <class W>
@@ -92,48 +87,6 @@ HWY_INLINE void Reject(Mask rejected, size_t i, Try<T>& outcome) {
   outcome.rejected[i / 64] |= bits << (i % 64);
 }
 
-// Exactly `power + word * power * 2^-52`, for a power of two: the word becomes its low digits.
-HWY_INLINE Vec<double> Under(double power, Vec<uint64_t> word) {
-  return As<double>(word | As<uint64_t>(Splat<Vec<double>>(power)));
-}
-
-// Uniform on [0, 1), on an even grid.
-HWY_INLINE Vec<float> Unit(Vec<uint32_t> draw) {
-  return hn::ConvertTo(Tag<float>(), As<int32_t>(hn::ShiftRight<8>(draw))) * 0x1p-24;
-}
-HWY_INLINE Vec<double> Unit(WideDraw draw) {
-  const auto low = draw.low & hn::Set(Tag<uint64_t>(), 0xFFFFF800);
-  return (Under(0x1p20, draw.high) - (0x1p20 + 0x1p-12)) + Under(0x1p-12, low);
-}
-
-// Uniform on (0, 1], and finest near 0, where a logarithm needs it.
-HWY_INLINE Vec<float> Positive(Vec<uint32_t> draw) {
-  return hn::ConvertTo(Tag<float>(), As<int32_t>(hn::ShiftRight<1>(draw))) * 0x1p-31 + 0x1p-32;
-}
-HWY_INLINE Vec<double> Positive(WideDraw draw) {
-  return (Under(0x1p20, draw.high) - 0x1p20) + (Under(0x1p-12, draw.low) - (0x1p-12 - 0x1p-65));
-}
-
-// A draw as a fraction of a turn, folded by half turns to an angle of pi * x with |x| <= 1/2.
-template <class W>
-struct Angle {
-  Vec<W> x;
-  Vec<W> sign;  // -0 where the fold turned the vector round.
-};
-
-HWY_INLINE Angle<float> Fold(Vec<uint32_t> draw) {
-  const Tag<uint32_t> d;
-  return {hn::ConvertTo(Tag<float>(), As<int32_t>(draw + draw)) * 0x1p-32,
-          As<float>((draw + hn::Set(d, 1U << 30)) & hn::Set(d, 1U << 31))};
-}
-HWY_INLINE Angle<double> Fold(WideDraw draw) {
-  const Tag<uint64_t> d;
-  const auto shifted = draw.high + hn::Set(d, 1U << 30);
-  const auto high = Under(0x1p21, shifted & hn::Set(d, INT32_MAX)) - (0x1p21 + 0x1p-11 + 0.5);
-  return {high + Under(0x1p-11, draw.low),
-          As<double>(hn::ShiftLeft<32>(shifted) & hn::Set(d, uint64_t{1} << 63))};
-}
-
 // A standard normal from draws 0 and 1 of each scalar: the sine of a Box-Muller pair.
 template <class W>
 void StandardNormals(const uint32_t (*words)[kTileScalars], size_t count, W* out) {
@@ -141,7 +94,7 @@ void StandardNormals(const uint32_t (*words)[kTileScalars], size_t count, W* out
            [&](size_t i) TW_INLINE_LAMBDA { return Log(Positive(LoadDraw<W>(words, 0, i))); });
   Tabulate(count, out, [&](size_t i) TW_INLINE_LAMBDA {
     const Angle<W> angle = Fold(LoadDraw<W>(words, 1, i));
-    return (hn::Sqrt(-2.0 * Load(out + i)) ^ angle.sign) * SinPi(angle.x);
+    return Radius(Load(out + i), angle) * Sine(angle);
   });
 }
 

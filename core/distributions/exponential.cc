@@ -8,7 +8,6 @@
 #define HWY_TARGET_INCLUDE "tensorwell/core/distributions/exponential.cc"
 #include "hwy/foreach_target.h"
 #include "tensorwell/core/distributions/draws-inl.h"
-#include "tensorwell/core/distributions/exponential-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensorwell::internal::HWY_NAMESPACE {

@@ -52,8 +52,8 @@ class NormalSampler final : public Sampler {
         [&](size_t i, V log) TW_INLINE_LAMBDA { Store(log, logs + i / 2); });
     const auto pairs = [&](size_t i) TW_INLINE_LAMBDA {
       const Angle<W> angle = Fold(LoadAlternate<1>(draws, i));
-      const V radius = hn::Sqrt(-2.0 * Load(logs + i / 2)) ^ angle.sign;
-      return Rejoin(radius * SinPi(0.5 - hn::Abs(angle.x)), radius * SinPi(angle.x));
+      const V radius = Radius(Load(logs + i / 2), angle);
+      return Rejoin(radius * Cosine(angle), radius * Sine(angle));
     };
 
     const TileParameter<W> mean(mean_, tile);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "tensorwell/core/base/cancellation_poll.h"
 #include "tensorwell/core/dtypes/literal.h"
 #include "tensorwell/core/scalar.h"
 
@@ -63,7 +64,9 @@ absl::StatusOr<double> SamplerContext::Real(std::string_view name, const Domain&
 absl::Status SamplerContext::CheckElements(std::string_view name, const ParameterTensor& tensor,
                                            const Domain& domain) const {
   const std::span<const double> values = tensor.values();
+  const CancellationPoll poll;
   for (size_t i = 0; i < values.size(); ++i) {
+    TW_RETURN_IF_ERROR(poll.Step());
     const std::string_view objection = Objection(values[i], domain);
     if (!objection.empty()) return RefuseElement(name, tensor, i, objection);
   }
@@ -119,7 +122,9 @@ absl::StatusOr<std::vector<uint64_t>> SamplerContext::Literals(
     std::string_view name, const ParameterTensor& tensor) const {
   std::vector<uint64_t> all;
   all.reserve(tensor.values().size());
+  const CancellationPoll poll;
   for (const double value : tensor.values()) {
+    TW_RETURN_IF_ERROR(poll.Step());
     if (scalar().is_integer() && scalar().size() == 8 && std::abs(value) >= 0x1p53) {
       return RefuseElement(
           name, tensor, all.size(),

@@ -71,8 +71,6 @@ struct Domain {
   bool Contains(double value) const { return value >= low && value <= high; }
 };
 
-inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
-inline constexpr double kGreatestDouble = 0x1.fffffffffffffp1023;
 inline constexpr Domain kFinite{-kGreatestDouble, kGreatestDouble, "it must be finite"};
 inline constexpr Domain kNotNegative{0, kGreatestDouble, "it must be finite, and 0 or more"};
 inline constexpr Domain kPositive{0x1p-1074, kGreatestDouble, "it must be finite, and above 0"};

@@ -1,6 +1,4 @@
-#include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "tensorwell/core/distributions/distributions.h"
 #include "tensorwell/core/scalar.h"
@@ -9,30 +7,16 @@
 #define HWY_TARGET_INCLUDE "tensorwell/core/distributions/truncated_normal.cc"
 #include "hwy/foreach_target.h"
 #include "tensorwell/core/distributions/draws-inl.h"
-#include "tensorwell/core/distributions/exponential-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensorwell::internal::HWY_NAMESPACE {
 namespace {
 
-// Rejection from one of the three proposals in Robert, "Simulation of truncated normal variables".
-// Whatever the bounds, the one chosen is accepted about half the time or more.
-
-// origin + step * z, also where only the product overflows.
-template <class V>
-HWY_INLINE V Move(V origin, V step, V z) {
-  const V x = origin + step * z;
-  const auto overflowed = Splat<V>(std::numeric_limits<hn::TFromV<V>>::max()) < hn::Abs(x);
-  if (HWY_LIKELY(hn::AllFalse(hn::DFromV<V>(), overflowed))) return x;
-  return hn::IfThenElse(overflowed, 2.0 * (origin * 0.5 + (step * 0.5) * z), x);
-}
-
-// For bounds around the mean, and far enough apart: normals, until one falls inside.
 template <class W>
 class WideSampler final : public Sampler {
  public:
-  WideSampler(double mean, double stddev, double a, double b, const FloatRange& range)
-      : Sampler(14 * kWordsPerDraw<W>), mean_(mean), stddev_(stddev), a_(a), b_(b), range_(range) {}
+  WideSampler(const Proposal& proposal, const FloatRange& range)
+      : Sampler(14 * kWordsPerDraw<W>), proposal_(proposal), range_(range) {}
 
   void Sample(const Tile& tile, std::byte* out) const override {
     HWY_ALIGN W values[kTileScalars];
@@ -45,8 +29,8 @@ class WideSampler final : public Sampler {
  private:
   void TryNormals(Try<W>& attempt) const {
     using V = Vec<W>;
-    const V mean = Splat<V>(mean_), stddev = Splat<V>(stddev_);
-    const V a = Splat<V>(a_), b = Splat<V>(b_);
+    const V mean = Splat<V>(proposal_.origin), stddev = Splat<V>(proposal_.step);
+    const V a = Splat<V>(proposal_.a), b = Splat<V>(proposal_.b);
     StandardNormals(attempt.words, attempt.count, attempt.values);
     for (size_t i = 0; i < attempt.count; i += kLanesOf<W>) {
       const V z = Load(attempt.values + i);
@@ -55,21 +39,14 @@ class WideSampler final : public Sampler {
     }
   }
 
-  double mean_;
-  double stddev_;
-  double a_;  // The bounds, in standard deviations from the mean.
-  double b_;
+  Proposal proposal_;
   FloatRange range_;
 };
 
-// For a tail or a narrow band: an exponential or flat distance from the nearer bound. Measuring
-// from there, not from the mean, keeps every digit however far out it lies.
 class EdgeSampler final : public Sampler {
  public:
-  // The proposal is accepted most readily at the distance `peak`.
-  EdgeSampler(double edge, double step, CutExponential distance, double peak,
-              const FloatRange& range)
-      : Sampler(50), edge_(edge), step_(step), distance_(distance), peak_(peak), range_(range) {}
+  EdgeSampler(const Proposal& proposal, const FloatRange& range)
+      : Sampler(50), proposal_(proposal), distance_(proposal.rate, proposal.width), range_(range) {}
 
   void Sample(const Tile& tile, std::byte* out) const override {
     HWY_ALIGN double values[kTileScalars];
@@ -81,48 +58,20 @@ class EdgeSampler final : public Sampler {
 
  private:
   void TryDistances(Try<double>& attempt) const {
-    const auto edge = Splat<Vec<double>>(edge_);
-    const auto step = Splat<Vec<double>>(step_);
+    const auto edge = Splat<Vec<double>>(proposal_.origin);
+    const auto step = Splat<Vec<double>>(proposal_.step);
     for (size_t i = 0; i < attempt.count; i += kLanesOf<double>) {
       const auto distance = distance_.Quantile(Unit(LoadDraw<double>(attempt.words, 0, i)));
-      const auto miss = distance - peak_;
       Store(Move(edge, step, distance), attempt.values + i);
-      Reject(-0.5 * (miss * miss) < Log(Positive(LoadDraw<double>(attempt.words, 1, i))), i,
+      Reject(RejectsDistance(distance, proposal_.peak, LoadDraw<double>(attempt.words, 1, i)), i,
              attempt);
     }
   }
 
-  double edge_;
-  double step_;
+  Proposal proposal_;
   CutExponential distance_;
-  double peak_;
   FloatRange range_;
 };
-
-// (x - y) / stddev, also where the difference overflows.
-double Deviations(double x, double y, double stddev) {
-  return std::isinf(x - y) ? (x / 2 - y / 2) / stddev * 2 : (x - y) / stddev;
-}
-
-std::unique_ptr<Sampler> ChooseProposal(const SamplerContext& context, double mean, double stddev,
-                                        double low, double high, const FloatRange& range) {
-  const double a = stddev == 0 ? -kInfinity : Deviations(low, mean, stddev);
-  const double b = stddev == 0 ? kInfinity : Deviations(high, mean, stddev);
-  const double width = stddev == 0 ? kInfinity : Deviations(high, low, stddev);
-  if (a <= 0 && b >= 0) {
-    if (width < 2.5) {
-      return std::make_unique<EdgeSampler>(low, stddev, CutExponential(0, width), -a, range);
-    }
-    // No normal reaches 16, and that much fits float32.
-    return ForWorkingType<WideSampler>(context, mean, stddev, std::max(a, -16.0), std::min(b, 16.0),
-                                       range);
-  }
-  const double gap = a > 0 ? a : -b;
-  const double rate =
-      gap < 0x1p500 ? (gap + std::sqrt(gap * gap + 4)) / 2 : std::min(gap, kGreatestDouble);
-  return std::make_unique<EdgeSampler>(a > 0 ? low : high, a > 0 ? stddev : -stddev,
-                                       CutExponential(rate, width), 1 / rate, range);
-}
 
 // The default bounds hold no value of the dtype, which is the fault of what they came from.
 absl::Status RefuseMoments(SamplerContext& context, double mean, double stddev) {
@@ -145,8 +94,8 @@ SamplerOr MakeTruncatedNormal(SamplerContext& context) {
   TW_ASSIGN_OR_RETURN(const double stddev, context.Real("stddev", kNotNegative, 1));
   const bool has_low = context.arguments().Has("low");
   const bool has_high = context.arguments().Has("high");
-  const auto bound = [&](std::string_view name, bool given, double deviations) {
-    absl::StatusOr<double> value = context.Real(name, kBound, mean + deviations * stddev);
+  const auto bound = [&](std::string_view name, bool given, double side) {
+    absl::StatusOr<double> value = context.Real(name, kBound, DefaultBound(mean, stddev, side));
     if (value.ok() || given) return value;
     return absl::StatusOr<double>(context.arguments().Refuse(
         "stddev", stddev,
@@ -154,8 +103,8 @@ SamplerOr MakeTruncatedNormal(SamplerContext& context) {
                         "or give %s",
                         name, name)));
   };
-  TW_ASSIGN_OR_RETURN(const double low, bound("low", has_low, -2));
-  TW_ASSIGN_OR_RETURN(const double high, bound("high", has_high, 2));
+  TW_ASSIGN_OR_RETURN(const double low, bound("low", has_low, -1));
+  TW_ASSIGN_OR_RETURN(const double high, bound("high", has_high, 1));
   const std::optional<FloatRange> range = FloatRange::Closed(context.scalar(), low, high);
   if (!range && !has_low && !has_high) return RefuseMoments(context, mean, stddev);
   if (!range) {
@@ -167,8 +116,10 @@ SamplerOr MakeTruncatedNormal(SamplerContext& context) {
   if (stddev == 0 && (mean < low || mean > high)) {
     return context.arguments().Refuse("mean", mean, "with stddev 0 it must be from low to high");
   }
-  return ChooseProposal(context, context.Round(mean), context.Round(stddev), context.Round(low),
-                        context.Round(high), *range);
+  const Proposal proposal = ChooseProposal(context.Round(mean), context.Round(stddev),
+                                           context.Round(low), context.Round(high));
+  if (proposal.from_edge) return std::make_unique<EdgeSampler>(proposal, *range);
+  return ForWorkingType<WideSampler>(context, proposal, *range);
 }
 
 }  // namespace

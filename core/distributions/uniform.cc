@@ -1,4 +1,3 @@
-#include <cmath>
 #include <limits>
 
 #include "tensorwell/core/distributions/distributions.h"
@@ -16,18 +15,10 @@ template <class W>
 class UniformSampler final : public Sampler {
  public:
   UniformSampler(double low, double high, const FloatRange& range)
-      : Sampler(2 * kWordsPerDraw<W>),
-        range_(range),
-        low_(static_cast<W>(low)),
-        width_(static_cast<W>(high) - low_),
-        halved_(std::isinf(width_)) {
-    if (halved_) {
-      low_ /= 2;
-      width_ = static_cast<W>(high) / 2 - low_;
-    }
+      : Sampler(2 * kWordsPerDraw<W>), range_(range), line_(UniformLine<W>::Between(low, high)) {
     // The formula never decreases, so its two ends tell whether the clamp can matter.
-    const W last = low_ + (1 - std::numeric_limits<W>::epsilon() / 2) * width_;
-    clamps_ = halved_ || low_ < range.raise_below || last > range.greatest;
+    const W last = line_.low + (1 - std::numeric_limits<W>::epsilon() / 2) * line_.width;
+    clamps_ = line_.halved || line_.low < range.raise_below || last > range.greatest;
   }
 
   void Sample(const Tile& tile, std::byte* out) const override {
@@ -55,19 +46,18 @@ class UniformSampler final : public Sampler {
         Store(from_unit(Unit(draw_at(i))), values + i);
       }
     };
-    const auto low = Splat<V>(low_);
-    const auto width = Splat<V>(width_);
+    const auto low = Splat<V>(line_.low);
+    const auto width = Splat<V>(line_.width);
     const auto clamp = Clamp<W>::To(range_);
-    if (halved_) return each([&](V u) TW_INLINE_LAMBDA { return clamp(2.0 * (low + u * width)); });
+    if (line_.halved)
+      return each([&](V u) TW_INLINE_LAMBDA { return clamp(2.0 * (low + u * width)); });
     if (clamps_) return each([&](V u) TW_INLINE_LAMBDA { return clamp(low + u * width); });
-    if (low_ == 0 && width_ == 1) return each([](V u) TW_INLINE_LAMBDA { return u; });
+    if (line_.low == 0 && line_.width == 1) return each([](V u) TW_INLINE_LAMBDA { return u; });
     each([&](V u) TW_INLINE_LAMBDA { return low + u * width; });
   }
 
   FloatRange range_;
-  W low_;
-  W width_;
-  bool halved_;  // The true width overflows.
+  UniformLine<W> line_;
   bool clamps_;
 };
 

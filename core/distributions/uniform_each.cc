@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 
+#include "tensorwell/core/base/cancellation_poll.h"
 #include "tensorwell/core/distributions/distributions.h"
 #include "tensorwell/core/engines/philox.h"
 #include "tensorwell/core/scalar.h"
@@ -106,10 +107,9 @@ struct Bound {
   BroadcastIndex index;
 
   template <class Function>
-  ParameterTensor Map(const Function& function) const {
-    std::vector<double> values(given.values().size());
-    std::ranges::transform(given.values(), values.begin(), function);
-    return {given.shape(), std::move(values)};
+  absl::StatusOr<ParameterTensor> Map(const Function& function) const {
+    TW_ASSIGN_OR_RETURN(std::vector<double> values, MapValues<double>(given.values(), function));
+    return ParameterTensor(given.shape(), std::move(values));
   }
   Broadcast Each(const ParameterTensor& tensor) const { return {tensor, index, /*single=*/false}; }
 };
@@ -123,25 +123,36 @@ absl::StatusOr<Bound> ReadBound(SamplerContext& context, std::string_view name, 
   const ParameterTensor given =
       tensor != nullptr ? *tensor : ParameterTensor({}, {std::get<Number>(*value).ToDouble()});
   TW_ASSIGN_OR_RETURN(BroadcastIndex index, context.IndexInto(name, given.shape()));
-  const auto refused = std::ranges::find_if_not(given.values(), accepts);
-  if (refused == given.values().end()) return Bound{given, std::move(index)};
-  return context.RefuseElement(name, given, static_cast<size_t>(refused - given.values().begin()),
-                               requirement);
+  const std::span<const double> values = given.values();
+  const CancellationPoll poll;
+  for (size_t i = 0; i < values.size(); ++i) {
+    TW_RETURN_IF_ERROR(poll.Step());
+    if (!accepts(values[i])) return context.RefuseElement(name, given, i, requirement);
+  }
+  return Bound{given, std::move(index)};
 }
 
 // For each place in `shared`, which broadcasts to the tensor's shape, the element that is first by
 // `order`.
 template <class Order>
-std::vector<size_t> Extremes(const ParameterTensor& tensor, const Shape& shared,
-                             const Order& order) {
+absl::StatusOr<std::vector<size_t>> Extremes(const ParameterTensor& tensor, const Shape& shared,
+                                             const Order& order) {
   const std::span<const double> values = tensor.values();
-  std::vector<uint64_t> places(values.size());
-  BroadcastIndex::Of(shared, tensor.shape(), 1)
-      ->LoadRun(0, values.size(), [](uint64_t place) { return place; }, places.data());
-  std::vector<size_t> extremes(places.back() + 1, SIZE_MAX);
-  for (size_t i = 0; i < values.size(); ++i) {
-    size_t& extreme = extremes[places[i]];
-    if (extreme == SIZE_MAX || order(values[i], values[extreme])) extreme = i;
+  const BroadcastIndex index = *BroadcastIndex::Of(shared, tensor.shape(), 1);
+  TW_ASSIGN_OR_RETURN(const uint64_t place_count, CountElements(shared));
+  std::vector<size_t> extremes;
+  extremes.reserve(place_count);
+  const CancellationPoll poll;
+  for (size_t first = 0; first < values.size(); first += kTileScalars) {
+    const size_t count = std::min(kTileScalars, values.size() - first);
+    TW_RETURN_IF_ERROR(poll.Step(count));
+    uint64_t places[kTileScalars];
+    index.LoadRun(first, count, [](uint64_t place) { return place; }, places);
+    for (size_t i = first; i < first + count; ++i) {
+      const uint64_t place = places[i - first];
+      if (place == extremes.size()) extremes.push_back(i);  // Places first appear in order.
+      if (order(values[i], values[extremes[place]])) extremes[place] = i;
+    }
   }
   return extremes;
 }
@@ -156,9 +167,11 @@ absl::Status CheckEveryRange(const SamplerContext& context, const Bound& low,
   std::transform(least.shape().rbegin(), least.shape().rbegin() + std::ssize(shared),
                  greatest.shape().rbegin(), shared.rbegin(),
                  [](int64_t a, int64_t b) { return std::min(a, b); });
-  const std::vector<size_t> lows = Extremes(least, shared, std::greater());
-  const std::vector<size_t> highs = Extremes(greatest, shared, std::less());
+  TW_ASSIGN_OR_RETURN(const std::vector<size_t> lows, Extremes(least, shared, std::greater()));
+  TW_ASSIGN_OR_RETURN(const std::vector<size_t> highs, Extremes(greatest, shared, std::less()));
+  const CancellationPoll poll;
   for (size_t i = 0; i < lows.size(); ++i) {
+    TW_RETURN_IF_ERROR(poll.Step());
     if (least.values()[lows[i]] <= greatest.values()[highs[i]]) continue;
     return context.RefuseEmptyRange(low.given.values()[lows[i]], high.given.values()[highs[i]],
                                     ')');
@@ -179,8 +192,8 @@ SamplerOr MakeIntegers(SamplerContext& context) {
   TW_ASSIGN_OR_RETURN(const Bound low,
                       ReadBound(context, "low", LeastInteger(dtype), accepts, requirement));
   TW_ASSIGN_OR_RETURN(const Bound high, ReadBound(context, "high", end, accepts, requirement));
-  TW_RETURN_IF_ERROR(
-      CheckEveryRange(context, low, low.given, high, high.Map([](double x) { return x - 1; })));
+  TW_ASSIGN_OR_RETURN(const ParameterTensor greatest, high.Map([](double x) { return x - 1; }));
+  TW_RETURN_IF_ERROR(CheckEveryRange(context, low, low.given, high, greatest));
   return std::make_unique<IntegersSampler>(low.Each(low.given), high.Each(high.given), dtype);
 }
 
@@ -195,18 +208,21 @@ SamplerOr MakeUniformEach(SamplerContext& context) {
   TW_ASSIGN_OR_RETURN(const Bound low, ReadBound(context, "low", 0, accepts, requirement));
   TW_ASSIGN_OR_RETURN(const Bound high, ReadBound(context, "high", 1, accepts, requirement));
 
-  const FloatRange none{.dtype = dtype, .least = kInfinity, .greatest = -kInfinity};
+  const FloatRange none{{.least = kInfinity, .greatest = -kInfinity}, dtype};
   const auto from = [&](double x) {
     return FloatRange::Closed(dtype, x, kInfinity).value_or(none);
   };
   const auto below = [&](double x) {
     return FloatRange::HalfOpen(dtype, -kInfinity, x).value_or(none);
   };
-  const ParameterTensor least = low.Map([&](double x) { return from(x).least; });
-  const ParameterTensor greatest = high.Map([&](double x) { return below(x).greatest; });
+  TW_ASSIGN_OR_RETURN(const ParameterTensor least,
+                      low.Map([&](double x) { return from(x).least; }));
+  TW_ASSIGN_OR_RETURN(const ParameterTensor greatest,
+                      high.Map([&](double x) { return below(x).greatest; }));
   TW_RETURN_IF_ERROR(CheckEveryRange(context, low, least, high, greatest));
-  Ranges ranges{low.Each(low.Map([&](double x) { return from(x).raise_below; })), low.Each(least),
-                high.Each(greatest)};
+  TW_ASSIGN_OR_RETURN(const ParameterTensor raise_below,
+                      low.Map([&](double x) { return from(x).raise_below; }));
+  Ranges ranges{low.Each(raise_below), low.Each(least), high.Each(greatest)};
   return ForWorkingType<FloatsSampler>(
       context, low.Each(low.given), high.Each(high.given), std::move(ranges),
       2 * least.values().size_bytes() + greatest.values().size_bytes(), dtype);

@@ -8,6 +8,8 @@ tensorwell_floor(
     small_float.cc
   PUBLIC_HEADERS
     dtype.h
+    dtypes/float_format.h
     dtypes/table.h
+    dtypes/types.h
     scalar.h
 )

@@ -6,30 +6,6 @@
 #include <limits>
 
 namespace tensorwell::internal {
-namespace {
-
-// For an exponent that a normal double can have.
-double PowerOfTwo(int exponent) {
-  return std::bit_cast<double>(static_cast<uint64_t>(exponent + 1023) << 52);
-}
-
-int ExponentOf(double value) {
-  return static_cast<int>(std::bit_cast<uint64_t>(value) >> 52 & 0x7FF) - 1023;
-}
-
-}  // namespace
-
-double RoundToDType(double value, DType dtype, Rounding rounding) {
-  if (dtype == DType::kFloat64 || !std::isfinite(value)) return value;
-  const FloatFormat format = FormatOf(dtype);
-  const int ulp_exponent =
-      std::max(ExponentOf(value), format.least_exponent) - format.fraction_bits;
-  const double ulps = value * PowerOfTwo(-ulp_exponent);
-  const double whole = rounding == Rounding::kUp     ? std::ceil(ulps)
-                       : rounding == Rounding::kDown ? std::floor(ulps)
-                                                     : std::rint(ulps);
-  return whole * PowerOfTwo(ulp_exponent);
-}
 
 double DecodeSmallFloat(uint32_t bits, DType dtype) {
   const FloatFormat format = FormatOf(dtype);

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "tensorwell/core/dtype.h"
+#include "tensorwell/core/dtypes/float_format.h"
 
 // The values that a real float dtype can hold. These expect the default floating-point environment.
 namespace tensorwell::internal {
@@ -15,18 +16,9 @@ constexpr const FloatFormat& FormatOf(DType dtype) {
   return dtype.row().format;
 }
 
-constexpr bool HasSign(const FloatFormat& format) { return format.specials != Specials::kPowers; }
-
-// The least finite value.
-constexpr double LeastFloat(const FloatFormat& format) {
-  return HasSign(format) ? -format.greatest : 1 / format.greatest;
+inline double RoundToDType(double value, DType dtype, Rounding rounding = Rounding::kNearestEven) {
+  return RoundToFormat(value, FormatOf(dtype), rounding);
 }
-
-enum class Rounding { kNearestEven, kUp, kDown };
-
-// `value` rounded to the dtype's precision, in one step. The exponent has no upper limit, so
-// compare the result with `greatest`.
-double RoundToDType(double value, DType dtype, Rounding rounding = Rounding::kNearestEven);
 
 // The value of a float narrower than float32 with these bits.
 double DecodeSmallFloat(uint32_t bits, DType dtype);

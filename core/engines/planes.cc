@@ -7,12 +7,7 @@
 namespace tensorwell::internal {
 namespace {
 
-uint64_t PlaneKey(uint64_t seed, uint64_t plane) {
-  if (plane == 0) return seed;
-  constexpr uint64_t kKeyStream = 0x7477656C6C2D7631;  // "twell-v1"
-  const auto block = PhiloxBlock(seed, absl::MakeUint128(kKeyStream, plane));
-  return Join32(block[1], block[0]);
-}
+using element::PlaneKey;
 
 // The keys from one plane on. Nearly every read is of the first.
 class PlaneKeys {

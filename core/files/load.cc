@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "tensorwell/core/base/cancellation_poll.h"
 #include "tensorwell/core/files/internal/posix.h"
 #include "tensorwell/core/files/internal/untyped.h"
 #include "tensorwell/core/files/reader.h"
@@ -62,14 +63,18 @@ absl::StatusOr<ParameterTensor> ReadParameterTensor(TensorFile& file) {
   const Shape& shape = file.header().shape;
   TW_ASSIGN_OR_RETURN(const uint64_t byte_size, CountBytes(shape, sizeof(double)));
   TW_RETURN_IF_ERROR(CheckFitsInMemory(byte_size));
-  std::vector<double> values(byte_size / sizeof(double));
+  const size_t total = byte_size / sizeof(double);
+  std::vector<double> values;
+  values.reserve(total);
   std::vector<std::byte> piece;
-  for (size_t first = 0; first < values.size(); first += kValuesAtOnce) {
-    const size_t count = std::min(kValuesAtOnce, values.size() - first);
+  const internal::CancellationPoll poll;
+  while (values.size() < total) {
+    const size_t count = std::min(kValuesAtOnce, total - values.size());
+    TW_RETURN_IF_ERROR(poll.Step(count));
     piece.resize(count * dtype.size());
-    TW_RETURN_IF_ERROR(file.Read(first, piece));
+    TW_RETURN_IF_ERROR(file.Read(values.size(), piece));
     for (size_t i = 0; i < count; ++i) {
-      values[first + i] = LoadScalar(dtype, &piece[i * dtype.size()]).ToDouble();
+      values.push_back(LoadScalar(dtype, &piece[i * dtype.size()]).ToDouble());
     }
   }
   return ParameterTensor(shape, std::move(values));

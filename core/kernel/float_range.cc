@@ -1,35 +1,24 @@
-#include <algorithm>
-#include <cmath>
-#include <limits>
-
 #include "tensorwell/core/dtypes/small_float.h"
 #include "tensorwell/core/kernel/output.h"
 
 namespace tensorwell::internal {
+namespace {
 
-FloatRange FloatRange::Finite(DType dtype) {
-  const double least = LeastFloat(FormatOf(dtype));
-  return {
-      .dtype = dtype, .least = least, .greatest = FormatOf(dtype).greatest, .raise_below = least};
+std::optional<FloatRange> UnlessEmpty(const ClampBounds& bounds, DType dtype) {
+  if (bounds.empty()) return std::nullopt;
+  return FloatRange{bounds, dtype};
 }
 
-std::optional<FloatRange> FloatRange::Closed(DType dtype, double low, double high) {
-  const FloatFormat format = FormatOf(dtype);
-  // Adding zero turns -0 into +0.
-  const double least = std::max(RoundToDType(low, dtype, Rounding::kUp), LeastFloat(format)) + 0.0;
-  const double greatest =
-      std::min(RoundToDType(high, dtype, Rounding::kDown), format.greatest) + 0.0;
-  if (least > greatest) return std::nullopt;
+}  // namespace
 
-  double raise_below = least;
-  if (least == 0 && dtype.size() < sizeof(float)) {
-    raise_below = -std::ldexp(0.5, format.least_exponent - format.fraction_bits);
-  }
-  return FloatRange{dtype, least, greatest, raise_below};
+FloatRange FloatRange::Finite(DType dtype) { return {FiniteBounds(FormatOf(dtype)), dtype}; }
+
+std::optional<FloatRange> FloatRange::Closed(DType dtype, double low, double high) {
+  return UnlessEmpty(ClosedBounds(FormatOf(dtype), low, high), dtype);
 }
 
 std::optional<FloatRange> FloatRange::HalfOpen(DType dtype, double low, double high) {
-  return Closed(dtype, low, std::nextafter(high, -std::numeric_limits<double>::infinity()));
+  return UnlessEmpty(HalfOpenBounds(FormatOf(dtype), low, high), dtype);
 }
 
 }  // namespace tensorwell::internal

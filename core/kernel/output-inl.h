@@ -14,6 +14,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace tensorwell::internal::HWY_NAMESPACE {
 
+#include "tensorwell/core/element/narrowing-inl.h"
+
 // Stores the low bytes of each lane as elements i, i + 1, ... of `out`.
 template <class To, class V>
 HWY_INLINE void StoreLowBytes(V value, std::byte* out, size_t i) {
@@ -24,21 +26,6 @@ HWY_INLINE void StoreLowBytes(V value, std::byte* out, size_t i) {
     hn::StoreU(hn::TruncateTo(narrow, value), narrow, reinterpret_cast<To*>(out) + i);
   }
 }
-
-// Compares and selects, because Min and Max order -0 and +0 differently on x86 and Arm.
-template <class W>
-struct Clamp {
-  Vec<W> raise_below, least, greatest;
-
-  static HWY_INLINE Clamp To(const FloatRange& range) {
-    return {Splat<Vec<W>>(range.raise_below), Splat<Vec<W>>(range.least),
-            Splat<Vec<W>>(range.greatest)};
-  }
-
-  HWY_INLINE Vec<W> operator()(Vec<W> x) const {
-    return hn::IfThenElse(greatest < x, greatest, hn::IfThenElse(x < raise_below, least, x));
-  }
-};
 
 // Calls `make(values)` to fill an array of the working type W with clamped values. That array is
 // `out` itself, unless the values still need narrowing.

@@ -21,8 +21,7 @@ namespace tensorwell::internal::HWY_NAMESPACE {
 void NarrowToBfloat16(const float* values, size_t count, std::byte* out) {
   const Tag<uint32_t> d;
   const auto rounded = [&](size_t i) TW_INLINE_LAMBDA {
-    const auto bits = As<uint32_t>(Load(values + i));
-    return bits + hn::Set(d, 0x7FFF) + (hn::ShiftRight<16>(bits) & hn::Set(d, 1));
+    return RoundForBfloat16(As<uint32_t>(Load(values + i)));
   };
   const size_t lanes = hn::Lanes(d);
   size_t i = 0;
@@ -36,39 +35,9 @@ void NarrowToBfloat16(const float* values, size_t count, std::byte* out) {
   for (; i < count; i += lanes) StoreLowBytes<uint16_t>(hn::ShiftRight<16>(rounded(i)), out, i);
 }
 
-// Adds to |x| a power of two whose last place is the dtype's, so that the adder does the rounding
-// and leaves the fraction in the low bits. The exponent's code rides in those low bits too. Bits
-// above the dtype's bytes are left as they fall.
-template <DType::Id kId>
-HWY_INLINE Vec<uint32_t> ToSmallFloat(Vec<uint32_t> bits) {
-  constexpr FloatFormat kFormat = FormatOf(kId);
-  constexpr int kDropped = 23 - kFormat.fraction_bits;
-  constexpr uint32_t kLeastNormal = static_cast<uint32_t>(kFormat.least_exponent + 127) << 23;
-  constexpr int kSignShift = 32 - DType(kId).row().bits;
-  const Tag<uint32_t> d;
-  const auto exponent = hn::Max(bits & hn::Set(d, 0x7F800000), hn::Set(d, kLeastNormal));
-  const auto rounder = exponent + hn::ShiftRight<kDropped>(exponent) +
-                       hn::Set(d, (uint32_t{kDropped} << 23) - (kLeastNormal >> kDropped));
-  const auto code = As<uint32_t>(hn::Abs(As<float>(bits)) + As<float>(rounder));
-  const auto sign_bit = hn::Set(d, static_cast<uint32_t>(SignBit(kId)));
-  if constexpr (kFormat.specials == Specials::kIeee || kFormat.specials == Specials::kNan) {
-    return hn::OrAnd(code, hn::ShiftRight<kSignShift>(bits), sign_bit);
-  } else {
-    const auto magnitude = code & (sign_bit - hn::Set(d, 1));
-    const auto result = hn::OrAnd(magnitude, hn::ShiftRight<kSignShift>(bits), sign_bit);
-    if constexpr (kFormat.specials == Specials::kNone) return result;
-    return hn::IfThenZeroElse(magnitude == hn::Zero(d), result);
-  }
-}
-
-// The exponent's own code, but 2^-127 is subnormal in float32, and all below it saturates.
 void NarrowToPowers(const float* values, size_t count, std::byte* out) {
-  const Tag<int32_t> d;
-  for (size_t i = 0; i < count; i += hn::Lanes(d)) {
-    const auto bits = As<int32_t>(Load(values + i));
-    const auto code = hn::ShiftRight<23>(As<uint32_t>(bits + hn::Set(d, 0x00400000)));
-    const auto least = hn::RebindMask(Tag<uint32_t>(), bits < hn::Set(d, 0x00600000));
-    StoreLowBytes<uint8_t>(hn::IfThenZeroElse(least, code), out, i);
+  for (size_t i = 0; i < count; i += hn::Lanes(Tag<float>())) {
+    StoreLowBytes<uint8_t>(ToPower(As<uint32_t>(Load(values + i))), out, i);
   }
 }
 

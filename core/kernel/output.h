@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "tensorwell/core/dtype.h"
+#include "tensorwell/core/dtypes/float_format.h"
 
 // The last step of every sampler: from a tile of values to the dtype's bytes. Each function
 // touches both arrays up to a multiple of 16 values. `count` is at most
@@ -12,13 +13,8 @@
 namespace tensorwell::internal {
 
 // The values of a real float dtype that a result may take.
-struct FloatRange {
+struct FloatRange : ClampBounds {
   DType dtype;
-  double least = 0;
-  double greatest = 0;
-  // Clamping comes before narrowing, where it is cheaper. The two orders differ only for a tiny
-  // negative value that would narrow to -0, so values are raised to `least` only below this.
-  double raise_below = 0;
 
   // Every finite value: results saturate.
   static FloatRange Finite(DType dtype);

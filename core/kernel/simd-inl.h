@@ -21,6 +21,8 @@
 #include <cstdint>
 
 #include "hwy/highway.h"
+#include "tensorwell/core/dtypes/float_format.h"
+#include "tensorwell/core/dtypes/types.h"
 #include "tensorwell/core/kernel/source.h"
 
 // For a lambda in a kernel's inner loop.
@@ -42,22 +44,34 @@ HWY_INLINE V Splat(double value) {
   return hn::Set(hn::DFromV<V>(), static_cast<hn::TFromV<V>>(value));
 }
 
-// A float vector with a constant, so that formulas read as they do in the docs.
-#define TW_MIXED_OPERATOR(op)                  \
-  template <class V, class = hn::TFromV<V>>    \
-  HWY_INLINE auto operator op(V a, double b) { \
-    return a op Splat<V>(b);                   \
-  }                                            \
-  template <class V, class = hn::TFromV<V>>    \
-  HWY_INLINE auto operator op(double a, V b) { \
-    return Splat<V>(a) op b;                   \
-  }
-TW_MIXED_OPERATOR(+)
-TW_MIXED_OPERATOR(-)
-TW_MIXED_OPERATOR(*)
-TW_MIXED_OPERATOR(/)
-TW_MIXED_OPERATOR(<)
-#undef TW_MIXED_OPERATOR
+// The rest of the names that element/'s formulas are written with.
+using hn::Abs;
+using hn::GetLane;
+using hn::IfThenElse;
+using hn::IfThenZeroElse;
+using hn::Max;
+using hn::Min;
+using hn::OrAnd;
+using hn::ShiftLeft;
+using hn::ShiftRight;
+using hn::Sqrt;
+
+template <class V>
+using LaneOf = hn::TFromV<V>;
+
+template <class T>
+HWY_INLINE Vec<T> Constant(T value) {
+  return hn::Set(Tag<T>(), value);
+}
+
+HWY_INLINE Vec<float> ToFloat(Vec<int32_t> x) { return hn::ConvertTo(Tag<float>(), x); }
+
+template <class V, class Mask>
+HWY_INLINE bool InAnyLane(Mask condition) {
+  return !hn::AllFalse(hn::DFromV<V>(), condition);
+}
+
+#include "tensorwell/core/element/operators-inl.h"
 
 template <class T>
 HWY_INLINE Vec<T> Load(const T* from) {

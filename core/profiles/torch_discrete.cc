@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "tensorwell/core/base/cancellation_poll.h"
 #include "tensorwell/core/distributions/broadcast.h"
 #include "tensorwell/core/profiles/torch.h"
 #include "tensorwell/core/status.h"
@@ -29,7 +30,9 @@ template <class W>
 absl::StatusOr<Source> EachBernoulli(const ProfileContext& context, const Fill& fill,
                                      const ParameterTensor& p) {
   TW_ASSIGN_OR_RETURN(const BroadcastIndex index, IndexFor(context, "p has shape", p.shape()));
+  const CancellationPoll poll;
   for (const double value : p.values()) {
+    TW_RETURN_IF_ERROR(poll.Step());
     TW_RETURN_IF_ERROR(CheckProbability(context, "a value of p", value));
   }
   GroupRule<Mt19937> rule = fill.Groups(1, kWordsIn<W>, 8, nullptr);
@@ -78,10 +81,11 @@ absl::StatusOr<Weights> ReadWeights(ProfileContext& context) {
   }
   TW_ASSIGN_OR_RETURN(BroadcastIndex rows, IndexFor(context, "weights has rows in shape", leading));
 
-  Weights weights = {{tensor.values().begin(), tensor.values().end()},
-                     static_cast<size_t>(length),
-                     std::move(rows)};
+  TW_ASSIGN_OR_RETURN(std::vector<float> singles, MapValues<float>(tensor.values()));
+  Weights weights = {std::move(singles), static_cast<size_t>(length), std::move(rows)};
+  const CancellationPoll poll;
   for (size_t first = 0; first < weights.values.size(); first += weights.row_length) {
+    TW_RETURN_IF_ERROR(poll.Step(weights.row_length));
     float sum = 0;
     for (size_t i = first; i < first + weights.row_length; ++i) {
       if (!(tensor.values()[i] >= 0)) {
@@ -98,8 +102,10 @@ absl::StatusOr<Weights> ReadWeights(ProfileContext& context) {
 }
 
 // Several samples of a row: each is the first category whose running share reaches a uniform.
-Source Searches(const Fill& fill, Weights weights) {
+absl::StatusOr<Source> Searches(const Fill& fill, Weights weights) {
+  const CancellationPoll poll;
   for (size_t first = 0; first < weights.values.size(); first += weights.row_length) {
+    TW_RETURN_IF_ERROR(poll.Step(weights.row_length));
     const std::span row(&weights.values[first], weights.row_length);
     for (size_t i = 1; i < row.size(); ++i) row[i] += row[i - 1];
     for (float& share : row) share /= row.back();

@@ -11,6 +11,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "tensorwell/core/kernel/source.h"
+#include "tensorwell/core/read/fill.h"
 #include "tensorwell/core/resources.h"
 #include "tensorwell/core/status.h"
 #include "tensorwell/core/tensor.h"
@@ -159,9 +160,9 @@ absl::Status FillInParallel(const Reader& reader, uint64_t first, std::span<std:
                             const ReadOptions& options) {
   const size_t size = reader.dtype().size();
   const uint64_t count = out.size() / size;
-  TW_ASSIGN_OR_RETURN(const Range range, reader.Resolve({first, count}));
+  TW_ASSIGN_OR_RETURN(const Range range, internal::RangeToFill(reader, first, out.size()));
   TW_ASSIGN_OR_RETURN(const uint64_t threads, CountThreads(reader, range, options.threads));
-  if (threads == 1 || out.size() % size != 0) return reader.Fill(first, out, options.cancellation);
+  if (threads == 1) return reader.Fill(first, out, options.cancellation);
 
   // Whole tiles, and several pieces a thread, so that a slow thread holds little up.
   const uint64_t piece =

@@ -4,11 +4,15 @@
 #include <cstdint>
 
 #include "tensorwell/core/cancellation.h"
+#include "tensorwell/core/generator.h"
 #include "tensorwell/core/kernel/source.h"
 #include "tensorwell/core/read/layout.h"
 
 // From a window's scalars to calls on a source.
 namespace tensorwell::internal {
+
+// The elements that a buffer of `bytes` takes from `first` on, or why Reader::Fill refuses it.
+absl::StatusOr<Range> RangeToFill(const Reader& reader, uint64_t first, size_t bytes);
 
 // Write the window's scalars [first, first + count) to `out`, which is aligned to a scalar.
 struct FillOrder {

@@ -185,18 +185,22 @@ Cost Reader::cost(const Range& range) const {
                                    ParameterBytes(spec.profile))};
 }
 
+absl::StatusOr<Range> internal::RangeToFill(const Reader& reader, uint64_t first, size_t bytes) {
+  const DType type = reader.dtype();
+  if (bytes % type.size() != 0) {
+    return Invalid("the buffer has %d bytes, but a %s takes %d; make room for whole elements",
+                   bytes, type.name(), type.size());
+  }
+  return reader.Resolve({first, bytes / type.size()});
+}
+
 absl::Status Reader::Fill(uint64_t first, std::span<std::byte> out,
                           const Cancellation* cancellation) const {
-  const DType type = dtype();
-  if (out.size() % type.size() != 0) {
-    return Invalid("the buffer has %d bytes, but a %s takes %d; make room for whole elements",
-                   out.size(), type.name(), type.size());
-  }
-  TW_RETURN_IF_ERROR(Resolve({first, out.size() / type.size()}).status());
+  TW_RETURN_IF_ERROR(internal::RangeToFill(*this, first, out.size()).status());
   if (sequential())
     TW_RETURN_IF_ERROR(CheckFitsInMemory(state_->source().sequence->memory_bytes()));
   const internal::DefaultFloatEnvironment environment;
-  const bool aligned = reinterpret_cast<uintptr_t>(out.data()) % type.scalar().size() == 0;
+  const bool aligned = reinterpret_cast<uintptr_t>(out.data()) % dtype().scalar().size() == 0;
   const bool finished =
       !IsCancelled(cancellation) && (aligned ? state_->Fill(first, out, cancellation)
                                              : state_->FillUnaligned(first, out, cancellation));

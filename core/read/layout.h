@@ -41,7 +41,9 @@ class Layout {
   // `window` is resolved against `shape`, and outlives this.
   Layout(const Window& window, std::span<const int64_t> shape, size_t scalars_per_element);
 
+  uint64_t origin() const { return origin_; }
   uint64_t run_length() const { return run_length_; }
+  std::span<const Axis> axes() const { return axes_; }
 
   // Calls `visit(runs)` for the window's scalars [first, first + count), in order, until it returns
   // false. Returns whether it finished.

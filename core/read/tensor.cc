@@ -1,10 +1,10 @@
 #include "tensorwell/core/tensor.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cstdlib>
 
+#include "tensorwell/core/base/huge_pages.h"
+#include "tensorwell/core/cancellation_scope.h"
 #include "tensorwell/core/generator.h"
 #include "tensorwell/core/kernel/source.h"
 #include "tensorwell/core/recipe.h"
@@ -15,21 +15,17 @@ namespace tensorwell {
 namespace {
 
 constexpr size_t kAlignment = 64;
-constexpr size_t kHugePageBytes = size_t{2} << 20;
 
 // Aligns by hand, and keeps malloc's pointer just before the result: aligned_alloc bypasses glibc's
 // caches, which shows in the time of a small tensor.
 std::byte* AllocateBytes(size_t size) {
-  // With small pages, the faults of a large tensor take longer than making its values.
-  const size_t alignment = size >= 2 * kHugePageBytes ? kHugePageBytes : kAlignment;
+  const size_t alignment = internal::SuitsHugePages(size) ? internal::kHugePageBytes : kAlignment;
   auto* const block = static_cast<std::byte*>(std::malloc(size + alignment + sizeof(void*)));
   if (block == nullptr) return nullptr;
   const auto address = reinterpret_cast<uintptr_t>(block);
   std::byte* data = block + (internal::RoundUp(address + sizeof(void*), alignment) - address);
   reinterpret_cast<std::byte**>(data)[-1] = block;
-#ifdef MADV_HUGEPAGE
-  if (alignment == kHugePageBytes) madvise(data, size, MADV_HUGEPAGE);
-#endif
+  internal::PreferHugePages({data, size});
   return data;
 }
 
@@ -64,6 +60,7 @@ absl::Status Tensor::CheckDType(DType wanted) const {
 }
 
 absl::StatusOr<Tensor> Generate(Spec spec, const Window& window, const ReadOptions& options) {
+  const CancellationScope scope(options.cancellation);
   TW_ASSIGN_OR_RETURN(const Generator generator, Generator::Create(std::move(spec)));
   TW_ASSIGN_OR_RETURN(const Reader reader, generator.Open(window));
   TW_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(reader.dtype(), reader.shape()));

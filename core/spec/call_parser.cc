@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "absl/strings/ascii.h"
+#include "tensorwell/core/base/cancellation_poll.h"
 #include "tensorwell/core/base/text.h"
 #include "tensorwell/core/call.h"
 #include "tensorwell/core/spec/arguments.h"
@@ -21,7 +22,9 @@ absl::StatusOr<Number> ParseNumberOrFlag(std::string_view field, std::string_vie
 
 absl::StatusOr<Value> ParseNumbers(std::string_view field, Scanner& scanner) {
   std::vector<double> values;
+  const internal::CancellationPoll poll;
   const auto add = [&](std::string_view text) -> absl::Status {
+    TW_RETURN_IF_ERROR(poll.Step());
     const absl::StatusOr<Number> number = ParseNumberOrFlag("", text);
     if (!number.ok())
       return Invalid("value %d of %s%s", values.size(), field, number.status().message());

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "tensorwell/core/chunks.h"
+#include "tensorwell/core/cuda/device.h"
+
+namespace tensorwell::internal::gpu {
+
+// cuda::Fill, on any device.
+absl::Status Fill(Device& device, const Reader& reader, uint64_t first, std::span<std::byte> out,
+                  const ReadOptions& options = {});
+
+}  // namespace tensorwell::internal::gpu

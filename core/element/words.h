@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+
+#include "tensorwell/core/base/exact.h"
+
+// Philox4x32-10, from Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3",
+// and the planes that docs/stream.md makes of it.
+namespace tensorwell::internal {
+
+inline constexpr uint32_t kPhiloxMultiplier0 = 0xD2511F53;
+inline constexpr uint32_t kPhiloxMultiplier1 = 0xCD9E8D57;
+inline constexpr uint32_t kPhiloxKeyStep0 = 0x9E3779B9;
+inline constexpr uint32_t kPhiloxKeyStep1 = 0xBB67AE85;
+inline constexpr int kPhiloxRounds = 10;
+
+TW_PORTABLE constexpr uint32_t Low32(uint64_t x) { return static_cast<uint32_t>(x); }
+TW_PORTABLE constexpr uint32_t High32(uint64_t x) { return static_cast<uint32_t>(x >> 32); }
+TW_PORTABLE constexpr uint64_t Join32(uint32_t high, uint32_t low) {
+  return uint64_t{high} << 32 | low;
+}
+
+namespace element {
+
+struct Block {
+  uint32_t words[4];
+
+  // Selects, since indexing would move a device's words from registers to memory.
+  TW_PORTABLE constexpr uint32_t operator[](int i) const {
+    return i < 2 ? (i == 0 ? words[0] : words[1]) : (i == 2 ? words[2] : words[3]);
+  }
+};
+
+// The block for the counter high * 2^64 + low.
+TW_PORTABLE constexpr Block Philox(uint64_t key, uint64_t high, uint64_t low) {
+  Block x = {{Low32(low), High32(low), Low32(high), High32(high)}};
+  uint32_t k0 = Low32(key);
+  uint32_t k1 = High32(key);
+  TW_UNROLL
+  for (int round = 0; round < kPhiloxRounds; ++round) {
+    const uint64_t p = uint64_t{kPhiloxMultiplier0} * x.words[0];
+    const uint64_t q = uint64_t{kPhiloxMultiplier1} * x.words[2];
+    x = {{High32(q) ^ x.words[1] ^ k0, Low32(q), High32(p) ^ x.words[3] ^ k1, Low32(p)}};
+    k0 += kPhiloxKeyStep0;
+    k1 += kPhiloxKeyStep1;
+  }
+  return x;
+}
+
+TW_PORTABLE constexpr uint64_t PlaneKey(uint64_t seed, uint64_t plane) {
+  if (plane == 0) return seed;
+  constexpr uint64_t kKeyStream = 0x7477656C6C2D7631;  // "twell-v1"
+  const Block block = Philox(seed, kKeyStream, plane);
+  return Join32(block.words[1], block.words[0]);
+}
+
+// A tensor's words. Scalar i owns word i % 4 of group i / 4, in every plane.
+struct Words {
+  uint64_t seed;
+  uint64_t stream;
+  uint64_t offset;
+
+  TW_PORTABLE Block Read(uint64_t plane, uint64_t group) const {
+    const uint64_t low = offset + group;
+    return Philox(PlaneKey(seed, plane), stream + (low < group ? 1 : 0), low);
+  }
+};
+
+}  // namespace element
+}  // namespace tensorwell::internal
