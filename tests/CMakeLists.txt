@@ -15,8 +15,21 @@ function(tensorwell_test name)
     "TENSORWELL_TEST_DATA=${PROJECT_SOURCE_DIR}/tests/data;TENSORWELL_BIN_DIR=${PROJECT_BINARY_DIR}/bin")
 endfunction()
 
+# The same for tests that need a GPU. Only the target gpu_programs builds them; scripts/gpu-check
+# runs them.
+add_custom_target(gpu_programs)
+function(tensorwell_gpu_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  add_executable(${name} EXCLUDE_FROM_ALL ${arg_SOURCES})
+  tensorwell_target(${name})
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} CUDA::cudart_static GTest::gtest_main)
+  add_dependencies(gpu_programs ${name})
+endfunction()
+
 add_subdirectory(support)
 add_subdirectory(core)
+add_subdirectory(core/cuda)
+add_subdirectory(core/element)
 add_subdirectory(core/profiles)
 add_subdirectory(core/files)
 add_subdirectory(core/datasets)

@@ -103,7 +103,7 @@ struct Kernel {
     Vector<kVectorBytes> vector = {};
     TW_NO_UNROLL
     for (int g = 0; g < kVectorScalars / kGroup; ++g) {
-      Code codes[kGroup];
+      Code codes[kGroup] = {};
       MakeGroup(group + g, codes);
       TW_UNROLL
       for (int j = 0; j < kGroup; j += kTogether) {
@@ -137,8 +137,10 @@ struct Kernel {
       }
       Code code = 0;
       TW_UNROLL
-      for (int k = 0; k < kGroup; ++k)
-        code = static_cast<int>(run.first % kGroup) == k ? codes[k] : code;
+      for (int k = 0; k < kGroup; ++k) {
+        // nvcc turns a choice of one into an index, and then keeps them all in memory.
+        code |= codes[k] & -static_cast<Code>(static_cast<int>(run.first % kGroup) == k);
+      }
       vector.template Push<kBits>(code);
       run = {run.first + 1, run.length - 1};
     }
@@ -170,9 +172,7 @@ struct Kernel {
   // A switch over the dtypes that this kernel serves. All threads take the same branch.
   template <int kRow = 0, class Value>
   TW_PORTABLE void EncodeGroup(const Value (&values)[kGroup], Code (&codes)[kGroup]) const {
-    if constexpr (kRow == kDTypeCount) {
-      __builtin_unreachable();
-    } else {
+    if constexpr (kRow < kDTypeCount) {
       if constexpr (kCanMake<Law, kBits, kRow>) {
         constexpr auto kId = static_cast<DTypeIds::Id>(kRow);
         if (order.scalar == kId) {

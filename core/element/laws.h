@@ -164,15 +164,40 @@ struct NormalLaw {
     return {words, group, 0};
   }
   TW_PORTABLE Outcome<Value> Try(const Draws<W>& draws, int lane) const {
+    return {Coordinate(PointOf(draws, lane), lane)};
+  }
+
+  // Two neighbouring scalars are the coordinates of one point.
+  struct Point {
+    Angle<W> angle;
+    Value radius;
+  };
+  TW_PORTABLE Point PointOf(const Draws<W>& draws, int lane) const {
     const Angle<W> angle = Fold(draws[lane | 1]);
-    const Value radius = Radius(Log(Positive(draws[lane & 2])), angle);
-    return {clamp(mean + stddev * (radius * (lane % 2 == 0 ? Cosine(angle) : Sine(angle))))};
+    return {angle, Radius(Log(Positive(draws[lane & 2])), angle)};
+  }
+  TW_PORTABLE Value Coordinate(const Point& point, int lane) const {
+    const Value z = point.radius * (lane % 2 == 0 ? Cosine(point.angle) : Sine(point.angle));
+    return clamp(mean + stddev * z);
   }
 
   Value mean;
   Value stddev;
   Clamp<W> clamp;
 };
+
+// nvcc would make each point twice, since it does not merge operations that are written in PTX.
+template <class W>
+TW_PORTABLE void Sample(const NormalLaw<W>& law, const Words& words, uint64_t first,
+                        Vec<W> (&values)[4]) {
+  const Draws<W> draws = law.Read(words, first / 4, 0);
+  TW_UNROLL
+  for (int lane = 0; lane < 4; lane += 2) {
+    const auto point = law.PointOf(draws, lane);
+    values[lane] = law.Coordinate(point, lane);
+    values[lane + 1] = law.Coordinate(point, lane + 1);
+  }
+}
 
 template <class W>
 struct WideTruncatedLaw {

@@ -31,6 +31,14 @@ struct Block {
   }
 };
 
+TW_PORTABLE constexpr uint32_t HighOfProduct(uint32_t a, uint32_t b) {
+#if defined(__CUDA_ARCH__)
+  // For a 64-bit product, nvcc adds an instruction that does nothing.
+  if (!__builtin_is_constant_evaluated()) return __umulhi(a, b);
+#endif
+  return High32(uint64_t{a} * b);
+}
+
 // The block for the counter high * 2^64 + low.
 TW_PORTABLE constexpr Block Philox(uint64_t key, uint64_t high, uint64_t low) {
   Block x = {{Low32(low), High32(low), Low32(high), High32(high)}};
@@ -38,9 +46,10 @@ TW_PORTABLE constexpr Block Philox(uint64_t key, uint64_t high, uint64_t low) {
   uint32_t k1 = High32(key);
   TW_UNROLL
   for (int round = 0; round < kPhiloxRounds; ++round) {
-    const uint64_t p = uint64_t{kPhiloxMultiplier0} * x.words[0];
-    const uint64_t q = uint64_t{kPhiloxMultiplier1} * x.words[2];
-    x = {{High32(q) ^ x.words[1] ^ k0, Low32(q), High32(p) ^ x.words[3] ^ k1, Low32(p)}};
+    x = {{HighOfProduct(kPhiloxMultiplier1, x.words[2]) ^ x.words[1] ^ k0,
+          kPhiloxMultiplier1 * x.words[2],
+          HighOfProduct(kPhiloxMultiplier0, x.words[0]) ^ x.words[3] ^ k1,
+          kPhiloxMultiplier0 * x.words[0]}};
     k0 += kPhiloxKeyStep0;
     k1 += kPhiloxKeyStep1;
   }

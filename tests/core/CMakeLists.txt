@@ -7,5 +7,6 @@ tensorwell_test(golden_test SOURCES golden_test.cc LIBRARIES tensorwell::core)
 tensorwell_test(text_test SOURCES address_test.cc text_test.cc LIBRARIES tensorwell_core_spec)
 
 tensorwell_test(core_test
-  SOURCES generator_test.cc growth_test.cc index_test.cc kernels_test.cc laws_test.cc machine_test.cc
+  SOURCES cancellation_test.cc generator_test.cc growth_test.cc index_test.cc kernels_test.cc
+    laws_test.cc machine_test.cc
   LIBRARIES tensorwell::core nlohmann_json::nlohmann_json)

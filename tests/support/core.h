@@ -24,6 +24,11 @@ inline Tensor Make(std::string_view recipe, std::string_view slice = "") {
   return Must(Generate(spec, Must(ParseSlice(slice, spec.shape))));
 }
 
+inline Reader Open(std::string_view recipe, std::string_view slice = "") {
+  const Generator generator = Must(Generator::Create(Must(ParseRecipe(recipe))));
+  return Must(generator.Open(Must(ParseSlice(slice, generator.spec().shape))));
+}
+
 template <class T>
 std::vector<T> Values(std::string_view recipe, std::string_view slice = "") {
   const Tensor tensor = Make(recipe, slice);

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "tensorwell/core/generator.h"
+
+namespace tensorwell::test {
+
+// Puts `memory` on a device, aligned to 16 bytes, fills `size` bytes at `offset` of it, and returns
+// it all. Each program links one definition: for the host, or for a real GPU.
+std::string FillOnDevice(const Reader& reader, uint64_t first, std::string memory, size_t offset,
+                         size_t size);
+
+}  // namespace tensorwell::test

@@ -1,0 +1,44 @@
+// The real device, and the tests that only it can pass.
+
+#include <array>
+
+#include "tensorwell/core/cuda.h"
+#include "tensorwell/tests/core/cuda/fill_on_device.h"
+#include "tensorwell/tests/support/core.h"
+#include "tensorwell/tests/support/gpu_memory.h"
+
+namespace tensorwell::test {
+
+// The stream does not wait for the default one, so work that is put on another comes out of order.
+std::string FillOnDevice(const Reader& reader, uint64_t first, std::string memory, size_t offset,
+                         size_t size) {
+  const GpuMemory<std::byte> on_gpu(memory.size());
+  cudaStream_t stream = nullptr;
+  MustCuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+  MustCuda(cudaMemcpyAsync(on_gpu.data(), memory.data(), memory.size(), cudaMemcpyDefault, stream));
+  Must(cuda::Fill(reader, first, {on_gpu.data() + offset, size}, stream));
+  MustCuda(cudaMemcpyAsync(memory.data(), on_gpu.data(), memory.size(), cudaMemcpyDefault, stream));
+  MustCuda(cudaStreamSynchronize(stream));
+  MustCuda(cudaStreamDestroy(stream));
+  return memory;
+}
+
+namespace {
+
+TEST(GpuTest, HostMemoryIsRefused) {
+  std::array<std::byte, 16> out{};
+  EXPECT_TRUE(Fails(cuda::Fill(Open("float32[4]"), 0, out), "not all in a GPU's memory"));
+}
+
+TEST(GpuTest, IndicesPass32Bits) {
+  const Reader reader = Open("uint8[5000000000] uniform(3,200)");
+  const GpuMemory<std::byte> on_gpu(reader.byte_size());
+  Must(cuda::Fill(reader, 0, {on_gpu.data(), on_gpu.bytes()}));
+  std::string end(1000, '\0');
+  MustCuda(cudaMemcpy(end.data(), on_gpu.data() + on_gpu.bytes() - end.size(), end.size(),
+                      cudaMemcpyDefault));
+  EXPECT_EQ(end, BytesOf(Make(reader.generator().recipe(), "-1000:")));
+}
+
+}  // namespace
+}  // namespace tensorwell::test

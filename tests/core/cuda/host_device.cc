@@ -1,0 +1,44 @@
+#include "tensorwell/tests/core/cuda/host_device.h"
+
+#include <algorithm>
+
+#include "tensorwell/core/cuda/kernel.h"
+
+namespace tensorwell::test {
+
+using internal::gpu::Grid;
+
+HostDevice::HostDevice() {
+  static int count = 0;
+  id_ = count++;
+}
+
+absl::StatusOr<HostDevice::Memory> HostDevice::Allocate(size_t bytes) {
+  return Memory(new std::byte[bytes], [](const std::byte* data) { delete[] data; });
+}
+
+absl::Status HostDevice::Launch(const internal::gpu::Job& job) {
+  ++launches;
+  absl::Status status = absl::NotFoundError("no kernel was compiled for this job");
+  WithKernel(job, [&](const auto& kernel) {
+    const uint64_t grid = uint64_t{Grid::BlocksFor(kernel.vector_count())} * Grid::kBlockThreads;
+    const uint64_t threads = std::min(grid, max_threads);
+    // A GPU promises no order. In this one, a thread that writes past its own bytes spoils others'.
+    for (uint64_t thread = threads; thread-- > 0;) kernel.Run(thread, threads);
+    status = absl::OkStatus();
+  });
+  return status;
+}
+
+absl::Status HostDevice::Write(std::span<const std::byte> from, std::byte* to) {
+  largest_write = std::max(largest_write, from.size());
+  std::ranges::copy(from, to);
+  return absl::OkStatus();
+}
+
+absl::Status HostDevice::Read(const std::byte* from, std::span<std::byte> to) {
+  std::copy_n(from, to.size(), to.begin());
+  return absl::OkStatus();
+}
+
+}  // namespace tensorwell::test

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+
+#include "tensorwell/core/cuda/device.h"
+
+namespace tensorwell::test {
+
+// A GPU played by this CPU: a launch runs every thread of its grid, in turn. Each has a new id.
+class HostDevice : public internal::gpu::Device {
+ public:
+  HostDevice();
+
+  int id() const override { return id_; }
+  absl::StatusOr<Memory> Allocate(size_t bytes) override;
+  absl::Status Launch(const internal::gpu::Job& job) override;
+  absl::Status Write(std::span<const std::byte> from, std::byte* to) override;
+  absl::Status Read(const std::byte* from, std::span<std::byte> to) override;
+
+  // Cuts grids short, as only a tensor of gigabytes would, so that each thread has several vectors.
+  uint64_t max_threads = UINT64_MAX;
+
+  int launches = 0;
+  size_t largest_write = 0;
+
+ private:
+  int id_;
+};
+
+}  // namespace tensorwell::test
