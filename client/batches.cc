@@ -19,8 +19,8 @@ CallOptions Following(const uint64_t& done_before, const CallOptions& options) {
 
 }  // namespace
 
-absl::StatusOr<std::vector<Client::Selection>> Client::SelectAll(
-    std::span<const Request> requests) {
+absl::StatusOr<std::vector<Client::Selection>> Client::SelectAll(std::span<const Request> requests,
+                                                                 const CallOptions& options) {
   std::vector<Selection> selections;
   selections.reserve(requests.size());
   for (size_t i = 0; i < requests.size(); ++i) {
@@ -28,7 +28,7 @@ absl::StatusOr<std::vector<Client::Selection>> Client::SelectAll(
     absl::StatusOr<Selection> selection =
         i > 0 && request.spec == requests[i - 1].spec
             ? Select(selections.back().reader.generator(), request.window, request.range)
-            : Select(request);
+            : Select(request, options);
     if (!selection.ok()) return Annotate(selection.status(), absl::StrFormat("requests[%d]", i));
     selections.push_back(*std::move(selection));
   }
@@ -37,7 +37,7 @@ absl::StatusOr<std::vector<Client::Selection>> Client::SelectAll(
 
 absl::Status Client::VisitAll(std::span<const Request> requests, const BatchChunkVisitor& visitor,
                               const CallOptions& options) const {
-  TW_ASSIGN_OR_RETURN(std::vector<Selection> selections, SelectAll(requests));
+  TW_ASSIGN_OR_RETURN(std::vector<Selection> selections, SelectAll(requests, options));
   return VisitSelections(selections, visitor, options);
 }
 
@@ -56,7 +56,7 @@ absl::Status Client::VisitAll(std::span<const TensorRange> ranges, const BatchCh
 
 absl::StatusOr<std::vector<Tensor>> Client::FetchAll(std::span<const Request> requests,
                                                      const CallOptions& options) const {
-  TW_ASSIGN_OR_RETURN(std::vector<Selection> selections, SelectAll(requests));
+  TW_ASSIGN_OR_RETURN(std::vector<Selection> selections, SelectAll(requests, options));
   return FetchSelections(std::move(selections), options);
 }
 

@@ -2,12 +2,15 @@
 
 #include <utility>
 
+#include "tensorwell/core/cancellation_scope.h"
 #include "tensorwell/core/recipe.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell {
 
-absl::StatusOr<Client::Selection> Client::Select(const Request& request) {
+absl::StatusOr<Client::Selection> Client::Select(const Request& request,
+                                                 const CallOptions& options) {
+  const CancellationScope scope(options.cancellation);
   TW_ASSIGN_OR_RETURN(const Generator generator, Generator::Create(request.spec));
   return Select(generator, request.window, request.range);
 }
@@ -32,7 +35,7 @@ absl::Status Client::CheckElementType(const Request& request, DType element_type
 }
 
 absl::StatusOr<Tensor> Client::Fetch(const Request& request, const CallOptions& options) const {
-  TW_ASSIGN_OR_RETURN(const Selection selection, Select(request));
+  TW_ASSIGN_OR_RETURN(const Selection selection, Select(request, options));
   TW_ASSIGN_OR_RETURN(Tensor tensor, Allocate(selection));
   TW_RETURN_IF_ERROR(FillSelection(selection, tensor.bytes(), options));
   return tensor;
@@ -45,7 +48,7 @@ absl::StatusOr<Tensor> Client::Fetch(std::string_view recipe, const CallOptions&
 
 absl::Status Client::Fill(const Request& request, std::span<std::byte> out,
                           const CallOptions& options) const {
-  TW_ASSIGN_OR_RETURN(const Selection selection, Select(request));
+  TW_ASSIGN_OR_RETURN(const Selection selection, Select(request, options));
   if (out.size() != selection.byte_size()) {
     return Invalid("out has %d bytes, but the request has %d; resize it, or set a range",
                    out.size(), selection.byte_size());
@@ -55,13 +58,13 @@ absl::Status Client::Fill(const Request& request, std::span<std::byte> out,
 
 absl::Status Client::Visit(const Request& request, const ChunkVisitor& visitor,
                            const CallOptions& options) const {
-  TW_ASSIGN_OR_RETURN(const Selection selection, Select(request));
+  TW_ASSIGN_OR_RETURN(const Selection selection, Select(request, options));
   return VisitSelection(selection, visitor, options);
 }
 
 absl::StatusOr<std::string> Client::Digest(const Request& request,
                                            const CallOptions& options) const {
-  TW_ASSIGN_OR_RETURN(const Selection selection, Select(request));
+  TW_ASSIGN_OR_RETURN(const Selection selection, Select(request, options));
   return DigestSelection(selection, options);
 }
 

@@ -140,10 +140,11 @@ class Client {
   Client() = default;
 
  private:
-  static absl::StatusOr<Selection> Select(const Request& request);
+  static absl::StatusOr<Selection> Select(const Request& request, const CallOptions& options);
   static absl::StatusOr<Selection> Select(const Generator& generator, const Window& window,
                                           const Range& range);
-  static absl::StatusOr<std::vector<Selection>> SelectAll(std::span<const Request> requests);
+  static absl::StatusOr<std::vector<Selection>> SelectAll(std::span<const Request> requests,
+                                                          const CallOptions& options);
   static absl::Status CheckElementType(const Request& request, DType element_type);
   static absl::StatusOr<Tensor> Allocate(const Selection& selection);
   absl::StatusOr<std::vector<Tensor>> FetchSelections(std::vector<Selection> selections,

@@ -17,9 +17,11 @@ set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/tensorwell")
 function(tensorwell_install_library name)
   # A header-only dependency is compiled in, and a user's machine need not have it.
   get_target_property(libraries tensorwell_${name} INTERFACE_LINK_LIBRARIES)
-  list(FILTER libraries EXCLUDE REGEX "nlohmann_json")
-  set_target_properties(tensorwell_${name} PROPERTIES
-    EXPORT_NAME ${name} INTERFACE_LINK_LIBRARIES "${libraries}")
+  if(libraries)
+    list(FILTER libraries EXCLUDE REGEX "nlohmann_json")
+    set_target_properties(tensorwell_${name} PROPERTIES INTERFACE_LINK_LIBRARIES "${libraries}")
+  endif()
+  set_target_properties(tensorwell_${name} PROPERTIES EXPORT_NAME ${name})
   install(TARGETS tensorwell_${name} EXPORT tensorwell-${name}-targets
     ARCHIVE COMPONENT development
     INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
@@ -36,7 +38,11 @@ function(tensorwell_install_headers folder)
   endforeach()
 endfunction()
 
+tensorwell_install_library(element)
 tensorwell_install_library(core)
+if(TARGET tensorwell_cuda)
+  tensorwell_install_library(cuda)
+endif()
 get_property(core_headers GLOBAL PROPERTY TENSORWELL_PUBLIC_HEADERS)
 tensorwell_install_headers(core ${core_headers})
 if(TARGET tensorwell_client)

@@ -6,6 +6,7 @@
 
 #include "tensorwell/client/cli/command.h"
 #include "tensorwell/client/cli/process.h"
+#include "tensorwell/core/cancellation_scope.h"
 
 namespace tensorwell::cli {
 namespace {
@@ -45,6 +46,7 @@ int main(int argc, char** argv) {
   namespace cli = tensorwell::cli;
   cli::TuneProcess();
   cli::InstallSignalHandlers();
+  const tensorwell::CancellationScope scope(cli::Interruption());
   const int exit_status = cli::RunCommandLine(cli::RootCommand(), argc, argv);
   cli::EndBySignalIfInterrupted();
   return exit_status;

@@ -24,7 +24,9 @@ if(TENSORWELL_SANITIZE)
   set(readable_reports NOSTRIP NOMINSIZE)
 endif()
 nanobind_add_module(tensorwell_python NB_SUPPRESS_WARNINGS PROTECT_STACK ${readable_reports}
+  native/cuda.cc
   native/datasets.cc
+  native/fields.cc
   native/generator.cc
   native/module.cc
   native/plans.cc
@@ -33,6 +35,10 @@ nanobind_add_module(tensorwell_python NB_SUPPRESS_WARNINGS PROTECT_STACK ${reada
 )
 tensorwell_target(tensorwell_python)
 target_link_libraries(tensorwell_python PRIVATE tensorwell::core)
+if(TARGET tensorwell::cuda)
+  target_link_libraries(tensorwell_python PRIVATE tensorwell::cuda)
+  set_source_files_properties(native/cuda.cc PROPERTIES COMPILE_DEFINITIONS TENSORWELL_WITH_CUDA)
+endif()
 set_target_properties(tensorwell_python PROPERTIES
   OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY "$<1:${package_dir}>"
   INSTALL_RPATH_USE_LINK_PATH ON)

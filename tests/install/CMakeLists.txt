@@ -4,6 +4,14 @@ project(consumer LANGUAGES CXX)
 
 option(WITH_CLIENT "Also use tensorwell::client" OFF)
 set(GIT_URL "" CACHE STRING "Fetch tensorwell from here, rather than find an installed one")
+set(ONLY "" CACHE STRING "Use just this component: element or cuda")
+
+if(ONLY)
+  find_package(tensorwell 0.1 REQUIRED COMPONENTS ${ONLY})
+  add_executable(use_${ONLY} use_${ONLY}.cc)
+  target_link_libraries(use_${ONLY} PRIVATE tensorwell::${ONLY})
+  return()
+endif()
 
 if(GIT_URL)
   include(FetchContent)

@@ -2,7 +2,6 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
-#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -11,8 +10,6 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
-#include <cstring>
-#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -22,13 +19,12 @@
 #include <vector>
 
 #include "tensorwell/client/python/native/support.h"
+#include "tensorwell/core/base/cancellation_poll.h"
 #include "tensorwell/core/chunks.h"
 #include "tensorwell/core/derived.h"
-#include "tensorwell/core/files/reader.h"
 #include "tensorwell/core/profiles/profiles.h"
 #include "tensorwell/core/recipe.h"
 #include "tensorwell/core/sha256.h"
-#include "tensorwell/core/spec/seed.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell::python {
@@ -43,26 +39,9 @@ constexpr size_t kMaxSpeltOutValues = 256;
 using PackedParameter = std::tuple<std::string, Shape, nb::bytes>;
 using PackedSpec = std::pair<std::string, std::vector<PackedParameter>>;
 
-using Doubles = nb::ndarray<const double, nb::c_contig, nb::device::cpu>;
-
-// In the texts, `@KEY` stands for `arrays[KEY]`, and otherwise for a file. Also gives the
-// recipe's warnings.
-std::pair<Generator, std::vector<std::string>> Create(
-    const std::optional<std::string>& recipe, const std::map<std::string, std::string>& texts,
-    const std::map<std::string, Doubles>& arrays) {
-  const TensorLoader loader = [&](const std::string& path) -> absl::StatusOr<ParameterTensor> {
-    const auto found = arrays.find(path);
-    if (found == arrays.end()) return LoadParameterTensor(path);
-    const Doubles& array = found->second;
-    return ParameterTensor(Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()),
-                           std::vector(array.data(), array.data() + array.size()));
-  };
-  SpecFields fields;
-  for (const auto& [key, text] : texts) Check(fields.Set(key, text, loader));
-  SpecFields base = recipe ? Check(ParseRecipeFields(*recipe, loader)) : SpecFields();
-  Spec spec = fields.Over(base.Over({}));
-  if (auto warning = internal::WarnOfSeed(spec)) base.warnings.push_back(*std::move(warning));
-  return {Check(Generator::Create(std::move(spec))), std::move(base.warnings)};
+Generator Compile(Spec spec) {
+  return WaitFor<Generator>([&] { return Generator::Create(std::move(spec)); },
+                            ReleaseGil::kIfLong);
 }
 
 // The stream, offset and profile of the next draw.
@@ -99,23 +78,25 @@ Generator Unpack(const PackedSpec& packed) {
   Spec spec = Check(ParseRecipe(packed.first));
   for (const auto& [sha256, shape, bytes] : packed.second) {
     if (!spec.distribution) break;
-    std::vector<double> values(bytes.size() / sizeof(double));
-    std::memcpy(values.data(), bytes.data(), values.size() * sizeof(double));
-    const Value tensor = ParameterTensor(shape, std::move(values));
+    // Python aligns the contents of a bytes object to 8.
+    const std::span values(static_cast<const double*>(bytes.data()), bytes.size() / sizeof(double));
+    const auto copy = [&] { return internal::MapValues<double>(values); };
+    const Value tensor =
+        ParameterTensor(shape, WaitFor<std::vector<double>>(copy, ReleaseGil::kIfLong));
     for (Argument& argument : spec.distribution->arguments) {
       if (argument.value == tensor) argument.value = tensor;  // Equal, but perhaps elided.
     }
   }
-  return Check(Generator::Create(std::move(spec)));
+  return Compile(std::move(spec));
 }
 
 // The data, scales, values, and packed data if there is any.
 std::vector<Generator> Quantized(const Generator& source, std::string_view scheme) {
-  const QuantizedSpecs specs = Check(Quantize(source, scheme));
-  std::vector<Generator> parts;
-  for (const Spec& spec : {specs.data, specs.scales, specs.values})
-    parts.push_back(Check(Generator::Create(spec)));
-  if (specs.packed) parts.push_back(Check(Generator::Create(*specs.packed)));
+  const auto specs =
+      WaitFor<QuantizedSpecs>([&] { return Quantize(source, scheme); }, ReleaseGil::kIfLong);
+  std::vector<Generator> parts = {Compile(specs.data), Compile(specs.scales),
+                                  Compile(specs.values)};
+  if (specs.packed) parts.push_back(Compile(*specs.packed));
   return parts;
 }
 
@@ -182,7 +163,9 @@ Reader Open(const Generator& generator, const nb::tuple& index, bool resident) {
   std::vector<IndexItem> items;
   items.reserve(index.size());
   for (const nb::handle item : index) items.push_back(ToIndexItem(item));
-  const absl::StatusOr<Window> window = WindowFromIndex(items, generator.spec().shape);
+  const bool is_whole = items.size() == 1 && items[0].kind == IndexItem::kEllipsis;
+  const absl::StatusOr<Window> window =
+      is_whole ? Window() : WindowFromIndex(items, generator.spec().shape);
   if (!window.ok()) {
     const bool zero_step = std::ranges::any_of(items, [](auto& item) { return item.step == 0; });
     Raise(zero_step ? PyExc_ValueError : PyExc_IndexError, window.status());  // As NumPy does.
@@ -195,7 +178,7 @@ Reader Open(const Generator& generator, const nb::tuple& index, bool resident) {
 }
 
 void Read(const Reader& reader, int threads,
-          const std::function<absl::Status(const ReadOptions&)>& read) {
+          absl::FunctionRef<absl::Status(const ReadOptions&)> read) {
   const auto work = [&](const Cancellation* cancellation) {
     return read({.threads = threads, .cancellation = cancellation});
   };
@@ -205,9 +188,28 @@ void Read(const Reader& reader, int threads,
                                : RunInterruptibly(work));
 }
 
-void Fill(const Reader& reader, const WritableBytes& out, int threads, uint64_t first) {
+// The memory of a C-contiguous array or buffer. Its format is not asked for, so any dtype will do.
+class WritableBuffer {
+ public:
+  explicit WritableBuffer(nb::handle owner) {
+    if (PyObject_GetBuffer(owner.ptr(), &view_, PyBUF_WRITABLE) != 0) throw nb::python_error();
+  }
+  WritableBuffer(const WritableBuffer&) = delete;
+  WritableBuffer& operator=(const WritableBuffer&) = delete;
+  ~WritableBuffer() { PyBuffer_Release(&view_); }
+
+  std::span<std::byte> bytes() const {
+    return {static_cast<std::byte*>(view_.buf), static_cast<size_t>(view_.len)};
+  }
+
+ private:
+  Py_buffer view_ = {};
+};
+
+void Fill(const Reader& reader, nb::handle out, int threads, uint64_t first) {
+  const WritableBuffer buffer(out);
   Read(reader, threads, [&](const ReadOptions& options) {
-    return FillInParallel(reader, first, Span(out), options);
+    return FillInParallel(reader, first, buffer.bytes(), options);
   });
 }
 
@@ -241,12 +243,12 @@ nb::list ResolveSlice(const Generator& generator, std::string_view slice) {
 
 void BindGenerator(nb::module_& module) {
   nb::class_<Generator>(module, "Generator")
-      .def_static("create", Create, nb::arg("recipe").none(), nb::arg("texts"), nb::arg("arrays"))
+      .def_static("create", CreateGenerator, nb::arg("spell"), nb::arg("recipe").none(),
+                  nb::arg("fields"))
       .def_static("unpack", Unpack)
       .def("pack", Pack)
       .def("quantized", Quantized)
-      .def("lengths",
-           [](const Generator& self) { return Check(Generator::Create(Check(PadLengths(self)))); })
+      .def("lengths", [](const Generator& self) { return Compile(Check(PadLengths(self))); })
       .def("find_next_position", FindNextPosition)
       .def("resolve_slice", ResolveSlice)
       .def("open", Open, nb::arg("index"), nb::arg("resident"))
@@ -285,7 +287,7 @@ void BindGenerator(nb::module_& module) {
       .def_prop_ro("is_sequential", &Reader::sequential)
       .def("work", [](const Reader& self, uint64_t first,
                       uint64_t count) { return self.cost({first, count}).work; })
-      .def("fill", Fill, nb::arg("out").noconvert(), nb::arg("threads"), nb::arg("first") = 0)
+      .def("fill", Fill)
       .def("digest", Digest);
 }
 

@@ -7,6 +7,7 @@
 #include <exception>
 #include <future>
 
+#include "tensorwell/core/cancellation_scope.h"
 #include "tensorwell/core/machine.h"
 
 namespace tensorwell::python {
@@ -33,6 +34,42 @@ class GilRelease {
 
  private:
   PyThreadState* state_;
+};
+
+// For Python code that runs in the midst of cancellable work, and is no part of it.
+CancellationScope Shield() {
+  return CancellationScope([] { return false; });
+}
+
+// Runs signal handlers on behalf of work that is on this thread.
+class SignalWatch {
+ public:
+  explicit SignalWatch(ReleaseGil when) {
+    if (when == ReleaseGil::kAtOnce) release_.emplace();
+  }
+
+  // Whether a handler has raised. Leaves the GIL released.
+  bool Poll() {
+    if (raised_ || std::chrono::steady_clock::now() < next_check_) return raised_ != nullptr;
+    release_.reset();
+    if (const CancellationScope shield = Shield(); PyErr_CheckSignals() != 0) {
+      raised_ = std::make_exception_ptr(nb::python_error());
+    }
+    release_.emplace();
+    next_check_ = std::chrono::steady_clock::now() + kSignalInterval;
+    return raised_ != nullptr;
+  }
+
+  // Takes the GIL back, and raises what a handler did.
+  void Finish() {
+    release_.reset();
+    if (raised_) std::rethrow_exception(raised_);
+  }
+
+ private:
+  std::chrono::steady_clock::time_point next_check_;
+  std::exception_ptr raised_;
+  std::optional<GilRelease> release_;
 };
 
 bool AwaitBriefly(const std::future<absl::Status>& result) {
@@ -78,7 +115,7 @@ void CheckMemory(uint64_t bytes) {
   }
 }
 
-absl::Status RunWithoutGil(const std::function<absl::Status()>& work) {
+absl::Status RunWithoutGil(absl::FunctionRef<absl::Status()> work) {
   const GilRelease release;
   return work();
 }
@@ -101,8 +138,17 @@ absl::Status RunInterruptibly(const std::function<absl::Status(const Cancellatio
   return result.get();
 }
 
+absl::Status RunAnsweringSignals(ReleaseGil when, absl::FunctionRef<absl::Status()> work) {
+  SignalWatch watch(when);
+  const CancellationScope scope([&watch] { return watch.Poll(); });
+  absl::Status status = work();
+  watch.Finish();
+  return status;
+}
+
 absl::Status CallPython(const std::string& context, const std::function<void()>& call) {
   const nb::gil_scoped_acquire gil;
+  const CancellationScope shield = Shield();
   try {
     call();
     return absl::OkStatus();

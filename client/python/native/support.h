@@ -11,6 +11,7 @@
 #include <string>
 #include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "tensorwell/core/cancellation.h"
@@ -49,18 +50,26 @@ T Check(absl::StatusOr<T> result) {
 void CheckMemory(uint64_t bytes);
 
 // Runs `work` on this thread, without the GIL.
-absl::Status RunWithoutGil(const std::function<absl::Status()>& work);
+absl::Status RunWithoutGil(absl::FunctionRef<absl::Status()> work);
 
 // Runs `work` on a thread that ends with the call. Meanwhile this one takes the GIL only now and
 // then, to run signal handlers and `tick`. If either raises, as on Ctrl-C, the work is cancelled.
 absl::Status RunInterruptibly(const std::function<absl::Status(const Cancellation*)>& work,
                               const std::function<void()>& tick = {});
 
-// Runs `work`, which may wait for a store, without the GIL, and raises its error.
+// When to let other threads run. Taking the GIL back from a busy one costs milliseconds.
+enum class ReleaseGil { kAtOnce, kIfLong };
+
+// Runs `work` on this thread, in a CancellationScope that runs signal handlers now and then. If one
+// raises, as on Ctrl-C, the work is cancelled. `work` must not count on having the GIL.
+absl::Status RunAnsweringSignals(ReleaseGil when, absl::FunctionRef<absl::Status()> work);
+
+// The same for work with a result. Raises its error. The default suits work that may wait for a
+// store.
 template <class T>
-T WaitFor(const std::function<absl::StatusOr<T>()>& work) {
+T WaitFor(absl::FunctionRef<absl::StatusOr<T>()> work, ReleaseGil when = ReleaseGil::kAtOnce) {
   std::optional<T> result;
-  Check(RunWithoutGil([&]() -> absl::Status {
+  Check(RunAnsweringSignals(when, [&]() -> absl::Status {
     TW_ASSIGN_OR_RETURN(result, work());
     return absl::OkStatus();
   }));
@@ -76,7 +85,11 @@ absl::Status CallPython(const std::string& context, const std::function<void()>&
 void RunDatasetWork(int threads, nb::handle source, const nb::callable& on_progress,
                     const std::function<absl::Status(DatasetOptions)>& work);
 
+// Generator.create of _core.pyi.
+Generator CreateGenerator(nb::handle spell, nb::handle recipe, const nb::tuple& values);
+
 void BindGenerator(nb::module_& module);
+void BindCuda(nb::module_& module);
 void BindPlans(nb::module_& module);
 void BindStores(nb::module_& module);
 void BindDatasets(nb::module_& module);

@@ -43,7 +43,7 @@ def chunks(tensors: Iterable[Tensor]) -> Generator[memoryview, None, None]:
         run = list(group)
         if (server := run[0]._server) is None:
             for tensor in run:
-                yield from tensor._local_chunks()
+                yield from tensor._chunks(tensor._generator.open((), resident=False))
             continue
         remote = import_remote()
         parts = [remote.Part(index, tensor._generator) for index, tensor in enumerate(run)]
@@ -66,13 +66,17 @@ def staged(tensors: Iterable[Tensor]) -> Iterator[Tensor]:
 
 class _Staged(Tensor):
     __slots__ = ("_array",)
+    _is_made_here = False
 
     def __init__(self, tensor: Tensor, array: NDArray[Any]) -> None:
         self._set_up(tensor._generator, None, None)
         self._array = array
 
-    def _fill(self, reader: _core.Reader, array: NDArray[Any]) -> None:
-        _buffers.flat_bytes(array)[:] = _buffers.flat_bytes(self._array)
+    def _fill(self, reader: _core.Reader, memory: _buffers.Memory) -> None:
+        _buffers.flat_bytes(memory)[:] = _buffers.flat_bytes(self._array)
+
+    def _chunks(self, reader: _core.Reader) -> Generator[memoryview, None, None]:
+        yield _buffers.flat_bytes(self._array).data
 
 
 def _stage(tensors: list[Tensor]) -> Iterator[Tensor]:

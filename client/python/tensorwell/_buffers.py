@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from typing import TYPE_CHECKING, Any, TypeGuard
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 
 import ml_dtypes  # noqa: F401  (teaches NumPy the names of bfloat16 and the low-bit dtypes)
 import numpy as np
@@ -13,14 +13,15 @@ from numpy.typing import NDArray
 if TYPE_CHECKING:
     import torch
 
+Memory: TypeAlias = NDArray[Any] | memoryview  # C-contiguous.
+
 
 def is_ml_dtype(dtype: np.dtype[Any]) -> bool:
     return dtype.type.__module__ == "ml_dtypes"
 
 
-def flat_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
-    """The memory of a C-contiguous array."""
-    return np.asarray(array).reshape(-1).view(np.uint8)
+def flat_bytes(memory: Memory) -> NDArray[np.uint8]:
+    return np.asarray(memory).reshape(-1).view(np.uint8)
 
 
 def is_torch_tensor(value: object) -> TypeGuard[torch.Tensor]:
@@ -48,12 +49,17 @@ def numpy_dtype(tensor: torch.Tensor) -> np.dtype[Any]:
     return np.dtype("uint8" if name.endswith("_x2") else name)
 
 
-def numpy_view(tensor: torch.Tensor) -> NDArray[Any] | None:
-    """Valid until the tensor is resized. None if it is not plain CPU memory."""
+def is_plain(tensor: torch.Tensor) -> bool:
+    """Whether its memory holds just its values, at its strides."""
     import torch
 
-    plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
-    if not plain or tensor.device.type != "cpu" or tensor.is_conj() or tensor.is_neg():
+    ordinary = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
+    return ordinary and not tensor.is_conj() and not tensor.is_neg()
+
+
+def numpy_view(tensor: torch.Tensor) -> NDArray[Any] | None:
+    """Valid until the tensor is resized. None if it is not plain CPU memory."""
+    if not tensor.is_cpu or not is_plain(tensor):
         return None
     dtype = numpy_dtype(tensor)
     if tensor.numel() == 0:

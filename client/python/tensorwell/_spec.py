@@ -6,7 +6,6 @@ import copy
 import math
 import numbers
 import operator
-import warnings
 from collections.abc import Iterable, Mapping, Sized
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
@@ -26,6 +25,7 @@ Integer: TypeAlias = SupportsIndex | str
 AnyShape: TypeAlias = Integer | Iterable[SupportsIndex]
 
 _MAX_THREADS = 4096
+_INTEGRAL = (int, numbers.Integral)  # The first is many times quicker to test for.
 
 
 class Distribution:
@@ -135,44 +135,30 @@ def scheme_text(scheme: str, options: Mapping[str, Any]) -> str:
     return ",".join([scheme, *spelt])
 
 
-def make_generator(
-    recipe: str | None,
-    *,
-    shape: AnyShape | None = None,
-    dtype: AnyDType | None = None,
-    dist: str | Distribution | None = None,
-    **scalars: Integer | None,
-) -> _core.Generator:
-    """The recipe, overridden by each field that is not None. The names are the recipe's keys."""
-    if not isinstance(name := scalars.get("name"), str | None):
-        raise ValueError(f"name is {name!r}; give a str, or pick a stream by number with `stream`")
-    texts = {key: scalar_text(value) for key, value in scalars.items() if value is not None}
-    arrays: dict[str, NDArray[np.float64]] = {}
-    if shape is not None:
-        texts["shape"] = _shape_text(shape)
-    if dtype is not None:
-        texts["dtype"] = _dtype_text(dtype)
-    if isinstance(dist, Distribution):
-        texts["dist"], arrays = dist._text, dist._arrays
-    elif isinstance(dist, tuple | list | dict) or callable(dist):
+def spell_field(key: str, value: Any) -> tuple[str, Mapping[str, NDArray[np.float64]]]:
+    """The text of a recipe's field, and the arrays that it names as `@KEY`."""
+    if key == "shape":
+        return _shape_text(value), {}
+    if key == "dtype":
+        return _dtype_text(value), {}
+    if key == "name" and not isinstance(value, str):
+        raise ValueError(f"name is {value!r}; give a str, or pick a stream by number with `stream`")
+    if key != "dist":
+        return scalar_text(value), {}
+    if isinstance(value, Distribution):
+        return value._text, value._arrays
+    if isinstance(value, tuple | list | dict) or callable(value):
         raise ValueError(
-            f'dist is of type {type(dist).__name__}; give text such as "normal(0,1)", or a '
+            f'dist is of type {type(value).__name__}; give text such as "normal(0,1)", or a '
             "Distribution"
         )
-    elif dist is not None:
-        texts["dist"] = str(dist)
-    for text in (recipe or "", *texts.values()):
-        text.encode()  # A lone surrogate raises a ValueError here, and a puzzle in the binding.
-    generator, doubts = _core.Generator.create(recipe, texts, arrays)
-    for doubt in doubts:
-        warnings.warn(doubt, stacklevel=3)
-    return generator
+    return str(value), {}
 
 
 def thread_count(threads: int | None) -> int:
     """The core's form of a `threads` argument, in which 0 is one for each CPU."""
     if threads is None:
         return 0
-    if not isinstance(threads, numbers.Integral) or not 0 <= threads <= _MAX_THREADS:
+    if not isinstance(threads, _INTEGRAL) or not 0 <= threads <= _MAX_THREADS:
         raise ValueError(f"threads is {threads!r}; give None, or a count up to {_MAX_THREADS}")
     return int(threads)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -18,8 +19,8 @@ from tensorwell._spec import (
     AnyShape,
     Distribution,
     Integer,
-    make_generator,
     scheme_text,
+    spell_field,
     thread_count,
 )
 
@@ -90,19 +91,8 @@ class Tensor:
             raise ValueError("shape is None; give axis sizes, or () for a scalar")
         if seed is None:
             raise ValueError("seed is None, but nothing here draws a fresh seed; give an integer")
-        generator = make_generator(
-            None,
-            shape=shape,
-            dtype=dtype,
-            dist=dist,
-            seed=seed,
-            stream=stream,
-            name=name,
-            offset=offset,
-            engine=engine,
-            profile=profile,
-            version=version,
-        )
+        fields = shape, dtype, dist, seed, stream, name, offset, engine, profile, version
+        generator = _core.Generator.create(spell_field, None, fields)
         self._set_up(generator, threads, server)
 
     @classmethod
@@ -120,15 +110,8 @@ class Tensor:
         server: AnyServer | None = None,
     ) -> Tensor:
         """Reads a line such as "int64[8,512] uniform(0,32000) seed=7". Keywords override it."""
-        generator = make_generator(
-            str(recipe),
-            seed=seed,
-            stream=stream,
-            name=name,
-            offset=offset,
-            engine=engine,
-            profile=profile,
-        )
+        fields = None, None, None, seed, stream, name, offset, engine, profile, None
+        generator = _core.Generator.create(spell_field, str(recipe), fields)
         return cls._of(generator, threads, server)
 
     @classmethod
@@ -246,7 +229,8 @@ class Tensor:
         memory is written directly. An interrupted call leaves `out` partly written.
 
         To PyTorch this is an in-place operation under `no_grad`, as those of `nn.init` are. Of a
-        DTensor, only this rank's shard is made.
+        DTensor, only this rank's shard is made. A CUDA tensor is written on its device's current
+        stream, by a kernel where there is one.
         """
         if _buffers.is_torch_tensor(out):
             self._fill_torch(out, index)
@@ -266,16 +250,13 @@ class Tensor:
         self, index: Index = ..., *, device: torch.device | str | int | None = None
     ) -> torch.Tensor:
         """Reads the tensor, or a window of it, into a new PyTorch tensor: by default, a CPU one."""
-        import torch
-
-        from tensorwell import _torch
+        import tensorwell._torch as _torch  # Several times quicker than `from`.
 
         dtype = _torch.dtype_for(self._generator)
-        place = torch.device("cpu" if device is None else device)
-        reader = self._generator.open(index_items(index), resident=place.type != "meta")
-        out = _torch.allocate(reader.shape, dtype, place)
-        _torch.write(out, lambda array: self._fill(reader, array))
-        return out
+        if device is None or _torch.is_cpu(device):
+            return _torch.create(self._generator.open(index_items(index), True), dtype, self._fill)
+        shape = self._generator.open(index_items(index), resident=False).shape
+        return self.fill(_torch.allocate(shape, dtype, device), index)
 
     def to_dask(self, chunks: Any = "auto") -> dask.array.Array:
         """A Dask array with the same values, whatever the chunks. Its graph holds only the spec.
@@ -331,7 +312,7 @@ class Tensor:
             array[...] = self._read(index)
 
     def _fill_torch(self, out: Any, index: Index, convert: bool = False) -> None:
-        from tensorwell import _torch
+        from tensorwell import _cuda, _torch
 
         converts = _torch.check_fillable(out, self._generator, convert)
         if _torch.is_sharded(out):
@@ -339,28 +320,39 @@ class Tensor:
                 raise ValueError(f"out is a DTensor; give one of shape {self.shape}, and no index")
             _torch.write_shard(out, lambda local, own: self._fill_torch(local, own, convert))
             return
-        if converts:
-            _torch.copy(out, self.to_torch(index))
-            return
         reader = self._generator.open(index_items(index), resident=False)
         _buffers.check_shape(tuple(out.shape), tuple(reader.shape))
-        _torch.write(out, lambda array: self._fill_buffer(array, index, reader))
-
-    def _fill(self, reader: _core.Reader, array: NDArray[Any]) -> None:
-        out = _buffers.flat_bytes(array)
-        if self._server is None:
-            reader.fill(out, self._threads)
+        if _cuda.holds(out):
+            dtype = _torch.dtype_for(self._generator) if converts else out.dtype
+            _cuda.write(out, self, reader, dtype)
+        elif converts:
+            _torch.copy(out, self.to_torch(index))
         else:
-            remote = import_remote()
+            _torch.write(out, lambda array: self._fill_buffer(array, index, reader))
+
+    def _fill(self, reader: _core.Reader, memory: _buffers.Memory) -> None:
+        if self._server is None:
+            reader.fill(memory, self._threads, 0)
+        else:
+            remote, out = import_remote(), _buffers.flat_bytes(memory)
             remote.fill(self._server, [remote.Part(0, self._generator, reader, out)])
 
-    def _local_chunks(self) -> Iterator[memoryview]:
-        """All the bytes in order. Each chunk lasts until the next."""
-        reader = self._generator.open((), resident=False)
-        step = _CHUNK_BYTES // reader.item_size
-        buffer = np.empty(min(step, self.size) * reader.item_size, np.uint8)
-        for first in range(0, self.size, step):
-            chunk = buffer[: (self.size - first) * reader.item_size]
+    @property
+    def _is_made_here(self) -> bool:
+        return self._server is None
+
+    def _chunks(self, reader: _core.Reader) -> Generator[memoryview, None, None]:
+        """A window's bytes in order. Each chunk lasts until the next, and may be empty."""
+        if self._server is not None:
+            remote = import_remote()
+            parts = [remote.Part(0, self._generator, reader)]
+            with closing(remote.stream(self._server, parts)) as pieces:
+                yield from (data for _, data in pieces)
+            return
+        count, step = math.prod(reader.shape), _CHUNK_BYTES // reader.item_size
+        buffer = np.empty(min(step, count) * reader.item_size, np.uint8)
+        for first in range(0, count, step):
+            chunk = buffer[: (count - first) * reader.item_size]
             reader.fill(chunk, self._threads, first)
             yield chunk.data
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,12 @@ from tensorwell import _buffers, _core
 
 if TYPE_CHECKING:
     from torch.distributed.tensor import DTensor
+
+_CPU = torch.device("cpu")
+
+
+def is_cpu(device: torch.device | str | int) -> bool:
+    return torch.device(device).type == "cpu"
 
 
 def dtype_for(generator: _core.Generator) -> torch.dtype:
@@ -42,7 +49,24 @@ def check_fillable(out: Any, generator: _core.Generator, convert: bool) -> bool:
     raise ValueError(f"out has dtype {out.dtype}; give one of the tensor's dtype, {wanted}")
 
 
-def allocate(shape: list[int], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+def create(
+    reader: _core.Reader,
+    dtype: torch.dtype,
+    fill: Callable[[_core.Reader, _buffers.Memory], object],
+) -> torch.Tensor:
+    """A new CPU tensor of the reader's window. Nothing else holds it, so it needs no checks."""
+    out = allocate(reader.shape, dtype, _CPU)
+    size = reader.byte_size
+    if size and type(out) is torch.Tensor and not is_watched():
+        fill(reader, _core.view_new_memory(out.data_ptr(), size))
+    else:
+        write(out, functools.partial(fill, reader))
+    return out
+
+
+def allocate(
+    shape: list[int], dtype: torch.dtype, device: torch.device | str | int
+) -> torch.Tensor:
     """In deterministic mode `empty` fills what it makes, which fails for the 4-bit dtypes."""
     if dtype.itemsize > 1:
         return torch.empty(shape, dtype=dtype, device=device)
@@ -53,9 +77,9 @@ def write(out: torch.Tensor, fill: Callable[[NDArray[Any]], object]) -> None:
     """Has `fill` write the tensor's memory, or else an array to copy there."""
     if out.is_meta or out.numel() == 0:
         return
-    if not _is_watched() and (array := _buffers.numpy_view(out)) is not None:
+    if not is_watched() and (array := _buffers.numpy_view(out)) is not None:
         _buffers.destination(array, array.dtype, array.shape)  # A refusal should change nothing.
-        _announce_change(out)
+        announce_change(out)
         fill(array)
         return
     _core.check_memory(out.numel() * out.element_size())
@@ -69,7 +93,7 @@ def copy(out: torch.Tensor, values: torch.Tensor) -> None:
         out.copy_(values)
 
 
-def _is_watched() -> bool:
+def is_watched() -> bool:
     """A tracer or a transform sees only PyTorch's own operations, and not a write to memory."""
     return bool(
         torch._C._len_torch_dispatch_stack()
@@ -78,7 +102,7 @@ def _is_watched() -> bool:
     )
 
 
-def _announce_change(out: torch.Tensor) -> None:
+def announce_change(out: torch.Tensor) -> None:
     """Autograd then refuses a backward pass that needed the old values. Nothing is copied."""
     copy(out, out)
 

@@ -59,6 +59,40 @@ def test_other_threads_run_and_ctrl_c_stops_the_work(run_python, tmp_path, endle
     assert output == "interrupted 5"
 
 
+@pytest.mark.parametrize(
+    "doomed",
+    [
+        "tw.Tensor(2, 'int32', tw.Distribution('categorical', weights))",
+        "tw.Tensor.from_recipe(recipe)",
+        "tw.Plan({'x': recipe})",
+    ],
+)
+def test_ctrl_c_stops_the_building_of_a_table(run_python, tmp_path, doomed):
+    # The second list is refused once the first has its table, so work that goes on ends that way.
+    # The timer counts this process's own CPU time, which the machine's load does not change.
+    output = run_python(
+        f"""
+        import signal
+        import numpy as np
+        weights = np.zeros((2, 10**7))
+        weights[0] = 1
+        np.save(sys.argv[1], weights.astype("uint8"))
+        recipe = f"int32[2] categorical(@{{sys.argv[1]}})"
+        signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+        try:
+            try:
+                signal.setitimer(signal.ITIMER_VIRTUAL, 0.01)
+                {doomed}
+            except ValueError as error:
+                print(error)
+        except KeyboardInterrupt as interrupt:
+            print("interrupted after", interrupt.__context__)
+        """,
+        tmp_path / "weights.npy",
+    )
+    assert output == "interrupted after None"
+
+
 def test_python_exits_cleanly_while_daemon_threads_generate(run_python):
     output = run_python("""
         import threading, time

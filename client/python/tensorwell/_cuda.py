@@ -1,0 +1,89 @@
+"""Writes PyTorch tensors on a GPU, on the current stream of their device."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+
+from tensorwell import _buffers, _core, _torch
+
+if TYPE_CHECKING:
+    from tensorwell._tensor import Tensor
+
+_PIECE_BYTES = 8 << 20
+
+
+def holds(out: torch.Tensor) -> bool:
+    return out.is_cuda and _buffers.is_plain(out) and not _torch.is_watched()
+
+
+def write(out: torch.Tensor, tensor: Tensor, reader: _core.Reader, dtype: torch.dtype) -> None:
+    """Writes a window of `tensor`. Its values have `dtype`, and are converted if `out` has not."""
+    if out.numel() == 0:
+        return
+    _torch.announce_change(out)
+    if not out.is_contiguous():
+        dense = _torch.allocate(list(out.shape), out.dtype, out.device)
+        write(dense, tensor, reader, dtype)
+        _torch.copy(out, dense)
+        return
+
+    flat = out.detach().as_strided([out.numel()], [1])
+    if dtype == out.dtype:
+        flat, dtype = flat.view(torch.uint8), torch.uint8  # PyTorch cannot copy every dtype.
+    with torch.cuda.device_of(flat):
+        # PyTorch calls AMD's GPUs "cuda" too.
+        if (
+            tensor._is_made_here
+            and not torch.version.hip
+            and _core.has_cuda_kernel(tensor._generator)
+        ):
+            _generate(flat, reader, dtype)
+        else:
+            with closing(tensor._chunks(reader)) as chunks:
+                _copy(flat, _regroup(chunks, reader.byte_size, pinned=flat.is_cuda), dtype)
+
+
+def _generate(flat: torch.Tensor, reader: _core.Reader, dtype: torch.dtype) -> None:
+    stream = torch.cuda.current_stream().cuda_stream
+    if dtype == flat.dtype:
+        _core.fill_cuda(reader, 0, flat.data_ptr(), reader.byte_size, stream)
+        return
+    step = _PIECE_BYTES // dtype.itemsize
+    values = torch.empty(min(step, len(flat)), dtype=dtype, device=flat.device)
+    for first in range(0, len(flat), step):
+        piece = values[: len(flat) - first]
+        _core.fill_cuda(reader, first, piece.data_ptr(), piece.nbytes, stream)
+        flat[first : first + step].copy_(piece)
+
+
+def _copy(flat: torch.Tensor, pieces: Iterable[torch.Tensor], dtype: torch.dtype) -> None:
+    """Each piece travels while the next is made. PyTorch keeps its memory until it has arrived."""
+    first = 0
+    for piece in pieces:
+        if first:
+            torch.cuda.current_stream().synchronize()  # Or a busy GPU would let pieces pile up.
+        values = piece.view(dtype)
+        flat[first : first + len(values)].copy_(values, non_blocking=True)
+        first += len(values)
+
+
+def _regroup(chunks: Iterable[memoryview], size: int, pinned: bool) -> Iterator[torch.Tensor]:
+    """The same `size` bytes, in new tensors of whole elements."""
+    room = np.empty(0, np.uint8)
+    for chunk in chunks:
+        data = np.frombuffer(chunk, np.uint8)
+        while len(data):
+            if not len(room):
+                count = min(size, _PIECE_BYTES)
+                piece = torch.empty(count, dtype=torch.uint8, device="cpu", pin_memory=pinned)
+                room, size = piece.numpy(), size - count
+            count = min(len(room), len(data))
+            room[:count] = data[:count]
+            room, data = room[count:], data[count:]
+            if not len(room):
+                yield piece

@@ -1,0 +1,123 @@
+"""PyTorch tensors on a GPU. Where there is none, CPU memory takes the same route."""
+
+import ctypes
+import types
+
+import numpy as np
+import pytest
+from support.programs import PROJECT_ROOT
+
+tw = pytest.importorskip("tensorwell")
+torch = pytest.importorskip("torch")
+_cuda = pytest.importorskip("tensorwell._cuda")
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+needs_gpu = pytest.mark.skipif(DEVICE == "cpu", reason="needs a GPU")
+
+
+def fill_host_memory(reader, first, address, size, _stream):
+    reader.fill(memoryview((ctypes.c_char * size).from_address(address)), 1, first)
+
+
+@pytest.fixture(params=["kernel", "copy"])
+def route(request, monkeypatch):
+    """Pieces are small, so that there are many."""
+    monkeypatch.setattr(_cuda, "_PIECE_BYTES", 4096)
+    if DEVICE == "cpu":
+        stream = types.SimpleNamespace(cuda_stream=0, synchronize=lambda: None)
+        monkeypatch.setattr(torch.cuda, "current_stream", lambda: stream)
+        monkeypatch.setattr(_cuda, "holds", lambda _: True)
+        monkeypatch.setattr(tw._core, "fill_cuda", fill_host_memory, raising=False)
+    if DEVICE == "cpu" or request.param == "copy":
+        monkeypatch.setattr(tw._core, "has_cuda_kernel", lambda _: request.param == "kernel")
+
+
+def bytes_of(values):
+    return values.detach().contiguous().reshape(-1).view(torch.uint8).cpu().numpy().tobytes()
+
+
+def empty_for(values):
+    return tw._torch.allocate(values.shape, values.dtype, DEVICE)
+
+
+def test_every_golden_tensor_that_pytorch_can_hold(route):
+    dtypes = set()
+    for path in (PROJECT_ROOT / "tests" / "data").glob("golden*.txt"):
+        for line in path.read_text().splitlines():
+            if not line or line.startswith("#"):
+                continue
+            tensor = tw.Tensor.from_recipe(line[66:])
+            if tensor.dtype.kind == "S" or tensor.dtype.name.startswith(("float4", "float6")):
+                continue
+            out = tensor.fill(empty_for(tensor.to_torch()))
+            assert bytes_of(out) == tensor[...].tobytes(), line
+            dtypes.add(out.dtype)
+    assert len(dtypes) >= 20
+
+
+@pytest.mark.parametrize("index", [np.s_[7, 3], np.s_[:0], np.s_[-9::2, 5:999], np.s_[[8, 1], :77]])
+def test_windows(route, index):
+    tensor = tw.Tensor((10**9, 10**6), "bfloat16", "normal", seed=3)
+    wanted = tensor.to_torch(index)
+    assert torch.equal(tensor.fill(empty_for(wanted), index).cpu(), wanted)
+    assert torch.equal(tensor.to_torch(index, device=DEVICE).cpu(), wanted)
+
+
+def test_a_view_is_filled_and_nothing_around_it(route):
+    tensor = tw.Tensor((50, 33), "float16", "normal")
+    for index in (np.s_[1:51], np.s_[1::2]):
+        wanted = torch.zeros(101, 33, dtype=torch.float16)
+        out = wanted.to(DEVICE, copy=True)
+        tensor.fill(out[index])
+        wanted[index] = tensor.to_torch()
+        assert torch.equal(out.cpu(), wanted)
+
+
+def test_autograd_sees_the_change(route):
+    weight = torch.nn.Parameter(torch.ones(4, device=DEVICE))
+    loss = (weight * weight).sum()
+    tw.Tensor(4).fill(weight)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64], ids=str)
+def test_a_plan_fills_a_module_in_its_own_dtype(route, dtype):
+    tensors = {"weight": tw.Tensor((70, 99), dist="normal"), "bias": tw.Tensor(70, dist="gamma(2)")}
+    plan = tw.Plan(tensors)
+    module = torch.nn.Linear(99, 70, device=DEVICE, dtype=dtype)
+    plan.fill(module)
+    for name, values in module.state_dict().items():
+        assert torch.equal(values.cpu(), plan[name].to_torch().to(dtype))
+
+
+def test_tensors_come_from_their_server(route, start_server, monkeypatch):
+    server = start_server()
+    local = tw.Plan({"small": tw.Tensor(999, dist="normal"), "large": tw.Tensor((999, 999))})
+    remote = {
+        name: tw.Tensor.from_recipe(local[name].recipe, server=server.address) for name in local
+    }
+    outs = {name: empty_for(local[name].to_torch()) for name in local}
+    monkeypatch.setattr(tw._core, "fill_cuda", None, raising=False)
+    tw._state_dict.fill(remote, outs, strict=True)
+    for name, out in outs.items():
+        assert torch.equal(out.cpu(), local[name].to_torch())
+
+
+@needs_gpu
+def test_this_build_has_kernels_for_the_gpu():
+    assert tw._core.has_cuda_kernel(tw.Tensor(1)._generator)
+
+
+@needs_gpu
+@pytest.mark.parametrize("dist", ["normal", "gamma(2)"])
+def test_a_fill_follows_the_work_on_the_current_stream(dist):
+    tensor = tw.Tensor(10**7, dist=dist)
+    last = torch.device("cuda", torch.cuda.device_count() - 1)
+    out = tensor.to_torch(device=last)  # The first use of a device waits.
+    torch.cuda.synchronize(last)
+    with torch.cuda.stream(torch.cuda.Stream(last)):
+        torch.cuda._sleep(10**8)
+        out.zero_()
+        values = tensor.fill(out).cpu()
+    assert torch.equal(values, tensor.to_torch())
