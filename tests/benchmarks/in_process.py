@@ -8,7 +8,6 @@ from .session import Session
 from .workers import Worker, python_worker
 from .works import Work, product
 
-MULTIPLIES = "vector multiplies"
 XORS = "vector xors"
 
 # A tensor of 2^61 elements. Its second half starts at index 2^60.
@@ -97,9 +96,9 @@ def _add_fill(
         session.add(row, product(target), kernels, "fill", target, tensor, part, *how)
 
 
-def _add_limit(session: Session, kernels: Worker, row: str, instruction: str, threads: int) -> None:
+def _add_limit(session: Session, kernels: Worker, row: str, threads: int) -> None:
     for target in session.results.vector_targets:
-        request = ("limit", target, instruction, threads, session.sizes.milliseconds)
+        request = ("limit", target, threads, session.sizes.milliseconds)
         session.add(row, product(target), kernels, *request)
 
 
@@ -120,8 +119,7 @@ def _add_fills(
 
 def measure_kernels(session: Session) -> None:
     kernels = start_kernels(session)
-    _add_limit(session, kernels, XORS, "xor", 1)
-    _add_limit(session, kernels, MULTIPLIES, "multiply", 1)
+    _add_limit(session, kernels, XORS, 1)
     _add_fills(session, kernels, session.sizes.buffer_bytes, lambda _: works.PEERS)
     session.run(session.sizes.rounds)
 
@@ -166,7 +164,7 @@ def measure_threads(session: Session) -> None:
             _add_fill(session, kernels, row, work, sizes.large_bytes, threads=threads)
     # Two virtual CPUs that share a core show here.
     for threads in (1, 2):
-        _add_limit(session, kernels, thread_row(XORS, threads), "xor", threads)
+        _add_limit(session, kernels, thread_row(XORS, threads), threads)
     session.run(sizes.many_rounds)
 
 

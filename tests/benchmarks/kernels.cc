@@ -77,12 +77,12 @@ absl::StatusOr<Samples> MeasureWhole(Buffer& buffer, Arguments arguments) {
   });
 }
 
-// TARGET multiply|xor THREADS MILLISECONDS -> operations on 64-bit lanes per second.
+// TARGET THREADS MILLISECONDS -> xors of 64-bit lanes per second.
 absl::StatusOr<Samples> MeasureLimit(Arguments arguments) {
   TW_RETURN_IF_ERROR(SetVectorTarget(arguments[0]));
-  TW_ASSIGN_OR_RETURN(const int64_t threads, ParseCount(arguments[2]));
-  TW_ASSIGN_OR_RETURN(const int64_t milliseconds, ParseCount(arguments[3]));
-  const InstructionLoop loop = (arguments[1] == "multiply" ? MultiplyLoop : XorLoop)(arguments[0]);
+  TW_ASSIGN_OR_RETURN(const int64_t threads, ParseCount(arguments[1]));
+  TW_ASSIGN_OR_RETURN(const int64_t milliseconds, ParseCount(arguments[2]));
+  const InstructionLoop loop = XorLoop(arguments[0]);
   if (loop.run == nullptr) return Samples{};
   return AddUp(threads, [&](int64_t) {
     return MeasureRate(InstructionLoop::kInstructions * loop.lanes, milliseconds, [&] {
@@ -117,7 +117,7 @@ absl::Status Main(Arguments) {
   return AnswerRequests(absl::StrJoin(VectorTargets(), " "),
                         {{"fill", {7, std::bind_front(MeasureFill, std::ref(buffer))}},
                          {"whole", {3, std::bind_front(MeasureWhole, std::ref(buffer))}},
-                         {"limit", {4, MeasureLimit}},
+                         {"limit", {3, MeasureLimit}},
                          {"generate", {4, MeasureGenerate}}});
 }
 

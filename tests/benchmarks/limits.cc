@@ -4,8 +4,8 @@ namespace tensorwell::benchmarks {
 
 #ifdef __x86_64__
 
-// Twelve chains hide the latency of any of these instructions. The operand is not zero, nor the
-// same as the other, as a CPU may take a short cut for either.
+// Twelve chains hide the latency. The operand is not zero, nor the same as the other, as a CPU may
+// take a short cut for either.
 #define TW_INSTRUCTION_LOOP(instruction, registers)                                             \
   [] {                                                                                          \
     static constexpr uint32_t kOperand = 0xD2511F53;                                            \
@@ -30,12 +30,6 @@ namespace tensorwell::benchmarks {
           "xmm10", "xmm11", "xmm12");                                                           \
   }
 
-InstructionLoop MultiplyLoop(std::string_view target) {
-  if (target == "AVX2") return {TW_INSTRUCTION_LOOP("vpmuludq", "ymm"), 4};
-  if (target == "AVX3") return {TW_INSTRUCTION_LOOP("vpmuludq", "zmm"), 8};
-  return {};
-}
-
 InstructionLoop XorLoop(std::string_view target) {
   if (target == "AVX2") return {TW_INSTRUCTION_LOOP("vpxor", "ymm"), 4};
   if (target == "AVX3") return {TW_INSTRUCTION_LOOP("vpxorq", "zmm"), 8};
@@ -44,7 +38,6 @@ InstructionLoop XorLoop(std::string_view target) {
 
 #else
 
-InstructionLoop MultiplyLoop(std::string_view) { return {}; }
 InstructionLoop XorLoop(std::string_view) { return {}; }
 
 #endif

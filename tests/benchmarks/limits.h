@@ -13,10 +13,8 @@ struct InstructionLoop {
   int lanes = 0;            // Of 64 bits.
 };
 
-// The 32 x 32 -> 64-bit multiply that Philox needs, on a target that VectorTargets() lists.
-InstructionLoop MultiplyLoop(std::string_view target);
-
-// Xor, which every vector unit can do: no mix of operations is faster.
+// Xor, which every vector unit can do: no mix of operations is faster. `target` is one that
+// VectorTargets() lists.
 InstructionLoop XorLoop(std::string_view target);
 
 }  // namespace tensorwell::benchmarks

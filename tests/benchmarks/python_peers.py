@@ -246,6 +246,7 @@ class Mkl(Peer):
     """Calls oneMKL's C functions. The numbers are those of mkl_vsl_defines.h."""
 
     SFMT19937 = 13 << 20
+    ARS5 = 15 << 20
     PHILOX4X32X10 = 16 << 20
 
     def __init__(self, engine: int) -> None:
@@ -290,6 +291,32 @@ class Mkl(Peer):
         return [functools.partial(fill, method) for method in methods]
 
 
+class Dgen(Peer):
+    def __init__(self) -> None:
+        import dgen_py
+
+        self._module = dgen_py
+        self.description = metadata.version("dgen-py")
+
+    def fills(self, work: Work, count: int) -> list[Fill]:
+        import numpy as np
+
+        dgen, seeds = self._module, itertools.count()
+        if work == works.UNIFORM:
+            make = functools.partial(dgen.generate_uniform, count, max_threads=1)
+            return [lambda: np.frombuffer(make(seed=next(seeds)), np.float32)]
+        if work != works.BITS:
+            return []
+        out = _buffer(work, count)
+        stream = dgen.Generator(size=2**50, max_threads=1, seed=42)
+
+        def fill(write: Callable[[Any], int]) -> Any:
+            return out[: write(out.data)].view(work.dtype)
+
+        at_once = functools.partial(dgen.generate_into_buffer, max_threads=1)
+        return [functools.partial(fill, write) for write in (stream.fill_chunk, at_once)]
+
+
 PEERS: dict[str, Callable[[], Peer]] = {
     works.NUMPY: lambda: NumPy("PCG64"),
     works.NUMPY_PHILOX: lambda: NumPy("Philox"),
@@ -298,7 +325,9 @@ PEERS: dict[str, Callable[[], Peer]] = {
     works.JAX: Jax,
     works.TENSORFLOW: TensorFlow,
     works.MKL_PHILOX: lambda: Mkl(Mkl.PHILOX4X32X10),
+    works.MKL_ARS5: lambda: Mkl(Mkl.ARS5),
     works.MKL_SFMT: lambda: Mkl(Mkl.SFMT19937),
+    works.DGEN: Dgen,
 }
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from . import in_process, loopback, profiles, service, storage, tables, targets
+from . import callers, in_process, loopback, profiles, service, storage, tables, targets
 from .session import Results, Session
 from .tables import table
 from .targets import Target
@@ -46,7 +46,8 @@ SECTIONS = {
     "large": Section(
         "the same into 256 MiB",
         in_process.measure_large,
-        tables={
+        targets.large_targets,
+        {
             "large": tables.main_fills,
             "large-all": tables.fills,
             "large-windows": tables.windows,
@@ -63,6 +64,12 @@ SECTIONS = {
         in_process.measure_small,
         targets.small_targets,
         {"small": tables.small},
+    ),
+    "callers": Section(
+        "Python's calls, and the command",
+        callers.measure_callers,
+        targets.caller_targets,
+        {"callers": tables.callers},
     ),
     "wire": Section(
         "4 GiB over loopback", loopback.measure_wire, targets.wire_targets, {"wire": tables.wire}
@@ -111,6 +118,7 @@ PAGES = {
         "windows",
         "small",
         "threads",
+        "callers",
         "wire",
         "calls",
         "batches",

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from . import in_process, loopback, works
 from .profiles import CALLS
 from .session import OURS, PEER, Results
-from .targets import MULTIPLIES_PER_BLOCK, WORDS_PER_BLOCK
+from .targets import OPERATIONS_PER_BLOCK, WORDS_PER_BLOCK
 from .works import product
 
 _RATE = "Million elements/s"
@@ -88,8 +88,9 @@ def memory(results: Results) -> str:
 def _paired(results: Results, head: Sequence[str], unit: float) -> str:
     rows = []
     for row in results.samples:
-        ours, peer = (results.median(row, column) or 0 for column in (OURS, PEER))
-        rows.append([row, number(ours, unit), number(peer, unit), f"{peer / ours:.2f}"])
+        ours, peer = (results.median(row, column) for column in (OURS, PEER))
+        ratio = f"{peer / ours:.2f}" if ours and peer else "missing"
+        rows.append([row, number(ours, unit), number(peer, unit), ratio])
     return table(head, rows)
 
 
@@ -105,23 +106,25 @@ def sharing(results: Results) -> str:
     return _paired(results, ["The other client's load", "Beside it, ms", "Idle, ms", "Speed"], 1e-3)
 
 
+def callers(results: Results) -> str:
+    return _paired(results, ["Work", "tensorwell, µs", "The other, µs", "Times as fast"], 1e-6)
+
+
 def limits(results: Results) -> str:
     names = [
-        "Multiplies of a 64-bit lane, billion/s",
         "Xors of a 64-bit lane, billion/s",
-        f"The multiply limit, at {MULTIPLIES_PER_BLOCK} a block, GB/s",
+        "Operations for one block",
+        "The limit, GB/s",
         "Bits as measured, GB/s",
-        "Xors that fit in the time of one block",
     ]
     columns = []
     for column in _our_columns(results):
-        multiplies = results.median(in_process.MULTIPLIES, column)
         xors = results.median(in_process.XORS, column)
         words = results.median(works.BITS.name, column)
-        if multiplies and xors and words:
-            limit = multiplies / MULTIPLIES_PER_BLOCK * WORDS_PER_BLOCK * 4
-            cells = [number(rate, 1e9) for rate in (multiplies, xors, limit, words * 4)]
-            columns.append([*cells, number(xors / words * WORDS_PER_BLOCK, 1)])
+        if xors and words:
+            operations = OPERATIONS_PER_BLOCK[column]
+            rates = xors / operations * WORDS_PER_BLOCK * 4, words * 4
+            columns.append([number(xors, 1e9), f"{operations:g}", *(number(r, 1e9) for r in rates)])
         else:
             columns.append(["not measured"] * len(names))
     return table(["The CPU", *results.vector_targets], zip(names, *columns, strict=True))

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from . import in_process, loopback, profiles, service, storage, works
+from . import callers, in_process, loopback, profiles, service, storage, works
 from .in_process import thread_row, window_row
 from .session import OURS, PEER, Results
 from .works import MIB, Work, product
 
-# While only the counter's lowest word moves, three of Philox's twenty multiplies fall away.
-MULTIPLIES_PER_BLOCK = 17
+# Operations on a 64-bit lane, counted in GCC 12's code for consecutive Philox blocks.
+OPERATIONS_PER_BLOCK = {product("AVX2"): 66, product("AVX3"): 58.5}
 WORDS_PER_BLOCK = 4
 # "The same" allows for the noise between two medians.
 SAME_WITHIN = 0.05
@@ -78,14 +78,21 @@ def _times_peer(work: Work, least: float, peer: str) -> Target:
 
 
 def _ahead_of_mkl(work: Work) -> Iterator[Target]:
-    for peer in (works.MKL_PHILOX, works.MKL_SFMT):
+    for peer in (works.MKL_PHILOX, works.MKL_ARS5, works.MKL_SFMT):
         yield _ahead(work.name, peer, _ratio(work.name, work.name, [peer]))
 
 
+def _share_of_limit(vector_target: str) -> Figure:
+    own = product(vector_target)
+    share = _ratio(
+        works.BITS.name, in_process.XORS, scale=OPERATIONS_PER_BLOCK[own] / WORDS_PER_BLOCK
+    )
+    return lambda results, column: share(results, column) if column == own else None
+
+
 def kernel_targets() -> Iterator[Target]:
-    bits = works.BITS.name
-    limit = _ratio(bits, in_process.MULTIPLIES, scale=MULTIPLIES_PER_BLOCK / WORDS_PER_BLOCK)
-    yield _share(bits, 0.7, "the multiply limit", limit)
+    for name, least in (("AVX2", 0.75), ("AVX3", 0.85)):
+        yield _share(works.BITS.name, least, f"{name}'s limit on operations", _share_of_limit(name))
     yield _times_peer(works.BITS, 5, works.RANDOM123)
     for work, least in ((works.UNIFORM, 4.5), (works.INT32, 4)):
         yield _times_peer(work, least, works.NUMPY)
@@ -132,6 +139,11 @@ def profile_targets() -> Iterator[Target]:
     for call in profiles.CALLS:
         if call.profile != "torch-cuda":  # Its framework has no one thread to compare with.
             yield _times(call.name, 1, "its framework", _ratio(call.name, call.name, [PEER]))
+
+
+def large_targets() -> Iterator[Target]:
+    row = works.UNIFORM.name
+    yield _times(f"{row}, into 256 MiB", 1, works.MKL_SFMT, _ratio(row, row, [works.MKL_SFMT]))
 
 
 def thread_targets() -> Iterator[Target]:
@@ -183,6 +195,22 @@ def _speed(row: str) -> Figure:
 def storage_targets() -> Iterator[Target]:
     for row, least in ((storage.DISK, 0.9), (storage.BUCKET, 0.9), (storage.WEIGHTS, 0.5)):
         yield _share(row, least, "the peer's speed", _speed(row))
+
+
+def caller_targets() -> Iterator[Target]:
+    for row, most in ((callers.SMALL_ARRAY, 3), (callers.SMALL_TENSOR, 4)):
+        yield _share(row, 1 / most, "its speed", _speed(row))
+    for row in (callers.MEDIUM_ARRAY, callers.MEDIUM_TENSOR):
+        yield _ahead(row, "it", _speed(row))
+    yield _times(callers.LARGE_TENSOR, 6, "its speed", _speed(callers.LARGE_TENSOR))
+    yield _share(callers.COMMAND, 0.97, "their speed", _speed(callers.COMMAND))
+    yield _under(
+        callers.INTERRUPT,
+        "wait",
+        0.3,
+        "s",
+        lambda results, _: results.median(callers.INTERRUPT, OURS),
+    )
 
 
 def batch_targets() -> Iterator[Target]:

@@ -24,9 +24,10 @@ def test_a_ratio_is_of_medians(rate, verdict):
     assert verdicts("kernels", samples)["float32 uniform", "4.5 times NumPy"] == verdict
 
 
-def test_the_multiply_limit_is_17_for_four_words():
-    samples = {"uint32 bits": {OURS: [3]}, in_process.MULTIPLIES: {OURS: [17]}}
-    assert verdicts("kernels", samples)["uint32 bits", "70% of the multiply limit"] == "75.0% met"
+def test_each_vector_target_has_its_own_limit_on_operations():
+    judged = verdicts("kernels", {"uint32 bits": {OURS: [3.2]}, in_process.XORS: {OURS: [66]}})
+    assert judged["uint32 bits", "75% of AVX2's limit on operations"] == "80.0% met"
+    assert judged["uint32 bits", "85% of AVX3's limit on operations"] == "not measured"
 
 
 def test_ahead_of_every_peer_means_the_fastest_and_needs_them_all():
