@@ -21,9 +21,10 @@ file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/pytest_tensorwell"
   "${PROJECT_BINARY_DIR}/python/pytest_tensorwell" SYMBOLIC)
 
 if(TENSORWELL_SANITIZE)
-  set(readable_reports NOSTRIP NOMINSIZE)
+  set(readable_reports NOSTRIP)
 endif()
-nanobind_add_module(tensorwell_python NB_SUPPRESS_WARNINGS PROTECT_STACK ${readable_reports}
+# Optimised for size, as nanobind would have it, making a Tensor takes a sixth longer.
+nanobind_add_module(tensorwell_python NB_SUPPRESS_WARNINGS NOMINSIZE PROTECT_STACK ${readable_reports}
   native/cuda.cc
   native/datasets.cc
   native/fields.cc

@@ -97,8 +97,10 @@ def _answer(program: str) -> None:
         if not ours:
             return lambda: torch.randn(shape)
         if row in (SMALL_ARRAY, MEDIUM_ARRAY):
-            return lambda: tw.Tensor(shape, "float32", "normal", seed=next(seeds), threads=1)[...]
-        return lambda: tw.Tensor(shape, "float32", "normal", seed=next(seeds), threads=1).to_torch()
+            return lambda: tw.Tensor(shape, "float32", "normal", seed=next(seeds))[...]
+        if row == LARGE_TENSOR:  # The others are too small for a second thread.
+            return lambda: tw.Tensor(shape, dist="normal", seed=next(seeds), threads=1).to_torch()
+        return lambda: tw.Tensor(shape, "float32", "normal", seed=next(seeds)).to_torch()
 
     def measure(row: str, column: str, amount_text: str) -> float:
         ours, amount = column == OURS, int(amount_text)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import sys
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
@@ -44,9 +45,14 @@ class _TorchMemory:
         }
 
 
-def numpy_dtype(tensor: torch.Tensor) -> np.dtype[Any]:
-    name = str(tensor.dtype).removeprefix("torch.")
+@functools.lru_cache
+def dtype_named(name: str) -> np.dtype[Any]:
+    """NumPy has no packed dtypes, so those are uint8."""
     return np.dtype("uint8" if name.endswith("_x2") else name)
+
+
+def numpy_dtype(tensor: torch.Tensor) -> np.dtype[Any]:
+    return dtype_named(str(tensor.dtype).removeprefix("torch."))
 
 
 def is_plain(tensor: torch.Tensor) -> bool:

@@ -126,7 +126,7 @@ class Tensor:
         self, generator: _core.Generator, threads: int | None, server: AnyServer | None
     ) -> None:
         self._generator = generator
-        self._dtype: np.dtype[Any] = np.dtype("uint8" if generator.is_packed else generator.dtype)
+        self._dtype = _buffers.dtype_named(generator.dtype)
         self._threads = thread_count(threads)
         self._server = as_server(server)
 

@@ -25,12 +25,17 @@ def is_cpu(device: torch.device | str | int) -> bool:
 
 def dtype_for(generator: _core.Generator) -> torch.dtype:
     """Packed integers are uint8, as PyTorch's own kernels take them."""
-    dtype = getattr(torch, generator.dtype, torch.uint8 if generator.is_packed else None)
+    return _dtype_named(generator.dtype)
+
+
+@functools.cache
+def _dtype_named(name: str) -> torch.dtype:
+    dtype = getattr(torch, name, torch.uint8 if name.endswith("_x2") else None)
     if not isinstance(dtype, torch.dtype):
-        packed = f"{generator.dtype}_x2"
+        packed = f"{name}_x2"
         remedy = f"{packed}, or NumPy" if hasattr(torch, packed) else "NumPy"
         raise ValueError(
-            f"dtype is {generator.dtype}, which PyTorch {torch.__version__} lacks; use {remedy}"
+            f"dtype is {name}, which PyTorch {torch.__version__} lacks; use {remedy}"
         )
     return dtype
 
@@ -69,8 +74,8 @@ def allocate(
 ) -> torch.Tensor:
     """In deterministic mode `empty` fills what it makes, which fails for the 4-bit dtypes."""
     if dtype.itemsize > 1:
-        return torch.empty(shape, dtype=dtype, device=device)
-    return torch.empty(shape, dtype=torch.uint8, device=device).view(dtype)
+        return torch.empty(size=shape, dtype=dtype, device=device)
+    return torch.empty(size=shape, dtype=torch.uint8, device=device).view(dtype)
 
 
 def write(out: torch.Tensor, fill: Callable[[NDArray[Any]], object]) -> None:
