@@ -19,6 +19,8 @@ _BASIC = frozenset({int, slice, EllipsisType, NoneType})
 
 def index_items(index: Index) -> tuple[object, ...]:
     """The items, with every list or array as contiguous int64 or bool."""
+    if index is ...:
+        return (...,)
     items = index if isinstance(index, tuple) else (index,)
     if _BASIC.issuperset(map(type, items)):
         return items
