@@ -1,13 +1,13 @@
 # Looks for nvcc, and prepares for tensorwell::cuda if it is wanted.
 
-# In a larger project, only the top level can turn a language on for all of it.
+# A larger project must ask for it, and turn the language on at its own top level.
 if(NOT DEFINED TENSORWELL_BUILD_CUDA AND PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CROSSCOMPILING
     AND NOT TENSORWELL_SANITIZE)
   include(CheckLanguage)
   check_language(CUDA)
 endif()
 set(nvcc_will_do OFF)
-if(CMAKE_CUDA_COMPILER)
+if(CMAKE_CUDA_COMPILER AND PROJECT_IS_TOP_LEVEL)
   # C++20 came with CUDA 12.
   execute_process(COMMAND "${CMAKE_CUDA_COMPILER}" --version OUTPUT_VARIABLE nvcc_version ERROR_QUIET)
   if(nvcc_version MATCHES "release ([0-9]+)" AND CMAKE_MATCH_1 GREATER_EQUAL 12)

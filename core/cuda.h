@@ -19,19 +19,24 @@ namespace tensorwell::cuda {
 // UNAVAILABLE, with the reason, where there is no device, or no driver that is new enough.
 absl::Status CheckAvailable();
 
+// The check that Fill makes on its first use of a device, for the current one: it compares some
+// values with the CPU's, and waits for the device. INTERNAL if they differ, and UNIMPLEMENTED if
+// the library was compiled for no architecture that the device runs. Both, and OK, are remembered.
+absl::Status CheckKernels(CUstream_st* stream = nullptr);
+
 // Whether the GPU makes the values: for bits, uniform, bernoulli, normal and truncated_normal on
 // philox4x32, with numbers as parameters, and no steps, profile or strings.
 bool HasKernel(const Generator& generator);
 
 // As Reader::Fill, into device or managed memory, and after the work that is already on `stream`.
+// It refuses a device that gives other values than the CPU.
 //
-// With a kernel, this only adds a launch to the stream. It also waits for the stream if the window
-// has an index array, and on its first use of each device, which checks some values against the
-// CPU's. If those differ, every call for that device fails with INTERNAL.
+// With a kernel, this only adds a launch to the stream. But it waits for the device if the window
+// has an index array.
 //
-// Any other tensor is made on the CPU as `options` say, and copied chunk by chunk while the next
-// are made; the call returns when the last has arrived. So is every tensor where `out` is not
-// aligned to a scalar, or where the library was compiled for no architecture that the device runs.
+// Any other tensor is made on the CPU as `options` say, and copied chunk by chunk while any other
+// threads make the next; the call returns when the last has arrived. So is every tensor where `out`
+// is not aligned to a scalar, or where the device runs none of the kernels.
 absl::Status Fill(const Reader& reader, uint64_t first, std::span<std::byte> out,
                   CUstream_st* stream = nullptr, const ReadOptions& options = {});
 

@@ -71,6 +71,8 @@ absl::StatusOr<Verdict> Probe(Device& device) {
   return Verdict{};
 }
 
+}  // namespace
+
 absl::Status CheckKernels(Device& device) {
   static std::mutex mutex;
   static auto& verdicts = *new std::map<int, Verdict>;
@@ -85,8 +87,6 @@ absl::Status CheckKernels(Device& device) {
   const std::lock_guard lock(mutex);
   return verdicts.emplace(device.id(), verdict).first->second.status;
 }
-
-}  // namespace
 
 absl::Status Fill(Device& device, const Reader& reader, uint64_t first, std::span<std::byte> out,
                   const ReadOptions& options) {

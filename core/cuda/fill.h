@@ -9,7 +9,8 @@
 
 namespace tensorwell::internal::gpu {
 
-// cuda::Fill, on any device.
+// cuda::CheckKernels and cuda::Fill, on any device.
+absl::Status CheckKernels(Device& device);
 absl::Status Fill(Device& device, const Reader& reader, uint64_t first, std::span<std::byte> out,
                   const ReadOptions& options = {});
 

@@ -4,9 +4,15 @@
 namespace tensorwell::internal::gpu {
 namespace {
 
-// Without __grid_constant__, each thread would copy the window's axes in order to index them.
+// Without it, each thread would copy the window's axes in order to index them.
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 700
+#define TW_GRID_CONSTANT __grid_constant__
+#else
+#define TW_GRID_CONSTANT
+#endif
+
 template <class Body>
-__global__ void __launch_bounds__(Grid::kBlockThreads) Run(const __grid_constant__ Body body) {
+__global__ void __launch_bounds__(Grid::kBlockThreads) Run(const TW_GRID_CONSTANT Body body) {
   body.Run(blockIdx.x * Grid::kBlockThreads + threadIdx.x, gridDim.x * Grid::kBlockThreads);
 }
 

@@ -93,6 +93,13 @@ absl::Status CheckAvailable() {
   return Check(cudaGetDeviceCount(&count), "find a device");
 }
 
+absl::Status CheckKernels(CUstream_st* stream) {
+  int current = 0;
+  TW_RETURN_IF_ERROR(Check(cudaGetDevice(&current), "find a device"));
+  CudaDevice device(current, stream);
+  return internal::gpu::CheckKernels(device);
+}
+
 bool HasKernel(const Generator& generator) { return internal::gpu::LawOf(generator).has_value(); }
 
 absl::Status Fill(const Reader& reader, uint64_t first, std::span<std::byte> out,

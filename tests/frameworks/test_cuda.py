@@ -29,7 +29,7 @@ def route(request, monkeypatch):
         monkeypatch.setattr(_cuda, "holds", lambda _: True)
         monkeypatch.setattr(tw._core, "fill_cuda", fill_host_memory, raising=False)
     if DEVICE == "cpu" or request.param == "copy":
-        monkeypatch.setattr(tw._core, "has_cuda_kernel", lambda _: request.param == "kernel")
+        monkeypatch.setattr(tw._core, "has_cuda_kernel", lambda *_: request.param == "kernel")
 
 
 def bytes_of(values):
@@ -47,12 +47,12 @@ def test_every_golden_tensor_that_pytorch_can_hold(route):
             if not line or line.startswith("#"):
                 continue
             tensor = tw.Tensor.from_recipe(line[66:])
-            if tensor.dtype.kind == "S" or tensor.dtype.name.startswith(("float4", "float6")):
+            if tensor.dtype.kind == "S" or tensor.dtype.name.startswith(("float4_", "float6_")):
                 continue
             out = tensor.fill(empty_for(tensor.to_torch()))
             assert bytes_of(out) == tensor[...].tobytes(), line
             dtypes.add(out.dtype)
-    assert len(dtypes) >= 20
+    assert {torch.float64, torch.complex128, torch.float4_e2m1fn_x2, torch.bool} <= dtypes
 
 
 @pytest.mark.parametrize("index", [np.s_[7, 3], np.s_[:0], np.s_[-9::2, 5:999], np.s_[[8, 1], :77]])
@@ -105,8 +105,21 @@ def test_tensors_come_from_their_server(route, start_server, monkeypatch):
 
 
 @needs_gpu
+def test_a_graph_replays_a_kernel_and_refuses_a_copy():
+    tensor, graph = tw.Tensor(999, dist="normal"), torch.cuda.CUDAGraph()
+    out = tensor.to_torch(device="cuda")
+    with torch.cuda.graph(graph):
+        tensor.fill(out)
+        with pytest.raises(RuntimeError, match="cannot replay"):
+            tw.Tensor(999, dist="gamma(2)").fill(out)
+    out.zero_()
+    graph.replay()
+    assert torch.equal(out.cpu(), tensor.to_torch())
+
+
+@needs_gpu
 def test_this_build_has_kernels_for_the_gpu():
-    assert tw._core.has_cuda_kernel(tw.Tensor(1)._generator)
+    assert tw._core.has_cuda_kernel(tw.Tensor(1)._generator, 0)
 
 
 @needs_gpu
@@ -115,7 +128,7 @@ def test_a_fill_follows_the_work_on_the_current_stream(dist):
     tensor = tw.Tensor(10**7, dist=dist)
     last = torch.device("cuda", torch.cuda.device_count() - 1)
     out = tensor.to_torch(device=last)  # The first use of a device waits.
-    torch.cuda.synchronize(last)
+    assert torch.equal(out.cpu(), tensor.to_torch())
     with torch.cuda.stream(torch.cuda.Stream(last)):
         torch.cuda._sleep(10**8)
         out.zero_()

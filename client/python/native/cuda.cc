@@ -9,26 +9,45 @@ namespace tensorwell::python {
 
 #if defined(TENSORWELL_WITH_CUDA)
 
+namespace {
+
+// These run on the caller's thread, since the current device belongs to a thread.
+
+bool HasKernel(const Generator& generator, void* stream) {
+  if (!cuda::HasKernel(generator)) return false;
+  const absl::Status status =
+      RunWithoutGil([&] { return cuda::CheckKernels(static_cast<CUstream_st*>(stream)); });
+  if (absl::IsInternal(status)) Check(status);
+  return status.ok();
+}
+
+void Fill(const Reader& reader, uint64_t first, void* out, size_t size, void* stream) {
+  Check(RunWithoutGil([&] {
+    return cuda::Fill(reader, first, {static_cast<std::byte*>(out), size},
+                      static_cast<CUstream_st*>(stream));
+  }));
+}
+
+void* Pointer(uintptr_t address) {
+  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+}  // namespace
+
 void BindCuda(nb::module_& module) {
-  module.def("has_cuda_kernel", [](const Generator& generator) {
-    return cuda::HasKernel(generator) && cuda::CheckAvailable().ok();
+  module.def("has_cuda_kernel", [](const Generator& generator, uintptr_t stream) {
+    return HasKernel(generator, Pointer(stream));
   });
-  // On the caller's thread, since the current device belongs to a thread.
-  module.def("fill_cuda", [](const Reader& reader, uint64_t first, uintptr_t address, size_t size,
-                             uintptr_t stream) {
-    Check(RunAnsweringSignals(ReleaseGil::kAtOnce, [&] {
-      // NOLINTBEGIN(performance-no-int-to-ptr)
-      return cuda::Fill(reader, first, {reinterpret_cast<std::byte*>(address), size},
-                        reinterpret_cast<CUstream_st*>(stream));
-      // NOLINTEND(performance-no-int-to-ptr)
-    }));
-  });
+  module.def("fill_cuda",
+             [](const Reader& reader, uint64_t first, uintptr_t out, size_t size,
+                uintptr_t stream) { Fill(reader, first, Pointer(out), size, Pointer(stream)); });
 }
 
 #else
 
 void BindCuda(nb::module_& module) {
-  module.def("has_cuda_kernel", [](const Generator& /*generator*/) { return false; });
+  module.def("has_cuda_kernel",
+             [](const Generator& /*generator*/, uintptr_t /*stream*/) { return false; });
 }
 
 #endif

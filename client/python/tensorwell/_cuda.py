@@ -29,27 +29,30 @@ def write(out: torch.Tensor, tensor: Tensor, reader: _core.Reader, dtype: torch.
     if not out.is_contiguous():
         dense = _torch.allocate(list(out.shape), out.dtype, out.device)
         write(dense, tensor, reader, dtype)
-        _torch.copy(out, dense)
+        moved_as = torch.uint8 if out.element_size() == 1 else out.dtype
+        out.detach().view(moved_as).copy_(dense.view(moved_as))
         return
 
     flat = out.detach().as_strided([out.numel()], [1])
     if dtype == out.dtype:
         flat, dtype = flat.view(torch.uint8), torch.uint8  # PyTorch cannot copy every dtype.
     with torch.cuda.device_of(flat):
+        stream = torch.cuda.current_stream().cuda_stream
         # PyTorch calls AMD's GPUs "cuda" too.
-        if (
-            tensor._is_made_here
-            and not torch.version.hip
-            and _core.has_cuda_kernel(tensor._generator)
-        ):
-            _generate(flat, reader, dtype)
-        else:
-            with closing(tensor._chunks(reader)) as chunks:
-                _copy(flat, _regroup(chunks, reader.byte_size, pinned=flat.is_cuda), dtype)
+        may_launch = tensor._is_made_here and not torch.version.hip
+        if may_launch and _core.has_cuda_kernel(tensor._generator, stream):
+            _generate(flat, reader, dtype, stream)
+            return
+        if flat.is_cuda and torch.cuda.is_current_stream_capturing():
+            raise RuntimeError(
+                "this tensor is copied from the CPU, which a CUDA graph cannot replay; fill it "
+                "before the capture"
+            )
+        with closing(tensor._chunks(reader)) as chunks:
+            _copy(flat, _regroup(chunks, reader.byte_size, pinned=flat.is_cuda), dtype)
 
 
-def _generate(flat: torch.Tensor, reader: _core.Reader, dtype: torch.dtype) -> None:
-    stream = torch.cuda.current_stream().cuda_stream
+def _generate(flat: torch.Tensor, reader: _core.Reader, dtype: torch.dtype, stream: int) -> None:
     if dtype == flat.dtype:
         _core.fill_cuda(reader, 0, flat.data_ptr(), reader.byte_size, stream)
         return
@@ -67,7 +70,7 @@ def _copy(flat: torch.Tensor, pieces: Iterable[torch.Tensor], dtype: torch.dtype
     for piece in pieces:
         if first:
             torch.cuda.current_stream().synchronize()  # Or a busy GPU would let pieces pile up.
-        values = piece.view(dtype)
+        values = piece.view(dtype).to(flat.dtype)  # A GPU would give NaNs other bits.
         flat[first : first + len(values)].copy_(values, non_blocking=True)
         first += len(values)
 

@@ -253,10 +253,12 @@ class Tensor:
         import tensorwell._torch as _torch  # Several times quicker than `from`.
 
         dtype = _torch.dtype_for(self._generator)
-        if device is None or _torch.is_cpu(device):
-            return _torch.create(self._generator.open(index_items(index), True), dtype, self._fill)
-        shape = self._generator.open(index_items(index), resident=False).shape
-        return self.fill(_torch.allocate(shape, dtype, device), index)
+        on_cpu = device is None or _torch.is_cpu(device)
+        reader = self._generator.open(index_items(index), on_cpu)
+        if on_cpu and self._server is None:
+            return _torch.create(reader, dtype, self._fill)
+        out = _torch.allocate(reader.shape, dtype, "cpu" if device is None else device)
+        return self.fill(out, index)
 
     def to_dask(self, chunks: Any = "auto") -> dask.array.Array:
         """A Dask array with the same values, whatever the chunks. Its graph holds only the spec.

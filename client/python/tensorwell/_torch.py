@@ -34,9 +34,7 @@ def _dtype_named(name: str) -> torch.dtype:
     if not isinstance(dtype, torch.dtype):
         packed = f"{name}_x2"
         remedy = f"{packed}, or NumPy" if hasattr(torch, packed) else "NumPy"
-        raise ValueError(
-            f"dtype is {name}, which PyTorch {torch.__version__} lacks; use {remedy}"
-        )
+        raise ValueError(f"dtype is {name}, which PyTorch {torch.__version__} lacks; use {remedy}")
     return dtype
 
 
@@ -59,7 +57,10 @@ def create(
     dtype: torch.dtype,
     fill: Callable[[_core.Reader, _buffers.Memory], object],
 ) -> torch.Tensor:
-    """A new CPU tensor of the reader's window. Nothing else holds it, so it needs no checks."""
+    """A new CPU tensor of the reader's window. Nothing else holds it, so it needs no checks.
+
+    The memory that `fill` gets does not keep the tensor alive, so no thread may outlast that call.
+    """
     out = allocate(reader.shape, dtype, _CPU)
     size = reader.byte_size
     if size and type(out) is torch.Tensor and not is_watched():

@@ -25,6 +25,9 @@ std::string FillOnDevice(const Reader& reader, uint64_t first, std::string memor
 
 namespace {
 
+// Otherwise the other tests would pass on copies.
+TEST(GpuTest, TheDeviceRunsTheKernels) { EXPECT_EQ(cuda::CheckKernels(), absl::OkStatus()); }
+
 TEST(GpuTest, HostMemoryIsRefused) {
   std::array<std::byte, 16> out{};
   EXPECT_TRUE(Fails(cuda::Fill(Open("float32[4]"), 0, out), "not all in a GPU's memory"));

@@ -12,6 +12,7 @@ TEST(NoDeviceTest, CallsSayWhatIsMissing) {
   constexpr auto kUnavailable = absl::StatusCode::kUnavailable;
   std::array<std::byte, 16> out{};
   EXPECT_TRUE(Fails(cuda::CheckAvailable(), "CUDA cannot find a device", kUnavailable));
+  EXPECT_TRUE(Fails(cuda::CheckKernels(), "find a device", kUnavailable));
   EXPECT_TRUE(Fails(cuda::Fill(Open("float32[4]"), 0, out), "find a device", kUnavailable));
 }
 

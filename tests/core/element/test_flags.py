@@ -30,6 +30,11 @@ def test_it_builds_cleanly_with_the_standard_library_alone(compile_with):
     assert "hwy" not in result.stderr
 
 
+def test_it_follows_the_macros_of_c_headers(compile_with):
+    result = compile_with("-std=gnu++20", "-fsyntax-only", "-include", "complex.h")
+    assert result.returncode == 0, result.stderr
+
+
 @pytest.mark.parametrize(
     "flag", ["-ffast-math", "-Ofast", "-ffinite-math-only", "-funsafe-math-optimizations"]
 )
