@@ -92,7 +92,7 @@ inline constexpr auto kDTypeRows = [] {
   using enum Specials;
   using D = DTypeIds;
   // clang-format off
-  return std::to_array<DTypeRow>({
+  const DTypeRow rows[] = {
     // id and names
     //   kind, size, scalar, bits, format, default range, NumPy, ml_dtypes, safetensors, wire
     {D::kBool, {"bool", "bool_", "boolean", "b1"},
@@ -157,8 +157,9 @@ inline constexpr auto kDTypeRows = [] {
          kPacked, 1, D::kInt4, 4, {}, 0, 0, 0, "|u1", "", 28},
     {D::kUint4X2, {"uint4_x2"},
          kPacked, 1, D::kUint4, 4, {}, 0, 0, 0, "|u1", "", 29},
-  });
+  };
   // clang-format on
+  return std::to_array(rows);  // nvcc 12 cannot take a temporary here.
 }();
 
 static_assert([] {
