@@ -22,8 +22,10 @@ cudaError_t LaunchKernel(const Job& job, cudaStream_t stream) {
   cudaError_t error = cudaErrorInvalidDeviceFunction;
   WithKernel(job, [&]<class Body>(Body body) {
     void* arguments[] = {&body};
-    error = cudaLaunchKernel(Run<Body>, Grid::BlocksFor(body.vector_count()), Grid::kBlockThreads,
-                             arguments, 0, stream);
+    void (*const kernel)(Body) = Run<Body>;
+    error = cudaLaunchKernel(reinterpret_cast<const void*>(kernel),
+                             Grid::BlocksFor(body.vector_count()), Grid::kBlockThreads, arguments,
+                             0, stream);
   });
   return error;
 }

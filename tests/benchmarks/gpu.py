@@ -10,8 +10,9 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import tensorwell as tw
 import torch
+
+import tensorwell as tw
 
 from . import works
 from .session import OURS, Results

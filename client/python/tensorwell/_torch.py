@@ -20,7 +20,7 @@ _CPU = torch.device("cpu")
 
 
 def is_cpu(device: torch.device | str | int) -> bool:
-    return torch.device(device).type == "cpu"
+    return bool(torch.device(device).type == "cpu")
 
 
 def dtype_for(generator: _core.Generator) -> torch.dtype:

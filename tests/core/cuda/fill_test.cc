@@ -14,7 +14,7 @@ absl::StatusOr<std::string> Filled(HostDevice& device, std::string_view recipe,
                                    const ReadOptions& options = {}) {
   const Reader reader = Open(recipe);
   std::string out(reader.byte_size(), '#');
-  const absl::Status status =
+  absl::Status status =
       internal::gpu::Fill(device, reader, 0, std::as_writable_bytes(std::span(out)), options);
   if (status.ok()) return out;
   EXPECT_EQ(out, std::string(out.size(), '#'));
