@@ -35,4 +35,6 @@ dependencies:
       - nanobind>=3.0,<4
       - ml_dtypes>=0.5
       - tqdm>=4.60
+      - grpcio>=1.51
+      - xxhash>=3.2
       - pytest>=8

@@ -83,8 +83,7 @@ def test_autograd_sees_the_change(route):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64], ids=str)
 def test_a_plan_fills_a_module_in_its_own_dtype(route, dtype):
-    tensors = {"weight": tw.Tensor((70, 99), dist="normal"), "bias": tw.Tensor(70, dist="gamma(2)")}
-    plan = tw.Plan(tensors)
+    plan = tw.Plan({"weight": "float32[70,99] normal", "bias": "float32[70] gamma(2)"})
     module = torch.nn.Linear(99, 70, device=DEVICE, dtype=dtype)
     plan.fill(module)
     for name, values in module.state_dict().items():
@@ -93,7 +92,7 @@ def test_a_plan_fills_a_module_in_its_own_dtype(route, dtype):
 
 def test_tensors_come_from_their_server(route, start_server, monkeypatch):
     server = start_server()
-    local = tw.Plan({"small": tw.Tensor(999, dist="normal"), "large": tw.Tensor((999, 999))})
+    local = tw.Plan({"small": "float32[999] normal", "large": "float32[999,999]"})
     remote = {
         name: tw.Tensor.from_recipe(local[name].recipe, server=server.address) for name in local
     }
