@@ -9,13 +9,19 @@ if(TENSORWELL_SANITIZE)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
 endif()
 
-# Kernels inline thousands of small functions, once for each vector target. Checking every
-# reference among them takes minutes to compile, and AddressSanitizer sees a bad one anyway. They
-# hardly branch on their input either, so the fuzzers need no trace of them.
-function(tensorwell_lighten_kernels)
+# Finds the kernels among the sources: the files that include themselves, once for each vector
+# target, and so cannot be joined to others in a unity build.
+function(tensorwell_mark_kernels)
   foreach(source IN LISTS ARGN)
     file(STRINGS "${source}" dispatches REGEX "foreach_target\\.h")
-    if(dispatches)
+    if(NOT dispatches)
+      continue()
+    endif()
+    set_property(SOURCE "${source}" PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+    # They inline thousands of small functions. Checking every reference among them takes minutes
+    # to compile, and AddressSanitizer sees a bad one anyway. They hardly branch on their input
+    # either, so the fuzzers need no trace of them.
+    if(TENSORWELL_SANITIZE)
       set_property(SOURCE "${source}" APPEND
         PROPERTY COMPILE_OPTIONS -fno-sanitize=null,alignment,object-size,vptr,pointer-overflow
         $<$<BOOL:${TENSORWELL_BUILD_FUZZERS}>:-fno-sanitize=fuzzer-no-link>)

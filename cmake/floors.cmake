@@ -25,9 +25,7 @@ function(tensorwell_floor)
   set_property(GLOBAL APPEND PROPERTY TENSORWELL_FLOOR_OBJECTS $<TARGET_OBJECTS:${target}>)
   # These come after the caller's own flags, so the bytes do not depend on those.
   target_compile_options(${target} PRIVATE -fno-fast-math -ffp-contract=off)
-  if(TENSORWELL_SANITIZE)
-    tensorwell_lighten_kernels(${arg_SOURCES})
-  endif()
+  tensorwell_mark_kernels(${arg_SOURCES})
 endfunction()
 
 # Fails on an include from a higher floor, from outside core/, or of a private header by a public.

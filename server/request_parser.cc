@@ -12,7 +12,6 @@
 namespace tensorwell::server {
 namespace {
 
-using google::protobuf::Descriptor;
 using google::protobuf::FieldDescriptor;
 using google::protobuf::io::CodedInputStream;
 
@@ -44,7 +43,8 @@ uint32_t HeartbeatField(RequestKind kind) {
 // Takes one from `allowance` for each field or packed integer that parsing would allocate. Doubles
 // and indices are free: they take no more room parsed. Returns false if it runs out, or the bytes
 // are malformed.
-bool SpendFields(CodedInputStream& input, const Descriptor& type, int64_t& allowance) {
+bool SpendFields(CodedInputStream& input, const google::protobuf::Descriptor& type,
+                 int64_t& allowance) {
   while (const uint32_t tag = input.ReadTag()) {
     const FieldDescriptor* field = type.FindFieldByNumber(static_cast<int>(tag >> 3));
     const bool is_fixed = field != nullptr && (field->type() == FieldDescriptor::TYPE_DOUBLE ||
@@ -72,7 +72,7 @@ bool SpendFields(CodedInputStream& input, const Descriptor& type, int64_t& allow
 
 absl::Status Parse(std::string_view bytes, int64_t max_fields, google::protobuf::Message& request) {
   const int size = static_cast<int>(bytes.size());
-  const Descriptor& type = *request.GetDescriptor();
+  const google::protobuf::Descriptor& type = *request.GetDescriptor();
   CodedInputStream input(reinterpret_cast<const uint8_t*>(bytes.data()), size);
   int64_t allowance = max_fields;
   if ((size <= kMaxFields || SpendFields(input, type, allowance)) &&

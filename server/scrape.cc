@@ -28,7 +28,8 @@ std::string Password(std::string_view request) {
   return "";
 }
 
-std::string Response(std::string_view status, std::string_view body, std::string_view more = "") {
+std::string HttpResponse(std::string_view status, std::string_view body,
+                         std::string_view more = "") {
   return absl::StrFormat(
       "HTTP/1.1 %s\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n"
       "Content-Length: %d\r\nConnection: close\r\n%s\r\n%s",
@@ -38,19 +39,20 @@ std::string Response(std::string_view status, std::string_view body, std::string
 }  // namespace
 
 std::string AnswerScrape(std::string_view request, const Tokens& tokens, const Pages& pages) {
-  if (!request.starts_with("GET ")) return Response("405 Method Not Allowed", "", "Allow: GET\r\n");
+  if (!request.starts_with("GET "))
+    return HttpResponse("405 Method Not Allowed", "", "Allow: GET\r\n");
   const std::string_view path = request.substr(4, request.find_first_of(" ?\r\n", 4) - 4);
   if (path == "/healthz") {
-    return pages.serving() ? Response("200 OK", "SERVING\n")
-                           : Response("503 Service Unavailable", "NOT_SERVING\n");
+    return pages.serving() ? HttpResponse("200 OK", "SERVING\n")
+                           : HttpResponse("503 Service Unavailable", "NOT_SERVING\n");
   }
   if (path != "/metrics" && path != "/metrics/")
-    return Response("404 Not Found", "see /metrics or /healthz\n");
+    return HttpResponse("404 Not Found", "see /metrics or /healthz\n");
   if (!tokens.empty() && tokens.Find(Password(request)) == nullptr) {
-    return Response("401 Unauthorized", "give a token as the password\n",
-                    "WWW-Authenticate: Basic realm=\"tensorwell\"\r\n");
+    return HttpResponse("401 Unauthorized", "give a token as the password\n",
+                        "WWW-Authenticate: Basic realm=\"tensorwell\"\r\n");
   }
-  return Response("200 OK", pages.metrics());
+  return HttpResponse("200 OK", pages.metrics());
 }
 
 }  // namespace tensorwell::server

@@ -185,8 +185,8 @@ absl::Status RunWrite(const Arguments& arguments) {
   return absl::DataLossError(UnexpectedFiles(report.unexpected_count));
 }
 
-absl::StatusOr<DatasetReport> Verify(const Arguments& arguments,
-                                     const Job::BadShardHandler& on_bad_shard) {
+absl::StatusOr<DatasetReport> VerifyShards(const Arguments& arguments,
+                                           const Job::BadShardHandler& on_bad_shard) {
   TW_ASSIGN_OR_RETURN(const Job job, Job::FromFlags(arguments));
   TW_ASSIGN_OR_RETURN(const Dataset dataset, Dataset::Open(arguments.Get("DIR").value_or("")));
   return job.Run(dataset, &Dataset::Verify, "verifying", on_bad_shard);
@@ -196,7 +196,7 @@ absl::StatusOr<DatasetReport> Verify(const Arguments& arguments,
 absl::StatusOr<DatasetReport> VerifyToJson(const Arguments& arguments) {
   TW_RETURN_IF_ERROR(Print(R"({"bad_shards": [)"));
   const char* separator = "\n  ";
-  absl::StatusOr<DatasetReport> report = Verify(arguments, [&separator](const BadShard& bad) {
+  absl::StatusOr<DatasetReport> report = VerifyShards(arguments, [&separator](const BadShard& bad) {
     return Print(std::exchange(separator, ",\n  ") + AsJson(bad));
   });
   const std::string outcome =
@@ -213,7 +213,7 @@ absl::StatusOr<DatasetReport> VerifyToJson(const Arguments& arguments) {
 absl::Status RunVerify(const Arguments& arguments) {
   const bool json = arguments.Has("--json");
   TW_ASSIGN_OR_RETURN(const DatasetReport report,
-                      json ? VerifyToJson(arguments) : Verify(arguments, PrintLine));
+                      json ? VerifyToJson(arguments) : VerifyShards(arguments, PrintLine));
   std::string faults;
   if (const uint64_t count = report.bad_count - report.unexpected_count; count > 0) {
     faults =

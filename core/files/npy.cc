@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "tensorwell/core/dtypes/numpy_type.h"
+#include "tensorwell/core/files/internal/header_errors.h"
 #include "tensorwell/core/files/internal/little_endian.h"
 #include "tensorwell/core/files/internal/python_literal.h"
 #include "tensorwell/core/status.h"
@@ -17,7 +18,7 @@ using internal::NumPyType;
 using internal::PythonLiteral;
 
 constexpr size_t kLengthOffset = kNpyMagic.size() + 2;  // After the major and minor version.
-constexpr size_t kAlignment = 64;
+constexpr size_t kNpyAlignment = 64;
 constexpr size_t kGrowthDigits = 21;  // NumPy leaves room for the first axis to grow in place.
 constexpr uint64_t kMaxNpyHeaderBytes = uint64_t{4} << 20;
 constexpr uint64_t kMaxElementBytes = std::numeric_limits<int32_t>::max();  // As in NumPy.
@@ -34,15 +35,13 @@ std::string Latin1ToUtf8(std::string_view text) {
   return utf8;
 }
 
-absl::Status Damaged(std::string_view reason) {
+absl::Status DamagedNpy(std::string_view reason) {
   return Invalid("the .npy header is damaged: %s", reason);
 }
 
-absl::Status TruncatedHeader() { return Invalid("the file is truncated: it ends in its header"); }
-
 absl::StatusOr<NumPyType> ParseTypeText(std::string_view text) {
   const std::optional<NumPyType> type = internal::ParseNumPyType(text);
-  if (!type) return Damaged(absl::StrFormat("%s is not a NumPy type", Quote(text)));
+  if (!type) return DamagedNpy(absl::StrFormat("%s is not a NumPy type", Quote(text)));
   if (type->kind == 'O') {
     return Invalid(
         "it is an object array, which holds pickled Python objects; save it with a numeric or "
@@ -56,7 +55,8 @@ absl::StatusOr<Shape> ParseShapeLiteral(const PythonLiteral& literal) {
     return item.kind == PythonLiteral::kInteger;
   };
   if (literal.kind != PythonLiteral::kTuple || !std::ranges::all_of(literal.items, is_integer)) {
-    return Damaged(absl::StrFormat("shape %s is not a tuple of integers", Quote(literal.source)));
+    return DamagedNpy(
+        absl::StrFormat("shape %s is not a tuple of integers", Quote(literal.source)));
   }
   Shape shape;
   for (const PythonLiteral& item : literal.items) shape.push_back(item.integer);
@@ -76,7 +76,7 @@ absl::StatusOr<uint64_t> MeasureField(std::span<const PythonLiteral> type_and_sh
 // A code or name, a (type, shape) pair, or a record's list of (name, type[, shape]).
 absl::StatusOr<NumPyType> ParseDescr(const PythonLiteral& descr) {
   const auto not_a_dtype = [&descr] {
-    return Damaged(absl::StrFormat("descr %s is not a dtype", Quote(descr.source)));
+    return DamagedNpy(absl::StrFormat("descr %s is not a dtype", Quote(descr.source)));
   };
   NumPyType type;
   if (descr.kind == PythonLiteral::kString) {
@@ -101,7 +101,7 @@ absl::StatusOr<const PythonLiteral*> FindKey(const PythonLiteral& dict, std::str
   for (size_t i = 0; i < dict.items.size(); i += 2) {
     if (dict.items[i].string == key) return &dict.items[i + 1];
   }
-  return Damaged(absl::StrFormat("it has no '%s'", key));
+  return DamagedNpy(absl::StrFormat("it has no '%s'", key));
 }
 
 }  // namespace
@@ -124,7 +124,7 @@ std::string EncodeNpyHeader(std::string_view type_text, std::span<const int64_t>
 
   const auto padded_length = [&text](int version) {
     const size_t start = kLengthOffset + LengthFieldBytes(version);
-    return ((start + text.size() + 1) / kAlignment + 1) * kAlignment - start;
+    return ((start + text.size() + 1) / kNpyAlignment + 1) * kNpyAlignment - start;
   };
   int version = padded_length(1) <= std::numeric_limits<uint16_t>::max() ? 1 : 2;
   if (!std::ranges::all_of(text, absl::ascii_isascii)) version = 3;
@@ -143,7 +143,7 @@ absl::StatusOr<uint64_t> NpyHeaderBytes(std::string_view preamble) {
   if (!kNpyMagic.starts_with(preamble.substr(0, kNpyMagic.size()))) {
     return Invalid("it is not a .npy file; write it with numpy.save");
   }
-  if (preamble.size() < kPreambleBytes) return TruncatedHeader();
+  if (preamble.size() < kPreambleBytes) return internal::TruncatedHeader();
   const int major = static_cast<unsigned char>(preamble[kNpyMagic.size()]);
   const int minor = static_cast<unsigned char>(preamble[kNpyMagic.size() + 1]);
   if (major < 1 || major > 3 || minor != 0) {
@@ -152,7 +152,7 @@ absl::StatusOr<uint64_t> NpyHeaderBytes(std::string_view preamble) {
   const std::string_view field = preamble.substr(kLengthOffset, LengthFieldBytes(major));
   const uint64_t length = internal::DecodeLittleEndian(field);
   if (length > kMaxNpyHeaderBytes) {
-    return Damaged(absl::StrFormat("it claims a length of %d bytes", length));
+    return DamagedNpy(absl::StrFormat("it claims a length of %d bytes", length));
   }
   return kLengthOffset + field.size() + length;
 }
@@ -160,13 +160,13 @@ absl::StatusOr<uint64_t> NpyHeaderBytes(std::string_view preamble) {
 absl::StatusOr<FileHeader> ParseNpyHeader(std::string_view bytes) {
   FileHeader header{.format = FileFormat::kNpy};
   TW_ASSIGN_OR_RETURN(header.data_offset, NpyHeaderBytes(bytes));
-  if (bytes.size() < header.data_offset) return TruncatedHeader();
+  if (bytes.size() < header.data_offset) return internal::TruncatedHeader();
   const int version = static_cast<unsigned char>(bytes[kNpyMagic.size()]);
   const absl::StatusOr<PythonLiteral> dict = internal::ParsePythonLiteral(
       bytes.substr(0, header.data_offset).substr(kLengthOffset + LengthFieldBytes(version)));
-  if (!dict.ok()) return Damaged(std::string(dict.status().message()));
+  if (!dict.ok()) return DamagedNpy(std::string(dict.status().message()));
   if (dict->kind != PythonLiteral::kDict || dict->items.size() != 6) {
-    return Damaged("it is not a dictionary of descr, fortran_order and shape");
+    return DamagedNpy("it is not a dictionary of descr, fortran_order and shape");
   }
 
   TW_ASSIGN_OR_RETURN(const PythonLiteral* descr, FindKey(*dict, "descr"));
@@ -177,7 +177,7 @@ absl::StatusOr<FileHeader> ParseNpyHeader(std::string_view bytes) {
   header.type_text = version == 3 ? std::string(descr->source) : Latin1ToUtf8(descr->source);
 
   TW_ASSIGN_OR_RETURN(const PythonLiteral* order, FindKey(*dict, "fortran_order"));
-  if (order->kind != PythonLiteral::kBool) return Damaged("fortran_order is not True or False");
+  if (order->kind != PythonLiteral::kBool) return DamagedNpy("fortran_order is not True or False");
   header.fortran_order = order->integer != 0;
 
   TW_ASSIGN_OR_RETURN(const PythonLiteral* shape, FindKey(*dict, "shape"));
@@ -185,7 +185,7 @@ absl::StatusOr<FileHeader> ParseNpyHeader(std::string_view bytes) {
   TW_ASSIGN_OR_RETURN(header.data_bytes, CountBytes(header.shape, header.element_bytes));
   header.file_bytes = header.data_offset + header.data_bytes;
   if (header.file_bytes > uint64_t{std::numeric_limits<int64_t>::max()}) {
-    return Damaged("it describes a file of 2^63 bytes or more");
+    return DamagedNpy("it describes a file of 2^63 bytes or more");
   }
   return header;
 }

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_join.h"
 #include "nlohmann/json.hpp"
+#include "tensorwell/core/files/internal/header_errors.h"
 #include "tensorwell/core/files/internal/little_endian.h"
 #include "tensorwell/core/json_string.h"
 #include "tensorwell/core/status.h"
@@ -30,8 +31,6 @@ std::string KeyFor(std::string_view name) {
 absl::Status Damaged(std::string_view reason) {
   return Invalid("the .safetensors header is damaged: %s", reason);
 }
-
-absl::Status TruncatedHeader() { return Invalid("the file is truncated: it ends in its header"); }
 
 // Empty unless `object` is an object with a string at `key`.
 std::string StringAt(const Json& object, const std::string& key) {
@@ -130,7 +129,7 @@ bool HasTooManyValues(std::string_view text) {
 absl::StatusOr<Contents> ParseContents(std::string_view bytes) {
   FileHeader header{.format = FileFormat::kSafetensors};
   TW_ASSIGN_OR_RETURN(header.data_offset, SafetensorsHeaderBytes(bytes));
-  if (bytes.size() < header.data_offset) return TruncatedHeader();
+  if (bytes.size() < header.data_offset) return internal::TruncatedHeader();
   const std::string_view text = bytes.substr(kLengthBytes, header.data_offset - kLengthBytes);
   if (HasTooManyValues(text)) return Invalid("its header has over four million values");
   Json tensors = Json::parse(text, nullptr, /*allow_exceptions=*/false);
@@ -231,7 +230,7 @@ absl::StatusOr<std::string> EncodeSafetensorsHeaderOfAll(std::span<const TensorI
 }
 
 absl::StatusOr<uint64_t> SafetensorsHeaderBytes(std::string_view preamble) {
-  if (preamble.size() <= kLengthBytes) return TruncatedHeader();
+  if (preamble.size() <= kLengthBytes) return internal::TruncatedHeader();
   const uint64_t length = internal::DecodeLittleEndian(preamble.substr(0, kLengthBytes));
   if (length > kMaxHeaderBytes || preamble[kLengthBytes] != '{') {
     return Invalid("it is not a .safetensors file");
