@@ -38,6 +38,8 @@ if(NOT GIT_URL AND NOT WITH_CLIENT)
   get_target_property(include_dirs tensorwell::core INTERFACE_INCLUDE_DIRECTORIES)
   list(GET include_dirs 0 include_dir)
   file(GLOB_RECURSE headers "${include_dir}/tensorwell/*.h")
+  # These are parts of core/element/formulas.h, which includes them.
+  list(FILTER headers EXCLUDE REGEX "-inl\\.h$")
   list(TRANSFORM headers REPLACE "(.+)" "#include \"\\1\"\n")
   file(WRITE "${PROJECT_BINARY_DIR}/all_headers.cc" ${headers}
     "#if defined(GRPC_CPP_VERSION_MAJOR) || defined(GRPCPP_GRPCPP_H) || "
