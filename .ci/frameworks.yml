@@ -38,3 +38,4 @@ dependencies:
       - grpcio>=1.51
       - xxhash>=3.2
       - pytest>=8
+      - pytest-xdist>=3.6

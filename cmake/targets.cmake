@@ -15,6 +15,12 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
 endif()
 
+# Reading headers is most of the cost of compiling, so each target's files are compiled as one.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+endif()
+
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
@@ -37,7 +43,8 @@ function(tensorwell_target target)
     target_compile_options(${target} PRIVATE
       $<IF:$<COMPILE_LANGUAGE:CUDA>,--Werror=all-warnings,-Werror>)
   endif()
-  # GCC 12 warns falsely inside std::string and std::optional (its bugs 105329 and 80635).
+  # GCC 12 warns falsely inside std::string and std::optional (its bugs 105329 and 80635), and
+  # takes a unity build's files for headers.
   target_compile_options(${target} PRIVATE
-    "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")
+    "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict;-Wno-maybe-uninitialized;-Wno-subobject-linkage>")
 endfunction()
