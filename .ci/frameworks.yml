@@ -3,7 +3,8 @@ name: tensorwell-frameworks
 channels:
   - conda-forge
 dependencies:
-  - python 3.12
+  # The subprocess module of 3.12.0 forks, and grpcio can then crash the child before its exec.
+  - python >=3.12.1,<3.13
   - numpy 2.5.4
   # pip's build would bring gigabytes of CUDA libraries.
   - pytorch-cpu 2.13.0
