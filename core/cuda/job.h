@@ -47,9 +47,29 @@ struct WindowMap {
   Axis axes[kMaxAxes] = {};        // Innermost first.
 };
 
+// A plane's key costs as much as a block, so the host makes those that a first try needs.
+class KeyedWords {
+ public:
+  explicit KeyedWords(const element::Words& words) : words_(words) {
+    for (uint64_t plane = 0; plane < kPlanes; ++plane)
+      keys_[plane] = element::PlaneKey(words.seed, plane);
+  }
+
+  TW_PORTABLE element::Block Read(uint64_t plane, uint64_t group) const {
+    return words_.ReadWithKey(
+        plane < kPlanes ? keys_[plane] : element::PlaneKey(words_.seed, plane), group);
+  }
+
+ private:
+  static constexpr uint64_t kPlanes = 4;
+
+  element::Words words_;
+  uint64_t keys_[kPlanes] = {};
+};
+
 // Write the window's scalars [first, first + count) to `out`, which is aligned to a scalar.
 struct Order {
-  element::Words words;
+  KeyedWords words;
   DTypeIds::Id scalar;
   uint64_t first;
   uint64_t count;

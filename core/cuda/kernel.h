@@ -13,6 +13,8 @@ namespace tensorwell::internal::gpu {
 
 inline constexpr size_t kStoreBytes = 16;  // A thread's widest store.
 
+TW_PORTABLE constexpr uint64_t Least(uint64_t a, uint64_t b) { return b < a ? b : a; }
+
 // Scalars on their way to memory. They are pushed in at the far end, so no index is a variable.
 template <size_t kBytes>
 struct alignas(kStoreBytes) Vector {
@@ -32,6 +34,30 @@ struct alignas(kStoreBytes) Vector {
   }
 
   uint32_t words[kWords];
+};
+
+// Which vectors a thread fills. A warp takes steps through adjacent memory, a vector for each
+// thread in each, so that its stores merge and the window's arithmetic is seldom repeated.
+struct Grid {
+  static constexpr unsigned kWarpThreads = 32;
+  static constexpr unsigned kBlockThreads = 256;
+  static constexpr unsigned kMostSteps = 16;
+
+  // A thread takes more steps only once there are several times more threads than run at once.
+  static constexpr unsigned StepsFor(uint64_t vectors) {
+    return Low32(Least(kMostSteps, 1 + (vectors >> 19)));
+  }
+
+  static constexpr Grid Covering(uint64_t vectors, unsigned steps) {
+    return {Low32((vectors - 1) / (uint64_t{kBlockThreads} * steps) + 1), steps};
+  }
+
+  TW_PORTABLE uint64_t FirstVectorOf(uint64_t thread) const {
+    return thread / kWarpThreads * kWarpThreads * steps + thread % kWarpThreads;
+  }
+
+  unsigned blocks;
+  unsigned steps;
 };
 
 // Whether a law's values can become scalars of this dtype, stored in kBits.
@@ -56,6 +82,12 @@ inline constexpr int kDTypeCount = kDTypeRows.size();
 template <class Law, int kBits, int kRow>
 inline constexpr bool kCanMake = CanMake<Law, kBits, static_cast<DTypeIds::Id>(kRow)>();
 
+// The last dtype that a law can make in kBits, or -1.
+template <class Law, int kBits, int kRow = kDTypeCount - 1>
+inline constexpr int kLastRow = kCanMake<Law, kBits, kRow> ? kRow : kLastRow<Law, kBits, kRow - 1>;
+template <class Law, int kBits>
+inline constexpr int kLastRow<Law, kBits, -1> = -1;
+
 // One law, for all the dtypes of a width. Each thread fills whole, aligned vectors of the output.
 template <class Law, int kBits>
 struct Kernel {
@@ -63,6 +95,7 @@ struct Kernel {
   static constexpr int kGroup = std::is_same_v<Law, RawBits> ? 16 / kScalarBytes : 4;
   static constexpr size_t kVectorBytes = kGroup * kBits > 128 ? 2 * kStoreBytes : kStoreBytes;
   static constexpr int kVectorScalars = 8 * kVectorBytes / kBits;
+  static constexpr unsigned kStepScalars = Grid::kWarpThreads * kVectorScalars;
 
   using Code = std::conditional_t<kBits == 64, uint64_t, uint32_t>;
 
@@ -70,18 +103,17 @@ struct Kernel {
     return (head() + order.count + kVectorScalars - 1) / kVectorScalars;
   }
 
-  TW_PORTABLE void Run(uint64_t thread, uint64_t threads) const {
-    for (uint64_t vector = thread; vector < vector_count(); vector += threads) {
-      // For a ragged first vector this wraps, and so is past the end.
-      const uint64_t at = vector * kVectorScalars - head();
-      if (at < order.count && order.count - at >= kVectorScalars) {
-        const WindowMap::Run run = order.window.RunAt(order.first + at);
-        if (run.length >= kVectorScalars && run.first % kGroup == 0) {
-          Store(at, FromWholeGroups(run.first / kGroup));
-          continue;
-        }
+  TW_PORTABLE void Run(const Grid& grid, uint64_t thread) const {
+    // For a ragged first vector this wraps, and so is past the end.
+    uint64_t at = grid.FirstVectorOf(thread) * kVectorScalars - head();
+    for (unsigned left = grid.steps; left != 0 && at + head() < order.count + head();) {
+      unsigned steps = FillWithinRun(at, left);
+      if (steps == 0) {
+        FillByPieces(at);
+        steps = 1;
       }
-      FillByScalars(at);
+      at += steps * kStepScalars;
+      left -= steps;
     }
   }
 
@@ -94,8 +126,27 @@ struct Kernel {
     return order.out + (kBits == 4 ? at / 2 : at * kScalarBytes);
   }
 
-  TW_PORTABLE void Store(uint64_t at, const Vector<kVectorBytes>& vector) const {
-    *reinterpret_cast<Vector<kVectorBytes>*>(AddressOf(at)) = vector;
+  TW_PORTABLE Vector<kVectorBytes>* VectorAt(uint64_t at) const {
+    return reinterpret_cast<Vector<kVectorBytes>*>(AddressOf(at));
+  }
+
+  // Takes up to `most` steps, while their vectors are whole groups of one run. Returns how many.
+  TW_PORTABLE unsigned FillWithinRun(uint64_t at, unsigned most) const {
+    if (at >= order.count) return 0;
+    const WindowMap::Run run = order.window.RunAt(order.first + at);
+    if (run.first % kGroup != 0) return 0;
+    const uint64_t room = Least(run.length, order.count - at);
+    if (room < kVectorScalars) return 0;
+    const auto steps = Low32(Least(most, (room - kVectorScalars) / kStepScalars + 1));
+    Vector<kVectorBytes>* out = VectorAt(at);
+    uint64_t group = run.first / kGroup;
+    TW_NO_UNROLL
+    for (unsigned step = 0; step < steps; ++step) {
+      *out = FromWholeGroups(group);
+      out += Grid::kWarpThreads;
+      group += kStepScalars / kGroup;
+    }
+    return steps;
   }
 
   TW_PORTABLE Vector<kVectorBytes> FromWholeGroups(uint64_t group) const {
@@ -117,34 +168,32 @@ struct Kernel {
   }
 
   // For a vector that crosses runs, starts inside a group, or reaches past an end of the output.
-  TW_PORTABLE void FillByScalars(uint64_t at) const {
+  TW_PORTABLE void FillByPieces(uint64_t at) const {
+    // Only the vector's scalars [begin, end) are in the output.
+    const int begin = at < order.count ? 0 : static_cast<int>(head());
+    const auto end = static_cast<int>(Least(kVectorScalars, order.count - at));
     Vector<kVectorBytes> vector = {};
     WindowMap::Run run = {};
-    uint64_t held_group = UINT64_MAX;
-    Code codes[kGroup] = {};
-    bool ragged = false;
     TW_NO_UNROLL
-    for (int j = 0; j < kVectorScalars; ++j) {
-      if (at + j >= order.count) {
-        ragged = true;
-        vector.template Push<kBits>(0);
-        continue;
-      }
-      if (run.length == 0) run = order.window.RunAt(order.first + at + j);
-      if (run.first / kGroup != held_group) {
-        held_group = run.first / kGroup;
-        MakeGroup(held_group, codes);
-      }
-      Code code = 0;
+    for (int next = begin; next < end;) {
+      if (run.length == 0) run = order.window.RunAt(order.first + at + next);
+      const auto skipped = static_cast<int>(run.first % kGroup);
+      const auto taken = static_cast<int>(Least(run.length, Least(kGroup - skipped, end - next)));
+      Code codes[kGroup] = {};
+      MakeGroup(run.first / kGroup, codes);
       TW_UNROLL
-      for (int k = 0; k < kGroup; ++k) {
-        // nvcc turns a choice of one into an index, and then keeps them all in memory.
-        code |= codes[k] & -static_cast<Code>(static_cast<int>(run.first % kGroup) == k);
+      for (int j = 0; j < kGroup; ++j) {
+        if (skipped <= j && j < skipped + taken) vector.template Push<kBits>(codes[j]);
       }
-      vector.template Push<kBits>(code);
-      run = {run.first + 1, run.length - 1};
+      run = {run.first + taken, run.length - taken};
+      next += taken;
     }
-    if (!ragged) return Store(at, vector);
+    if (end - begin == kVectorScalars) {
+      *VectorAt(at) = vector;
+      return;
+    }
+    TW_NO_UNROLL
+    for (int j = end; j < kVectorScalars; ++j) vector.template Push<kBits>(0);
     TW_NO_UNROLL
     for (size_t byte = 0; byte < kVectorBytes; ++byte) {
       const uint64_t scalar = at + byte * 8 / kBits;
@@ -175,7 +224,7 @@ struct Kernel {
     if constexpr (kRow < kDTypeCount) {
       if constexpr (kCanMake<Law, kBits, kRow>) {
         constexpr auto kId = static_cast<DTypeIds::Id>(kRow);
-        if (order.scalar == kId) {
+        if (kRow == kLastRow<Law, kBits> || order.scalar == kId) {
           TW_UNROLL
           for (int j = 0; j < kGroup; ++j) codes[j] = element::Encode<kId>(values[j]);
           return;
@@ -189,18 +238,6 @@ struct Kernel {
   Order order;
 };
 
-struct Grid {
-  static constexpr unsigned kBlockThreads = 256;
-
-  // Many times what any GPU runs at once, so that the last wave leaves little of it idle.
-  static constexpr uint64_t kMaxBlocks = 1 << 14;
-
-  static constexpr unsigned BlocksFor(uint64_t vectors) {
-    const uint64_t blocks = (vectors + kBlockThreads - 1) / kBlockThreads;
-    return static_cast<unsigned>(blocks < kMaxBlocks ? blocks : kMaxBlocks);
-  }
-};
-
 // Calls `use(kernel)` with the job's own. Only those that some dtype needs are compiled.
 template <int kBits = 4, class Use>
 void WithKernel(const Job& job, const Use& use) {
@@ -209,10 +246,7 @@ void WithKernel(const Job& job, const Use& use) {
   }
   std::visit(
       [&]<class Law>(const Law& law) {
-        constexpr bool kNeeded = []<int... kRows>(std::integer_sequence<int, kRows...>) {
-          return (kCanMake<Law, kBits, kRows> || ...);
-        }(std::make_integer_sequence<int, kDTypeCount>());
-        if constexpr (kNeeded) use(Kernel<Law, kBits>{law, job.order});
+        if constexpr (kLastRow<Law, kBits> >= 0) use(Kernel<Law, kBits>{law, job.order});
       },
       job.law);
 }

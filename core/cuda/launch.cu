@@ -12,8 +12,9 @@ namespace {
 #endif
 
 template <class Body>
-__global__ void __launch_bounds__(Grid::kBlockThreads) Run(const TW_GRID_CONSTANT Body body) {
-  body.Run(blockIdx.x * Grid::kBlockThreads + threadIdx.x, gridDim.x * Grid::kBlockThreads);
+__global__ void __launch_bounds__(Grid::kBlockThreads)
+    Run(const TW_GRID_CONSTANT Body body, const Grid grid) {
+  body.Run(grid, uint64_t{blockIdx.x} * Grid::kBlockThreads + threadIdx.x);
 }
 
 }  // namespace
@@ -21,11 +22,11 @@ __global__ void __launch_bounds__(Grid::kBlockThreads) Run(const TW_GRID_CONSTAN
 cudaError_t LaunchKernel(const Job& job, cudaStream_t stream) {
   cudaError_t error = cudaErrorInvalidDeviceFunction;
   WithKernel(job, [&]<class Body>(Body body) {
-    void* arguments[] = {&body};
-    void (*const kernel)(Body) = Run<Body>;
-    error = cudaLaunchKernel(reinterpret_cast<const void*>(kernel),
-                             Grid::BlocksFor(body.vector_count()), Grid::kBlockThreads, arguments,
-                             0, stream);
+    Grid grid = Grid::Covering(body.vector_count(), Grid::StepsFor(body.vector_count()));
+    void* arguments[] = {&body, &grid};
+    void (*const kernel)(Body, Grid) = Run<Body>;
+    error = cudaLaunchKernel(reinterpret_cast<const void*>(kernel), grid.blocks,
+                             Grid::kBlockThreads, arguments, 0, stream);
   });
   return error;
 }

@@ -86,7 +86,7 @@ PlannedJob PlanJob(const AnyLaw& law, const Reader& reader, uint64_t first,
     }
     window.axes[window.axis_count++] = {axis.count, static_cast<uint64_t>(axis.stride)};
   }
-  const Order order{.words = {spec.seed, spec.stream, spec.counter_offset},
+  const Order order{.words = KeyedWords({spec.seed, spec.stream, spec.counter_offset}),
                     .scalar = dtype.scalar().id(),
                     .first = first * dtype.scalar_count(),
                     .count = out.size() / dtype.size() * dtype.scalar_count(),

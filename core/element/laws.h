@@ -9,7 +9,7 @@
 
 // Distributions, a scalar at a time. A law's Read gives the blocks of one try for a group, and its
 // Try makes one of the four scalars from those. A Value is an integer's bits, or a clamped float of
-// the working type. Parameters must be ones that a generator accepts.
+// the working type. Parameters must be ones that a generator accepts, and `words` reads as Words.
 namespace tensorwell::internal::element {
 
 template <class Value>
@@ -20,7 +20,7 @@ struct Outcome {
 
 // The scalars from `first` on. kCount is 1, or 4 for a whole group.
 template <class Law, int kCount>
-TW_PORTABLE void Sample(const Law& law, const Words& words, uint64_t first,
+TW_PORTABLE void Sample(const Law& law, const auto& words, uint64_t first,
                         typename Law::Value (&values)[kCount]) {
   unsigned pending = (1U << kCount) - 1;
   for (uint64_t attempt = 0; pending != 0; ++attempt) {
@@ -38,7 +38,7 @@ TW_PORTABLE void Sample(const Law& law, const Words& words, uint64_t first,
 template <class W>
 class Draws {
  public:
-  TW_PORTABLE Draws(const Words& words, uint64_t group, uint64_t draw)
+  TW_PORTABLE Draws(const auto& words, uint64_t group, uint64_t draw)
       : high_(words.Read(2 * draw, group)),
         low_(sizeof(W) == 8 ? words.Read(2 * draw + 1, group) : Block{}) {}
 
@@ -57,7 +57,7 @@ class Draws {
 
 template <class W>
 struct TwoDraws {
-  TW_PORTABLE TwoDraws(const Words& words, uint64_t group, uint64_t attempt)
+  TW_PORTABLE TwoDraws(const auto& words, uint64_t group, uint64_t attempt)
       : first(words, group, 2 * attempt), second(words, group, 2 * attempt + 1) {}
 
   Draws<W> first;
@@ -77,7 +77,7 @@ TW_PORTABLE uint64_t ScalarOfBlock(const Block& block, int lane) {
 struct BernoulliLaw {
   using Value = uint64_t;
 
-  TW_PORTABLE Block Read(const Words& words, uint64_t group, uint64_t /*attempt*/) const {
+  TW_PORTABLE Block Read(const auto& words, uint64_t group, uint64_t /*attempt*/) const {
     return words.Read(0, group);
   }
   TW_PORTABLE Outcome<Value> Try(const Block& block, int lane) const {
@@ -93,7 +93,7 @@ struct BernoulliLaw {
 struct NarrowIntegerLaw {
   using Value = uint64_t;
 
-  TW_PORTABLE Block Read(const Words& words, uint64_t group, uint64_t attempt) const {
+  TW_PORTABLE Block Read(const auto& words, uint64_t group, uint64_t attempt) const {
     return words.Read(attempt, group);
   }
   TW_PORTABLE Outcome<Value> Try(const Block& block, int lane) const {
@@ -109,7 +109,7 @@ struct NarrowIntegerLaw {
 struct WideIntegerLaw {
   using Value = uint64_t;
 
-  TW_PORTABLE Draws<Value> Read(const Words& words, uint64_t group, uint64_t attempt) const {
+  TW_PORTABLE Draws<Value> Read(const auto& words, uint64_t group, uint64_t attempt) const {
     return {words, group, attempt};
   }
   TW_PORTABLE Outcome<Value> Try(const Draws<Value>& draws, int lane) const {
@@ -139,7 +139,7 @@ struct UniformLaw {
   TW_PORTABLE UniformLaw(double low, double high, const ClampBounds& bounds)
       : line(UniformLine<W>::Between(low, high)), clamp(Clamp<W>::To(bounds)) {}
 
-  TW_PORTABLE Draws<W> Read(const Words& words, uint64_t group, uint64_t /*attempt*/) const {
+  TW_PORTABLE Draws<W> Read(const auto& words, uint64_t group, uint64_t /*attempt*/) const {
     return {words, group, 0};
   }
   TW_PORTABLE Outcome<Value> Try(const Draws<W>& draws, int lane) const {
@@ -160,7 +160,7 @@ struct NormalLaw {
         stddev(Splat<Value>(given_stddev)),
         clamp(Clamp<W>::To(bounds)) {}
 
-  TW_PORTABLE Draws<W> Read(const Words& words, uint64_t group, uint64_t /*attempt*/) const {
+  TW_PORTABLE Draws<W> Read(const auto& words, uint64_t group, uint64_t /*attempt*/) const {
     return {words, group, 0};
   }
   TW_PORTABLE Outcome<Value> Try(const Draws<W>& draws, int lane) const {
@@ -188,7 +188,7 @@ struct NormalLaw {
 
 // nvcc would make each point twice, since it does not merge operations that are written in PTX.
 template <class W>
-TW_PORTABLE void Sample(const NormalLaw<W>& law, const Words& words, uint64_t first,
+TW_PORTABLE void Sample(const NormalLaw<W>& law, const auto& words, uint64_t first,
                         Vec<W> (&values)[4]) {
   const Draws<W> draws = law.Read(words, first / 4, 0);
   TW_UNROLL
@@ -203,7 +203,7 @@ template <class W>
 struct WideTruncatedLaw {
   using Value = Vec<W>;
 
-  TW_PORTABLE TwoDraws<W> Read(const Words& words, uint64_t group, uint64_t attempt) const {
+  TW_PORTABLE TwoDraws<W> Read(const auto& words, uint64_t group, uint64_t attempt) const {
     return {words, group, attempt};
   }
   TW_PORTABLE Outcome<Value> Try(const TwoDraws<W>& draws, int lane) const {
@@ -220,7 +220,7 @@ template <class W>
 struct EdgeTruncatedLaw {
   using Value = Vec<W>;
 
-  TW_PORTABLE TwoDraws<double> Read(const Words& words, uint64_t group, uint64_t attempt) const {
+  TW_PORTABLE TwoDraws<double> Read(const auto& words, uint64_t group, uint64_t attempt) const {
     return {words, group, attempt};
   }
   TW_PORTABLE Outcome<Value> Try(const TwoDraws<double>& draws, int lane) const {

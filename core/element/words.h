@@ -70,8 +70,11 @@ struct Words {
   uint64_t offset;
 
   TW_PORTABLE Block Read(uint64_t plane, uint64_t group) const {
+    return ReadWithKey(PlaneKey(seed, plane), group);
+  }
+  TW_PORTABLE Block ReadWithKey(uint64_t key, uint64_t group) const {
     const uint64_t low = offset + group;
-    return Philox(PlaneKey(seed, plane), stream + (low < group ? 1 : 0), low);
+    return Philox(key, stream + (low < group ? 1 : 0), low);
   }
 };
 

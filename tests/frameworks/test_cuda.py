@@ -133,3 +133,15 @@ def test_a_fill_follows_the_work_on_the_current_stream(dist):
         out.zero_()
         values = tensor.fill(out).cpu()
     assert torch.equal(values, tensor.to_torch())
+
+
+@needs_gpu
+@pytest.mark.parametrize("count", [2**29, 2**29 + 1, 2**30 + 12345])
+def test_torch_cuda_follows_a_tensor_that_pytorch_fills_in_parts(count):
+    gpu = torch.cuda.get_device_properties(0)
+    size = f"sms={gpu.multi_processor_count},threads_per_sm={gpu.max_threads_per_multi_processor}"
+    script = tw.Cursor(7, profile=f"torch-cuda({size})")
+    torch.manual_seed(7)
+    for length, step in ((count, 9973), (99, 1)):
+        wanted = torch.rand(length, device="cuda")[::step].cpu()
+        assert torch.equal(script.draw(length, "float32").to_torch(np.s_[::step]), wanted)

@@ -33,6 +33,21 @@ TEST(GpuTest, HostMemoryIsRefused) {
   EXPECT_TRUE(Fails(cuda::Fill(Open("float32[4]"), 0, out), "not all in a GPU's memory"));
 }
 
+// Only a large fill has its threads take several steps.
+TEST(GpuTest, LargeFillsHaveTheBytesOfTheCpu) {
+  for (const char* recipe : {"float32[9000,4099] normal", "bfloat16[9000,4099] truncated_normal",
+                             "float64[3000,4099] uniform offset=18446744073709000000",
+                             "int8[19000,4099] uniform(-3,90)"}) {
+    for (const char* window : {":", "1:", ":,:4096", "::2,5:3000"}) {
+      const Reader reader = Open(recipe, window);
+      const size_t size = reader.byte_size();
+      EXPECT_TRUE(FillOnDevice(reader, 0, std::string(size, '#'), 0, size) ==
+                  BytesOf(Make(recipe, window)))
+          << recipe << ", window " << window;
+    }
+  }
+}
+
 TEST(GpuTest, IndicesPass32Bits) {
   const Reader reader = Open("uint8[5000000000] uniform(3,200)");
   const GpuMemory<std::byte> on_gpu(reader.byte_size());

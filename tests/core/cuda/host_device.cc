@@ -21,10 +21,10 @@ absl::Status HostDevice::Launch(const internal::gpu::Job& job) {
   ++launches;
   absl::Status status = absl::NotFoundError("no kernel was compiled for this job");
   WithKernel(job, [&](const auto& kernel) {
-    const uint64_t grid = uint64_t{Grid::BlocksFor(kernel.vector_count())} * Grid::kBlockThreads;
-    const uint64_t threads = std::min(grid, max_threads);
+    const Grid grid = Grid::Covering(kernel.vector_count(), steps);
+    const uint64_t threads = uint64_t{grid.blocks} * Grid::kBlockThreads;
     // A GPU promises no order. In this one, a thread that writes past its own bytes spoils others'.
-    for (uint64_t thread = threads; thread-- > 0;) kernel.Run(thread, threads);
+    for (uint64_t thread = threads; thread-- > 0;) kernel.Run(grid, thread);
     status = absl::OkStatus();
   });
   return status;

@@ -17,8 +17,8 @@ class HostDevice : public internal::gpu::Device {
   absl::Status Write(std::span<const std::byte> from, std::byte* to) override;
   absl::Status Read(const std::byte* from, std::span<std::byte> to) override;
 
-  // Cuts grids short, as only a tensor of gigabytes would, so that each thread has several vectors.
-  uint64_t max_threads = UINT64_MAX;
+  // A GPU's threads take several steps only for a tensor of megabytes.
+  unsigned steps = 1;
 
   int launches = 0;
   size_t largest_write = 0;
