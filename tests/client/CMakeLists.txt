@@ -15,7 +15,7 @@ foreach(example core client)
 endforeach()
 
 tensorwell_test(client_test
-  SOURCES client_test.cc internals_test.cc
+  SOURCES batch_test.cc client_test.cc contract_test.cc failover_test.cc internals_test.cc
   LIBRARIES tensorwell::client)
 add_dependencies(client_test tensorwell-server)
 
