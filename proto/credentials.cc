@@ -1,5 +1,6 @@
 #include "tensorwell/proto/credentials.h"
 
+#include <openssl/crypto.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/x509.h>
@@ -14,6 +15,10 @@
 
 namespace tensorwell {
 namespace {
+
+// gRPC's threads outlive its channels and servers, and OpenSSL's exit handler would free what they
+// still use. Only OpenSSL's first user can decline the handler, so this runs before main.
+[[maybe_unused]] const int kOpenSslStarted = OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
 
 using Certificate = std::unique_ptr<X509, decltype(&X509_free)>;
 

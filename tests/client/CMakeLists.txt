@@ -14,9 +14,11 @@ foreach(example core client)
   target_compile_options(${example}_example PRIVATE -O0)
 endforeach()
 
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 tensorwell_test(client_test
-  SOURCES batch_test.cc client_test.cc contract_test.cc failover_test.cc internals_test.cc
-  LIBRARIES tensorwell::client)
+  SOURCES batch_test.cc client_test.cc contract_test.cc exit_test.cc failover_test.cc
+    internals_test.cc
+  LIBRARIES tensorwell::client OpenSSL::Crypto)
 add_dependencies(client_test tensorwell-server)
 
 tensorwell_test(supervisor_test SOURCES supervisor_test.cc LIBRARIES tensorwell::client)
