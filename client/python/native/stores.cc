@@ -34,7 +34,7 @@ class Held {
   Held(const Held&) = delete;
   Held& operator=(const Held&) = delete;
   ~Held() {
-    const nb::gil_scoped_acquire gil;
+    const GilHold gil;
     object.reset();
   }
 

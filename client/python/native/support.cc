@@ -115,6 +115,21 @@ void CheckMemory(uint64_t bytes) {
   }
 }
 
+// PyGILState_Release would delete a foreign thread's state with the GIL held, which takes the lock
+// on the list of threads. Before Python 3.12, sys._current_frames can wait for the GIL under that
+// lock, and Dask's workers call it all the time. So the state is deleted here, without the GIL.
+GilHold::GilHold()
+    : own_state_(PY_VERSION_HEX < 0x030C0000 && PyGILState_GetThisThreadState() == nullptr
+                     ? PyThreadState_New(PyInterpreterState_Main())
+                     : nullptr),
+      before_(PyGILState_Ensure()) {}
+
+GilHold::~GilHold() {
+  if (own_state_ != nullptr) PyThreadState_Clear(own_state_);
+  PyGILState_Release(before_);
+  if (own_state_ != nullptr) PyThreadState_Delete(own_state_);
+}
+
 absl::Status RunWithoutGil(absl::FunctionRef<absl::Status()> work) {
   const GilRelease release;
   return work();
@@ -147,7 +162,7 @@ absl::Status RunAnsweringSignals(ReleaseGil when, absl::FunctionRef<absl::Status
 }
 
 absl::Status CallPython(const std::string& context, const std::function<void()>& call) {
-  const nb::gil_scoped_acquire gil;
+  const GilHold gil;
   const CancellationScope shield = Shield();
   try {
     call();

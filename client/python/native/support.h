@@ -49,6 +49,19 @@ T Check(absl::StatusOr<T> result) {
 // Raises MemoryError if the machine cannot hold so much.
 void CheckMemory(uint64_t bytes);
 
+// Holds the GIL, from any thread. Use it in place of nb::gil_scoped_acquire, which can deadlock.
+class GilHold {
+ public:
+  GilHold();
+  GilHold(const GilHold&) = delete;
+  GilHold& operator=(const GilHold&) = delete;
+  ~GilHold();
+
+ private:
+  PyThreadState* own_state_;  // Null unless it was made for this hold.
+  PyGILState_STATE before_;
+};
+
 // Runs `work` on this thread, without the GIL.
 absl::Status RunWithoutGil(absl::FunctionRef<absl::Status()> work);
 

@@ -180,6 +180,30 @@ def test_a_large_shard_streams_in_bounded_memory(on_s3, s3, run_python):
     assert large < small + 100 * MIB
 
 
+def test_a_profiler_that_samples_threads_as_dasks_does_causes_no_deadlock(run_python):
+    code = """
+        import gc, threading, time
+        tw.write_dataset(tw.Plan({"x": "uint8[1]"}), "memory://imports")
+        done = threading.Event()
+        def look():
+            sys._current_frames()
+        def sample():
+            while not done.is_set():
+                look()
+        sampler = threading.Thread(target=sample)
+        def finalizer(*_):
+            if threading.get_ident() == sampler.ident:
+                time.sleep(0.001)
+        gc.callbacks.append(finalizer)
+        gc.set_threshold(1, 10**6)
+        sampler.start()
+        plan = tw.Plan({"x": "uint8[5000]"}, shard_bytes=100)
+        print(tw.write_dataset(plan, "memory://data").written_count)
+        done.set()
+    """
+    assert run_python(code) == "50"
+
+
 @pytest.mark.slow
 def test_a_cluster_writes_to_a_bucket(on_s3, tmp_path):
     distributed = pytest.importorskip("distributed")
