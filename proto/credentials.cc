@@ -18,7 +18,7 @@ namespace {
 
 // gRPC's threads outlive its channels and servers, and OpenSSL's exit handler would free what they
 // still use. Only OpenSSL's first user can decline the handler, so this runs before main.
-[[maybe_unused]] const int kOpenSslStarted = OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
+[[gnu::constructor]] void StartOpenSsl() { OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr); }
 
 using Certificate = std::unique_ptr<X509, decltype(&X509_free)>;
 
