@@ -25,10 +25,32 @@ T ValueOrThrow(absl::StatusOr<T> result) {
 
 Cursor Cursor::WithProfile(uint64_t seed, std::string_view profile, Counter start) {
   Cursor cursor(seed, start);
-  cursor.position_.profile = ValueOrThrow(ParseProfile(profile));
-  cursor.OpenHere(
-      {.dtype = ValueOrThrow(internal::DTypeForCursor(*cursor.position_.profile)), .shape = {0}});
+  const Profile& parsed =
+      cursor.state_.position.profile.emplace(ValueOrThrow(ParseProfile(profile)));
+  cursor.state_.OpenHere({.dtype = ValueOrThrow(internal::DTypeForCursor(parsed)), .shape = {0}});
   return cursor;
+}
+
+Cursor& Cursor::operator=(const Cursor& other) {
+  if (this == &other) return *this;
+  const std::scoped_lock lock(mutex_, other.mutex_);
+  state_ = other.state_;
+  return *this;
+}
+
+Cursor::State Cursor::state() const {
+  const std::lock_guard lock(mutex_);
+  return state_;
+}
+
+std::string Cursor::profile() const {
+  const std::optional<Profile> profile = state().position.profile;
+  return profile ? FormatProfile(*profile) : "";
+}
+
+std::string Cursor::last_recipe() const {
+  const std::optional<Generator> last = state().last;
+  return last ? last->recipe() : "";
 }
 
 int64_t Cursor::Size(double usually_at_most, int64_t max) {
@@ -64,28 +86,30 @@ std::optional<Distribution> Cursor::Parse(std::string_view distribution) {
   return ValueOrThrow(ParseDistribution(distribution));
 }
 
-Reader Cursor::OpenHere(Spec spec) const {
-  spec.seed = seed_;
-  spec.stream = position_.counter.stream;
-  spec.counter_offset = position_.counter.offset;
-  spec.profile = position_.profile;
+Reader Cursor::State::OpenHere(Spec spec) const {
+  spec.seed = seed;
+  spec.stream = position.counter.stream;
+  spec.counter_offset = position.counter.offset;
+  spec.profile = position.profile;
   return ValueOrThrow(ValueOrThrow(Generator::Create(std::move(spec))).Open());
 }
 
-void Cursor::FillAndAdvance(const Reader& reader, std::span<std::byte> out) {
+void Cursor::State::FillAndAdvance(const Reader& reader, std::span<std::byte> out) {
   ThrowIfError(reader.Fill(0, out));
-  position_ = ValueOrThrow(reader.generator().FindNextPosition());
-  last_ = reader.generator();
+  position = ValueOrThrow(reader.generator().FindNextPosition());
+  last = reader.generator();
 }
 
 void Cursor::FillBytes(Spec spec, std::span<std::byte> out) {
-  FillAndAdvance(OpenHere(std::move(spec)), out);
+  const std::lock_guard lock(mutex_);
+  state_.FillAndAdvance(state_.OpenHere(std::move(spec)), out);
 }
 
 Tensor Cursor::DrawSpec(Spec spec) {
-  const Reader reader = OpenHere(std::move(spec));
+  const std::lock_guard lock(mutex_);
+  const Reader reader = state_.OpenHere(std::move(spec));
   Tensor tensor = ValueOrThrow(Tensor::Allocate(reader.dtype(), reader.shape()));
-  FillAndAdvance(reader, tensor.bytes());
+  state_.FillAndAdvance(reader, tensor.bytes());
   return tensor;
 }
 

@@ -3,6 +3,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <mutex>
 #include <optional>
 #include <ranges>
 #include <span>
@@ -18,16 +19,19 @@ namespace tensorwell {
 
 // Draws one tensor after another from a seed's stream. Each starts at the counter where the last
 // ended, so no two overlap, and each has a recipe that makes it again by itself. A copy goes on
-// from the same place. Not thread-safe.
+// from the same place. Threads may share one.
 //
 // A bad argument is a fault in the test, so it throws std::invalid_argument, which test frameworks
 // report with its message. The cursor then stays where it was.
 class Cursor {
  public:
-  explicit Cursor(uint64_t seed = 0, Counter start = {}) : seed_(seed), position_{start} {}
+  explicit Cursor(uint64_t seed = 0, Counter start = {}) : state_{seed, {start}} {}
 
   // With the stream that `name` picks. Name it after the test, and no test's draws move another's.
   Cursor(uint64_t seed, std::string_view name) : Cursor(seed, Counter{StreamForName(name), 0}) {}
+
+  Cursor(const Cursor& other) : state_(other.state()) {}
+  Cursor& operator=(const Cursor& other);
 
   // Follows a framework's generator: the draws of `Cursor::WithProfile(0, "torch")` are those of
   // a script's calls after torch.manual_seed(0). Cast a negative seed. A draw that rejects is made
@@ -83,14 +87,23 @@ class Cursor {
 
   // Where the next draw starts: `Cursor(seed(), counter())` goes on from here, or with a profile
   // `WithProfile(seed(), profile(), counter())`. Its text has what the draws so far left over.
-  uint64_t seed() const { return seed_; }
-  Counter counter() const { return position_.counter; }
-  std::string profile() const { return position_.profile ? FormatProfile(*position_.profile) : ""; }
+  uint64_t seed() const { return state().seed; }
+  Counter counter() const { return state().position.counter; }
+  std::string profile() const;
 
   // Makes the last draw again, in Generate() or `tensorwell gen --recipe`. Empty before the first.
-  std::string last_recipe() const { return last_ ? last_->recipe() : std::string(); }
+  std::string last_recipe() const;
 
  private:
+  struct State {
+    uint64_t seed = 0;
+    Position position = {};
+    std::optional<Generator> last = {};
+
+    Reader OpenHere(Spec spec) const;
+    void FillAndAdvance(const Reader& reader, std::span<std::byte> out);
+  };
+
   template <class T>
   T Uniform(Number low, Number high) {
     T value = {};
@@ -101,14 +114,12 @@ class Cursor {
   }
 
   static std::optional<Distribution> Parse(std::string_view distribution);
-  Reader OpenHere(Spec spec) const;
-  void FillAndAdvance(const Reader& reader, std::span<std::byte> out);
+  State state() const;
   void FillBytes(Spec spec, std::span<std::byte> out);
   Tensor DrawSpec(Spec spec);
 
-  uint64_t seed_;
-  Position position_;
-  std::optional<Generator> last_;
+  mutable std::mutex mutex_;  // Guards `state_`, for the whole of a draw.
+  State state_;
 };
 
 }  // namespace tensorwell

@@ -13,5 +13,6 @@ class RecordingCursor(tensorwell.Cursor):
         self.draws: list[tensorwell.Tensor] = []
 
     def draw(self, *arguments: Any, **keywords: Any) -> tensorwell.Tensor:
-        self.draws.append(super().draw(*arguments, **keywords))
-        return self.draws[-1]
+        tensor = super().draw(*arguments, **keywords)
+        self.draws.append(tensor)
+        return tensor

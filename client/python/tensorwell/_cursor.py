@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import os
+import threading
+from typing import TYPE_CHECKING, Any
 
 from tensorwell import _core
 from tensorwell._spec import AnyShape, Distribution, Integer
@@ -16,7 +18,7 @@ class Cursor:
     """Draws tensors from a seed's stream, with the values that the C++ cursor gives.
 
     Each starts at the counter where the last ended, so no two overlap, and each has a recipe that
-    makes it again by itself. A copy goes on from the same place. It is not thread-safe.
+    makes it again by itself. A copy goes on from the same place. Threads may share one.
 
     Args:
         seed: From 0 to 2**64 - 1, or negative where the profile's framework takes that.
@@ -51,33 +53,53 @@ class Cursor:
     @property
     def counter(self) -> Counter:
         """Where the next draw starts."""
-        self._pass()
-        return self._counter
+        with self._lock:
+            self._pass()
+            return self._counter
 
     @property
     def profile(self) -> str | None:
         """Of the next draw. Its options hold what the draws so far have left over."""
-        self._pass()
-        return self._profile
+        with self._lock:
+            self._pass()
+            return self._profile
 
     def draw(
         self, shape: AnyShape, dtype: AnyDType = "float32", dist: str | Distribution | None = None
     ) -> Tensor:
         """The arguments are `Tensor`'s. After a refusal, the cursor stays where it was."""
-        stream, offset = self.counter
-        self._unpassed = Tensor(
-            shape, dtype, dist, seed=self._seed, stream=stream, offset=offset, profile=self._profile
-        )
-        return self._unpassed
+        with self._lock:
+            stream, offset = self.counter
+            self._unpassed = Tensor(
+                shape,
+                dtype,
+                dist,
+                seed=self._seed,
+                stream=stream,
+                offset=offset,
+                profile=self._profile,
+            )
+            return self._unpassed
+
+    @property
+    def _lock(self) -> threading.RLock:
+        """Each process has its own, since a fork may copy one that another thread holds."""
+        locks: dict[int, threading.RLock] = vars(self).setdefault("_locks", {})
+        return locks.setdefault(os.getpid(), threading.RLock())
 
     def _pass(self) -> None:
         if self._unpassed is not None:
             stream, offset, self._profile = self._unpassed._generator.find_next_position()
             self._counter, self._unpassed = Counter(stream, offset), None
 
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:
+            return {key: value for key, value in vars(self).items() if key != "_locks"}
+
     def __repr__(self) -> str:
-        if self._profile is None:
-            return f"<tensorwell.Cursor seed={self._seed} at {self.counter}>"
-        last = self._unpassed
-        where = f"at {self._counter}" if last is None else f"after a draw from {self._counter}"
-        return f"<tensorwell.Cursor seed={self._seed} profile={self._profile} {where}>"
+        with self._lock:
+            if self._profile is None:
+                return f"<tensorwell.Cursor seed={self._seed} at {self.counter}>"
+            last = self._unpassed
+            where = f"at {self._counter}" if last is None else f"after a draw from {self._counter}"
+            return f"<tensorwell.Cursor seed={self._seed} profile={self._profile} {where}>"

@@ -4,7 +4,9 @@ import copy
 import json
 import pickle
 import subprocess
+import sys
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -78,6 +80,46 @@ def test_a_copy_goes_on_from_the_same_place():
     wanted = cursor.draw(4, dist="normal")
     assert "offset=8" in wanted.recipe and "torch(spare=" in wanted.recipe
     assert [other.draw(4, dist="normal") for other in copies] == [wanted] * 3
+
+
+@pytest.mark.parametrize("profile", [None, "torch", "numpy-legacy"])
+def test_threads_that_share_a_cursor_get_each_draw_once(profile):
+    def draw(cursor):
+        return cursor.draw(3, "float64", "normal").recipe
+
+    def draw_and_copy(_):
+        return draw(shared), draw(pickle.loads(pickle.dumps(shared)))
+
+    shared, alone = tw.Cursor(1, profile=profile), tw.Cursor(1, profile=profile)
+    expected = [draw(alone) for _ in range(401)]
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(8) as pool:
+            drawn, copied = zip(*pool.map(draw_and_copy, range(400)), strict=True)
+    finally:
+        sys.setswitchinterval(interval)
+    assert sorted(drawn) == sorted(expected[:-1])
+    assert set(copied) <= set(expected)
+
+
+def test_a_fork_in_the_middle_of_another_threads_draw_leaves_the_cursor_usable(run_python):
+    code = """
+        import os, signal, threading
+        cursor, inside = tw.Cursor(), threading.Event()
+        class Endless:
+            def __index__(self):
+                inside.set()
+                threading.Event().wait()
+        threading.Thread(target=cursor.draw, args=([Endless()],), daemon=True).start()
+        inside.wait()
+        if os.fork() == 0:
+            signal.alarm(60)
+            print(cursor.draw(3) == tw.Tensor(3), flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert run_python(code) == "True"
 
 
 def test_the_last_draw_costs_no_pass():

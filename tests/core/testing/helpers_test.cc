@@ -5,6 +5,7 @@
 #include <fstream>
 #include <set>
 #include <sstream>
+#include <thread>
 #include <tuple>
 #include <vector>
 
@@ -16,6 +17,28 @@ namespace {
 
 using test::Fails;
 using test::Must;
+
+TEST(CursorTest, ThreadsThatShareOneGetEachDrawOnce) {
+  for (Cursor shared : {Cursor(7), Cursor::WithProfile(7, "torch")}) {
+    Cursor alone = shared;
+    std::vector<double> drawn(8000);
+    {
+      std::vector<std::jthread> threads;
+      threads.reserve(4);
+      for (size_t first = 0; first < 4; ++first) {
+        threads.emplace_back([&, first] {
+          for (size_t i = first; i < drawn.size(); i += 4) drawn[i] = shared.Float<double>();
+        });
+      }
+    }
+    std::vector<double> expected(drawn.size());
+    for (double& value : expected) value = alone.Float<double>();
+    std::ranges::sort(drawn);
+    std::ranges::sort(expected);
+    EXPECT_EQ(drawn, expected);
+    EXPECT_EQ(shared.counter(), alone.counter());
+  }
+}
 
 TEST(CursorTest, SuccessiveDrawsAreSuccessiveBlocksOfOneStream) {
   const Tensor stream = Must(Generate("float32[20] uniform seed=7 name=t"));
