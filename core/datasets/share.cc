@@ -34,9 +34,10 @@ absl::StatusOr<Share> PlaceInJob() {
   if (!torchrun && !IsSet("SLURM_PROCID")) return Share();
   const char* index_variable = torchrun ? "RANK" : "SLURM_PROCID";
   const char* count_variable = torchrun ? "WORLD_SIZE" : "SLURM_NTASKS";
-  // A batch script is task 0, and has no count unless it asked for tasks.
-  if (!torchrun && !IsSet(count_variable) && IsSet("SLURM_ARRAY_TASK_ID")) return Share();
   TW_ASSIGN_OR_RETURN(const uint64_t index, NumberIn(index_variable));
+  // A batch script is task 0, but it runs alone, however many tasks its job asked for.
+  const bool is_in_job = IsSet("SLURM_JOB_ID") || IsSet("SLURM_ARRAY_TASK_ID");
+  if (!torchrun && index == 0 && is_in_job && !IsSet("SLURM_STEP_ID")) return Share();
   TW_ASSIGN_OR_RETURN(const uint64_t count, NumberIn(count_variable));
   if (index < count) return Share::OfWorker(index, count);
   return Invalid("%s is %d, and %s is only %d", index_variable, index, count_variable, count);

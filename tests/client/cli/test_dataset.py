@@ -275,6 +275,8 @@ def test_any_other_file_named_like_a_shard_is_reported_and_left(work):
         ("SLURM_PROCID=1 SLURM_NTASKS=2 RANK=5 WORLD_SIZE=8", "worker 5/8"),
         ("SLURM_PROCID=0 ID=4 COUNT=3 MIN=1 MAX=7 STEP=3", "worker 1/3"),
         ("SLURM_PROCID=1 SLURM_NTASKS=2 ID=2 COUNT=3 MIN=0 MAX=2", "worker 5/6"),
+        ("SLURM_PROCID=0 SLURM_NTASKS=4 SLURM_JOB_ID=9 SLURM_STEP_ID=0", "worker 0/4"),
+        ("SLURM_PROCID=0 SLURM_NTASKS=4 SLURM_JOB_ID=9 ID=1 COUNT=3 MIN=0 MAX=2", "worker 1/3"),
         ("", "none of RANK"),
         ("RANK=0", "WORLD_SIZE is not set"),
         ("RANK=3 WORLD_SIZE=3", "is only 3"),
@@ -289,6 +291,13 @@ def test_worker_auto_asks_torchrun_and_slurm(work, variables, expected):
     works = expected.startswith("worker")
     assert expected in "".join(work.write("--worker", "auto", env=env, status=0 if works else 2))
     assert work.data.exists() == works
+
+
+def test_a_batch_script_that_starts_no_other_task_writes_it_all(work):
+    env = {k: v for k, v in os.environ.items() if not re.match("SLURM|RANK|WORLD", k)}
+    env |= {"SLURM_PROCID": "0", "SLURM_NTASKS": "4", "SLURM_JOB_ID": "9"}
+    work.write("--worker", "auto", env=env)
+    work.run("dataset", "verify", work.data)
 
 
 @pytest.mark.parametrize("url", ["s3://bucket/x", "s3:/bucket/x", "simplecache::gs://b/x"])
