@@ -15,6 +15,7 @@ tensorwell_floor(
     internal/rivals.cc
     internal/shard_finder.cc
     internal/share_run.cc
+    internal/shared_lengths.cc
     internal/stored_plan.cc
     plan.cc
     save.cc

@@ -10,6 +10,7 @@
 #include "tensorwell/core/datasets/internal/overlap.h"
 #include "tensorwell/core/datasets/internal/plan_reader.h"
 #include "tensorwell/core/datasets/internal/plan_writer.h"
+#include "tensorwell/core/datasets/internal/shared_lengths.h"
 #include "tensorwell/core/files/internal/posix.h"
 #include "tensorwell/core/files/reader.h"
 #include "tensorwell/core/json_string.h"
@@ -85,6 +86,19 @@ absl::StatusOr<Plan> Plan::Load(const std::filesystem::path& path) {
   return plan;
 }
 
+absl::StatusOr<Plan> Plan::WithSeed(uint64_t new_seed) const {
+  PlanOptions new_options = options();
+  new_options.seed = new_seed;
+  internal::PlanBuilder builder(new_options, {});
+  for (const auto& [name, generator] : generators()) {
+    TW_RETURN_IF_ERROR(generator.spec().seed == seed()
+                           ? builder.AddWithPlansSeed(name, generator.spec())
+                           : builder.Add({name, generator}));
+  }
+  TW_ASSIGN_OR_RETURN(auto resolved, std::move(builder).Finish());
+  return Plan(std::move(resolved));
+}
+
 std::string Plan::ToJson() const {
   if (!CheckDataset().ok()) return ToTypedJson();
   return internal::StoredJson(*state_, internal::Parameters::kSpeltOut);
@@ -114,8 +128,8 @@ Shard Plan::shard(uint64_t index) const {
 
 std::vector<std::string> Plan::Warnings() const {
   std::vector<std::string> warnings;
-  for (std::vector<std::string> kind :
-       {state_->warnings, internal::FindOverlaps(state_->tensors)}) {
+  for (std::vector<std::string> kind : {state_->warnings, internal::FindOverlaps(state_->tensors),
+                                        internal::FindDisagreeingLengths(state_->tensors)}) {
     if (const size_t count = kind.size(); count > kMaxWarnings + 1) {
       kind.resize(kMaxWarnings);
       kind.push_back(absl::StrFormat("there are %d more like those", count - kMaxWarnings));

@@ -101,6 +101,10 @@ class Plan {
   // beside the plan.
   static absl::StatusOr<Plan> Load(const std::filesystem::path& path);
 
+  // The same plan with another seed, which every tensor that had this plan's seed takes. It is what
+  // editing the seed in ToTypedJson() gives.
+  absl::StatusOr<Plan> WithSeed(uint64_t new_seed) const;
+
   // The stored form. It is self-contained: parameter tensors are spelt out.
   std::string ToJson() const;
 
@@ -129,7 +133,7 @@ class Plan {
   Shard shard(uint64_t index) const;
 
   // A line for each likely slip in a recipe, and each tensor that would draw the same words as
-  // another. Past the first few, one line counts the rest.
+  // another, or disagrees with it on named lengths. Past the first few, one line counts the rest.
   std::vector<std::string> Warnings() const;
 
   // The first thing that `other` has differently, for a message. Empty if they are the same plan.

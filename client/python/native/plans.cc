@@ -23,6 +23,7 @@
 #include "tensorwell/core/datasets/plan.h"
 #include "tensorwell/core/datasets/save.h"
 #include "tensorwell/core/files/reader.h"
+#include "tensorwell/core/number.h"
 #include "tensorwell/core/sha256.h"
 
 namespace tensorwell::python {
@@ -98,6 +99,11 @@ void BindPlans(nb::module_& module) {
       .def_prop_ro("shard_count", &Plan::shard_count)
       .def_prop_ro("byte_size", &Plan::byte_size)
       .def("generators", Generators)
+      .def("with_seed",
+           [](const Plan& self, std::string_view text) {
+             const uint64_t seed = Check(ParseUint64("seed", text));
+             return WaitFor<Plan>([&] { return self.WithSeed(seed); });
+           })
       .def("to_typed_json", &Plan::ToTypedJson)
       .def("fingerprint",
            [](const Plan& self) {

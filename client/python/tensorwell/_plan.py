@@ -30,6 +30,13 @@ PlanSource: TypeAlias = "Plan | Mapping[str, Any] | str | os.PathLike[str]"
 _Module = TypeVar("_Module", bound="torch.nn.Module | Mapping[str, Any]")
 
 
+class _DefaultSeed(int):
+    """Tells a seed that was left out from one that is given as 0."""
+
+
+_DEFAULT_SEED = _DefaultSeed(0)
+
+
 class Plan(Mapping[str, Tensor]):
     """An immutable mapping of names to tensors, in the order given. It holds only their specs.
 
@@ -38,7 +45,8 @@ class Plan(Mapping[str, Tensor]):
 
     Args:
         tensors: A recipe takes the plan's seed, and its stream from its name, unless it sets them.
-            A `Tensor` is kept exactly.
+            A `Tensor` is kept exactly. Of a `Plan`, the tensors that had its seed take `seed`, if
+            that is given.
         seed: From 0 to 2**64 - 1.
         format: Of a dataset: "npy" (the default), "safetensors" or "checkpoint". The first two
             make a folder of each name; otherwise a name may be any text.
@@ -54,17 +62,19 @@ class Plan(Mapping[str, Tensor]):
     def __init__(
         self,
         tensors: Mapping[str, str | Tensor],
-        seed: Integer = 0,
+        seed: Integer = _DEFAULT_SEED,
         format: str | None = None,
         shard_bytes: Integer | None = None,
         *,
         format_version: Integer | None = None,
     ) -> None:
-        if seed is None:
-            raise ValueError("seed is None, but nothing here draws a fresh seed; give an integer")
+        _check_seed_is_given(seed)
+        checked = self
+        if isinstance(tensors, Plan) and seed is not _DEFAULT_SEED:
+            tensors = checked = tensors._with_seed(seed)  # Only it can warn of the new seed.
         settings = {"format": format, "shard_bytes": shard_bytes, "format_version": format_version}
         self._set_up(_create(tensors, {"seed": seed, **settings}), tensors)
-        self._warn()
+        checked._warn()
 
     @classmethod
     def load(cls, source: PlanSource, *, storage_options: Mapping[str, Any] | None = None) -> Plan:
@@ -77,6 +87,25 @@ class Plan(Mapping[str, Tensor]):
         plan = cls.__new__(cls)
         plan._set_up(read_plan(source, storage_options), {})
         plan._warn()
+        return plan
+
+    def replace(self, *, seed: Integer) -> Plan:
+        """This plan with another seed, which every tensor that had the old one takes.
+
+        It is what editing the seed in `to_json()` gives, so the other settings are kept.
+        """
+        _check_seed_is_given(seed)
+        plan = self._with_seed(seed)
+        plan._warn()
+        return plan
+
+    def _with_seed(self, seed: Integer) -> Plan:
+        plan = type(self).__new__(type(self))
+        plan._plan = self._plan.with_seed(scalar_text(seed))
+        plan._tensors = {
+            name: Tensor._of(generator, self[name]._threads, self[name]._server)
+            for name, generator in plan._plan.generators()
+        }
         return plan
 
     def _set_up(self, plan: _core.Plan, given: Mapping[str, object]) -> None:
@@ -252,8 +281,15 @@ def read_plan(source: PlanSource, storage_options: Mapping[str, Any] | None) -> 
     return _core.Dataset.open(Place.of(source, storage_options).connect()).plan
 
 
+def _check_seed_is_given(seed: object) -> None:
+    if seed is None:
+        raise ValueError("seed is None, but nothing here draws a fresh seed; give an integer")
+
+
 def _from_mapping(source: Mapping[str, Any]) -> _core.Plan:
     tensors = source.get("tensors")
+    if isinstance(tensors, Plan) and source.get("seed") is not None:
+        tensors = tensors._with_seed(source["seed"])
     if isinstance(tensors, Mapping) and any(isinstance(t, Tensor) for t in tensors.values()):
         return _create(tensors, {key: source[key] for key in source if key != "tensors"})
     return _core.Plan.parse(json.dumps(source, default=_to_json))

@@ -12,18 +12,22 @@ namespace {
 // Leaves out what the tensor would inherit from the plan.
 std::string ShortRecipe(const NamedGenerator& named, uint64_t plan_seed) {
   const Spec& spec = named.generator.spec();
-  if (spec.profile || spec.engine != Engine::kPhilox4x32 || spec.version != 1) {
-    return named.generator.recipe();
-  }
   std::string text = spec.dtype.name() + FormatShape(spec.shape);
   if (spec.distribution) text += ' ' + FormatDistribution(*spec.distribution);
   if (spec.seed != plan_seed) absl::StrAppendFormat(&text, " seed=%d", spec.seed);
+  // A recipe that names its engine does not inherit its stream.
+  const bool names_engine = spec.profile || spec.engine != Engine::kPhilox4x32 || spec.version != 1;
   if (!spec.name) {
-    absl::StrAppendFormat(&text, " stream=%d", spec.stream);
-  } else if (spec.name != named.name) {
+    const bool is_implied = names_engine && (spec.stream == 0 || TakesStreamFromSeed(spec));
+    if (!is_implied) absl::StrAppendFormat(&text, " stream=%d", spec.stream);
+  } else if (names_engine || spec.name != named.name) {
     text += " name=" + FormatName(*spec.name);
   }
   if (spec.counter_offset != 0) absl::StrAppendFormat(&text, " offset=%d", spec.counter_offset);
+  if (!names_engine) return text;
+  if (spec.engine) absl::StrAppendFormat(&text, " engine=%s", EngineName(*spec.engine));
+  if (spec.profile) text += " profile=" + FormatProfile(*spec.profile);
+  absl::StrAppendFormat(&text, " version=%d", spec.version);
   return text;
 }
 

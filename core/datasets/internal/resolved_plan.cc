@@ -61,6 +61,11 @@ void ResolvedPlan::SpellRecipes() const {
   });
 }
 
+bool TakesStreamFromSeed(const Spec& spec) {
+  const Value* words = spec.profile ? spec.profile->Find("state_words") : nullptr;
+  return words != nullptr && *words == Value(Number(2));
+}
+
 PlanBuilder::PlanBuilder(const PlanOptions& options, TensorLoader loader)
     : plan_(std::make_shared<ResolvedPlan>()), loader_(Remembering(std::move(loader))) {
   plan_->options = options;
@@ -96,6 +101,15 @@ absl::Status PlanBuilder::Add(PlanEntry entry) {
   plan_->generators.push_back({std::move(entry.name), *std::move(generator)});
   stored_recipes_.emplace_back();
   return absl::OkStatus();
+}
+
+absl::Status PlanBuilder::AddWithPlansSeed(const std::string& name, Spec spec) {
+  spec.seed = plan_->options.seed;
+  if (TakesStreamFromSeed(spec) && !spec.name) spec.stream = 0;
+  if (const auto warning = WarnOfSeed(spec)) {
+    plan_->warnings.push_back(TensorLabel(name) + ": " + *warning);
+  }
+  return Add({name, std::move(spec)});
 }
 
 absl::Status PlanBuilder::AddStored(const std::string& name, const std::string& recipe) {

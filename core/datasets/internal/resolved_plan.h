@@ -38,12 +38,16 @@ struct ResolvedPlan {
   void SpellRecipes() const;
 };
 
+// Whether a compiled spec's stream was spelt out from its seed, and so must follow a new one.
+bool TakesStreamFromSeed(const Spec& spec);
+
 // Gathers a plan's tensors, and then cuts them.
 class PlanBuilder {
  public:
   PlanBuilder(const PlanOptions& options, TensorLoader loader);
 
   absl::Status Add(PlanEntry entry);
+  absl::Status AddWithPlansSeed(const std::string& name, Spec spec);
 
   // Headers repeat a stored recipe's text, however a later release would print it.
   absl::Status AddStored(const std::string& name, const std::string& recipe);

@@ -69,6 +69,63 @@ def test_editing_the_seed_reseeds_what_inherits_it():
     assert edited == tw.Plan(TENSORS, seed=8)
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")  # Most of the recipes share a stream.
+def test_a_new_seed_reaches_every_tensor_that_had_the_plans_as_editing_the_text_does(golden):
+    tensors = {str(i): tw.Tensor.from_recipe(r) for i, (_, r) in enumerate(golden)}
+    plan = tw.Plan(tensors, seed=42)
+    expected = dict(tensors)
+    for name, tensor in tensors.items():
+        if tensor.seed == 42:
+            stream = 0 if "state_words=2" in tensor.recipe else None  # There it is the seed.
+            expected[name] = tw.Tensor.from_recipe(tensor.recipe, seed=5, stream=stream)
+    assert any("profile=" in t.recipe and t != expected[name] for name, t in tensors.items())
+    for reseeded in (
+        tw.Plan(plan, seed=5),
+        plan.replace(seed=5),
+        tw.Plan.load({"seed": 5, "tensors": plan}),
+        tw.Plan.load({**json.loads(plan.to_json()), "seed": 5}),
+    ):
+        assert reseeded.seed == 5 and list(reseeded.items()) == list(expected.items())
+
+
+def test_only_replace_keeps_the_other_settings():
+    settings = {"format": "checkpoint", "shard_bytes": 4096, "format_version": 2}
+    plan = tw.Plan(TENSORS, seed=7, **settings)
+    assert plan.replace(seed=8).to_json() == tw.Plan(TENSORS, seed=8, **settings).to_json()
+    assert tw.Plan(plan, seed=0).to_json() == tw.Plan(TENSORS).to_json()
+    assert tw.Plan(plan).to_json() == tw.Plan(dict(plan)).to_json()
+    assert dict(tw.Plan(plan)) == dict(plan) == dict(tw.Plan(dict(plan), seed=8))
+
+
+def test_a_reseeded_tensor_keeps_its_server():
+    absent = tw.Server("127.0.0.1:1", connect_timeout=0.1)
+    with pytest.raises(ConnectionError):
+        tw.Plan({"x": tw.Tensor(3, server=absent)}).replace(seed=1).read()
+
+
+def test_a_new_seed_is_checked_as_any_other():
+    for seed in None, -1, 1.5, 2**64:
+        with pytest.raises(ValueError, match="seed"):
+            PLAN.replace(seed=seed)
+    plan = tw.Plan({"a": "float32[4] stream=1", "b": "float32[4] stream=1 seed=5"})
+    with pytest.warns(UserWarning, match="same random words"):
+        plan.replace(seed=5)
+    plan = tw.Plan({"a": "float32[4] normal profile=jax"})
+    for reseed in plan.replace, lambda seed: tw.Plan(plan, seed):
+        with pytest.warns(UserWarning, match="low 32 bits"):
+            reseed(seed=2**40)
+
+
+def test_lengths_that_disagree_are_reported_and_keep_their_bytes():
+    recipes = {
+        "ids": "int64[8,512] uniform(1,9) | pad(lengths=text,min=1)",
+        "lengths": "int32[8] lengths(text,512,min=4)",
+    }
+    with pytest.warns(UserWarning, match='"ids" and "lengths".*min is 1 and 4'):
+        plan = tw.Plan(recipes)
+    assert dict(plan) == {n: tw.Tensor.from_recipe(r, name=n) for n, r in recipes.items()}
+
+
 def test_it_loads_from_a_file_or_a_dataset(tmp_path):
     plan = tw.Plan(TENSORS, 7, "checkpoint", "1MiB")
     plan.save(tmp_path / "plan.json")

@@ -155,6 +155,39 @@ TEST(PlanTest, WarnsOfTensorsThatDrawTheSameWords) {
   }
 }
 
+TEST(PlanTest, WarnsOfTensorsThatDisagreeOnNamedLengths) {
+  const std::string ids = "i64[8,512] uniform(1,9) | pad(lengths=text)";
+  const struct {
+    std::string a, b, cause;
+  } kCases[] = {
+      {ids, "i32[8] lengths(text,512)", ""},
+      {ids, "bool[8,1,512] constant(1) | pad(lengths=text,fill=0)", ""},
+      {ids, "c64[8,512] | pad(lengths=text)", ""},
+      {ids, "int4_x2[8,256] | pad(lengths=text)", ""},
+      {ids, "i32[8] lengths(other,512,min=4)", ""},
+      {ids, "i32[0] lengths(text,9)", ""},
+      {ids, "i32[8] lengths(text,512,min=4)", "min is 1 and 4"},
+      {ids, "f32[8,512] | pad(lengths=text,min=0)", "min is 1 and 0"},
+      {ids, "f32[8,512] | pad(lengths=text,min=2) | pad(lengths=other)", "min is 1 and 2"},
+      {ids, "i32[8] lengths(text,500)", "the longest length is 512 and 500"},
+      {ids, "f32[8,128] | pad(lengths=text)", "the longest length is 512 and 128"},
+      {ids, "f32[8,4,512] | pad(lengths=text)", "the number of rows is 8 and 32"},
+      {ids, "i32[8] lengths(text,512) seed=7", "the seed is 0 and 7"},
+      {"i32[8] lengths(text,9)", "i32[8] lengths(text,8)", "the longest length is 9 and 8"},
+      {"f32[8,512] | pad", "f32[8,128] | pad", "the longest length is 512 and 128"},
+      {"f32[8,512] | pad", "f32[8,128] | pad seed=1", ""},
+  };
+  for (const auto& c : kCases) {
+    SCOPED_TRACE(c.a + " and " + c.b);
+    const std::vector<std::string> warnings =
+        Must(Plan::Create({{"a", c.a}, {"b", c.b}})).Warnings();
+    ASSERT_EQ(warnings.size(), c.cause.empty() ? 0 : 1);
+    for (const std::string& warning : warnings) {
+      EXPECT_NE(warning.find(c.cause), std::string::npos) << warning;
+    }
+  }
+}
+
 TEST(PlanTest, NamesTheFirstDifferenceButIgnoresSpelling) {
   const Plan plan = Must(Parse(R"("a": "f32[4] normal", "c": "u8[2]")"));
   const auto difference = [&plan](const std::string& tensors) {

@@ -1,0 +1,87 @@
+#include "tensorwell/core/datasets/internal/shared_lengths.h"
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string_view>
+#include <utility>
+#include <variant>
+
+#include "tensorwell/core/status.h"
+#include "tensorwell/core/steps/pipeline.h"
+
+namespace tensorwell::internal {
+namespace {
+
+constexpr std::array<std::string_view, 4> kLengthsTraits = {"the seed", "min", "the longest length",
+                                                            "the number of rows"};
+
+// A `pad` step or a `lengths` distribution, with all that its lengths depend on.
+struct LengthsUser {
+  const PlannedTensor* tensor;
+  std::string name;
+  std::array<uint64_t, kLengthsTraits.size()> traits;
+};
+
+// A compiled spec has every argument, and these are whole.
+uint64_t WholeArgument(const Call& call, std::string_view name) {
+  return absl::Int128Low64(std::get<Number>(*call.Find(name)).ToInteger().value_or(0));
+}
+
+std::vector<LengthsUser> LengthsUsersIn(const PlannedTensor& tensor) {
+  Spec spec = tensor.generator.spec();
+  std::vector<LengthsUser> users;
+  if (!spec.distribution || spec.profile || tensor.byte_size == 0) return users;
+  const absl::StatusOr<Target> target = FindTarget(spec);
+  if (!target.ok()) return users;
+  const uint64_t count = target->scalar_count / target->dtype.scalar_count();
+  const auto add = [&](const Call& call, std::string_view key, uint64_t most, uint64_t rows) {
+    users.push_back({&tensor,
+                     std::get<std::string>(*call.Find(key)),
+                     {spec.seed, WholeArgument(call, "min"), most, rows}});
+  };
+  const Distribution& distribution = *spec.distribution;
+  if (distribution.name == "lengths") {
+    add(distribution, "name", WholeArgument(distribution, "max"), count);
+  }
+  for (const Step& step : distribution.steps) {
+    if (step.name != "pad") continue;
+    const auto width = static_cast<uint64_t>(target->shape.back());
+    add(step, "lengths", width, count / width);
+  }
+  return users;
+}
+
+// Empty if they agree.
+std::string DescribeDisagreement(const LengthsUser& a, const LengthsUser& b) {
+  for (size_t i = 0; i < kLengthsTraits.size(); ++i) {
+    if (a.traits[i] == b.traits[i]) continue;
+    return absl::StrFormat(
+        "tensors %s and %s both use the lengths %s, but disagree on them, as %s is %d and %d; make "
+        "it the same, or give one its own name for its lengths",
+        Quote(a.tensor->name), Quote(b.tensor->name), Quote(a.name), kLengthsTraits[i], a.traits[i],
+        b.traits[i]);
+  }
+  return "";
+}
+
+}  // namespace
+
+std::vector<std::string> FindDisagreeingLengths(std::span<const PlannedTensor> tensors) {
+  std::map<std::pair<std::string, uint64_t>, LengthsUser> first_users;
+  std::set<std::string> warnings;
+  for (const PlannedTensor& tensor : tensors) {
+    for (const LengthsUser& user : LengthsUsersIn(tensor)) {
+      // Tensors that choose no name, and have different seeds, are not meant to agree.
+      const uint64_t seed = user.name == "default" ? tensor.generator.spec().seed : 0;
+      const LengthsUser& first = first_users.try_emplace({user.name, seed}, user).first->second;
+      if (std::string warning = DescribeDisagreement(first, user); !warning.empty()) {
+        warnings.insert(std::move(warning));
+      }
+    }
+  }
+  return {warnings.begin(), warnings.end()};
+}
+
+}  // namespace tensorwell::internal
