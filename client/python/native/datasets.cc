@@ -41,7 +41,7 @@ BatchSource SourceOf(nb::handle source) {
         if (std::exchange(last, own) != own) generator = nb::cast(*own, nb::rv_policy::copy);
         items.append(nb::make_tuple(generator, range.first, range.count));
       }
-      source(items, nb::cpp_function(sink));
+      Invoke(nb::borrow(source), items, nb::cpp_function(sink));
     });
     return visited.ok() ? status : visited;
   };
@@ -80,7 +80,7 @@ void RunDatasetWork(int threads, nb::handle source, const nb::callable& on_progr
                      },
                  .batch_source = source.is_none() ? BatchSource() : SourceOf(source)});
   };
-  const auto tick = [&] { on_progress(done_bytes.load()); };
+  const auto tick = [&] { Invoke(on_progress, done_bytes.load()); };
   Check(RunInterruptibly(run, tick));
   tick();
 }

@@ -127,7 +127,8 @@ class Overrides {
       texts_[i] = std::to_string(*integer);
       return;
     }
-    auto [text, arrays] = nb::cast<std::pair<nb::str, Arrays>>(spell(key, value));
+    auto [text, arrays] =
+        nb::cast<std::pair<nb::str, Arrays>>(Invoke(nb::borrow(spell), key, value));
     texts_[i] = Utf8(text);
     arrays_.merge(arrays);
   }
@@ -159,7 +160,8 @@ Generator CreateGenerator(nb::handle spell, nb::handle recipe, const nb::tuple& 
   auto generator = WaitFor<Generator>(compile, ReleaseGil::kIfLong);
   for (const std::string& warning : warnings) {
     // Level 2 is the caller of Tensor.
-    if (PyErr_WarnEx(PyExc_UserWarning, warning.c_str(), 2) != 0) throw nb::python_error();
+    ParkAtExit([&] { PyErr_WarnEx(PyExc_UserWarning, warning.c_str(), 2); });
+    if (PyErr_Occurred() != nullptr) throw nb::python_error();
   }
   return generator;
 }

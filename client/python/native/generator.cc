@@ -106,11 +106,18 @@ float TensorScale(const Generator& part) {
   return scale != nullptr ? static_cast<float>(std::get<Number>(*scale).ToDouble()) : 1;
 }
 
+// PyNumber_AsSsize_t, which may call an `__index__` that is written in Python.
+Py_ssize_t AsIndex(nb::handle item, PyObject* overflow_error) {
+  Py_ssize_t value = 0;
+  ParkAtExit([&] { value = PyNumber_AsSsize_t(item.ptr(), overflow_error); });
+  return value;
+}
+
 // As in NumPy, a bound too large for any axis is clipped.
 std::optional<int64_t> SliceField(nb::handle slice, const char* name) {
   const nb::object field = slice.attr(name);
   if (field.is_none()) return std::nullopt;
-  const Py_ssize_t value = PyNumber_AsSsize_t(field.ptr(), nullptr);
+  const Py_ssize_t value = AsIndex(field, nullptr);
   if (PyErr_Occurred() != nullptr) throw nb::python_error();
   return std::max(value, -PY_SSIZE_T_MAX);
 }
@@ -118,8 +125,9 @@ std::optional<int64_t> SliceField(nb::handle slice, const char* name) {
 // To NumPy a bool is a mask, even if it converts to an integer.
 bool IsBool(nb::handle item) {
   if (nb::isinstance<nb::int_>(item)) return nb::isinstance<nb::bool_>(item);
-  const nb::str dtype(nb::getattr(item, "dtype", nb::none()));
-  return std::string_view(dtype.c_str()).ends_with("bool");
+  const nb::object dtype = Invoke(nb::builtins()["getattr"], item, "dtype", nb::none());
+  const nb::object name = NewReference([&] { return PyObject_Str(dtype.ptr()); });
+  return nb::cast<std::string_view>(name).ends_with("bool");
 }
 
 // tensorwell._index has made every array contiguous, and one of these two types.
@@ -147,7 +155,7 @@ IndexItem ToIndexItem(nb::handle item) {
       return {.kind = IndexItem::kMask, .array = std::move(mask)};
   }
   if (!IsBool(item)) {
-    const Py_ssize_t value = PyNumber_AsSsize_t(item.ptr(), PyExc_IndexError);
+    const Py_ssize_t value = AsIndex(item, PyExc_IndexError);
     if (PyErr_Occurred() == nullptr) return {.kind = IndexItem::kInteger, .start = value};
     if (PyErr_ExceptionMatches(PyExc_TypeError) == 0) throw nb::python_error();
     PyErr_Clear();

@@ -7,6 +7,7 @@
 #include <exception>
 #include <future>
 
+#include "absl/cleanup/cleanup.h"
 #include "tensorwell/core/cancellation_scope.h"
 #include "tensorwell/core/machine.h"
 
@@ -15,14 +16,15 @@ namespace {
 
 constexpr std::chrono::milliseconds kSignalInterval(50);
 
-// Before Python 3.14, a daemon thread that asks for the GIL during shutdown is unwound, which
-// aborts the process at the first destructor. Park it instead, as later versions do.
-void RetakeGil(PyThreadState* state) {
-  try {
-    PyEval_RestoreThread(state);
-  } catch (...) {
-    for (;;) pause();
-  }
+[[noreturn]] void Park() {
+  for (;;) pause();
+}
+
+// Whether a signal's handler has raised. From Python 3.12, this also runs finalisers.
+bool RunSignalHandlers() {
+  int result = 0;
+  ParkAtExit([&] { result = PyErr_CheckSignals(); });
+  return result != 0;
 }
 
 class GilRelease {
@@ -30,7 +32,9 @@ class GilRelease {
   GilRelease() : state_(PyEval_SaveThread()) {}
   GilRelease(const GilRelease&) = delete;
   GilRelease& operator=(const GilRelease&) = delete;
-  ~GilRelease() { RetakeGil(state_); }
+  ~GilRelease() {
+    ParkAtExit([this] { PyEval_RestoreThread(state_); });
+  }
 
  private:
   PyThreadState* state_;
@@ -52,7 +56,7 @@ class SignalWatch {
   bool Poll() {
     if (raised_ || std::chrono::steady_clock::now() < next_check_) return raised_ != nullptr;
     release_.reset();
-    if (const CancellationScope shield = Shield(); PyErr_CheckSignals() != 0) {
+    if (const CancellationScope shield = Shield(); RunSignalHandlers()) {
       raised_ = std::make_exception_ptr(nb::python_error());
     }
     release_.emplace();
@@ -92,7 +96,47 @@ PyObject* ExceptionType(absl::StatusCode code) {
   }
 }
 
+// `raised` is an exception.
+absl::Status StatusOf(const std::string& context, nb::handle raised) {
+  const auto is = [&](PyObject* type) {
+    return PyErr_GivenExceptionMatches(raised.ptr(), type) != 0;
+  };
+  absl::StatusCode code = absl::StatusCode::kUnavailable;
+  if (is(PyExc_FileNotFoundError)) code = absl::StatusCode::kNotFound;
+  if (is(PyExc_FileExistsError)) code = absl::StatusCode::kAlreadyExists;
+  if (is(PyExc_PermissionError)) code = absl::StatusCode::kPermissionDenied;
+  if (is(PyExc_KeyboardInterrupt)) {
+    PyErr_SetInterrupt();  // The caller meets it again once the core has returned.
+    code = absl::StatusCode::kCancelled;
+  }
+  const nb::object text = NewReference([&] { return PyObject_Str(raised.ptr()); });
+  const auto message =
+      nb::cast<nb::bytes>(Invoke(text.attr("encode"), "utf-8", "backslashreplace"));
+  return {code,
+          absl::StrFormat("%s: %s: %s", context, nb::inst_name(raised).c_str(), message.c_str())};
+}
+
 }  // namespace
+
+// A destructor does it, since to catch the unwinding while another exception is being handled ends
+// the process. Inlined into a noexcept function, that destructor might not run.
+[[gnu::noinline]] void ParkAtExit(absl::FunctionRef<void()> call) {
+  absl::Cleanup park = Park;
+  call();
+  std::move(park).Cancel();
+}
+
+nb::object NewReference(absl::FunctionRef<PyObject*()> call) {
+  PyObject* result = nullptr;
+  ParkAtExit([&] { result = call(); });
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
+
+void LetGo(nb::object object) {
+  PyObject* const released = object.release().ptr();
+  ParkAtExit([&] { Py_XDECREF(released); });
+}
 
 void Raise(PyObject* type, const absl::Status& status) {
   // A message may quote a path, which need not be UTF-8.
@@ -105,7 +149,7 @@ void Raise(PyObject* type, const absl::Status& status) {
 
 void Check(const absl::Status& status) {
   if (status.ok()) return;
-  if (absl::IsCancelled(status) && PyErr_CheckSignals() != 0) throw nb::python_error();
+  if (absl::IsCancelled(status) && RunSignalHandlers()) throw nb::python_error();
   Raise(ExceptionType(status.code()), status);
 }
 
@@ -118,16 +162,21 @@ void CheckMemory(uint64_t bytes) {
 // PyGILState_Release would delete a foreign thread's state with the GIL held, which takes the lock
 // on the list of threads. Before Python 3.12, sys._current_frames can wait for the GIL under that
 // lock, and Dask's workers call it all the time. So the state is deleted here, without the GIL.
-GilHold::GilHold()
-    : own_state_(PY_VERSION_HEX < 0x030C0000 && PyGILState_GetThisThreadState() == nullptr
-                     ? PyThreadState_New(PyInterpreterState_Main())
-                     : nullptr),
-      before_(PyGILState_Ensure()) {}
+GilHold::GilHold() {
+  if (PyGILState_GetThisThreadState() == nullptr) {
+    if (Py_IsInitialized() == 0) Park();  // There may be no interpreter left to join.
+    if (PY_VERSION_HEX < 0x030C0000) own_state_ = PyThreadState_New(PyInterpreterState_Main());
+  }
+  ParkAtExit([this] { before_ = PyGILState_Ensure(); });
+}
 
 GilHold::~GilHold() {
-  if (own_state_ != nullptr) PyThreadState_Clear(own_state_);
-  PyGILState_Release(before_);
-  if (own_state_ != nullptr) PyThreadState_Delete(own_state_);
+  ParkAtExit([this] {
+    if (own_state_ != nullptr) PyThreadState_Clear(own_state_);
+    PyGILState_Release(before_);
+  });
+  // Shutdown deletes every thread's state itself.
+  if (own_state_ != nullptr && Py_IsInitialized() != 0) PyThreadState_Delete(own_state_);
 }
 
 absl::Status RunWithoutGil(absl::FunctionRef<absl::Status()> work) {
@@ -141,7 +190,7 @@ absl::Status RunInterruptibly(const std::function<absl::Status(const Cancellatio
   std::future<absl::Status> result = std::async(std::launch::async, std::cref(work), &cancellation);
   try {
     while (!AwaitBriefly(result)) {
-      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+      if (RunSignalHandlers()) throw nb::python_error();
       if (tick) tick();
     }
   } catch (const std::exception&) {
@@ -164,26 +213,18 @@ absl::Status RunAnsweringSignals(ReleaseGil when, absl::FunctionRef<absl::Status
 absl::Status CallPython(const std::string& context, const std::function<void()>& call) {
   const GilHold gil;
   const CancellationScope shield = Shield();
+  nb::object raised;
   try {
     call();
     return absl::OkStatus();
   } catch (const nb::python_error& error) {
-    absl::StatusCode code = absl::StatusCode::kUnavailable;
-    if (error.matches(PyExc_FileNotFoundError)) code = absl::StatusCode::kNotFound;
-    if (error.matches(PyExc_FileExistsError)) code = absl::StatusCode::kAlreadyExists;
-    if (error.matches(PyExc_PermissionError)) code = absl::StatusCode::kPermissionDenied;
-    if (error.matches(PyExc_KeyboardInterrupt)) {
-      PyErr_SetInterrupt();  // The caller meets it again once the core has returned.
-      code = absl::StatusCode::kCancelled;
-    }
-    return {code,
-            absl::StrFormat("%s: %s: %s", context, nb::inst_name(error.value()).c_str(),
-                            nb::cast<nb::bytes>(
-                                nb::str(error.value()).attr("encode")("utf-8", "backslashreplace"))
-                                .c_str())};
+    raised = nb::borrow(error.value());
   } catch (const nb::cast_error&) {
     return absl::InternalError(context + ": the answer is of the wrong type");
   }
+  absl::Status status = StatusOf(context, raised);
+  LetGo(std::move(raised));  // Its traceback may hold open files.
+  return status;
 }
 
 }  // namespace tensorwell::python

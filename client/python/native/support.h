@@ -49,6 +49,25 @@ T Check(absl::StatusOr<T> result) {
 // Raises MemoryError if the machine cannot hold so much.
 void CheckMemory(uint64_t bytes);
 
+// Runs `call`, which may wait for the GIL or run Python code. Before Python 3.14, a thread that
+// does so during shutdown is unwound, which would run our destructors without the GIL, and abort
+// the process at the first noexcept. This parks the thread instead, as later versions do. So `call`
+// must be a bare call of Python's C API, which owns nothing and throws nothing.
+void ParkAtExit(absl::FunctionRef<void()> call);
+
+// The same for a call that gives a new reference. Raises its error.
+nb::object NewReference(absl::FunctionRef<PyObject*()> call);
+
+// Use it in place of nanobind's own call, for the reason above.
+template <class... Arguments>
+nb::object Invoke(const nb::object& callable, Arguments&&... arguments) {
+  const nb::tuple packed = nb::make_tuple(std::forward<Arguments>(arguments)...);
+  return NewReference([&] { return PyObject_CallObject(callable.ptr(), packed.ptr()); });
+}
+
+// Drops an object that may have a finaliser, such as a file.
+void LetGo(nb::object object);
+
 // Holds the GIL, from any thread. Use it in place of nb::gil_scoped_acquire, which can deadlock.
 class GilHold {
  public:
@@ -58,8 +77,8 @@ class GilHold {
   ~GilHold();
 
  private:
-  PyThreadState* own_state_;  // Null unless it was made for this hold.
-  PyGILState_STATE before_;
+  PyThreadState* own_state_ = nullptr;  // Null unless it was made for this hold.
+  PyGILState_STATE before_ = PyGILState_UNLOCKED;
 };
 
 // Runs `work` on this thread, without the GIL.
