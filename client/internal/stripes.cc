@@ -38,17 +38,13 @@ bool IsWorthCutting(const TransferItem& item, uint64_t stripe_bytes) {
          work_for_last(item.reader->dtype().size()) <= work_for_last(stripe_bytes) / 2;
 }
 
-}  // namespace
-
-uint64_t StripeBytes(uint64_t total_bytes, size_t usable_replicas, bool is_visited) {
-  if (usable_replicas <= 1) return kLoneStripeBytes;
-  const uint64_t most = is_visited
-                            ? std::min(kMaxWaitingBytes / usable_replicas, kMaxVisitedStripeBytes)
-                            : kMaxFilledStripeBytes;
-  return std::max(std::min(most, total_bytes / (2 * usable_replicas)), kMinStripeBytes);
+// A server goes on from one such item to the next, but another would start the tensor again.
+bool ContinuesSequence(const TransferItem& before, const TransferItem& item) {
+  return item.reader->sequential() &&
+         &item.reader->generator().spec() == &before.reader->generator().spec();
 }
 
-Place EndOfStripe(std::span<const TransferItem> items, Place start, uint64_t bytes) {
+Place CutAfter(std::span<const TransferItem> items, Place start, uint64_t bytes) {
   uint64_t taken = 0;
   for (Place at = start; at.item < items.size(); at = StartOf(items, at.item + 1)) {
     const TransferItem& item = items[at.item];
@@ -66,6 +62,25 @@ Place EndOfStripe(std::span<const TransferItem> items, Place start, uint64_t byt
     return at != start ? at : StartOf(items, at.item + 1);
   }
   return StartOf(items, items.size());
+}
+
+}  // namespace
+
+uint64_t StripeBytes(uint64_t total_bytes, size_t usable_replicas, bool is_visited) {
+  if (usable_replicas <= 1) return kLoneStripeBytes;
+  const uint64_t most = is_visited
+                            ? std::min(kMaxWaitingBytes / usable_replicas, kMaxVisitedStripeBytes)
+                            : kMaxFilledStripeBytes;
+  return std::max(std::min(most, total_bytes / (2 * usable_replicas)), kMinStripeBytes);
+}
+
+Place EndOfStripe(std::span<const TransferItem> items, Place start, uint64_t bytes) {
+  Place end = CutAfter(items, start, bytes);
+  while (end.item < items.size() && end == StartOf(items, end.item) &&
+         ContinuesSequence(items[end.item - 1], items[end.item])) {
+    end = StartOf(items, end.item + 1);
+  }
+  return end;
 }
 
 }  // namespace tensorwell::client_internal

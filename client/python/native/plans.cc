@@ -18,6 +18,8 @@
 #include <vector>
 
 #include "tensorwell/client/python/native/support.h"
+#include "tensorwell/core/datasets/internal/batch_feed.h"
+#include "tensorwell/core/datasets/internal/layout.h"
 #include "tensorwell/core/datasets/internal/plan_writer.h"
 #include "tensorwell/core/datasets/internal/stored_plan.h"
 #include "tensorwell/core/datasets/plan.h"
@@ -113,6 +115,12 @@ void BindPlans(nb::module_& module) {
       .def("warnings", &Plan::Warnings)
       .def("save", Save, nb::arg("path"), nb::arg("in_place"), nb::arg("threads"),
            nb::arg("source").none(), nb::arg("on_progress"))
+      .def("next_cheap_start",
+           [](const Plan& self, uint64_t index) {
+             const PlannedTensor& tensor = *internal::ShardAt(self.resolved(), index).tensor;
+             return internal::IsCostlyToResume(tensor) ? tensor.first_shard + tensor.shard_count
+                                                       : index + 1;
+           })
       .def("share_bytes",
            [](const Plan& self, const std::tuple<uint64_t, uint64_t, uint64_t>& share) {
              return MeasureShare(self, std::make_from_tuple<Share>(share)).byte_size;

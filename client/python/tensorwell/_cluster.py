@@ -67,5 +67,7 @@ def _batches(plan: _core.Plan, shards: range, most_shards: int) -> Iterator[rang
         count = most_shards
         while count > 1 and _shards.share_bytes(plan, shards[:count]) > _BATCH_BYTES:
             count //= 2
+        end = plan.next_cheap_start(shards[:count][-1])
+        count = len(range(shards.start, end, shards.step))
         yield shards[:count]
         shards = shards[count:]

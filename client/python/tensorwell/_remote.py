@@ -116,7 +116,7 @@ class _Transfer:
     def cut_stripe(self) -> list[Part]:
         stripe: list[Part] = []
         room = self._stripe_bytes()
-        while self._uncut and room >= 0:
+        while self._uncut and (room >= 0 or _continues_sequence(stripe[-1], self._uncut[0])):
             part = self._uncut.popleft()
             if part.end - part.next > room and (rest := _split(part, room)):
                 self._uncut.appendleft(rest)
@@ -190,6 +190,11 @@ def _smaller_batch(batch: list[Part], failure: Failure) -> int:
     if len(batch) > 1 and failure.kind is Kind.TOO_LARGE:
         return len(batch) // 2
     raise failure
+
+
+def _continues_sequence(before: Part, part: Part) -> bool:
+    """A server goes on from one such part to the next, but another would start the tensor again."""
+    return part.generator is before.generator and part.reader.is_sequential
 
 
 def _split(part: Part, size: int) -> Part | None:

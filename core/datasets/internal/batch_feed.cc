@@ -1,5 +1,6 @@
 #include "tensorwell/core/datasets/internal/batch_feed.h"
 
+#include <algorithm>
 #include <chrono>
 #include <deque>
 #include <optional>
@@ -16,6 +17,16 @@ constexpr size_t kMaxQueuedBytes = size_t{4} << 20;
 
 }  // namespace
 
+bool IsCostlyToResume(const PlannedTensor& tensor) {
+  if (tensor.shard_count < 2) return false;
+  const absl::StatusOr<Reader> reader = tensor.generator.Open();
+  if (!reader.ok() || !reader->sequential()) return false;
+  // An engine that can jump takes a fixed time to resume, which is little beside a large tensor.
+  constexpr uint64_t kMaxResumptions = 64;
+  return reader->cost({reader->element_count() - 1, 1}).work >
+         reader->cost().work / std::min(tensor.shard_count, kMaxResumptions);
+}
+
 bool IsWorthBatching(const Piece& piece) {
   // Sending a parameter's value and building its table take as long as about this many bytes do.
   constexpr uint64_t kBytesPerValue = 1024;
@@ -27,7 +38,7 @@ bool IsWorthBatching(const Piece& piece) {
       if (tensor != nullptr) call_cost += kBytesPerValue * tensor->values().size();
     }
   }
-  return piece.byte_size > 0 && piece.byte_size < call_cost;
+  return piece.byte_size > 0 && (piece.byte_size < call_cost || IsCostlyToResume(*piece.tensor));
 }
 
 // Runs the source on a thread of its own, a little ahead of the reader.
@@ -42,28 +53,68 @@ class BatchFeed::Call {
     changed_.notify_all();
   }
 
-  bool IsAt(const Piece& piece) const {
-    return next_ < ranges_.size() && ranges_[next_].generator == &piece.tensor->generator &&
-           ranges_[next_].range == piece.range;
+  // The range that holds the piece, if it is yet to come and no other tensor is in the way.
+  std::optional<size_t> Find(const Piece& piece) const {
+    const Generator* generator = &piece.tensor->generator;
+    for (size_t i = next_; i < ranges_.size() && ranges_[i].generator == generator; ++i) {
+      if (piece.range.first < ranges_[i].range.first) break;
+      const uint64_t begin = OffsetIn(i, piece);
+      if (begin + piece.byte_size <= BytesOf(i) && (i > next_ || begin >= offset_)) return i;
+    }
+    return std::nullopt;
   }
 
-  absl::Status Serve(const Piece& piece, const ChunkVisitor& visitor,
+  // `index` is what Find() gave. After the visitor's own error, the call can still be used.
+  absl::Status Serve(size_t index, const Piece& piece, const ChunkVisitor& visitor,
                      const Cancellation* cancellation) {
-    for (uint64_t done = 0; done < piece.byte_size;) {
-      TW_ASSIGN_OR_RETURN(const Chunk chunk, Pop(cancellation));
-      if (chunk.index != next_) return absl::DataLossError("the source gave a range out of turn");
-      TW_RETURN_IF_ERROR(visitor(done, chunk.data));
-      done += chunk.data.size();
+    const uint64_t begin = OffsetIn(index, piece);
+    while (next_ < index || offset_ < begin) {
+      const uint64_t unwanted = (next_ < index ? BytesOf(next_) : begin) - offset_;
+      TW_RETURN_IF_ERROR(Take(unwanted, cancellation).status());
     }
-    ++next_;
+    for (uint64_t done = 0; done < piece.byte_size;) {
+      TW_ASSIGN_OR_RETURN(const auto data, Take(piece.byte_size - done, cancellation));
+      TW_RETURN_IF_ERROR(visitor(done, data));
+      done += data.size();
+    }
     return absl::OkStatus();
   }
 
  private:
   struct Chunk {
-    size_t index;
+    size_t index = 0;
     std::vector<std::byte> data;
   };
+
+  uint64_t ElementBytes(size_t index) const {
+    return ranges_[index].generator->spec().dtype.size();
+  }
+  uint64_t BytesOf(size_t index) const {
+    return ranges_[index].range.count.value_or(0) * ElementBytes(index);
+  }
+  uint64_t OffsetIn(size_t index, const Piece& piece) const {
+    return (piece.range.first - ranges_[index].range.first) * ElementBytes(index);
+  }
+
+  // Up to `most` of the next bytes. They last until the next call.
+  absl::StatusOr<std::span<const std::byte>> Take(uint64_t most, const Cancellation* cancellation) {
+    if (IsCancelled(cancellation)) return absl::CancelledError("cancelled");
+    if (untaken_.empty()) {
+      TW_ASSIGN_OR_RETURN(current_, Pop(cancellation));
+      if (current_.index != next_ || current_.data.size() > BytesOf(next_) - offset_) {
+        return absl::DataLossError("the source gave bytes out of turn");
+      }
+      untaken_ = current_.data;
+    }
+    const auto data = untaken_.first(std::min<uint64_t>(most, untaken_.size()));
+    untaken_ = untaken_.subspan(data.size());
+    offset_ += data.size();
+    if (offset_ == BytesOf(next_)) {
+      ++next_;
+      offset_ = 0;
+    }
+    return data;
+  }
 
   void Run(const BatchSource& source) {
     const absl::Status status = source(ranges_, std::bind_front(&Call::Push, this), &stop_);
@@ -98,7 +149,10 @@ class BatchFeed::Call {
   }
 
   const std::vector<TensorRange> ranges_;
-  size_t next_ = 0;
+  size_t next_ = 0;  // The reader is at byte `offset_` of this range.
+  uint64_t offset_ = 0;
+  Chunk current_;
+  std::span<const std::byte> untaken_;  // Of `current_`.
   Cancellation stop_;
 
   std::mutex mutex_;  // Guards the next three.
@@ -135,18 +189,18 @@ absl::Status BatchFeed::Turn::Serve(const Piece& piece, const ChunkVisitor& visi
     TW_RETURN_IF_ERROR(feed_.failure_);
   }
   std::unique_ptr<Call>& call = feed_.call_;
-  if (call == nullptr || !call->IsAt(piece)) {
+  const std::optional<size_t> index = call == nullptr ? std::nullopt : call->Find(piece);
+  if (!index) {
     call.reset();
     call = std::make_unique<Call>(feed_.source_, foresight_(piece));
   }
   absl::Status visited;
   absl::Status status = call->Serve(
-      piece,
+      index.value_or(0), piece,
       [&](uint64_t offset, std::span<const std::byte> data) {
         return visited = visitor(offset, data);
       },
       cancellation);
-  if (!status.ok()) call.reset();
   if (visited.ok()) feed_.failure_ = status;
   return status;
 }

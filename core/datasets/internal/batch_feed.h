@@ -13,14 +13,20 @@
 
 namespace tensorwell::internal {
 
+// Whether making each of the tensor's shards afresh would repeat much of its work, as where a
+// profile must pass over all earlier values, or builds a permutation whole.
+bool IsCostlyToResume(const PlannedTensor& tensor);
+
 // Whether a call of its own would add much to the piece's cost.
 bool IsWorthBatching(const Piece& piece);
 
 // Serves pieces one at a time from a single call of a BatchSource, for as long as they are asked
-// for in the order that was foreseen. Threads take turns at it.
+// for in the order that was foreseen. Within a tensor, it drops the bytes that nobody asks for.
+// Threads take turns at it.
 class BatchFeed {
  public:
-  // The piece that is wanted, and those that are likely to follow it. None is empty.
+  // Ranges that start with the piece that is wanted, and hold those that are likely to follow it.
+  // None is empty, and each has a count.
   using Foresight = std::function<std::vector<TensorRange>(const Piece& wanted)>;
 
   // A place in the queue, which ends with the object if not before.

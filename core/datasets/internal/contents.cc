@@ -35,9 +35,10 @@ void Contents::Foresee(const PlannedFile& file) {
 absl::Status Contents::Fetch(const Piece& piece, const ChunkVisitor& visitor) {
   if (piece.byte_size == 0) return absl::OkStatus();
   if (own_turn_) return own_turn_->Serve(piece, visitor, cancellation());
-  if (&piece == setup_.turn_piece && !setup_.turn->ended()) {
-    const absl::Cleanup end = [this] { setup_.turn->End(); };
-    return setup_.turn->Serve(piece, visitor, cancellation());
+  for (const std::shared_ptr<BatchFeed::Turn>& turn : setup_.turns) {
+    if (&piece != setup_.turn_piece || turn->ended()) continue;
+    const absl::Cleanup end = [&turn] { turn->End(); };
+    return turn->Serve(piece, visitor, cancellation());
   }
   const TensorRange range = {&piece.tensor->generator, piece.range};
   return setup_.sources->batch_source(

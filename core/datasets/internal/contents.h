@@ -7,6 +7,7 @@
 #include <mutex>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "tensorwell/core/datasets/dataset.h"
 #include "tensorwell/core/datasets/internal/batch_feed.h"
@@ -35,8 +36,8 @@ class Contents {
   struct Setup {
     ReadOptions read = {};
     const DatasetOptions* sources = nullptr;  // With none, it generates in this process.
-    // At a feed that shards share, for the piece `turn_piece`.
-    std::shared_ptr<BatchFeed::Turn> turn = {};
+    // At feeds that shards share: one for each pass over the piece `turn_piece`.
+    std::vector<std::shared_ptr<BatchFeed::Turn>> turns = {};
     const Piece* turn_piece = nullptr;
     CpuSlots* slots = nullptr;
     // Of `reader_tensor`. Shards share it, and so its tables and its place in a sequential engine.

@@ -49,6 +49,7 @@ class ShareRun {
         task_(task),
         share_(share),
         options_(options),
+        trusts_sizes_(task == Task::kWrite && !store.WritesInPlace()),
         shard_count_(MeasureShare(plan, share).shard_count),
         is_first_share_(share.first == 0 && shard_count_ > 0),
         side_files_(is_first_share_ ? SideFiles(plan_) : std::vector<PlannedFile>()),
@@ -56,6 +57,7 @@ class ShareRun {
         slots_(threads_),
         examiner_(plan_, store),
         feed_(options.batch_source),
+        rewrite_feed_(options.batch_source),
         crew_([this] {
           return options_.on_progress ? options_.on_progress(done_bytes_) : absl::OkStatus();
         }) {}
@@ -124,10 +126,10 @@ class ShareRun {
     if (absl::IsNotFound(size.status())) return absl::OkStatus();
     TW_RETURN_IF_ERROR(size.status());
     TW_ASSIGN_OR_RETURN(const PlannedFile file, FileOf(*number));
-    if (*size == file.size()) {
-      inventory_.AddWhole(*number);
-    } else {
+    if (*size != file.size()) {
       inventory_.wrong_sizes[*number] = *size;
+    } else if (trusts_sizes_) {
+      inventory_.AddWhole(*number);
     }
     return absl::OkStatus();
   }
@@ -150,8 +152,11 @@ class ShareRun {
     if (errand->file.pieces.size() == 1 && options_.batch_source) {
       const Piece& piece = errand->file.pieces.front();
       if (IsWorthBatching(piece) && !inventory_.IsWhole(number)) {
-        setup.turn = std::make_shared<BatchFeed::Turn>(
-            feed_, [this, number](const Piece&) { return Foresee(number); });
+        const auto foresee = [this, number](const Piece&) { return Foresee(number); };
+        setup.turns = {std::make_shared<BatchFeed::Turn>(feed_, foresee)};
+        if (task_ != Task::kVerify && !trusts_sizes_ && IsCostlyToResume(*piece.tensor)) {
+          setup.turns.push_back(std::make_shared<BatchFeed::Turn>(rewrite_feed_, foresee));
+        }
         setup.turn_piece = &piece;
       }
     } else if (errand->file.pieces.size() == 1 && !options_.source) {
@@ -182,16 +187,36 @@ class ShareRun {
   std::vector<TensorRange> Foresee(uint64_t number) const {
     constexpr uint64_t kMaxShardsAhead = 1024;
     std::vector<TensorRange> ranges;
+    const PlannedTensor* last_tensor = nullptr;
     for (const uint64_t end = std::min(shard_count_, number + kMaxShardsAhead); number < end;
          ++number) {
       const Shard shard = ShardAt(plan_, IndexOf(number));
       const bool is_one_piece = shard.byte_size <= shard.tensor->byte_size;
-      if (is_one_piece && !inventory_.IsWhole(number) &&
-          IsWorthBatching({.tensor = shard.tensor, .byte_size = shard.byte_size})) {
+      if (!is_one_piece || inventory_.IsWhole(number) ||
+          !IsWorthBatching({.tensor = shard.tensor, .byte_size = shard.byte_size})) {
+        continue;
+      }
+      const bool adjoins = std::exchange(last_tensor, shard.tensor) == shard.tensor &&
+                           EndOf(ranges.back().range) == shard.range.first;
+      if (adjoins && IsCostlyToResume(*shard.tensor)) {
+        ExtendTo(shard, ranges.back().range);
+      } else {
         ranges.push_back({&shard.tensor->generator, shard.range});
       }
     }
+    // Another call would start such a tensor again, which costs more than to fetch and drop the
+    // shards that are not wanted.
+    if (last_tensor != nullptr && IsCostlyToResume(*last_tensor)) {
+      const uint64_t last_index = last_tensor->first_shard + last_tensor->shard_count - 1;
+      const uint64_t last = std::min(shard_count_ - 1, (last_index - share_.first) / share_.step);
+      if (last >= number) ExtendTo(ShardAt(plan_, IndexOf(last)), ranges.back().range);
+    }
     return ranges;
+  }
+
+  static uint64_t EndOf(const Range& range) { return range.first + range.count.value_or(0); }
+  static void ExtendTo(const Shard& shard, Range& range) {
+    range.count = EndOf(shard.range) - range.first;
   }
 
   // A repair passes over a shard twice, but progress never goes back.
@@ -202,13 +227,17 @@ class ShareRun {
 
   absl::Status Do(Errand& errand, Contents& contents) {
     bool must_write = false;
-    if (task_ == Task::kWrite) {
+    // In place, another worker may have finished the file since the listing.
+    const bool compares =
+        task_ != Task::kWrite ||
+        (!trusts_sizes_ && store_.Stat(errand.file.path).value_or(0) == errand.file.size());
+    if (!compares) {
       must_write = !inventory_.IsWhole(errand.number);
       const auto wrong = inventory_.wrong_sizes.find(errand.number);
       if (wrong != inventory_.wrong_sizes.end()) errand.bad = WrongSize(errand.file, wrong->second);
     } else {
       TW_ASSIGN_OR_RETURN(errand.bad, examiner_.Examine(errand.file, contents));
-      must_write = errand.bad && task_ == Task::kRepair;
+      must_write = errand.bad && task_ != Task::kVerify;
     }
     if (must_write) {
       TW_ASSIGN_OR_RETURN(errand.written,
@@ -252,6 +281,7 @@ class ShareRun {
   const Task task_;
   const Share share_;
   const DatasetOptions& options_;
+  const bool trusts_sizes_;  // A file of the right size is taken to be right.
   const uint64_t shard_count_;
   const bool is_first_share_;  // It also answers for the files that are not shards.
   const std::vector<PlannedFile> side_files_;
@@ -259,6 +289,7 @@ class ShareRun {
   CpuSlots slots_;
   Examiner examiner_;
   BatchFeed feed_;
+  BatchFeed rewrite_feed_;  // For the second pass over shards that were compared and are bad.
   Crew crew_;
   Inventory inventory_;
   DatasetReport report_;

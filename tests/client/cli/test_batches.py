@@ -40,6 +40,18 @@ def test_a_datasets_shards_share_their_weights(cli, stub):
     assert "20 shards" in cli("dataset", "verify", "data").stdout
 
 
+@pytest.mark.parametrize("worker", ["0/1", "1/2"])
+def test_a_sequential_tensors_shards_come_in_one_call_to_one_replica(cli, stub, worker):
+    write_plan(cli, {"x": "float64[12,131072] normal profile=numpy-legacy"}, shard_bytes="1MiB")
+    for command in (["write", "plan.json"], ["verify"]):
+        with Replica(stub) as one, Replica(stub) as other:
+            servers = f"{one.address},{other.address}"
+            cli("dataset", *command, "data", "--worker", worker, "--server", servers)
+        [call] = one.calls + other.calls
+        assert call.data_bytes == (12 << 20) // int(worker[-1])
+    cli("dataset", "verify", "data", "--worker", worker)
+
+
 @pytest.mark.parametrize("older", [False, True])
 def test_verify_batches_the_small_tensors_and_names_each_bad_one(cli, stub, older):
     write_plan(cli, {**SMALL, "t100": "uint8[5000000]"})

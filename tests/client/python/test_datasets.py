@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.relays import Replica
 from support.server import PATIENCE_SECONDS, wait_until
 
 tw = pytest.importorskip("tensorwell")
@@ -99,6 +100,18 @@ def test_the_files_are_those_of_the_command(tmp_path, command_program, where, fi
     assert report.written_bytes == 200 * 10 * 10 + 1200 * 8
     write_with_command(command_program, plan, tmp_path / "command", workers=2)
     assert_same_files(tmp_path / "python", tmp_path / "command")
+
+
+@pytest.mark.parametrize("worker", ["0/1", "1/2"])
+def test_a_sequential_tensors_shards_come_in_one_call_to_one_replica(tmp_path, stub, where, worker):
+    plan = tw.Plan({"x": "float64[12,131072] normal profile=numpy-legacy"}, shard_bytes="1MiB")
+    with Replica(stub) as one, Replica(stub) as other:
+        tw.write_dataset(
+            plan, tmp_path, worker=worker, server=[one.address, other.address], **where
+        )
+    [call] = one.calls + other.calls
+    assert call.data_bytes == plan.nbytes // int(worker[-1])
+    assert tw.verify_dataset(tmp_path, worker=worker)
 
 
 def test_shards_hold_the_tensor_of_that_name(tmp_path):
