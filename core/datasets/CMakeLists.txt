@@ -2,6 +2,7 @@ tensorwell_floor(
   SOURCES
     dataset.cc
     internal/batch_feed.cc
+    internal/claims.cc
     internal/contents.cc
     internal/crew.cc
     internal/examine.cc

@@ -11,6 +11,19 @@ namespace tensorwell {
 
 namespace fs = std::filesystem;
 
+namespace {
+
+absl::StatusOr<DatasetReport> WriteShare(const Plan& plan, Store& store, internal::Task task,
+                                         const Share& share, const DatasetOptions& options) {
+  TW_ASSIGN_OR_RETURN(const DatasetReport report,
+                      internal::RunShare(plan, store, task, share, options));
+  // The folder may have been given to another plan meanwhile.
+  if (report.written_count > 0) TW_RETURN_IF_ERROR(internal::MatchStoredPlan(plan, store).status());
+  return report;
+}
+
+}  // namespace
+
 std::string_view BadShardKindName(BadShard::Kind kind) {
   constexpr std::string_view kNames[] = {"missing", "short",      "swapped",
                                          "corrupt", "unreadable", "unexpected"};
@@ -43,7 +56,7 @@ absl::Status Dataset::CheckFolder(const Plan& plan, const fs::path& folder) {
 
 absl::StatusOr<DatasetReport> Dataset::Write(const Share& share,
                                              const DatasetOptions& options) const {
-  return internal::RunShare(plan_, *store_, internal::Task::kWrite, share, options);
+  return WriteShare(plan_, *store_, internal::Task::kWrite, share, options);
 }
 
 absl::StatusOr<DatasetReport> Dataset::Verify(const Share& share,
@@ -53,7 +66,7 @@ absl::StatusOr<DatasetReport> Dataset::Verify(const Share& share,
 
 absl::StatusOr<DatasetReport> Dataset::Repair(const Share& share,
                                               const DatasetOptions& options) const {
-  return internal::RunShare(plan_, *store_, internal::Task::kRepair, share, options);
+  return WriteShare(plan_, *store_, internal::Task::kRepair, share, options);
 }
 
 void Dataset::RemoveLeftovers() const {

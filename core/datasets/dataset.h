@@ -69,7 +69,7 @@ struct DatasetOptions {
 
   // In place of `source`, for one that has a cost for each call, as a server has. It is called on
   // several threads at once, and gets small shards, and those with large parameters, many at a
-  // time.
+  // time. The shards of a tensor that is costly to resume come as one range, or one batch.
   BatchSource batch_source = {};
 };
 
@@ -103,6 +103,7 @@ class Dataset {
 
   // Writes the share's shards that are not there; each appears whole and durable, or not at all.
   // It reads none of the others, but reports as bad those whose size is wrong, and rewrites them.
+  // In a store that writes in place, it also compares the others, as Repair does.
   absl::StatusOr<DatasetReport> Write(const Share& share = {},
                                       const DatasetOptions& options = {}) const;
 

@@ -5,6 +5,7 @@ tensorwell_floor(
     internal/fortran_order.cc
     internal/posix.cc
     internal/python_literal.cc
+    internal/read_back.cc
     internal/tolerance_tally.cc
     internal/untyped.cc
     load.cc

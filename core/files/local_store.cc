@@ -93,6 +93,16 @@ class FolderStore final : public Store {
                       visitor);
   }
 
+  // In place, O_EXCL may hold only among the workers of one machine.
+  bool DecidesRaces() override { return !in_place_ && HasHardLinks(root_); }
+
+  absl::Status Remove(const std::string& name) override {
+    const fs::path path = root_ / name;
+    return ::unlink(path.c_str()) == 0 ? absl::OkStatus() : FileError(errno, "remove", path);
+  }
+
+  bool WritesInPlace() const override { return in_place_; }
+
   absl::Status CheckFolders(std::span<const std::string> names) override {
     TW_RETURN_IF_ERROR(internal::CheckPath(root_));
     std::error_code ignored;

@@ -19,6 +19,7 @@
 
 #include "absl/numeric/int128.h"
 #include "tensorwell/core/files/internal/posix.h"
+#include "tensorwell/core/files/internal/read_back.h"
 #include "tensorwell/core/number.h"
 #include "tensorwell/core/status.h"
 
@@ -136,12 +137,18 @@ class OutputFile::State {
   absl::Status Commit() {
     TW_RETURN_IF_ERROR(status_);
     status_ = absl::FailedPreconditionError("the file is already closed");
+    if (kept_bytes_ > size_ && ::ftruncate(descriptor_.get(), static_cast<off_t>(size_)) != 0) {
+      return Failure(errno);
+    }
     if (const int error = target_.empty() ? 0 : Sync(descriptor_.get())) return Failure(error);
     // On SMB a lock stops readers, and the system may put off the close that would end it.
     if (!temporary_.empty()) ::flock(descriptor_.get(), LOCK_UN);
     if (const int error = descriptor_.Close()) return Failure(error);
     if (target_.empty()) return absl::OkStatus();
-    if (options_.in_place) return SyncFolder(target_.parent_path());
+    if (read_back_) {
+      TW_RETURN_IF_ERROR(read_back_->Check(internal::OpenReadable(target_), options_.cancellation));
+      return SyncFolder(target_.parent_path());
+    }
     TW_RETURN_IF_ERROR(CheckCancellation());
     const int error = temporary_.empty() ? PublishUnnamed() : PublishNamed();
     if (error != 0) return FailureToPublish(error);
@@ -175,9 +182,7 @@ class OutputFile::State {
     return absl::OkStatus();
   }
 
-  // Mountpoint for S3 replaces a file only if it is opened with O_TRUNC.
   absl::Status OpenInPlace(const struct stat& old) {
-    const bool keep = options_.existing == OutputOptions::kKeep;
     // Before the old file is lost, and counting the room that it leaves.
     TW_RETURN_IF_ERROR(CheckRoom(/*freed_bytes=*/old.st_size));
     // The name is to be taken from a link or a pipe, and other hard links keep their contents.
@@ -186,9 +191,29 @@ class OutputFile::State {
         ::unlink(target_.c_str()) != 0) {
       return Failure(errno);
     }
-    const int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW | (keep ? O_EXCL : O_TRUNC);
-    absl::Status status = Adopt(::open(target_.c_str(), flags, kNewFileMode));
-    if (!absl::IsPermissionDenied(status) || old.st_nlink == 0) return status;
+    read_back_.emplace();
+    if (options_.existing == OutputOptions::kKeep) return OpenTarget(O_EXCL);
+    // A file that is too short may be another writer's, of the same bytes. Emptying it would leave
+    // a gap behind that writer, so it is written over. A failure still leaves it too short.
+    if (std::cmp_less(old.st_size, options_.expected_bytes) && OpenTarget(0).ok()) {
+      kept_bytes_ = old.st_size;
+      return absl::OkStatus();
+    }
+    return OpenEmptied();
+  }
+
+  absl::Status OpenTarget(int flags) {
+    return Adopt(
+        ::open(target_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW | flags, kNewFileMode));
+  }
+
+  // Some mounts replace a file only if it is opened with O_TRUNC. Mountpoint for S3 refuses any
+  // other opening at once, and rclone at the first write.
+  absl::Status OpenEmptied() {
+    descriptor_.Close();
+    kept_bytes_.reset();
+    absl::Status status = OpenTarget(O_TRUNC);
+    if (!absl::IsPermissionDenied(status) || ::access(target_.c_str(), F_OK) != 0) return status;
     return absl::PermissionDeniedError(absl::StrFormat(
         "%s; to replace a file, Mountpoint for S3 needs --allow-overwrite", status.message()));
   }
@@ -245,6 +270,7 @@ class OutputFile::State {
     const ssize_t count =
         ::write(descriptor_.get(), data.data(), std::min(data.size(), kWritebackBytes));
     if (count >= 0) {
+      if (read_back_) read_back_->NoteWritten(data.first(count));
       data = data.subspan(count);
       size_ += count;
       StartWriteback();
@@ -252,7 +278,7 @@ class OutputFile::State {
       pollfd writable = {.fd = descriptor_.get(), .events = POLLOUT, .revents = 0};
       ::poll(&writable, 1, /*timeout=*/100);
     } else if (errno != EINTR) {
-      return Failure(errno);
+      return kept_bytes_ && size_ == 0 ? OpenEmptied() : Failure(errno);
     }
     return absl::OkStatus();
   }
@@ -303,6 +329,8 @@ class OutputFile::State {
   fs::path temporary_;  // Empty while the file has no name.
   Descriptor descriptor_;
   Descriptor unnamed_;  // Keeps a file that has no name alive once it is closed.
+  std::optional<internal::ReadBack> read_back_;  // Of a file that is written in place.
+  std::optional<uint64_t> kept_bytes_;           // Its old size, if it was not emptied.
   uint64_t size_ = 0;
   uint64_t writeback_end_ = 0;
   absl::Status status_;
@@ -334,6 +362,19 @@ absl::Status CreateFolders(const fs::path& path) {
     if (!fs::is_directory(path, ignored)) return FileError(error, "create the folder", path);
   }
   return SyncFolder(parent);
+}
+
+bool HasHardLinks(const fs::path& folder) {
+  const fs::path first = TemporaryPathIn(folder);
+  const fs::path second = TemporaryPathIn(folder);
+  if (!Descriptor(::open(first.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, kNewFileMode))
+           .valid()) {
+    return false;
+  }
+  const bool linked = ::link(first.c_str(), second.c_str()) == 0;
+  if (linked) ::unlink(second.c_str());
+  ::unlink(first.c_str());
+  return linked;
 }
 
 void RemoveAbandonedTemporaries(const fs::path& folder) {

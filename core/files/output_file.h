@@ -24,7 +24,8 @@ struct OutputOptions {
   const Cancellation* cancellation = nullptr;
   bool allow_unnamed = true;  // False: use a hidden name, even where there is no need to.
   // Write straight to the name, in order, for a mount that cannot rename. Others then see the file
-  // as it grows, and a failure leaves it short.
+  // as it grows, and a failure leaves it short. Commit() reads it back, and is DATA_LOSS if another
+  // writer has changed it.
   bool in_place = false;
 };
 
@@ -56,6 +57,9 @@ class OutputFile {
 
 // Makes `path` and its missing parents, durably.
 absl::Status CreateFolders(const std::filesystem::path& path);
+
+// Whether hard links can be made in `folder`. Without them, two writers with kKeep may both win.
+bool HasHardLinks(const std::filesystem::path& folder);
 
 // Deletes the hidden temporaries that killed writers left in `folder`, where it can. It spares
 // those that a process still holds, or that changed in the last ten minutes.

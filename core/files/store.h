@@ -36,8 +36,7 @@ class Store {
   // old file or none, or at worst one that is too short.
   virtual absl::Status Put(const std::string& name, uint64_t size, const ChunkSource& source) = 0;
 
-  // ALREADY_EXISTS if there is such a file. A store that cannot decide a race lets both writers
-  // win.
+  // ALREADY_EXISTS if there is such a file. Of writers that race only one wins, if DecidesRaces().
   virtual absl::Status PutIfAbsent(const std::string& name, std::string_view bytes) = 0;
 
   // Visits the files whose names start with `prefix`, in any order.

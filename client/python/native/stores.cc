@@ -15,6 +15,7 @@
 
 #include "tensorwell/client/python/native/support.h"
 #include "tensorwell/core/files/internal/posix.h"
+#include "tensorwell/core/files/internal/read_back.h"
 #include "tensorwell/core/files/output_file.h"
 #include "tensorwell/core/files/store.h"
 
@@ -35,7 +36,7 @@ class Held {
   Held& operator=(const Held&) = delete;
   ~Held() {
     const GilHold gil;
-    object.reset();
+    LetGo(std::move(object));
   }
 
   nb::object object;
@@ -47,7 +48,7 @@ class PythonFile final : public ReadableFile {
 
   absl::Status Open(nb::handle store, const std::string& name) {
     return CallPython(Cannot("read", path_), [&] {
-      file_.object = store.attr("open")(name);
+      file_.object = Invoke(store.attr("open"), name);
       size_ = nb::cast<uint64_t>(file_.object.attr("size"));
     });
   }
@@ -58,8 +59,7 @@ class PythonFile final : public ReadableFile {
   absl::Status Read(uint64_t offset, std::span<std::byte> out) const override {
     bool is_whole = false;
     TW_RETURN_IF_ERROR(CallPython(Cannot("read", path_), [&] {
-      file_.object.attr("seek")(offset);
-      const auto data = nb::cast<nb::bytes>(file_.object.attr("read")(out.size()));
+      const auto data = nb::cast<nb::bytes>(Invoke(file_.object.attr("read"), offset, out.size()));
       is_whole = data.size() == out.size();
       if (is_whole && !out.empty()) std::memcpy(out.data(), data.data(), out.size());
     }));
@@ -76,7 +76,9 @@ class PythonFile final : public ReadableFile {
 // Calls a tensorwell._bucket.Bucket.
 class PythonStore final : public Store {
  public:
-  PythonStore(nb::object bucket, fs::path location) : location_(std::move(location)) {
+  PythonStore(nb::object bucket, fs::path location)
+      : location_(std::move(location)),
+        writes_in_place_(nb::cast<bool>(bucket.attr("writes_in_place"))) {
     bucket_.object = std::move(bucket);
   }
 
@@ -85,7 +87,7 @@ class PythonStore final : public Store {
   absl::StatusOr<uint64_t> Stat(const std::string& name) override {
     uint64_t size = 0;
     TW_RETURN_IF_ERROR(CallPython(Cannot("find", location_ / name), [&] {
-      size = nb::cast<uint64_t>(bucket_.object.attr("stat")(name));
+      size = nb::cast<uint64_t>(Invoke(bucket_.object.attr("stat"), name));
     }));
     return size;
   }
@@ -99,28 +101,33 @@ class PythonStore final : public Store {
   absl::Status Put(const std::string& name, uint64_t size, const ChunkSource& source) override {
     const std::string context = Cannot("write", location_ / name);
     Held upload;
-    TW_RETURN_IF_ERROR(
-        CallPython(context, [&] { upload.object = bucket_.object.attr("put")(name, size); }));
+    TW_RETURN_IF_ERROR(CallPython(
+        context, [&] { upload.object = Invoke(bucket_.object.attr("put"), name, size); }));
+    internal::ReadBack read_back;
     absl::Status status =
         VisitExactly(source, size, [&](uint64_t, std::span<const std::byte> data) {
-          return CallPython(
-              context, [&] { upload.object.attr("write")(nb::bytes(data.data(), data.size())); });
+          if (writes_in_place_) read_back.NoteWritten(data);
+          return CallPython(context, [&] {
+            Invoke(upload.object.attr("write"), nb::bytes(data.data(), data.size()));
+          });
         });
-    if (status.ok()) status = CallPython(context, [&] { upload.object.attr("commit")(); });
-    if (!status.ok()) status.Update(CallPython(context, [&] { upload.object.attr("discard")(); }));
+    if (status.ok()) status = CallPython(context, [&] { Invoke(upload.object.attr("commit")); });
+    if (status.ok()) return writes_in_place_ ? read_back.Check(Open(name)) : status;
+    status.Update(CallPython(context, [&] { Invoke(upload.object.attr("discard")); }));
     return status;
   }
 
   absl::Status PutIfAbsent(const std::string& name, std::string_view bytes) override {
     return CallPython(Cannot("write", location_ / name), [&] {
-      bucket_.object.attr("put_if_absent")(name, nb::bytes(bytes.data(), bytes.size()));
+      Invoke(bucket_.object.attr("put_if_absent"), name, nb::bytes(bytes.data(), bytes.size()));
     });
   }
 
   absl::Status List(const std::string& prefix, const Visitor& visitor) override {
     absl::Status visited;
     TW_RETURN_IF_ERROR(CallPython(Cannot("list", location_), [&] {
-      const nb::object files = bucket_.object.attr("list")(nb::bytes(prefix.data(), prefix.size()));
+      const nb::object files =
+          Invoke(bucket_.object.attr("list"), nb::bytes(prefix.data(), prefix.size()));
       for (const nb::handle file : files) {
         visited = visitor(nb::cast<std::string>(file[0]), nb::cast<uint64_t>(file[1]));
         if (!visited.ok()) return;
@@ -129,8 +136,19 @@ class PythonStore final : public Store {
     return visited;
   }
 
+  // No driver says whether its server honours a condition, and some servers ignore one in silence.
+  bool DecidesRaces() override { return false; }
+
+  absl::Status Remove(const std::string& name) override {
+    return CallPython(Cannot("remove", location_ / name),
+                      [&] { Invoke(bucket_.object.attr("remove"), name); });
+  }
+
+  bool WritesInPlace() const override { return writes_in_place_; }
+
  private:
   const fs::path location_;
+  const bool writes_in_place_;
   Held bucket_;
 };
 

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
+import functools
+import io
 import posixpath
-from collections.abc import Iterator, Mapping
+import threading
+from collections.abc import Mapping
 from typing import Any
 
 import fsspec
@@ -13,19 +17,59 @@ _MIB = 1 << 20
 # What one shard in flight holds at a time. S3 takes at most 10,000 parts of at least 5 MiB.
 _BLOCK_BYTES = 8 * _MIB
 _MOST_PARTS = 9000
+# These never mix two writers' bytes, and need no folders.
+_OBJECT_STORES = {"s3", "gs", "gcs", "az", "abfs", "memory"}
+# These hang if threads share their one connection.
+_SINGLE_THREADED = {"sftp", "ftp"}
+
+
+class Download:
+    """A file that is open for reading."""
+
+    def __init__(self, file: Any) -> None:
+        # The driver for memory gives every reader the same object, and so one position.
+        self._file = io.BytesIO(file.getvalue()) if isinstance(file, io.BytesIO) else file
+        self._file.seek(0, io.SEEK_END)
+        self.size: int = self._file.tell()
+
+    def read(self, offset: int, count: int) -> bytes:
+        self._file.seek(offset)
+        return bytes(self._file.read(count))
 
 
 class Upload:
     """An object store shows the object only when this is committed."""
 
-    def __init__(self, file: Any) -> None:
-        self._file = file
+    def __init__(self, files: Any, path: str, size: int) -> None:
+        self._files, self._path = files, path
+        self._block_bytes = max(_BLOCK_BYTES, (size // (_MOST_PARTS * _MIB) + 1) * _MIB)
+        self._file = files.open(path, "wb", block_size=self._block_bytes)
+        self._written = 0
 
     def write(self, data: bytes) -> None:
-        self._file.write(data)
+        # Once a driver has a block, it sends all that it has as one part. Cloudflare R2 needs parts
+        # of one size, so no write goes past the end of a block.
+        while data:
+            room = self._block_bytes - self._written % self._block_bytes
+            piece, data = data[:room], data[room:]
+            self._file.write(piece)
+            self._written += len(piece)
 
     def commit(self) -> None:
         self._file.close()
+        if self._written >= self._block_bytes and "s3" in _protocols(self._files):
+            with contextlib.suppress(OSError):  # The keys may not allow it.
+                self._abort_others()
+
+    def _abort_others(self) -> None:
+        """S3 keeps, and charges for, the parts that a killed writer of this object had sent."""
+        bucket, key, _ = self._files.split_path(self._path)
+        found = self._files.call_s3("list_multipart_uploads", Bucket=bucket, Prefix=key)
+        for upload in found.get("Uploads", []):
+            if upload["Key"] == key:
+                self._files.call_s3(
+                    "abort_multipart_upload", Bucket=bucket, Key=key, UploadId=upload["UploadId"]
+                )
 
     def discard(self) -> None:
         if isinstance(self._file, fsspec.spec.AbstractBufferedFile):
@@ -39,23 +83,34 @@ class Bucket:
     """Names are relative to the URL. Other workers write too, so no listing is cached."""
 
     def __init__(self, url: str, storage_options: Mapping[str, Any]) -> None:
-        self._files, root = fsspec.core.url_to_fs(url, **storage_options)
+        self._connect = functools.partial(fsspec.core.url_to_fs, url, **storage_options)
+        self._first, root = self._connect()
+        self._by_thread = {threading.get_ident(): self._first}
         self._root: str = root.rstrip("/")
         self.url: str = self._files.unstrip_protocol(self._root)
         """Without any password that the given one had."""
+        self.writes_in_place = not _OBJECT_STORES & _protocols(self._files)
+
+    @property
+    def _files(self) -> Any:
+        if not _SINGLE_THREADED & _protocols(self._first):
+            return self._first
+        if (thread := threading.get_ident()) not in self._by_thread:
+            self._by_thread[thread] = self._connect(skip_instance_cache=True)[0]
+        return self._by_thread[thread]
 
     def stat(self, name: str) -> int:
         return int(self._files.size(self._path(name)))
 
-    def open(self, name: str) -> Any:
-        return self._files.open(self._path(name), "rb", block_size=_BLOCK_BYTES)
+    def open(self, name: str) -> Download:
+        return Download(self._files.open(self._path(name), "rb", block_size=_BLOCK_BYTES))
 
     def put(self, name: str, size: int) -> Upload:
-        block_size = max(_BLOCK_BYTES, (size // (_MOST_PARTS * _MIB) + 1) * _MIB)
-        return Upload(self._files.open(self._path(name), "wb", block_size=block_size))
+        return Upload(self._files, self._path_to_write(name), size)
 
     def put_if_absent(self, name: str, data: bytes) -> None:
-        path = self._path(name)
+        """Writers that race may both win: a driver may only look first, or a server ignore it."""
+        path = self._path_to_write(name)
         try:
             self._files.pipe_file(path, data, mode="create")
         except OSError as error:
@@ -66,7 +121,10 @@ class Bucket:
                 raise FileExistsError(path) from None
             self._files.pipe_file(path, data)
 
-    def list(self, prefix: bytes) -> Iterator[tuple[str, int]]:
+    def remove(self, name: str) -> None:
+        self._files.rm_file(self._path(name))
+
+    def list(self, prefix: bytes) -> tuple[tuple[str, int], ...]:
         """At least the files that start with `prefix`, with their sizes."""
         folder, start = posixpath.split(prefix.decode(errors="ignore"))
         # The drivers for S3, GCS and Azure pass a prefix on to the server.
@@ -74,13 +132,26 @@ class Bucket:
         try:
             found = self._files.find(self._path(folder).rstrip("/"), detail=True, **narrowing)
         except FileNotFoundError:
-            return
-        for path, info in found.items():
-            if path.startswith(f"{self._root}/"):
-                yield path.removeprefix(f"{self._root}/"), int(info["size"])
+            return ()
+        return tuple(
+            (path.removeprefix(f"{self._root}/"), int(info["size"]))
+            for path, info in found.items()
+            if path.startswith(f"{self._root}/")
+        )
+
+    def _path_to_write(self, name: str) -> str:
+        path = self._path(name)
+        if self.writes_in_place:
+            with contextlib.suppress(OSError):  # Another worker may be making it too.
+                self._files.makedirs(posixpath.dirname(path), exist_ok=True)
+        return path
 
     def _path(self, name: str) -> str:
         if "?versionId=" in name:
             raise ValueError("a driver would take the name for a version of another; rename it")
         self._files.invalidate_cache()
         return f"{self._root}/{name}"
+
+
+def _protocols(files: Any) -> set[str]:
+    return {files.protocol} if isinstance(files.protocol, str) else set(files.protocol)

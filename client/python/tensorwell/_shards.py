@@ -60,7 +60,7 @@ class DatasetReport:
         written_bytes: Their size, without headers.
         bad_shards: Those that are bad now, in the plan's order, and then any unexpected files.
         repaired_shards: Those that were bad or missing, and that were rewritten. Without
-            `repair`, that is only those of the wrong size.
+            `repair`, that is only those of the wrong size, unless the write is in place.
     """
 
     shard_count: int

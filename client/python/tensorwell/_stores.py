@@ -19,8 +19,8 @@ _FILE_URL = "file://"
 class Place:
     """It holds no connection, so it can be sent to a worker."""
 
-    location: str
-    """An absolute path, or a URL."""
+    location: str = dataclasses.field(repr=False)
+    """An absolute path, or a URL. It may hold a password, and Dask logs a task that fails."""
     storage_options: Mapping[str, Any] = dataclasses.field(repr=False)
     in_place: bool
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "tensorwell/core/datasets/internal/claims.h"
 #include "tensorwell/core/datasets/internal/layout.h"
 #include "tensorwell/core/datasets/internal/plan_writer.h"
 #include "tensorwell/core/datasets/internal/rivals.h"
@@ -24,12 +25,15 @@ absl::StatusOr<std::string> ReadTextOnce(Store& store, const std::string& name) 
                  FormatByteCount(kMaxPlanBytes));
 }
 
+bool IsStartOf(std::string_view whole, const absl::StatusOr<std::string>& text) {
+  return text.ok() && text->size() < whole.size() && whole.starts_with(*text);
+}
+
 // Waits for a worker that is writing the plan, which `expected` is then likely to be.
 absl::StatusOr<std::string> ReadText(Store& store, std::string_view expected = {}) {
   for (Patience patience;;) {
     absl::StatusOr<std::string> text = ReadTextOnce(store, PlanName());
-    const bool is_busy = text.ok() ? text->size() < expected.size() && expected.starts_with(*text)
-                                   : MayBeARival(text.status());
+    const bool is_busy = IsStartOf(expected, text) || MayBeARival(text.status());
     if (!is_busy || !patience.Wait()) return text;
   }
 }
@@ -86,7 +90,7 @@ class Agreement {
     TW_RETURN_IF_ERROR(store_.CheckFolders(TensorFolders(plan_.resolved())));
     json_ = StoredJson(plan_.resolved());
     absl::StatusOr<std::string> text = ReadText(store_, json_);
-    is_abandoned_ = text.ok() && text->size() < json_.size() && json_.starts_with(*text);
+    is_abandoned_ = IsStartOf(json_, text);
     if (!is_abandoned_ && !absl::IsNotFound(text.status())) return Compare(text);
 
     TW_ASSIGN_OR_RETURN(const std::string shard, FindAnyShard(plan_.resolved(), store_));
@@ -106,31 +110,55 @@ class Agreement {
                      FormatByteCount(json_.size()));
     }
     TW_RETURN_IF_ERROR(store_.Create(TensorFolders(plan_.resolved())));
-    Contents contents({});
-    Examiner examiner(plan_.resolved(), store_);
-    std::vector<PlannedFile> files = ParameterFiles(plan_.resolved());
-    if (is_abandoned_) files.push_back({PlanName(), json_});
-    for (const PlannedFile& file : files) {
-      if (store_.Stat(file.path).value_or(0) == file.size()) continue;
-      TW_RETURN_IF_ERROR(PutBesideRivals(store_, file, contents, examiner).status());
+    for (const PlannedFile& file : ParameterFiles(plan_.resolved())) {
+      if (store_.Stat(file.path).value_or(0) != file.size()) TW_RETURN_IF_ERROR(Put(file));
     }
 
-    absl::Status put = store_.PutIfAbsent(PlanName(), json_);
-    if (!put.ok() && !MayBeARival(put)) return put;
-    const bool is_on_its_way = put.ok() || absl::IsAlreadyExists(put) || absl::IsUnavailable(put);
-    for (Patience patience;;) {
-      const absl::StatusOr<std::string> text = ReadText(store_, json_);
-      if (!absl::IsNotFound(text.status())) return Compare(text);
-      if (!is_on_its_way || !patience.Wait()) return put.ok() ? text.status() : put;
-    }
+    // An abandoned start of a plan may be the start of several.
+    const bool takes_claims = is_abandoned_ || !store_.DecidesRaces();
+    const absl::Status put = takes_claims ? ClaimAndStore() : store_.PutIfAbsent(PlanName(), json_);
+    absl::StatusOr<Plan> stored = AwaitStored(put);
+    if (takes_claims && (stored.ok() || has_other_plan_)) RemoveClaims(store_);
+    return stored;
   }
 
  private:
-  absl::StatusOr<Plan> Compare(const absl::StatusOr<std::string>& text) const {
+  absl::Status Put(const PlannedFile& file) {
+    Contents contents({});
+    Examiner examiner(plan_.resolved(), store_);
+    return PutBesideRivals(store_, file, contents, examiner).status();
+  }
+
+  absl::Status ClaimAndStore() {
+    TW_RETURN_IF_ERROR(ClaimStore(store_, json_));
+    const absl::StatusOr<std::string> text = ReadTextOnce(store_, PlanName());
+    if (absl::IsNotFound(text.status())) return store_.PutIfAbsent(PlanName(), json_);
+    return is_abandoned_ && IsStartOf(json_, text) ? Put({PlanName(), json_}) : text.status();
+  }
+
+  // `put` is what came of this worker's own attempt.
+  absl::StatusOr<Plan> AwaitStored(const absl::Status& put) {
+    const bool is_on_its_way =
+        put.ok() || absl::IsAlreadyExists(put) || absl::IsUnavailable(put) || absl::IsAborted(put);
+    if (!is_on_its_way && !MayBeARival(put)) return put;
+    for (Patience patience;;) {
+      const absl::StatusOr<std::string> text = ReadText(store_, json_);
+      if (!absl::IsNotFound(text.status())) return Compare(text);
+      if (is_on_its_way && patience.Wait()) continue;
+      if (!absl::IsAborted(put)) return put.ok() ? text.status() : put;
+      return Invalid(
+          "a different plan has claimed %s. Use a new folder; or if no worker is running, delete "
+          "the files %s* there",
+          QuotePath(store_.location()), kClaimPrefix);
+    }
+  }
+
+  absl::StatusOr<Plan> Compare(const absl::StatusOr<std::string>& text) {
     if (text.ok() && *text == json_) return plan_;
     TW_ASSIGN_OR_RETURN(Plan stored, ParseStored(text, store_));
     const std::string difference = stored.DifferenceFrom(plan_);
     if (difference.empty()) return stored;
+    has_other_plan_ = true;
     return Invalid("%s holds a different plan: in yours, %s. Use a new folder, or the plan in %s",
                    QuotePath(store_.location()), difference, QuotePlanPath(store_));
   }
@@ -139,6 +167,7 @@ class Agreement {
   Store& store_;
   std::string json_;
   bool is_abandoned_ = false;  // A worker that wrote the plan in place was killed.
+  bool has_other_plan_ = false;
 };
 
 }  // namespace

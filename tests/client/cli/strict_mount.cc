@@ -1,6 +1,6 @@
 // Preloaded, this gives the files under $STRICT_MOUNT the rules that $STRICT_MOUNT_RULES lists:
 //
-//   no-link, no-rename, no-unlink, no-overwrite
+//   no-link, no-rename, no-unlink, no-overwrite, no-editing, slow-rename
 //
 // There are never unnamed files, and one that is being written cannot be opened by anyone else, as
 // on Mountpoint for S3, or under a lock on SMB.
@@ -22,7 +22,7 @@ bool IsOnMount(const char* path) {
   return mount != nullptr && std::string_view(path).starts_with(mount);
 }
 
-bool Forbids(std::string_view rule, const char* path) {
+bool HasRule(std::string_view rule, const char* path) {
   const char* rules = std::getenv("STRICT_MOUNT_RULES");
   return IsOnMount(path) && rules != nullptr &&
          std::string_view(rules).find(rule) != std::string_view::npos;
@@ -36,11 +36,12 @@ int Refuse(int error_number) {
 }  // namespace
 
 extern "C" int link(const char* from, const char* to) noexcept {
-  return Forbids("no-link", to) ? Refuse(EPERM) : linkat(AT_FDCWD, from, AT_FDCWD, to, 0);
+  return HasRule("no-link", to) ? Refuse(EPERM) : linkat(AT_FDCWD, from, AT_FDCWD, to, 0);
 }
 
 extern "C" int rename(const char* from, const char* to) noexcept {
-  return Forbids("no-rename", to) ? Refuse(ENOSYS) : renameat(AT_FDCWD, from, AT_FDCWD, to);
+  if (HasRule("slow-rename", to)) usleep(300'000);
+  return HasRule("no-rename", to) ? Refuse(ENOSYS) : renameat(AT_FDCWD, from, AT_FDCWD, to);
 }
 
 extern "C" int renameat2(int /*from_folder*/, const char* /*from*/, int /*to_folder*/,
@@ -49,7 +50,7 @@ extern "C" int renameat2(int /*from_folder*/, const char* /*from*/, int /*to_fol
 }
 
 extern "C" int unlink(const char* path) noexcept {
-  return Forbids("no-unlink", path) ? Refuse(EPERM) : unlinkat(AT_FDCWD, path, 0);
+  return HasRule("no-unlink", path) ? Refuse(EPERM) : unlinkat(AT_FDCWD, path, 0);
 }
 
 extern "C" int open(const char* path, int flags, ...) {
@@ -63,7 +64,10 @@ extern "C" int open(const char* path, int flags, ...) {
   if (unnamed) return Refuse(EOPNOTSUPP);
 
   const bool writes = (flags & O_ACCMODE) != O_RDONLY;
-  if (writes && (flags & O_EXCL) == 0 && Forbids("no-overwrite", path)) {
+  if (writes && (flags & O_EXCL) == 0 && HasRule("no-overwrite", path)) {
+    if (access(path, F_OK) == 0) return Refuse(EPERM);
+  }
+  if (writes && (flags & (O_EXCL | O_TRUNC)) == 0 && HasRule("no-editing", path)) {
     if (access(path, F_OK) == 0) return Refuse(EPERM);
   }
   const int fd = openat(AT_FDCWD, path, flags & ~O_TRUNC, mode);

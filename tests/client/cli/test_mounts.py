@@ -8,12 +8,15 @@ import subprocess
 
 import pytest
 from support import bucket
+from support.gate import Gate
 from support.programs import built_program, tool
 from support.server import PATIENCE_SECONDS, wait_until
 
 PLAN = {"shard_bytes": 40_000, "tensors": {"x": "float32[200000] normal", "y": "int8[9]"}}
-MOUNTPOINT = "no-link no-rename no-unlink no-overwrite"
+MOUNTPOINT = "no-link no-rename no-unlink no-overwrite no-editing"
 STORED_PLAN = "tensorwell-plan.json"
+MIB = 1 << 20
+ONE_SHARD = {"tensors": {"x": f"uint8[{16 * MIB}] bits"}}
 
 
 @pytest.fixture
@@ -64,8 +67,10 @@ def test_gen_in_place(cli, mount):
     again = ["gen", "--shape", 5, "-o", mount / "x.npy", "--in-place"]
     assert "--allow-overwrite" in cli.error(*again, status=1, **under(MOUNTPOINT, mount))
     cli("verify", mount / "x.npy", "--shape", 9)
-    cli(*again, **under("no-link no-rename no-unlink", mount))
-    cli("verify", mount / "x.npy", "--shape", 5)
+    for size in 5, 50:
+        again[2] = size
+        cli(*again, **under(MOUNTPOINT.replace("no-overwrite", ""), mount))
+        cli("verify", mount / "x.npy", "--shape", size)
     cli("verify", mount / "x.safetensors")
     assert sorted(os.listdir(mount)) == ["x.npy", "x.safetensors"]
 
@@ -80,6 +85,71 @@ def test_workers_with_one_plan_never_fail_each_other(cli, mount, rules, flags):
         write_together(cli, [folder] * 4, *flags, **under(rules, mount))
         cli("dataset", "verify", folder)
         assert not list(folder.rglob(".*"))
+
+
+@pytest.mark.parametrize("abandoned", [False, True])
+def test_one_of_two_plans_wins_without_hard_links(cli, mount, abandoned):
+    if abandoned:
+        (mount / STORED_PLAN).write_text("{")
+    for seed in 0, 1:
+        (cli.folder / f"{seed}.json").write_text(json.dumps({"seed": seed, **ONE_SHARD}))
+    before = os.listdir(mount)
+    with contextlib.ExitStack() as stack:
+        workers = []
+        for seed, rules in [(0, "no-link slow-rename"), (1, "no-link")] * 2:
+            write = ["dataset", "write", f"{seed}.json", mount]
+            workers.append(stack.enter_context(cli.start(*write, **under(rules, mount))))
+            wait_until(lambda: os.listdir(mount) != before, "the first has begun to write")
+        errors = [worker.communicate()[1] for worker in workers]
+    winner = int(json.loads((mount / STORED_PLAN).read_text())["seed"])
+    assert [w.returncode for w in workers] == [[0, 2] * 2, [2, 0] * 2][winner], errors
+    assert b"different plan" in errors[1 - winner]
+    cli("dataset", "verify", mount)
+    assert sorted(os.listdir(mount)) == [STORED_PLAN, "x"]
+
+
+@contextlib.contextmanager
+def held_writer(cli, server, words, path, after):
+    """Yields a command that has fetched `after` bytes for `path`, and the gate that holds it."""
+    with Gate(after) as gate:
+        remote = ["--server", gate.before(server), "--silence-timeout", 600]
+        with cli.start(*words, "--in-place", *remote) as writer:
+            gate.wait_until_shut()
+            wait_until(lambda: path.stat().st_size > after // 2, "it has written some")
+            yield writer, gate
+
+
+@pytest.mark.parametrize("rival", ["worker", "emptier"])
+@pytest.mark.parametrize("command", ["dataset", "gen"])
+def test_a_rival_that_is_killed_in_place_leaves_no_gap(cli, mount, server, command, rival):
+    (cli.folder / "plan.json").write_text(json.dumps(ONE_SHARD))
+    words, path = ["dataset", "write", "plan.json", mount], mount / "x/00000.npy"
+    if command == "gen":
+        path = mount / "x.safetensors"
+        words = ["gen", "--plan", "plan.json", "-o", path]
+    with held_writer(cli, server, words, path, after=12 * MIB) as (writer, gate):
+        if rival == "worker":
+            with held_writer(cli, server, words, path, after=3 * MIB) as (other, _):
+                other.kill()
+        else:
+            os.truncate(path, 0)
+        gate.open()
+        _, errors = writer.communicate()
+    if (command, rival) == ("gen", "emptier"):
+        assert writer.returncode == 1 and b"another program" in errors
+    else:
+        assert writer.returncode == 0, errors
+        cli(*["verify", path] if command == "gen" else ["dataset", "verify", mount])
+
+
+def test_a_rerun_in_place_rewrites_a_shard_of_full_size_with_a_gap(cli, mount):
+    write = ["dataset", "write", "plan.json", mount, "--in-place"]
+    cli(*write)
+    with (mount / "x/00003.npy").open("r+b") as shard:
+        shard.seek(4096)
+        shard.write(bytes(4096))
+    assert "wrote 1 shard " in cli(*write).stdout
+    cli("dataset", "verify", mount)
 
 
 def test_a_worker_waits_while_the_plan_is_locked_or_half_written(cli, mount):
@@ -142,5 +212,7 @@ def test_workers_on_two_real_mounts_of_a_bucket(cli, mount, s3, flags):
     remote = f"data/mounted-{len(flags)}"
     with rclone_mount(s3, remote, mount / "a") as a, rclone_mount(s3, remote, mount / "b") as b:
         write_together(cli, [a, a, b, b], *flags, workers=["0/4", "1/4", "2/4", "3/4"])
+        (a / "x/00004.npy").write_text("short")
+        cli("dataset", "write", "plan.json", a, "--worker", "0/4", *flags)
     s3.files.get(f"{remote}/", str(cli.folder / "copy"), recursive=True)
     cli("dataset", "verify", "copy")

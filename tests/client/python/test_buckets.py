@@ -1,10 +1,13 @@
-"""Datasets at URLs: in fsspec's memory, and on a real S3 server."""
+"""Datasets at URLs: in memory, through a driver that writes in place, and on a real S3 server."""
 
+import contextlib
+import errno
 import json
 import os
 import subprocess
 import sys
 import textwrap
+import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -41,9 +44,16 @@ def on_s3(s3):
     return Place("s3://data", s3.options)
 
 
-@pytest.fixture(params=["memory", pytest.param("s3", marks=pytest.mark.slow)])
-def place(request):
+@pytest.fixture(params=["memory", "local", pytest.param("s3", marks=pytest.mark.slow)])
+def place(request, tmp_path_factory):
+    if request.param == "local":
+        return Place(f"local://{tmp_path_factory.mktemp('place')}", {"auto_mkdir": True})
     return request.getfixturevalue("on_s3") if request.param == "s3" else Place("memory://data", {})
+
+
+def uploads(s3, place):
+    prefix = place.path.removeprefix("data/")
+    return [u for u in s3.files.list_multipart_uploads("data") if prefix in u["Key"]]
 
 
 def local_contents(plan, folder):
@@ -69,6 +79,56 @@ def test_racing_workers_write_what_one_writes_in_a_folder(place, tmp_path, forma
         tw.write_dataset(ROWS, place.url, **place.keywords)
 
 
+@pytest.mark.parametrize("condition", ["refused", "ignored"])
+def test_one_of_two_plans_wins_without_conditional_writes(place, monkeypatch, condition):
+    pipe_file = place.files.pipe_file
+    both_are_here = threading.Barrier(2)
+
+    def unconditional(path, data, mode="overwrite"):
+        if mode == "create" and condition == "refused":
+            raise OSError(errno.ENOSYS, "not implemented")
+        with contextlib.suppress(threading.BrokenBarrierError):
+            both_are_here.wait(1)
+        if path.endswith("tensorwell-plan.json"):
+            writers_of_the_plan.append(data)
+        pipe_file(path, data)
+
+    def write(plan):
+        try:
+            return tw.write_dataset(plan, place.url, **place.keywords).ok
+        except ValueError as error:
+            assert "different plan" in str(error)
+            return False
+
+    writers_of_the_plan = []
+    monkeypatch.setattr(place.files, "pipe_file", unconditional)
+    monkeypatch.setattr(fsspec.core, "url_to_fs", lambda *_, **__: (place.files, place.path))
+    plans = [ROWS, tw.Plan({**ROWS}, seed=4, shard_bytes=4000)]
+    with ThreadPoolExecutor(2) as pool:
+        outcomes = list(pool.map(write, plans))
+    stored = tw.Plan.load(place.url, **place.keywords)
+    assert len(writers_of_the_plan) == 1 and outcomes == [plan == stored for plan in plans]
+    assert tw.verify_dataset(place.url, **place.keywords)
+    assert not [name for name in place.contents() if "claim" in name]
+
+
+def test_a_driver_that_writes_in_place_leaves_no_gap(tmp_path, server):
+    plan, url = tw.Plan({"x": f"uint8[{24 * MIB}] bits"}), f"local://{tmp_path}"
+    shard = tmp_path / "x/00000.npy"
+    with ThreadPoolExecutor(1) as pool, Gate(after=20 * MIB) as gate:
+        remote = tw.Server(gate.before(server), silence_timeout=600)
+        writing = pool.submit(tw.write_dataset, plan, url, server=remote)
+        wait_until(lambda: shard.exists() and shard.stat().st_size > MIB, "it has written some")
+        shard.write_bytes(b"")  # As a rival does that is then killed.
+        gate.open()
+        assert writing.result()
+    assert tw.verify_dataset(url)
+    with shard.open("r+b") as file:
+        file.seek(MIB)
+        file.write(bytes(MIB))
+    assert tw.write_dataset(plan, url).written_count == 1 and tw.verify_dataset(url)
+
+
 def test_faults_are_found_and_repaired(place):
     tw.write_dataset(ROWS, place.url, **place.keywords)
     whole = place.contents()
@@ -84,8 +144,9 @@ def test_faults_are_found_and_repaired(place):
     assert [s.kind for s in found] == ["missing", "short", "corrupt", "swapped", "unexpected"]
     assert [s.first_bad_element for s in found[:3]] == [(0,), (999,), (1499,)]
     place.files.rm_file(f"{place.path}/x/00006.npy")
-    assert tw.write_dataset(ROWS, place.url, **place.keywords).written_count == 2
-    assert tw.write_dataset(ROWS, place.url, repair=True, **place.keywords).written_count == 2
+    reports = [tw.write_dataset(ROWS, place.url, repair=r, **place.keywords) for r in (False, True)]
+    is_in_place = place.url.startswith("local")
+    assert [report.written_count for report in reports] == ([4, 0] if is_in_place else [2, 2])
     assert place.contents() == whole
 
 
@@ -127,6 +188,35 @@ def test_resuming_lists_rather_than_asking_about_each_shard(on_s3, monkeypatch):
 
 
 @pytest.mark.slow
+def test_all_parts_of_an_upload_but_the_last_have_one_size(on_s3, monkeypatch):
+    sizes = []
+    call = on_s3.files.call_s3
+
+    def recorded(method, *args, **kwargs):
+        if method == "upload_part":
+            sizes.append(len(kwargs["Body"]))
+        return call(method, *args, **kwargs)
+
+    monkeypatch.setattr(on_s3.files, "call_s3", recorded)
+    plan = tw.Plan({f"t{i}": f"uint8[{i * 1_000_003}]" for i in range(9)}, format="checkpoint")
+    tw.write_dataset(plan, on_s3.url, **on_s3.keywords)
+    assert sizes[:-1] == [8 * MIB] * 4 and 0 < sizes[-1] <= 8 * MIB
+    assert tw.verify_dataset(on_s3.url, **on_s3.keywords)
+
+
+@pytest.mark.slow
+def test_a_worker_whose_upload_a_faster_rival_ends_does_not_fail(on_s3, s3, server):
+    with ThreadPoolExecutor(1) as pool, Gate(after=30 * MIB) as gate:
+        remote = tw.Server(gate.before(server), silence_timeout=600)
+        slow = pool.submit(tw.write_dataset, LARGE, on_s3.url, server=remote, **on_s3.keywords)
+        wait_until(lambda: uploads(s3, on_s3), "the upload has begun")
+        assert tw.write_dataset(LARGE, on_s3.url, **on_s3.keywords).written_count == 1
+        gate.open()
+        assert slow.result()
+    assert tw.verify_dataset(on_s3.url, **on_s3.keywords) and not uploads(s3, on_s3)
+
+
+@pytest.mark.slow
 def test_wrong_keys_are_a_permission_error(s3):
     with pytest.raises(PermissionError, match="s3://data/x"):
         tw.write_dataset(ROWS, "s3://data/x", storage_options={**s3.options, "secret": "wrong"})
@@ -143,25 +233,21 @@ def test_a_shard_that_is_cut_off_never_appears(on_s3, s3, start_server, ending):
         tw.write_dataset(plan, url, storage_options=json.loads(options), server=server)
     """
 
-    def uploads():
-        prefix = on_s3.path.removeprefix("data/")
-        return [u for u in s3.files.list_multipart_uploads("data") if prefix in u["Key"]]
-
     with Gate(after=30 * MIB) as gate:
         arguments = [LARGE.to_json(), on_s3.url, json.dumps(s3.options), gate.before(server)]
         with subprocess.Popen([sys.executable, "-c", textwrap.dedent(code), *arguments]) as writer:
             try:
                 gate.wait_until_shut()
-                wait_until(uploads, "the upload has begun")
+                wait_until(lambda: uploads(s3, on_s3), "the upload has begun")
                 if ending == "failure":
                     server.kill()
                     gate.open()
-                    assert writer.wait(PATIENCE_SECONDS) == 1 and not uploads()
+                    assert writer.wait(PATIENCE_SECONDS) == 1 and not uploads(s3, on_s3)
             finally:
                 writer.kill()
     assert list(on_s3.contents()) == ["tensorwell-plan.json"]
     assert tw.write_dataset(LARGE, on_s3.url, **on_s3.keywords).written_count == 1
-    assert tw.verify_dataset(on_s3.url, **on_s3.keywords)
+    assert tw.verify_dataset(on_s3.url, **on_s3.keywords) and not uploads(s3, on_s3)
 
 
 @pytest.mark.slow

@@ -111,6 +111,53 @@ def test_python_exits_cleanly_while_daemon_threads_generate(run_python):
     assert output == "done"
 
 
+@pytest.mark.parametrize(
+    "work",
+    [
+        "tw.write_dataset(plan, f'{sys.argv[1]}/{n}', server=sys.argv[2])",
+        "tw.write_dataset(plan, f'{sys.argv[1]}/{n}', server=sys.argv[2], shards_in_flight=1)",
+        "tw.write_dataset(plan, f'memory://{n}')",
+        "tw.write_dataset(plan, f'local://{sys.argv[1]}/{n}', progress=True)",
+        "tw.Plan.load('memory://stored')",
+        "plan.save(f'{sys.argv[1]}/x.safetensors', server=sys.argv[2])",
+        "tw.Tensor([SlowIndex()])",
+        "tw.Tensor(9)[SlowIndex()]",
+        "tw.Tensor(9)[: SlowIndex()]",
+        "tw.Tensor.from_recipe('int8[1] name=a,')",
+    ],
+)
+def test_python_exits_cleanly_while_native_code_calls_it_back(run_python, tmp_path, server, work):
+    output = run_python(
+        f"""
+        import itertools, threading, time, warnings
+        plan = tw.Plan({{"x": "uint8[20000]"}}, shard_bytes=1000)
+        tw.write_dataset(plan, "memory://stored")
+        class SlowIndex:
+            def __index__(self):
+                time.sleep(0.02)
+                return 1
+        warnings.simplefilter("always")
+        warnings.showwarning = lambda *_: time.sleep(0.02)
+        has_begun = threading.Event()
+        def forever():
+            for n in itertools.count():
+                {work}
+                has_begun.set()
+        threading.Thread(target=forever, daemon=True).start()
+        class SlowToDie:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.2)
+        sys.modules["slow"] = SlowToDie()
+        has_begun.wait()
+        time.sleep(0.02)
+        print("done")
+        """,
+        tmp_path,
+        server.address,
+    )
+    assert output == "done"
+
+
 def test_forked_workers_generate_the_right_bytes(run_python):
     output = run_python("""
         import hashlib, multiprocessing, threading

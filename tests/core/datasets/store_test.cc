@@ -1,10 +1,13 @@
 // Datasets in a store of the user's own, with several shards in flight.
 
 #include <algorithm>
+#include <array>
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <stdexcept>
 #include <thread>
@@ -13,6 +16,7 @@
 #include "tensorwell/core/datasets/dataset.h"
 #include "tensorwell/core/status.h"
 #include "tensorwell/core/tensor.h"
+#include "tensorwell/core/testing/cursor.h"
 #include "tensorwell/tests/support/testing.h"
 
 namespace tensorwell {
@@ -37,7 +41,7 @@ class MemoryFile final : public ReadableFile {
   std::string bytes_;
 };
 
-class MemoryStore final : public Store {
+class MemoryStore : public Store {
  public:
   const std::filesystem::path& location() const override { return location_; }
 
@@ -71,10 +75,17 @@ class MemoryStore final : public Store {
   }
 
   absl::Status List(const std::string& prefix, const Visitor& visitor) override {
+    const std::lock_guard lock(mutex_);
     listed.push_back(prefix);
     for (const auto& [name, bytes] : files) {
       if (name.starts_with(prefix)) TW_RETURN_IF_ERROR(visitor(name, bytes.size()));
     }
+    return absl::OkStatus();
+  }
+
+  absl::Status Remove(const std::string& name) override {
+    const std::lock_guard lock(mutex_);
+    files.erase(name);
     return absl::OkStatus();
   }
 
@@ -88,6 +99,53 @@ class MemoryStore final : public Store {
   std::filesystem::path location_ = "memory";
   std::mutex mutex_;
 };
+
+// It has no conditional write, and its calls take uneven times, so that workers interleave.
+class UndecidingStore final : public MemoryStore {
+ public:
+  UndecidingStore(uint64_t seed, bool can_remove) : random_(seed), can_remove_(can_remove) {}
+
+  bool DecidesRaces() override { return false; }
+
+  absl::Status PutIfAbsent(const std::string& name, std::string_view bytes) override {
+    if (Open(name).ok()) return absl::AlreadyExistsError(name);
+    Dawdle();
+    return Put(name, bytes.size(), [&](const ChunkVisitor& visitor) {
+      return visitor(0, std::as_bytes(std::span(bytes)));
+    });
+  }
+
+  absl::Status List(const std::string& prefix, const Visitor& visitor) override {
+    Dawdle();
+    absl::Status status = MemoryStore::List(prefix, visitor);
+    Dawdle();
+    return status;
+  }
+
+  absl::Status Remove(const std::string& name) override {
+    return can_remove_ ? MemoryStore::Remove(name) : absl::PermissionDeniedError(name);
+  }
+
+ private:
+  void Dawdle() { std::this_thread::sleep_for(std::chrono::microseconds(random_.Size(300, 5000))); }
+
+  Cursor random_;
+  const bool can_remove_;
+};
+
+absl::Status GenerateBatch(std::span<const TensorRange> ranges, const BatchVisitor& visitor) {
+  std::optional<Reader> reader;
+  for (size_t i = 0; i < ranges.size(); ++i) {
+    if (i == 0 || ranges[i].generator != ranges[i - 1].generator) {
+      reader = Must(ranges[i].generator->Open());
+    }
+    TW_RETURN_IF_ERROR(
+        VisitChunks(reader.value(), ranges[i].range,
+                    [&](uint64_t, std::span<const std::byte> data) { return visitor(i, data); },
+                    {.threads = 1, .chunk_bytes = 16}));
+  }
+  return absl::OkStatus();
+}
 
 class StoreTest : public ::testing::Test {
  protected:
@@ -179,13 +237,7 @@ TEST_F(StoreTest, ABatchSourceGetsManyShardsInOneCall) {
   const auto batch = [&](std::span<const TensorRange> ranges, const BatchVisitor& visitor,
                          const Cancellation*) {
     ++calls;
-    for (size_t i = 0; i < ranges.size(); ++i) {
-      TW_RETURN_IF_ERROR(
-          VisitChunks(Must(ranges[i].generator->Open()), ranges[i].range,
-                      [&](uint64_t, std::span<const std::byte> data) { return visitor(i, data); },
-                      {.chunk_bytes = 16}));
-    }
-    return absl::OkStatus();
+    return GenerateBatch(ranges, visitor);
   };
   const std::vector<PlanEntry> entries = {
       {"a", "f32[1000]"}, {"b", "u8[0]"}, {"c", "u8[9]"}, {"d", "u8[9]"}};
@@ -210,6 +262,86 @@ TEST_F(StoreTest, ABatchSourceGetsManyShardsInOneCall) {
     EXPECT_TRUE(absl::IsUnavailable(dataset.Verify({}, {.batch_source = down}).status()));
     EXPECT_TRUE(absl::IsDataLoss(dataset.Verify({}, {.batch_source = silent}).status()));
   }
+}
+
+// Each call would pass over all the values before its first.
+TEST_F(StoreTest, ASequentialTensorTakesOneCallForEachPassHoweverManyShardsItHas) {
+  std::atomic<int> calls = 0;
+  const DatasetOptions options = {.batch_source = [&](std::span<const TensorRange> ranges,
+                                                      const BatchVisitor& visitor,
+                                                      const Cancellation*) {
+    ++calls;
+    return GenerateBatch(ranges, visitor);
+  }};
+  for (const char* recipe :
+       {"f64[20001] normal profile=numpy-legacy", "i64[20001] permutation profile=torch"}) {
+    SCOPED_TRACE(recipe);
+    store_->files.clear();
+    const Dataset dataset = Create({{"x", recipe}});
+    EXPECT_EQ(Must(dataset.Write(Share::OfWorker(1, 3), options)).written_count, 1334);
+    EXPECT_EQ(calls.exchange(0), 1);
+    EXPECT_EQ(Must(dataset.Verify({}, options)).bad_count, 2667);
+    EXPECT_EQ(calls.exchange(0), 1);
+    EXPECT_EQ(Must(dataset.Write({}, options)).written_count, 2667);
+    EXPECT_EQ(calls.exchange(0), 1);
+    EXPECT_EQ(Must(dataset.Verify()).bad_count, 0);
+
+    const auto whole = store_->files;
+    for (uint64_t i = 0; i < 4000; i += 100) store_->files[dataset.plan().shard(i).path].pop_back();
+    EXPECT_EQ(Must(dataset.Repair({}, options)).written_count, 40);
+    EXPECT_EQ(calls.exchange(0), 2);
+    EXPECT_TRUE(store_->files == whole);
+  }
+}
+
+TEST(RaceTest, OneOfTwoPlansWinsWithAllItsWorkersWhereTheStoreCannotDecide) {
+  for (uint64_t trial = 0; trial < 100; ++trial) {
+    SCOPED_TRACE(trial);
+    const bool can_remove = trial % 2 == 0;
+    const auto store = std::make_shared<UndecidingStore>(trial, can_remove);
+    const auto plan_of = [&](size_t worker) {
+      return Must(
+          Plan::Create({{"x", "u8[8]"}}, {.seed = 2 * trial + worker % 2, .shard_bytes = 4}));
+    };
+    std::array<absl::Status, 4> outcomes;
+    {
+      std::array<std::jthread, 4> workers;
+      for (size_t i = 0; i < workers.size(); ++i) {
+        workers[i] = std::jthread([&, i] {
+          const absl::StatusOr<Dataset> dataset = Dataset::CreateIn(plan_of(i), store);
+          outcomes[i] =
+              dataset.ok() ? dataset->Write(Share::OfWorker(i / 2, 2)).status() : dataset.status();
+        });
+      }
+    }
+    const Dataset stored = Must(Dataset::OpenIn(store));
+    for (size_t i = 0; i < outcomes.size(); ++i) {
+      const bool won = plan_of(i).seed() == stored.plan().seed();
+      EXPECT_EQ(outcomes[i].ok(), won) << outcomes[i];
+      EXPECT_TRUE(won || Fails(outcomes[i], "different plan"));
+    }
+    EXPECT_EQ(Must(stored.Verify()).bad_count, 0);
+    EXPECT_EQ(store->files.size() == 3, can_remove);
+  }
+}
+
+TEST(RaceTest, APlanThatWonAndWasNeverStoredKeepsThePlaceForItself) {
+  const auto store = std::make_shared<UndecidingStore>(0, /*can_remove=*/true);
+  const Plan plan = Must(Plan::Create({{"x", "u8[8]"}}));
+  store->before_put = [](const std::string& name) {
+    return name == kStoredPlanName ? absl::CancelledError("killed") : absl::OkStatus();
+  };
+  EXPECT_TRUE(absl::IsCancelled(Dataset::CreateIn(plan, store).status()));
+  store->before_put = nullptr;
+  EXPECT_TRUE(Fails(Dataset::CreateIn(Must(plan.WithSeed(1)), store), "tensorwell-claim-*"));
+  Must(Dataset::CreateIn(plan, store));
+  EXPECT_EQ(store->files.size(), 1);
+}
+
+TEST_F(StoreTest, AWriteFailsIfItsPlanWasReplacedMeanwhile) {
+  const Dataset dataset = Create({{"x", "u8[8]"}});
+  store_->files[std::string(kStoredPlanName)] = Must(dataset.plan().WithSeed(1)).ToJson();
+  EXPECT_TRUE(Fails(dataset.Write(), "different plan"));
 }
 
 // As gcsfuse tells the later of two writers.

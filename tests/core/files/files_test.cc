@@ -58,6 +58,16 @@ TEST_P(OutputFileTest, ChangesNothingUntilCommitted) {
   EXPECT_EQ(FilesIn(folder_), Names{"a"});
 }
 
+TEST_P(OutputFileTest, InPlaceLeavesNothingOfTheOldFileWhateverSizeWasExpected) {
+  for (const uint64_t expected_bytes : {0, 3, 100}) {
+    for (const char* old : {"", "o", "old", "a longer one"}) {
+      Put(path_, old);
+      Must(Write(path_, "new", {.expected_bytes = expected_bytes, .in_place = true}));
+      EXPECT_EQ(Get(path_), "new");
+    }
+  }
+}
+
 TEST_P(OutputFileTest, CannotBeCommittedAfterAFailure) {
   Cancellation cancellation;
   OutputFile file = Must(Open(path_, {.cancellation = &cancellation}));

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "tensorwell/core/files/store.h"
+
+// Decides which plan may be stored, where PutIfAbsent cannot. It needs only that a listing shows
+// every file that was finished before it began.
+//
+// A worker stores an empty file named for its plan and a round, and then lists such claims. If
+// another plan is ahead, it has lost; if its own is two rounds ahead, it has won; otherwise it goes
+// on to the next round. Any plan that comes later sees the winner's claim before it can draw level.
+// Workers with one plan share their claims, and no worker waits for another, which may be dead.
+namespace tensorwell::internal {
+
+inline constexpr std::string_view kClaimPrefix = "tensorwell-claim-";
+
+// ABORTED if another plan is ahead. Claims go once a plan is stored, so a winner must then check
+// that there is none.
+absl::Status ClaimStore(Store& store, std::string_view plan_text);
+
+// Where the store allows it. Call it only once a whole plan is stored.
+void RemoveClaims(Store& store);
+
+}  // namespace tensorwell::internal
