@@ -12,6 +12,7 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "tensorwell/client/python/native/support.h"
 #include "tensorwell/core/files/internal/posix.h"
@@ -160,6 +161,28 @@ absl::Status PutBytes(Store& store, const std::string& name, const nb::bytes& da
   });
 }
 
+// As bytes, since a name need not be UTF-8.
+nb::list ListNames(Store& store) {
+  std::vector<std::string> names;
+  Check(RunWithoutGil([&] {
+    return store.List("", [&](std::string_view name, std::optional<uint64_t>) {
+      names.emplace_back(name);
+      return absl::OkStatus();
+    });
+  }));
+  nb::list list;
+  for (const std::string& name : names) list.append(nb::bytes(name.data(), name.size()));
+  return list;
+}
+
+nb::bytes ReadStart(Store& store, const std::string& name, uint64_t count) {
+  const auto data = WaitFor<std::string>([&]() -> absl::StatusOr<std::string> {
+    TW_ASSIGN_OR_RETURN(const auto file, store.Open(name));
+    return file->ReadStart(count);
+  });
+  return nb::bytes(data.data(), data.size());
+}
+
 }  // namespace
 
 void BindStores(nb::module_& module) {
@@ -172,6 +195,8 @@ void BindStores(nb::module_& module) {
                   [](nb::object bucket, const std::string& location) -> std::shared_ptr<Store> {
                     return std::make_shared<PythonStore>(std::move(bucket), location);
                   })
+      .def("names", ListNames)
+      .def("read_start", ReadStart)
       .def("put", [](Store& self, const std::string& name, const nb::bytes& data) {
         Check(PutBytes(self, name, data));
       });
