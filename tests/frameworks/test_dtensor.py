@@ -4,6 +4,7 @@ import datetime
 import os
 import subprocess
 import sys
+import unittest.mock
 
 import pytest
 
@@ -46,6 +47,19 @@ def check_rank(rank, store):
     plan.fill(model.to_empty(device="cpu"))
     for name, weight in model.named_parameters():
         assert torch.equal(weight.to_local(), plan[name].to_torch()[rank : rank + 1].float())
+
+    # FSDP's hooks do not cost a second copy. A layer's own get shards, in the plan's dtype.
+    seen = {}
+    with unittest.mock.patch.object(torch, "empty_like", side_effect=AssertionError):
+        plan.fill(model)
+    model.register_load_state_dict_pre_hook(lambda _, state, *rest: seen.update(state))
+    plan = tw.Plan({"weight": "float32[3,6] normal", "bias": "bfloat16[3] normal"}, seed=1)
+    plan.fill(model)
+    with pytest.raises(ValueError, match="bias"):
+        tw.Plan({"weight": "float32[3,6] normal"}).fill(model)
+    for name, weight in model.named_parameters():
+        assert torch.equal(weight.to_local(), plan[name].to_torch()[rank : rank + 1].float())
+    assert torch.equal(seen["bias"].to_local(), plan["bias"].to_torch()[rank : rank + 1])
 
     with pytest.raises(ValueError, match="partial"):
         tw.Tensor(4).fill(empty(4, device_mesh=mesh, placements=[Partial(), Replicate()]))
