@@ -163,13 +163,15 @@ absl::Status PutBytes(Store& store, const std::string& name, const nb::bytes& da
 
 // As bytes, since a name need not be UTF-8.
 nb::list ListNames(Store& store) {
-  std::vector<std::string> names;
-  Check(RunWithoutGil([&] {
-    return store.List("", [&](std::string_view name, std::optional<uint64_t>) {
-      names.emplace_back(name);
+  using Names = std::vector<std::string>;
+  const auto names = WaitFor<Names>([&]() -> absl::StatusOr<Names> {
+    Names found;
+    TW_RETURN_IF_ERROR(store.List("", [&](std::string_view name, std::optional<uint64_t>) {
+      found.emplace_back(name);
       return absl::OkStatus();
-    });
-  }));
+    }));
+    return found;
+  });
   nb::list list;
   for (const std::string& name : names) list.append(nb::bytes(name.data(), name.size()));
   return list;
@@ -195,6 +197,7 @@ void BindStores(nb::module_& module) {
                   [](nb::object bucket, const std::string& location) -> std::shared_ptr<Store> {
                     return std::make_shared<PythonStore>(std::move(bucket), location);
                   })
+      .def("describe", [](const Store& self) { return internal::QuotePath(self.location()); })
       .def("names", ListNames)
       .def("read_start", ReadStart)
       .def("put", [](Store& self, const std::string& name, const nb::bytes& data) {
