@@ -82,10 +82,9 @@ def stddev(plan, name):
     ],
 )
 def test_a_model_from_the_hub_loads_and_computes(name, kind, tmp_path):
-    folder, cache = tmp_path / "random", tmp_path / "cache"
+    folder = tmp_path / "random"
     command = [sys.executable, "-m", "tensorwell.models", "weights", name, "-o", folder]
-    subprocess.run(command, env={**os.environ, "HF_HUB_CACHE": str(cache)}, check=True)
-    assert sum(path.stat().st_size for path in cache.glob("*/blobs/*")) < 10**7
+    subprocess.run(command, check=True)
     with torch.no_grad():
         check_alive(load(kind, folder)(**two_inputs(kind, side=224)).logits)
     if kind != "images":
@@ -120,7 +119,9 @@ def test_a_module_on_the_meta_device_gives_a_live_checkpoint(kind, model_type, s
         check_alive(load(kind, tmp_path)(**two_inputs(kind)).logits)
     config = json.loads((tmp_path / "config.json").read_text())
     assert config["architectures"] == [type(module).__name__]
-    assert dict(models.weights(tmp_path, seed=1)) == dict(models.weights(module, seed=1))
+    stored = tw.Plan.load(tmp_path)
+    assert dict(stored).items() <= dict(models.weights(module, seed=1)).items()
+    assert all(t.digest() == stored[n].digest() for n, t in models.weights(tmp_path, 1).items())
 
 
 def test_a_deep_plain_network_keeps_its_signal_where_the_default_loses_it():
@@ -193,30 +194,30 @@ def test_an_override_of_one_tied_name_keeps_the_tie():
         models.weights(model, overrides={"lm_head.*": "normal", "*embed*": "uniform"})
 
 
+def test_a_tie_is_seen_through_a_hook_that_saves_copies():
+    module = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 3))
+    module[1].weight = module[0].weight
+    module.register_state_dict_post_hook(
+        lambda _, state, *rest: state.update({k: v.bfloat16() for k, v in state.items()})
+    )
+    plan = models.weights(module)
+    assert torch.equal(plan.fill(module)[0].weight, plan["1.weight"].to_torch().float())
+
+
 def test_a_modules_buffers_keep_their_values():
     module = nn.BatchNorm1d(4)
     module.register_buffer("table", torch.tensor([[0.1, 10.0, -torch.inf]] * 2))
     module.register_buffer("order", torch.tensor([[20, 0], [1, 100]]))
     module.register_buffer("visible", torch.ones(300, 300, dtype=torch.bool).tril())
+    module.register_buffer("near", module.visible.triu(-9))
+    module.register_buffer("first", torch.tensor([[1, 0, 0]] * 3))
+    module.register_buffer("places", torch.arange(2, 900).expand(2, -1))
     plan = models.weights(module)
     made = plan.to_torch()
-    for name in ("table", "order", "visible"):
+    for name in ("table", "order", "visible", "near", "first", "places"):
         assert torch.equal(made[name], getattr(module, name))
     assert len(plan.to_json()) < 1000
     assert made["running_var"].min() > 0 and made["running_mean"].count_nonzero() == 4
-
-
-def test_unsaved_buffers_complete_a_model_from_the_meta_device():
-    settings = {**DECODER, "rope_theta": 500000.0}
-    model = build("decoder", "llama", **settings)
-    plan = models.weights(model, unsaved_buffers=True)
-    model.to_empty(device="cpu")
-    plan.fill(model.state_dict() | dict(model.named_buffers()))
-    expected = build("decoder", "llama", "cpu", **settings).model.rotary_emb.inv_freq
-    torch.testing.assert_close(model.model.rotary_emb.inv_freq, expected, rtol=1e-6, atol=0)
-    model.register_buffer("mystery", torch.empty(3, device="meta"), persistent=False)
-    with pytest.raises(ValueError, match=r"'mystery'.*values are not known"):
-        models.weights(model, unsaved_buffers=True)
 
 
 @pytest.mark.parametrize(

@@ -110,12 +110,35 @@ def test_only_configuration_and_tokenizer_files_are_copied(model, run, tmp_path)
     assert all((tmp_path / "out" / name).read_text() == name for name in wanted)
 
 
-def test_a_checkpoint_goes_to_a_store(model):
-    fsspec = pytest.importorskip("fsspec")
-    models.write_weights(model, "memory://random-model")
-    assert tw.verify_dataset("memory://random-model").ok
-    stored = fsspec.filesystem("memory").cat("random-model/config.json")
-    assert stored == (model / "config.json").read_bytes()
+def test_a_checkpoint_goes_to_a_bucket_and_is_finished_there(model, s3):
+    for _ in range(2):
+        models.write_weights(model, "s3://data/model", storage_options=s3.options)
+        assert tw.verify_dataset("s3://data/model", storage_options=s3.options).ok
+        assert s3.files.cat("data/model/config.json") == (model / "config.json").read_bytes()
+        s3.files.pipe_file("data/model/config.json", b'{"model_')
+
+
+@pytest.mark.parametrize("store", ["folder", "bucket"])
+@pytest.mark.parametrize(
+    "held",
+    [
+        {"config.json": b'{"model_type": "other"}'},
+        {"config.json": b'{"model_type": "toy", "tie_word_embeddings": false}\n'},
+        {"pytorch_model.bin": b"weights"},
+        {"other.safetensors": b"weights"},
+    ],
+)
+def test_every_store_that_holds_another_model_is_left_alone(model, tmp_path, s3, store, held):
+    url, options = f"s3://data/{tmp_path.name}", s3.options
+    if store == "folder":
+        url, options = f"file://{tmp_path}/out", {}
+        (tmp_path / "out").mkdir()
+    there = pytest.importorskip("fsspec").get_mapper(url, **options)
+    there.update(held)
+    with pytest.raises(ValueError, match=f"{tmp_path.name}.*{next(iter(held))}"):
+        models.write_weights(model, url, storage_options=options)
+    there.fs.invalidate_cache()
+    assert dict(there) == held
 
 
 def test_names_from_a_model_stay_text(model, run, tmp_path):

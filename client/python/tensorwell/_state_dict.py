@@ -58,12 +58,12 @@ def _fill_module(tensors: Mapping[str, Tensor], module: torch.nn.Module, strict:
     direct = _check({n: t for n, t in tensors.items() if not is_custom(n)}, plain, sources, strict)
     if custom:
         # A weight that is tied to one of theirs is loaded with them, in PyTorch's order.
-        theirs = {_memory(out) for name, out in own.items() if is_custom(name)}
-        direct = {name: t for name, t in direct.items() if _memory(plain[name]) not in theirs}
+        theirs = {memory_of(out) for name, out in own.items() if is_custom(name)}
+        direct = {name: t for name, t in direct.items() if memory_of(plain[name]) not in theirs}
         loaded = {
             name: tensor
             for name, tensor in {**tensors, **(sources if strict else {})}.items()
-            if is_custom(name) or (name in plain and _memory(plain[name]) in theirs)
+            if is_custom(name) or (name in plain and memory_of(plain[name]) in theirs)
         }
         # The rest load themselves, which changes nothing, but does not count as missing.
         state = {name: out for name, out in plain.items() if name in sources}
@@ -125,13 +125,13 @@ def _sources(tensors: Mapping[str, Tensor], outs: Mapping[str, torch.Tensor]) ->
                 raise ValueError(
                     f"{name!r} is on the meta device; call the module's to_empty first"
                 )
-            owner = owners.setdefault(_memory(out), name)
+            owner = owners.setdefault(memory_of(out), name)
             if tensors[owner] != tensors[name]:
                 raise ValueError(
                     f"{owner!r} and {name!r} are tied in the module, but differ in the plan; leave "
                     "one out"
                 )
-    found = {name: owners.get(_memory(out)) for name, out in outs.items()}
+    found = {name: owners.get(memory_of(out)) for name, out in outs.items()}
     return {name: tensors[owner] for name, owner in found.items() if owner is not None}
 
 
@@ -146,7 +146,7 @@ def _check(
     for name, out in outs.items():
         if name in tensors:
             _check_fit(name, tensors[name], out)
-            owners.setdefault(_memory(out), name)
+            owners.setdefault(memory_of(out), name)
     if strict:
         _refuse("the plan lacks", [name for name in outs if name not in sources])
         _refuse("the module lacks", [name for name in tensors if name not in outs])
@@ -195,10 +195,11 @@ def _load(module: Any, state: dict[str, Any], custom: list[Any], strict: bool) -
         raise ValueError(f"the module's own loading code refuses the plan: {cause}") from error
 
 
-def _memory(out: Any) -> Hashable:
+def memory_of(out: Any) -> Hashable:
     """The same for tied weights."""
     local = out.to_local() if _torch.is_sharded(out) else out
-    if not is_dense(local) or local.numel() == 0 or local.data_ptr() == 0:
+    has_memory = is_dense(local) and local.untyped_storage().device.type != "meta"
+    if not has_memory or local.numel() == 0 or local.data_ptr() == 0:
         return id(out)
     return local.device, local.data_ptr(), local.dtype, local.shape, local.stride()
 

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import math
 from collections.abc import Hashable
 from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from tensorwell import _torch
+from tensorwell._state_dict import is_dense, memory_of
 from tensorwell.models._architecture import Architecture, Config, Weight
+from tensorwell.models._unsaved_buffers import UnsavedBuffers, has_values, read
 
 
 def architecture(module: torch.nn.Module, unsaved_buffers: bool) -> Architecture:
@@ -21,6 +19,9 @@ def architecture(module: torch.nn.Module, unsaved_buffers: bool) -> Architecture
     buffers = dict(module.named_buffers(remove_duplicate=False))
     saved = module.state_dict(keep_vars=True)
     tensors = {**saved, **buffers} if unsaved_buffers else saved
+    # What a hook has saved may be a copy, which would hide a tie.
+    originals = dict(module.named_parameters(remove_duplicate=False)) | buffers
+    unsaved = UnsavedBuffers(layers)
     owners: dict[Hashable, str] = {}
     weights = []
     for name, tensor in tensors.items():
@@ -28,8 +29,11 @@ def architecture(module: torch.nn.Module, unsaved_buffers: bool) -> Architecture
             continue
         _check_plain(name, tensor)
         layer = layers.get(name.rpartition(".")[0])
-        owner = owners.setdefault(_identity(tensor), name)
-        has_values = name in buffers and _is_in_memory(tensor) and not tensor.is_complex()
+        owner = owners.setdefault(memory_of(originals.get(name, tensor)), name)
+        if name in saved:
+            values = tensor if name in buffers and has_values(tensor) else None
+        else:
+            values = unsaved.find(name, tensor)
         weights.append(
             Weight(
                 name,
@@ -38,7 +42,7 @@ def architecture(module: torch.nn.Module, unsaved_buffers: bool) -> Architecture
                 tied_to=None if owner == name else owner,
                 layer=" ".join(kind.__name__ for kind in type(layer).__mro__),
                 fan_in=_transposed_fan_in(layer),
-                read_buffer=functools.partial(_read, tensor) if has_values else None,
+                read_buffer=None if values is None else functools.partial(read, values),
                 is_unsaved=name not in saved,
             )
         )
@@ -48,43 +52,14 @@ def architecture(module: torch.nn.Module, unsaved_buffers: bool) -> Architecture
     return Architecture(weights, Config(config.to_dict() if hasattr(config, "to_dict") else {}))
 
 
-def companions(module: torch.nn.Module) -> dict[str, bytes]:
-    """The configuration files of a transformers model."""
-    files = {}
-    for name in ("config", "generation_config"):
-        config: Any = copy.copy(getattr(module, name, None))
-        if not hasattr(config, "to_json_string"):
-            continue
-        if name == "config":  # Servers pick the model's class by this.
-            config.architectures = [type(module).__name__.removeprefix("FSDP")]
-        files[f"{name}.json"] = config.to_json_string().encode()
-    return files
-
-
 def _check_plain(name: str, tensor: object) -> None:
     if torch.nn.parameter.is_lazy(tensor):
         raise ValueError(f"{name!r} has no shape yet; run the lazy module once first")
-    if (
-        not isinstance(tensor, torch.Tensor)
-        or tensor.is_quantized
-        or tensor.layout != torch.strided
-        or (hasattr(tensor, "__tensor_flatten__") and not _torch.is_sharded(tensor))
-    ):
+    if not isinstance(tensor, torch.Tensor) or not is_dense(tensor):
         raise ValueError(
             f"{name!r} is a {type(tensor).__name__} whose layout is not understood; give the model "
             "before it is quantised or made sparse"
         )
-
-
-def _is_in_memory(tensor: torch.Tensor) -> bool:
-    plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)
-    return plain and not tensor.is_meta and tensor.numel() > 0
-
-
-def _identity(tensor: torch.Tensor) -> Hashable:
-    if _is_in_memory(tensor):
-        return tensor.device, tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()
-    return id(tensor)
 
 
 def _transposed_fan_in(layer: Any) -> float | None:
@@ -92,7 +67,3 @@ def _transposed_fan_in(layer: Any) -> float | None:
         return None
     taps = math.prod(layer.kernel_size) / math.prod(layer.stride)
     return float(layer.in_channels / layer.groups * taps)
-
-
-def _read(tensor: torch.Tensor) -> NDArray[np.float64]:
-    return np.asarray(tensor.detach().cpu().double().numpy())

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorwell.models import _residuals
+from tensorwell.models import _residuals, _rotary
 from tensorwell.models._architecture import Architecture, Config, Weight
 
 Law = str | float
@@ -204,13 +204,13 @@ def _magnitude(w: Weight, net: Network) -> str:
 
 
 def _frequencies(w: Weight, net: Network) -> str:
-    own = None if w.read_buffer is None else w.read_buffer()
-    # After `to_empty`, a buffer holds whatever its memory did.
-    if own is not None and 1e-3 < own[0] <= 1 and own[-1] >= 0 and (np.diff(own) < 0).all():
+    if w.read_buffer is not None and _rotary.look_like_frequencies(own := w.read_buffer()):
         return _literal(own)
-    theta = net.config.number("rope_theta", "rotary_emb_base", "rotary_embedding_base") or 10000
-    count = w.shape[0]
-    return f"constant([{','.join(f'{theta ** (-i / count):.9g}' for i in range(count))}])"
+    if (values := _rotary.frequencies(w.shape[0], net.config)) is None:
+        raise ValueError(
+            f"{w.name!r} depends on a rope scaling that is not understood; give it an override"
+        )
+    return f"constant([{','.join(f'{value:.9g}' for value in values)}])"
 
 
 def _bias_table_of(w: Weight, net: Network) -> Weight | None:
@@ -225,16 +225,25 @@ def _table_rows(w: Weight, net: Network) -> str:
 
 def _own_values(w: Weight, _: Network) -> str:
     assert w.read_buffer is not None
-    return _literal(w.read_buffer())
+    values = w.read_buffer()
+    if w.dtype in ("int32", "int64") and values.ndim > 0 and values.shape[-1] > 1:
+        start = int(values.flat[0])
+        if (values == start + np.arange(values.shape[-1])).all():
+            return f"iota({start})" if start else "iota"
+    return _literal(values)
 
 
 def _literal(values: NDArray[np.float64]) -> str:
     """Exactly these values, less the axes along which they repeat."""
+    if values.ndim >= 2 and min(values.shape[-2:]) > 1:
+        rows, columns = values.shape[-2:]
+        window = int(np.count_nonzero(values[..., 0].flat[:rows]))
+        band = np.triu(np.tri(rows, columns, dtype=bool), 1 - window)
+        if window and (values == band).all():
+            return _CAUSAL if window == rows else f"{_CAUSAL} | triu({1 - window})"
     for axis in range(values.ndim):
         if (values == (first := values.take([0], axis))).all():
             values = first
-    if values.ndim >= 2 and values.size > 1 and (values == np.tril(np.ones_like(values))).all():
-        return _CAUSAL
     text = str(values.item() if values.size == 1 else values.tolist())
     return f"constant({re.sub(r'[.]0(?![0-9])| ', '', text)})"
 
@@ -245,20 +254,23 @@ def near(value: float) -> str:
 
 # The first row that fits applies.
 # fmt: off
-BUFFER_ROLES = (
+_STATISTICS = (
     Role("batch count",        r"num_batches_tracked$",      _any,            "constant(1)"),
     Role("running mean",       r"(running|moving)_mean$",    _real,           _SMALL),
     Role("running variance",   r"(running|moving)_var\w*$",  _real,           _NEAR_ONE),
+)
+_OWN = Role("the module's own", "", _has_values, _own_values)
+# A name says little of a buffer that a constructor computes, and nothing will be loaded over it.
+UNSAVED_ROLES = (*_STATISTICS, _OWN)
+ROLES = (
+    *_STATISTICS,
     Role("positions",          r"position_ids$",             _has_axes,       "iota"),
     Role("rotary frequencies", r"inv_freq$",                 _vector,         _frequencies),
-    Role("the module's own",   "",                           _has_values,     _own_values),
+    _OWN,
     Role("causal mask",        r"(bias|mask)$",              _square,         _CAUSAL),
     Role("masked score",       r"masked_bias$",              _real,           "constant(-1e4)"),
     Role("token types",        r"token_type_ids$",           _any,            "constant(0)"),
     Role("index of a table",   r"relative_position_index$",  _bias_table_of,  _table_rows),
-)
-ROLES = (
-    *BUFFER_ROLES,
     Role("flag",               "",                           _is_flag,        "constant(1)"),
     Role("index or count",     "",                           _is_count,       "constant(0)"),
     Role("cache scale",        r"\.(q|k|v|kv|prob)_scale$",  _real,           "constant(1)"),
@@ -288,7 +300,7 @@ ROLES = (
 
 def find_role(weight: Weight, network: Network) -> tuple[str, Law]:
     """The role's name, and its law for this tensor."""
-    for role in BUFFER_ROLES if weight.is_unsaved else ROLES:
+    for role in UNSAVED_ROLES if weight.is_unsaved else ROLES:
         if re.search(role.pattern, weight.name) and role.when(weight, network):
             return role.name, role.law(weight, network) if callable(role.law) else role.law
     problem = (

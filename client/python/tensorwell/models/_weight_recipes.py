@@ -21,14 +21,14 @@ def choose(model: Architecture, overrides: Overrides) -> list[Choice]:
     parts = {part for weight in quantized for part in weight.parts}
     plain = [weight for weight in model.weights.values() if weight.name not in parts]
     network = Network([*plain, *(weight.logical for weight in quantized)], model.config)
-    given = _overrides_by_owner(overrides, model)
+    given = overrides_by_owner(overrides, model)
     tied = {weight.tied_to for weight in plain}
     choices = {}
     for weight in plain:
         owner = network.weights[weight.tied_to or weight.name]
         reason, recipe = _choose_plain(owner, network, given.get(owner.name))
         if owner.name in tied:
-            recipe = _on_stream_of(owner.name, recipe)
+            recipe = on_stream_of(owner.name, recipe)
         choices[weight.name] = Choice(
             weight.name, recipe, f"tied to {owner.name}" if weight.tied_to else reason
         )
@@ -65,7 +65,7 @@ def _choose_parts(
             continue
         recipe = f"{part.declaration} {distribution}"
         if name in weight.same_stream:
-            recipe = _on_stream_of(weight.data.name, recipe)
+            recipe = on_stream_of(weight.data.name, recipe)
         is_data = name == weight.data.name
         yield Choice(
             name,
@@ -82,7 +82,7 @@ def _distribution(weight: Weight, law: Law) -> str:
     return f"normal(0,{law:.3g})"
 
 
-def _overrides_by_owner(overrides: Overrides, model: Architecture) -> dict[str, str]:
+def overrides_by_owner(overrides: Overrides, model: Architecture) -> dict[str, str]:
     """An override of any name of a tied weight is one of them all."""
     given: dict[str, str] = {}
     for name, override in match_overrides(overrides, list(model.weights)).items():
@@ -144,7 +144,7 @@ def _parse_override(weight: Weight, recipe: str) -> Tensor:
         raise ValueError(f"the override of {weight.name!r}: {error}") from None
 
 
-def _on_stream_of(name: str, recipe: str) -> str:
+def on_stream_of(name: str, recipe: str) -> str:
     """Leaves alone an override that picks its own stream."""
     if re.search(r"\s(name|stream|engine|profile)=", recipe):
         return recipe

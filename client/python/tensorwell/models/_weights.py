@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tensorwell import DatasetReport, Plan, write_dataset
@@ -63,22 +62,22 @@ def write_weights(
 ) -> DatasetReport:
     """Writes `weights(...)` as a checkpoint, with the model's configuration and tokenizer files.
 
+    A transformers model gets the names, shapes and configuration that `save_pretrained` gives it.
     `folder` may be an fsspec URL. `options` are those of `write_dataset`.
     """
     if _is_module(source, revision):
-        from tensorwell.models import _modules
+        from tensorwell.models import _pretrained
 
-        model, files = _modules.architecture(source, False), _modules.companions(source)
+        choices, files = _pretrained.checkpoint(source, overrides or {})
     else:
         checkpoint = open_checkpoint(source, revision)
-        model, files = checkpoint.architecture(), checkpoint.companions()
-    plan = to_plan(choose(model, overrides or {}), seed, format="checkpoint")
-    if not (place := Place.of(folder)).is_url:
-        _check_no_other_model(Path(place.location), files)
-    report = write_dataset(plan, folder, **options)
+        choices, files = choose(checkpoint.architecture(), overrides or {}), checkpoint.companions()
+    plan = to_plan(choices, seed, format="checkpoint")
     where = {key: options[key] for key in ("storage_options", "in_place") if key in options}
-    for name, data in files.items():
-        put_file(folder, name, data, **where)
+    lacking = _files_to_add(Place.of(folder, **where), files)
+    report = write_dataset(plan, folder, **options)
+    for name in lacking:
+        put_file(folder, name, files[name], **where)
     return report
 
 
@@ -95,17 +94,19 @@ def _is_module(source: object, revision: str | None) -> bool:
     return True
 
 
-def _check_no_other_model(folder: Path, files: Mapping[str, bytes]) -> None:
-    """A dataset refuses other safetensors files. These would be hidden or replaced in silence."""
-    if not folder.is_dir():
-        return
+def _files_to_add(place: Place, files: Mapping[str, bytes]) -> list[str]:
+    """Refuses a place that holds another model. A dataset itself refuses only safetensors files."""
+    if not place.is_url and not os.path.isdir(place.location):
+        return list(files)
+    store = place.connect()
+    names = sorted(map(os.fsdecode, store.names()))
+    held = {name: store.read_start(name, len(files[name]) + 1) for name in files.keys() & names}
     # The start of a file is one that a worker is writing in place, or was.
-    found = [
-        name
-        for name, data in files.items()
-        if (path := folder / name).is_file() and not data.startswith(path.read_bytes())
-    ]
-    if not (folder / "tensorwell-plan.json").exists():
-        found += [path.name for path in folder.iterdir() if path.name.endswith(OTHER_WEIGHTS)]
-    if found:
-        raise ValueError(f"{folder} holds another model's {listed(found)}; give a new folder")
+    others = sorted(name for name, data in held.items() if not files[name].startswith(data))
+    if "tensorwell-plan.json" not in names:
+        others += [name for name in names if "/" not in name and name.endswith(OTHER_WEIGHTS)]
+    if others:
+        raise ValueError(
+            f"{store.describe()} holds another model's {listed(others)}; give a new folder"
+        )
+    return [name for name, data in files.items() if held.get(name) != data]
