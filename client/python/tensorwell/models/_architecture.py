@@ -28,7 +28,7 @@ class Weight:
     fan_in: float | None = None
     """How many inputs each output sums, where the shape does not say."""
     read_buffer: Callable[[], NDArray[np.float64]] | None = None
-    """For a buffer that holds values."""
+    """For a buffer whose values are known."""
     is_unsaved: bool = False
     """Whether it is a buffer that the state dict leaves out."""
 
@@ -65,16 +65,23 @@ class Config:
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self._sections = list(_sections(settings))
+        # Every tensor asks, and a configuration may have a section for every tensor.
+        self.values = functools.cache(self._values)
+        self.number = functools.cache(self._number)
+        self.has_type = functools.cache(self._has_type)
 
-    def values(self, *keys: str) -> list[Any]:
+    def _values(self, *keys: str) -> list[Any]:
         """All that these keys are set to, the whole model's first and then its text part's."""
         return [part[key] for part in self._sections for key in keys if part.get(key) is not None]
 
-    def number(self, *keys: str) -> float | None:
+    def _number(self, *keys: str) -> float | None:
         """The first of those that is a positive number."""
-        return next((v for v in self.values(*keys) if isinstance(v, int | float) and v > 0), None)
+        found = next((v for v in self.values(*keys) if isinstance(v, int | float) and v > 0), None)
+        if found is not None and not 2.0**-64 < found < 2.0**64:
+            raise ValueError(f"the configuration's {' or '.join(keys)} is not from 2^-64 to 2^64")
+        return found
 
-    def has_type(self, pattern: str) -> bool:
+    def _has_type(self, pattern: str) -> bool:
         return any(re.fullmatch(pattern, str(kind)) for kind in self.values("model_type"))
 
 

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import concurrent.futures
 import dataclasses
 import functools
 import json
 import os
 import re
 from collections.abc import Iterator
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any
 
 from tensorwell import Tensor
+from tensorwell.models import _checkpoint_limits as limits
 from tensorwell.models._architecture import Architecture, Config, Weight, natural_order
 from tensorwell.models._choices import listed
-from tensorwell.models._repositories import Folder, HubModel, Repository
+from tensorwell.models._repositories import Folder, Header, Repository
 
 _HEADERS_IN_FLIGHT = 8
 _INDEX = ".safetensors.index.json"
@@ -56,6 +57,7 @@ class Checkpoint:
         weights = self._weights()
         if not weights:
             raise ValueError(f"{self.repository.describe(self.entry)} holds no tensors")
+        limits.check_listed_values(weights)
         ties = dict(_ties(weights, config))
         return Architecture(
             (dataclasses.replace(w, tied_to=ties.get(w.name)) for w in weights), config
@@ -63,8 +65,12 @@ class Checkpoint:
 
     def companions(self) -> dict[str, bytes]:
         """The configuration and tokenizer files."""
-        names = filter(_COMPANION.fullmatch, self.repository.files)
-        return {name: self.repository.read(name) for name in names}
+        files, size = {}, 0
+        for name in filter(_COMPANION.fullmatch, self.repository.files):
+            files[name] = self.repository.read(name)
+            size += len(files[name])
+            limits.check_size(size, f"what there is to copy from {self.repository.describe()}")
+        return files
 
     def is_own_file(self, name: str) -> bool:
         """Whether a loader would take a file of this name, beside the entry, as the model's."""
@@ -75,8 +81,7 @@ class Checkpoint:
     def _weights(self) -> list[Weight]:
         homes = self._weight_map() if self.entry.endswith(".json") else None
         files = [self.entry] if homes is None else sorted(set(homes.values()))
-        with concurrent.futures.ThreadPoolExecutor(_HEADERS_IN_FLIGHT) as pool:
-            headers = dict(zip(files, pool.map(self.repository.read_header, files), strict=True))
+        headers = self._headers(files)
         if homes is None:
             homes = dict.fromkeys(headers[self.entry], self.entry)
         weights = []
@@ -93,11 +98,25 @@ class Checkpoint:
                 ) from None
         return weights
 
+    def _headers(self, files: list[str]) -> dict[str, Header]:
+        headers, count = {}, 0
+        # Unlike an executor, a pool lets an error or Ctrl-C through while others wait to retry.
+        with ThreadPool(_HEADERS_IN_FLIGHT) as pool:
+            found = pool.imap(self.repository.read_header, files)
+            for file, header in zip(files, found, strict=True):
+                count += len(header)
+                limits.check_count(count, self.repository.describe(self.entry))
+                for name, (_, shape) in header.items():
+                    limits.check_tensor(name, shape)
+                headers[file] = header
+        return headers
+
     def _weight_map(self) -> dict[str, str]:
         index = self.repository.describe(self.entry)
         homes = self._object(self.entry).get("weight_map")
         if not isinstance(homes, dict) or not all(isinstance(v, str) for v in homes.values()):
             raise ValueError(f"{index} is not an index: it has no weight_map of names and files")
+        limits.check_count(len(homes), index)
         if absent := sorted(set(homes.values()) - set(self.repository.files)):
             raise ValueError(f"{index} names files that are not beside it: {listed(absent)}")
         return homes
@@ -113,6 +132,7 @@ class Checkpoint:
             raise ValueError(f"{self.repository.describe(file)} is not JSON: {error}") from None
         if not isinstance(found, dict):
             raise ValueError(f"{self.repository.describe(file)} is not a JSON object")
+        limits.check_depth(found, self.repository.describe(file))
         return found
 
 
@@ -131,6 +151,8 @@ def open_checkpoint(source: str | os.PathLike[str], revision: str | None) -> Che
         )
         if is_path or not isinstance(source, str):
             raise FileNotFoundError(f"{text}: no such file or folder")
+        from tensorwell.models._hub import HubModel
+
         parts = text.removeprefix("hf://").rstrip("/").split("/")
         repository = HubModel("/".join(parts[:2]), "/".join(parts[2:]), revision)
     elif revision is not None:
@@ -175,22 +197,26 @@ def _dtype_name(code: str) -> str:
 def _ties(weights: list[Weight], config: Config) -> Iterator[tuple[str, str]]:
     """Names that loaders give one tensor, though the checkpoint stores each."""
     by_name = {weight.name: weight for weight in weights}
-    tables = [w for w in weights if w.is_real and w.rank == 2 and _EMBEDDING.search(w.name)]
-    shared = [table for table in tables if table.name.endswith("shared.weight")]
+    tables = {w.name: w for w in weights if w.is_real and w.rank == 2 and _EMBEDDING.search(w.name)}
+    # The first of each dtype and shape.
+    first = {w.declaration: w for w in reversed(tables.values())}
+    shared = {
+        w.declaration: w for w in reversed(tables.values()) if w.name.endswith("shared.weight")
+    }
     # transformers 4 leaves this setting out of config.json when it is true.
     ties_head = any((config.values("tie_word_embeddings") or config.values("model_type"))[:1])
     for weight in weights:
-        if weight in tables:
+        if weight.name in tables:
             owners = shared
         elif ties_head and _HEAD.search(weight.name):
-            owners = shared or tables
+            owners = shared or first
         elif ties_head and weight.name.endswith(
             ("lm_head.decoder.bias", "predictions.decoder.bias")
         ):
             twin = by_name.get(weight.name.removesuffix("decoder.bias") + "bias")
-            owners = [twin] if twin else []
+            owners = {twin.declaration: twin} if twin else {}
         else:
             continue
-        owner = next((w for w in owners if w.declaration == weight.declaration), weight)
+        owner = owners.get(weight.declaration, weight)
         if owner is not weight:
             yield weight.name, owner.name

@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from tensorwell.models._architecture import Architecture, Config, Weight
+from tensorwell.models._checkpoint_limits import MAX_PACKING_SCHEMES
 from tensorwell.models._choices import listed
 from tensorwell.models._roles import near
 
@@ -122,6 +123,7 @@ def _settings(config: Config) -> Config:
 
 
 def _read_layouts(model: Architecture, settings: Config) -> Iterator[QuantizedWeight]:
+    schemes = _packing_schemes(settings)
     for data in model.weights.values():
         if data.rank < 2 or 0 in data.shape or "scale" in data.leaf:
             continue
@@ -130,11 +132,12 @@ def _read_layouts(model: Architecture, settings: Config) -> Iterator[QuantizedWe
         if data.leaf == "qweight":
             yield _gptq_or_awq(parts, settings)
         elif scale is None:
-            others = [w.leaf for w in model.layer_of(data) if w.leaf not in ("weight", "bias")]
-            if data.dtype.startswith("float8") and data.leaf == "weight" and others:
+            is_bare = data.dtype.startswith("float8") and data.leaf == "weight"
+            layer = model.layer_of(data) if is_bare else []
+            if others := [w.leaf for w in layer if w.leaf not in ("weight", "bias")]:
                 raise parts.refusal(f"it has no weight_scale, but {listed(others)}")
         elif data.leaf == "weight_packed" and data.dtype == "int32":
-            yield _packed_integers(parts, scale, settings)
+            yield _packed_integers(parts, scale, schemes)
         elif data.dtype == "uint8":
             yield _float4(parts, scale)
         elif data.dtype == "int8" or data.dtype.startswith(("float8_e4", "float8_e5")):
@@ -268,23 +271,39 @@ def _gptq_or_awq(parts: _Parts, settings: Config) -> QuantizedWeight:
     _add_integer_codes(parts, scales, bits)
     stored_zero = 2 ** (bits - 1) - (variant == "gptq")  # GPTQ's first format stores one less.
     parts.add(zeros, f"constant({_word([stored_zero] * (32 // bits))})")
-    size = int(settings.number("group_size") or math.ceil(inputs / groups))
+    size = math.ceil(settings.number("group_size") or inputs / groups)
     if math.ceil(inputs / size) != groups:
         raise parts.refusal(f"it has {groups} groups, but group_size is {size}")
-    parts.add(parts.find("g_idx"), _group_indices(inputs, size))
+    _add_group_indices(parts, "g_idx", inputs, size)
     return parts.finish(f"{'GPTQ' if is_gptq else 'AWQ'} int{bits}", (outputs, inputs))
 
 
-def _packed_integers(parts: _Parts, scale: Weight, settings: Config) -> QuantizedWeight:
+def _packing_schemes(settings: Config) -> set[tuple[float, float | None]]:
+    """The bits and the group size of each of compressed-tensors' schemes of integers."""
+    schemes = {
+        (width, scheme.number("group_size"))
+        for scheme in (Config(s) for s in settings.values("weights") if isinstance(s, Mapping))
+        if (width := scheme.number("num_bits")) and "float" not in scheme.values("type")
+    }
+    if len(schemes) > MAX_PACKING_SCHEMES:
+        raise ValueError(
+            f"the configuration has {len(schemes):,} different quantisation schemes, and the limit "
+            f"is {MAX_PACKING_SCHEMES}"
+        )
+    return schemes
+
+
+def _packed_integers(
+    parts: _Parts, scale: Weight, schemes: set[tuple[float, float | None]]
+) -> QuantizedWeight:
     """compressed-tensors' pack-quantized, in which only the configuration tells the width."""
     data = parts.data
     groups = scale.shape[-1] if scale.shape else 1
     fits = set()
-    for scheme in (Config(s) for s in settings.values("weights") if isinstance(s, Mapping)):
-        if (width := scheme.number("num_bits")) and "float" not in scheme.values("type"):
-            count = int(data.shape[-1] * 32 // width)
-            if (size := int(scheme.number("group_size") or count)) * groups == count:
-                fits.add((width, count, size))
+    for width, group_size in schemes:
+        count = int(data.shape[-1] * 32 // width)
+        if (size := int(group_size or count)) * groups == count:
+            fits.add((width, count, size))
     if len({fit[:2] for fit in fits}) != 1:
         raise parts.refusal("config.json does not tell how many bits its codes have")
     width, inputs, size = fits.pop()
@@ -295,7 +314,7 @@ def _packed_integers(parts: _Parts, scale: Weight, settings: Config) -> Quantize
         middle = _word([2 ** (bits - 1)] * (32 // bits))
         parts.add(zeros, f"constant({middle if zeros.dtype == 'int32' else 0})")
     parts.add(parts.find("weight_shape"), f"constant([{','.join(map(str, shape))}])")
-    parts.add(parts.find("weight_g_idx"), _group_indices(inputs, size))
+    _add_group_indices(parts, "weight_g_idx", inputs, size)
     _add_activation_scales(parts, 127)
     return parts.finish(f"packed int{bits}", shape)
 
@@ -324,6 +343,13 @@ def _word(codes: list[int]) -> int:
     """The int32 that holds these, the first in its low bits."""
     unsigned = sum(code << (i * 32 // len(codes)) for i, code in enumerate(codes))
     return unsigned - (unsigned >> 31 << 32)
+
+
+def _add_group_indices(parts: _Parts, leaf: str, inputs: int, size: int) -> None:
+    if indices := parts.find(leaf):
+        if indices.shape[-1:] != (inputs,):
+            raise parts.misfit(indices)
+        parts.add(indices, _group_indices(inputs, size))
 
 
 @functools.lru_cache(maxsize=16)

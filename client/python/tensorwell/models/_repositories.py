@@ -1,16 +1,14 @@
-"""The places that hold a checkpoint's files: a folder, or a model on the Hugging Face hub."""
+"""What holds a checkpoint's files, and the kind that is a folder."""
 
 from __future__ import annotations
 
-import contextlib
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Protocol
 
 from tensorwell._extras import importing_extra
+from tensorwell.models._checkpoint_limits import check_size
 
-_HUB_TIMEOUT_SECONDS = 30
 # Other folders are not listed: those beside a lone file may be anything, and of any size.
 _NESTED_FILES = (
     "[0-9]*_*/config.json",
@@ -45,7 +43,9 @@ class Folder:
         return str(self._path / file)
 
     def read(self, file: str) -> bytes:
-        return (self._path / file).read_bytes()
+        path = self._path / file
+        check_size(path.stat().st_size, str(path))
+        return path.read_bytes()
 
     def read_header(self, file: str) -> Header:
         with importing_extra("models"):
@@ -71,58 +71,3 @@ def _fault(path: Path) -> str:
     if start[8:9] == b"{":
         return "is truncated or damaged"
     return "is not a safetensors file"
-
-
-class HubModel:
-    """A folder of one commit of a model. Headers are fetched by range, and weights never."""
-
-    def __init__(self, name: str, subfolder: str, revision: str | None) -> None:
-        with importing_extra("models"):
-            import huggingface_hub
-
-        self._name = name
-        self._prefix = f"{subfolder}/" if subfolder else ""
-        source = self.describe()
-        self._api = huggingface_hub.HfApi(library_name="tensorwell")
-        try:
-            info = self._api.model_info(name, revision=revision, timeout=_HUB_TIMEOUT_SECONDS)
-        except huggingface_hub.errors.HFValidationError:
-            raise FileNotFoundError(f"{source}: no such file or folder") from None
-        except Exception as error:  # Its HTTP client, and so its errors, differ between releases.
-            status = getattr(getattr(error, "response", None), "status_code", None)
-            at = f" at revision {revision!r}" if revision else ""
-            if status in (401, 403, 404):
-                raise FileNotFoundError(
-                    f"{source} is not a file or folder here, and the hub has no such model{at} "
-                    f"that you may read (HTTP {status}); check the name, or run `hf auth login`"
-                ) from None
-            raise ConnectionError(
-                f"{source} is not a file or folder here, and asking the hub failed: {error}"
-            ) from error
-        self._commit = info.sha
-        names = sorted(file.rfilename for file in info.siblings or ())
-        self.files = [n.removeprefix(self._prefix) for n in names if n.startswith(self._prefix)]
-        if not self.files:
-            raise FileNotFoundError(f"{source}: the model on the hub has no such folder")
-
-    def describe(self, file: str = "") -> str:
-        return f"{self._name}/{self._prefix}{file}".rstrip("/")
-
-    def read(self, file: str) -> bytes:
-        with self._fetching(file):
-            path = self._api.hf_hub_download(self._name, self._prefix + file, revision=self._commit)
-        return Path(path).read_bytes()
-
-    def read_header(self, file: str) -> Header:
-        with self._fetching(file):
-            found = self._api.parse_safetensors_file_metadata(
-                self._name, self._prefix + file, revision=self._commit
-            )
-        return {name: (info.dtype, info.shape) for name, info in found.tensors.items()}
-
-    @contextlib.contextmanager
-    def _fetching(self, file: str) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            raise OSError(f"cannot read {self.describe(file)} from the hub: {error}") from error

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import re
+from bisect import bisect_left
 
 from tensorwell.models._architecture import Architecture, natural_order
 
@@ -59,15 +60,20 @@ def _block_ends(model: Architecture) -> dict[str, str]:
 
 def _last_convolutions(model: Architecture) -> list[str]:
     """A block is residual if it has a shortcut, or gives as many channels as it takes."""
-    convolutions = [
-        w for w in model.weights.values() if w.rank > 2 and not re.search(GATE_NAME, w.name)
-    ]
+    convolutions = sorted(
+        w.name for w in model.weights.values() if w.rank > 2 and not re.search(GATE_NAME, w.name)
+    )
+
+    def inside(block: str) -> list[str]:
+        after = block.removesuffix(".") + "/"  # The next character, so the first name past it.
+        return convolutions[bisect_left(convolutions, block) : bisect_left(convolutions, after)]
+
     return [
         name
         for block, name in _block_ends(model).items()
         if any(
-            w.shape[1] == model.weights[name].shape[0] or _SHORTCUT.search(w.name[len(block) :])
-            for w in convolutions
-            if w.name.startswith(block)
+            model.weights[other].shape[1] == model.weights[name].shape[0]
+            or _SHORTCUT.search(other[len(block) :])
+            for other in inside(block)
         )
     ]
