@@ -37,6 +37,7 @@ dependencies:
       - ml_dtypes>=0.5
       - tqdm>=4.60
       - grpcio>=1.51
+      - s3fs>=2024.12
       - xxhash>=3.2
       - pytest>=8
       - pytest-xdist>=3.6
