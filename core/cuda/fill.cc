@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -14,7 +15,8 @@
 namespace tensorwell::internal::gpu {
 namespace {
 
-// Between them they use every kind of float operation, in both widths and on subnormals.
+// Between them they use every kind of float operation, in both widths and on subnormals. Each
+// fits in kProbeBytes.
 constexpr std::string_view kProbes[] = {
     "uint32[257] bits seed=1",
     "int64[257] uniform(-5e18,9e18) seed=2",
@@ -25,16 +27,34 @@ constexpr std::string_view kProbes[] = {
     "float32[257] truncated_normal(0,1e-39,3e-39,5e-39) seed=7",
 };
 
-absl::Status Launch(Device& device, const AnyLaw& law, const Reader& reader, uint64_t first,
-                    std::span<std::byte> out) {
-  auto [job, picks] = PlanJob(law, reader, first, out);
-  Device::Memory picks_on_device;
-  if (!picks.empty()) {
-    TW_ASSIGN_OR_RETURN(picks_on_device, device.Allocate(picks.size_bytes()));
-    TW_RETURN_IF_ERROR(device.Write(std::as_bytes(picks), picks_on_device.get()));
-    job.order.window.picks = reinterpret_cast<const int64_t*>(picks_on_device.get());
+absl::Status Launch(Device& device, PlannedJob planned, std::span<std::byte> scratch) {
+  const std::span<const int64_t> picks = planned.picks;
+  Device::Memory allocated;
+  if (!picks.empty() && scratch.empty()) {
+    TW_ASSIGN_OR_RETURN(allocated, device.Allocate(picks.size_bytes()));
   }
-  return device.Launch(job);
+  auto* const on_device = reinterpret_cast<int64_t*>(allocated ? allocated.get() : scratch.data());
+  for (size_t sent = 0; sent < picks.size(); sent += PickBatch::kMost) {
+    const auto count =
+        static_cast<unsigned>(std::min<size_t>(PickBatch::kMost, picks.size() - sent));
+    PickBatch batch{.out = on_device + sent, .count = count, .picks = {}};
+    std::ranges::copy(picks.subspan(sent, count), batch.picks);
+    TW_RETURN_IF_ERROR(device.Send(batch));
+  }
+  planned.job.order.window.picks = on_device;
+  return device.Launch(planned.job);
+}
+
+absl::Status CheckScratch(const Reader& reader, std::span<const std::byte> scratch) {
+  if (scratch.empty()) return absl::OkStatus();
+  if (const size_t needed = ScratchBytes(reader); scratch.size() < needed) {
+    return Invalid("scratch has %d bytes, but the window's index array needs %d", scratch.size(),
+                   needed);
+  }
+  if (reinterpret_cast<uintptr_t>(scratch.data()) % alignof(int64_t) != 0) {
+    return Invalid("scratch is not aligned to %d bytes", alignof(int64_t));
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<bool> AgreesWithCpu(Device& device, std::string_view recipe) {
@@ -44,9 +64,7 @@ absl::StatusOr<bool> AgreesWithCpu(Device& device, std::string_view recipe) {
   std::vector<std::byte> wanted(reader.byte_size());
   std::vector<std::byte> made(wanted.size());
   TW_RETURN_IF_ERROR(reader.Fill(0, wanted));
-  TW_ASSIGN_OR_RETURN(const Device::Memory memory, device.Allocate(made.size()));
-  TW_RETURN_IF_ERROR(Launch(device, *LawOf(generator), reader, 0, {memory.get(), made.size()}));
-  TW_RETURN_IF_ERROR(device.Read(memory.get(), made));
+  TW_RETURN_IF_ERROR(device.Probe(PlanJob(*LawOf(generator), reader, 0, made).job, made));
   return made == wanted;
 }
 
@@ -74,31 +92,37 @@ absl::StatusOr<Verdict> Probe(Device& device) {
 }  // namespace
 
 absl::Status CheckKernels(Device& device) {
+  struct Record {
+    std::mutex mutex;  // Held while probing, which keeps only this GPU's callers waiting.
+    std::optional<Verdict> verdict;
+  };
   static std::mutex mutex;
-  static auto& verdicts = *new std::map<int, Verdict>;
-  {
+  static auto& records = *new std::map<int, Record>;
+  Record& record = [&]() -> Record& {
     const std::lock_guard lock(mutex);
-    if (const auto found = verdicts.find(device.id()); found != verdicts.end()) {
-      return found->second.status;
-    }
+    return records[device.id()];
+  }();
+  const std::lock_guard lock(record.mutex);
+  if (!record.verdict) {
+    TW_ASSIGN_OR_RETURN(record.verdict, Probe(device));
   }
-  // It waits for a stream, so other threads' first calls probe too rather than wait for that.
-  TW_ASSIGN_OR_RETURN(const Verdict verdict, Probe(device));
-  const std::lock_guard lock(mutex);
-  return verdicts.emplace(device.id(), verdict).first->second.status;
+  return record.verdict->status;
 }
 
 absl::Status Fill(Device& device, const Reader& reader, uint64_t first, std::span<std::byte> out,
-                  const ReadOptions& options) {
+                  const ReadOptions& options, std::span<std::byte> scratch) {
   TW_ASSIGN_OR_RETURN(const Range range, RangeToFill(reader, first, out.size()));
   if (out.empty()) return absl::OkStatus();
+  TW_RETURN_IF_ERROR(CheckScratch(reader, scratch));
   if (IsCancelled(options.cancellation)) return absl::CancelledError("generation was cancelled");
   const absl::Status kernels = CheckKernels(device);
   if (!absl::IsUnimplemented(kernels)) TW_RETURN_IF_ERROR(kernels);
 
   const size_t scalar_bytes = reader.dtype().scalar().size();
-  if (kernels.ok() && reinterpret_cast<uintptr_t>(out.data()) % scalar_bytes == 0) {
-    if (const auto law = LawOf(reader.generator())) return Launch(device, *law, reader, first, out);
+  const bool is_aligned = reinterpret_cast<uintptr_t>(out.data()) % scalar_bytes == 0;
+  if (const auto law = LawOf(reader.generator()); law && kernels.ok() && is_aligned) {
+    absl::Status launched = Launch(device, PlanJob(*law, reader, first, out), scratch);
+    if (!absl::IsUnimplemented(launched)) return launched;
   }
   const uint64_t origin = first * reader.dtype().size();
   return VisitChunks(

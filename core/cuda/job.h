@@ -33,7 +33,8 @@ struct WindowMap {
     for (int k = 0; k < axis_count; ++k) {
       const uint64_t outer = k + 1 == axis_count ? 0 : rest / axes[k].count;
       const uint64_t i = rest - outer * axes[k].count;
-      first += (k == picked_axis ? static_cast<uint64_t>(picks[i]) : i) * axes[k].stride;
+      first +=
+          (k == picked_axis ? static_cast<uint64_t>(picks[i - first_pick]) : i) * axes[k].stride;
       rest = outer;
     }
     return {first, run_length - skipped};
@@ -43,8 +44,9 @@ struct WindowMap {
   uint64_t run_length = 0;
   int axis_count = 0;
   int picked_axis = -1;            // The one with an index array.
-  const int64_t* picks = nullptr;  // In the device's memory.
-  Axis axes[kMaxAxes] = {};        // Innermost first.
+  const int64_t* picks = nullptr;  // In the device's memory: that array, from `first_pick` on.
+  uint64_t first_pick = 0;
+  Axis axes[kMaxAxes] = {};  // Innermost first.
 };
 
 // A plane's key costs as much as a block, so the host makes those that a first try needs.
@@ -91,5 +93,21 @@ struct Job {
   int stored_bits;  // Of a scalar: 4 if it is packed, and otherwise its whole bytes.
   Order order;
 };
+
+// A part of an index array, and its place in the device's memory. It travels in a launch's
+// arguments, which may have 4 KiB. Unlike a copy, that needs nothing of the host's afterwards, so
+// there is no wait, and a graph can replay it.
+struct PickBatch {
+  static constexpr unsigned kMost = 500;
+
+  TW_PORTABLE void Run(unsigned thread) const { out[thread] = picks[thread]; }
+
+  int64_t* out;
+  unsigned count;
+  int64_t picks[kMost];
+};
+
+// The most that a job may write when it checks a device.
+inline constexpr size_t kProbeBytes = 4096;
 
 }  // namespace tensorwell::internal::gpu

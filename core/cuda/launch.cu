@@ -17,6 +17,10 @@ __global__ void __launch_bounds__(Grid::kBlockThreads)
   body.Run(grid, uint64_t{blockIdx.x} * Grid::kBlockThreads + threadIdx.x);
 }
 
+__global__ void StorePicks(const TW_GRID_CONSTANT PickBatch batch) { batch.Run(threadIdx.x); }
+
+__device__ Vector<kProbeBytes> probe_memory;
+
 }  // namespace
 
 cudaError_t LaunchKernel(const Job& job, cudaStream_t stream) {
@@ -29,6 +33,17 @@ cudaError_t LaunchKernel(const Job& job, cudaStream_t stream) {
                              Grid::kBlockThreads, arguments, 0, stream);
   });
   return error;
+}
+
+cudaError_t LaunchKernel(const PickBatch& batch, cudaStream_t stream) {
+  void* arguments[] = {const_cast<PickBatch*>(&batch)};
+  return cudaLaunchKernel(reinterpret_cast<const void*>(StorePicks), 1, batch.count, arguments, 0,
+                          stream);
+}
+
+cudaError_t FindProbeMemory(std::byte** memory) {
+  return cudaGetSymbolAddress(reinterpret_cast<void**>(memory),
+                              static_cast<const void*>(&probe_memory));
 }
 
 }  // namespace tensorwell::internal::gpu

@@ -43,6 +43,11 @@ AnyLaw IntegerLaw(const Distribution& distribution) {
                                  [](const auto& law) { return AnyLaw(law); });
 }
 
+Layout LayoutOf(const Reader& reader) {
+  const Spec& spec = reader.generator().spec();
+  return {reader.window(), spec.shape, spec.dtype.scalar_count()};
+}
+
 }  // namespace
 
 std::optional<AnyLaw> LawOf(const Generator& generator) {
@@ -76,23 +81,40 @@ PlannedJob PlanJob(const AnyLaw& law, const Reader& reader, uint64_t first,
                    std::span<std::byte> out) {
   const Spec& spec = reader.generator().spec();
   const DType dtype = spec.dtype;
-  const Layout layout(reader.window(), spec.shape, dtype.scalar_count());
-  WindowMap window{.origin = layout.origin(), .run_length = layout.run_length()};
+  const Layout layout = LayoutOf(reader);
+  Order order{.words = KeyedWords({spec.seed, spec.stream, spec.counter_offset}),
+              .scalar = dtype.scalar().id(),
+              .first = first * dtype.scalar_count(),
+              .count = out.size() / dtype.size() * dtype.scalar_count(),
+              .out = out.data(),
+              .window = {.origin = layout.origin(), .run_length = layout.run_length()}};
+  WindowMap& window = order.window;
   std::span<const int64_t> picks;
+  uint64_t inner_scalars = layout.run_length();
   for (const Layout::Axis& axis : layout.axes()) {
     if (axis.picks != nullptr) {
       window.picked_axis = window.axis_count;
       picks = {axis.picks, axis.count};
+      // So that filling a window piece by piece does not send the whole array each time.
+      const uint64_t begin = order.first / inner_scalars;
+      const uint64_t last = (order.first + order.count - 1) / inner_scalars;
+      if (begin / axis.count == last / axis.count) {
+        window.first_pick = begin % axis.count;
+        picks = picks.subspan(window.first_pick, last - begin + 1);
+      }
     }
     window.axes[window.axis_count++] = {axis.count, static_cast<uint64_t>(axis.stride)};
+    inner_scalars *= axis.count;
   }
-  const Order order{.words = KeyedWords({spec.seed, spec.stream, spec.counter_offset}),
-                    .scalar = dtype.scalar().id(),
-                    .first = first * dtype.scalar_count(),
-                    .count = out.size() / dtype.size() * dtype.scalar_count(),
-                    .out = out.data(),
-                    .window = window};
   return {{law, static_cast<int>(8 * dtype.size() / dtype.scalar_count()), order}, picks};
+}
+
+size_t ScratchBytes(const Reader& reader) {
+  const Layout layout = LayoutOf(reader);
+  for (const Layout::Axis& axis : layout.axes()) {
+    if (axis.picks != nullptr) return axis.count * sizeof(int64_t);
+  }
+  return 0;
 }
 
 }  // namespace tensorwell::internal::gpu

@@ -1,6 +1,8 @@
 """PyTorch tensors on a GPU. Where there is none, CPU memory takes the same route."""
 
 import ctypes
+import subprocess
+import sys
 import types
 
 import numpy as np
@@ -15,7 +17,7 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 needs_gpu = pytest.mark.skipif(DEVICE == "cpu", reason="needs a GPU")
 
 
-def fill_host_memory(reader, first, address, size, _stream):
+def fill_host_memory(reader, first, address, size, _stream, _scratch):
     reader.fill(memoryview((ctypes.c_char * size).from_address(address)), 1, first)
 
 
@@ -28,6 +30,7 @@ def route(request, monkeypatch):
         monkeypatch.setattr(torch.cuda, "current_stream", lambda: stream)
         monkeypatch.setattr(_cuda, "holds", lambda _: True)
         monkeypatch.setattr(tw._core, "fill_cuda", fill_host_memory, raising=False)
+        monkeypatch.setattr(tw._core, "cuda_scratch_bytes", lambda _: 8, raising=False)
     if DEVICE == "cpu" or request.param == "copy":
         monkeypatch.setattr(tw._core, "has_cuda_kernel", lambda *_: request.param == "kernel")
 
@@ -116,6 +119,44 @@ def test_a_graph_replays_a_kernel_and_refuses_a_copy():
     assert torch.equal(out.cpu(), tensor.to_torch())
 
 
+def run_in_new_process(code):
+    command = [sys.executable, "-c", f"import torch, tensorwell as tw\n{code}"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+
+
+@needs_gpu
+def test_a_graph_captures_the_first_use_and_an_index_array():
+    run_in_new_process("""
+tensor, rows = tw.Tensor((5000, 3), dist="normal"), list(range(4999, 0, -3))
+out, graph = torch.empty(len(rows), 3, device="cuda"), torch.cuda.CUDAGraph()
+with torch.cuda.graph(graph):
+    tensor.fill(out, rows)
+for _ in range(2):
+    out.zero_()
+    graph.replay()
+    assert torch.equal(out.cpu(), tensor.to_torch(rows))
+""")
+
+
+@needs_gpu
+def test_only_the_tensors_gpu_gets_a_context():
+    run_in_new_process("""
+last = torch.cuda.device_count() - 1
+for dist in ("normal", "gamma(2)"):
+    tw.Tensor(99, dist=dist).to_torch([3, 1], device=f"cuda:{last}")
+assert [i for i in range(last + 1) if torch._C._cuda_hasPrimaryContext(i)] == [last]
+""")
+
+
+@needs_gpu
+def test_an_index_array_takes_its_memory_from_pytorch():
+    rows, out = np.arange(10**5)[::-1], torch.empty(10**5, device="cuda")
+    torch.cuda.reset_peak_memory_stats()
+    tw.Tensor(10**5).fill(out, rows)
+    assert torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated() >= rows.nbytes
+
+
 @needs_gpu
 def test_this_build_has_kernels_for_the_gpu():
     assert tw._core.has_cuda_kernel(tw.Tensor(1)._generator, 0)
@@ -126,7 +167,7 @@ def test_this_build_has_kernels_for_the_gpu():
 def test_a_fill_follows_the_work_on_the_current_stream(dist):
     tensor = tw.Tensor(10**7, dist=dist)
     last = torch.device("cuda", torch.cuda.device_count() - 1)
-    out = tensor.to_torch(device=last)  # The first use of a device waits.
+    out = tensor.to_torch(device=last)
     assert torch.equal(out.cpu(), tensor.to_torch())
     with torch.cuda.stream(torch.cuda.Stream(last)):
         torch.cuda._sleep(10**8)

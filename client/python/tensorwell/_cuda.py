@@ -53,14 +53,20 @@ def write(out: torch.Tensor, tensor: Tensor, reader: _core.Reader, dtype: torch.
 
 
 def _generate(flat: torch.Tensor, reader: _core.Reader, dtype: torch.dtype, stream: int) -> None:
+    # For an index array. PyTorch reuses it only for later work on this stream.
+    scratch = torch.empty(_core.cuda_scratch_bytes(reader), dtype=torch.uint8, device=flat.device)
+
+    def fill(first: int, out: torch.Tensor) -> None:
+        _core.fill_cuda(reader, first, out.data_ptr(), out.nbytes, stream, scratch.data_ptr())
+
     if dtype == flat.dtype:
-        _core.fill_cuda(reader, 0, flat.data_ptr(), reader.byte_size, stream)
+        fill(0, flat)
         return
     step = _PIECE_BYTES // dtype.itemsize
     values = torch.empty(min(step, len(flat)), dtype=dtype, device=flat.device)
     for first in range(0, len(flat), step):
         piece = values[: len(flat) - first]
-        _core.fill_cuda(reader, first, piece.data_ptr(), piece.nbytes, stream)
+        fill(first, piece)
         flat[first : first + step].copy_(piece)
 
 

@@ -12,4 +12,11 @@ namespace tensorwell::test {
 std::string FillOnDevice(const Reader& reader, uint64_t first, std::string memory, size_t offset,
                          size_t size);
 
+// Two axes of a window: an index array of `count` of the first 5,000 rows, and all the columns.
+inline std::string ScatteredRows(int count) {
+  std::string window = "[0";
+  for (int i = 1; i < count; ++i) window += "," + std::to_string(i * 37 % 5000);
+  return window + "],:";
+}
+
 }  // namespace tensorwell::test

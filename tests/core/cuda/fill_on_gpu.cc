@@ -1,6 +1,10 @@
 // The real device, and the tests that only it can pass.
 
+#include <cuda.h>
+#include <dlfcn.h>
+
 #include <array>
+#include <thread>
 
 #include "tensorwell/core/cuda.h"
 #include "tensorwell/tests/core/cuda/fill_on_device.h"
@@ -24,6 +28,61 @@ std::string FillOnDevice(const Reader& reader, uint64_t first, std::string memor
 }
 
 namespace {
+
+// The next two need a process that has not used a GPU, so each starts its own.
+void ExpectInNewProcess(bool (*holds)()) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(std::_Exit(holds() ? 0 : 1), ::testing::ExitedWithCode(0), "");
+}
+
+TEST(GpuTest, AGraphCapturesTheFirstUseAndAnIndexArray) {
+  ExpectInNewProcess([] {
+    const std::string recipe = "float32[5000,3] normal";
+    const std::string wanted = BytesOf(Make(recipe, ScatteredRows(1200)));
+    const GpuMemory<char> on_gpu(wanted.size());
+    const auto out = std::as_writable_bytes(std::span(on_gpu.data(), on_gpu.bytes()));
+    cudaStream_t stream = nullptr;
+    MustCuda(cudaStreamCreate(&stream));
+    MustCuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    Must(cuda::Fill(Open(recipe, ScatteredRows(1200)), 0, out, stream));
+    const absl::Status copy = cuda::Fill(Open("float32[3600] gamma(2)"), 0, out, stream);
+    cudaGraph_t graph = nullptr;
+    cudaGraphExec_t replay = nullptr;
+    MustCuda(cudaStreamEndCapture(stream, &graph));
+    MustCuda(cudaGraphInstantiate(&replay, graph, 0));
+    for (int i = 0; i < 2; ++i) {
+      MustCuda(cudaMemsetAsync(out.data(), 0, out.size(), stream));
+      MustCuda(cudaGraphLaunch(replay, stream));
+      if (!std::ranges::equal(on_gpu.Read(), wanted)) return false;
+    }
+    return absl::IsFailedPrecondition(copy);
+  });
+}
+
+// With one GPU, this shows only that a new thread can fill, and gains no context.
+TEST(GpuTest, OnlyTheBuffersGpuGetsAContext) {
+  ExpectInNewProcess([] {
+    int count = 0;
+    MustCuda(cudaGetDeviceCount(&count));
+    MustCuda(cudaSetDevice(count - 1));
+    void* const driver = dlopen("libcuda.so.1", RTLD_NOW);
+    const auto get_context =
+        reinterpret_cast<decltype(&cuCtxGetCurrent)>(dlsym(driver, "cuCtxGetCurrent"));
+    const auto get_state = reinterpret_cast<decltype(&cuDevicePrimaryCtxGetState)>(
+        dlsym(driver, "cuDevicePrimaryCtxGetState"));
+
+    const GpuMemory<char> on_gpu(99);
+    CUcontext context = nullptr;
+    std::thread([&] {
+      Must(cuda::Fill(Open("int8[99]"), 0, std::as_writable_bytes(std::span(on_gpu.data(), 99))));
+      get_context(&context);
+    }).join();
+    unsigned flags = 0;
+    int is_active = 0;
+    return get_state(0, &flags, &is_active) == CUDA_SUCCESS && (count == 1 || is_active == 0) &&
+           context == nullptr && std::ranges::equal(on_gpu.Read(), BytesOf(Make("int8[99]")));
+  });
+}
 
 // Otherwise the other tests would pass on copies.
 TEST(GpuTest, TheDeviceRunsTheKernels) { EXPECT_EQ(cuda::CheckKernels(), absl::OkStatus()); }

@@ -2,6 +2,7 @@
 
 #include "tensorwell/core/cuda/fill.h"
 
+#include "tensorwell/tests/core/cuda/fill_on_device.h"
 #include "tensorwell/tests/core/cuda/host_device.h"
 #include "tensorwell/tests/support/core.h"
 
@@ -86,6 +87,27 @@ TEST(DeviceFillTest, APassingFailureIsNotHeldAgainstTheDevice) {
   device.failure = absl::OkStatus();
   EXPECT_EQ(Must(Filled(device, "int8[9]")), BytesOf(Make("int8[9]")));
   EXPECT_EQ(device.largest_write, 0);
+}
+
+TEST(DeviceFillTest, APieceOfAWindowSendsOnlyItsOwnIndices) {
+  HostDevice device;
+  std::vector<std::byte> out(40);
+  Must(internal::gpu::Fill(device, Open("int8[5000,4]", ScatteredRows(900)), 2002, out));
+  EXPECT_EQ(device.picks_sent, 11);
+}
+
+TEST(DeviceFillTest, ScratchThatWillNotDoIsRefused) {
+  HostDevice device;
+  const Reader reader = Open("int8[5000,1]", ScatteredRows(9));
+  std::vector<std::byte> out(9);
+  std::vector<std::byte> scratch(80);
+  const auto fill = [&](size_t offset, size_t size) {
+    return internal::gpu::Fill(device, reader, 0, out, {},
+                               std::span(scratch).subspan(offset, size));
+  };
+  EXPECT_TRUE(Fails(fill(0, 71), "scratch has 71 bytes, but the window's index array needs 72"));
+  EXPECT_TRUE(Fails(fill(4, 72), "not aligned"));
+  EXPECT_EQ(fill(8, 72), absl::OkStatus());
 }
 
 TEST(DeviceFillTest, ArgumentsAreRefusedAsOnTheCpu) {

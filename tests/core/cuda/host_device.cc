@@ -30,15 +30,23 @@ absl::Status HostDevice::Launch(const internal::gpu::Job& job) {
   return status;
 }
 
+absl::Status HostDevice::Send(const internal::gpu::PickBatch& batch) {
+  picks_sent += batch.count;
+  for (unsigned thread = 0; thread < batch.count; ++thread) batch.Run(thread);
+  return absl::OkStatus();
+}
+
 absl::Status HostDevice::Write(std::span<const std::byte> from, std::byte* to) {
   largest_write = std::max(largest_write, from.size());
   std::ranges::copy(from, to);
   return absl::OkStatus();
 }
 
-absl::Status HostDevice::Read(const std::byte* from, std::span<std::byte> to) {
-  std::copy_n(from, to.size(), to.begin());
-  return absl::OkStatus();
+absl::Status HostDevice::Probe(internal::gpu::Job job, std::span<std::byte> made) {
+  if (made.size() > internal::gpu::kProbeBytes)
+    return absl::OutOfRangeError("a probe is too large");
+  job.order.out = made.data();
+  return Launch(job);
 }
 
 }  // namespace tensorwell::test

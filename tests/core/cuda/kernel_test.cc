@@ -65,6 +65,18 @@ TEST(KernelTest, AnyRangeOfAnyWindowAtAnyAddress) {
   }
 }
 
+TEST(KernelTest, LongIndexArrays) {
+  const std::string recipe = "int16[5000,5000,3] uniform";
+  for (const int count : {499, 500, 501, 1700}) {
+    for (const std::string& window : {"7," + ScatteredRows(count), "2:5," + ScatteredRows(count)}) {
+      const Reader reader = Open(recipe, window);
+      EXPECT_TRUE(FillBetweenGuards(reader, 0, reader.element_count()) ==
+                  BytesOf(Make(recipe, window)))
+          << count;
+    }
+  }
+}
+
 TEST(KernelTest, AnAddressInsideAScalarWillDo) {
   const std::string recipe = "float64[100] normal";
   EXPECT_EQ(FillBetweenGuards(Open(recipe), 0, 100, 3), BytesOf(Make(recipe)));
