@@ -19,11 +19,21 @@ if(NOT TENSORWELL_BUILD_CUDA)
   return()
 endif()
 
-# Newer GPUs compile the last one's PTX when they first use it.
-if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+if(DEFINED CMAKE_CUDA_ARCHITECTURES OR DEFINED ENV{CUDAARCHS})
+  enable_language(CUDA)
+else()
+  # The kernels use nothing of newer GPUs, so one PTX is made and then assembled for each, which
+  # halves the time. CMake has no way to say that. Any other GPU compiles the PTX on first use.
+  set(CMAKE_CUDA_ARCHITECTURES OFF)
+  enable_language(CUDA)
+  execute_process(COMMAND "${CMAKE_CUDA_COMPILER}" --list-gpu-code
+    OUTPUT_VARIABLE nvcc_codes COMMAND_ERROR_IS_FATAL ANY)
+  string(REGEX MATCHALL "sm_(75|80|90|100|120)" gpu_codes "${nvcc_codes}")
+  list(GET gpu_codes 0 oldest_code)
+  string(REPLACE sm_ compute_ ptx_code ${oldest_code})
+  list(JOIN gpu_codes "," gpu_codes)
+  string(APPEND CMAKE_CUDA_FLAGS " -arch=${ptx_code} -code=${gpu_codes},${ptx_code}")
 endif()
-enable_language(CUDA)
 find_package(CUDAToolkit 12 REQUIRED)
 # CMake learnt nvcc's flag for C++20 only in 3.25.2.
 add_compile_options($<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
