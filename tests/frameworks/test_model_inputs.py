@@ -39,6 +39,11 @@ FUNCTION = """
     <domain: "local", opset_import: ["" : 21]>
     Shifted <by> (a) => (b) { c = Constant<value_int: int = @by>()  b = Add(a, c) }
 """
+NESTED_FUNCTIONS = """
+    <domain: "local", opset_import: ["" : 21, "local" : 1]>
+    Outer <by: int = 9> (a, most) => (b) {
+        c = local.Shifted<by: int = @by>(a)  d = Clip(c, , most)  b = local.Shifted<by=-2>(d) }
+"""
 INDEX_PATHS = {
     "direct": indexing("int64", "i = Identity(x)"),
     "cast": indexing("uint8", "i = Cast<to=7>(x)"),
@@ -62,6 +67,7 @@ INDEX_PATHS = {
     "wrapped": indexing("int64", "l = Less(x, z) w = Add(x, n) i = Where(l, w, x)", z=0, n=7),
     "branches": indexing("int64", BRANCHES, c=True),
     "function": indexing("int64", "i = local.Shifted<by=40>(x)", FUNCTION),
+    "defaults of functions": indexing("int64", "i = local.Outer(x)", NESTED_FUNCTIONS + FUNCTION),
 }
 
 
@@ -164,6 +170,36 @@ def test_a_table_of_computed_shape():
         s = Shape(t)  d = Div(s, c)  e = Mul(d, k)  r = Reshape(t, e)  y = Gather(r, x) }"""
     model = onnx_model(text, opset=13, c=[2, 1], k=[1, 2])
     assert distribution(inputs(model, {"n": 10}), "x") == "uniform(0,5)"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        # The number of rows of `some` depends on the data.
+        """f = Greater(v, half)  some = Compress<axis=0>(t, f)  s = Shape(some)
+           e = Slice(s, zero, one)  w = Gather(s, one)  d = Mul(w, two)
+           c = Concat<axis=0>(e, d)  r = ConstantOfShape(c)""",
+        """f = Cast<to=9>(half)
+           r = If(f) <then_branch = a () => (p) { p = Concat<axis=1>(t, t) },
+                      else_branch = b () => (q) { q = Concat<axis=1>(t, t) }>""",
+        "r = Scan<num_scan_inputs=1, body = b (row) => (q) { q = Concat<axis=0>(row, row) }>(t)",
+        "c = Concat<axis=1>(t, t)  s = SequenceConstruct(c)  r = SequenceAt(s, first)",
+    ],
+    ids=["partly known", "If", "Scan", "sequence"],
+)
+def test_a_tables_size_is_followed(body):
+    text = f"(float[7,3] t, float[7] v, int64[99] x) => (y) {{ {body} y = Gather<axis=1>(r, x) }}"
+    model = onnx_model(text, half=np.float32(0), zero=[0], one=[1], two=[2], first=0)
+    plan = inputs(model)
+    assert distribution(plan, "x") == "uniform(0,6)"
+    run(model, plan)
+
+
+def test_a_subgraph_that_is_given_to_a_function_keeps_its_callers_names():
+    function = """<domain: "local", opset_import: ["" : 21]>
+        Either <g> (x) => (b) { b = If(x) <then_branch: graph = @g, else_branch: graph = @g> }"""
+    call = "i = local.Either<g = s () => (int64[500] r) { r = Neg(x) }>(c)"
+    assert distribution(inputs(indexing("int64", call, function, c=True)), "x") == "uniform(-6,1)"
 
 
 def test_a_loop_uses_outer_inputs_and_its_iteration_number():

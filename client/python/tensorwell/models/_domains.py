@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from tensorwell.models._input_limits import Cause, spend
 
 Bound: TypeAlias = NDArray[np.float64]
 Shape: TypeAlias = Sequence[int | None]
@@ -17,6 +20,8 @@ _MAX_REASONS = 3
 _MAX_HOLES = 8
 # How far a real number keeps from a hole, so that its logarithm and reciprocal are moderate.
 _MARGIN = 0.5
+# Working out an element's bounds holds several floats at once.
+_BYTES_PER_BOUND = 64
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -63,6 +68,7 @@ class Domain:
         return dataclasses.replace(self, low=_compact(low), high=_compact(high), **changes)
 
     def within(self, low: ArrayLike, high: ArrayLike) -> Domain:
+        spend_on_broadcast(self.low, self.high, low, high)
         return self.bounded(np.maximum(self.low, low), np.minimum(self.high, high))
 
     def __and__(self, other: Domain) -> Domain:
@@ -70,6 +76,7 @@ class Domain:
             return self
         if self.is_free:
             return other
+        within = self.within(other.low, other.high)
         if self._implies(other):
             reasons = self.reasons
         elif other._implies(self):
@@ -77,7 +84,7 @@ class Domain:
         else:
             reasons = tuple(dict.fromkeys(other.reasons + self.reasons))[:_MAX_REASONS]
         both = dataclasses.replace(
-            self.within(other.low, other.high),
+            within,
             reasons=reasons,
             holes=self.holes | other.holes,
             is_covered=self.is_covered or other.is_covered,
@@ -110,6 +117,7 @@ class Domain:
     def before_affine(self, scale: ArrayLike, offset: ArrayLike) -> Domain:
         """The domain of x, where this is that of `x * scale + offset`."""
         scale, offset = _compact(scale), _compact(offset)
+        spend_on_broadcast(self.low, self.high, scale, offset)
         after = self.without_holes() if scale.ndim or offset.ndim else self
         is_lost = (scale == 0) | ~np.isfinite(scale) | ~np.isfinite(offset)
         if np.all(is_lost):
@@ -160,6 +168,13 @@ def positive(reason: str) -> Domain:
 
 def nonzero(reason: str) -> Domain:
     return between(-math.inf, math.inf, reason, holes=frozenset([0.0]))
+
+
+def spend_on_broadcast(*arrays: ArrayLike) -> None:
+    """To call before they are combined: a row and a column make a whole matrix."""
+    if shapes := {shape for array in arrays if (shape := np.shape(array))}:
+        sizes = itertools.zip_longest(*map(reversed, shapes), fillvalue=1)
+        spend(_BYTES_PER_BOUND * math.prod(map(max, sizes)), Cause.BOUNDS)
 
 
 def _whole(values: Bound) -> NDArray[np.bool_]:

@@ -56,7 +56,8 @@ def resolve_sizes(
     unset = {name: size for name, size in defaults.items() if name not in sizes}
     sizes |= unset
     for name in [*unset]:
-        terms = _TOTAL_TERMS if _TOTAL_LENGTHS.fullmatch(name) else re.split(r"\s*\+\s*", name)
+        terms = [term.strip() for term in name.split("+")]
+        terms = _TOTAL_TERMS if _TOTAL_LENGTHS.fullmatch(name) else terms
         if len(terms) > 1 and all(term in sizes or term.isdecimal() for term in terms):
             sizes[name] = sum(sizes[term] if term in sizes else int(term) for term in terms)
             del unset[name]

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tensorwell.models._domains import FREE, Bound, Domain, between
+from tensorwell.models._domains import FREE, Bound, Domain, between, spend_on_broadcast
 from tensorwell.models._input_graph import MAX_CONSTANT_SIZE, Node, Rule, Value, integer_range
 
 # The longest axis along which elements get bounds of their own, which a recipe must spell out.
@@ -51,6 +51,7 @@ def reshaped(node: Node, position: int) -> Domain:
         return need.evened()
     if math.prod(before) > MAX_CONSTANT_SIZE:
         return need.evened()
+    spend_on_broadcast(np.broadcast_to(0, after))
     return need.rearranged(lambda bound: np.broadcast_to(bound, after).reshape(before))
 
 
@@ -70,13 +71,14 @@ def concatenated(node: Node, position: int) -> Domain:
         return need
     sizes = [node.operand(i).size_of(axis) for i in range(position + 1)]
     known = [size for size in sizes if size is not None]
-    if rank == 0 or known != sizes:
+    if rank == 0 or known != sizes or known[-1] == 0:
         return need.evened()
 
     def part(bound: Bound) -> Bound:
         bound = _with_rank(bound, rank)
-        places = np.arange(sum(known[:-1]), sum(known))
-        return bound.take(places, axis, mode="clip")
+        if bound.shape[axis] == 1:
+            return bound
+        return bound.take(range(bound.shape[axis])[sum(known[:-1]) : sum(known)], axis)
 
     return need.rearranged(part)
 
@@ -84,8 +86,10 @@ def concatenated(node: Node, position: int) -> Domain:
 def picked(need: Domain, source: Value, axis: int, places: ArrayLike) -> Domain:
     """Only `places` along `axis` of `source` reach the output that has `need`."""
     size, need = source.size_of(axis), need.evened()
+    if need.is_free or size is None or size > _MAX_COLUMNS:
+        return need
     chosen = np.asarray(places, np.int64).ravel()
-    if need.is_free or size is None or size > _MAX_COLUMNS or np.any(abs(chosen + 0.5) > size):
+    if np.any(abs(chosen + 0.5) > size):
         return need
     is_picked = np.zeros(size, bool)
     is_picked[chosen] = True
@@ -120,7 +124,7 @@ def split(node: Node, source: Value, axis: int, sizes: Sequence[int | None]) -> 
     """The outputs are consecutive parts of `source`."""
     domain, start = FREE, 0
     for output, size in zip(node.outputs, sizes, strict=True):
-        if size is None:
+        if size is None or size > _MAX_COLUMNS:
             return moved(node, 0)
         domain &= picked(output.domain, source, axis, range(start, start + size))
         start += size
@@ -160,8 +164,12 @@ def added(node: Node, position: int) -> Domain:
     if node.need.is_free:
         return FREE
     terms = [node.operand(i).constant for i in range(len(node.inputs))]
-    known = [term.astype(np.float64) for term in terms if term is not None]
-    rest = node.need.before_affine(1, sum(known, np.zeros(())))
+    known = [term for term in terms if term is not None]
+    total = np.zeros(())
+    for term in known:
+        spend_on_broadcast(total, term)
+        total = total + term.astype(np.float64)
+    rest = node.need.before_affine(1, total)
     if len(known) == len(terms) - 1:
         return rest
     rest = rest.without_holes()
@@ -214,6 +222,7 @@ def dividend(node: Node, position: int) -> Domain:
     if not np.all(divisor):
         return FREE
     # Whichever way a format rounds, it drops the remainder of a quotient that is not negative.
+    spend_on_broadcast(need.low, need.high, divisor)
     need = need.without_holes()
     has_spare = (need.high >= 0) & (not need.decides_shape)
     size = abs(divisor.astype(np.float64))
@@ -302,6 +311,7 @@ def clamped(node: Node, least: ArrayLike | None, most: ArrayLike | None) -> Doma
         return need
     floor = np.asarray(-math.inf if least is None else least, np.float64)
     ceiling = np.asarray(math.inf if most is None else most, np.float64)
+    spend_on_broadcast(need.low, need.high, floor, ceiling)
     # Everything beyond a limit lands on it, so a hole there rules out that whole side.
     return need.bounded(
         np.where(

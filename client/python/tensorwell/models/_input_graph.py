@@ -10,6 +10,7 @@ import ml_dtypes
 from numpy.typing import NDArray
 
 from tensorwell.models._domains import FREE, Domain, Shape
+from tensorwell.models._input_limits import Cause, spend
 
 STRING = "S16"
 """The dtype of a string input, unless an override gives another length."""
@@ -23,10 +24,6 @@ Rule: TypeAlias = Callable[["Node", int], Domain]
 EVERY = -1
 Operator: TypeAlias = Mapping[int, Rule]
 """The rule for each position. That of `EVERY` serves those that have none."""
-
-
-class ModelError(Exception):
-    """A model cannot be read. The message follows its name."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,6 +53,8 @@ class Value:
     dtype: str | None = None
     shape: Shape | None = None
     constant: NDArray[Any] | None = None
+    partial: NDArray[Any] | None = None
+    """For a few integers of which only some are constant: those, with NaN for the others."""
     quantization: tuple[float, float] | None = None
     """The scale and zero point, where a value's domain is that of the reals it stands for."""
     producer: Node | None = None
@@ -119,6 +118,14 @@ class Model(Protocol):
     def inputs(self) -> Sequence[Input]: ...
 
     @property
+    def order(self) -> Sequence[str]:
+        """The inputs' names, in the order in which a runtime takes them by position."""
+
+    @property
+    def benchmark_flags(self) -> Sequence[str] | None:
+        """What has benchmark_model run this graph, if it can."""
+
+    @property
     def string_terminator(self) -> bytes:
         """What follows each string in a raw file, for the tools that run this format."""
 
@@ -160,9 +167,19 @@ def _narrow(graph: Graph) -> None:
         if not varying.isdisjoint(node.inputs):
             varying.update(output for output in node.outputs if output.constant is None)
     for node in reversed(graph.nodes):
+        cost = _cost_of_rule(node)
         for position, value in enumerate(node.inputs):
             if value not in varying or (rule := node.rule(position)) is None:
                 continue
+            spend(cost, Cause.BOUNDS)
             if not (allowed := rule(node, position)).is_free:
                 allowed = allowed.fitted(value.shape)
                 value.domain &= allowed.rounded() if value.is_integer else allowed
+
+
+def _cost_of_rule(node: Node) -> int:
+    """A rule may read all of the node's values, and put one's name in its reason."""
+    values = [*filter(None, node.inputs), *node.outputs]
+    constants = sum(4 * value.constant.size for value in values if value.constant is not None)
+    bounds = sum(output.domain.low.nbytes + output.domain.high.nbytes for output in node.outputs)
+    return len(values) + constants + bounds + max(len(value.name) for value in values)

@@ -6,11 +6,13 @@ A role applies only where its values lie within the input's domain.
 from __future__ import annotations
 
 import dataclasses
+import functools
 import re
 from collections.abc import Mapping, Sequence
 
 from tensorwell.models._domains import Domain
 from tensorwell.models._input_graph import STRING, Dim, Input, integer_range
+from tensorwell.models._input_limits import PART_BYTES, Cause, spend
 
 _MASK = re.compile(r"(^|_)masks?(_|$)")
 _ATTENTION = re.compile(r"att(entio)?n|input_mask|padding_mask|pixel_mask")
@@ -32,7 +34,7 @@ class Candidate:
     shape: tuple[int, ...]
     domain: Domain
 
-    @property
+    @functools.cached_property
     def words(self) -> str:
         """The name in lower case, with underscores between its words."""
         parted = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", self.declared.name)
@@ -60,6 +62,9 @@ def assign_roles(candidates: Sequence[Candidate]) -> dict[str, Role]:
         for c in candidates
         if 0 not in c.shape and c.declared.dtype != STRING and "complex" not in c.declared.dtype
     ]
+    # Each of these is compared with every other input.
+    matched = sum(any(map(c.named, (_MASK, _LENGTHS, _POSITIONS))) for c in usable)
+    spend(matched * sum(PART_BYTES + len(c.words) for c in usable), Cause.NAMES)
     has_cache = any(c.named(_CACHE) and len(c.shape) > 2 for c in usable)
     roles: dict[str, Role] = {}
     # The name of the lengths that pad each mask, and each sequence that has a lengths input.

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tensorwell.models._domains import Domain, between
-from tensorwell.models._input_graph import Node, Rule, Value
+from tensorwell.models._input_graph import MAX_CONSTANT_SIZE, Node, Rule, Value
+from tensorwell.models._input_limits import INTEGER_BYTES, Cause, spend
 
 Solver: TypeAlias = Callable[[Node, int], ArrayLike | None]
 """The operand's values, with NaN for any that cannot be known. It may raise `Unsolved`."""
@@ -63,7 +64,11 @@ def size_of(value: Value, axis: int) -> int:
 
 
 def count_of(node: Node, position: int) -> int:
-    return math.prod(shape_of(node.operand(position)))
+    count = math.prod(shape_of(node.operand(position)))
+    if count > MAX_CONSTANT_SIZE:
+        raise Unsolved
+    spend(INTEGER_BYTES * max(count, 0), Cause.BOUNDS)  # The solver lists that many.
+    return count
 
 
 def before_and_after(node: Node) -> tuple[tuple[int, ...], tuple[int, ...]]:

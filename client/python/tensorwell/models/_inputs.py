@@ -7,7 +7,7 @@ import mmap
 import os
 import shlex
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
@@ -15,7 +15,8 @@ from tensorwell import Plan, Tensor
 from tensorwell.models._choices import Choice, match_overrides, to_plan
 from tensorwell.models._domains import Domain
 from tensorwell.models._input_dims import resolve_sizes
-from tensorwell.models._input_graph import Input, Model, ModelError, infer_domains
+from tensorwell.models._input_graph import Input, Model, infer_domains
+from tensorwell.models._input_limits import ModelError, budgeted
 from tensorwell.models._input_overrides import (
     AnyOverride,
     Override,
@@ -46,6 +47,7 @@ class InputChoices:
     choices: list[Choice]
     default_dims: dict[str, int]
     string_terminator: bytes
+    benchmark_flags: Sequence[str] | None
 
 
 def inputs(
@@ -68,13 +70,14 @@ def inputs(
             by its tensors' names.
 
     Raises:
-        ValueError: For a file that is no such model, an unknown name, or an input whose valid
-            values cannot be inferred. The message names it.
+        ValueError: For a file that is no such model or is too complex, an unknown name, or an
+            input whose valid values cannot be inferred. The message names it.
         OSError: If the file cannot be read.
     """
     return to_plan(choose_inputs(model, dims or {}, overrides or {}, signature).choices, seed)
 
 
+@budgeted()
 def choose_inputs(
     source: AnyModel,
     dims: Mapping[str, SupportsIndex],
@@ -98,21 +101,22 @@ def choose_inputs(
     with _reading(source):
         graph = model.trace(sizes.shapes, {name: v for name, v in values.items() if v is not None})
         infer_domains(graph)
+        domains = {n: stored_domain(graph.inputs[n]) for n in declared if n not in recipes}
+        candidates = [Candidate(declared[n], sizes.shapes[n], d) for n, d in domains.items()]
+        roles = assign_roles(candidates)
 
-    domains = {name: stored_domain(graph.inputs[name]) for name in declared if name not in recipes}
-    roles = assign_roles([Candidate(declared[n], sizes.shapes[n], d) for n, d in domains.items()])
     choices = []
-    for name, one in declared.items():
+    for name in model.order:
         if name in recipes:
             choices.append(Choice(name, recipes[name], "overridden"))
             continue
-        choice = _inferred(one, sizes.shapes[name], domains[name], roles.get(name))
+        choice = _inferred(declared[name], sizes.shapes[name], domains[name], roles.get(name))
         if name in given and given[name].text:
             recipe = f"{choice.recipe} {given[name].text}"
             choice = Choice(name, recipe, f"{choice.reason}; with added steps")
         parsed(name, choice.recipe)
         choices.append(choice)
-    return InputChoices(choices, sizes.defaults, model.string_terminator)
+    return InputChoices(choices, sizes.defaults, model.string_terminator, model.benchmark_flags)
 
 
 def _recipe(head: str, override: Override) -> str:

@@ -9,7 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorwell.models._input_graph import MAX_CONSTANT_SIZE, Node
+from tensorwell.models._input_graph import MAX_CONSTANT_SIZE, Node, Value
+from tensorwell.models._input_limits import MAX_RANK, Cause, spend
 
 _Array: TypeAlias = NDArray[Any]
 
@@ -33,6 +34,28 @@ def _range(node: Node, start: _Array, limit: _Array, step: _Array) -> Any:
     return np.arange(first, end, stride, dtype=start.dtype) if fits else None
 
 
+def _concatenate(node: Node, *parts: _Array) -> Any:
+    fits = sum(part.size for part in parts) <= MAX_CONSTANT_SIZE
+    return np.concatenate(parts, node.attributes["axis"]) if fits else None
+
+
+def _slice(node: Node, data: _Array, *given: _Array | None) -> Any:
+    """Only of a vector, as a shape is."""
+    cut: dict[str, Any] = dict(node.attributes)
+    cut.update(zip(("starts", "ends", "axes", "steps"), given, strict=False))
+    if data.ndim != 1 or cut.get("starts") is None or cut.get("ends") is None:
+        return None
+    (start,), (end,) = cut["starts"], cut["ends"]
+    (step,) = [1] if cut.get("steps") is None else cut["steps"]
+    return data[max(int(start), -len(data)) : int(end) : int(step)]
+
+
+def _dequantize(node: Node, data: _Array, scale: _Array, zero: _Array | None = None) -> Any:
+    if scale.size != 1 or (zero is not None and zero.size != 1):
+        return None
+    return (data.astype(np.float64) - (0 if zero is None else zero)) * scale
+
+
 def _broadcast(operation: Callable[..., Any]) -> Callable[..., Any]:
     def fold(node: Node, *operands: _Array) -> Any:
         size = math.prod(np.broadcast_shapes(*(operand.shape for operand in operands)))
@@ -53,13 +76,19 @@ _FOLDS: dict[str, Callable[..., Any]] = {
     "Reshape": _reshape,
     "Squeeze": lambda node, data, axes=None: np.squeeze(data, _axes(node, axes)),
     "Unsqueeze": lambda node, data, axes=None: np.expand_dims(data, _axes(node, axes) or ()),
-    "Concat": lambda node, *parts: np.concatenate(parts, node.attributes["axis"]),
+    "Concat": _concatenate,
+    "Slice": _slice,
     "Gather": lambda node, data, places: data.take(places, 0) if data.ndim == 1 else None,
     "Range": _range,
-    "DequantizeLinear": lambda node, data, scale, zero=0: (
-        (data.astype(np.float64) - zero) * scale if scale.size == 1 else None
-    ),
+    "DequantizeLinear": _dequantize,
 }
+# Those that also fold a partly known shape, and how many of their first operands may be one.
+_PARTIAL_OPERANDS = {
+    **dict.fromkeys(("Add", "Sub", "Mul", "Concat"), MAX_RANK),
+    **dict.fromkeys(("Identity", "Cast", "Gather", "Slice", "Squeeze", "Unsqueeze"), 1),
+}
+# A float holds every integer up to this.
+_MAX_EXACT = 2**53
 
 
 _ELEMENTWISE = {
@@ -82,22 +111,57 @@ def spread_stated_shapes(nodes: Sequence[Node]) -> None:
 
 def fold(node: Node) -> None:
     """Gives the node's output its value, if that is small and the same for all inputs."""
-    result = node.outputs[0]
-    if node.op == "Shape" and (shape := node.operand(0).known_shape) is not None:
-        value: Any = np.array(shape[node.attributes.get("start") : node.attributes.get("end")], int)
-    elif node.op == "CastLike" and (data := node.operand(0).constant) is not None:
-        value = data.astype(node.operand(1).dtype)
+    result, source = node.outputs[0], node.operand(0)
+    if node.op == "Shape" and source.shape is not None:
+        sizes = source.shape[node.attributes.get("start") : node.attributes.get("end")]
+        value: Any = np.array(sizes, np.float64 if None in sizes else np.int64)
+        is_partial = None in sizes
+    elif node.op == "Size" and source.known_shape is not None:
+        value, is_partial = np.array(math.prod(map(float, source.known_shape))), True
+    elif node.op == "CastLike" and source.constant is not None:
+        value, is_partial = source.constant.astype(node.operand(1).dtype), False
     elif node.op in _FOLDS:
-        operands = [node.operand(i).constant for i in range(len(node.inputs)) if node.has(i)]
-        if any(operand is None for operand in operands):
-            return
-        try:
-            with np.errstate(all="ignore"):
-                value = _FOLDS[node.op](node, *operands)
-        except (ValueError, IndexError):
-            return  # Such a node fails if it runs, but may be in a branch that does not.
+        value, is_partial = _folded(node)
     else:
         return
-    if value is not None and np.size(value) <= MAX_CONSTANT_SIZE:
-        result.constant = np.asarray(value)
-        result.shape = result.constant.shape
+    if value is None or np.size(value) > MAX_CONSTANT_SIZE:
+        return
+    value = np.asarray(value)
+    spend(value.nbytes, Cause.CONSTANTS)
+    if is_partial:
+        is_known = abs(value) <= _MAX_EXACT
+        if not is_known.all():
+            if value.size <= MAX_RANK and is_known.any():
+                result.partial = np.where(is_known, value, math.nan)
+            return
+        value = value.astype(result.dtype or np.int64)
+    result.constant, result.shape = value, value.shape
+
+
+def _folded(node: Node) -> tuple[Any, bool]:
+    """The value if there is one, and whether it has floats for integers, with NaN for unknowns."""
+    operands = [None if value is None else value.constant for value in node.inputs]
+    unknown = [i for i, operand in enumerate(operands) if operand is None and node.has(i)]
+    for i in unknown:
+        may_be_partial = i < _PARTIAL_OPERANDS.get(node.op, 0) and _holds_sizes(node.outputs[0])
+        operands[i] = _partial(node.operand(i)) if may_be_partial else None
+        if operands[i] is None:
+            return None, False
+    spend(sum(np.size(operand) for operand in operands if operand is not None), Cause.CONSTANTS)
+    operation = _FOLDS["Identity" if unknown and node.op == "Cast" else node.op]
+    try:
+        with np.errstate(all="ignore"):
+            return operation(node, *operands), bool(unknown)
+    except (ValueError, IndexError):
+        return None, False  # Such a node fails if it runs, but may be in a branch that does not.
+
+
+def _partial(value: Value) -> _Array | None:
+    shape = value.known_shape
+    if value.partial is not None or shape is None or not _holds_sizes(value):
+        return value.partial
+    return np.full(shape, math.nan) if len(shape) <= 1 and 0 <= sum(shape) <= MAX_RANK else None
+
+
+def _holds_sizes(value: Value) -> bool:
+    return value.dtype in ("int32", "int64")

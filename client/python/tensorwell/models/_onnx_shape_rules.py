@@ -13,6 +13,7 @@ from tensorwell.models import _input_shape_rules as shapes
 from tensorwell.models import _input_use_rules as uses
 from tensorwell.models._domains import FREE, Domain
 from tensorwell.models._input_graph import Node
+from tensorwell.models._input_limits import INTEGER_BYTES, NODE_BYTES, PART_BYTES, Cause, spend
 from tensorwell.models._input_shape_rules import Unsolved, count_of, shape_of, size_of, solved
 
 _STARTS, _ENDS, _AXES, _STEPS = 1, 2, 3, 4
@@ -20,7 +21,10 @@ _STARTS, _ENDS, _AXES, _STEPS = 1, 2, 3, 4
 
 def integers(node: Node, position: int) -> list[int] | None:
     constant = node.operand(position).constant
-    return None if constant is None else [int(value) for value in constant.flat]
+    if constant is None:
+        return None
+    spend(PART_BYTES * constant.size, Cause.BOUNDS)
+    return [int(value) for value in constant.flat]
 
 
 def slice_operand(node: Node, position: int) -> Domain:
@@ -99,7 +103,9 @@ def block_shape(node: Node, position: int) -> ArrayLike | None:
     rank, volume = len(image), rows // max(channels, 1)
     pads = np.reshape(node.attributes.get("pads", [0] * 2 * rank), (2, rank)).sum(0)
     dilations, strides = (node.attributes.get(key, 1) for key in ("dilations", "strides"))
+    spend(INTEGER_BYTES * max(volume, 0), Cause.BOUNDS)
     factors = [factor for factor in range(1, volume + 1) if volume % factor == 0]
+    spend(NODE_BYTES * len(factors) ** rank, Cause.BOUNDS)
     for block in itertools.product(factors, repeat=rank):
         places = (image + pads - (np.array(block) - 1) * dilations - 1) // strides + 1
         if math.prod(block) == volume and places.min() > 0 and places.prod() == place_count:
