@@ -1,5 +1,7 @@
 """`tensorwell-model inputs`: its table, the files that it writes, and its errors."""
 
+import re
+import shlex
 import subprocess
 import sys
 
@@ -12,7 +14,13 @@ safetensors = pytest.importorskip("safetensors.numpy")
 pytest.importorskip("onnxruntime")
 pytest.importorskip("ai_edge_litert")
 
-from frameworks.model_builders import TfliteBuilder, onnx_model, session, table  # noqa: E402
+from frameworks.model_builders import (  # noqa: E402
+    TfliteBuilder,
+    onnx_model,
+    run_tflite,
+    session,
+    table,
+)
 
 from tensorwell.models import feed, inputs  # noqa: E402
 from tensorwell.models._command import main  # noqa: E402
@@ -201,9 +209,63 @@ def test_importing_the_package_imports_no_framework():
     assert not {"onnx", "onnxruntime", "ai_edge_litert", "torch"} & set(done.stdout.split())
 
 
-@pytest.mark.parametrize(("layout", "left"), [("onnx", "input_1.pb"), ("raw", "ids")])
-def test_files_of_an_earlier_run_are_pointed_out(command, layout, left):
-    for _ in range(2):
-        assert "warning" not in command("-o", "out", "--format", layout)[2]
-    status, _, err = command("-o", "out", "--format", layout, model=declaring(a=("FLOAT", [2])))
-    assert status == 0 and "warning" in err and left in err
+@pytest.mark.parametrize(
+    ("flags", "left"),
+    [
+        (["-o", "out", "--format", "onnx"], "out/test_data_set_2/input_0.pb"),
+        (["-o", "out"], "out/2/ids"),
+        (["-o", "x.json"], "x_2.json"),
+    ],
+    ids=str,
+)
+def test_sets_of_two_runs_are_never_mixed(command, tmp_path, flags, left):
+    def contents():
+        return {name: (here / name).read_bytes() for name in files_under(here)}
+
+    here = tmp_path / "here"
+    (here / "out/v2").mkdir(parents=True)
+    for unrelated in ("out/v2/notes", "out/notes", "x_best.json", "x_9.npz", "y_9.json"):
+        (here / unrelated).touch()
+    for count in "233":
+        assert command(*flags, "--count", count)[0] == 0
+    before = contents()
+    status, _, err = command(*flags, "--count", "2", "--seed", "9")
+    assert status == 2 and left in err and contents() == before
+
+
+@pytest.mark.parametrize("left", ["input_2.pb", "output_0.pb"])
+def test_a_test_data_set_is_never_left_with_files_for_other_inputs(command, tmp_path, left):
+    folder = tmp_path / "here/out/test_data_set_0"
+    folder.mkdir(parents=True)
+    (folder / left).touch()
+    status, _, err = command("-o", "out", "--format", "onnx")
+    assert status == 2 and left in err and files_under(folder) == [left]
+
+
+@pytest.mark.parametrize("flags", [[], ["--signature", "main"]], ids=str)
+def test_benchmark_model_gets_each_file_at_its_position(command, flags):
+    b = TfliteBuilder()
+    ids, offsets = b.input("main_z:0", "int32", [-1, 50]), b.input("main_a:0", "int32", [1])
+    b.add("GATHER", [b.constant("t", table(7)), ids], "float32", [-1, 50], None, "GatherOptions")
+    b.sign("main", "z", "a")
+    b.model.signatureDefs[0].inputs.reverse()  # As TensorFlow sorts them, by name.
+    model = b.to_bytes()
+    status, _, err = command("-o", "a:b", "--dim", "*.0=3", *flags, model=model)
+    program, *words = shlex.split(err.partition("To run it:")[2])
+    given = dict(word.removeprefix("--").split("=") for word in words)
+    assert (status, program, given["signature_to_run_for"]) == (0, "benchmark_model", "main")
+
+    # benchmark_model pairs names with files, and then takes them in the subgraph's order.
+    pairs = (re.split("(?<!:):(?!:)", item) for item in given["input_layer_value_files"].split(","))
+    files = {name: path.replace("::", ":") for name, path in pairs}
+    shapes = [[*map(int, text.split(","))] for text in given["input_layer_shape"].split(":")]
+    arrays = {
+        b.graph.tensors[place].name: np.fromfile(files[name], np.int32).reshape(shape)
+        for place, name, shape in zip(
+            [ids, offsets], given["input_layer"].split(","), shapes, strict=True
+        )
+    }
+    output = run_tflite(model, arrays)
+    assert output.shape == (3, 50) and set(output.flat) == set(range(7))
+    rows = command(*flags, model=model)[1].splitlines()
+    assert rows[1].split()[0] == ("z" if flags else "main_z:0")

@@ -29,29 +29,48 @@ def file_name(name: str) -> str:
     return f"{escaped[: _MAX_NAME_LENGTH - 17]}+{hashlib.sha256(name.encode()).hexdigest()[:16]}"
 
 
-def write_raw(plan: Plan, folder: Path, string_terminator: bytes) -> list[Path]:
+def raw_paths(plan: Plan, folder: Path) -> list[Path]:
+    return [folder / file_name(name) for name in plan]
+
+
+def onnx_paths(plan: Plan, folder: Path) -> list[Path]:
+    """`input_N.pb`, numbered in the order of the model's inputs."""
+    return [folder / f"input_{number}.pb" for number in range(len(plan))]
+
+
+def write_raw(plan: Plan, folder: Path, string_terminator: bytes) -> None:
     """One file for each input and no other, since perf_analyzer refuses a folder that has more."""
     folder.mkdir(parents=True, exist_ok=True)
-    paths = [folder / file_name(name) for name in plan]
-    for path, tensor in zip(paths, plan.values(), strict=True):
+    for path, tensor in zip(raw_paths(plan, folder), plan.values(), strict=True):
         with output_file(path) as file:
             file.write(_raw_bytes(tensor, string_terminator))
-    return paths
 
 
-def write_test_data_set(plan: Plan, folder: Path) -> list[Path]:
-    """`input_N.pb`, numbered in the order of the model's inputs."""
+def benchmark_model_inputs(plan: Plan, folder: Path) -> list[str]:
+    """The flags that give benchmark_model a raw folder.
+
+    It binds the items of --input_layer by position. Their names only tie them to the files.
+    """
+    names = [file_name(name) for name in plan]
+    shapes = (",".join(map(str, tensor.shape)) for tensor in plan.values())
+    files = (f"{name}:{str(folder / name).replace(':', '::')}" for name in names)
+    return [
+        f"--input_layer={','.join(names)}",
+        f"--input_layer_shape={':'.join(shapes)}",
+        f"--input_layer_value_files={','.join(files)}",
+    ]
+
+
+def write_test_data_set(plan: Plan, folder: Path) -> None:
     with importing_extra("models"):
         import onnx
 
     folder.mkdir(parents=True, exist_ok=True)
-    paths = [folder / f"input_{number}.pb" for number in range(len(plan))]
-    for path, (name, tensor) in zip(paths, plan.items(), strict=True):
+    for path, (name, tensor) in zip(onnx_paths(plan, folder), plan.items(), strict=True):
         array = tensor[...]
         stored = array.astype(object) if array.dtype.kind == "S" else array
         with output_file(path) as file:
             file.write(onnx.numpy_helper.from_array(stored, name).SerializeToString())
-    return paths
 
 
 def _raw_bytes(tensor: Tensor, string_terminator: bytes) -> bytes:

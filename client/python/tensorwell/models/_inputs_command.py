@@ -4,12 +4,21 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
+import shlex
 import sys
 from pathlib import Path
 
 from tensorwell import Plan
 from tensorwell.models._choices import format_table, listed, printable, to_plan
-from tensorwell.models._input_files import file_name, write_raw, write_test_data_set
+from tensorwell.models._input_files import (
+    benchmark_model_inputs,
+    file_name,
+    onnx_paths,
+    raw_paths,
+    write_raw,
+    write_test_data_set,
+)
 from tensorwell.models._inputs import InputChoices, choose_inputs
 
 _FILE_SUFFIXES = (".json", ".npz", ".safetensors")
@@ -98,17 +107,23 @@ def _run(flags: argparse.Namespace) -> None:
     if layout is None:
         return
     output = Path(flags.output).expanduser()
-    written = []
-    for number in range(flags.count or 1):
-        numbered = to_plan(chosen.choices, (plan.seed + number) % 2**64)
-        written += _write(numbered, chosen, layout, output, number if flags.count else None)
-    if layout not in _FILE_SUFFIXES:
-        read = "test_data_set_*/*" if layout == "onnx" else "*/*" if flags.count else "*"
-        if others := sorted(map(str, set(output.glob(read)) - set(written))):
-            print(f"warning: {listed(others)} may be read with these inputs", file=sys.stderr)
-    for name in plan if layout == "raw" else ():
+    numbers = range(flags.count) if flags.count else [None]
+    places = [_place(layout, output, number) for number in numbers]
+    if flags.count or layout == "onnx":
+        _check_no_other_sets(plan, layout, output, places)
+    for number, place in enumerate(places):
+        _write(to_plan(chosen.choices, (plan.seed + number) % 2**64), chosen, layout, place)
+    if layout == "raw":
+        _explain_raw(plan, chosen, flags.model, places[0])
+
+
+def _explain_raw(plan: Plan, chosen: InputChoices, model: str, folder: Path) -> None:
+    for name in plan:
         if file_name(name) != name:
             print(f"{printable(name)} is in the file {file_name(name)}", file=sys.stderr)
+    if chosen.benchmark_flags is not None:
+        flags = [f"--graph={model}", *chosen.benchmark_flags, *benchmark_model_inputs(plan, folder)]
+        print(f"To run it: benchmark_model {printable(shlex.join(flags))}", file=sys.stderr)
 
 
 def _layout(output: str, folder_format: str | None) -> str:
@@ -129,19 +144,42 @@ def _layout(output: str, folder_format: str | None) -> str:
     return folder_format or "raw"
 
 
-def _write(
-    plan: Plan, chosen: InputChoices, layout: str, path: Path, number: int | None
-) -> list[Path]:
+def _place(layout: str, output: Path, number: int | None) -> Path:
+    """The file or the folder of one set."""
     if layout == "onnx":
-        return write_test_data_set(plan, path / f"test_data_set_{number or 0}")
+        return output / f"test_data_set_{number or 0}"
+    if number is None:
+        return output
+    return output / str(number) if layout == "raw" else output.with_stem(f"{output.stem}_{number}")
+
+
+def _check_no_other_sets(plan: Plan, layout: str, output: Path, places: list[Path]) -> None:
+    """Tools read all the numbered sets, so a file of another run would pass for one of this run."""
+    found = set()
+    for path in places[0].parent.glob("*"):
+        number = re.search(r"\d+$", path.stem)
+        if number and path == _place(layout, output, int(number[0])):
+            found |= {path} if layout in _FILE_SUFFIXES else set(path.glob("[!.]*"))
+    paths_in = onnx_paths if layout == "onnx" else raw_paths
+    for place in places:
+        found -= {place} if layout in _FILE_SUFFIXES else set(paths_in(plan, place))
+    if found:
+        raise ValueError(
+            f"{listed(sorted(map(str, found)))} would be read with these inputs; remove what an "
+            "earlier run left, or give another --output"
+        )
+
+
+def _write(plan: Plan, chosen: InputChoices, layout: str, place: Path) -> None:
+    if layout == "onnx":
+        write_test_data_set(plan, place)
+        return
     if layout == "raw":
-        folder = path if number is None else path / str(number)
-        return write_raw(plan, folder, chosen.string_terminator)
-    file = path if number is None else path.with_stem(f"{path.stem}_{number}")
+        write_raw(plan, place, chosen.string_terminator)
+        return
     try:
-        plan.save(file)
+        plan.save(place)
     except ValueError as error:
         raise ValueError(
             f"{error}. An .npz file holds what .npy does, and a .json plan or a folder any dtype"
         ) from None
-    return [file]
