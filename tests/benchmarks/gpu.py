@@ -3,11 +3,14 @@
 `python -m benchmarks.gpu cpu` makes the same calls on the host, with a tiny buffer.
 """
 
+import contextlib
 import ctypes
 import functools
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -29,13 +32,24 @@ WORKS = [works.BITS, works.UNIFORM, works.NORMAL, works.UNIFORM64, works.NORMAL6
 Fill = Callable[[], object]
 
 
+def find_curand() -> ctypes.CDLL | None:
+    """From the system, NVIDIA's wheels or the toolkit. PyTorch may bring none."""
+    name = "libcurand.so.10"
+    in_wheels = (path for folder in sys.path for path in Path(folder).glob(f"nvidia/*/lib/{name}"))
+    in_toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "lib64", name)
+    for path in (name, *in_wheels, in_toolkit):
+        with contextlib.suppress(OSError):
+            return ctypes.CDLL(str(path))
+    return None
+
+
 class Curand:
-    """The host interface, from the library that PyTorch brings or the system's."""
+    """The host interface."""
 
     PHILOX4_32_10 = 161  # From curand.h.
 
-    def __init__(self, on_gpu: bool) -> None:
-        self._library = ctypes.CDLL("libcurand.so.10")
+    def __init__(self, library: ctypes.CDLL, on_gpu: bool) -> None:
+        self._library = library
         self._generator = ctypes.c_void_p()
         create = "curandCreateGenerator" if on_gpu else "curandCreateGeneratorHost"
         self._call(create, ctypes.byref(self._generator), self.PHILOX4_32_10)
@@ -57,9 +71,9 @@ class Curand:
         return lambda: self._call(f"curandGenerate{function}", self._generator, *where, *parameters)
 
 
-def _fills(work: Work, out: torch.Tensor, curand: Curand) -> Iterator[tuple[str, Fill]]:
+def _fills(work: Work, out: torch.Tensor, curand: Curand | None) -> Iterator[tuple[str, Fill]]:
     yield OURS, functools.partial(tw.Tensor.from_recipe(work.recipe(len(out))).fill, out)
-    if work in WORKS:
+    if curand and work in WORKS:
         yield CURAND, curand.fill(work, out)
     if work != works.BITS:
         draw = torch.rand if work.family == "uniform" else torch.randn
@@ -74,9 +88,8 @@ def _check(column: str, fill: Fill, work: Work, out: torch.Tensor) -> None:
         raise BenchmarkError(f"{column} did not make {work.name}")
 
 
-def measure(memory: torch.Tensor) -> Results:
+def measure(memory: torch.Tensor, curand: Curand | None) -> Results:
     """In bytes per second."""
-    curand = Curand(memory.is_cuda)
     cases: list[tuple[str, str, Fill]] = [
         (WRITE, "zero_", memory.zero_),
         (WRITE, "fill_", lambda: memory.view(torch.float32).fill_(1.5)),
@@ -105,21 +118,23 @@ def report(results: Results) -> str:
     def best(row: str, columns: list[str]) -> float:
         return max(results.median(row, column) or 0 for column in columns)
 
-    def judge(ratio: float, least: float) -> str:
-        return f"{ratio:.2f} {'met' if ratio >= least else '**missed**'}"
+    def judge(rate: float, other: float, least: float) -> str:
+        if not other:
+            return "no peer"
+        return f"{rate / other:.2f} {'met' if rate / other >= least else '**missed**'}"
 
     peers = [CURAND, works.TORCH]
     rows = [
         [
             row,
             *(number(results.median(row, column), 1e9) for column in (OURS, *peers)),
-            judge(best(row, [OURS]) / best(row, peers), 1),
+            judge(best(row, [OURS]), best(row, peers), 1),
         ]
         for row in results.samples
         if row != WRITE
     ]
     bandwidth = best(WRITE, list(results.samples[WRITE]))
-    share = judge(best(works.UNIFORM.name, [OURS]) / bandwidth, 0.8)
+    share = judge(best(works.UNIFORM.name, [OURS]), bandwidth, 0.8)
     return (
         table(["GB/s", OURS, *peers, "Over the faster peer (target: 1)"], rows)
         + f"\n\nWriting {WRITE}: {number(bandwidth, 1e9)} GB/s."
@@ -131,7 +146,10 @@ def main(device: str = "cuda") -> None:
     size = MIB // 4 if device == "cpu" else 2 * GIB
     name = "The host" if device == "cpu" else torch.cuda.get_device_name()
     print(f"{name}, PyTorch {torch.__version__}: {size / MIB:g} MiB, medians of {ROUNDS}\n")
-    print(report(measure(torch.empty(size, dtype=torch.uint8, device=device))))
+    if (library := find_curand()) is None:
+        print("cuRAND was not found, so PyTorch is the only peer. CUDA_HOME may name a toolkit.\n")
+    curand = None if library is None else Curand(library, on_gpu=device != "cpu")
+    print(report(measure(torch.empty(size, dtype=torch.uint8, device=device), curand)))
 
 
 if __name__ == "__main__":

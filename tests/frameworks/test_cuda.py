@@ -1,6 +1,7 @@
 """PyTorch tensors on a GPU. Where there is none, CPU memory takes the same route."""
 
 import ctypes
+import re
 import subprocess
 import sys
 import types
@@ -104,6 +105,18 @@ def test_tensors_come_from_their_server(route, start_server, monkeypatch):
     tw._state_dict.fill(remote, outs, strict=True)
     for name, out in outs.items():
         assert torch.equal(out.cpu(), local[name].to_torch())
+
+
+def test_the_benchmark_needs_no_curand(monkeypatch, capsys):
+    def load(name):
+        raise OSError(f"{name}: cannot open shared object file")
+
+    benchmark = pytest.importorskip("benchmarks.gpu")
+    monkeypatch.setattr(ctypes, "CDLL", load)
+    benchmark.main("cpu")
+    report = capsys.readouterr().out
+    assert "cuRAND was not found" in report
+    assert re.search(r"\| float32 normal \| [\d.]+ \|  \| [\d.]+ \| [\d.]+ ", report)
 
 
 @needs_gpu
