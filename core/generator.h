@@ -13,14 +13,18 @@
 
 namespace tensorwell {
 
-// What reading a range takes, known before any of it is done. Both figures saturate.
+// What reading a range takes, known before any of it is done. The figures saturate.
 struct Cost {
   // In units of one plain 32-bit word (roughly a third of a nanosecond), counting whatever a
   // sequential recipe must pass over.
   uint64_t work = 0;
-  // Held while the reader lives, besides the caller's buffer: parameter tensors, tables, a
-  // permutation that is built whole.
+  // The most that the reader and its generator hold on the heap, besides the caller's buffer:
+  // parameter tensors, tables, a permutation that is built whole, and the objects themselves.
   uint64_t memory_bytes = 0;
+  // Of that, what the generator holds, which all its readers share.
+  uint64_t generator_bytes = 0;
+  // Of that, what a sequential reader takes only when it is first filled.
+  uint64_t cursor_bytes = 0;
 };
 
 class Reader;

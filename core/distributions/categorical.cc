@@ -45,7 +45,9 @@ class CategoricalSampler final : public Sampler {
         bytes_(dtype.scalar().size()) {}
 
   uint64_t memory_bytes() const override {
-    return (2 * lists_.starts.back() + lists_.starts.size() + literals_.size()) * sizeof(uint64_t);
+    return (lists_.table.limits.capacity() + lists_.table.indices.capacity() +
+            lists_.starts.capacity() + literals_.capacity()) *
+           sizeof(uint64_t);
   }
 
   void Sample(const Tile& tile, std::byte* out) const override {

@@ -227,8 +227,11 @@ std::unique_ptr<const LinePermutation> NewLinePermutation(const Planes& planes, 
 }
 
 LineWork LinePermutationWork(uint64_t n, bool inverse) {
-  if (n > kGreatestRanked) return {.per_element = 30, .per_line = 60};
-  return {.per_element = 10 + n / 8, .per_line = inverse ? n * (10 + n / 8) : 2 * n};
+  if (n > kGreatestRanked) return {.per_element = 30, .per_line = 60, .per_run = 60};
+  const uint64_t per_element = 10 + n / 8;
+  return {.per_element = per_element,
+          .per_line = inverse ? n * per_element : 2 * n,
+          .per_run = n * per_element};
 }
 
 }  // namespace tensorwell::internal

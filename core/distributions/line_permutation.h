@@ -27,11 +27,11 @@ class LinePermutation {
 std::unique_ptr<const LinePermutation> NewLinePermutation(const Planes& planes, uint64_t n,
                                                           bool inverse);
 
-// See Cost: for an element whose neighbours are on its line, and besides that for each change of
-// line.
+// See Cost.
 struct LineWork {
-  uint64_t per_element;
-  uint64_t per_line;
+  uint64_t per_element = 0;  // Whose neighbours are on its line.
+  uint64_t per_line = 0;     // Besides that, for an element that is alone on its line.
+  uint64_t per_run = 0;      // Besides that, for a few elements of one line.
 };
 LineWork LinePermutationWork(uint64_t n, bool inverse);
 

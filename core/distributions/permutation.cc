@@ -15,10 +15,10 @@ class PermutationSampler final : public Sampler {
         axis_(axis),
         flat_(axis.size == count),
         inverse_(inverse),
-        work_per_line_(work.per_line),
+        run_work_(axis.stride == 1 ? work.per_run : work.per_line),
         bytes_(dtype.size()) {}
 
-  uint64_t work_per_run(uint64_t /*scalars*/) const override { return flat_ ? 0 : work_per_line_; }
+  uint64_t work_per_run(uint64_t /*scalars*/) const override { return flat_ ? 0 : run_work_; }
 
   void Attach(std::unique_ptr<const Planes> words) override {
     Sampler::Attach(std::move(words));
@@ -48,7 +48,7 @@ class PermutationSampler final : public Sampler {
   AxisWalk axis_;
   bool flat_;
   bool inverse_;
-  uint64_t work_per_line_;
+  uint64_t run_work_;
   size_t bytes_;
   std::unique_ptr<const LinePermutation> permutation_;
 };

@@ -21,6 +21,7 @@ class RuleTiles final : public TileSource {
   void Sample(const Tile& tile, std::byte* out) const override { rule_.sample(tile, out); }
   uint64_t work_per_scalar() const override { return rule_.work_per_scalar; }
   uint64_t work_per_run(uint64_t /*scalars*/) const override { return rule_.work_per_run; }
+  uint64_t memory_bytes() const override { return rule_.table_bytes; }
 
  private:
   TileRule rule_;
@@ -114,9 +115,10 @@ class GroupSource final : public SequenceSource {
            made * rule_.work_per_scalar;
   }
 
-  uint64_t memory_bytes() const override {
-    return sizeof(GroupCursor<Engine>) + Seekable<Engine>::kMemoryBytes + rule_.table_bytes;
+  uint64_t cursor_bytes() const override {
+    return sizeof(GroupCursor<Engine>) + Seekable<Engine>::kMemoryBytes;
   }
+  uint64_t memory_bytes() const override { return rule_.table_bytes; }
 
  private:
   GroupRule<Engine> rule_;

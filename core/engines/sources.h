@@ -22,6 +22,7 @@ struct TileRule {
   size_t group_scalars = kGroupScalars;
   uint64_t work_per_scalar = 1;
   uint64_t work_per_run = 0;
+  uint64_t table_bytes = 0;  // That `sample` holds.
   absl::uint128 next_counter = 0;
   std::function<void(const Tile& tile, std::byte* out)> sample = {};
 };

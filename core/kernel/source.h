@@ -70,6 +70,7 @@ class TileSource {
   virtual uint64_t work_per_scalar() const { return 1; }
   // Besides that, for a run of this many scalars, which may need whole rows or blocks around it.
   virtual uint64_t work_per_run(uint64_t /*scalars*/) const { return 0; }
+  // Its tables. Cost allows each distribution, step and profile a little for its objects.
   virtual uint64_t memory_bytes() const { return 0; }
 };
 
@@ -101,6 +102,9 @@ class SequenceSource {
     uint64_t rewinds = 0;
   };
   virtual absl::uint128 Work(const Extent& extent) const = 0;
+  // The most that one cursor holds, itself included.
+  virtual uint64_t cursor_bytes() const = 0;
+  // As for a TileSource.
   virtual uint64_t memory_bytes() const { return 0; }
 };
 

@@ -158,7 +158,7 @@ class ShiftingSource final : public SequenceSource {
            rule_->stream->SeekWork(extent.rewinds, again * scalar_words);
   }
 
-  uint64_t memory_bytes() const override {
+  uint64_t cursor_bytes() const override {
     // Two lists of marks, in vectors that may be half empty.
     const uint64_t marks =
         std::min<uint64_t>(2 * (rule_->appetite.scalar_count / kTileScalars + 1), Marks::kCapacity);

@@ -15,6 +15,7 @@ class SpareFirst final : public SequenceSource {
 
   std::unique_ptr<Cursor> NewCursor() const override { return std::make_unique<Shifted>(*this); }
   absl::uint128 Work(const Extent& extent) const override { return rest_->Work(extent); }
+  uint64_t cursor_bytes() const override { return sizeof(Shifted) + rest_->cursor_bytes(); }
   uint64_t memory_bytes() const override { return rest_->memory_bytes(); }
 
  private:

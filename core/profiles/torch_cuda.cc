@@ -38,6 +38,7 @@ class Launches {
 
   uint64_t block_scalars() const { return block_scalars_; }
   uint64_t total_blocks() const { return total_blocks_; }
+  uint64_t memory_bytes() const { return blocks_by_count_.size() * 64; }  // A map's nodes.
 
   // The last launch has no end, so that it covers a tile's padding.
   Launch Find(uint64_t scalar) const {
@@ -151,6 +152,7 @@ absl::StatusOr<Source> FromBlocks(ProfileContext& context, size_t scalar_words, 
   return MakeSource(
       TileRule{.work_per_scalar = work,
                .work_per_run = 100,
+               .table_bytes = launches.memory_bytes(),
                .next_counter = offset + absl::uint128(launches.total_blocks()) * kBlockWords,
                .sample = sample});
 }

@@ -149,6 +149,7 @@ class Races final : public SequenceSource {
                              extent.rewinds});
   }
 
+  uint64_t cursor_bytes() const override { return sizeof(Judge) + times_->cursor_bytes(); }
   uint64_t memory_bytes() const override { return weights_.bytes() + times_->memory_bytes(); }
 
  private:

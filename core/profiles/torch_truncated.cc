@@ -229,11 +229,14 @@ class Truncated final : public SequenceSource {
             seeks * Seekable<Mt19937>::SeekWork(1, furthest));
   }
 
-  uint64_t memory_bytes() const override {
+  uint64_t cursor_bytes() const override {
     const uint64_t rounds = std::min<uint64_t>(CountRounds(count(), 8), kKeptRounds + 1);
-    return rounds * streams() * first_.candidates().memory_bytes() +
+    return rounds * streams() * first_.candidates().cursor_bytes() +
            std::min<uint64_t>(count(), kBatchScalars) * sizeof(uint32_t);
   }
+
+  // The sources of the first round, and the method's functions.
+  uint64_t memory_bytes() const override { return sizeof(*this) + sizeof(Truncation) + 1024; }
 
   absl::uint128 most_words() const { return CountRounds(count(), 50) * round_words(); }
 

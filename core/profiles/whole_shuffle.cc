@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "tensorwell/core/dtypes/small_float.h"
+#include "tensorwell/core/engines/mt19937.h"
 #include "tensorwell/core/kernel/output.h"
 #include "tensorwell/core/scalar.h"
 #include "tensorwell/core/status.h"
@@ -27,8 +28,13 @@ class PermutationSource final : public SequenceSource {
            absl::uint128(extent.runs) * kWorkPerRun;
   }
 
-  uint64_t memory_bytes() const override {
-    return count_ * (sizeof(uint32_t) + rule_.scratch_bytes_per_element);
+  uint64_t cursor_bytes() const override {
+    // Of the engines, only this one holds much, and only if it must jump to its start.
+    const uint64_t engine_bytes = rule_.start_work >= Mt19937::kPolynomialWork
+                                      ? Seekable<Mt19937>::kMemoryBytes
+                                      : sizeof(Seekable<Mt19937>);
+    return sizeof(Table) + engine_bytes +
+           count_ * (sizeof(uint32_t) + rule_.scratch_bytes_per_element);
   }
 
  private:

@@ -33,4 +33,7 @@ absl::uint128 WorkOf(const TileSource& source, const Layout& layout, uint64_t co
 absl::uint128 WorkOf(const SequenceSource& source, const Layout& layout, uint64_t first,
                      uint64_t count);
 
+// The most that FillFromSequence holds while it writes `count` scalars.
+uint64_t SequenceScratchBytes(const Layout& layout, uint64_t count);
+
 }  // namespace tensorwell::internal

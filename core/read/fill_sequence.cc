@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <vector>
 
@@ -87,6 +88,12 @@ absl::uint128 WorkOf(const SequenceSource& source, const Layout& layout, uint64_
                       .scalars = count,
                       .runs = runs,
                       .rewinds = rewinds});
+}
+
+uint64_t SequenceScratchBytes(const Layout& layout, uint64_t count) {
+  // A vector that doubles holds both its sizes for a moment.
+  const uint64_t rows = std::min<uint64_t>(count / layout.run_length() + 2, kBatchRows);
+  return std::bit_ceil(rows) * sizeof(Row) * 3 / 2;
 }
 
 }  // namespace tensorwell::internal

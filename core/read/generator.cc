@@ -28,12 +28,35 @@ Counter ToCounter(absl::uint128 counter) {
 // What a source's scalars make up. To it, a packed element is one byte.
 DType Stored(DType dtype) { return dtype.is_packed() ? DType::kUint8 : dtype; }
 
-uint64_t ParameterBytes(const std::optional<Call>& call) {
-  uint64_t bytes = 0;
-  if (!call) return bytes;
-  for (const Argument& argument : call->arguments) {
-    const auto* tensor = std::get_if<ParameterTensor>(&argument.value);
-    if (tensor != nullptr) bytes += tensor->values().size_bytes();
+// Allowances for small objects, with the allocator's overhead. tests/core/cost_test.cc holds
+// every distribution, step and profile to them.
+constexpr uint64_t kBytesPerCall = 512;  // Its source, and its place in the spec.
+constexpr uint64_t kBytesPerAxis = 32;
+
+uint64_t HeldBytes(const Call& call) {
+  uint64_t bytes = kBytesPerCall + call.arguments.capacity() * sizeof(Argument);
+  for (const Argument& argument : call.arguments) {
+    if (const auto* tensor = std::get_if<ParameterTensor>(&argument.value)) {
+      bytes +=
+          kBytesPerCall + tensor->values().size_bytes() + kBytesPerAxis * tensor->shape().size();
+    } else if (const auto* text = std::get_if<std::string>(&argument.value)) {
+      bytes += text->capacity();
+    }
+  }
+  for (const Step& step : call.steps) bytes += HeldBytes(step);
+  return bytes;
+}
+
+uint64_t HeldBytes(const Spec& spec) {
+  return kBytesPerCall + (spec.distribution ? HeldBytes(*spec.distribution) : 0) +
+         (spec.profile ? HeldBytes(*spec.profile) : 0) + (spec.name ? spec.name->capacity() : 0) +
+         kBytesPerAxis * spec.shape.size();
+}
+
+uint64_t HeldBytes(const Window& window) {
+  uint64_t bytes = window.capacity() * sizeof(AxisSlice) + 2 * kBytesPerAxis * window.size();
+  for (const AxisSlice& slice : window) {
+    if (slice.indices) bytes += kBytesPerCall + slice.indices->values().size_bytes();
   }
   return bytes;
 }
@@ -168,21 +191,23 @@ Cost Reader::cost(const Range& range) const {
   const uint64_t count = std::min(range.count.value_or(UINT64_MAX), element_count() - first);
   const size_t scalars = Stored(dtype()).scalar_count();
   const internal::Source& source = state_->source();
-  const Spec& spec = generator().spec();
   absl::uint128 work = 0;
   if (count > 0) {
     work = source.tiles
                ? WorkOf(*source.tiles, state_->layout, count * scalars)
                : WorkOf(*source.sequence, state_->layout, first * scalars, count * scalars);
   }
-  const absl::uint128 tables =
-      source.tiles ? source.tiles->memory_bytes() : source.sequence->memory_bytes();
-  uint64_t index_bytes = 0;
-  for (const AxisSlice& slice : window())
-    index_bytes += slice.indices ? slice.indices->values().size_bytes() : 0;
+  const uint64_t generator_bytes =
+      sizeof(Generator::State) + HeldBytes(generator().spec()) +
+      (source.tiles ? source.tiles->memory_bytes() : source.sequence->memory_bytes());
+  const uint64_t cursor_bytes =
+      source.tiles ? 0
+                   : kBytesPerCall + source.sequence->cursor_bytes() +
+                         SequenceScratchBytes(state_->layout, element_count() * scalars);
   return {.work = Saturate(work),
-          .memory_bytes = Saturate(tables + index_bytes + ParameterBytes(spec.distribution) +
-                                   ParameterBytes(spec.profile))};
+          .memory_bytes = generator_bytes + sizeof(State) + HeldBytes(window()) + cursor_bytes,
+          .generator_bytes = generator_bytes,
+          .cursor_bytes = cursor_bytes};
 }
 
 absl::StatusOr<Range> internal::RangeToFill(const Reader& reader, uint64_t first, size_t bytes) {
@@ -198,7 +223,7 @@ absl::Status Reader::Fill(uint64_t first, std::span<std::byte> out,
                           const Cancellation* cancellation) const {
   TW_RETURN_IF_ERROR(internal::RangeToFill(*this, first, out.size()).status());
   if (sequential())
-    TW_RETURN_IF_ERROR(CheckFitsInMemory(state_->source().sequence->memory_bytes()));
+    TW_RETURN_IF_ERROR(CheckFitsInMemory(state_->source().sequence->cursor_bytes()));
   const internal::DefaultFloatEnvironment environment;
   const bool aligned = reinterpret_cast<uintptr_t>(out.data()) % dtype().scalar().size() == 0;
   const bool finished =

@@ -18,6 +18,7 @@ struct ParameterTensor::Data {
 ParameterTensor::ParameterTensor(Shape shape, std::vector<double> values)
     : data_(std::make_shared<Data>()) {
   data_->shape = std::move(shape);
+  values.shrink_to_fit();  // Cost counts no spare room.
   data_->values = std::move(values);
 }
 

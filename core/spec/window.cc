@@ -96,9 +96,10 @@ size_t AxisCount(const AxisSlice& slice) {
 
 }  // namespace
 
-IndexArray::IndexArray(Shape shape, std::vector<int64_t> values)
-    : shape_(std::move(shape)),
-      values_(std::make_shared<std::vector<int64_t>>(std::move(values))) {}
+IndexArray::IndexArray(Shape shape, std::vector<int64_t> values) : shape_(std::move(shape)) {
+  values.shrink_to_fit();  // Cost counts no spare room.
+  values_ = std::make_shared<std::vector<int64_t>>(std::move(values));
+}
 
 IndexArray::IndexArray(std::vector<int64_t> values) : IndexArray({}, std::move(values)) {
   shape_ = {std::ssize(*values_)};

@@ -71,9 +71,10 @@ class BlockSource : public StepSource {
   float top() const { return top_; }
 
   uint64_t work_per_block() const {
-    const uint64_t row =
-        SaturateWork(absl::uint128(blocks_.width()) * StepSource::work_per_scalar() +
-                     StepSource::work_per_run(blocks_.width()));
+    // A row is read by itself, in whole vectors.
+    const uint64_t made = RoundUp(blocks_.width(), kGroupPadding * kGroupScalars);
+    const uint64_t row = SaturateWork(absl::uint128(made) * StepSource::work_per_scalar() +
+                                      StepSource::work_per_run(blocks_.width()));
     return SaturateWork(absl::uint128(blocks_.height()) * row);
   }
 
@@ -181,7 +182,9 @@ class Elements final : public BlockSource {
     const bool forgets = blocks().across() > Memo::kMaxSlots;
     const uint64_t share = forgets ? blocks().width() : blocks().width() * blocks().height();
     const bool within_tiles = blocks().height() == 1 && blocks().width() <= kTileScalars / 4;
+    constexpr uint64_t kWorkPerPiece = 40;
     return SaturateWork(absl::uint128(StepSource::work_per_scalar()) +
+                        kWorkPerPiece / blocks().width() +
                         (within_tiles ? 0 : work_per_block() / share));
   }
 

@@ -17,8 +17,10 @@ struct Kept {
 
 class RowMask : public StepSource {
  public:
-  RowMask(StepContext& context, uint64_t fill)
-      : StepSource(context.TakeSource(), 1),
+  // `row_work` is that of finding what one row keeps.
+  RowMask(StepContext& context, uint64_t fill, uint64_t row_work)
+      : StepSource(context.TakeSource(),
+                   1 + row_work / std::max<int64_t>(context.shape().back(), 1), row_work),
         count_(context.scalar_count()),
         parts_(context.dtype().scalar_count()),
         row_scalars_(static_cast<uint64_t>(context.shape().back()) * parts_),
@@ -27,6 +29,8 @@ class RowMask : public StepSource {
     for (size_t at = 0; at < filled_tile_.size(); at += parts_ * bytes_)
       std::memcpy(&filled_tile_[at], &fill, bytes_);
   }
+
+  uint64_t memory_bytes() const final { return StepSource::memory_bytes() + filled_tile_.size(); }
 
   void Sample(const Tile& tile, std::byte* out) const final {
     Gap storage[kTileScalars + 1];
@@ -102,7 +106,7 @@ class RowMask : public StepSource {
 class Triangle final : public RowMask {
  public:
   Triangle(StepContext& context, uint64_t fill, bool lower, absl::int128 diagonal)
-      : RowMask(context, fill),
+      : RowMask(context, fill, 20),
         height_(static_cast<uint64_t>(context.shape().end()[-2])),
         width_(static_cast<uint64_t>(context.shape().back())),
         lower_(lower),
@@ -126,7 +130,7 @@ class Triangle final : public RowMask {
 class Pad final : public RowMask {
  public:
   Pad(StepContext& context, uint64_t fill, std::unique_ptr<const TileSource> lengths)
-      : RowMask(context, fill), lengths_(std::move(lengths)) {}
+      : RowMask(context, fill, 36), lengths_(std::move(lengths)) {}
 
  private:
   void FindKept(std::span<const uint64_t> rows, Kept* kept) const override {

@@ -21,6 +21,19 @@ constexpr uint64_t kGreatestListed = 16;
 // A bit for each element of a tile, and room for a last pattern to spill into.
 using KeptBits = std::array<uint64_t, kTileScalars / 64 + 1>;
 
+// The numbers of `of` bits in which `keep` are set, in order. It visits no others (Gosper's
+// method).
+std::vector<uint32_t> ListPatterns(uint64_t keep, uint64_t of) {
+  if (keep == 0) return {0};
+  std::vector<uint32_t> patterns;
+  for (uint32_t pattern = (1U << keep) - 1; pattern >> of == 0;) {
+    patterns.push_back(pattern);
+    const uint32_t carried = pattern + (pattern & -pattern);
+    pattern = carried | (pattern ^ carried) >> 2 >> std::countr_zero(pattern);
+  }
+  return patterns;
+}
+
 // Chooses which elements to keep.
 class Chooser {
  public:
@@ -33,14 +46,19 @@ class Chooser {
         width_(static_cast<uint64_t>(context.shape().back())),
         blocks_per_row_((width_ + of - 1) / of) {
     context.UseWords(absl::uint128(count_ / width_) * blocks_per_row_ * of);
-    if (of > kGreatestListed) permutation_ = NewLinePermutation(*planes_, of, /*inverse=*/false);
-    for (uint32_t pattern = 0; !permutation_ && pattern >> of == 0; ++pattern) {
-      if (std::popcount(pattern) == static_cast<int>(keep)) patterns_.push_back(pattern);
+    if (of > kGreatestListed) {
+      permutation_ = NewLinePermutation(*planes_, of, /*inverse=*/false);
+    } else {
+      patterns_ = ListPatterns(keep, of);
     }
   }
 
-  uint64_t work() const { return permutation_ ? LinePermutationWork(of_, false).per_element : 2; }
-  uint64_t memory_bytes() const { return patterns_.size() * sizeof(uint32_t); }
+  LineWork work() const {
+    constexpr uint64_t kWorkPerBlock = 20;
+    if (permutation_) return LinePermutationWork(of_, /*inverse=*/false);
+    return {.per_element = 2 + kWorkPerBlock / of_, .per_run = kWorkPerBlock};
+  }
+  uint64_t memory_bytes() const { return patterns_.capacity() * sizeof(uint32_t); }
 
   void Choose(const Tile& tile, KeptBits& kept) const {
     if (permutation_) return ByPermutation(tile, kept);
@@ -137,7 +155,7 @@ template <class T>
 class Sparse final : public StepSource {
  public:
   Sparse(std::unique_ptr<const TileSource> before, Chooser chooser, bool complex)
-      : StepSource(std::move(before), chooser.work()),
+      : StepSource(std::move(before), chooser.work().per_element, chooser.work().per_run),
         chooser_(std::move(chooser)),
         complex_(complex) {}
 

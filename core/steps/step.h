@@ -14,12 +14,14 @@ namespace tensorwell::internal {
 // A source that reworks the one before it.
 class StepSource : public TileSource {
  public:
-  // `work` is what it adds for each scalar; see Cost.
-  StepSource(std::unique_ptr<const TileSource> before, uint64_t work)
-      : before_(std::move(before)), work_(work) {}
+  // What it adds for each scalar, and besides that for each run; see Cost.
+  StepSource(std::unique_ptr<const TileSource> before, uint64_t work, uint64_t run_work = 0)
+      : before_(std::move(before)), work_(work), run_work_(run_work) {}
 
   uint64_t work_per_scalar() const override { return before_->work_per_scalar() + work_; }
-  uint64_t work_per_run(uint64_t scalars) const override { return before_->work_per_run(scalars); }
+  uint64_t work_per_run(uint64_t scalars) const override {
+    return before_->work_per_run(scalars) + run_work_;
+  }
   uint64_t memory_bytes() const override { return before_->memory_bytes(); }
 
  protected:
@@ -28,6 +30,7 @@ class StepSource : public TileSource {
  private:
   std::unique_ptr<const TileSource> before_;
   uint64_t work_;
+  uint64_t run_work_;
 };
 
 using StepOr = absl::StatusOr<std::unique_ptr<const TileSource>>;

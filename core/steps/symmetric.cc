@@ -18,6 +18,7 @@ class Symmetric final : public StepSource {
   }
 
   void Sample(const Tile& tile, std::byte* out) const override {
+    if (IsCancelled(tile.cancellation)) return;  // Each such step multiplies a tile's time.
     uint64_t mirrors[kTileScalars];
     uint16_t places[kTileScalars];
     size_t count = 0;

@@ -10,3 +10,6 @@ tensorwell_test(core_test
   SOURCES cancellation_test.cc generator_test.cc growth_test.cc index_test.cc kernels_test.cc
     laws_test.cc machine_test.cc
   LIBRARIES tensorwell::core nlohmann_json::nlohmann_json)
+
+# On its own, as it replaces `new`.
+tensorwell_test(cost_test SOURCES cost_test.cc ../support/heap.cc LIBRARIES tensorwell::core)

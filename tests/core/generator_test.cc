@@ -175,7 +175,8 @@ TEST(ReaderTest, ARowOfSquareBlocksCostsAllThatItCrosses) {
 
 TEST(ReaderTest, CostCountsParameterTensorsAndSaturates) {
   const Reader small = Must(Must(Create("i32[9] categorical([1,2,3])")).Open());
-  EXPECT_EQ(small.cost().memory_bytes, 3 * (8 + 16) + 16);
+  const Reader larger = Must(Must(Create("i32[9] categorical([1,2,3,4,5])")).Open());
+  EXPECT_EQ(larger.cost().memory_bytes - small.cost().memory_bytes, 2 * (8 + 16));
   EXPECT_EQ(Must(Must(Create("e4m3[9e18] gamma(1)")).Open()).cost().work, UINT64_MAX);
 }
 

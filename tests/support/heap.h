@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+
+namespace tensorwell::test {
+
+// Counts what `new` has handed out since this was made, with the allocator's overhead. A program
+// that uses it links heap.cc. One at a time.
+class HeapMeter {
+ public:
+  HeapMeter();
+
+  int64_t held_bytes() const;
+  // The most that was held since the last call.
+  int64_t TakePeakBytes() const;
+
+ private:
+  int64_t start_;
+};
+
+}  // namespace tensorwell::test
