@@ -9,6 +9,7 @@ add_library(tensorwell_server STATIC
   batch.cc
   block_plan.cc
   call.cc
+  connections.cc
   flags.cc
   log.cc
   metrics_port.cc

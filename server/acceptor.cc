@@ -1,12 +1,9 @@
 #include "tensorwell/server/acceptor.h"
 
-#include <fcntl.h>
 #include <linux/filter.h>
-#include <netinet/in.h>
 #include <poll.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -15,16 +12,12 @@
 #include <thread>
 #include <utility>
 
-#include "tensorwell/server/log.h"
-#include "tensorwell/server/scheduler/fair_share.h"
-
 namespace tensorwell::server {
 namespace {
 
 // For gRPC's pollers, the metrics port and a reload's files.
 constexpr uint64_t kOtherDescriptors = 128;
 constexpr int kStarvedPauseMs = 50;
-constexpr std::chrono::seconds kWarningInterval{10};
 // For handshakes that are under way when the listeners stop taking more.
 constexpr std::chrono::milliseconds kHandshakeTime{10};
 
@@ -44,26 +37,6 @@ void TakeNoMoreHandshakes(int listener) {
   setsockopt(listener, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program));
 }
 
-ino_t SocketOf(int fd) {
-  struct stat file{};
-  return fstat(fd, &file) == 0 && S_ISSOCK(file.st_mode) ? file.st_ino : 0;
-}
-
-template <class T>
-std::string Bytes(const T& value) {
-  return {reinterpret_cast<const char*>(&value), sizeof(value)};
-}
-
-std::string HostOf(int fd, const sockaddr_storage& peer) {
-  if (peer.ss_family == AF_INET) return Bytes(reinterpret_cast<const sockaddr_in&>(peer).sin_addr);
-  if (peer.ss_family == AF_INET6)
-    return Bytes(reinterpret_cast<const sockaddr_in6&>(peer).sin6_addr);
-  ucred process{};
-  socklen_t size = sizeof(process);
-  getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &process, &size);
-  return Bytes(process);
-}
-
 }  // namespace
 
 uint32_t Acceptor::MostConnections() {
@@ -73,10 +46,10 @@ uint32_t Acceptor::MostConnections() {
   return static_cast<uint32_t>(limit - std::min(kOtherDescriptors, limit / 2));
 }
 
-Acceptor::Acceptor(std::vector<std::unique_ptr<Listener>> listeners, uint32_t max_connections,
+Acceptor::Acceptor(std::vector<std::unique_ptr<Listener>> listeners, Connections& connections,
                    Handler handler)
     : listeners_(std::move(listeners)),
-      max_connections_(max_connections),
+      connections_(connections),
       handler_(std::move(handler)),
       thread_([this] { Run(); }) {}
 
@@ -89,13 +62,6 @@ void Acceptor::Close() {
   stop_.Ring();
   thread_.join();
   listeners_.clear();
-}
-
-Acceptor::Stats Acceptor::stats() {
-  const std::lock_guard lock(mutex_);
-  ForgetClosed();
-  stats_.open = connections_.size();
-  return stats_;
 }
 
 void Acceptor::Run() {
@@ -121,60 +87,13 @@ void Acceptor::Run() {
 }
 
 bool Acceptor::AcceptOne(int listener) {
-  sockaddr_storage peer{};
-  socklen_t size = sizeof(peer);
-  Descriptor connection(
-      accept4(listener, reinterpret_cast<sockaddr*>(&peer), &size, SOCK_NONBLOCK | SOCK_CLOEXEC));
+  Descriptor connection(accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
   if (!connection.valid()) {
     starved_ |= errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM;
     return false;
   }
-  {
-    std::string host = HostOf(connection.get(), peer);
-    const std::lock_guard lock(mutex_);
-    connections_.erase(connection.get());
-    if (!FindRoom(host)) return true;
-    connections_[connection.get()] = {SocketOf(connection.get()), std::move(host),
-                                      ++stats_.accepted};
-  }
-  handler_(listener, std::move(connection));
+  if (connections_.Admit(connection.get())) handler_(listener, std::move(connection));
   return true;
-}
-
-bool Acceptor::FindRoom(const std::string& host) {
-  if (connections_.size() >= max_connections_) ForgetClosed();
-  if (connections_.size() < max_connections_) return true;
-  ++stats_.refused;
-  if (const auto now = Clock::now(); stats_.refused == 1 || now - warned_at_ >= kWarningInterval) {
-    warned_at_ = now;
-    Log(LogLevel::kWarning, "connections",
-        {{"message", "the server is at its --max-connections"}, {"refused", stats_.refused}});
-  }
-
-  std::map<uint64_t, int> by_age;
-  for (const auto& [fd, connection] : connections_) by_age[connection.serial] = fd;
-  std::map<std::string_view, char> hosts;  // An entry's address stands for its host.
-  std::vector<Claim> claims;
-  std::vector<int> descriptors;
-  for (const auto& [serial, fd] : by_age) {
-    claims.push_back({&hosts[connections_[fd].host], 1});
-    descriptors.push_back(fd);
-  }
-  const std::vector<size_t> victims = ChooseVictims(claims, {&hosts[host], 1}, 1);
-  if (victims.empty()) return false;
-
-  // Through a copy, as the number may be closed and used again at any moment.
-  const int victim = descriptors[victims.front()];
-  const Descriptor copy(fcntl(victim, F_DUPFD_CLOEXEC, 0));
-  if (!copy.valid()) return false;
-  if (SocketOf(copy.get()) == connections_[victim].socket) shutdown(copy.get(), SHUT_RDWR);
-  connections_.erase(victim);
-  return true;
-}
-
-void Acceptor::ForgetClosed() {
-  std::erase_if(connections_,
-                [](const auto& entry) { return SocketOf(entry.first) != entry.second.socket; });
 }
 
 }  // namespace tensorwell::server

@@ -1,6 +1,7 @@
 #include "tensorwell/server/batch.h"
 
 #include <algorithm>
+#include <chrono>
 #include <deque>
 #include <optional>
 #include <string_view>
@@ -19,16 +20,22 @@
 namespace tensorwell::server {
 namespace {
 
-// In Cost's units: checking an item, and building a byte of its tables.
-constexpr uint64_t kItemWork = 15'000;
+// How long one stage of checking may go on, on the thread that received the call and elsewhere.
+constexpr std::chrono::microseconds kInlineStageTime{200};
+constexpr std::chrono::microseconds kStageTime{2000};
+
+// In Cost's units: compiling, for each byte that the generator then holds.
 constexpr uint64_t kWorkPerTableByte = 10;
 
-// An item's generator and reader, without their tables; and what it keeps for its pieces.
-constexpr uint64_t kCompiledItemBytes = 2 << 10;
-constexpr uint64_t kPieceBytes = 256;
+// A generator this small is never worth building twice.
+constexpr uint64_t kSmallGeneratorBytes = 3 << 10;
+// What the batch itself keeps for each item, until its last piece is sent, and for each run.
+constexpr uint64_t kItemBytes = 384;
+constexpr uint64_t kRunBytes = 256;
 
 // Of the pieces in one response, unless a single one is larger.
 constexpr size_t kMaxPiecesBytes = 256 << 10;
+constexpr size_t kPieceBytes = 32;  // Besides its header.
 
 template <class Message>
 bool Same(const Message& a, const Message& b) {
@@ -38,24 +45,6 @@ bool Same(const Message& a, const Message& b) {
 bool SamePart(const v1::BatchItem& a, const v1::BatchItem& b) {
   return a.part_case() == b.part_case() && a.slice() == b.slice() &&
          (!a.has_window() || Same(a.window(), b.window()));
-}
-
-// What a reader holds that its generator does not.
-uint64_t IndexBytes(const Reader& reader) {
-  uint64_t bytes = 0;
-  for (const AxisSlice& axis : reader.window())
-    bytes += axis.indices ? axis.indices->values().size_bytes() : 0;
-  return bytes;
-}
-
-uint64_t ParameterBytes(const Spec& spec) {
-  uint64_t bytes = 0;
-  if (!spec.distribution) return bytes;
-  for (const Argument& argument : spec.distribution->arguments) {
-    const auto* tensor = std::get_if<ParameterTensor>(&argument.value);
-    if (tensor != nullptr) bytes += tensor->values().size_bytes();
-  }
-  return bytes;
 }
 
 }  // namespace
@@ -75,7 +64,9 @@ class Batch::Impl {
           request.mutable_parameter_tensors());
       items_.reserve(request.tensors().size());
     }
-    for (stage_work_ = 0; stage_work_ < kBlockWork; stage_work_ += kItemWork) {
+    const Clock::time_point end =
+        Clock::now() + (needs.lane == Lane::kInline ? kInlineStageTime : kStageTime);
+    do {
       const int index = static_cast<int>(items_.size());
       if (index == request.tensors().size()) {
         Finish();
@@ -86,9 +77,9 @@ class Batch::Impl {
       }
       // No one item is to blame for the sum, so a client knows to ask for fewer.
       TW_RETURN_IF_ERROR(CheckWork(work_, limits_));
-    }
+    } while (Clock::now() < end);
     needs = {.lane = compiling_.lane == Lane::kHeavy ? Lane::kHeavy : Lane::kPool,
-             .memory_bytes = std::min(compiling_.memory_bytes + kept_bytes_ + job_.sink_bytes,
+             .memory_bytes = std::min(compiling_.memory_bytes + MemoryBytes() + job_.sink_bytes,
                                       Budget::SharedBytes(limits_))};
     return false;
   }
@@ -204,8 +195,7 @@ class Batch::Impl {
     }
     item.header_bytes = item.header->ByteSizeLong();
     TW_RETURN_IF_ERROR(CheckHeaderSize(item.header_bytes));
-    stage_work_ += item.header_bytes * kWorkPerTableByte;
-    job_.sink_bytes += kPieceBytes + item.header_bytes;
+    job_.sink_bytes += kItemBytes + item.header_bytes;
     job_.count += 1 + item.bytes;
     items_.push_back(std::move(item));
     return CheckMemory(MemoryBytes() + job_.sink_bytes, limits_);
@@ -218,28 +208,24 @@ class Batch::Impl {
     const bool is_new = !tensor.generator;
     TW_RETURN_IF_ERROR(Open(run));
     const Reader& reader = *run.reader;
-    const uint64_t index_bytes = IndexBytes(reader);
-    const uint64_t table_bytes = reader.cost({0, 0}).memory_bytes - index_bytes;
-    TW_RETURN_IF_ERROR(CheckMemory(table_bytes, limits_));
-    kept_bytes_ += kCompiledItemBytes + index_bytes;
+    const Cost cost = reader.cost({0, 0});
+    TW_RETURN_IF_ERROR(CheckMemory(cost.memory_bytes, limits_));
+    kept_bytes_ += kRunBytes + cost.memory_bytes - cost.generator_bytes - cost.cursor_bytes;
     job_.in_order |= reader.sequential();
 
-    if (reader.sequential()) {
-      // A cursor builds its tables when it is first read, and frees them with its reader.
-      passing_bytes_ = std::max(passing_bytes_, table_bytes);
+    if (is_new) {
+      const uint64_t held = cost.generator_bytes;
+      if (held > kSmallGeneratorBytes) work_ += held * kWorkPerTableByte;
+      tensor.keep =
+          held <= kSmallGeneratorBytes || kept_bytes_ + held <= Budget::SharedBytes(limits_) / 4;
+      if (tensor.keep) kept_bytes_ += held;
+      // The request's own spelling may be kept too, as the key by which the tensor is found.
+      const v1::BatchItem& message = inputs_->request.tensors(index);
+      kept_bytes_ += tensor.recipe.capacity() + (message.has_spec() ? message.ByteSizeLong() : 0);
     }
-    if (!is_new) return absl::OkStatus();
-    const uint64_t held =
-        reader.sequential() ? ParameterBytes(reader.generator().spec()) : table_bytes;
-    stage_work_ += held * kWorkPerTableByte;
-    work_ += held * kWorkPerTableByte;
-    tensor.keep =
-        held <= kCompiledItemBytes || kept_bytes_ + held <= Budget::SharedBytes(limits_) / 4;
-    if (tensor.keep) {
-      kept_bytes_ += held;
-    } else {
-      passing_bytes_ = std::max(passing_bytes_, table_bytes);
-    }
+    // A cursor builds its tables when it is first read, and frees them with its reader.
+    passing_bytes_ =
+        std::max(passing_bytes_, cost.cursor_bytes + (tensor.keep ? 0 : cost.generator_bytes));
     return absl::OkStatus();
   }
 
@@ -341,6 +327,7 @@ class Batch::Impl {
   Extent Cut(uint64_t first, size_t room) const {
     room = std::min(room, chunk_bytes_);
     Extent extent;
+    uint64_t block_work = 0;
     size_t pieces_bytes = 0;
     for (size_t i = ItemAt(first); i < items_.size(); ++i) {
       const Item& item = items_[i];
@@ -353,14 +340,13 @@ class Batch::Impl {
       }
       const auto work = static_cast<uint64_t>(absl::uint128(item.work) * bytes /
                                               std::max<uint64_t>(item.bytes, 1));
-      pieces_bytes += kPieceBytes / 8 + item.header_bytes;
-      if (extent.count > 0 && (work > kBlockWork - extent.work || pieces_bytes > kMaxPiecesBytes)) {
+      pieces_bytes += kPieceBytes + item.header_bytes;
+      if (extent.count > 0 && (work > kBlockWork - block_work || pieces_bytes > kMaxPiecesBytes)) {
         break;
       }
-      extent = {.count = item.position + 1 + done + bytes - first,
-                .bytes = extent.bytes + bytes,
-                .work = extent.work + work};
-      if (done + bytes < item.bytes || extent.bytes >= room || extent.work >= kBlockWork) break;
+      extent = {.count = item.position + 1 + done + bytes - first, .bytes = extent.bytes + bytes};
+      block_work += work;
+      if (done + bytes < item.bytes || extent.bytes >= room || block_work >= kBlockWork) break;
     }
     return extent;
   }
@@ -374,7 +360,6 @@ class Batch::Impl {
   Job job_;
 
   absl::uint128 work_ = 0;
-  uint64_t stage_work_ = 0;
   uint64_t kept_bytes_ = 0;     // Held throughout.
   uint64_t passing_bytes_ = 0;  // The most that one reader holds while it has its turn.
   bool rebuilds_ = false;

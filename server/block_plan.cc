@@ -9,6 +9,9 @@
 namespace tensorwell::server {
 namespace {
 
+// Kernels work on whole vectors, so smaller blocks would waste much of what they make.
+constexpr size_t kLeastBlockElements = 256;
+
 bool MayGoBack(const Window& resolved) {
   return std::ranges::any_of(
       resolved, [](const AxisSlice& s) { return (s.step < 0 || s.indices) && *s.count > 1; });
@@ -43,24 +46,30 @@ void PlanBlocks(const Reader& reader, uint64_t skipped, Job& job) {
   }
   if (work <= kBlockWork || job.count == 0) return;
 
-  uint64_t start_work = 0;
-  if (job.in_order) {
-    if (!IsContiguous(reader)) {
-      // Any block may meet a gap to pass over, or rewind the engine, so there should be few.
-      GatherChunks(kDefaultChunkBytes, job);
-      if (work > kHeavyWork) job.lane = Lane::kHeavy;
-      return;
-    }
-    start_work = std::max(reader.cost({job.first, 1}).work, skipped) - skipped;
-    if (start_work > kHeavyWork) job.lane = Lane::kHeavyStart;
-  } else if (reader.cost({job.first, 1}).work > kHeavyWork) {
-    // Any element may need a vast row or block around it.
+  const auto keep_whole = [&] {
+    GatherChunks(kDefaultChunkBytes, job);
+    if (work > kHeavyWork) job.lane = Lane::kHeavy;
+  };
+  // Any block may meet a gap to pass over, or rewind the engine, so there should be few.
+  if (job.in_order && !IsContiguous(reader)) return keep_whole();
+
+  // A sequential reader finds its start once, and any other for each block.
+  const uint64_t start_work = job.in_order ? reader.cost({job.first, 1}).work : 0;
+  const uint64_t start_left = std::max(start_work, skipped) - skipped;
+  const absl::uint128 affordable =
+      absl::uint128(kBlockWork) * job.count / (std::max(work, start_left + 1) - start_left);
+  const auto elements = static_cast<size_t>(std::min<absl::uint128>(
+      std::max<absl::uint128>(affordable, kLeastBlockElements), job.block_elements));
+
+  // That took the work to be spread evenly, but every block may have to repeat much of it.
+  const uint64_t with_start = reader.cost({job.first, elements}).work;
+  const bool is_long = with_start > start_work && with_start - start_work > kHeavyWork;
+  if (is_long && job.in_order) return keep_whole();
+  job.block_elements = elements;
+  if (is_long) {
     job.lane = Lane::kHeavy;
-  }
-  if (work > start_work) {
-    const absl::uint128 affordable = absl::uint128(kBlockWork) * job.count / (work - start_work);
-    job.block_elements =
-        static_cast<size_t>(std::clamp<absl::uint128>(affordable, 1, job.block_elements));
+  } else if (start_left > kHeavyWork) {
+    job.lane = Lane::kHeavyStart;
   }
 }
 

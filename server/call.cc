@@ -18,11 +18,11 @@ constexpr size_t kMaxSmallRequestBytes = 16 << 10;
 
 // gRPC makes one security context for each connection, even in plain text. It alone tells the
 // connections of a Unix socket apart.
-using Connection = std::unique_ptr<grpc_auth_context, decltype(&grpc_auth_context_release)>;
+using AuthContext = std::unique_ptr<grpc_auth_context, decltype(&grpc_auth_context_release)>;
 
-std::string Subject(const Connection& connection) {
+std::string Subject(const AuthContext& context) {
   grpc_auth_property_iterator found =
-      grpc_auth_context_find_properties_by_name(connection.get(), GRPC_X509_SUBJECT_PROPERTY_NAME);
+      grpc_auth_context_find_properties_by_name(context.get(), GRPC_X509_SUBJECT_PROPERTY_NAME);
   const grpc_auth_property* subject = grpc_auth_property_iterator_next(&found);
   return subject == nullptr ? "" : std::string(subject->value, subject->value_length);
 }
@@ -38,57 +38,76 @@ Call::Call(Runtime& runtime, grpc::GenericCallbackServerContext& context, Method
 grpc::ServerGenericBidiReactor* Call::Begin(const std::shared_ptr<Call>& call) {
   call->self_ = call;
   call->Guarded([&] {
-    if (const absl::Status status = call->Identify(); !status.ok()) return call->End(status);
+    SecretStore& store = call->runtime_.secrets;
+    const std::shared_ptr<const Secrets> secrets = store.current();
+    if (const absl::Status status = call->Identify(*secrets); !status.ok())
+      return call->End(status);
     call->OnBegin();
+    if (call->authorization_.empty()) return;
+    if (const auto latest = store.Watch(call); latest != secrets) call->OnNewSecrets(*latest);
   });
   return call.get();
 }
 
-absl::Status Call::Identify() {
+absl::Status Call::Identify(const Secrets& secrets) {
   if (record_.method == Method::kHealth) {
-    client_key_ = "health";  // Anyone may ask, so all have one share.
+    connection_ = {"health"};  // Anyone may ask, so all have one share.
     return absl::OkStatus();
   }
   record_.peer = context_.peer();  // gRPC forgets it when the call is cancelled.
-  const Connection connection(grpc_call_auth_context(context_.c_call()), grpc_auth_context_release);
-  if (const std::string subject = Subject(connection); !subject.empty()) {
-    client_key_ = "subject " + subject;
-    record_.client = subject;
-  } else {
-    const size_t id = absl::Hash<const void*>()(connection.get());
-    client_key_ = absl::StrFormat("connection %s %x", record_.peer, id);
-    record_.client = absl::StrFormat("connection-%08x", static_cast<uint32_t>(id));
-  }
+  const Peer peer = Peer::OfCall(record_.peer);
+  const AuthContext auth(grpc_call_auth_context(context_.c_call()), grpc_auth_context_release);
+  const size_t id = absl::Hash<const void*>()(auth.get());
+  connection_ = {peer.group(), absl::StrFormat("%s %x", peer.port, id)};
+  record_.client = absl::StrFormat("connection-%08x", static_cast<uint32_t>(id));
+  const auto name_client = [&](std::string_view kind, const std::string& name) {
+    if (name.empty()) return;
+    connection_.group = absl::StrFormat("%s %s", kind, name);
+    record_.client = name;
+    is_named_ = true;
+  };
+  name_client("subject", Subject(auth));
 
-  const std::shared_ptr<const Secrets> secrets = runtime_.secrets.current();
-  if (secrets->tokens.empty()) return absl::OkStatus();
-  const auto& metadata = context_.client_metadata();
-  const auto found = metadata.find("authorization");
-  if (found == metadata.end()) {
-    return absl::UnauthenticatedError(
-        "this server needs a token; send the metadata `authorization: Bearer TOKEN`");
+  if (!secrets.tokens.empty()) {
+    const auto& metadata = context_.client_metadata();
+    const auto found = metadata.find("authorization");
+    if (found == metadata.end()) {
+      return absl::UnauthenticatedError(
+          "this server needs a token; send the metadata `authorization: Bearer TOKEN`");
+    }
+    const std::string_view authorization(found->second.data(), found->second.size());
+    const std::string* name = secrets.tokens.FindBearer(authorization);
+    if (name == nullptr) {
+      return absl::UnauthenticatedError(
+          "the bearer token is wrong; send one from the server's --token-file or --tokens-file");
+    }
+    name_client("token", *name);
+    authorization_ = authorization;
   }
-  const std::string* name =
-      secrets->tokens.FindBearer({found->second.data(), found->second.size()});
-  if (name == nullptr) {
-    return absl::UnauthenticatedError(
-        "the bearer token is wrong; send one from the server's --token-file or --tokens-file");
-  }
-  if (!name->empty()) {
-    client_key_ = "token " + *name;
-    record_.client = *name;
-  }
+  runtime_.connections.Prove(peer, connection_.group);
   return absl::OkStatus();
 }
 
+void Call::OnNewSecrets(const Secrets& secrets) {
+  Guarded([&] {
+    if (secrets.tokens.FindBearer(authorization_) != nullptr) return;
+    const absl::Status reason = absl::UnauthenticatedError(
+        "the bearer token was revoked during the call; send one that the server has now");
+    Abandon(reason);
+    OnBroken(reason);
+  });
+}
+
 bool Call::Read(Reading reading) {
-  Arrivals::Entry entry{shared_from_this(), client_key_, reading == Reading::kWhenSent};
-  if (reading == Reading::kNowOrNever) return runtime_.arrivals.TryEnter(std::move(entry));
+  Arrivals::Entry entry{shared_from_this(), connection_, reading != Reading::kInTurn};
+  if (reading == Reading::kNowOrNever) {
+    return runtime_.arrivals.TryEnter(std::move(entry), Clock::now());
+  }
   {
     const std::lock_guard lock(mutex_);
     awaits_turn_ = true;
   }
-  if (!runtime_.arrivals.Enter(std::move(entry))) StartTicking();
+  if (!runtime_.arrivals.Enter(std::move(entry), Clock::now())) StartTicking();
   return true;
 }
 
@@ -192,7 +211,7 @@ void Call::Tick(Clock::time_point now) {
   std::unique_lock lock(mutex_);
   const bool awaits_turn = awaits_turn_;
   lock.unlock();
-  if (awaits_turn) runtime_.arrivals.Press(*this, now);
+  if (awaits_turn) runtime_.arrivals.Press(now);
   OnTick(now);
 }
 
@@ -217,6 +236,7 @@ void Call::OnDone() {
   if (ticking_) runtime_.ticker.Remove(self);
   lock.unlock();
   unsent.Clear();
+  if (!authorization_.empty()) runtime_.secrets.Unwatch(self);
   LeaveArrivals();
   Guarded([&] {
     if (record_.status.ok() && context_.IsCancelled()) record_.status = CancelReason();

@@ -23,9 +23,11 @@ namespace tensorwell::server {
 class Call : public grpc::ServerGenericBidiReactor,
              public Arrivals::Request,
              public Ticker::Listener,
+             public SecretStore::Watcher,
              public std::enable_shared_from_this<Call> {
  public:
-  // Checks the caller's token, unless it is a health check, and then calls OnBegin.
+  // Checks the caller's token, unless it is a health check, and then calls OnBegin. The call
+  // is broken off if a reload revokes that token.
   static grpc::ServerGenericBidiReactor* Begin(const std::shared_ptr<Call>& call);
 
  protected:
@@ -44,7 +46,7 @@ class Call : public grpc::ServerGenericBidiReactor,
   enum class Reading { kInTurn, kWhenSent, kNowOrNever };
   // False if it must be now, and cannot.
   bool Read(Reading reading);
-  void LeaveArrivals() { runtime_.arrivals.Leave(*this); }
+  void LeaveArrivals() { runtime_.arrivals.Leave(*this, Clock::now()); }
 
   // One at a time, though it may follow a filler. `last` ends the call with OK.
   void Write(grpc::ByteBuffer message, bool last);
@@ -68,19 +70,20 @@ class Call : public grpc::ServerGenericBidiReactor,
     }
   }
 
-  // Whose share it takes. Unlike the name in the log, no two kinds of client can have the same.
-  const std::string& client_key() const { return client_key_; }
+  // Whose share it takes. The connections of a client that has a name are not told apart.
+  ClientId client() const { return is_named_ ? ClientId{connection_.group} : connection_; }
 
   Runtime& runtime_;
   CallRecord record_;
 
  private:
-  absl::Status Identify();
+  absl::Status Identify(const Secrets& secrets);
   void StartOutgoing();
 
   void BeginReading() final;
   void GiveWay(const absl::Status& reason) final;
   void Tick(Clock::time_point now) final;
+  void OnNewSecrets(const Secrets& secrets) final;
   void OnReadDone(bool ok) final;
   void OnWriteDone(bool ok) final;
   void OnCancel() final;
@@ -88,7 +91,9 @@ class Call : public grpc::ServerGenericBidiReactor,
 
   grpc::GenericCallbackServerContext& context_;  // Valid until OnDone returns.
   const std::chrono::system_clock::time_point deadline_;
-  std::string client_key_;
+  ClientId connection_;  // Unlike the name in the log, no two kinds of group can have the same.
+  bool is_named_ = false;
+  std::string authorization_;  // Empty unless the call needs a token.
   std::shared_ptr<Call> self_;
   grpc::ByteBuffer incoming_;
 

@@ -191,6 +191,10 @@ absl::StatusOr<CommandLine> ParseCommandLine(int argc, const char* const* argv) 
       TW_RETURN_IF_ERROR(flag.setting.read(variable, inherited));
     }
   }
+  if (const char* token = std::getenv("TENSORWELL_TOKEN");
+      token != nullptr && !line.options.token_file && !line.options.tokens_file) {
+    line.options.token = token;
+  }
   return line;
 }
 

@@ -63,10 +63,9 @@ int Serve(const CommandLine& line) {
   TuneProcess();
 
   StartLogging(line.log_level);
-  if (!line.options.token_file && !line.options.tokens_file &&
-      std::getenv("TENSORWELL_TOKEN") != nullptr) {
+  if (line.options.token) {
     Log(LogLevel::kWarning, "no_token",
-        {{"message", "TENSORWELL_TOKEN is ignored, so anyone may call; use --token-file"}});
+        {{"message", "TENSORWELL_TOKEN is the token, and cannot be rotated; prefer --token-file"}});
   }
   absl::StatusOr<std::unique_ptr<Server>> server = Server::Start(line.options);
   if (!server.ok()) return Report(server.status());

@@ -4,6 +4,7 @@
 #include <memory>
 #include <utility>
 
+#include "tensorwell/server/connections.h"
 #include "tensorwell/server/scheduler/arrivals.h"
 #include "tensorwell/server/scheduler/scheduler.h"
 #include "tensorwell/server/security.h"
@@ -24,12 +25,14 @@ struct Runtime {
   Runtime(ServerOptions server_options, Secrets first_secrets)
       : options(std::move(server_options)),
         secrets(std::move(first_secrets)),
+        connections(options.limits.max_connections),
         scheduler(options.threads, options.limits),
         arrivals(options.limits.stall_timeout) {}
 
   const ServerOptions options;
   SecretStore secrets;
   std::atomic<Phase> phase = Phase::kServing;
+  Connections connections;
   Scheduler scheduler;
   Arrivals arrivals;
   Telemetry telemetry;

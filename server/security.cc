@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstring>
 #include <span>
+#include <vector>
 
 #include "absl/strings/ascii.h"
 #include "tensorwell/core/base/text.h"
@@ -112,6 +113,10 @@ absl::StatusOr<Secrets> LoadSecrets(const ServerOptions& options) {
     TW_ASSIGN_OR_RETURN(const std::string secret, ReadToken(file.name, file.text));
     secrets.tokens.Add("", secret);  // If it has a name too, that stands.
   }
+  if (options.token) {
+    TW_ASSIGN_OR_RETURN(const std::string secret, ReadToken("TENSORWELL_TOKEN", *options.token));
+    secrets.tokens.Add("", secret);
+  }
   return secrets;
 }
 
@@ -131,6 +136,31 @@ const std::string* Tokens::FindBearer(std::string_view authorization) const {
   constexpr std::string_view kScheme = "bearer ";
   if (!internal::SameName(authorization.substr(0, kScheme.size()), kScheme)) return nullptr;
   return Find(internal::Trim(authorization.substr(kScheme.size())));
+}
+
+std::shared_ptr<const Secrets> SecretStore::current() const {
+  const std::lock_guard lock(mutex_);
+  return current_;
+}
+
+void SecretStore::Replace(Secrets next) {
+  const auto shared = std::make_shared<const Secrets>(std::move(next));
+  std::unique_lock lock(mutex_);
+  const std::vector watchers(watchers_.begin(), watchers_.end());
+  current_ = shared;
+  lock.unlock();
+  for (const std::shared_ptr<Watcher>& watcher : watchers) watcher->OnNewSecrets(*shared);
+}
+
+std::shared_ptr<const Secrets> SecretStore::Watch(std::shared_ptr<Watcher> watcher) {
+  const std::lock_guard lock(mutex_);
+  watchers_.insert(std::move(watcher));
+  return current_;
+}
+
+void SecretStore::Unwatch(const std::shared_ptr<Watcher>& watcher) {
+  const std::lock_guard lock(mutex_);
+  watchers_.erase(watcher);
 }
 
 }  // namespace tensorwell::server

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_set>
 #include <utility>
 
 #include "absl/status/statusor.h"
@@ -58,22 +59,28 @@ absl::StatusOr<Secrets> LoadSecrets(const ServerOptions& options);
 // The secrets in force. Thread-safe.
 class SecretStore {
  public:
+  class Watcher {
+   public:
+    virtual ~Watcher() = default;
+    // With no lock held. One may still come just after Unwatch.
+    virtual void OnNewSecrets(const Secrets& secrets) = 0;
+  };
+
   explicit SecretStore(Secrets first) { Replace(std::move(first)); }
 
-  std::shared_ptr<const Secrets> current() const {
-    const std::lock_guard lock(mutex_);
-    return current_;
-  }
+  std::shared_ptr<const Secrets> current() const;
 
-  void Replace(Secrets next) {
-    auto shared = std::make_shared<const Secrets>(std::move(next));
-    const std::lock_guard lock(mutex_);
-    current_ = std::move(shared);
-  }
+  // Then tells the watchers.
+  void Replace(Secrets next);
+
+  // Returns the secrets in force, any change of which the watcher will hear of.
+  std::shared_ptr<const Secrets> Watch(std::shared_ptr<Watcher> watcher);
+  void Unwatch(const std::shared_ptr<Watcher>& watcher);
 
  private:
   mutable std::mutex mutex_;
   std::shared_ptr<const Secrets> current_;
+  std::unordered_set<std::shared_ptr<Watcher>> watchers_;
 };
 
 }  // namespace tensorwell::server

@@ -80,12 +80,12 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(ServerOptions options) {
   Runtime& runtime = *parts->runtime;
   TW_ASSIGN_OR_RETURN(parts->transport, Transport::Start(runtime));
   parts->acceptor =
-      std::make_unique<Acceptor>(std::move(listeners), limits.max_connections,
+      std::make_unique<Acceptor>(std::move(listeners), runtime.connections,
                                  std::bind_front(&Transport::Adopt, parts->transport.get()));
   if (metrics) {
-    const auto scrape = [&runtime, &acceptor = *parts->acceptor] {
+    const auto scrape = [&runtime] {
       return runtime.telemetry.Scrape({runtime.options.limits, runtime.scheduler.stats(),
-                                       acceptor.stats(), runtime.secrets.current()});
+                                       runtime.connections.stats(), runtime.secrets.current()});
     };
     const auto serving = [&runtime] { return runtime.phase == Phase::kServing; };
     parts->metrics =

@@ -20,7 +20,7 @@ namespace tensorwell::server {
 using BlockFiller = std::function<absl::StatusOr<uint64_t>(
     const Reader& reader, uint64_t first, std::span<std::byte> out, const Cancellation&)>;
 
-// All but the last are the flags of the same names.
+// All but the last two are the flags of the same names.
 struct ServerOptions {
   std::string listen = "127.0.0.1:50051";  // Or several, with commas.
   int threads = 0;                         // 0: AvailableCpuCount().
@@ -34,6 +34,9 @@ struct ServerOptions {
   std::optional<std::string> token_file = {};
   std::optional<std::string> tokens_file = {};
   std::optional<std::string> metrics_listen = {};
+
+  // From TENSORWELL_TOKEN. No flag gives it, as every user can read a command line.
+  std::optional<std::string> token = {};
 
   // Stands in for generation, so that a benchmark can time the transport alone.
   BlockFiller fill_block = {};
@@ -54,7 +57,7 @@ class Server {
   const std::string& address() const { return addresses().front(); }
 
   // Reads the certificates and tokens again. If any file is bad, all the old ones stay. Either way
-  // it is logged.
+  // it is logged. A call whose token is gone ends as UNAUTHENTICATED.
   void Reload();
 
   // Turns health to NOT_SERVING, and serves on for the drain delay. Then closes the port, tells

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "absl/status/status.h"
-#include "tensorwell/server/acceptor.h"
+#include "tensorwell/server/connections.h"
 #include "tensorwell/server/scheduler/limits.h"
 #include "tensorwell/server/scheduler/scheduler.h"
 #include "tensorwell/server/security.h"
@@ -39,7 +39,7 @@ struct CallRecord {
 struct Levels {
   Limits limits;
   SchedulerStats scheduler;
-  Acceptor::Stats connections;
+  Connections::Stats connections;
   std::shared_ptr<const Secrets> secrets;
 };
 

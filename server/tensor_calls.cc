@@ -88,7 +88,7 @@ class ScheduledCall : public Call, public Sink {
   };
 
   void OnBegin() final {
-    stream_ = runtime_.scheduler.Open({shared_from_this(), this}, client_key());
+    stream_ = runtime_.scheduler.Open({shared_from_this(), this}, client());
     if (stream_->Admit()) Read(Reading::kInTurn);
   }
 
@@ -105,21 +105,12 @@ class ScheduledCall : public Call, public Sink {
       input->outline = OutlineRequest(kind_, reader, bytes.Length());
     }
     input->bytes.emplace().Swap(&bytes);
-    TW_ASSIGN_OR_RETURN(Needs needs, PlanParsing(input->outline, limits()));
+    TW_ASSIGN_OR_RETURN(const Needs needs, PlanParsing(input->outline, limits()));
     // A large one keeps its place until the budget has taken it over.
     if (needs.lane != Lane::kHeavy) LeaveArrivals();
 
-    std::optional<Job> job;
-    while (!job && needs.lane == Lane::kInline) {
-      TW_ASSIGN_OR_RETURN(job, Advance(*input, needs));
-    }
     const double seconds = input->outline.heartbeat_seconds;
-    if (job) {
-      stream_->Start(*std::move(job));
-    } else {
-      stream_->Start(
-          Preparation{needs, [this, input](Needs& next) { return Advance(*input, next); }});
-    }
+    stream_->Start({needs, [this, input](Needs& next) { return Advance(*input, next); }});
     if (seconds > 0) {
       heartbeat_ = std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(
           std::clamp(seconds, kLeastHeartbeatSeconds, kGreatestHeartbeatSeconds)));
@@ -135,7 +126,7 @@ class ScheduledCall : public Call, public Sink {
     input.bytes.reset();
     TW_ASSIGN_OR_RETURN(input.request, ParseRequest(input.outline, bytes));
     TW_ASSIGN_OR_RETURN(needs, PlanCompiling(input.outline, input.request, limits()));
-    return std::optional<Job>();
+    return needs.lane == Lane::kInline ? Compile(input.request, needs) : std::optional<Job>();
   }
 
   void OnTick(Clock::time_point /*now*/) final {

@@ -1,53 +1,98 @@
 #include "tensorwell/server/scheduler/arrivals.h"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 namespace tensorwell::server {
+namespace {
 
-size_t Arrivals::PlacesOf(const std::string& client) const {
-  return std::ranges::count(reading_, client, &Visit::client);
+// Every waiting call presses, and each press looks at them all.
+constexpr Duration kPressInterval{10};
+// Nothing says when a connection closes, so past this many all are forgotten.
+constexpr size_t kMostSlowConnections = 4096;
+
+}  // namespace
+
+size_t Arrivals::GroupPlaces(const Visit& visit) const {
+  return std::ranges::count_if(
+      reading_, [&](const Visit& other) { return other.client.group == visit.client.group; });
 }
 
-bool Arrivals::Enter(Entry entry, bool wait) {
+size_t Arrivals::ConnectionPlaces(const Visit& visit) const {
+  return std::ranges::count(reading_, visit.client, &Visit::client);
+}
+
+bool Arrivals::HasRoom(const Visit& visit, Clock::time_point now) const {
+  const bool is_new = !visit.was_slow && now - visit.since < kGraceTime / 2;
+  const size_t kept = (GroupPlaces(visit) > 0 ? 1 : 0) + (is_new ? 0 : 1);
+  return reading_.size() + kept < kPlaces && ConnectionPlaces(visit) < kPlacesPerConnection;
+}
+
+bool Arrivals::Enter(Entry entry, Clock::time_point now, bool wait) {
   const std::shared_ptr<Request> request = entry.request;
+  Visit visit{std::move(entry), now};
   std::unique_lock lock(mutex_);
-  const bool has_place = reading_.size() < kPlaces && PlacesOf(entry.client) < kPlacesPerClient;
-  if (has_place || wait) {
-    (has_place ? reading_ : waiting_).push_back({std::move(entry), Clock::now()});
-  }
+  visit.was_slow = slow_connections_.contains(visit.client);
+  const bool has_place = HasRoom(visit, now);
+  if (has_place || wait) (has_place ? reading_ : waiting_).push_back(std::move(visit));
   lock.unlock();
   if (has_place) request->BeginReading();
   return has_place;
 }
 
-void Arrivals::Press(const Request& request, Clock::time_point now) {
-  std::unique_lock lock(mutex_);
-  const auto is_slow = [&](const Visit& v) { return now - v.since >= kPatience; };
-  if (std::ranges::none_of(reading_, is_slow) || std::ranges::any_of(reading_, &Visit::pressed)) {
-    return;
-  }
-  const auto waiter =
-      std::ranges::find_if(waiting_, [&](const Visit& v) { return v.request.get() == &request; });
-  if (waiter == waiting_.end()) return;
-  const size_t held = PlacesOf(waiter->client);
+bool Arrivals::MayEvict(const Visit& waiter, const Visit& reader, Clock::time_point now) const {
+  const size_t own = ConnectionPlaces(waiter);
+  if (own >= kPlacesPerConnection && reader.client != waiter.client) return false;
+  if (reader.may_idle || now - reader.since >= stall_timeout_) return true;
+  // Otherwise long uploads would evict each other in turn, and none would finish.
+  const size_t held = GroupPlaces(waiter);
+  return held == 0 || (own == 0 && !waiter.was_slow && GroupPlaces(reader) >= held);
+}
 
-  // The newest goes, so that the oldest can finish.
-  const auto slow = std::find_if(reading_.rbegin(), reading_.rend(), [&](const Visit& v) {
-    const bool helps = held < kPlacesPerClient || v.client == waiter->client;
-    return helps && is_slow(v) && (held == 0 || v.may_idle || now - v.since >= stall_timeout_);
-  });
-  if (slow == reading_.rend()) return;
+void Arrivals::Press(Clock::time_point now) {
+  std::unique_lock lock(mutex_);
+  if (now < next_press_ || std::ranges::any_of(reading_, &Visit::pressed)) return;
+  next_press_ = now + kPressInterval;
+
+  // The newest of the largest group goes, so that the oldest can finish.
+  Visit* slow = nullptr;
+  for (Visit& reader : reading_) {
+    const auto may_evict = [&](const Visit& waiter) { return MayEvict(waiter, reader, now); };
+    if (now - reader.since >= kGraceTime && std::ranges::any_of(waiting_, may_evict) &&
+        (slow == nullptr || GroupPlaces(reader) >= GroupPlaces(*slow))) {
+      slow = &reader;
+    }
+  }
+  if (slow == nullptr) return;
   const absl::Status reason = absl::UnavailableError(
       "evicted: the request was slow to arrive, and others were waiting to be read; retry shortly");
+  if (slow_connections_.size() >= kMostSlowConnections) slow_connections_.clear();
+  slow_connections_.insert(slow->client);
   slow->pressed = true;
+  // Those that have waited longest may well be more of the same.
+  newest_first_until_ = now + 2 * kGraceTime;
   const std::shared_ptr<Request> victim = slow->request;
   lock.unlock();
   victim->GiveWay(reason);
 }
 
-void Arrivals::Leave(const Request& request) {
-  std::list<Visit> left;  // Destroyed without the lock.
+Arrivals::Visits::iterator Arrivals::NextWaiter(Clock::time_point now) {
+  auto next = waiting_.end();
+  std::tuple<size_t, size_t, bool> best;
+  for (auto waiter = waiting_.begin(); waiter != waiting_.end(); ++waiter) {
+    if (!HasRoom(*waiter, now)) continue;
+    const std::tuple rank(GroupPlaces(*waiter), ConnectionPlaces(*waiter), waiter->was_slow);
+    if (next == waiting_.end() || rank < best || (rank == best && now < newest_first_until_)) {
+      next = waiter;
+      best = rank;
+    }
+  }
+  return next;
+}
+
+void Arrivals::Leave(const Request& request, Clock::time_point now) {
+  Visits left;  // Destroyed without the lock.
   std::unique_lock lock(mutex_);
   const auto is_it = [&](const Visit& visit) { return visit.request.get() == &request; };
   const auto place = std::ranges::find_if(reading_, is_it);
@@ -56,16 +101,17 @@ void Arrivals::Leave(const Request& request) {
     if (turn != waiting_.end()) left.splice(left.end(), waiting_, turn);
     return;
   }
+  if (!place->pressed) slow_connections_.erase(place->client);
   left.splice(left.end(), reading_, place);
 
-  const auto next =
-      std::ranges::min_element(waiting_, {}, [&](const Visit& v) { return PlacesOf(v.client); });
-  if (next == waiting_.end() || PlacesOf(next->client) >= kPlacesPerClient) return;
-  next->since = Clock::now();
-  reading_.splice(reading_.end(), waiting_, next);
-  const std::shared_ptr<Request> admitted = next->request;
-  lock.unlock();
-  admitted->BeginReading();
+  for (auto next = NextWaiter(now); next != waiting_.end(); next = NextWaiter(now)) {
+    next->since = now;
+    reading_.splice(reading_.end(), waiting_, next);
+    std::shared_ptr<Request> admitted = next->request;
+    lock.unlock();
+    std::exchange(admitted, nullptr)->BeginReading();
+    lock.lock();
+  }
 }
 
 }  // namespace tensorwell::server

@@ -4,22 +4,25 @@
 #include <list>
 #include <memory>
 #include <mutex>
-#include <string>
+#include <set>
 
 #include "absl/status/status.h"
+#include "tensorwell/server/scheduler/client_id.h"
 #include "tensorwell/server/scheduler/limits.h"
 
 namespace tensorwell::server {
 
 // Bounds the memory of requests that are still arriving. A transport shows a request only when it
 // is whole, so any that is being read may be of the largest size, while one that is not read stays
-// with its sender. So only a few are read at once. For most that takes microseconds. Thread-safe.
+// with its sender. So only a few are read at once. For most that takes microseconds.
+//
+// Until it has had its place for a while, a call that will never send looks like any other. So that
+// a backlog of those delays nobody for long, the last free place is kept for a group that has none,
+// and the last that a group can have is kept for a new call. Thread-safe.
 class Arrivals {
  public:
   static constexpr size_t kPlaces = 4;
-  static constexpr size_t kPlacesPerClient = 2;
-  // How long a request may keep its place from a client that has none.
-  static constexpr Duration kPatience{2000};
+  static constexpr size_t kPlacesPerConnection = 2;
 
   // Its methods come with no lock held.
   class Request {
@@ -32,37 +35,46 @@ class Arrivals {
 
   struct Entry {
     std::shared_ptr<Request> request;
-    std::string client;
-    bool may_idle = false;  // It may never come, so even its own client waits only kPatience.
+    ClientId client;        // Its member is its connection, whatever its group.
+    bool may_idle = false;  // It may never come, so anyone waits only kGraceTime for it.
   };
 
-  // A request keeps its place from its own client for `stall_timeout`.
+  // A request keeps its place from its own connection for `stall_timeout`.
   explicit Arrivals(Duration stall_timeout) : stall_timeout_(stall_timeout) {}
 
   // Begins reading, and returns true, if there is a place now.
-  bool TryEnter(Entry entry) { return Enter(std::move(entry), /*wait=*/false); }
+  bool TryEnter(Entry entry, Clock::time_point now) { return Enter(std::move(entry), now, false); }
 
   // The same, but otherwise it begins when its turn comes.
-  bool Enter(Entry entry, bool wait = true);
+  bool Enter(Entry entry, Clock::time_point now, bool wait = true);
 
-  // Call this from time to time while `request` waits. It asks a slow one to give way.
-  void Press(const Request& request, Clock::time_point now);
+  // Call this from time to time while any request waits. It asks a slow one to give way.
+  void Press(Clock::time_point now);
 
   // Gives up the request's place or its turn, if it has either.
-  void Leave(const Request& request);
+  void Leave(const Request& request, Clock::time_point now);
 
  private:
   struct Visit : Entry {
     Clock::time_point since = {};
+    bool was_slow = false;  // Its connection's last request had to give way.
     bool pressed = false;
   };
+  using Visits = std::list<Visit>;
 
-  size_t PlacesOf(const std::string& client) const;
+  size_t GroupPlaces(const Visit& visit) const;
+  size_t ConnectionPlaces(const Visit& visit) const;
+  bool HasRoom(const Visit& visit, Clock::time_point now) const;
+  bool MayEvict(const Visit& waiter, const Visit& reader, Clock::time_point now) const;
+  Visits::iterator NextWaiter(Clock::time_point now);
 
   const Duration stall_timeout_;
   std::mutex mutex_;
-  std::list<Visit> reading_;  // The oldest first, in both.
-  std::list<Visit> waiting_;
+  Visits reading_;  // The oldest first, in both.
+  Visits waiting_;
+  std::set<ClientId> slow_connections_;
+  Clock::time_point next_press_ = {};
+  Clock::time_point newest_first_until_ = {};
 };
 
 }  // namespace tensorwell::server

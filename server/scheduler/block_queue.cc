@@ -4,8 +4,6 @@
 #include <bit>
 #include <utility>
 
-#include "absl/numeric/int128.h"
-
 namespace tensorwell::server {
 namespace {
 
@@ -18,10 +16,7 @@ constexpr uint64_t kEarnedDivisor = 128;
 
 Extent CutEvenly(const Job& job, uint64_t remaining, size_t bytes) {
   const uint64_t count = std::min<uint64_t>(remaining, bytes / job.element_bytes);
-  return {
-      .count = count,
-      .bytes = count * job.element_bytes,
-      .work = count == 0 ? 0 : static_cast<uint64_t>(absl::uint128(job.work) * count / job.count)};
+  return {.count = count, .bytes = count * job.element_bytes};
 }
 
 }  // namespace
@@ -44,17 +39,17 @@ size_t BlockQueue::WantedBytes(const Job& job) const {
   return Budget::BufferBytes(std::min<uint64_t>(elements * job.element_bytes, paced_bytes_));
 }
 
-Block* BlockQueue::Begin(const Job& job, Budget& budget, uint64_t client_bytes,
+Block* BlockQueue::Begin(const Job& job, Budget& budget, Budget::Borrowed so_far,
                          std::shared_ptr<BlockOwner> owner) {
   const bool has_reserved = alive_ < kReservedBlocks;
   size_t capacity = WantedBytes(job);
-  if (budget.under_pressure(budget.BlockUse(client_bytes + capacity))) {
+  if (budget.under_pressure(budget.BlockUse(so_far, capacity))) {
     const uint64_t earned = std::bit_floor(sent_bytes_ / kEarnedDivisor);
     capacity = std::clamp<uint64_t>(earned, kSmallBlockBytes, capacity);
   }
   std::optional<Budget::Lease> borrowed;
   while (capacity > kSmallBlockBytes || !has_reserved) {
-    borrowed = budget.Take(budget.BlockUse(client_bytes + capacity), capacity);
+    borrowed = budget.Take(budget.BlockUse(so_far, capacity), capacity);
     if (borrowed) break;
     if (!has_reserved) return nullptr;
     capacity /= 2;

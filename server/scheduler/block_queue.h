@@ -45,8 +45,8 @@ class BlockQueue {
 
   // Adds the largest block that the job can have now, or else returns null. With fewer than its
   // reserved number of blocks alive it always gets one, which is why every admitted stream can
-  // move. `client_bytes` is what all the blocks of the stream's client have borrowed.
-  Block* Begin(const Job& job, Budget& budget, uint64_t client_bytes,
+  // move.
+  Block* Begin(const Job& job, Budget& budget, Budget::Borrowed so_far,
                std::shared_ptr<BlockOwner> owner);
 
   // The size of the buffer that the next block would have, with memory to spare.

@@ -67,9 +67,18 @@ class Budget {
 
   uint64_t free_bytes(Use use) const;
 
-  // The use for a client whose blocks would then have borrowed `bytes` in all.
-  Use BlockUse(uint64_t bytes) const {
-    return bytes <= shared_ / 32 ? Use::kModestBlocks : Use::kBlocks;
+  // What all the blocks of a client, and of its whole group, have borrowed.
+  struct Borrowed {
+    uint64_t by_member = 0;
+    uint64_t by_group = 0;
+  };
+
+  // The use for a block of `bytes` more. A group's members may be modest beside a greedy one, but
+  // leave most of what is kept for the modest to other groups.
+  Use BlockUse(Borrowed so_far, uint64_t bytes) const {
+    const bool modest =
+        so_far.by_member + bytes <= shared_ / 32 && so_far.by_group + bytes <= shared_ / 32 * 13;
+    return modest ? Use::kModestBlocks : Use::kBlocks;
   }
 
   // Whether so much is borrowed that a stream must earn large blocks.

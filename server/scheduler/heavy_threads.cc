@@ -1,46 +1,14 @@
 #include "tensorwell/server/scheduler/heavy_threads.h"
 
-#include <sys/syscall.h>
-#include <unistd.h>
-
-#include <algorithm>
-#include <cstdint>
 #include <exception>
 #include <utility>
 
 namespace tensorwell::server {
-namespace {
 
-// Only Linux gives each thread its own priority. Failing to lower it costs only fairness.
-void LowerThreadPriority([[maybe_unused]] int steps) {
-#ifdef __linux__
-  // The first version of the kernel's sched_attr, which Debian 12's C library does not declare.
-  struct {
-    uint32_t size, policy;
-    uint64_t flags;
-    int32_t nice;
-    uint32_t priority;
-    uint64_t slice_ns, deadline, period;
-  } attributes{};
-  if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) != 0) return;
-  attributes.nice += steps;
-  // From Linux 6.12, a waking thread waits for this one's slice to end, unless its own is shorter.
-  attributes.slice_ns = 20'000'000;
-  syscall(SYS_sched_setattr, 0, &attributes, 0);
-#endif
-}
-
-}  // namespace
-
-bool HeavyThreads::Start(size_t siblings, std::function<void(Handle)> work) {
-  // Five steps leave a third of the weight, and the system stops at nineteen.
-  const int steps = 5 * static_cast<int>(std::min<size_t>(siblings, 4));
+bool HeavyThreads::Start(std::function<void(Handle)> work) {
   const auto self = running_.emplace(running_.end());
   try {
-    *self = std::jthread([self, steps, work = std::move(work)] {
-      LowerThreadPriority(steps);
-      work(self);
-    });
+    *self = std::jthread([self, work = std::move(work)] { work(self); });
   } catch (const std::exception&) {
     running_.erase(self);
     return false;
@@ -49,5 +17,31 @@ bool HeavyThreads::Start(size_t siblings, std::function<void(Handle)> work) {
 }
 
 HeavyThreads::Threads HeavyThreads::TakeRetired() { return std::exchange(retired_, {}); }
+
+void HeavyTurn::Lend(std::unique_lock<std::mutex>& lock) {
+  if (state_ != State::kWaiting) return;
+  Become(State::kLent);
+  changed_.wait(lock, [&] { return state_ != State::kLent; });
+  if (changed_.wait_for(lock, kLength, [&] { return state_ != State::kRunning; })) return;
+  // It usually stops within microseconds. If it does not, it runs on, and is charged when it does.
+  state_ = State::kExpired;
+  changed_.wait_for(lock, kLength, [&] { return state_ != State::kExpired; });
+}
+
+void HeavyTurn::Await(std::unique_lock<std::mutex>& lock) {
+  Become(State::kWaiting);
+  changed_.wait(lock, [&] { return state_ == State::kLent || released_; });
+  Become(State::kRunning);
+}
+
+void HeavyTurn::Release() {
+  released_ = true;
+  changed_.notify_all();
+}
+
+void HeavyTurn::Become(State state) {
+  state_ = state;
+  changed_.notify_all();
+}
 
 }  // namespace tensorwell::server

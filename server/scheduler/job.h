@@ -15,9 +15,10 @@
 // and leave as chunks. A chunk is a whole block, unless the client asked for very small ones.
 namespace tensorwell::server {
 
-// Where work runs, by how long it holds a thread.
+// Where work runs, by how long it holds a thread. A heavy step must ask its cancellation often, as
+// that is where it is paused.
 enum class Lane {
-  kInline,      // Microseconds: the thread that starts the stream makes its first block.
+  kInline,      // Microseconds: the thread that starts the stream does it, up to its first block.
   kPool,        // Milliseconds for each block.
   kHeavyStart,  // The first block may take any time, so it gets a thread of its own.
   kHeavy,       // So may every block.
@@ -27,7 +28,6 @@ enum class Lane {
 struct Extent {
   uint64_t count = 0;  // Of the job's elements.
   size_t bytes = 0;
-  uint64_t work = 0;  // In Cost's units. The pool is shared out by it.
 };
 
 struct Job {
@@ -40,7 +40,7 @@ struct Job {
   uint64_t sink_bytes = 0;                   // What its sink may hold until Close: a header.
   Lane lane = Lane::kPool;
   bool in_order = false;  // One block at a time, each starting where the last ended.
-  uint64_t work = 0;      // Of all its blocks, spread evenly over them.
+  uint64_t work = 0;      // Estimated, for limits and for sizing blocks. Turns go by CPU time.
 
   // For a job whose elements are not alike: the longest block from `first` that fits in `bytes`.
   // It must be quick, and take at least one element. Each such block leaves as one chunk.
@@ -58,7 +58,7 @@ struct Needs {
   uint64_t memory_bytes = 0;
 };
 
-// Work that yields a job, for a request too large to read on the thread that received it.
+// Work that yields a job: parsing a request, and compiling it.
 struct Preparation {
   Needs needs = {};
   // Runs one stage. Until it returns the job it is called again, with what it left in `needs`.

@@ -27,6 +27,10 @@ struct Limits {
 
 inline constexpr uint32_t kMaxBatchTensors = 16384;
 
+// How long a new connection may take to make a call, or a call to send its request, before it must
+// give way to others.
+inline constexpr Duration kGraceTime{2000};
+
 // Every stream owns two blocks of the small size, and borrows any others. The largest block and
 // the largest header together stay under gRPC's default message limit of 4 MiB.
 inline constexpr size_t kSmallBlockBytes = size_t{32} << 10;

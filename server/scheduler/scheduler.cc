@@ -5,13 +5,15 @@
 #include <mutex>
 #include <new>
 #include <thread>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
+#include "tensorwell/core/cancellation_scope.h"
 #include "tensorwell/core/status.h"
 #include "tensorwell/server/scheduler/block_queue.h"
 #include "tensorwell/server/scheduler/budget.h"
+#include "tensorwell/server/scheduler/clients.h"
+#include "tensorwell/server/scheduler/cpu_meter.h"
 #include "tensorwell/server/scheduler/heavy_threads.h"
 #include "tensorwell/server/scheduler/stream_admission.h"
 #include "tensorwell/server/scheduler/stream_state.h"
@@ -21,9 +23,10 @@ namespace {
 
 using Lock = std::unique_lock<std::mutex>;
 
-// In Cost's units: what any turn costs besides its block, and a stage of a preparation.
-constexpr uint64_t kTurnWork = 60'000;
-constexpr uint64_t kStageWork = 6'000'000;
+// Inline work waits for no turn. So after any that takes this long, the group's work goes to the
+// pool for many times as long.
+constexpr std::chrono::milliseconds kLongestInline{1};
+constexpr int kInlineRestFactor = 100;
 
 bool IsHeavy(Lane lane) { return lane == Lane::kHeavyStart || lane == Lane::kHeavy; }
 
@@ -66,14 +69,11 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
     for (std::thread& thread : threads_) thread.join();
   }
 
-  std::shared_ptr<Stream> Open(std::shared_ptr<Sink> sink, const std::string& key) {
+  std::shared_ptr<Stream> Open(std::shared_ptr<Sink> sink, const ClientId& id) {
     auto stream = std::make_shared<Handle>(shared_from_this());
-    auto fresh = std::make_shared<ClientState>();
-    fresh->key = key;
     stream->sink = std::move(sink);
     const Lock lock(mutex_);
-    stream->client = clients_.try_emplace(key, std::move(fresh)).first->second;
-    ++stream->client->open_streams;
+    stream->client = clients_.Open(id);
     return stream;
   }
 
@@ -113,7 +113,7 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
     const std::shared_ptr<Core> core;
   };
 
-  struct Handle final : CoreOwner, Stream, State {
+  struct Handle final : CoreOwner, Stream, State, Cancellation::Observer {
     explicit Handle(std::shared_ptr<Core> owner) : CoreOwner{std::move(owner)} {}
 
     bool Admit() override {
@@ -123,21 +123,14 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
       return admitted;
     }
 
-    void Start(Job ready) override {
-      Lock lock(core->mutex_);
-      if (core->Admit(*this)) {
-        job = std::move(ready);
-        core->Provide(*this);
-        if (lane == Lane::kInline) core->Step(*this, lock);
-      }
-      core->Advance(*this, lock);
-    }
-
     void Start(Preparation ready) override {
       Lock lock(core->mutex_);
       if (core->Admit(*this)) {
         preparation = std::move(ready);
         core->Provide(*this);
+        // Of a job, only the first block is made here.
+        while (lane == Lane::kInline && !had_turn && core->Step(*this, lock)) {
+        }
       }
       core->Advance(*this, lock);
     }
@@ -145,8 +138,7 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
     void OnBlockReleased(uint64_t borrowed_bytes) override {
       const Lock lock(core->mutex_);
       blocks.CountRelease();
-      block_bytes -= borrowed_bytes;
-      client->block_bytes -= borrowed_bytes;
+      CountBorrowed(-static_cast<int64_t>(borrowed_bytes));
       core->Wake(*this);
       if (evicted) core->Alert();
     }
@@ -172,10 +164,18 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
       reservation = {};
       sink_memory = {};
       core->admission_.Close(*this);
-      if (--client->open_streams == 0) core->clients_.erase(client->key);
+      core->clients_.Close(*client);
       if (core->admission_.streams().empty()) core->changed_.notify_all();
       if (evicted) core->Alert();
       lock.unlock();
+    }
+
+    // Only on the stream's own thread.
+    void OnCheck() override {
+      if (heavy_turn.held()) return;
+      Lock lock(core->mutex_);
+      Turns::Charge(client->line, TakeThreadCpuTime());
+      core->AwaitTurn(*this, lock);
     }
   };
 
@@ -183,6 +183,7 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
     stream.status.Update(std::move(reason));
     stream.cancellation.Cancel();
     stream.wake.notify_one();
+    stream.heavy_turn.Release();
   }
 
   // Aborts the stream unless `status` is OK. Returns whether it was.
@@ -214,6 +215,7 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
   // Gives the stream's job, or the next stage of its preparation, its memory and its lane. If the
   // memory is still to come back from evicted streams, the watchdog tries again.
   void Provide(State& stream) {
+    stream.silent_since.reset();
     Check(stream, OrOutOfMemory([&]() -> absl::Status {
             const Needs needs = stream.job ? Needs{stream.job->lane, stream.job->memory_bytes}
                                            : stream.preparation->needs;
@@ -221,22 +223,21 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
             TW_ASSIGN_OR_RETURN(stream.provided,
                                 admission_.Charge(stream, needs.memory_bytes, sink_bytes));
             if (!stream.provided) return absl::OkStatus();
-            stream.lane = needs.lane;
+            const bool is_barred =
+                needs.lane == Lane::kInline && Clock::now() < stream.client->group->no_inline_until;
+            stream.lane = is_barred ? Lane::kPool : needs.lane;
             return IsHeavy(needs.lane) && !stream.alone ? StartThread(stream) : absl::OkStatus();
           }));
   }
 
   absl::Status StartThread(State& stream) {
     TW_RETURN_IF_ERROR(admission_.FindHeavyRoom(stream));
-    stream.alone = heavy_.Start(
-        stream.client->heavy_threads,
-        [this, shared = stream.shared_from_this()](auto self) { RunAlone(*shared, self); });
-    if (!stream.alone) {
-      return absl::UnavailableError(
-          "the server cannot start a thread; lower its --max-heavy-streams");
-    }
-    ++stream.client->heavy_threads;
-    return absl::OkStatus();
+    stream.alone = heavy_.Start([this, shared = stream.shared_from_this()](auto self) {
+      RunAlone(static_cast<Handle&>(*shared), self);
+    });
+    if (stream.alone) return absl::OkStatus();
+    return absl::UnavailableError(
+        "the server cannot start a thread; lower its --max-heavy-streams");
   }
 
   bool HasWork(const State& stream) const {
@@ -277,7 +278,7 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
     const bool sound =
         Check(stream, OrOutOfMemory([&] {
                 admission_.ClearWayForBlock(stream, stream.blocks.WantedBytes(*stream.job));
-                block = stream.blocks.Begin(*stream.job, budget_, stream.client->block_bytes,
+                block = stream.blocks.Begin(*stream.job, budget_, stream.client->borrowed(),
                                             stream.shared_from_this());
                 return absl::OkStatus();
               }));
@@ -285,20 +286,27 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
     return block != nullptr || !sound;
   }
 
-  static void ChargeTurn(State& stream, uint64_t work) {
-    if (!stream.alone && stream.lane != Lane::kInline) {
-      Turns::Charge(stream.client->line, kTurnWork + std::min(work, 16 * kStageWork));
+  // Runs `work` without the lock, and charges the stream's client the CPU time that it takes.
+  template <class Work>
+  static void RunCharged(State& stream, Lock& lock, Work work) {
+    lock.unlock();
+    TakeThreadCpuTime();
+    work();
+    const std::chrono::nanoseconds taken = TakeThreadCpuTime();
+    lock.lock();
+    Turns::Charge(stream.client->line, taken);
+    if (stream.lane == Lane::kInline && taken > kLongestInline) {
+      stream.client->group->no_inline_until = Clock::now() + kInlineRestFactor * taken;
     }
   }
 
   void Prepare(State& stream, Preparation& preparation, Lock& lock) {
     ++stream.running;
-    ChargeTurn(stream, kStageWork);
-    lock.unlock();
-    absl::StatusOr<std::optional<Job>> job =
-        OrOutOfMemory([&] { return preparation.advance(preparation.needs); });
-    if (!job.ok() || job->has_value()) preparation.advance = nullptr;
-    lock.lock();
+    absl::StatusOr<std::optional<Job>> job;
+    RunCharged(stream, lock, [&] {
+      job = OrOutOfMemory([&] { return preparation.advance(preparation.needs); });
+      if (!job.ok() || job->has_value()) preparation.advance = nullptr;
+    });
     --stream.running;
     if (!Check(stream, job.status())) return;
     if (job->has_value()) {
@@ -311,18 +319,16 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
   void Fill(State& stream, Block& block, Lock& lock) {
     ++stream.running;
     stream.had_turn = true;
-    stream.block_bytes += block.borrowed.bytes();
-    stream.client->block_bytes += block.borrowed.bytes();
-    ChargeTurn(stream, block.extent.work);
+    stream.CountBorrowed(static_cast<int64_t>(block.borrowed.bytes()));
     Wake(stream);  // Another thread may begin the next block.
-    lock.unlock();
-    block.buffer = budget_.Allocate(Budget::BufferBytes(block.extent.bytes));
-    const absl::StatusOr<std::optional<uint64_t>> checksum =
-        block.buffer == nullptr ? OutOfMemory() : OrOutOfMemory([&] {
-          return stream.job->fill(block.first, {block.buffer.get(), block.extent.bytes},
-                                  stream.cancellation);
-        });
-    lock.lock();
+    absl::StatusOr<std::optional<uint64_t>> checksum;
+    RunCharged(stream, lock, [&] {
+      block.buffer = budget_.Allocate(Budget::BufferBytes(block.extent.bytes));
+      checksum = block.buffer == nullptr ? OutOfMemory() : OrOutOfMemory([&] {
+        return stream.job->fill(block.first, {block.buffer.get(), block.extent.bytes},
+                                stream.cancellation);
+      });
+    });
     --stream.running;
     if (!Check(stream, checksum.status())) return;
     block.checksum = *checksum;
@@ -347,9 +353,7 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
         break;
       }
       const std::shared_ptr<Sink> sink = stream.sink;
-      lock.unlock();
-      sink->Send(std::move(chunk));
-      lock.lock();
+      RunCharged(stream, lock, [&] { sink->Send(std::move(chunk)); });
     }
     stream.delivering = false;
   }
@@ -388,23 +392,44 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
       Turns::Ticket ticket = turns_.Pop();
       const StreamPtr stream = std::move(ticket.front());
       stream->ticket = std::move(ticket);
-      if (!stream->alone && Step(*stream, lock)) Wake(*stream);
+      if (stream->alone) {
+        stream->heavy_turn.Lend(lock);
+        continue;
+      }
+      if (Step(*stream, lock)) Wake(*stream);
       Deliver(*stream, lock);
     }
   }
 
-  void RunAlone(State& stream, HeavyThreads::Handle self) {
+  // On the stream's own thread.
+  void AwaitTurn(State& stream, Lock& lock) {
+    if (stream.heavy_turn.held()) return;
+    Enqueue(stream);
+    stream.heavy_turn.Await(lock);
+  }
+
+  void RunAlone(Handle& stream, HeavyThreads::Handle self) {
+    const CancellationScope scope(&stream.cancellation);
     Lock lock(mutex_);
-    while (IsHeavy(stream.lane) && stream.status.ok() && !stream.blocks.fully_begun()) {
-      if (Step(stream, lock)) {
-        Enqueue(stream);  // The pool delivers, so that no socket is served at a low priority.
+    stream.cancellation.set_observer(&stream);
+    const auto needs_thread = [&] {
+      return IsHeavy(stream.lane) && stream.status.ok() && !stream.blocks.fully_begun();
+    };
+    while (needs_thread()) {
+      if (HasWork(stream)) AwaitTurn(stream, lock);
+      const bool stepped = Step(stream, lock);
+      if (!needs_thread()) break;
+      if (stepped) {
+        Deliver(stream, lock);
       } else {
+        stream.heavy_turn.GiveBack();
         stream.wake.wait(lock);
       }
     }
+    stream.cancellation.set_observer(nullptr);
+    stream.heavy_turn.GiveBack();
     stream.alone = false;
-    --stream.client->heavy_threads;
-    Wake(stream);
+    Enqueue(stream);  // The pool delivers the rest, by when this thread is free for another call.
     heavy_.Retire(self);
     changed_.notify_all();
   }
@@ -468,7 +493,7 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
   std::condition_variable queued_;
   std::condition_variable changed_;  // The last stream closed, or a heavy thread ended.
   std::condition_variable alerted_;  // The watchdog has something to do.
-  std::unordered_map<std::string, std::shared_ptr<ClientState>> clients_;
+  Clients clients_;
   StreamAdmission admission_{limits_, budget_, [this](State& victim, const absl::Status& reason) {
                                Evict(victim, reason);
                                ++displacements_;
@@ -490,7 +515,7 @@ Scheduler::Scheduler(int threads, const Limits& limits)
 
 Scheduler::~Scheduler() { core_->StopThreads(); }
 
-std::shared_ptr<Stream> Scheduler::Open(std::shared_ptr<Sink> sink, const std::string& client) {
+std::shared_ptr<Stream> Scheduler::Open(std::shared_ptr<Sink> sink, const ClientId& client) {
   return core_->Open(std::move(sink), client);
 }
 

@@ -2,9 +2,9 @@
 
 #include <cstdint>
 #include <memory>
-#include <string>
 
 #include "absl/status/status.h"
+#include "tensorwell/server/scheduler/client_id.h"
 #include "tensorwell/server/scheduler/job.h"
 #include "tensorwell/server/scheduler/limits.h"
 
@@ -16,11 +16,10 @@ class Stream {
   virtual ~Stream() = default;
 
   // Takes a place, before the work is known. False if the sink has been given a refusal instead:
-  // UNAVAILABLE, naming the limit.
+  // UNAVAILABLE, naming the limit. Until it is started, the stream is the first to give way.
   virtual bool Admit() = 0;
 
-  // Call one of these, once. It admits the stream if that is still to do.
-  virtual void Start(Job job) = 0;
+  // Call it once. It admits the stream if that is still to do.
   virtual void Start(Preparation preparation) = 0;
 
   // The sink can take another chunk.
@@ -43,8 +42,9 @@ struct SchedulerStats {
 };
 
 // Makes the blocks of many streams on a fixed pool, within one memory budget. One client may use
-// it all, but gives way when another comes: see turn_queue.h and fair_share.h. A failed allocation
-// fails only its own stream.
+// it all, but gives way when another comes: see turn_queue.h and fair_share.h. Clients are charged
+// the CPU time that their work takes, whatever was estimated. A failed allocation fails only its
+// own stream.
 // Nothing here depends on gRPC, so ThreadSanitizer can check it.
 class Scheduler {
  public:
@@ -54,7 +54,7 @@ class Scheduler {
   ~Scheduler();
 
   // Streams with the same `client` have one share between them.
-  std::shared_ptr<Stream> Open(std::shared_ptr<Sink> sink, const std::string& client);
+  std::shared_ptr<Stream> Open(std::shared_ptr<Sink> sink, const ClientId& client);
 
   // Waits until no stream is open, or `deadline` has passed.
   void AwaitIdle(Clock::time_point deadline);

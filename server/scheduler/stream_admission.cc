@@ -6,7 +6,6 @@
 
 #include "absl/strings/str_format.h"
 #include "tensorwell/core/number.h"
-#include "tensorwell/server/scheduler/fair_share.h"
 
 namespace tensorwell::server {
 namespace {
@@ -16,6 +15,10 @@ uint64_t Reservations(const StreamState& stream) { return stream.reservation.byt
 uint64_t Threads(const StreamState& stream) { return stream.alone && stream.status.ok() ? 1 : 0; }
 uint64_t Memory(const StreamState& stream) { return stream.memory_bytes(); }
 
+Claim ClaimOf(const StreamState& stream, uint64_t amount) {
+  return {stream.client->group.get(), stream.client.get(), amount};
+}
+
 uint64_t Budgeted(uint64_t bytes) { return bytes <= kUnbudgetedBytes ? 0 : bytes; }
 
 }  // namespace
@@ -24,17 +27,18 @@ absl::Status StreamAdmission::Enter(StreamState& stream) {
   StreamState* victim = nullptr;
   if (counted_ >= limits_.max_streams) {
     const Limit limit{"max-streams", std::to_string(limits_.max_streams)};
-    victim = Displace(stream, Places, 1, 1, limit);
+    victim = TakePlace(stream, Places, limit);
     if (victim == nullptr) return Overloaded(limit);
   }
   if (auto lease = budget_.Take(Budget::Use::kReservation, kReservedBlocks * kSmallBlockBytes)) {
     stream.reservation = *std::move(lease);
   } else {
-    if (victim == nullptr) victim = Displace(stream, Reservations, 1, 1, MemoryLimit());
+    if (victim == nullptr) victim = TakePlace(stream, Reservations, MemoryLimit());
     if (victim == nullptr) return Overloaded(MemoryLimit());
     stream.reservation = std::move(victim->reservation);
   }
   stream.place = streams_.insert(streams_.end(), stream.shared_from_this());
+  stream.silent_since = Clock::now();
   stream.counted = true;
   ++counted_;
   return absl::OkStatus();
@@ -65,7 +69,7 @@ absl::StatusOr<bool> StreamAdmission::Charge(StreamState& stream, uint64_t job_b
 
 void StreamAdmission::ClearWayForBlock(StreamState& stream, uint64_t bytes) {
   if (bytes <= kSmallBlockBytes ||
-      budget_.BlockUse(stream.client->block_bytes + bytes) != Budget::Use::kModestBlocks) {
+      budget_.BlockUse(stream.client->borrowed(), bytes) != Budget::Use::kModestBlocks) {
     return;
   }
   const uint64_t free = budget_.free_bytes(Budget::Use::kReservation);
@@ -81,37 +85,53 @@ absl::Status StreamAdmission::FindHeavyRoom(StreamState& stream) {
   for (const StreamPtr& other : streams_) running += Threads(*other);
   if (running < limits_.max_heavy_streams) return absl::OkStatus();
   const Limit limit{"max-heavy-streams", std::to_string(limits_.max_heavy_streams)};
-  return Displace(stream, Threads, 1, 1, limit) == nullptr ? Overloaded(limit) : absl::OkStatus();
+  return TakePlace(stream, Threads, limit) == nullptr ? Overloaded(limit) : absl::OkStatus();
 }
 
 bool StreamAdmission::FreeMemory(const StreamState& asker, uint64_t wanted, uint64_t free) {
   for (const StreamPtr& other : streams_) free += other->evicted ? Memory(*other) : 0;
-  return free >= wanted || Displace(asker, Memory, wanted, wanted - free, MemoryLimit()) != nullptr;
+  return free >= wanted ||
+         Displace(Survey(Memory), ClaimOf(asker, wanted), wanted - free, MemoryLimit()) != nullptr;
 }
 
-StreamState* StreamAdmission::Displace(const StreamState& asker, Measure measure, uint64_t wanted,
-                                       uint64_t shortfall, const Limit& limit) {
-  std::vector<StreamState*> holders;
-  std::vector<Claim> claims;
+StreamAdmission::Holdings StreamAdmission::Survey(Measure measure) const {
+  const Clock::time_point now = Clock::now();
+  Holdings holdings;
   for (const StreamPtr& stream : streams_) {
     if (stream->evicted) continue;
-    holders.push_back(stream.get());
-    claims.push_back({stream->client.get(), measure(*stream)});
+    holdings.streams.push_back(stream.get());
+    Claim& claim = holdings.claims.emplace_back(ClaimOf(*stream, measure(*stream)));
+    if (stream->silent_since) claim.proof = MissingProof(*stream->silent_since, now);
   }
-  const std::vector<size_t> victims =
-      ChooseVictims(claims, {asker.client.get(), wanted}, shortfall);
-  if (victims.empty()) return nullptr;
-  const absl::Status reason = Blame(
-      limit.flag,
-      absl::UnavailableError(absl::StrFormat(
-          "evicted: this client held more than its share of the server's --%s of %s, and another "
-          "needed room; resume shortly",
-          limit.flag, limit.value)));
-  for (const size_t victim : victims) {
-    Leave(*holders[victim]);
-    evict_(*holders[victim], reason);
+  return holdings;
+}
+
+StreamState* StreamAdmission::TakePlace(const StreamState& asker, Measure measure,
+                                        const Limit& limit) {
+  const Holdings holdings = Survey(measure);
+  const std::optional<size_t> silent = ChooseUnproved(holdings.claims, ClaimOf(asker, 1));
+  if (!silent) return Displace(holdings, ClaimOf(asker, 1), 1, limit);
+  Evict(*holdings.streams[*silent], "this call had sent no request, the server was at its", limit);
+  return holdings.streams[*silent];
+}
+
+StreamState* StreamAdmission::Displace(const Holdings& holdings, const Claim& wanted,
+                                       uint64_t shortfall, const Limit& limit) {
+  StreamState* last = nullptr;
+  for (const size_t victim : ChooseVictims(holdings.claims, wanted, shortfall)) {
+    last = holdings.streams[victim];
+    Evict(*last, "this client held more than its share of the server's", limit);
   }
-  return holders[victims.back()];
+  return last;
+}
+
+void StreamAdmission::Evict(StreamState& victim, std::string_view cause, const Limit& limit) {
+  const absl::Status reason =
+      Blame(limit.flag, absl::UnavailableError(absl::StrFormat(
+                            "evicted: %s --%s of %s, and another needed room; resume shortly",
+                            cause, limit.flag, limit.value)));
+  Leave(victim);
+  evict_(victim, reason);
 }
 
 StreamAdmission::Limit StreamAdmission::MemoryLimit() const {

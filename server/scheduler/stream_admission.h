@@ -6,16 +6,19 @@
 #include <list>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "tensorwell/server/scheduler/budget.h"
+#include "tensorwell/server/scheduler/fair_share.h"
 #include "tensorwell/server/scheduler/limits.h"
 #include "tensorwell/server/scheduler/stream_state.h"
 
 namespace tensorwell::server {
 
-// Finds room for a stream, and for what it asks, if need be by evicting the streams of a client
-// that has more than its share. A refusal is UNAVAILABLE, and names the flag. Not thread-safe.
+// Finds room for a stream, and for what it asks, if need be by evicting a stream that has sent no
+// request, or those of a client that has more than its share. A refusal is UNAVAILABLE, and names
+// the flag. Not thread-safe.
 class StreamAdmission {
  public:
   using Evictor = std::function<void(StreamState& victim, const absl::Status& reason)>;
@@ -49,13 +52,21 @@ class StreamAdmission {
     std::string value;
   };
   using Measure = uint64_t (*)(const StreamState&);
+  struct Holdings {
+    std::vector<StreamState*> streams;
+    std::vector<Claim> claims;  // Of each of those.
+  };
 
   Limit MemoryLimit() const;
   static absl::Status Overloaded(const Limit& limit);
 
-  // Returns the last victim, or null if there is none.
-  StreamState* Displace(const StreamState& asker, Measure measure, uint64_t wanted,
-                        uint64_t shortfall, const Limit& limit);
+  Holdings Survey(Measure measure) const;
+
+  // Both return the last victim, or null if there is none.
+  StreamState* TakePlace(const StreamState& asker, Measure measure, const Limit& limit);
+  StreamState* Displace(const Holdings& holdings, const Claim& wanted, uint64_t shortfall,
+                        const Limit& limit);
+  void Evict(StreamState& victim, std::string_view cause, const Limit& limit);
   bool FreeMemory(const StreamState& asker, uint64_t wanted, uint64_t free);
 
   const Limits& limits_;

@@ -6,31 +6,26 @@
 #include <list>
 #include <memory>
 #include <optional>
-#include <string>
 
 #include "tensorwell/server/scheduler/block_queue.h"
 #include "tensorwell/server/scheduler/budget.h"
+#include "tensorwell/server/scheduler/clients.h"
+#include "tensorwell/server/scheduler/heavy_threads.h"
 #include "tensorwell/server/scheduler/job.h"
-#include "tensorwell/server/scheduler/turn_queue.h"
 
-// What the scheduler knows of each stream and client. Its one mutex guards all of it.
 namespace tensorwell::server {
 
-struct StreamState;
-using StreamPtr = std::shared_ptr<StreamState>;
-using Turns = TurnQueue<StreamPtr>;
-
-struct ClientState {
-  std::string key;
-  size_t open_streams = 0;
-  size_t heavy_threads = 0;
-  uint64_t block_bytes = 0;  // Borrowed.
-  Turns::Line line;
-};
-
+// What the scheduler knows of one stream. Its one mutex guards all of it.
 struct StreamState : BlockOwner, std::enable_shared_from_this<StreamState> {
   uint64_t memory_bytes() const {
     return reservation.bytes() + job_memory.bytes() + sink_memory.bytes() + block_bytes;
+  }
+
+  // Counts the bytes that its blocks borrow, or with a negative amount give back.
+  void CountBorrowed(int64_t bytes) {
+    block_bytes += bytes;
+    client->block_bytes += bytes;
+    client->group->block_bytes += bytes;
   }
 
   std::shared_ptr<ClientState> client;
@@ -38,6 +33,8 @@ struct StreamState : BlockOwner, std::enable_shared_from_this<StreamState> {
   Cancellation cancellation;
   absl::Status status;
   std::optional<std::list<StreamPtr>::iterator> place;  // From admission until it is closed.
+
+  std::optional<Clock::time_point> silent_since;  // From admission until it has work.
 
   Budget::Lease reservation;
   Budget::Lease job_memory;
@@ -57,6 +54,7 @@ struct StreamState : BlockOwner, std::enable_shared_from_this<StreamState> {
   bool had_turn = false;
   bool alone = false;  // On a thread of its own, which waits on `wake`.
   std::condition_variable wake;
+  HeavyTurn heavy_turn;
   bool delivering = false;
   bool evicted = false;
   bool owed_eviction = false;  // The sink has yet to be told.

@@ -1,75 +1,105 @@
 #pragma once
 
 #include <algorithm>
+#include <chrono>
 #include <cstdint>
 #include <list>
 #include <utility>
 
 namespace tensorwell::server {
 
-// The order in which the pool serves streams. The client that has had the least work done goes
-// next, so clients share the pool equally however many streams each has. Within a client, streams
-// that await their first turn alternate with the others. Not thread-safe.
+// The order in which the pool serves streams. The group that has had the least CPU time goes next,
+// and within it the member that has, however many streams each has. Within a member, streams that
+// await their first turn alternate with the others. Not thread-safe.
 template <class T>
 class TurnQueue {
  public:
-  // One client's place. It must live while it has a stream queued.
+  // The place of one group or member. It must live while it has a stream queued.
   class Line {
-    friend class TurnQueue;
-    bool empty() const { return first_turns_.empty() && later_turns_.empty(); }
+   public:
+    explicit Line(Line* group = nullptr) : group_(group) {}
 
+   private:
+    friend class TurnQueue;
+    bool empty() const { return !waiting_ && first_turns_.empty() && later_turns_.empty(); }
+
+    Line* group_;
+    Line* next_ = nullptr;
+    bool started_ = false;
+    uint64_t served_ = 0;  // Nanoseconds on its group's clock, which may wrap.
+
+    // Of a group.
+    Line* waiting_ = nullptr;
+    uint64_t clock_ = 0;
+
+    // Of a member.
     std::list<T> first_turns_;
     std::list<T> later_turns_;
     bool prefer_first_ = true;
-    bool started_ = false;
-    uint64_t served_ = 0;  // On the queue's clock, which may wrap.
-    Line* next_ = nullptr;
   };
 
   // A stream's entry, made once so that queueing never allocates. Empty while it is queued.
   using Ticket = std::list<T>;
 
-  // A client that was idle is owed this much work, so its next few blocks come at once.
-  static constexpr int64_t kCredit = 12'000'000;
+  // A line that was idle is owed this much, so its next few blocks come at once.
+  static constexpr std::chrono::nanoseconds kCredit = std::chrono::milliseconds(4);
 
-  bool empty() const { return waiting_ == nullptr; }
+  bool empty() const { return everyone_.empty(); }
 
-  void Push(Line& line, Ticket& ticket, bool first_turn) {
-    if (line.empty()) {
-      if (!std::exchange(line.started_, true) || Lead(line) < -kCredit) {
-        line.served_ = clock_ - kCredit;
-      }
-      line.next_ = std::exchange(waiting_, &line);
-    }
-    std::list<T>& turns = first_turn ? line.first_turns_ : line.later_turns_;
+  void Push(Line& member, Ticket& ticket, bool first_turn) {
+    Join(member);
+    std::list<T>& turns = first_turn ? member.first_turns_ : member.later_turns_;
     turns.splice(turns.end(), ticket);
   }
 
   // The queue must not be empty.
-  Ticket Pop() {
-    Line** least = &waiting_;
-    for (Line** link = &waiting_; *link != nullptr; link = &(*link)->next_) {
-      if (Lead(**link) <= Lead(**least)) least = link;
+  Ticket Pop() { return PopFrom(everyone_); }
+
+  static void Charge(Line& member, std::chrono::nanoseconds cpu_time) {
+    for (Line* line = &member; line != nullptr; line = line->group_) {
+      line->served_ += cpu_time.count();
     }
-    Line& line = **least;
-    clock_ += std::max<int64_t>(Lead(line), 0);
-    const bool first =
-        line.later_turns_.empty() || (line.prefer_first_ && !line.first_turns_.empty());
-    line.prefer_first_ = !line.prefer_first_;
-    std::list<T>& turns = first ? line.first_turns_ : line.later_turns_;
-    Ticket ticket;
-    ticket.splice(ticket.end(), turns, turns.begin());
-    if (line.empty()) *least = line.next_;
+  }
+
+ private:
+  static int64_t Lead(const Line& line, const Line& group) {
+    return static_cast<int64_t>(line.served_ - group.clock_);
+  }
+
+  void Join(Line& line) {
+    if (!line.empty()) return;
+    if (line.group_ != nullptr) Join(*line.group_);
+    Line& group = line.group_ != nullptr ? *line.group_ : everyone_;
+    if (!std::exchange(line.started_, true) || Lead(line, group) < -kCredit.count()) {
+      line.served_ = group.clock_ - kCredit.count();
+    }
+    line.next_ = std::exchange(group.waiting_, &line);
+  }
+
+  static Ticket PopFrom(Line& line) {
+    if (line.waiting_ == nullptr) return TakeTurn(line);
+    Line** least = &line.waiting_;
+    for (Line** link = least; *link != nullptr; link = &(*link)->next_) {
+      if (Lead(**link, line) <= Lead(**least, line)) least = link;
+    }
+    Line& chosen = **least;
+    line.clock_ += std::max<int64_t>(Lead(chosen, line), 0);
+    Ticket ticket = PopFrom(chosen);
+    if (chosen.empty()) *least = chosen.next_;
     return ticket;
   }
 
-  static void Charge(Line& line, uint64_t work) { line.served_ += work; }
+  static Ticket TakeTurn(Line& member) {
+    const bool first =
+        member.later_turns_.empty() || (member.prefer_first_ && !member.first_turns_.empty());
+    member.prefer_first_ = !member.prefer_first_;
+    std::list<T>& turns = first ? member.first_turns_ : member.later_turns_;
+    Ticket ticket;
+    ticket.splice(ticket.end(), turns, turns.begin());
+    return ticket;
+  }
 
- private:
-  int64_t Lead(const Line& line) const { return static_cast<int64_t>(line.served_ - clock_); }
-
-  Line* waiting_ = nullptr;
-  uint64_t clock_ = 0;
+  Line everyone_;
 };
 
 }  // namespace tensorwell::server

@@ -1,2 +1,7 @@
-tensorwell_test(scheduler_test SOURCES heavy_threads_test.cc scheduler_test.cc sharing_test.cc
+tensorwell_test(scheduler_test SOURCES arrivals_test.cc scheduler_test.cc sharing_test.cc
   LIBRARIES tensorwell_scheduler)
+
+if(TENSORWELL_BUILD_SERVICE)
+  tensorwell_test(admission_test SOURCES admission_test.cc ../support/heap.cc
+    LIBRARIES tensorwell::server)
+endif()

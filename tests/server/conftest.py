@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from support.gate import Gate
 from support.server import PATIENCE_SECONDS, server_environment
 
 READ_FOREVER = """
@@ -28,6 +29,16 @@ def connect(wire, start_server):
     """`connect(server)` gives a stub that is closed before the server stops."""
     with contextlib.ExitStack() as stubs:
         yield lambda server, **options: stubs.enter_context(wire.connect(server.address, **options))
+
+
+@pytest.fixture
+def connect_from(wire, start_server):
+    """`connect_from(host, server)` is `connect` from another address of loopback."""
+    with contextlib.ExitStack() as stubs:
+        gate = stubs.enter_context(Gate(after=sys.maxsize))
+        yield lambda host, server, **options: stubs.enter_context(
+            wire.connect(gate.before(server, host), **options)
+        )
 
 
 @pytest.fixture

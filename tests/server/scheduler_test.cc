@@ -1,7 +1,10 @@
 #include "tensorwell/server/scheduler/scheduler.h"
 
+#include <gmock/gmock.h>
+
 #include <atomic>
 #include <condition_variable>
+#include <ctime>
 #include <deque>
 #include <mutex>
 #include <random>
@@ -64,13 +67,19 @@ Job BlockingJob(Lane lane, std::atomic<int>& entered) {
           }};
 }
 
+Preparation Prepared(Preparation preparation) { return preparation; }
+
+Preparation Prepared(const Job& job) {
+  return {{.lane = Lane::kInline}, [job](Needs&) -> Stage { return std::optional(job); }};
+}
+
 // Plays a transport and its client, and checks the sink's contract.
 class Client {
  public:
   template <class Work>
   Client(Scheduler& scheduler, Work work, const std::string& name = "")
-      : stream_(scheduler.Open(inbox_, name)) {
-    stream_->Start(std::move(work));
+      : stream_(scheduler.Open(inbox_, {name})) {
+    stream_->Start(Prepared(std::move(work)));
   }
   ~Client() {
     Cancel();
@@ -288,6 +297,98 @@ TEST(SchedulerTest, HeavyStepsLeaveThePoolFree) {
   EXPECT_EQ(Client(scheduler, MarkingJob(kMiB)).ReadAll(), absl::OkStatus());
 }
 
+// Takes CPU time, which its job does not declare, and counts it.
+Job BurningJob(Lane lane, std::chrono::microseconds each_block, std::atomic<int64_t>& burnt_us) {
+  const auto cpu_us = [] {
+    timespec now{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return now.tv_sec * 1'000'000 + now.tv_nsec / 1000;
+  };
+  return {.count = kEndless,
+          .block_elements = 1,
+          .lane = lane,
+          .fill = [=, &burnt_us](uint64_t, auto, const Cancellation& stop) -> FillResult {
+            for (int64_t last = cpu_us(), end = last + each_block.count(); last < end;) {
+              if (stop.cancelled()) return absl::CancelledError("fill");
+              const int64_t now = cpu_us();
+              burnt_us += now - std::exchange(last, now);
+            }
+            return std::nullopt;
+          }};
+}
+
+// Streams whose chunks are dropped as they come.
+class Streams {
+ public:
+  ~Streams() {
+    for (const auto& sink : sinks_) sink->stream->Cancel(absl::CancelledError("done"));
+    for (const auto& sink : sinks_) {
+      EXPECT_TRUE(Eventually([&] { return sink->ended.load(); }));
+      std::exchange(sink->stream, nullptr)->Close();
+    }
+  }
+
+  void Add(Scheduler& scheduler, const ClientId& client, const Job& job) {
+    const auto sink = sinks_.emplace_back(std::make_shared<Dropper>());
+    sink->stream = scheduler.Open(sink, client);
+    sink->stream->Start(Prepared(job));
+  }
+
+ private:
+  struct Dropper final : Sink {
+    void Send(Chunk chunk) override { chunk.last ? Fail({}) : stream->Sent(); }
+    void Fail(const absl::Status& /*status*/) override { ended = true; }
+    void Evict(const absl::Status& /*reason*/) override {}
+
+    std::shared_ptr<Stream> stream;
+    std::atomic<bool> ended = false;
+  };
+
+  std::vector<std::shared_ptr<Dropper>> sinks_;
+};
+
+// This compares shares of CPU time, which other load on the machine does not move.
+TEST(SchedulerTest, ClientsGetEqualCpuTimeWhateverTheirWorkDeclares) {
+  const struct {
+    const char* name;
+    Lane lane;
+    std::chrono::microseconds each_block;
+  } kHogs[] = {{"long blocks", Lane::kPool, 5ms}, {"endless steps", Lane::kHeavy, 1h}};
+  for (const auto& hog : kHogs) {
+    SCOPED_TRACE(hog.name);
+    std::atomic<int64_t> hog_us = 0;
+    std::atomic<int64_t> guest_us = 0;
+    Scheduler scheduler(1, {});
+    Streams streams;
+    for (int connection = 0; connection < 8; ++connection) {
+      streams.Add(scheduler, {"hog", std::to_string(connection)},
+                  BurningJob(hog.lane, hog.each_block, hog_us));
+    }
+    streams.Add(scheduler, {"guest"}, BurningJob(Lane::kPool, 500us, guest_us));
+    const int64_t hog_before = hog_us;
+    ASSERT_TRUE(Eventually([&] { return guest_us > 200'000; }));
+    const double ratio = static_cast<double>(hog_us - hog_before) / static_cast<double>(guest_us);
+    EXPECT_THAT(ratio, testing::AllOf(testing::Gt(0.5), testing::Lt(1.5)));
+  }
+}
+
+TEST(SchedulerTest, ClientWhoseInlineWorkTookLongMustWaitForThePool) {
+  std::atomic<int> entered = 0;
+  std::atomic<int64_t> burnt_us = 0;
+  Scheduler scheduler(1, {});
+  const Client holder(scheduler, BlockingJob(Lane::kPool, entered), "hog");
+  ASSERT_TRUE(Eventually([&] { return entered == 1; }));
+  Job slow = BurningJob(Lane::kInline, 100ms, burnt_us);
+  slow.count = 1;
+  Streams streams;
+  streams.Add(scheduler, {"hog"}, slow);
+
+  Job quick = MarkingJob(100);
+  quick.lane = Lane::kInline;
+  EXPECT_FALSE(Client(scheduler, quick, "hog").has_chunk());
+  EXPECT_TRUE(Client(scheduler, quick, "guest").has_chunk());
+}
+
 TEST(SchedulerTest, HeavyStartGivesItsThreadBack) {
   Scheduler scheduler(1, {});
   Job job = MarkingJob(kEndless);
@@ -394,7 +495,7 @@ TEST(SchedulerTest, RandomJobsAndCancellationsLeaveNothingBehind) {
       job.lane = static_cast<Lane>(random() % 4);
       job.in_order = random() % 2 == 0;
       job.memory_bytes = random() % 200'000;
-      const Preparation preparation{{static_cast<Lane>(1 + random() % 3), random() % 200'000},
+      const Preparation preparation{{static_cast<Lane>(random() % 4), random() % 200'000},
                                     [job](Needs&) -> Stage { return std::optional(job); }};
       const std::string name = std::to_string(seed % 3);
       const auto client = random() % 2 == 0

@@ -1,11 +1,10 @@
 // The scheduler's rules for sharing, with no threads.
 
 #include <array>
-#include <memory>
-#include <string>
+#include <chrono>
+#include <optional>
 #include <vector>
 
-#include "tensorwell/server/scheduler/arrivals.h"
 #include "tensorwell/server/scheduler/fair_share.h"
 #include "tensorwell/server/scheduler/turn_queue.h"
 #include "tensorwell/tests/support/testing.h"
@@ -13,88 +12,116 @@
 namespace tensorwell::server {
 namespace {
 
+using Claims = std::vector<Claim>;
 using Indices = std::vector<size_t>;
 
-constexpr char kRed = 0;
-constexpr char kBlue = 1;
-constexpr char kGreen = 2;
+// Each has a byte for itself and for each of its members.
+constexpr std::array<char, 100> kRed = {};
+constexpr std::array<char, 100> kBlue = {};
+constexpr std::array<char, 100> kGreen = {};
+
+Claim Of(const std::array<char, 100>& group, uint64_t amount = 1, size_t member = 0,
+         Proof proof = Proof::kGiven) {
+  return {&group, &group[member], amount, proof};
+}
+
+Claims OneForEachMember(const std::array<char, 100>& group, size_t members) {
+  Claims claims;
+  for (size_t member = 0; member < members; ++member) claims.push_back(Of(group, 1, member));
+  return claims;
+}
 
 TEST(FairShareTest, LargestHolderLosesItsLargestAndThenNewestClaim) {
-  const std::vector<Claim> claims = {{&kRed, 4}, {&kBlue, 5}, {&kRed, 4}, {&kRed, 1}};
-  EXPECT_EQ(ChooseVictims(claims, {&kGreen, 2}, 2), Indices{2});
+  const Claims claims = {Of(kRed, 4), Of(kBlue, 5), Of(kRed, 4), Of(kRed, 1)};
+  EXPECT_EQ(ChooseVictims(claims, Of(kGreen, 2), 2), Indices{2});
 }
 
 TEST(FairShareTest, SeveralGoIfOneIsNotEnough) {
-  const std::vector<Claim> claims(8, {&kRed, 1});
-  EXPECT_EQ(ChooseVictims(claims, {&kBlue, 3}, 3), (Indices{7, 6, 5}));
+  EXPECT_EQ(ChooseVictims(Claims(8, Of(kRed)), Of(kBlue, 3), 3), (Indices{7, 6, 5}));
 }
 
 TEST(FairShareTest, NobodyGoesForAClientThatWouldHaveMost) {
-  EXPECT_EQ(ChooseVictims(std::vector<Claim>{{&kRed, 10}}, {&kBlue, 6}, 6), Indices{});
-  const std::vector<Claim> equals = {{&kRed, 1}, {&kBlue, 1}};
-  EXPECT_EQ(ChooseVictims(equals, {&kGreen, 1}, 1), Indices{});
+  EXPECT_EQ(ChooseVictims(Claims{Of(kRed, 10)}, Of(kBlue, 6), 6), Indices{});
+  EXPECT_EQ(ChooseVictims(Claims{Of(kRed), Of(kBlue)}, Of(kGreen), 1), Indices{});
 }
 
-TEST(TurnQueueTest, ClientsGetEqualWorkWhateverTheirStreams) {
-  using Queue = TurnQueue<size_t>;
-  constexpr std::array<uint64_t, 2> kWork = {4'000'000, 1'000'000};
-  Queue queue;
-  std::array<Queue::Line, 2> lines;
-  for (int stream = 0; stream <= 900; ++stream) {
-    const size_t client = stream < 900 ? 0 : 1;
-    Queue::Ticket ticket = {client};
-    queue.Push(lines[client], ticket, /*first_turn=*/true);
-  }
-  std::array<int, 2> turns = {};
-  for (int turn = 0; turn < 500; ++turn) {
+TEST(FairShareTest, MoreMembersGainNothingAgainstAnotherGroup) {
+  Claims claims = OneForEachMember(kRed, 8);
+  EXPECT_EQ(ChooseVictims(claims, Of(kBlue), 1), Indices{7});
+  claims.insert(claims.end(), 8, Of(kBlue));
+  EXPECT_EQ(ChooseVictims(claims, Of(kRed, 1, 99), 1), Indices{});
+}
+
+TEST(FairShareTest, AGroupsGreediestMemberPaysForItAndForItsOtherMembers) {
+  const Claims claims = {Of(kRed), Of(kRed), Of(kRed), Of(kRed, 1, 1)};
+  EXPECT_EQ(ChooseVictims(claims, Of(kBlue), 1), Indices{2});
+  EXPECT_EQ(ChooseVictims(claims, Of(kRed, 1, 2), 1), Indices{2});
+}
+
+TEST(FairShareTest, TheOldestWithoutProofGoesFromTheGroupThatHasMostSuch) {
+  Claims places = OneForEachMember(kRed, 4);
+  EXPECT_EQ(ChooseUnproved(places, Of(kBlue)), std::nullopt);
+  places.push_back(Of(kGreen, 1, 0, Proof::kExpected));
+  for (size_t member : {0, 1}) places.push_back(Of(kBlue, 1, member, Proof::kExpected));
+  EXPECT_EQ(ChooseUnproved(places, Of(kBlue, 1, 2)), 5);
+  places[4].proof = Proof::kOverdue;
+  EXPECT_EQ(ChooseUnproved(places, Of(kBlue, 1, 2)), 4);
+}
+
+TEST(FairShareTest, NobodyIsKeptOutByDisplacingEachAttempt) {
+  Claims places = OneForEachMember(kRed, 31);
+  places.push_back(Of(kBlue, 1, 0, Proof::kExpected));
+  EXPECT_EQ(ChooseUnproved(places, Of(kRed, 1, 99)), std::nullopt);
+  EXPECT_EQ(ChooseUnproved(places, Of(kGreen)), std::nullopt);
+  // Perhaps a long upload. Only one who holds as little may end it.
+  places.back().proof = Proof::kOverdue;
+  EXPECT_EQ(ChooseUnproved(places, Of(kRed, 1, 99)), std::nullopt);
+  EXPECT_EQ(ChooseUnproved(places, Of(kGreen)), 31);
+}
+
+using Queue = TurnQueue<size_t>;
+
+// How many of `turns` each member gets, when each turn of member i takes `taken[i]`.
+std::vector<int> TakeTurns(Queue& queue, std::vector<Queue::Line>& members,
+                           const std::vector<std::chrono::milliseconds>& taken, int turns) {
+  std::vector<int> counts(members.size());
+  while (turns-- > 0) {
     Queue::Ticket ticket = queue.Pop();
-    const size_t client = ticket.front();
-    ++turns[client];
-    Queue::Charge(lines[client], kWork[client]);
-    queue.Push(lines[client], ticket, /*first_turn=*/false);
+    const size_t member = ticket.front();
+    ++counts[member];
+    Queue::Charge(members[member], taken[member]);
+    queue.Push(members[member], ticket, /*first_turn=*/false);
   }
-  EXPECT_NEAR(turns[0], 100, 1);
+  return counts;
 }
 
-class ArrivalsTest : public testing::Test {
- protected:
-  struct Request final : Arrivals::Request {
-    void BeginReading() override { reading = true; }
-    void GiveWay(const absl::Status& /*reason*/) override { pressed = true; }
-    bool reading = false;
-    bool pressed = false;
-  };
-
-  std::shared_ptr<Request> Enter(const std::string& client) {
-    auto request = std::make_shared<Request>();
-    arrivals_.Enter({.request = request, .client = client});
-    return request;
+TEST(TurnQueueTest, ClientsGetEqualTimeWhateverTheirStreams) {
+  using std::chrono::milliseconds;
+  Queue queue;
+  Queue::Line host;
+  std::vector members(2, Queue::Line(&host));
+  for (int stream = 0; stream <= 900; ++stream) {
+    const size_t member = stream < 900 ? 0 : 1;
+    Queue::Ticket ticket = {member};
+    queue.Push(members[member], ticket, /*first_turn=*/true);
   }
-
-  Arrivals arrivals_{std::chrono::hours(1)};
-};
-
-TEST_F(ArrivalsTest, OneClientLeavesPlacesForOthers) {
-  const std::array red = {Enter("red"), Enter("red"), Enter("red")};
-  EXPECT_TRUE(red[1]->reading);
-  EXPECT_FALSE(red[2]->reading);
-  EXPECT_TRUE(Enter("blue")->reading);
-  arrivals_.Leave(*red[0]);
-  EXPECT_TRUE(red[2]->reading);
+  EXPECT_NEAR(TakeTurns(queue, members, {milliseconds(4), milliseconds(1)}, 500)[0], 100, 1);
 }
 
-TEST_F(ArrivalsTest, SlowRequestGivesWayOnlyToAClientWithNoPlace) {
-  const std::array slow = {Enter("red"), Enter("red"), Enter("blue"), Enter("blue")};
-  const auto third_red = Enter("red");
-  const auto green = Enter("green");
-  const Clock::time_point later = Clock::now() + Arrivals::kPatience;
-  arrivals_.Press(*third_red, later);
-  EXPECT_FALSE(slow[1]->pressed || slow[3]->pressed);
-  arrivals_.Press(*green, later);
-  ASSERT_TRUE(slow[3]->pressed);
-  arrivals_.Leave(*slow[3]);
-  EXPECT_TRUE(green->reading);
-  EXPECT_FALSE(third_red->reading);
+TEST(TurnQueueTest, GroupsGetEqualTimeWhateverTheirMembers) {
+  Queue queue;
+  Queue::Line modest;
+  Queue::Line greedy;
+  std::vector members(11, Queue::Line(&greedy));
+  members[0] = Queue::Line(&modest);
+  for (size_t member = 0; member < members.size(); ++member) {
+    Queue::Ticket ticket = {member};
+    queue.Push(members[member], ticket, /*first_turn=*/true);
+  }
+  const std::vector taken(members.size(), std::chrono::milliseconds(1));
+  const std::vector<int> turns = TakeTurns(queue, members, taken, 1000);
+  EXPECT_NEAR(turns[0], 500, 1);
+  for (size_t member = 1; member < members.size(); ++member) EXPECT_NEAR(turns[member], 50, 1);
 }
 
 }  // namespace

@@ -7,8 +7,9 @@ import socket
 import struct
 
 import pytest
-from support.loads import refusals, wait_for_level
+from support.loads import TERABYTE, refusals, wait_for_level
 from support.server import PATIENCE_SECONDS, wait_until
+from support.wire import refusal
 
 
 @pytest.fixture
@@ -67,20 +68,68 @@ def test_failed_start_leaves_no_socket(run_server, server, socket_path):
     assert not socket_path.exists()
 
 
-def test_connections_past_the_limit_are_closed_unless_from_another_host(start_watched, dial):
+def test_connections_past_the_limit_are_closed_unless_from_another_host(
+    start_watched, connect, connect_from, dial
+):
     server = start_watched("--max-connections", 4)
-    held = [dial(server.port, "127.0.0.2") for _ in range(4)]
-    wait_for_level(server, "connections", 4)
+    held = [connect_from("127.0.0.2", server) for _ in range(4)]
+    streams = []
+    for stub in held:
+        streams.append(stub.digest(recipe=TERABYTE, background=True))
+        wait_for_level(server, "active_streams", len(streams))
     wait_for_close(dial(server.port, "127.0.0.2"))
     wait_for_level(server, refusals("max-connections"), 1)
     wait_for_level(server, "connections_total", 4)
 
-    dial(server.port)
-    wait_for_close(held[-1])
+    assert connect(server).fetch(recipe="f32[1]")
+    assert streams[-1].code().name == "UNAVAILABLE"
+    assert all(stream.cancel() for stream in streams[:-1])
     wait_for_level(server, "connections_total", 5)
-    for connection in held:
-        connection.close()
+    for stub in held:
+        stub.channel.close()
     wait_for_level(server, "connections", 1)
+
+
+@pytest.mark.parametrize(
+    ("limit", "hosts", "listen"),
+    [
+        (8, 1, "127.0.0.1"),
+        (8, 200, "127.0.0.1"),
+        (8, 1, "[::ffff:127.0.0.1]"),
+        pytest.param(512, 1, "127.0.0.1", marks=pytest.mark.slow),
+    ],
+)
+def test_connections_that_made_no_authenticated_call_go_first(
+    start_watched, wire, dial, tmp_path, limit, hosts, listen
+):
+    if listen.startswith("[") and not has_ipv6():
+        listen = "127.0.0.1"
+    (tmp_path / "token").write_text("token")
+    flags = "--token-file", tmp_path / "token", "--listen", f"{listen}:0"
+    server = start_watched("--max-connections", limit, *flags)
+    address = f"127.0.0.1:{server.port}"
+    with wire.connect(address, token="token") as holder, wire.connect(address) as stranger:
+        stream = holder.digest(recipe=TERABYTE, background=True)
+        wait_for_level(server, "active_streams", 1, password="token")
+        assert stranger.health() == "SERVING"
+        assert refusal(stranger.info)[0] == "UNAUTHENTICATED"
+        idle = [dial(server.port, f"127.0.0.{1 + i % hosts}") for i in range(limit + 8)]
+        wait_for_close(idle[0])
+
+        with wire.connect(address, token="token") as newcomer, wire.connect(address) as probe:
+            assert newcomer.fetch(recipe="f32[1]")
+            assert probe.health() == "SERVING"
+        assert stream.cancel()
+
+
+def test_a_team_that_holds_every_connection_makes_way_on_its_own_host(
+    start_watched, connect, tmp_path
+):
+    (tmp_path / "tokens").write_text("red red-token\nblue blue-token\n")
+    server = start_watched("--max-connections", 4, "--tokens-file", tmp_path / "tokens")
+    for _ in range(4):
+        assert connect(server, token="red-token").info()
+    assert connect(server, token="blue-token").fetch(recipe="f32[1]")
 
 
 def test_limit_on_connections_stays_below_that_on_descriptors(start_watched, connect):

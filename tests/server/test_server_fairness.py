@@ -1,5 +1,6 @@
-"""Whatever one client holds, another's call is admitted. measure_fairness.py times it."""
+"""Whatever one client holds, another's call is admitted. The benchmark's `sharing` times it."""
 
+import contextlib
 import threading
 
 import grpc
@@ -18,6 +19,7 @@ from support.server import PATIENCE_SECONDS, wait_until
 from support.wire import SERVICE, refusal
 
 ORDINARY = "f32[1048576]"
+DIGESTED = 'tensorwell_bytes_total{method="DigestTensor"}'
 # Far enough to need a thread of its own.
 NEAR_ENOUGH = {"recipe": "i32[30000000] uniform(0,1000) profile=tflite", "slice": "-1"}
 
@@ -132,26 +134,69 @@ def test_connections_of_a_unix_socket_are_clients_of_their_own(start_watched, co
         call.cancel()
 
 
-@pytest.mark.parametrize("connections", [1, pytest.param(2, marks=pytest.mark.slow)])
-def test_requests_that_never_come_hold_nobody_up(start_watched, connect, connections):
-    server = start_watched("--stall-timeout", "1h")
+@pytest.mark.parametrize("flag", ["--max-streams", "--max-heavy-streams"])
+def test_more_connections_gain_nothing_against_another_host(
+    start_watched, connect, connect_from, flag
+):
+    server = start_watched(flag, 8)
+    far = [
+        connect_from("127.0.0.2", server).digest(**FAR_SEQUENTIAL, background=True)
+        for _ in range(8)
+    ]
+    wait_for_level(server, "heavy_streams", 8)
+    assert len(connect(server).fetch(**NEAR_ENOUGH)) == 4
+    code, message = displaced(far)
+    assert (code, f"share of the server's {flag}" in message) == ("UNAVAILABLE", True)
+    for call in far:
+        call.cancel()
+
+
+@contextlib.contextmanager
+def silent_calls(stubs):
+    """A call on each, which sends no request."""
     released = threading.Event()
 
     def silence():
-        released.wait(PATIENCE_SECONDS)
+        released.wait(2 * PATIENCE_SECONDS)
         yield from ()
 
-    calls = [
-        stub.channel.stream_stream(f"/{SERVICE}/GenerateTensor")(silence())
-        for stub in [connect(server) for _ in range(connections)]
-        for _ in range(5)
-    ]
+    calls = [stub.channel.stream_stream(f"/{SERVICE}/GenerateTensor")(silence()) for stub in stubs]
     try:
-        wait_for_level(server, "active_streams", len(calls))
-        other = connect(server)
-        assert other.health() == "SERVING"
-        assert other.fetch(recipe="f32[1]")
+        yield calls
     finally:
         released.set()
     assert {call.code().name for call in calls} <= {"INVALID_ARGUMENT", "UNAVAILABLE"}
+
+
+@pytest.mark.parametrize(("connections", "each"), [(1, 5), (100, 1)])
+def test_requests_that_never_come_hold_nobody_up(
+    start_watched, connect, connect_from, connections, each
+):
+    server = start_watched("--stall-timeout", "1h")
+    with silent_calls([connect(server) for _ in range(connections)] * each) as calls:
+        wait_until(
+            lambda: (
+                server.metrics()["tensorwell_active_streams"] + sum(call.done() for call in calls)
+                >= len(calls)
+            ),
+            "they are all there",
+        )
+        for other in (connect_from("127.0.0.2", server), connect(server)):
+            assert other.health() == "SERVING"
+            assert other.fetch(recipe="f32[1]")
+        # They did not wait for those before them to be evicted.
+        assert sum(call.done() for call in calls) < len(calls) / 2
     wait_until_idle(server)
+
+
+def test_a_call_that_has_sent_nothing_is_the_first_to_lose_its_stream(start_watched, connect):
+    server = start_watched("--max-streams", 4)
+    worker = connect(server)
+    working = [worker.digest(recipe=TERABYTE, background=True) for _ in range(2)]
+    wait_until(lambda: server.metrics().get(DIGESTED, 0) > 100 * MIB, "both have been read")
+    with silent_calls([connect(server) for _ in range(2)]) as calls:
+        wait_for_level(server, "active_streams", 4)
+        assert connect(server).fetch(recipe="f32[1]")
+        code, message = displaced(calls)
+        assert (code, "had sent no request" in message) == ("UNAVAILABLE", True)
+    assert all(call.cancel() for call in working)

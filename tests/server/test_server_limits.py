@@ -282,6 +282,16 @@ def test_largest_requests_at_once_stay_within_the_stated_bound(
     assert is_sanitized(server_program) or server.peak_resident_bytes() < 848 * MIB
 
 
+@pytest.mark.slow
+def test_batch_of_many_steps_stays_within_the_budget(start_server, connect, server_program):
+    server = start_server()
+    stub = connect(server)
+    items = [{"recipe": f"float64[16,16] normal{' | tril' * 16} seed={i}"} for i in range(16384)]
+    data = stub.fetch_batch(tensors=items)
+    assert (len(data), data[-1]) == (len(items), stub.fetch(**items[-1]))
+    assert is_sanitized(server_program) or server.peak_resident_bytes() < 256 * MIB
+
+
 @pytest.mark.parametrize("guarded", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_oversized_requests_are_not_held(start_server, connect, server_program, tmp_path, guarded):
     (tmp_path / "token").write_text("token")

@@ -9,9 +9,10 @@ import urllib.error
 import grpc
 import pytest
 from support.certificates import make_certificates
+from support.loads import FAR_SEQUENTIAL, NARROW_WINDOW, TERABYTE, wait_for_level
 from support.programs import tool
 from support.server import wait_until
-from support.wire import refusal
+from support.wire import read_stream, refusal
 
 TOKEN = "s3cret-token.for/tests"
 
@@ -32,8 +33,10 @@ def is_served(stub):
     return len(stub.fetch(recipe="f32[100000]")) == 400000
 
 
-def test_a_token_in_a_variable_draws_a_warning(start_server):
+def test_a_token_in_a_variable_guards_the_server(start_server, connect):
     server = start_server(env={"TENSORWELL_TOKEN": TOKEN})
+    assert refusal(connect(server).info)[0] == "UNAUTHENTICATED"
+    assert is_served(connect(server, token=TOKEN))
     server.stop()
     (warning,) = server.logs("no_token")
     assert "--token-file" in warning["message"]
@@ -126,6 +129,28 @@ def test_sighup_rotates_tokens_and_a_bad_file_changes_nothing(start_watched, con
     assert server.metrics("new")['tensorwell_reloads_total{result="failed"}'] == 2
 
 
+def test_sighup_ends_the_calls_of_a_revoked_token(start_watched, connect, tmp_path):
+    path = tmp_path / "tokens"
+    path.write_text("red old\nred new\n")
+    server = start_watched("--tokens-file", path, "--stall-timeout", "1h")
+    old, new = (connect(server, token=token, options=NARROW_WINDOW) for token in ("old", "new"))
+    kept = new.generate(recipe="u8[20000000]")
+    revoked = [
+        old.generate(recipe=TERABYTE),
+        old.generate(**FAR_SEQUENTIAL),
+        old.generate_batch(tensors=[{"recipe": TERABYTE}]),
+        old.stream_digest(digest={"recipe": TERABYTE}),
+    ]
+    wait_for_level(server, "active_streams", 5, password="new")
+    path.write_text("red new\n")
+    server.reload()
+    wait_for_level(server, "active_streams", 1, password="new")
+    for call in revoked:
+        code, message = refusal(lambda call=call: list(call))
+        assert (code, "revoked" in message) == ("UNAUTHENTICATED", True)
+    assert len(read_stream(kept)) == 20000000
+
+
 def test_sighup_renews_certificates_for_new_connections(
     start_watched, connect, certificates, tmp_path
 ):
@@ -209,6 +234,7 @@ def test_incomplete_settings_never_fall_back_to_an_open_server(run_server, certi
         run_server("--token-file", ""),
         run_server(env={"TENSORWELL_TOKENS_FILE": ""}),
         run_server(env={"TENSORWELL_TOKEN_FILE": ""}),
+        run_server(env={"TENSORWELL_TOKEN": ""}),
         run_server(env={"TENSORWELL_TLS_CERT": "", "TENSORWELL_TLS_KEY": ""}),
     ):
         assert (result.returncode, result.stdout) == (2, "")

@@ -18,10 +18,10 @@ class Gate(contextlib.ExitStack):
         self._opened = threading.Event()
         self.callback(self.open)
 
-    def before(self, server: Server) -> str:
-        """An address that leads through the gate to the server's."""
+    def before(self, server: Server, source: str = "127.0.0.1") -> str:
+        """An address that leads through the gate to the server's, which sees the host `source`."""
         listener = self._keep(socket.create_server(("127.0.0.1", 0)))
-        threading.Thread(target=self._accept, args=(listener, server), daemon=True).start()
+        threading.Thread(target=self._accept, args=(listener, server, source), daemon=True).start()
         return f"127.0.0.1:{listener.getsockname()[1]}"
 
     def wait_until_shut(self) -> Server:
@@ -36,12 +36,13 @@ class Gate(contextlib.ExitStack):
         self.callback(hang_up, end)  # Wakes the thread that waits on it.
         return end
 
-    def _accept(self, listener: socket.socket, server: Server) -> None:
+    def _accept(self, listener: socket.socket, server: Server, source: str) -> None:
         with contextlib.suppress(OSError):
             while True:
                 client = self._keep(listener.accept()[0])
                 try:
-                    upstream = self._keep(socket.create_connection(("127.0.0.1", server.port)))
+                    address = "127.0.0.1", server.port
+                    upstream = self._keep(socket.create_connection(address, None, (source, 0)))
                 except OSError:
                     hang_up(client)
                     continue

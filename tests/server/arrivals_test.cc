@@ -1,0 +1,123 @@
+// Whose request is read next, on a clock that the test moves.
+
+#include "tensorwell/server/scheduler/arrivals.h"
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tensorwell/tests/support/testing.h"
+
+namespace tensorwell::server {
+namespace {
+
+class ArrivalsTest : public testing::Test {
+ protected:
+  struct Request final : Arrivals::Request {
+    void BeginReading() override { reading = true; }
+    void GiveWay(const absl::Status& /*reason*/) override { evicted = true; }
+
+    ClientId client;
+    bool reading = false;
+    bool evicted = false;
+  };
+  using RequestPtr = std::shared_ptr<Request>;
+
+  RequestPtr Enter(const std::string& group, int connection = 0) {
+    return Enter({group, std::to_string(connection)});
+  }
+
+  RequestPtr Enter(const ClientId& client) {
+    const RequestPtr request = open_.emplace_back(std::make_shared<Request>());
+    request->client = client;
+    arrivals_.Enter({.request = request, .client = client}, now_);
+    return request;
+  }
+
+  void Leave(const RequestPtr& request) {
+    arrivals_.Leave(*request, now_);
+    std::erase(open_, request);
+  }
+
+  // As the server's ticks would. With `retry`, an evicted call's client at once makes another.
+  void Pass(Duration time, bool retry = false) {
+    for (const Clock::time_point end = now_ + time; now_ < end;) {
+      now_ += Duration(20);
+      arrivals_.Press(now_);
+      const auto found = std::ranges::find_if(open_, [](const auto& r) { return r->evicted; });
+      if (found == open_.end()) continue;
+      const RequestPtr evicted = *found;
+      Leave(evicted);
+      ++evictions_;
+      if (retry) Enter(evicted->client);
+    }
+  }
+
+  void EnterSilentCalls() {
+    for (int connection = 0; connection < 100; ++connection) Enter("red", connection);
+  }
+
+  Arrivals arrivals_{std::chrono::hours(1)};
+  Clock::time_point now_ = Clock::now();
+  std::vector<RequestPtr> open_;
+  int evictions_ = 0;
+};
+
+TEST_F(ArrivalsTest, OneConnectionLeavesPlacesForOthers) {
+  const std::array red = {Enter("red"), Enter("red"), Enter("red")};
+  EXPECT_TRUE(red[1]->reading);
+  EXPECT_FALSE(red[2]->reading);
+  Leave(red[0]);
+  EXPECT_TRUE(red[2]->reading);
+  EXPECT_TRUE(Enter("red", 1)->reading);
+  EXPECT_TRUE(Enter("blue")->reading);
+}
+
+TEST_F(ArrivalsTest, SlowRequestGivesWayOnlyToAConnectionWithNoPlace) {
+  const std::array slow = {Enter("red"), Enter("red"), Enter("blue"), Enter("green")};
+  const RequestPtr third_red = Enter("red");
+  Pass(2 * kGraceTime);
+  EXPECT_EQ(evictions_, 0);
+  const RequestPtr white = Enter("white");
+  Pass(Duration(20));
+  EXPECT_TRUE(slow[1]->evicted);
+  EXPECT_TRUE(white->reading);
+  EXPECT_FALSE(third_red->reading);
+}
+
+TEST_F(ArrivalsTest, SilentCallsNeverDelayAnotherGroup) {
+  EnterSilentCalls();
+  for (int i = 0; i < 100; ++i) {
+    const RequestPtr guest = Enter("blue", i);
+    ASSERT_TRUE(guest->reading) << i;
+    Leave(guest);
+    Pass(Duration(300), /*retry=*/true);
+  }
+}
+
+TEST_F(ArrivalsTest, SilentCallsDelayTheirOwnGroupOnlyAtFirst) {
+  EnterSilentCalls();
+  Pass(Duration(20));
+  const RequestPtr first = Enter("red", 100);
+  Pass(kGraceTime + Duration(100), /*retry=*/true);
+  ASSERT_TRUE(first->reading);
+  Leave(first);
+  for (int i = 0; i < 1000; ++i) {
+    Pass(Duration(300), /*retry=*/true);
+    const RequestPtr guest = Enter("red", 101 + i);
+    ASSERT_TRUE(guest->reading) << i;
+    Leave(guest);
+  }
+}
+
+TEST_F(ArrivalsTest, LongUploadsDoNotEvictEachOtherForEver) {
+  for (int connection = 0; connection < 8; ++connection) Enter("red", connection);
+  Pass(20 * kGraceTime, /*retry=*/true);
+  EXPECT_LE(evictions_, 8);
+  EXPECT_EQ(std::ranges::count_if(open_, [](const auto& r) { return r->reading; }), 2);
+}
+
+}  // namespace
+}  // namespace tensorwell::server
