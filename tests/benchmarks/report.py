@@ -92,6 +92,12 @@ SECTIONS = {
         targets.sharing_targets,
         {"sharing": tables.sharing},
     ),
+    "costs": Section(
+        "real time beside declared work",
+        service.measure_costs,
+        targets.cost_targets,
+        {"costs": tables.costs},
+    ),
     "memory": Section(
         "a 16 GiB stream's memory",
         loopback.measure_memory,
@@ -123,6 +129,7 @@ PAGES = {
         "calls",
         "batches",
         "sharing",
+        "costs",
         "memory",
         "storage",
         "setting",

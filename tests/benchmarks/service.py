@@ -1,4 +1,4 @@
-"""The sections on a shared server: batches beside single calls, and one client beside a greedy one.
+"""The sections on a shared server: batches, a client beside a greedy one, and declared costs.
 
 As a program, this module is their worker: `python -m benchmarks.service SCRATCH`.
 """
@@ -23,9 +23,12 @@ from .workers import answer_requests, python_worker, start_worker
 CPP = "1,000 tensors of 4 KB in C++, beside 1,000 calls"
 PYTHON = "The same in Python"
 DATASET = "100 shards from 10^6 weights, beside in-process"
+DECLARED = "Time over declared work"
+IN_BLOCKS = "Time in a server's blocks over time in one piece"
 
 _ENDLESS = "float32[250000000000] normal"
 _FAR = {"recipe": "int32[100000000000] uniform(0,1000) profile=tflite", "slice": "-1"}
+_SPARSE = {"recipe": "float32[1000000000,256]" + " | sparse(1,256)" * 16, "slice": ":,0"}
 _PERMUTATION = {"recipe": "int64[25000000] permutation profile=torch"}
 # The method, its request, how many at once, and whether they are read.
 LOADS: dict[str, tuple[str, dict[str, str], int, bool]] = {
@@ -33,6 +36,7 @@ LOADS: dict[str, tuple[str, dict[str, str], int, bool]] = {
     "64 far tflite slices": ("generate", _FAR, 64, False),
     "An unread permutation of 191 MiB": ("generate", _PERMUTATION, 1, False),
     "900 digests": ("stream_digest", {"recipe": _ENDLESS}, 900, False),
+    "8 digests of 16 sparse steps": ("stream_digest", _SPARSE, 8, False),
     "4 bulk streams": ("generate", {"recipe": _ENDLESS}, 4, True),
 }
 _SETTLING_SECONDS = 2
@@ -58,6 +62,13 @@ def measure_sharing(session: Session) -> None:
         session.add(load, PEER, python, "time", load, PEER, address)
         session.add(load, OURS, python, "time", load, OURS, address)
     session.run(session.sizes.large_rounds)
+
+
+def measure_costs(session: Session) -> None:
+    """Ratios: the worst over random recipes and windows."""
+    worker = session.start([session.bin_dir / "benchmark-costs"], one_cpu=True)
+    session.add([DECLARED, IN_BLOCKS], OURS, worker, "costs", session.sizes.recipes)
+    session.run(1)
 
 
 def _seconds(work: Callable[[], object]) -> float:

@@ -31,9 +31,10 @@ class Sizes:
     memory_stream_bytes: int = 16 * GIB
     calls: int = 500
     storage_rounds: int = 5
+    recipes: int = 5000
 
 
-QUICK = Sizes(1, 1, 1, 1, 2, MIB // 16, MIB // 16, 32 * MIB, 64 * MIB, 20, 1)
+QUICK = Sizes(1, 1, 1, 1, 2, MIB // 16, MIB // 16, 32 * MIB, 64 * MIB, 20, 1, 50)
 
 
 @dataclass

@@ -106,6 +106,11 @@ def sharing(results: Results) -> str:
     return _paired(results, ["The other client's load", "Beside it, ms", "Idle, ms", "Speed"], 1e-3)
 
 
+def costs(results: Results) -> str:
+    rows = ([row, number(results.median(row, OURS), 1)] for row in results.samples)
+    return table(["The worst of the random recipes", "Ratio"], rows)
+
+
 def callers(results: Results) -> str:
     return _paired(results, ["Work", "tensorwell, µs", "The other, µs", "Times as fast"], 1e-6)
 

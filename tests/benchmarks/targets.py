@@ -222,3 +222,9 @@ def batch_targets() -> Iterator[Target]:
 def sharing_targets() -> Iterator[Target]:
     for load in service.LOADS:
         yield _share(f"A fetch beside: {load}", 1 / 3, "its idle speed", _speed(load))
+
+
+def cost_targets() -> Iterator[Target]:
+    for row, most in ((service.DECLARED, 8), (service.IN_BLOCKS, 3)):
+        worst = _scaled(lambda results, row, _: results.median(row, OURS), row, 1)
+        yield _under(row, "the worst", most, "times", worst)
