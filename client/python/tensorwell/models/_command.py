@@ -27,7 +27,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
-    except (ValueError, OSError, ImportError, MemoryError) as error:
+    except MemoryError as error:
+        print(f"tensorwell-model: {str(error) or 'out of memory'}", file=sys.stderr)
+        return 1
+    except (ValueError, OSError, ImportError) as error:
         print(f"tensorwell-model: {error}", file=sys.stderr)
         return 2 if isinstance(error, ValueError) else 1
     return 0
