@@ -140,7 +140,8 @@ class Agreement {
   absl::StatusOr<Plan> AwaitStored(const absl::Status& put) {
     const bool is_on_its_way =
         put.ok() || absl::IsAlreadyExists(put) || absl::IsUnavailable(put) || absl::IsAborted(put);
-    if (!is_on_its_way && !MayBeARival(put)) return put;
+    // A rival that has stored its plan removes all claims, even one that is being read back.
+    if (!is_on_its_way && !MayBeARival(put) && !absl::IsNotFound(put)) return put;
     for (Patience patience;;) {
       const absl::StatusOr<std::string> text = ReadText(store_, json_);
       if (!absl::IsNotFound(text.status())) return Compare(text);

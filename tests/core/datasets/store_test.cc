@@ -325,6 +325,19 @@ TEST(RaceTest, OneOfTwoPlansWinsWithAllItsWorkersWhereTheStoreCannotDecide) {
   }
 }
 
+TEST(RaceTest, AClaimThatARivalRemovesAsItIsWrittenIsNoFailure) {
+  const auto store = std::make_shared<UndecidingStore>(0, /*can_remove=*/true);
+  const Plan plan = Must(Plan::Create({{"x", "u8[8]"}}));
+  bool has_rival = false;
+  store->before_put = [&](const std::string& name) {
+    if (has_rival) store->files[std::string(kStoredPlanName)] = plan.ToJson();
+    return absl::NotFoundError(name);
+  };
+  EXPECT_TRUE(absl::IsNotFound(Dataset::CreateIn(plan, store).status()));
+  has_rival = true;
+  EXPECT_EQ(Dataset::CreateIn(plan, store).status(), absl::OkStatus());
+}
+
 TEST(RaceTest, APlanThatWonAndWasNeverStoredKeepsThePlaceForItself) {
   const auto store = std::make_shared<UndecidingStore>(0, /*can_remove=*/true);
   const Plan plan = Must(Plan::Create({{"x", "u8[8]"}}));
