@@ -153,12 +153,22 @@ def test_unsaved_buffers_are_the_real_models(name, state):
     check_buffers(plan, build(name, "cpu"))
 
 
-def test_unsaved_buffers_that_were_edited_keep_their_values():
+def test_rotary_frequencies_that_were_edited_keep_their_values():
     model = build("Gemma3ForCausalLM", "cpu")
-    model.model.embed_tokens.embed_scale *= 2
-    for name, buffer in model.model.rotary_emb.named_buffers():
-        setattr(model.model.rotary_emb, name, buffer / 3)
+    for buffer in model.model.rotary_emb.buffers():
+        buffer /= 3
     check_buffers(models.weights(model, unsaved_buffers=True), model)
+
+
+def test_a_copy_of_an_emptied_model_never_gives_what_its_memory_holds():
+    model = build("Gemma3ForCausalLM", "meta").to_empty(device="cpu")
+    for buffer in model.buffers():
+        buffer.numpy()[...] = 0
+    model, real = copy.deepcopy(model), build("Gemma3ForCausalLM", "cpu")
+    with pytest.raises(ValueError, match=r"embed_scale.*values are not known"):
+        models.weights(model, unsaved_buffers=True)
+    model.model.embed_tokens.embed_scale.copy_(real.model.embed_tokens.embed_scale)
+    check_buffers(models.weights(model, unsaved_buffers=True), real)
 
 
 @pytest.mark.parametrize("name", ["inv_freq", "position_ids", "mask", "noise"])

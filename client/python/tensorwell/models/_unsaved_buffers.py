@@ -31,15 +31,17 @@ class UnsavedBuffers:
         """
         if not has_values(buffer):
             return self._rebuilt(name, buffer)
-        if not buffer.is_inference() and buffer._version:  # It has been written to since.
-            return buffer
         if name.endswith("inv_freq"):
             is_whole = look_like_frequencies(read(buffer))
         elif name.endswith("position_ids"):
             is_whole = buffer.ndim > 0 and bool((buffer.diff() == 1).all())
         else:
             rebuilt = self._rebuilt(name, buffer)
-            return buffer if rebuilt is None else rebuilt
+            if rebuilt is None:
+                return buffer
+            # It may have been edited, but copying an emptied model counts as a write too.
+            was_written = not buffer.is_inference() and buffer._version > 0
+            return None if was_written and not torch.equal(rebuilt, buffer.cpu()) else rebuilt
         return buffer if is_whole else self._rebuilt(name, buffer)
 
     def _rebuilt(self, name: str, buffer: torch.Tensor) -> torch.Tensor | None:
