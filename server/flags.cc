@@ -163,7 +163,9 @@ absl::StatusOr<CommandLine> ParseCommandLine(int argc, const char* const* argv) 
   CommandLine line;
   std::vector<Flag> flags = DeclareFlags(line);
   CLI::App app("Serves deterministic random tensors over gRPC.", "tensorwell-server");
-  app.footer("Each flag is also a variable: --max-streams is TENSORWELL_MAX_STREAMS.");
+  app.footer(
+      "Each flag is also a variable: --max-streams is TENSORWELL_MAX_STREAMS.\n"
+      "With no file of tokens, TENSORWELL_TOKEN is the token, if it is set.");
   app.get_formatter()->column_width(38);
   app.set_version_flag("--version", absl::StrFormat("tensorwell-server %s\n", LibraryVersion()));
   for (Flag& flag : flags) {

@@ -24,8 +24,10 @@ size_t Arrivals::ConnectionPlaces(const Visit& visit) const {
 }
 
 bool Arrivals::HasRoom(const Visit& visit, Clock::time_point now) const {
-  const bool is_new = !visit.was_slow && now - visit.since < kGraceTime / 2;
-  const size_t kept = (GroupPlaces(visit) > 0 ? 1 : 0) + (is_new ? 0 : 1);
+  // One that waited for a single eviction is still new.
+  const bool is_new = !visit.was_slow && now - visit.since < kGraceTime * 3 / 2;
+  const size_t kept = (GroupPlaces(visit) > 0 || visit.may_idle ? 1 : 0) +
+                      (now < evicting_until_ && !is_new ? 1 : 0);
   return reading_.size() + kept < kPlaces && ConnectionPlaces(visit) < kPlacesPerConnection;
 }
 
@@ -70,20 +72,21 @@ void Arrivals::Press(Clock::time_point now) {
   if (slow_connections_.size() >= kMostSlowConnections) slow_connections_.clear();
   slow_connections_.insert(slow->client);
   slow->pressed = true;
-  // Those that have waited longest may well be more of the same.
-  newest_first_until_ = now + 2 * kGraceTime;
+  evicting_until_ = now + 2 * kGraceTime;
   const std::shared_ptr<Request> victim = slow->request;
   lock.unlock();
   victim->GiveWay(reason);
 }
 
 Arrivals::Visits::iterator Arrivals::NextWaiter(Clock::time_point now) {
+  const bool evicting = now < evicting_until_;
   auto next = waiting_.end();
   std::tuple<size_t, size_t, bool> best;
   for (auto waiter = waiting_.begin(); waiter != waiting_.end(); ++waiter) {
     if (!HasRoom(*waiter, now)) continue;
-    const std::tuple rank(GroupPlaces(*waiter), ConnectionPlaces(*waiter), waiter->was_slow);
-    if (next == waiting_.end() || rank < best || (rank == best && now < newest_first_until_)) {
+    const std::tuple rank(GroupPlaces(*waiter), ConnectionPlaces(*waiter),
+                          evicting && waiter->was_slow);
+    if (next == waiting_.end() || rank < best || (rank == best && evicting)) {
       next = waiter;
       best = rank;
     }

@@ -16,12 +16,13 @@ namespace tensorwell::server {
 // is whole, so any that is being read may be of the largest size, while one that is not read stays
 // with its sender. So only a few are read at once. For most that takes microseconds.
 //
-// Until it has had its place for a while, a call that will never send looks like any other. So that
-// a backlog of those delays nobody for long, the last free place is kept for a group that has none,
-// and the last that a group can have is kept for a new call. Thread-safe.
+// Until it has had its place for a while, a call that will never send looks like any other. So the
+// last free place is kept for a group that has none. And while such calls are being evicted, those
+// that have waited longest may be more of the same: the newest then go first, and the last place
+// that a group can have is kept for a new call. Thread-safe.
 class Arrivals {
  public:
-  static constexpr size_t kPlaces = 4;
+  static constexpr size_t kPlaces = 5;
   static constexpr size_t kPlacesPerConnection = 2;
 
   // Its methods come with no lock held.
@@ -42,7 +43,7 @@ class Arrivals {
   // A request keeps its place from its own connection for `stall_timeout`.
   explicit Arrivals(Duration stall_timeout) : stall_timeout_(stall_timeout) {}
 
-  // Begins reading, and returns true, if there is a place now.
+  // Begins reading, and returns true, if there is a place to spare now.
   bool TryEnter(Entry entry, Clock::time_point now) { return Enter(std::move(entry), now, false); }
 
   // The same, but otherwise it begins when its turn comes.
@@ -74,7 +75,7 @@ class Arrivals {
   Visits waiting_;
   std::set<ClientId> slow_connections_;
   Clock::time_point next_press_ = {};
-  Clock::time_point newest_first_until_ = {};
+  Clock::time_point evicting_until_ = {};
 };
 
 }  // namespace tensorwell::server

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <string>
 #include <utility>
 
 #include "tensorwell/server/scheduler/budget.h"
@@ -18,6 +19,8 @@ using StreamPtr = std::shared_ptr<StreamState>;
 using Turns = TurnQueue<StreamPtr>;
 
 struct GroupState {
+  size_t open_streams = 0;
+  Clock::time_point idle_since = {};
   Clock::time_point no_inline_until = {};
   uint64_t block_bytes = 0;  // Borrowed.
   Turns::Line line;
@@ -37,7 +40,8 @@ struct ClientState {
   Turns::Line line;
 };
 
-// The clients that have a stream open. Not thread-safe.
+// The clients that have a stream open. A group is remembered for a little longer, so that making
+// one call at a time does not wipe its record. Not thread-safe.
 class Clients {
  public:
   size_t size() const { return clients_.size(); }
@@ -46,22 +50,30 @@ class Clients {
   std::shared_ptr<ClientState> Open(const ClientId& id) {
     auto client = clients_.find(id);
     if (client == clients_.end()) {
-      // A group's members are neighbours in the map.
-      const auto sibling = clients_.lower_bound({id.group});
-      const bool has_group = sibling != clients_.end() && sibling->first.group == id.group;
-      auto group = has_group ? sibling->second->group : std::make_shared<GroupState>();
-      client = clients_.emplace(id, std::make_shared<ClientState>(id, std::move(group))).first;
+      std::shared_ptr<GroupState>& group = groups_[id.group];
+      if (group == nullptr) group = std::make_shared<GroupState>();
+      client = clients_.emplace(id, std::make_shared<ClientState>(id, group)).first;
     }
     ++client->second->open_streams;
+    ++client->second->group->open_streams;
     return client->second;
   }
 
   void Close(ClientState& client) {
+    if (--client.group->open_streams == 0) client.group->idle_since = Clock::now();
     if (--client.open_streams == 0) clients_.erase(client.id);
+  }
+
+  void ForgetIdleGroups(Clock::time_point now) {
+    std::erase_if(groups_, [&](const auto& entry) {
+      const std::shared_ptr<GroupState>& group = entry.second;
+      return group == nullptr || (group->open_streams == 0 && now - group->idle_since > kGraceTime);
+    });
   }
 
  private:
   std::map<ClientId, std::shared_ptr<ClientState>> clients_;
+  std::map<std::string, std::shared_ptr<GroupState>> groups_;
 };
 
 }  // namespace tensorwell::server

@@ -444,6 +444,7 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
         Patrol(lock);
       } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next round will do.
       }
+      clients_.ForgetIdleGroups(Clock::now());
       HeavyThreads::Threads retired = heavy_.TakeRetired();
       const bool idle = !alerted && !std::exchange(had_streams_, !admission_.streams().empty());
       lock.unlock();

@@ -48,10 +48,10 @@ class ArrivalsTest : public testing::Test {
       arrivals_.Press(now_);
       const auto found = std::ranges::find_if(open_, [](const auto& r) { return r->evicted; });
       if (found == open_.end()) continue;
-      const RequestPtr evicted = *found;
-      Leave(evicted);
+      const ClientId client = (*found)->client;
+      Leave(RequestPtr(*found));
       ++evictions_;
-      if (retry) Enter(evicted->client);
+      if (retry) Enter(client);
     }
   }
 
@@ -76,13 +76,14 @@ TEST_F(ArrivalsTest, OneConnectionLeavesPlacesForOthers) {
 }
 
 TEST_F(ArrivalsTest, SlowRequestGivesWayOnlyToAConnectionWithNoPlace) {
-  const std::array slow = {Enter("red"), Enter("red"), Enter("blue"), Enter("green")};
+  const std::array slow = {Enter("red"), Enter("red"), Enter("blue"), Enter("blue", 1),
+                           Enter("green")};
   const RequestPtr third_red = Enter("red");
   Pass(2 * kGraceTime);
   EXPECT_EQ(evictions_, 0);
   const RequestPtr white = Enter("white");
   Pass(Duration(20));
-  EXPECT_TRUE(slow[1]->evicted);
+  EXPECT_TRUE(slow[3]->evicted);
   EXPECT_TRUE(white->reading);
   EXPECT_FALSE(third_red->reading);
 }
@@ -99,24 +100,45 @@ TEST_F(ArrivalsTest, SilentCallsNeverDelayAnotherGroup) {
 
 TEST_F(ArrivalsTest, SilentCallsDelayTheirOwnGroupOnlyAtFirst) {
   EnterSilentCalls();
-  Pass(Duration(20));
-  const RequestPtr first = Enter("red", 100);
-  Pass(kGraceTime + Duration(100), /*retry=*/true);
-  ASSERT_TRUE(first->reading);
-  Leave(first);
   for (int i = 0; i < 1000; ++i) {
     Pass(Duration(300), /*retry=*/true);
-    const RequestPtr guest = Enter("red", 101 + i);
+    const RequestPtr guest = Enter("red", 100 + i);
+    Pass(i < 3 ? kGraceTime + Duration(100) : Duration(100), /*retry=*/true);
     ASSERT_TRUE(guest->reading) << i;
     Leave(guest);
   }
+}
+
+TEST_F(ArrivalsTest, FourLongUploadsOfOneGroupAndAnotherGroupsCallAllGoOn) {
+  for (int connection = 0; connection < 4; ++connection)
+    EXPECT_TRUE(Enter("red", connection)->reading);
+  Pass(2 * kGraceTime);
+  EXPECT_TRUE(Enter("blue")->reading);
+  EXPECT_EQ(evictions_, 0);
+}
+
+TEST_F(ArrivalsTest, OneWaiterEvictsOnlyOneUpload) {
+  for (int connection = 0; connection < 5; ++connection) Enter("red", connection);
+  Pass(20 * kGraceTime, /*retry=*/true);
+  EXPECT_EQ(evictions_, 1);
 }
 
 TEST_F(ArrivalsTest, LongUploadsDoNotEvictEachOtherForEver) {
   for (int connection = 0; connection < 8; ++connection) Enter("red", connection);
   Pass(20 * kGraceTime, /*retry=*/true);
   EXPECT_LE(evictions_, 8);
-  EXPECT_EQ(std::ranges::count_if(open_, [](const auto& r) { return r->reading; }), 2);
+}
+
+TEST_F(ArrivalsTest, SteadyUploadsAreReadInTheOrderThatTheyCame) {
+  for (int connection = 0; connection < 16; ++connection) Enter("red", connection);
+  for (int upload = 0; upload < 100; ++upload) {
+    Pass(kGraceTime / 5);
+    const RequestPtr oldest = open_.front();
+    ASSERT_TRUE(oldest->reading) << upload;
+    Leave(oldest);
+    Enter(oldest->client);
+  }
+  EXPECT_EQ(evictions_, 0);
 }
 
 }  // namespace

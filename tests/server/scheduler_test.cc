@@ -77,9 +77,9 @@ Preparation Prepared(const Job& job) {
 class Client {
  public:
   template <class Work>
-  Client(Scheduler& scheduler, Work work, const std::string& name = "")
+  Client(Scheduler& scheduler, const Work& work, const std::string& name = "")
       : stream_(scheduler.Open(inbox_, {name})) {
-    stream_->Start(Prepared(std::move(work)));
+    stream_->Start(Prepared(work));
   }
   ~Client() {
     Cancel();
@@ -376,12 +376,11 @@ TEST(SchedulerTest, ClientWhoseInlineWorkTookLongMustWaitForThePool) {
   std::atomic<int> entered = 0;
   std::atomic<int64_t> burnt_us = 0;
   Scheduler scheduler(1, {});
-  const Client holder(scheduler, BlockingJob(Lane::kPool, entered), "hog");
+  const Client holder(scheduler, BlockingJob(Lane::kPool, entered), "holder");
   ASSERT_TRUE(Eventually([&] { return entered == 1; }));
   Job slow = BurningJob(Lane::kInline, 100ms, burnt_us);
   slow.count = 1;
-  Streams streams;
-  streams.Add(scheduler, {"hog"}, slow);
+  Streams().Add(scheduler, {"hog"}, slow);
 
   Job quick = MarkingJob(100);
   quick.lane = Lane::kInline;
