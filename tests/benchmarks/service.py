@@ -28,7 +28,7 @@ IN_BLOCKS = "Time in a server's blocks over time in one piece"
 
 _ENDLESS = "float32[250000000000] normal"
 _FAR = {"recipe": "int32[100000000000] uniform(0,1000) profile=tflite", "slice": "-1"}
-_SPARSE = {"recipe": "float32[1000000000,256]" + " | sparse(1,256)" * 16, "slice": ":,0"}
+_SPARSE = {"recipe": "float32[100000000,256]" + " | sparse(1,256)" * 16, "slice": ":,0"}
 _PERMUTATION = {"recipe": "int64[25000000] permutation profile=torch"}
 # The method, its request, how many at once, and whether they are read.
 LOADS: dict[str, tuple[str, dict[str, str], int, bool]] = {
