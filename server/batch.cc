@@ -63,6 +63,7 @@ class Batch::Impl {
       google::protobuf::RepeatedPtrField<v1::ParameterTensor>().Swap(
           request.mutable_parameter_tensors());
       items_.reserve(request.tensors().size());
+      job_.sink_bytes = kItemBytes * request.tensors().size();
     }
     const Clock::time_point end =
         Clock::now() + (needs.lane == Lane::kInline ? kInlineStageTime : kStageTime);
@@ -75,8 +76,9 @@ class Batch::Impl {
       if (const absl::Status status = Add(index); !status.ok()) {
         return Blame(BlamedLimit(status), Annotate(status, absl::StrFormat("tensors[%d]", index)));
       }
-      // No one item is to blame for the sum, so a client knows to ask for fewer.
+      // No one item is to blame for the sums, so a client knows to ask for fewer.
       TW_RETURN_IF_ERROR(CheckWork(work_, limits_));
+      TW_RETURN_IF_ERROR(CheckMemory(MemoryBytes() + job_.sink_bytes, limits_));
     } while (Clock::now() < end);
     needs = {.lane = compiling_.lane == Lane::kHeavy ? Lane::kHeavy : Lane::kPool,
              .memory_bytes = std::min(compiling_.memory_bytes + MemoryBytes() + job_.sink_bytes,
@@ -195,10 +197,10 @@ class Batch::Impl {
     }
     item.header_bytes = item.header->ByteSizeLong();
     TW_RETURN_IF_ERROR(CheckHeaderSize(item.header_bytes));
-    job_.sink_bytes += kItemBytes + item.header_bytes;
+    job_.sink_bytes += item.header_bytes;
     job_.count += 1 + item.bytes;
     items_.push_back(std::move(item));
-    return CheckMemory(MemoryBytes() + job_.sink_bytes, limits_);
+    return absl::OkStatus();
   }
 
   absl::Status BeginRun(int index, Tensor& tensor) {

@@ -96,6 +96,16 @@ TEST(BatchTest, IsSplitToFitTheProtocolAndTheServersLimits) {
   ExpectBatchIsRight(*Must(Client::Connect(Patient({tight.address()}))), requests);
 }
 
+TEST(BatchTest, ABatchThatOutgrowsTheBudgetComesInParts) {
+  const ServerProcess server({"--memory-budget", "1MiB"});
+  std::vector<Request> requests;
+  requests.reserve(1000);
+  for (int seed = 0; seed < 1000; ++seed)
+    requests.push_back(Whole("uint8[2] seed=" + std::to_string(seed)));
+  const auto client = Must(Client::Connect(Patient({server.address()})));
+  EXPECT_EQ(Must(client->FetchAll(requests)).size(), requests.size());
+}
+
 TEST(BatchTest, ATensorThatCanNeverFitIsNamed) {
   const ServerProcess server({"--max-work", "10000"});
   const std::vector requests = {Whole("uint8[2]"), Whole("uint32[99999] name=big")};

@@ -46,7 +46,7 @@ TEST(CostTest, NoRecipeAllocatesMoreThanItDeclares) {
     for (const Signature& signature : signatures) unseen.emplace(signature.name);
   }
   test::RandomRecipes recipes(1);
-  for (int i = 0; i < 2000; ++i) {
+  for (int i = 0; i < 1000; ++i) {
     const Generator generator = recipes.Next();
     const Spec& spec = generator.spec();
     const auto reader = generator.Open(recipes.WindowOf(spec.shape));

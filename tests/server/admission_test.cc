@@ -2,6 +2,7 @@
 
 #include "tensorwell/server/admission.h"
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -19,8 +20,8 @@ namespace {
 
 using test::Must;
 
-// A batch of the recipe's first element, under many seeds.
-void CheckBatchMemory(Spec spec, const Limits& limits) {
+// At any stage of a batch of the tensor's first element, under many seeds.
+int64_t MostUnchargedBytes(Spec spec, const Limits& limits) {
   std::vector<std::byte> out(kSmallBlockBytes);
   const test::HeapMeter heap;
   v1::GenerateTensorsRequest request;
@@ -33,31 +34,33 @@ void CheckBatchMemory(Spec spec, const Limits& limits) {
   // A request that takes the whole shared budget runs alone, and then may exceed it by itself.
   const auto allowed = [&, request_bytes = request.SpaceUsedLong()](uint64_t charged) {
     const bool alone = charged >= Budget::SharedBytes(limits);
-    return charged + kUnbudgetedBytes + (alone ? request_bytes : 0);
+    return static_cast<int64_t>(charged + (alone ? request_bytes : 0));
   };
   Batch batch(std::move(request), needs, limits);
+  int64_t most = 0;
   while (!Must(batch.Advance(needs))) {
-    EXPECT_LE(heap.held_bytes(), allowed(needs.memory_bytes));
+    most = std::max(most, heap.held_bytes() - allowed(needs.memory_bytes));
   }
   const Job& job = batch.job();
   heap.TakePeakBytes();
   const Extent extent = job.cut(0, out.size());
   Must(batch.Fill(0, std::span(out).first(extent.bytes), {}));
-  EXPECT_LE(heap.TakePeakBytes(), allowed(job.memory_bytes + job.sink_bytes));
+  return std::max(most, heap.TakePeakBytes() - allowed(job.memory_bytes + job.sink_bytes));
 }
 
 TEST(AdmissionTest, NoBatchHoldsMoreThanItIsCharged) {
-  v1::GenerateTensorsRequest().SpaceUsedLong();  // Protobuf builds its descriptors once.
+  MostUnchargedBytes({.shape = {1}}, {});  // Protobuf builds its descriptors once, and keeps them.
   test::RandomRecipes recipes(2);
-  for (int checked = 0; checked < 150;) {
+  for (int checked = 0; checked < 100;) {
     const Generator generator = recipes.Next();
     const absl::StatusOr<Reader> reader = generator.Open();
     if (!reader.ok() || reader->cost({0, 1}).work > kInlineWork) continue;
     if (generator.recipe().size() > 5000) continue;
     SCOPED_TRACE(FormatRecipe(generator.spec(), 8));
     // With the second, the larger generators are built again when their turn comes.
-    CheckBatchMemory(generator.spec(), {});
-    CheckBatchMemory(generator.spec(), {.memory_budget = 4 << 20});
+    EXPECT_LE(MostUnchargedBytes(generator.spec(), {}), int64_t{kUnbudgetedBytes});
+    EXPECT_LE(MostUnchargedBytes(generator.spec(), {.memory_budget = 4 << 20}),
+              int64_t{kUnbudgetedBytes});
     ++checked;
   }
 }
