@@ -5,19 +5,19 @@ add_library(tensorwell_client STATIC
   batches.cc
   client.cc
   in_process_client.cc
-  internal/batch_query.cc
-  internal/chunk_parser.cc
-  internal/digest.cc
-  internal/failure.cc
-  internal/messages.cc
-  internal/remote_client.cc
-  internal/replica_set.cc
-  internal/resolver.cc
-  internal/stripes.cc
-  internal/supervisor.cc
-  internal/traffic.cc
-  internal/transfer.cc
-  internal/transport.cc
+  protocol/batch_query.cc
+  protocol/chunk_parser.cc
+  protocol/digest.cc
+  protocol/failure.cc
+  protocol/messages.cc
+  grpc/remote_client.cc
+  protocol/replica_set.cc
+  grpc/resolver.cc
+  protocol/stripes.cc
+  protocol/supervisor.cc
+  grpc/traffic.cc
+  protocol/transfer.cc
+  grpc/transport.cc
 )
 add_library(tensorwell::client ALIAS tensorwell_client)
 tensorwell_target(tensorwell_client)

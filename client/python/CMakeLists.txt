@@ -17,6 +17,7 @@ foreach(source IN LISTS package_files)
   file(CREATE_LINK "${source}" "${package_dir}/${name}" SYMBOLIC)
 endforeach()
 file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/tensorwell/models" "${package_dir}/models" SYMBOLIC)
+file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/tensorwell/_remote" "${package_dir}/_remote" SYMBOLIC)
 file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/pytest_tensorwell"
   "${PROJECT_BINARY_DIR}/python/pytest_tensorwell" SYMBOLIC)
 

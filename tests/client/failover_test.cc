@@ -4,7 +4,7 @@
 #include <atomic>
 #include <thread>
 
-#include "tensorwell/client/internal/remote_client.h"
+#include "tensorwell/client/grpc/remote_client.h"
 #include "tensorwell/tests/client/requests.h"
 #include "tensorwell/tests/client/server_process.h"
 

@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "tensorwell/client/internal/chunk_parser.h"
-#include "tensorwell/client/internal/failure.h"
-#include "tensorwell/client/internal/resolver.h"
-#include "tensorwell/client/internal/traffic.h"
+#include "tensorwell/client/grpc/resolver.h"
+#include "tensorwell/client/grpc/traffic.h"
+#include "tensorwell/client/protocol/chunk_parser.h"
+#include "tensorwell/client/protocol/failure.h"
 #include "tensorwell/proto/checksum.h"
 #include "tensorwell/tests/support/testing.h"
 

@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "tensorwell/client/internal/supervisor.h"
+#include "tensorwell/client/protocol/supervisor.h"
 
 // Servers and a clock that exist only as data, for tests of the Supervisor.
 namespace tensorwell::client_internal {

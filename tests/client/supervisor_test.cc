@@ -1,6 +1,6 @@
 // The rules for failing replicas, on a scripted network. Every time here is the script's own.
 
-#include "tensorwell/client/internal/supervisor.h"
+#include "tensorwell/client/protocol/supervisor.h"
 
 #include <functional>
 #include <limits>

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "tensorwell/client/internal/batch_query.h"
-#include "tensorwell/client/internal/chunk_parser.h"
-#include "tensorwell/client/internal/failure.h"
+#include "tensorwell/client/protocol/batch_query.h"
+#include "tensorwell/client/protocol/chunk_parser.h"
+#include "tensorwell/client/protocol/failure.h"
 #include "tensorwell/proto/checksum.h"
 #include "tensorwell/proto/convert.h"
 #include "tensorwell/tests/fuzz/checks.h"

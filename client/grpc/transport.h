@@ -8,9 +8,9 @@
 #include <string_view>
 
 #include "absl/status/status.h"
-#include "tensorwell/client/internal/chunk_parser.h"
-#include "tensorwell/client/internal/resolver.h"
+#include "tensorwell/client/grpc/resolver.h"
 #include "tensorwell/client/options.h"
+#include "tensorwell/client/protocol/chunk_parser.h"
 
 // Calls that send and receive raw bytes. This is the client's only use of gRPC.
 namespace tensorwell::client_internal {

@@ -4,7 +4,7 @@
 
 #include "absl/status/statusor.h"
 #include "tensorwell/client/client.h"
-#include "tensorwell/client/internal/replica_set.h"
+#include "tensorwell/client/protocol/replica_set.h"
 
 namespace tensorwell::client_internal {
 

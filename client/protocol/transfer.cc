@@ -1,4 +1,4 @@
-#include "tensorwell/client/internal/transfer.h"
+#include "tensorwell/client/protocol/transfer.h"
 
 #include <algorithm>
 #include <cstring>
@@ -8,10 +8,10 @@
 #include <utility>
 #include <vector>
 
-#include "tensorwell/client/internal/batch_query.h"
-#include "tensorwell/client/internal/failure.h"
-#include "tensorwell/client/internal/messages.h"
-#include "tensorwell/client/internal/supervisor.h"
+#include "tensorwell/client/protocol/batch_query.h"
+#include "tensorwell/client/protocol/failure.h"
+#include "tensorwell/client/protocol/messages.h"
+#include "tensorwell/client/protocol/supervisor.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell::client_internal {

@@ -15,7 +15,7 @@ from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from tensorwell import _core
-from tensorwell._failures import Failure, Kind
+from tensorwell._remote._failures import Failure, Kind
 
 Bytes = NDArray[np.uint8]
 

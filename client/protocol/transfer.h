@@ -4,8 +4,8 @@
 
 #include "absl/status/status.h"
 #include "tensorwell/client/client.h"
-#include "tensorwell/client/internal/replica_set.h"
-#include "tensorwell/client/internal/stripes.h"
+#include "tensorwell/client/protocol/replica_set.h"
+#include "tensorwell/client/protocol/stripes.h"
 
 namespace tensorwell::client_internal {
 

@@ -1,4 +1,4 @@
-#include "tensorwell/client/internal/batch_query.h"
+#include "tensorwell/client/protocol/batch_query.h"
 
 #include <algorithm>
 #include <charconv>
@@ -8,7 +8,7 @@
 #include <variant>
 #include <vector>
 
-#include "tensorwell/client/internal/failure.h"
+#include "tensorwell/client/protocol/failure.h"
 #include "tensorwell/core/recipe.h"
 #include "tensorwell/core/status.h"
 #include "tensorwell/proto/convert.h"

@@ -7,11 +7,11 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 
-from tensorwell._failures import Failure, Kind
-from tensorwell._messages import Part, Piece, Receiver, Requests, read_digest
+from tensorwell._remote._failures import Failure, Kind
+from tensorwell._remote._messages import Part, Piece, Receiver, Requests, read_digest
+from tensorwell._remote._streams import TICK_SECONDS
+from tensorwell._remote._supervisor import ClosedError, Peer, Supervisor
 from tensorwell._server import Server
-from tensorwell._streams import TICK_SECONDS
-from tensorwell._supervisor import ClosedError, Peer, Supervisor
 
 __all__ = ["Part", "digest", "fill", "stream"]
 

@@ -1,4 +1,4 @@
-#include "tensorwell/client/internal/stripes.h"
+#include "tensorwell/client/protocol/stripes.h"
 
 #include <algorithm>
 #include <variant>

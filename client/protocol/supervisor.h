@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "tensorwell/client/internal/messages.h"
-#include "tensorwell/client/internal/replica_set.h"
-#include "tensorwell/client/internal/transport.h"
+#include "tensorwell/client/grpc/transport.h"
+#include "tensorwell/client/protocol/messages.h"
+#include "tensorwell/client/protocol/replica_set.h"
 #include "tensorwell/core/cancellation.h"
 
 namespace tensorwell::client_internal {

@@ -1,4 +1,4 @@
-#include "tensorwell/client/internal/resolver.h"
+#include "tensorwell/client/grpc/resolver.h"
 
 #include <netdb.h>
 #include <sys/socket.h>

@@ -4,7 +4,7 @@
 
 #include "absl/status/statusor.h"
 #include "tensorwell/client/client.h"
-#include "tensorwell/client/internal/resolver.h"
+#include "tensorwell/client/grpc/resolver.h"
 
 namespace tensorwell::client_internal {
 

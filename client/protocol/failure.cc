@@ -1,4 +1,4 @@
-#include "tensorwell/client/internal/failure.h"
+#include "tensorwell/client/protocol/failure.h"
 
 #include <algorithm>
 #include <optional>

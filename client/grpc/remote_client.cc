@@ -1,15 +1,15 @@
-#include "tensorwell/client/internal/remote_client.h"
+#include "tensorwell/client/grpc/remote_client.h"
 
 #include <algorithm>
 #include <array>
 #include <map>
 #include <utility>
 
-#include "tensorwell/client/internal/digest.h"
-#include "tensorwell/client/internal/failure.h"
-#include "tensorwell/client/internal/messages.h"
-#include "tensorwell/client/internal/replica_set.h"
-#include "tensorwell/client/internal/transfer.h"
+#include "tensorwell/client/protocol/digest.h"
+#include "tensorwell/client/protocol/failure.h"
+#include "tensorwell/client/protocol/messages.h"
+#include "tensorwell/client/protocol/replica_set.h"
+#include "tensorwell/client/protocol/transfer.h"
 #include "tensorwell/core/status.h"
 #include "tensorwell/proto/credentials.h"
 

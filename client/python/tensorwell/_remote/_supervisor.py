@@ -14,10 +14,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from tensorwell._failures import Failure, Kind
-from tensorwell._replicas import Replica, connect, turns
+from tensorwell._remote._failures import Failure, Kind
+from tensorwell._remote._replicas import Replica, connect, turns
+from tensorwell._remote._streams import TICK_SECONDS, Stream
 from tensorwell._server import Server, ServerError
-from tensorwell._streams import TICK_SECONDS, Stream
 
 _T = TypeVar("_T")
 

@@ -1,10 +1,10 @@
-#include "tensorwell/client/internal/chunk_parser.h"
+#include "tensorwell/client/protocol/chunk_parser.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_format.h"
-#include "tensorwell/client/internal/failure.h"
+#include "tensorwell/client/protocol/failure.h"
 #include "tensorwell/proto/checksum.h"
 
 namespace tensorwell::client_internal {

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "tensorwell/client/internal/resolver.h"
-#include "tensorwell/client/internal/transport.h"
+#include "tensorwell/client/grpc/resolver.h"
+#include "tensorwell/client/grpc/transport.h"
 #include "tensorwell/client/options.h"
 #include "tensorwell/core/cancellation.h"
 

@@ -1,12 +1,12 @@
-#include "tensorwell/client/internal/digest.h"
+#include "tensorwell/client/protocol/digest.h"
 
 #include <algorithm>
 #include <optional>
 #include <utility>
 
-#include "tensorwell/client/internal/failure.h"
-#include "tensorwell/client/internal/messages.h"
-#include "tensorwell/client/internal/supervisor.h"
+#include "tensorwell/client/protocol/failure.h"
+#include "tensorwell/client/protocol/messages.h"
+#include "tensorwell/client/protocol/supervisor.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell::client_internal {

@@ -1,4 +1,4 @@
-#include "tensorwell/client/internal/replica_set.h"
+#include "tensorwell/client/protocol/replica_set.h"
 
 #include <algorithm>
 #include <random>

@@ -1,11 +1,11 @@
-#include "tensorwell/client/internal/supervisor.h"
+#include "tensorwell/client/protocol/supervisor.h"
 
 #include <algorithm>
 #include <random>
 #include <utility>
 
-#include "tensorwell/client/internal/failure.h"
-#include "tensorwell/client/internal/traffic.h"
+#include "tensorwell/client/grpc/traffic.h"
+#include "tensorwell/client/protocol/failure.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell::client_internal {

@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 import grpc
 
-from tensorwell._failures import Failure, Kind, judge, no_answer
-from tensorwell._replicas import NOT_SERVING, WINDOW_BYTES, Replica
+from tensorwell._remote._failures import Failure, Kind, judge, no_answer
+from tensorwell._remote._replicas import NOT_SERVING, WINDOW_BYTES, Replica
 
 TICK_SECONDS = 0.05
 

@@ -1,4 +1,4 @@
-#include "tensorwell/client/internal/transport.h"
+#include "tensorwell/client/grpc/transport.h"
 
 #include <grpcpp/create_channel.h>
 #include <grpcpp/generic/generic_stub.h>

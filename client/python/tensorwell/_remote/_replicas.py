@@ -19,10 +19,10 @@ from typing import Any
 import grpc
 
 from tensorwell import _core
-from tensorwell._failures import Failure, Kind, judge, no_answer
+from tensorwell._remote._failures import Failure, Kind, judge, no_answer
+from tensorwell._remote._tls import Tls, explain_handshake, read_tls
+from tensorwell._remote._traffic import bytes_exchanged
 from tensorwell._server import Server
-from tensorwell._tls import Tls, explain_handshake, read_tls
-from tensorwell._traffic import bytes_exchanged
 
 # What an unread stream can pin in the client.
 WINDOW_BYTES = 8 << 20

@@ -1,4 +1,4 @@
-#include "tensorwell/client/internal/messages.h"
+#include "tensorwell/client/protocol/messages.h"
 
 #include <google/protobuf/unknown_field_set.h>
 #include <google/protobuf/util/message_differencer.h>
@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "grpc/health/v1/health.pb.h"
-#include "tensorwell/client/internal/failure.h"
+#include "tensorwell/client/protocol/failure.h"
 #include "tensorwell/core/recipe.h"
 #include "tensorwell/core/status.h"
 #include "tensorwell/proto/convert.h"

@@ -6,8 +6,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "tensorwell/client/internal/chunk_parser.h"
-#include "tensorwell/client/internal/messages.h"
+#include "tensorwell/client/protocol/chunk_parser.h"
+#include "tensorwell/client/protocol/messages.h"
 #include "tensorwell/core/generator.h"
 
 namespace tensorwell::client_internal {

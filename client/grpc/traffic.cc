@@ -1,4 +1,4 @@
-#include "tensorwell/client/internal/traffic.h"
+#include "tensorwell/client/grpc/traffic.h"
 
 #include <arpa/inet.h>
 #include <netinet/in.h>
