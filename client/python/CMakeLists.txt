@@ -11,13 +11,20 @@ endif()
 
 set(package_dir "${PROJECT_BINARY_DIR}/python/tensorwell")
 file(MAKE_DIRECTORY "${package_dir}")
+# The package is made of links to its sources. A link whose source has moved is removed.
+file(GLOB linked_files "${package_dir}/*")
+foreach(link IN LISTS linked_files)
+  if(NOT EXISTS "${link}")
+    file(REMOVE "${link}")
+  endif()
+endforeach()
 file(GLOB package_files CONFIGURE_DEPENDS tensorwell/*.py tensorwell/*.pyi tensorwell/py.typed)
-foreach(source IN LISTS package_files)
+file(GLOB subpackages CONFIGURE_DEPENDS tensorwell/*/__init__.py)
+list(TRANSFORM subpackages REPLACE "/__init__\\.py$" "")
+foreach(source IN LISTS package_files subpackages)
   cmake_path(GET source FILENAME name)
   file(CREATE_LINK "${source}" "${package_dir}/${name}" SYMBOLIC)
 endforeach()
-file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/tensorwell/models" "${package_dir}/models" SYMBOLIC)
-file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/tensorwell/_remote" "${package_dir}/_remote" SYMBOLIC)
 file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/pytest_tensorwell"
   "${PROJECT_BINARY_DIR}/python/pytest_tensorwell" SYMBOLIC)
 

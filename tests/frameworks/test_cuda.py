@@ -12,7 +12,7 @@ from support.programs import PROJECT_ROOT
 
 tw = pytest.importorskip("tensorwell")
 torch = pytest.importorskip("torch")
-_cuda = pytest.importorskip("tensorwell._cuda")
+_cuda = pytest.importorskip("tensorwell._interop.cuda")
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 needs_gpu = pytest.mark.skipif(DEVICE == "cpu", reason="needs a GPU")
@@ -41,7 +41,7 @@ def bytes_of(values):
 
 
 def empty_for(values):
-    return tw._torch.allocate(values.shape, values.dtype, DEVICE)
+    return tw._interop.pytorch.allocate(values.shape, values.dtype, DEVICE)
 
 
 def test_every_golden_tensor_that_pytorch_can_hold(route):
@@ -102,7 +102,7 @@ def test_tensors_come_from_their_server(route, start_server, monkeypatch):
     }
     outs = {name: empty_for(local[name].to_torch()) for name in local}
     monkeypatch.setattr(tw._core, "fill_cuda", None, raising=False)
-    tw._state_dict.fill(remote, outs, strict=True)
+    tw._interop.state_dict.fill(remote, outs, strict=True)
     for name, out in outs.items():
         assert torch.equal(out.cpu(), local[name].to_torch())
 

@@ -23,7 +23,7 @@ from frameworks.model_builders import (  # noqa: E402
 )
 
 from tensorwell.models import feed, inputs  # noqa: E402
-from tensorwell.models._command import main  # noqa: E402
+from tensorwell.models._cli.main import main  # noqa: E402
 
 MODEL = onnx_model(
     "(int64[n,m] ids, float[n] x) => (y, z) { y = Gather(words, ids) z = Log(x) }",

@@ -11,7 +11,7 @@ tw = pytest.importorskip("tensorwell")
 safetensors_numpy = pytest.importorskip("safetensors.numpy")
 pytest.importorskip("huggingface_hub")
 models = pytest.importorskip("tensorwell.models")
-command = pytest.importorskip("tensorwell.models._command")
+command = pytest.importorskip("tensorwell.models._cli.main")
 
 INDEX = "model.safetensors.index.json"
 SHAPES = {

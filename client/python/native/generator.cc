@@ -130,7 +130,7 @@ bool IsBool(nb::handle item) {
   return nb::cast<std::string_view>(name).ends_with("bool");
 }
 
-// tensorwell._index has made every array contiguous, and one of these two types.
+// tensorwell._base.index has made every array contiguous, and one of these two types.
 template <class T>
 std::optional<IndexArray> ToIndexArray(nb::handle item) {
   nb::ndarray<const T, nb::c_contig, nb::device::cpu> array;

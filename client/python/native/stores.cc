@@ -74,7 +74,7 @@ class PythonFile final : public ReadableFile {
   uint64_t size_ = 0;
 };
 
-// Calls a tensorwell._bucket.Bucket.
+// Calls a tensorwell._files.bucket.Bucket.
 class PythonStore final : public Store {
  public:
   PythonStore(nb::object bucket, fs::path location)

@@ -12,10 +12,10 @@ import pkgutil as _pkgutil
 
 from tensorwell import _core
 from tensorwell._cursor import Cursor
-from tensorwell._datasets import verify_dataset, write_dataset
+from tensorwell._datasets.api import verify_dataset, write_dataset
+from tensorwell._datasets.shards import BadShard, DatasetReport
 from tensorwell._plan import Plan
 from tensorwell._server import Server, ServerError
-from tensorwell._shards import BadShard, DatasetReport
 from tensorwell._shuffle import shuffle, unshuffle
 from tensorwell._spec import Distribution
 from tensorwell._tensor import Counter, Quantized, Tensor

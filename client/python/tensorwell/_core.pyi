@@ -6,9 +6,9 @@ from typing import Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorwell._bucket import Bucket
-from tensorwell._buffers import Memory
-from tensorwell._source import ServerSource
+from tensorwell._base.buffers import Memory
+from tensorwell._files.bucket import Bucket
+from tensorwell._sources.fetcher import ServerSource
 
 _Bytes: TypeAlias = NDArray[np.uint8]
 # A recipe, and the (SHA-256, shape, float64 bytes) of each parameter that it names by hash.

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorwell import _core
-from tensorwell._buffers import is_ml_dtype
+from tensorwell._base.buffers import is_ml_dtype
 from tensorwell._server import AnyServer
 from tensorwell._tensor import Tensor
 

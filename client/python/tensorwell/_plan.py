@@ -13,13 +13,15 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from numpy.typing import NDArray
 
-from tensorwell import _batches, _core, _npz
-from tensorwell._output import absolute, output_file
-from tensorwell._progress import progress_bar
+from tensorwell import _core
+from tensorwell._base.progress import progress_bar
+from tensorwell._files import npz
+from tensorwell._files.output import absolute, output_file
+from tensorwell._files.stores import Place
 from tensorwell._server import AnyServer, as_server
-from tensorwell._source import source_from
+from tensorwell._sources import batches
+from tensorwell._sources.fetcher import source_from
 from tensorwell._spec import Integer, scalar_text, thread_count
-from tensorwell._stores import Place
 from tensorwell._tensor import Tensor
 
 if TYPE_CHECKING:
@@ -153,7 +155,7 @@ class Plan(Mapping[str, Tensor]):
         _core.check_memory(self.nbytes)
         thread_count(threads)
         tensors = self._placed(threads, None) if server is None else self._tensors
-        arrays = _batches.read(list(tensors.values()), as_server(server))
+        arrays = batches.read(list(tensors.values()), as_server(server))
         return dict(zip(self, arrays, strict=True))
 
     def to_torch(
@@ -167,7 +169,7 @@ class Plan(Mapping[str, Tensor]):
         if device is None:
             _core.check_memory(self.nbytes)
         placed = self._placed(threads, server).values()
-        tensors = placed if str(device) == "meta" else _batches.staged(placed)
+        tensors = placed if str(device) == "meta" else batches.staged(placed)
         return {name: t.to_torch(device=device) for name, t in zip(self, tensors, strict=True)}
 
     def fill(
@@ -186,9 +188,9 @@ class Plan(Mapping[str, Tensor]):
         Args:
             strict: Refuse a name that only one side has.
         """
-        from tensorwell import _state_dict
+        from tensorwell._interop import state_dict
 
-        _state_dict.fill(self._placed(threads, server), module, strict)
+        state_dict.fill(self._placed(threads, server), module, strict)
         return module
 
     def save(
@@ -217,7 +219,7 @@ class Plan(Mapping[str, Tensor]):
             )
         with progress_bar("save", self.nbytes, progress) as update:
             if suffix == ".npz":
-                _npz.save(self._placed(threads, server), local, in_place, update)
+                npz.save(self._placed(threads, server), local, in_place, update)
                 return
             with source_from(as_server(server)) as source:
                 self._plan.save(local, in_place, thread_count(threads), source, update)

@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import TypeAlias
 
 from tensorwell import _core
-from tensorwell._extras import importing_extra
+from tensorwell._base.extras import importing_extra
 
 
 class ServerError(RuntimeError):

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tensorwell import _core
-from tensorwell._buffers import as_array, flat_bytes
+from tensorwell._base.buffers import as_array, flat_bytes
 from tensorwell._spec import Integer
 from tensorwell._tensor import Tensor
 

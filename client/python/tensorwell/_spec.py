@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tensorwell import _core
-from tensorwell._buffers import as_array
+from tensorwell._base.buffers import as_array
 
 if TYPE_CHECKING:
     import torch

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorwell import _buffers, _core
-from tensorwell._extras import importing_extra
-from tensorwell._index import Index, index_items
+from tensorwell import _core
+from tensorwell._base import buffers
+from tensorwell._base.extras import importing_extra
+from tensorwell._base.index import Index, index_items
 from tensorwell._server import AnyServer, as_server, import_remote
 from tensorwell._spec import (
     AnyShape,
@@ -126,7 +127,7 @@ class Tensor:
         self, generator: _core.Generator, threads: int | None, server: AnyServer | None
     ) -> None:
         self._generator = generator
-        self._dtype = _buffers.dtype_named(generator.dtype)
+        self._dtype = buffers.dtype_named(generator.dtype)
         self._threads = thread_count(threads)
         self._server = as_server(server)
 
@@ -232,7 +233,7 @@ class Tensor:
         DTensor, only this rank's shard is made. A CUDA tensor is written on its device's current
         stream, by a kernel where there is one.
         """
-        if _buffers.is_torch_tensor(out):
+        if buffers.is_torch_tensor(out):
             self._fill_torch(out, index)
         else:
             self._fill_buffer(out, index, self._generator.open(index_items(index), resident=False))
@@ -250,14 +251,14 @@ class Tensor:
         self, index: Index = ..., *, device: torch.device | str | int | None = None
     ) -> torch.Tensor:
         """Reads the tensor, or a window of it, into a new PyTorch tensor: by default, a CPU one."""
-        import tensorwell._torch as _torch  # Several times quicker than `from`.
+        import tensorwell._interop.pytorch as pytorch  # Several times quicker than `from`.
 
-        dtype = _torch.dtype_for(self._generator)
-        on_cpu = device is None or _torch.is_cpu(device)
+        dtype = pytorch.dtype_for(self._generator)
+        on_cpu = device is None or pytorch.is_cpu(device)
         reader = self._generator.open(index_items(index), on_cpu)
         if on_cpu and self._server is None:
-            return _torch.create(reader, dtype, self._fill)
-        out = _torch.allocate(reader.shape, dtype, "cpu" if device is None else device)
+            return pytorch.create(reader, dtype, self._fill)
+        out = pytorch.allocate(reader.shape, dtype, "cpu" if device is None else device)
         return self.fill(out, index)
 
     def to_dask(self, chunks: Any = "auto") -> dask.array.Array:
@@ -307,36 +308,36 @@ class Tensor:
         return array
 
     def _fill_buffer(self, out: object, index: Index, reader: _core.Reader) -> None:
-        array = _buffers.destination(out, self._dtype, tuple(reader.shape))
+        array = buffers.destination(out, self._dtype, tuple(reader.shape))
         if array.flags.c_contiguous:
             self._fill(reader, array)
         else:
             array[...] = self._read(index)
 
     def _fill_torch(self, out: Any, index: Index, convert: bool = False) -> None:
-        from tensorwell import _cuda, _torch
+        from tensorwell._interop import cuda, pytorch
 
-        converts = _torch.check_fillable(out, self._generator, convert)
-        if _torch.is_sharded(out):
+        converts = pytorch.check_fillable(out, self._generator, convert)
+        if pytorch.is_sharded(out):
             if index is not ... or tuple(out.shape) != self.shape:
                 raise ValueError(f"out is a DTensor; give one of shape {self.shape}, and no index")
-            _torch.write_shard(out, lambda local, own: self._fill_torch(local, own, convert))
+            pytorch.write_shard(out, lambda local, own: self._fill_torch(local, own, convert))
             return
         reader = self._generator.open(index_items(index), resident=False)
-        _buffers.check_shape(tuple(out.shape), tuple(reader.shape))
-        if _cuda.holds(out):
-            dtype = _torch.dtype_for(self._generator) if converts else out.dtype
-            _cuda.write(out, self, reader, dtype)
+        buffers.check_shape(tuple(out.shape), tuple(reader.shape))
+        if cuda.holds(out):
+            dtype = pytorch.dtype_for(self._generator) if converts else out.dtype
+            cuda.write(out, self, reader, dtype)
         elif converts:
-            _torch.copy(out, self.to_torch(index))
+            pytorch.copy(out, self.to_torch(index))
         else:
-            _torch.write(out, lambda array: self._fill_buffer(array, index, reader))
+            pytorch.write(out, lambda array: self._fill_buffer(array, index, reader))
 
-    def _fill(self, reader: _core.Reader, memory: _buffers.Memory) -> None:
+    def _fill(self, reader: _core.Reader, memory: buffers.Memory) -> None:
         if self._server is None:
             reader.fill(memory, self._threads, 0)
         else:
-            remote, out = import_remote(), _buffers.flat_bytes(memory)
+            remote, out = import_remote(), buffers.flat_bytes(memory)
             remote.fill(self._server, [remote.Part(0, self._generator, reader, out)])
 
     @property

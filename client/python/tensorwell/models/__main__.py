@@ -1,5 +1,5 @@
 import sys
 
-from tensorwell.models._command import main
+from tensorwell.models._cli.main import main
 
 sys.exit(main())

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tensorwell._extras import importing_extra
+from tensorwell._base.extras import importing_extra
 
 
 def feed(plan: Mapping[str, ArrayLike]) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Local files, and the stores that hold datasets."""

@@ -1,0 +1,1 @@
+"""Where a tensor's bytes come from: this process, or a server."""

@@ -1,0 +1,1 @@
+"""The `tensorwell-model` command."""

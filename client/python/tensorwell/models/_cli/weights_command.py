@@ -1,0 +1,128 @@
+"""`tensorwell-model weights`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from tensorwell.models._choices import Choice, format_table, to_plan
+from tensorwell.models._weights.api import weights, write_weights
+from tensorwell.models._weights.checkpoints import OTHER_WEIGHTS, open_checkpoint
+from tensorwell.models._weights.recipes import choose
+
+_FILE_SUFFIXES = (".json", ".safetensors", ".npz")
+_LAYER_NUMBER = re.compile(r"(?<=\.)[0-9]+(?=\.)")
+_LONG_LIST = re.compile(r"\((\[+[^,]+,[^,]+,)[^)]{40,}\)")
+
+
+def declare(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
+    parser = commands.add_parser(
+        "weights",
+        help="random weights that a model loads",
+        description="Random weights that a model loads. None of its own weights are read.",
+    )
+    parser.add_argument(
+        "source", help="a name on the Hugging Face hub, a folder, or a safetensors file or index"
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="PATH",
+        help="a folder or fsspec URL, for a checkpoint with its configuration and tokenizer; or a "
+        ".json plan, or one .safetensors or .npz file. Without it, a table of the roles is printed",
+    )
+    parser.add_argument("--seed", default="0", help="from 0 to 2^64 - 1 (default: 0)")
+    parser.add_argument(
+        "--override",
+        action="append",
+        default=[],
+        type=_override,
+        metavar="NAME=DIST",
+        help="a distribution, '| steps' or a whole recipe, for a name or a glob; may be repeated",
+    )
+    parser.add_argument("--revision", help="a branch, tag or commit on the hub")
+    parser.add_argument("--worker", metavar="I/N", help="write only this share of a folder")
+    parser.add_argument(
+        "--in-place", action="store_true", help="for a folder on a mount that cannot rename"
+    )
+    parser.set_defaults(run=_run)
+
+
+def _override(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals and value):
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=DIST")
+    return name, value
+
+
+def _run(flags: argparse.Namespace) -> None:
+    overrides = dict(flags.override)
+    if flags.output is not None and _is_folder(flags.output):
+        report = write_weights(
+            flags.source,
+            flags.output,
+            flags.seed,
+            overrides,
+            revision=flags.revision,
+            worker=flags.worker or "0/1",
+            in_place=flags.in_place,
+        )
+        print(
+            f"{flags.output}: wrote {report.written_count} of {report.shard_count} weight files, "
+            f"{report.written_bytes:,} bytes",
+            file=sys.stderr,
+        )
+    elif flags.worker or flags.in_place:
+        raise ValueError("--worker and --in-place need --output FOLDER")
+    elif flags.output is not None:
+        output = os.path.expanduser(flags.output)
+        _check_not_source(output, flags.source)
+        weights(flags.source, flags.seed, overrides, revision=flags.revision).save(output)
+    else:
+        choices = choose(open_checkpoint(flags.source, flags.revision).architecture(), overrides)
+        plan = to_plan(choices, flags.seed, format="checkpoint")
+        print(format_table(_condensed(choices)))
+        print(f"{len(plan):,} tensors, {sum(t.nbytes for t in plan.values()):,} bytes")
+
+
+def _is_folder(output: str) -> bool:
+    """Any other suffix is part of a folder's name, as in Qwen2.5-0.5B."""
+    if output in ("", "-") or output.endswith(OTHER_WEIGHTS):
+        raise ValueError(
+            f"--output is {output!r}; give a folder, or a file ending {', '.join(_FILE_SUFFIXES)}"
+        )
+    return not output.endswith(_FILE_SUFFIXES)
+
+
+def _check_not_source(output: str, source: str) -> None:
+    """Random weights must not replace or hide the real ones, or their configuration."""
+    origin, path = Path(source).expanduser(), Path(output)
+    if not origin.exists():
+        return
+    home = origin if origin.is_dir() else origin.parent
+    is_own = path.parent.resolve() == home.resolve() and (
+        (origin.is_dir() and path.exists()) or open_checkpoint(origin, None).is_own_file(path.name)
+    )
+    if is_own or path.resolve() == origin.resolve():
+        raise ValueError(f"{output} is one of the model's own files; give another path")
+
+
+def _condensed(choices: Iterable[Choice]) -> list[Choice]:
+    """One row for the layers that are alike, with a star for the numbers that differ."""
+    alike: dict[tuple[str, ...], list[Choice]] = {}
+    for choice in choices:
+        head, named, stream = choice.recipe.partition(" name=")
+        recipe = head + named + _LAYER_NUMBER.sub("*", stream)
+        key = (_LAYER_NUMBER.sub("*", choice.name), recipe, choice.reason)
+        alike.setdefault(key, []).append(choice)
+    rows = []
+    for (name, recipe, reason), group in alike.items():
+        if len(group) == 1:
+            name, recipe = group[0].name, group[0].recipe
+        count = f" ({len(group)})" if len(group) > 1 else ""
+        rows.append(Choice(name, _LONG_LIST.sub(r"(\1...])", recipe), reason + count))
+    return rows

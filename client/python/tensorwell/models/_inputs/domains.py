@@ -1,0 +1,198 @@
+"""The values that a tensor's uses allow it to hold."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tensorwell.models._inputs.limits import Cause, spend
+
+Bound: TypeAlias = NDArray[np.float64]
+Shape: TypeAlias = Sequence[int | None]
+
+_MAX_REASONS = 3
+_MAX_HOLES = 8
+# How far a real number keeps from a hole, so that its logarithm and reciprocal are moderate.
+_MARGIN = 0.5
+# Working out an element's bounds holds several floats at once.
+_BYTES_PER_BOUND = 64
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Domain:
+    """A closed interval for each element, less a few points. Bounds broadcast to the tensor."""
+
+    low: Bound
+    high: Bound
+    reasons: tuple[str, ...] = ()
+    holes: frozenset[float] = frozenset()
+    is_covered: bool = False
+    """Whether to draw from all of it, as for an index, rather than from a usual range within."""
+    is_whole: bool = False
+    decides_shape: bool = False
+    """If so, an element is valid only where its bounds are equal."""
+
+    @property
+    def is_free(self) -> bool:
+        if self is FREE:
+            return True
+        has_bounds = np.any(self.low > -math.inf) or np.any(self.high < math.inf)
+        return not (has_bounds or self.holes or self.is_covered or self.decides_shape)
+
+    @property
+    def is_even(self) -> bool:
+        """Whether every element has the same bounds."""
+        return self.low.ndim == self.high.ndim == 0
+
+    @property
+    def is_empty(self) -> bool:
+        return bool(np.any((self.low > self.high) | np.isposinf(self.low) | np.isneginf(self.high)))
+
+    @property
+    def is_exact(self) -> bool:
+        return bool(np.all(self.low == self.high))
+
+    def allows(self, least: float, most: float) -> bool:
+        """Whether every element may take any value from `least` to `most`."""
+        is_within = np.all(self.low <= least) and np.all(most <= self.high)
+        return bool(is_within) and not any(least <= hole <= most for hole in self.holes)
+
+    def bounded(self, low: ArrayLike, high: ArrayLike, **changes: Any) -> Domain:
+        """The same domain with other bounds."""
+        return dataclasses.replace(self, low=_compact(low), high=_compact(high), **changes)
+
+    def within(self, low: ArrayLike, high: ArrayLike) -> Domain:
+        spend_on_broadcast(self.low, self.high, low, high)
+        return self.bounded(np.maximum(self.low, low), np.minimum(self.high, high))
+
+    def __and__(self, other: Domain) -> Domain:
+        if other is self or other.is_free:
+            return self
+        if self.is_free:
+            return other
+        within = self.within(other.low, other.high)
+        if self._implies(other):
+            reasons = self.reasons
+        elif other._implies(self):
+            reasons = other.reasons
+        else:
+            reasons = tuple(dict.fromkeys(other.reasons + self.reasons))[:_MAX_REASONS]
+        both = dataclasses.replace(
+            within,
+            reasons=reasons,
+            holes=self.holes | other.holes,
+            is_covered=self.is_covered or other.is_covered,
+            is_whole=self.is_whole or other.is_whole,
+            decides_shape=self.decides_shape or other.decides_shape,
+        )
+        return both.without_holes() if len(both.holes) > _MAX_HOLES else both
+
+    def rearranged(self, move: Callable[[Bound], ArrayLike]) -> Domain:
+        return self.bounded(move(self.low), move(self.high))
+
+    def evened(self) -> Domain:
+        """What every element may hold, wherever it ends up."""
+        return self if self.is_even else self.bounded(self.low.max(), self.high.min())
+
+    def fitted(self, shape: Shape | None) -> Domain:
+        """For a tensor of `shape` that is broadcast to the one that has this domain."""
+        if self.is_even or shape is None:
+            return self.evened()
+
+        def shared_axes(bound: Bound) -> tuple[int, ...]:
+            axes = range(-bound.ndim, 0)
+            return tuple(a for a in axes if -a > len(shape) or shape[a] != bound.shape[a])
+
+        return self.bounded(
+            self.low.max(shared_axes(self.low), keepdims=True),
+            self.high.min(shared_axes(self.high), keepdims=True),
+        )
+
+    def before_affine(self, scale: ArrayLike, offset: ArrayLike) -> Domain:
+        """The domain of x, where this is that of `x * scale + offset`."""
+        scale, offset = _compact(scale), _compact(offset)
+        spend_on_broadcast(self.low, self.high, scale, offset)
+        after = self.without_holes() if scale.ndim or offset.ndim else self
+        is_lost = (scale == 0) | ~np.isfinite(scale) | ~np.isfinite(offset)
+        if np.all(is_lost):
+            return FREE
+        with np.errstate(all="ignore"):
+            ends = (after.low - offset) / scale, (after.high - offset) / scale
+        return after.bounded(
+            np.where(is_lost, -math.inf, np.where(scale > 0, *ends)),
+            np.where(is_lost, math.inf, np.where(scale < 0, *ends)),
+            holes=frozenset(float((hole - offset) / scale) for hole in after.holes),
+            is_whole=self.is_whole and bool(np.all(~is_lost & (abs(scale) == 1) & _whole(offset))),
+        )
+
+    def rounded(self) -> Domain:
+        """Its whole numbers."""
+        holes = frozenset(hole for hole in self.holes if hole.is_integer())
+        return self.bounded(np.ceil(self.low), np.floor(self.high), holes=holes, is_whole=True)
+
+    def without_holes(self) -> Domain:
+        """One side of each hole: the upper, unless the usual values near zero lie below it."""
+        low, high = self.low, self.high
+        for hole in sorted(self.holes):
+            is_inside = (low <= hole) & (hole <= high)
+            goes_up = (hole == low) | ((hole < high) & (self.is_whole or hole <= _MARGIN))
+            room = np.where(goes_up, high - hole, hole - low)
+            margin = np.minimum(max(_MARGIN, abs(hole) / 8), np.where(room > 0, room / 8, 1))
+            step = 1 if self.is_whole else margin
+            low = np.where(is_inside & goes_up, hole + step, low)
+            high = np.where(is_inside & ~goes_up, hole - step, high)
+        return self.bounded(low, high, holes=frozenset())
+
+    def _implies(self, other: Domain) -> bool:
+        return (
+            bool(np.all(self.low >= other.low) and np.all(self.high <= other.high))
+            and self.holes >= other.holes
+            and self.is_covered >= other.is_covered
+            and self.decides_shape >= other.decides_shape
+        )
+
+
+def between(low: ArrayLike, high: ArrayLike, reason: str, **flags: Any) -> Domain:
+    return Domain(_compact(low), _compact(high), (reason,), **flags)
+
+
+def positive(reason: str) -> Domain:
+    return between(0, math.inf, reason, holes=frozenset([0.0]))
+
+
+def nonzero(reason: str) -> Domain:
+    return between(-math.inf, math.inf, reason, holes=frozenset([0.0]))
+
+
+def spend_on_broadcast(*arrays: ArrayLike) -> None:
+    """To call before they are combined: a row and a column make a whole matrix."""
+    if shapes := {shape for array in arrays if (shape := np.shape(array))}:
+        sizes = itertools.zip_longest(*map(reversed, shapes), fillvalue=1)
+        spend(_BYTES_PER_BOUND * math.prod(map(max, sizes)), Cause.BOUNDS)
+
+
+def _whole(values: Bound) -> NDArray[np.bool_]:
+    return np.asarray(values == np.floor(values))
+
+
+def _compact(values: ArrayLike) -> Bound:
+    """The smallest array that broadcasts to `values`."""
+    array = np.asarray(values, np.float64)
+    if array.size == 0:
+        return np.zeros(())
+    for axis in range(array.ndim):
+        first = array.take([0], axis)
+        if np.all(array == first):
+            array = first
+    while array.ndim and array.shape[0] == 1:
+        array = array.reshape(array.shape[1:])
+    return array
+
+
+FREE = Domain(_compact(-math.inf), _compact(math.inf))

@@ -1,0 +1,155 @@
+"""Runs ONNX's inference of dtypes and shapes on one node at a time.
+
+Given a whole model, ONNX sets no limit on ranks, on the values that it propagates or on the calls
+that it follows. Here each result is checked before the next node gets it.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+
+from tensorwell._base.extras import importing_extra
+from tensorwell.models._inputs.graph import Value
+from tensorwell.models._inputs.limits import MAX_RANK, Cause, ModelError, check_rank, spend
+from tensorwell.models._inputs.onnx.values import DTYPES, set_type
+
+with importing_extra("models"):
+    import onnx
+    from google.protobuf.message import DecodeError
+
+_NUMBERS = {dtype: number for number, dtype in DTYPES.items()}
+# A longer constant decides no shape, unless it has a size for each output.
+_MAX_SHOWN_SIZE = 2 * MAX_RANK
+# The operands that give an output an axis for each element.
+_SHAPE_OPERANDS = {"AffineGrid": 1, "ConstantOfShape": 0, "Expand": 1, "Reshape": 1, "Resize": 3}
+# The attributes that count axes or operands. Some releases of ONNX use them unchecked.
+_COUNTS = ("batch_dims", "num_outputs", "num_scan_inputs")
+
+
+@dataclasses.dataclass(frozen=True)
+class Body:
+    parameters: Sequence[Value]
+    results: Sequence[Value | None]
+
+
+@dataclasses.dataclass(frozen=True)
+class Call:
+    """A node, as inference needs it."""
+
+    domain: str
+    op_type: str
+    opsets: Mapping[str, int]
+    inputs: Sequence[Value | None]
+    outputs: Sequence[Value | None]
+    attributes: Mapping[str, onnx.AttributeProto]
+    """Other than subgraphs."""
+    bodies: Mapping[str, Body]
+
+
+class Inference:
+    def __init__(self) -> None:
+        # The types that a value cannot describe, such as those of sequences.
+        self._other_types: dict[Value, onnx.TypeProto] = {}
+
+    def set_type(self, value: Value, kind: onnx.TypeProto) -> None:
+        if (form := kind.WhichOneof("value")) is None:
+            return
+        set_type(value, kind)
+        if form != "tensor_type":
+            self._other_types[value] = onnx.TypeProto()
+            self._other_types[value].CopyFrom(kind)
+
+    def infer(self, call: Call) -> None:
+        """Adds to what is known of the outputs, and of the bodies' parameters."""
+        _check(call)
+        model = onnx.ModelProto(ir_version=onnx.IR_VERSION)
+        if call.domain in call.opsets:
+            model.opset_import.add(domain=call.domain, version=call.opsets[call.domain])
+        graph, learners = model.graph, dict[str, Value]()
+
+        operands = [self._add_operand(graph, call, i) for i in range(len(call.inputs))]
+        node = graph.node.add(op_type=call.op_type, domain=call.domain, input=operands)
+        for i, output in enumerate(call.outputs):
+            node.output.append("" if output is None else f"o{i}")
+            if output is not None:
+                learners[f"o{i}"] = output
+                self._describe(graph.output.add(name=f"o{i}"), output)
+        for name, attribute in call.attributes.items():
+            node.attribute.append(attribute)
+            node.attribute[-1].name = name
+        # A body's own nodes are inferred apart, so here it has only its two ends.
+        for name, body in call.bodies.items():
+            ends = node.attribute.add(name=name, type=onnx.AttributeProto.GRAPH).g
+            ends.SetInParent()
+            for i, parameter in enumerate(body.parameters):
+                learners[f"{name}.p{i}"] = parameter
+                self._describe(ends.input.add(name=f"{name}.p{i}"), parameter)
+            for i, result in enumerate(body.results):
+                self._describe(ends.output.add(name=f"{name}.r{i}"), result)
+
+        request = model.SerializeToString()
+        spend(len(request), Cause.SHAPES)
+        try:
+            graph = onnx.shape_inference.infer_shapes(request, data_prop=len(graph.node) > 1).graph
+        except (
+            onnx.shape_inference.InferenceError,
+            onnx.checker.ValidationError,
+            DecodeError,
+        ) as error:
+            raise ModelError(f"is not a valid ONNX model: {error}") from None
+        bodies = graph.node[-1].attribute[len(call.attributes) :]
+        for info in (*graph.output, *(info for body in bodies for info in body.g.input)):
+            spend(info.ByteSize(), Cause.SHAPES)
+            self.set_type(learners[info.name], info.type)
+
+    def _add_operand(self, graph: onnx.GraphProto, call: Call, position: int) -> str:
+        """Shows as much of its values as may decide a shape. Returns its name there."""
+        value, name = call.inputs[position], f"i{position}"
+        if value is None:
+            return ""
+        constant, most = value.constant, max(_MAX_SHOWN_SIZE, len(call.outputs))
+        if value in self._other_types:
+            self._describe(graph.input.add(name=name), value)
+        elif constant is not None and constant.size <= most and value.dtype is not None:
+            graph.initializer.append(
+                onnx.numpy_helper.from_array(constant.astype(value.dtype), name)
+            )
+        elif value.partial is not None and position == _shape_position(call):
+            # ONNX takes a partly known vector only as the shape of something.
+            sizes = [None if math.isnan(size) else int(size) for size in value.partial.flat]
+            self._describe(graph.input.add(name="shaped"), Value("", "float32", sizes))
+            graph.node.add(op_type="Shape", input=["shaped"], output=[name])
+        elif value.dtype is not None:
+            self._describe(graph.input.add(name=name), value)
+        return name
+
+    def _describe(self, info: onnx.ValueInfoProto, value: Value | None) -> None:
+        if value in self._other_types:
+            spend(self._other_types[value].ByteSize(), Cause.SHAPES)
+            info.type.CopyFrom(self._other_types[value])
+        elif value is not None and (value.dtype is not None or value.shape is not None):
+            tensor_type = info.type.tensor_type
+            tensor_type.elem_type = _NUMBERS.get(value.dtype, 0)
+            if value.shape is not None:
+                tensor_type.shape.SetInParent()
+                for size in value.shape:
+                    tensor_type.shape.dim.add(dim_value=size)
+
+
+def _shape_position(call: Call) -> int | None:
+    position = None if call.domain else _SHAPE_OPERANDS.get(call.op_type)
+    return position if position is not None and position < len(call.inputs) else None
+
+
+def _check(call: Call) -> None:
+    """Refuses a node on which a single inference would run away."""
+    if call.domain:
+        return
+    if (position := _shape_position(call)) is not None and (shape := call.inputs[position]):
+        check_rank((call.outputs[0] or shape).name, shape.size_of(0) or 0)
+    most = max(MAX_RANK, len(call.inputs), len(call.outputs))
+    for name in _COUNTS:
+        if name in call.attributes and not 0 <= (count := call.attributes[name].i) <= most:
+            raise ModelError(f"is not a valid ONNX model: {call.op_type} has {name}={count}")

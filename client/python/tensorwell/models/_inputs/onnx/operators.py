@@ -1,0 +1,226 @@
+"""What each ONNX operator allows in its operands. One that is not listed allows anything."""
+
+from __future__ import annotations
+
+import math
+
+from tensorwell.models._inputs import flow_rules as flow
+from tensorwell.models._inputs import shape_rules as shapes
+from tensorwell.models._inputs import use_rules as uses
+from tensorwell.models._inputs.domains import FREE, Domain, between
+from tensorwell.models._inputs.graph import EVERY, Node, Operator, Rule
+from tensorwell.models._inputs.onnx import shape_rules as joint
+
+_MAX_TRIP_COUNT = 8
+_LEAST_SAMPLE_RATE = 8000
+
+
+def _sliced(node: Node, position: int) -> Domain:
+    if node.need.is_free:
+        return FREE
+    starts, ends, axes, steps = (
+        joint.integers(node, i) if node.has(i) else node.attributes.get(key, ())
+        for i, key in enumerate(("starts", "ends", "axes", "steps"), 1)
+    )
+    if starts is None or ends is None or axes is None or steps is None:
+        return node.need.evened()
+    cuts = map(slice, starts, ends, steps or [1] * len(starts))
+    return flow.sliced(node, list(zip(axes or range(len(starts)), cuts, strict=True)))
+
+
+def _split(node: Node, position: int) -> Domain:
+    axis = node.attributes.get("axis", 0)
+    return flow.split(node, node.operand(0), axis, [part.size_of(axis) for part in node.outputs])
+
+
+def _clipped(node: Node, position: int) -> Domain:
+    least, most = (
+        node.attributes.get(key, node.operand(i).constant) for i, key in ((1, "min"), (2, "max"))
+    )
+    return flow.clamped(node, least, most)
+
+
+def _dequantized(node: Node, position: int) -> Domain:
+    scale = node.operand(1).constant
+    zero = node.operand(2).constant if node.has(2) else 0
+    if scale is None or zero is None or scale.size != 1:
+        return uses.quantized(node, position)
+    real = node.need.before_affine(scale, 0).before_affine(1, -1.0 * zero)
+    return real & uses.quantized(node, position)
+
+
+def _quantized_from(node: Node, position: int) -> Domain:
+    """Carries only bounds: a float that is about to be quantised has no range to cover."""
+    need, scale = node.need, node.operand(1).constant
+    zero = node.operand(2).constant if node.has(2) else 0
+    if scale is None or zero is None or scale.size != 1 or not scale.item() > 0:
+        return FREE
+    need = need.without_holes()
+    real = need.bounded(need.low, need.high, is_covered=False, is_whole=False)
+    return real.before_affine(1 / scale.item(), zero)
+
+
+def _recurrent_lengths(node: Node, position: int) -> Domain:
+    return uses.lengths_along(node, node.operand(0), node.attributes.get("layout", 0))
+
+
+def _reversed_lengths(node: Node, position: int) -> Domain:
+    return uses.lengths_along(node, node.operand(0), node.attributes.get("time_axis", 0))
+
+
+def _cache_starts(node: Node, position: int) -> Domain:
+    cache, update, axis = node.operand(0), node.operand(1), node.attributes.get("axis", -2)
+    return uses.window_starts([cache.size_of(axis)], [update.size_of(axis)], cache.name)
+
+
+def _unpooled_index(node: Node, position: int) -> Domain:
+    # Runtimes differ on whether indices count in `output_shape`; all take those of the input.
+    shape = node.operand(0).known_shape if node.has(2) else node.outputs[0].known_shape
+    count = math.prod(shape or ())
+    return uses.indices(count, f"indexes {count} elements in {node.op}")
+
+
+def _trip_count(node: Node, position: int) -> Domain:
+    """For the link from a Loop's trip count to its body's iteration number."""
+    most = min(_MAX_TRIP_COUNT, node.need.high.min() + 1)
+    return between(min(1, most), most, "counts the iterations of Loop")
+
+
+def _mel_edge(low: float, high: float) -> Rule:
+    """A frequency, as a share of the sample rate."""
+
+    def rule(node: Node, position: int) -> Domain:
+        rate = (joint.integers(node, 2) or [_LEAST_SAMPLE_RATE])[0]
+        return uses.argument(low * rate, high * rate)(node, position)
+
+    return rule
+
+
+_SCALE = uses.positive_argument
+_QUANTIZED = uses.quantized
+
+# A name may stand for several operators, with spaces between.
+_TABLE: dict[str, Operator] = {
+    # Values pass through these.
+    "Identity OptionalGetElement Optional": {0: flow.same},
+    "Cast CastLike": {0: flow.cast},
+    "Flatten": {0: flow.reshaped},
+    "Transpose": {0: flow.transposed},
+    "Concat": {EVERY: flow.concatenated},
+    "Compress DepthToSpace SpaceToDepth Trilu Unique": {0: flow.moved},
+    "SequenceConstruct": {EVERY: flow.moved},
+    "ConcatFromSequence SequenceAt": {0: flow.moved},
+    "Where": {1: flow.selected, 2: flow.selected},
+    "Add Sum": {EVERY: flow.added},
+    "Sub": {EVERY: flow.subtracted},
+    "Mul": {EVERY: flow.multiplied},
+    "Neg": {0: flow.negated},
+    "Abs": {0: flow.absolute},
+    "Exp": {0: uses.exponential},
+    "Floor": {0: flow.floored},
+    "Ceil": {0: flow.ceiled},
+    "Round": {0: flow.rounded},
+    "Relu": {0: flow.rectified},
+    "Asinh Atan Celu Elu Erf Gelu HardSwish LeakyRelu Mish PRelu Selu Sign Sinh Softsign Tanh": {
+        0: flow.sign_kept
+    },
+    "Clip": {0: _clipped},
+    "Max": {EVERY: flow.greatest},
+    "Min": {EVERY: flow.least},
+    # Indices.
+    "Gather": {0: flow.gathered, 1: uses.index_into(0)},
+    "GatherElements": {0: flow.moved, 1: uses.index_into(0)},
+    "GatherND": {0: flow.moved, 1: uses.coordinates_into_first},
+    "Scatter ScatterElements": {0: flow.same, 1: uses.index_into(0), 2: flow.moved},
+    "ScatterND": {0: flow.same, 1: uses.coordinates_into_first, 2: flow.moved},
+    "TensorScatter": {2: _cache_starts},
+    "OneHot": {0: uses.one_hot_index, 1: shapes.output_size(-1)},
+    "NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss": {
+        1: uses.index_into(0, axis=1),
+        2: uses.positive_argument,
+    },
+    "RotaryEmbedding": {3: uses.index_into(1, axis=0)},
+    "RoiAlign": {2: uses.index_into(0, axis=0)},
+    "MaxUnpool": {1: _unpooled_index, 2: shapes.output_sizes()},
+    "CumSum CumProd": {1: uses.axis_of_first},
+    "RNN GRU LSTM": {4: _recurrent_lengths},
+    "ReverseSequence": {0: flow.moved, 1: _reversed_lengths},
+    "Attention": {6: lambda node, _: uses.lengths_along(node, node.operand(1), -2)},
+    "ai.onnx.ml.ArrayFeatureExtractor": {0: flow.moved, 1: uses.index_into(0, axis=-1)},
+    "com.microsoft.GatherBlockQuantized": {
+        1: lambda node, _: uses.rows_of(node.operand(0), node.attributes.get("gather_axis", 0))
+    },
+    "com.microsoft.EmbedLayerNormalization": {
+        0: uses.index_into(2),
+        1: uses.index_into(4),
+        8: uses.index_into(3),
+    },
+    "com.microsoft.QEmbedLayerNormalization": {0: uses.index_into(2), 1: uses.index_into(4)},
+    "com.microsoft.RotaryEmbedding": {1: uses.index_into(2, axis=0)},
+    # Functions with a domain.
+    "Log": {0: uses.logarithm},
+    "Sqrt": {0: uses.square_root},
+    "Pow": {0: uses.base, 1: uses.exponent},
+    "Div": {0: flow.dividend, 1: uses.divisor},
+    "Mod": {0: flow.wrapped, 1: uses.modulus},
+    "Reciprocal": {0: uses.divisor},
+    "Acos Asin": {0: uses.argument(-1, 1)},
+    "Acosh": {0: uses.argument(1)},
+    "Atanh": {0: uses.argument(-1, 1, is_open=True)},
+    "BitShift": {1: uses.shift},
+    "Bernoulli": {0: uses.argument(0, 1)},
+    "Dropout": {0: flow.same, 1: uses.argument(0, 0.5)},
+    "BatchNormalization": {4: uses.positive_argument},
+    "NonMaxSuppression": {3: uses.argument(0, 1)},
+    # Quantisation.
+    "QuantizeLinear": {0: _quantized_from, 1: _SCALE},
+    "DequantizeLinear": {0: _dequantized, 1: _SCALE},
+    "ConvInteger MatMulInteger": {0: _QUANTIZED, 1: _QUANTIZED},
+    "QLinearConv QLinearMatMul": {0: _QUANTIZED, 1: _SCALE, 3: _QUANTIZED, 4: _SCALE, 6: _SCALE},
+    # Operands that decide a shape.
+    "Reshape": {0: flow.reshaped, 1: shapes.new_shape},
+    "Squeeze": {0: flow.reshaped, 1: shapes.removed_axes},
+    "Unsqueeze": {0: flow.reshaped, 1: shapes.inserted_axes},
+    "Expand": {0: flow.same, 1: shapes.broadcast_shape},
+    "Tile": {0: flow.moved, 1: shapes.repeats},
+    "Slice": {0: _sliced, EVERY: joint.slice_operand},
+    "Split": {0: _split, 1: shapes.split_sizes},
+    "SplitToSequence": {0: flow.moved, 1: joint.sequence_split},
+    "Pad": {0: flow.moved, 1: joint.pad_operand, 2: flow.moved, 3: joint.pad_operand},
+    "CenterCropPad": {0: flow.moved, 1: joint.crop_shape},
+    "Upsample": {1: joint.resize_operand},
+    "Resize": {1: uses.argument(0, 1), 2: joint.resize_operand, 3: joint.resize_operand},
+    "TopK": {1: shapes.output_size(-1)},
+    "Range": {EVERY: shapes.range_operand},
+    "ConstantOfShape BlackmanWindow HammingWindow HannWindow": {0: shapes.output_sizes()},
+    "ReduceMax ReduceMin": {0: flow.moved, 1: shapes.removed_axes},
+    "ReduceSum ReduceMean": {0: flow.summed, 1: shapes.removed_axes},
+    "ReduceLogSum": {0: uses.positive_argument, 1: shapes.removed_axes},
+    "ReduceL1 ReduceL2 ReduceLogSumExp ReduceProd ReduceSumSquare": {1: shapes.removed_axes},
+    "AffineGrid": {
+        # The grid has no axis for the channels, so any number of them will do.
+        1: shapes.solved(
+            lambda node, _: [(grid := shapes.sizes_of(node.outputs[0]))[0], 1, *grid[1:-1]]
+        )
+    },
+    "Col2Im": {1: shapes.output_sizes(slice(2, None)), 2: joint.block_shape},
+    "DFT": {1: joint.transform_operand, 2: joint.transform_operand},
+    "STFT": {1: joint.frame_operand, 3: joint.frame_operand},
+    "MelWeightMatrix": {
+        0: shapes.output_size(1),
+        1: shapes.solved(lambda node, _: 2 * (shapes.size_of(node.outputs[0], 0) - 1)),
+        2: uses.argument(_LEAST_SAMPLE_RATE),
+        3: _mel_edge(0, 0.1),
+        4: _mel_edge(0.25, 0.45),
+    },
+}
+
+OPERATORS = {name: operator for names, operator in _TABLE.items() for name in names.split()}
+
+# Links that stand for the edges into and out of a subgraph.
+PASS: Operator = {0: flow.same}
+SCAN: Operator = {0: flow.moved}
+LOOP_LINKS: dict[int, Operator] = {
+    0: {0: _trip_count},
+    1: {0: lambda node, _: between(1, 1, "lets Loop start")},
+}

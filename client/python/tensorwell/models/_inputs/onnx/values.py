@@ -1,0 +1,65 @@
+"""From ONNX's types and tensors to values."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tensorwell._base.extras import importing_extra
+from tensorwell.models._inputs.graph import MAX_CONSTANT_SIZE, STRING, Value
+from tensorwell.models._inputs.limits import Cause, check_rank, spend
+
+with importing_extra("models"):
+    import onnx
+
+DTYPES = {
+    number: onnx.helper.tensor_dtype_to_np_dtype(number).name
+    for number in onnx.helper.get_all_tensor_dtypes()
+} | {onnx.TensorProto.STRING: STRING}
+
+
+def present_type(kind: onnx.TypeProto) -> Any:
+    """An optional input is always given."""
+    return kind.optional_type.elem_type if kind.HasField("optional_type") else kind
+
+
+def is_small(tensor: onnx.TensorProto) -> bool:
+    check_rank(tensor.name, len(tensor.dims))
+    is_external = onnx.external_data_helper.uses_external_data(tensor)
+    return not is_external and math.prod(tensor.dims) <= MAX_CONSTANT_SIZE
+
+
+def set_type(value: Value, kind: onnx.TypeProto) -> None:
+    tensor_type = present_type(kind).tensor_type
+    value.dtype = DTYPES.get(tensor_type.elem_type)
+    if tensor_type.HasField("shape"):
+        dims = tensor_type.shape.dim
+        check_rank(value.name, len(dims))
+        value.shape = [dim.dim_value if dim.HasField("dim_value") else None for dim in dims]
+
+
+def set_stored(value: Value, tensor: onnx.TensorProto) -> None:
+    dtype = DTYPES.get(tensor.data_type)
+    is_read = is_small(tensor) and dtype not in (None, STRING) and "complex" not in str(dtype)
+    value.dtype, value.shape = dtype, tuple(tensor.dims)
+    value.constant = onnx.numpy_helper.to_array(tensor) if is_read else None
+    spend(0 if value.constant is None else value.constant.nbytes, Cause.CONSTANTS)
+
+
+def set_constant(value: Value, attribute: onnx.AttributeProto) -> None:
+    """For the output of Constant, from its one attribute."""
+    given = onnx.helper.get_attribute_value(attribute)
+    if isinstance(given, onnx.TensorProto):
+        set_stored(value, given)
+    elif isinstance(given, onnx.SparseTensorProto):
+        check_rank(value.name, len(given.dims))
+        value.dtype, value.shape = DTYPES.get(given.values.data_type), tuple(given.dims)
+    elif attribute.type in (attribute.STRING, attribute.STRINGS):
+        value.dtype, value.shape = STRING, (len(given),) if isinstance(given, list) else ()
+    else:
+        is_float = attribute.type in (attribute.FLOAT, attribute.FLOATS)
+        array = np.asarray(given, np.float32 if is_float else np.int64)
+        spend(array.nbytes, Cause.CONSTANTS)
+        value.dtype, value.shape, value.constant = array.dtype.name, array.shape, array

@@ -1,0 +1,76 @@
+"""What a user may give in place of an input's inferred recipe."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from typing import Any, TypeAlias
+
+from numpy.typing import ArrayLike, NDArray
+
+from tensorwell import Distribution, Tensor
+from tensorwell.models._inputs.graph import MAX_CONSTANT_SIZE, STRING, Input
+from tensorwell.models._inputs.recipes import spell_numbers
+
+AnyOverride: TypeAlias = str | Distribution | Tensor | ArrayLike
+
+_WHOLE_RECIPE = re.compile(r"[<>|=]?[\w.]+\s*\[")
+_HEAD_AND_STEPS = re.compile(r"[^\]]+\]\s*(\|.*)?")
+_LITERAL = re.compile(r"[-+.\d\[]|(true|false)$", re.IGNORECASE)
+
+
+@dataclasses.dataclass(frozen=True)
+class Override:
+    text: str
+    """A whole recipe, a distribution, or any steps for the inferred one."""
+    shape: tuple[int, ...] | None = None
+    """Where it gave one."""
+
+    @property
+    def is_inferred(self) -> bool:
+        return self.text[:1] in ("", "|")
+
+
+def parse_override(declared: Input, given: AnyOverride) -> Override:
+    """Checks a whole recipe's dtype. Numbers, as text too, stand for a constant."""
+    if isinstance(given, Tensor):
+        given = given.recipe
+    elif given is None:
+        raise ValueError(f"override of {declared.name!r} is None; leave it out to infer the input")
+    elif not isinstance(given, str):
+        given = _spelt(declared, given)
+    text = given.strip()
+    if not _WHOLE_RECIPE.match(text):
+        return Override(f"constant({text.lower()})" if _LITERAL.match(text) else text)
+    tensor = parsed(declared.name, text)
+    dtype = STRING if tensor.dtype.kind == "S" else tensor.recipe.partition("[")[0]
+    if dtype != declared.dtype:
+        shown = "strings" if declared.dtype == STRING else declared.dtype
+        raise ValueError(f"override of {declared.name!r} is {text!r}, but the model takes {shown}")
+    if dtype != STRING and (bare := _HEAD_AND_STEPS.fullmatch(text)):
+        return Override(bare[1] or "", tensor.shape)
+    return Override(text, tensor.shape)
+
+
+def _spelt(declared: Input, given: Distribution | ArrayLike) -> str:
+    try:
+        distribution = given if isinstance(given, Distribution) else Distribution("constant", given)
+    except ValueError as error:
+        raise ValueError(f"override of {declared.name!r}: {error}") from None
+    arrays = distribution._arrays
+    return re.sub(r"@(array\d+)", lambda key: spell_numbers(arrays[key[1]]), distribution._text)
+
+
+def parsed(name: str, recipe: str) -> Tensor:
+    try:
+        return Tensor.from_recipe(recipe)
+    except ValueError as error:
+        raise ValueError(f"input {name!r}: {error}") from None
+
+
+def constant_values(name: str, recipe: str) -> NDArray[Any] | None:
+    """The values, if no seed changes them. Other inputs' domains may depend on them."""
+    tensor = parsed(name, recipe)
+    is_fixed = re.fullmatch(r"\S+ (constant|iota)\([^|]*", tensor.recipe) is not None
+    is_read = is_fixed and tensor.size <= MAX_CONSTANT_SIZE and tensor.dtype.kind != "c"
+    return tensor[...] if is_read else None

@@ -1,0 +1,112 @@
+"""From a model to a plan of weights that it loads."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from tensorwell import DatasetReport, Plan, write_dataset
+from tensorwell._files.stores import Place, put_file
+from tensorwell.models._choices import listed, to_plan
+from tensorwell.models._weights.checkpoints import OTHER_WEIGHTS, open_checkpoint
+from tensorwell.models._weights.recipes import Overrides, choose
+
+if TYPE_CHECKING:
+    import torch
+
+Source: TypeAlias = "str | os.PathLike[str] | torch.nn.Module"
+
+
+def weights(
+    source: Source,
+    seed: int | str = 0,
+    overrides: Overrides | None = None,
+    *,
+    revision: str | None = None,
+    unsaved_buffers: bool = False,
+) -> Plan:
+    """A plan of random weights for a model, each with a distribution that suits its role.
+
+    Args:
+        source: A name on the Hugging Face hub, a folder, a safetensors file or index, or a
+            `torch.nn.Module`, which may be on the meta device. No weights are read.
+        seed: From 0 to 2**64 - 1.
+        overrides: For names or globs, a distribution, a whole recipe or `Tensor`, or steps such
+            as "| sparse(2,4)" to follow the role's distribution.
+        revision: A branch, tag or commit on the hub.
+        unsaved_buffers: Whether to add the buffers that a module's state dict leaves out.
+
+    Raises:
+        ValueError: A file is damaged, a layout is not understood, or an override does not fit.
+        OSError: The source is not there, or cannot be read.
+    """
+    if _is_module(source, revision):
+        from tensorwell.models._weights import modules
+
+        model = modules.architecture(source, unsaved_buffers)
+    else:
+        model = open_checkpoint(source, revision).architecture()
+    return to_plan(choose(model, overrides or {}), seed, format="checkpoint")
+
+
+def write_weights(
+    source: Source,
+    folder: str | os.PathLike[str],
+    seed: int | str = 0,
+    overrides: Overrides | None = None,
+    *,
+    revision: str | None = None,
+    **options: Any,
+) -> DatasetReport:
+    """Writes `weights(...)` as a checkpoint, with the model's configuration and tokenizer files.
+
+    A transformers model gets the names, shapes and configuration that `save_pretrained` gives it.
+    `folder` may be an fsspec URL. `options` are those of `write_dataset`.
+    """
+    if _is_module(source, revision):
+        from tensorwell.models._weights import pretrained
+
+        choices, files = pretrained.checkpoint(source, overrides or {})
+    else:
+        checkpoint = open_checkpoint(source, revision)
+        choices, files = choose(checkpoint.architecture(), overrides or {}), checkpoint.companions()
+    plan = to_plan(choices, seed, format="checkpoint")
+    where = {key: options[key] for key in ("storage_options", "in_place") if key in options}
+    lacking = _files_to_add(Place.of(folder, **where), files)
+    report = write_dataset(plan, folder, **options)
+    for name in lacking:
+        put_file(folder, name, files[name], **where)
+    return report
+
+
+def _is_module(source: object, revision: str | None) -> bool:
+    if isinstance(source, str | os.PathLike):
+        return False
+    if "torch" not in sys.modules or not isinstance(source, sys.modules["torch"].nn.Module):
+        raise ValueError(
+            f"source is of type {type(source).__name__}; give a name on the hub, a path or a "
+            "torch.nn.Module"
+        )
+    if revision is not None:
+        raise ValueError(f"revision is {revision!r}, but source is a module, not a name on the hub")
+    return True
+
+
+def _files_to_add(place: Place, files: Mapping[str, bytes]) -> list[str]:
+    """Refuses a place that holds another model. A dataset itself refuses only safetensors files."""
+    if not place.is_url and not os.path.isdir(place.location):
+        return list(files)
+    store = place.connect()
+    names = sorted(map(os.fsdecode, store.names()))
+    held = {name: store.read_start(name, len(files[name]) + 1) for name in files.keys() & names}
+    # The start of a file is one that a worker is writing in place, or was.
+    others = sorted(name for name, data in held.items() if not files[name].startswith(data))
+    if "tensorwell-plan.json" not in names:
+        others += [name for name in names if "/" not in name and name.endswith(OTHER_WEIGHTS)]
+    if others:
+        raise ValueError(
+            f"{store.describe()} holds another model's {listed(others)}; give a new folder"
+        )
+    return [name for name, data in files.items() if held.get(name) != data]

@@ -1,0 +1,152 @@
+"""Gives each tensor of a model its recipe, from its role, ties, quantisation and override."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import TypeAlias
+
+from tensorwell import Distribution, Tensor
+from tensorwell.models._choices import Choice, match_overrides
+from tensorwell.models._weights.architecture import Architecture, Weight
+from tensorwell.models._weights.quantized import QuantizedWeight, find_quantized
+from tensorwell.models._weights.roles import Law, Network, find_role
+
+Overrides: TypeAlias = Mapping[str, str | Distribution | Tensor]
+
+
+def choose(model: Architecture, overrides: Overrides) -> list[Choice]:
+    """A recipe for each tensor, in the model's order."""
+    quantized = find_quantized(model)
+    parts = {part for weight in quantized for part in weight.parts}
+    plain = [weight for weight in model.weights.values() if weight.name not in parts]
+    network = Network([*plain, *(weight.logical for weight in quantized)], model.config)
+    given = overrides_by_owner(overrides, model)
+    tied = {weight.tied_to for weight in plain}
+    choices = {}
+    for weight in plain:
+        owner = network.weights[weight.tied_to or weight.name]
+        reason, recipe = _choose_plain(owner, network, given.get(owner.name))
+        if owner.name in tied:
+            recipe = on_stream_of(owner.name, recipe)
+        choices[weight.name] = Choice(
+            weight.name, recipe, f"tied to {owner.name}" if weight.tied_to else reason
+        )
+    for quantized_weight in quantized:
+        choices.update((c.name, c) for c in _choose_parts(quantized_weight, model, network, given))
+    return [choices[name] for name in model.weights]
+
+
+def _choose_plain(weight: Weight, network: Network, override: str | None) -> tuple[str, str]:
+    """The reason and the recipe."""
+    if override is not None and not override.startswith("|"):
+        return "override", _overridden(weight, override)
+    role, law = find_role(weight, network)
+    distribution = _distribution(weight, law)
+    if override is not None:
+        return f"{role}, with steps", _overridden(weight, f"{distribution} {override}")
+    return role, f"{weight.declaration} {distribution}"
+
+
+def _choose_parts(
+    weight: QuantizedWeight, model: Architecture, network: Network, given: Mapping[str, str]
+) -> Iterator[Choice]:
+    """A distribution that is given for the codes describes the weight that they stand for."""
+    reason, stddev = find_role(weight.logical, network)
+    whole = given.get(weight.data.name)
+    if whole is not None and not _is_recipe(whole):
+        reason, stddev = "override", _stddev_of(weight.data, whole)
+    if isinstance(stddev, str):
+        raise ValueError(f"{weight.data.name!r} is a quantised {reason}, which is not understood")
+    for name, distribution in weight.distributions(stddev).items():
+        part = model.weights[name]
+        if name in given and (given[name] != whole or _is_recipe(given[name])):
+            yield Choice(name, _overridden(part, given[name]), "override")
+            continue
+        recipe = f"{part.declaration} {distribution}"
+        if name in weight.same_stream:
+            recipe = on_stream_of(weight.data.name, recipe)
+        is_data = name == weight.data.name
+        yield Choice(
+            name,
+            recipe,
+            f"{reason}, in {weight.layout}" if is_data else f"for its {weight.data.leaf}",
+        )
+
+
+def _distribution(weight: Weight, law: Law) -> str:
+    if isinstance(law, str):
+        return law
+    if weight.dtype.startswith("float8"):  # With no scale, smaller values would round to zero.
+        law = max(law, 2 * float(weight.limits.smallest_subnormal))
+    return f"normal(0,{law:.3g})"
+
+
+def overrides_by_owner(overrides: Overrides, model: Architecture) -> dict[str, str]:
+    """An override of any name of a tied weight is one of them all."""
+    given: dict[str, str] = {}
+    for name, override in match_overrides(overrides, list(model.weights)).items():
+        text = _as_text(model.weights[name], override)
+        owner = model.weights[name].tied_to or name
+        if given.setdefault(owner, text) != text:
+            raise ValueError(
+                f"{owner!r} is tied under several names, whose overrides differ: "
+                f"{given[owner]!r} and {text!r}"
+            )
+    return given
+
+
+def _as_text(weight: Weight, override: object) -> str:
+    if isinstance(override, Tensor):
+        return override.recipe
+    if isinstance(override, Distribution):
+        try:
+            recipe = Tensor(weight.shape, weight.dtype, override).recipe
+        except ValueError as error:
+            raise ValueError(f"the override of {weight.name!r}: {error}") from None
+        return recipe.partition(" ")[2].rpartition(" seed=")[0]
+    if not isinstance(override, str) or not override.strip():
+        raise ValueError(
+            f"the override of {weight.name!r} is {override!r}; give text such as 'constant(0)'"
+        )
+    return override.strip()
+
+
+def _is_recipe(override: str) -> bool:
+    return re.match(r"[^\s(]+\s*\[", override) is not None
+
+
+def _overridden(weight: Weight, override: str) -> str:
+    recipe = override if _is_recipe(override) else f"{weight.declaration} {override}"
+    if (shape := _parse_override(weight, recipe).shape) != weight.shape:
+        raise ValueError(
+            f"the override of {weight.name!r} has the shape {list(shape)}, but the model's is "
+            f"{list(weight.shape)}; give only a distribution"
+        )
+    return recipe
+
+
+def _stddev_of(data: Weight, override: str) -> float:
+    recipe = _parse_override(data, f"float64[] {override}").recipe
+    found = re.match(r"\S+ normal\(0,([^()\[]+)\) seed=0 engine=", recipe)
+    if found is None or not 1e-30 < float(found[1]) < 1e30:
+        raise ValueError(
+            f"{data.name!r} is quantised, so it cannot follow {override!r}; give "
+            "'normal(0,STDDEV)', or a whole recipe for the stored codes"
+        )
+    return float(found[1])
+
+
+def _parse_override(weight: Weight, recipe: str) -> Tensor:
+    try:
+        return Tensor.from_recipe(recipe)
+    except ValueError as error:
+        raise ValueError(f"the override of {weight.name!r}: {error}") from None
+
+
+def on_stream_of(name: str, recipe: str) -> str:
+    """Leaves alone an override that picks its own stream."""
+    if re.search(r"\s(name|stream|engine|profile)=", recipe):
+        return recipe
+    quoted = Tensor((), name=name).recipe.partition(" name=")[2].rpartition(" engine=")[0]
+    return f"{recipe} name={quoted}"
