@@ -12,6 +12,7 @@ sys.path.insert(0, str(Path(__file__).parent))
 
 from support import bucket, programs
 from support.certificates import make_certificates
+from support.ports import ReservedPort
 from support.server import Server
 
 pytest_plugins = ["support.skips"]
@@ -46,6 +47,13 @@ def start_server(tmp_path_factory):
             return started
 
         yield start
+
+
+@pytest.fixture
+def reserve_address():
+    """Each call gives an address that refuses connections, until the test listens there."""
+    with contextlib.ExitStack() as ports:
+        yield lambda: ports.enter_context(ReservedPort()).address
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
+from support.ports import ReservedPort
 from support.programs import tool
 from support.server import wait_until
 
@@ -25,12 +26,6 @@ ISOLATION = {
 }
 
 
-def free_ports(count: int) -> list[int]:
-    with contextlib.ExitStack() as held:
-        sockets = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [one.getsockname()[1] for one in sockets]
-
-
 class S3Server:
     """It has one bucket, "data", which takes writes once this returns."""
 
@@ -43,7 +38,8 @@ class S3Server:
             for part in ("master", "volume", "filer", "s3")
             for kind in ("", ".grpc")
         ]
-        ports = dict(zip(flags, free_ports(len(flags)), strict=True))
+        self._reserved = contextlib.ExitStack()
+        ports = {flag: self._reserved.enter_context(ReservedPort()).number for flag in flags}
         user = {
             "name": "test",
             "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
@@ -95,3 +91,4 @@ class S3Server:
     def close(self) -> None:
         self._process.kill()
         self._process.wait()
+        self._reserved.close()

@@ -7,6 +7,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from support.ports import ReservedPort
 from support.programs import PROJECT_ROOT, tool
 from support.server import PATIENCE_SECONDS, wait_until
 
@@ -31,15 +32,11 @@ listen tensorwell
 """
 
 
-def free_address() -> str:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return f"127.0.0.1:{probe.getsockname()[1]}"
-
-
 class _Proxy(contextlib.ExitStack):
     def __init__(self) -> None:
         super().__init__()
-        self.address = free_address()
+        self._port = self.enter_context(ReservedPort())
+        self.address = self._port.address
 
     def _start(self, *command: str | Path) -> None:
         process = self.enter_context(subprocess.Popen(command, stdin=subprocess.DEVNULL))
@@ -49,7 +46,7 @@ class _Proxy(contextlib.ExitStack):
         def listens() -> bool:
             assert process.poll() is None, f"{command[0]} did not start"
             with socket.socket() as probe:
-                return probe.connect_ex(("127.0.0.1", int(self.address.rpartition(":")[2]))) == 0
+                return probe.connect_ex(("127.0.0.1", self._port.number)) == 0
 
         wait_until(listens, "the proxy listens")
 

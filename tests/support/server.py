@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from support.ports import ReservedPort
 from support.programs import built_program
 
 # Long enough for a sanitized build on a busy machine. Only a failing test waits this long.
@@ -37,7 +38,11 @@ def server_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]
 
 
 class Server:
-    """A server that is ready for calls. It listens on a free port unless told otherwise."""
+    """A server that is ready for calls.
+
+    Unless told otherwise, it listens on a port that stays reserved until `close`. A test can
+    therefore kill it and start another at its address.
+    """
 
     def __init__(
         self,
@@ -48,7 +53,10 @@ class Server:
     ):
         """`through` is a command that ends by becoming the server."""
         arguments = [str(flag) for flag in flags]
-        environment = server_environment({"TENSORWELL_LISTEN": "127.0.0.1:0", **(env or {})})
+        self._reserved = ReservedPort()
+        environment = server_environment(
+            {"TENSORWELL_LISTEN": self._reserved.address, **(env or {})}
+        )
         self.log_path = log_path
         self._killed = False
         with log_path.open("wb") as log:
@@ -67,6 +75,7 @@ class Server:
         if not line.startswith("listening on "):
             self.kill()
             self.stdout.close()
+            self._reserved.close()
             raise RuntimeError(f"the server did not start: {line}{log_path.read_text()}")
         self.address = line.removeprefix("listening on ").strip()
         is_socket = self.address.startswith("unix:")
@@ -110,6 +119,7 @@ class Server:
             self.process.kill()
             self.process.wait()
             self.stdout.close()
+            self._reserved.close()
         if status != 0 and not self._killed:
             log = self.log_path.read_text(errors="replace")
             raise RuntimeError(f"the server exited with status {status}:\n{log[-8000:]}")

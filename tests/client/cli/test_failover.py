@@ -190,10 +190,8 @@ def test_a_request_that_can_never_fit_is_not_retried(cli, start_server):
 
 
 @pytest.fixture
-def closed_port():
-    with socket.socket() as reserved:
-        reserved.bind(("127.0.0.1", 0))
-        yield f"127.0.0.1:{reserved.getsockname()[1]}"
+def closed_port(reserve_address):
+    return reserve_address()
 
 
 def test_says_so_when_no_server_is_reachable(cli, closed_port):

@@ -9,7 +9,7 @@ import pytest
 from support.clients import GAVE_UP, REFUSED, Job
 from support.loads import FAR_SEQUENTIAL, TERABYTE
 from support.programs import tool
-from support.proxies import Haproxy, Nginx, free_address
+from support.proxies import Haproxy, Nginx
 from support.server import wait_until
 from support.wire import refusal
 
@@ -35,8 +35,8 @@ def statuses(server):
 
 
 @pytest.mark.parametrize("kind", PROXIES)
-def test_no_call_fails_in_a_rolling_restart(start_server, wire, proxy, kind):
-    checks = {free_address(): free_address() for _ in range(2)}
+def test_no_call_fails_in_a_rolling_restart(start_server, reserve_address, wire, proxy, kind):
+    checks = {reserve_address(): reserve_address() for _ in range(2)}
 
     def start(address):
         flags = "--metrics-listen", checks[address], "--drain-delay", "2s", "--drain-timeout", "1h"
@@ -116,9 +116,10 @@ def test_a_frozen_backend_is_passed_over(client, start_server, server, proxy, ki
     ],
 )
 def test_an_error_page_is_blamed_on_nginx(
-    client, job, keep, tmp_path, server, status, edits, error
+    client, job, keep, tmp_path, server, reserve_address, status, edits, error
 ):
-    nginx = keep(Nginx(tmp_path, [free_address() if status == 502 else server.address], edits))
+    backend = reserve_address() if status == 502 else server.address
+    nginx = keep(Nginx(tmp_path, [backend], edits))
     message = client.fails(job, nginx.address, error, retry_timeout=0.3)
     assert f"HTTP status {status}" in message and "proxy" in message
     assert "upgrade" not in message and "tls" not in message.lower()
