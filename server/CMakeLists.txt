@@ -4,26 +4,26 @@ find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 
 add_library(tensorwell_server STATIC
-  acceptor.cc
-  admission.cc
-  batch.cc
-  block_plan.cc
-  call.cc
-  connections.cc
+  net/acceptor.cc
+  admission/admission.cc
+  rpc/batch.cc
+  admission/block_plan.cc
+  rpc/call.cc
+  net/connections.cc
   flags.cc
-  log.cc
-  metrics_port.cc
-  reflection.cc
-  request_parser.cc
-  scrape.cc
-  security.cc
+  telemetry/log.cc
+  telemetry/metrics_port.cc
+  rpc/reflection.cc
+  admission/request_parser.cc
+  telemetry/scrape.cc
+  admission/secrets.cc
   server.cc
-  service.cc
-  socket.cc
-  telemetry.cc
-  tensor_calls.cc
-  ticker.cc
-  transport.cc)
+  rpc/service.cc
+  net/socket.cc
+  telemetry/telemetry.cc
+  rpc/tensor_calls.cc
+  rpc/ticker.cc
+  rpc/grpc_server.cc)
 add_library(tensorwell::server ALIAS tensorwell_server)
 tensorwell_target(tensorwell_server)
 tensorwell_add_protos(tensorwell_server FILES grpc/reflection/v1/reflection.proto)
@@ -35,7 +35,7 @@ target_link_libraries(tensorwell_server
 set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O0)
 
 if(TENSORWELL_GRPC_VERSION VERSION_GREATER_EQUAL 1.65)
-  set_source_files_properties(log.cc PROPERTIES COMPILE_DEFINITIONS TENSORWELL_GRPC_USES_ABSL_LOG)
+  set_source_files_properties(telemetry/log.cc PROPERTIES COMPILE_DEFINITIONS TENSORWELL_GRPC_USES_ABSL_LOG)
   target_link_libraries(tensorwell_server
     PRIVATE absl::log_globals absl::log_initialize absl::log_sink absl::log_sink_registry)
 endif()

@@ -4,8 +4,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "tensorwell/server/log.h"
 #include "tensorwell/server/server.h"
+#include "tensorwell/server/telemetry/log.h"
 
 namespace tensorwell::server {
 

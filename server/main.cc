@@ -15,8 +15,8 @@
 
 #include "absl/synchronization/mutex.h"
 #include "tensorwell/server/flags.h"
-#include "tensorwell/server/log.h"
 #include "tensorwell/server/server.h"
+#include "tensorwell/server/telemetry/log.h"
 
 namespace tensorwell::server {
 namespace {

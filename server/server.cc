@@ -10,11 +10,11 @@
 #include "tensorwell/core/base/address.h"
 #include "tensorwell/core/machine.h"
 #include "tensorwell/core/status.h"
-#include "tensorwell/server/acceptor.h"
-#include "tensorwell/server/log.h"
-#include "tensorwell/server/metrics_port.h"
-#include "tensorwell/server/runtime.h"
-#include "tensorwell/server/transport.h"
+#include "tensorwell/server/net/acceptor.h"
+#include "tensorwell/server/rpc/grpc_server.h"
+#include "tensorwell/server/rpc/runtime.h"
+#include "tensorwell/server/telemetry/log.h"
+#include "tensorwell/server/telemetry/metrics_port.h"
 
 namespace tensorwell::server {
 namespace {
@@ -54,7 +54,7 @@ absl::StatusOr<std::vector<std::unique_ptr<Listener>>> Listen(const std::string&
 struct Server::Parts {
   std::vector<std::string> addresses;
   std::unique_ptr<Runtime> runtime;
-  std::unique_ptr<Transport> transport;
+  std::unique_ptr<GrpcServer> transport;
   std::unique_ptr<Acceptor> acceptor;
   std::unique_ptr<MetricsPort> metrics;
 };
@@ -78,10 +78,10 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(ServerOptions options) {
     parts->addresses.push_back(listener->endpoint().ToString());
   parts->runtime = std::make_unique<Runtime>(options, std::move(secrets));
   Runtime& runtime = *parts->runtime;
-  TW_ASSIGN_OR_RETURN(parts->transport, Transport::Start(runtime));
+  TW_ASSIGN_OR_RETURN(parts->transport, GrpcServer::Start(runtime));
   parts->acceptor =
       std::make_unique<Acceptor>(std::move(listeners), runtime.connections,
-                                 std::bind_front(&Transport::Adopt, parts->transport.get()));
+                                 std::bind_front(&GrpcServer::Adopt, parts->transport.get()));
   if (metrics) {
     const auto scrape = [&runtime] {
       return runtime.telemetry.Scrape({runtime.options.limits, runtime.scheduler.stats(),
@@ -136,7 +136,7 @@ void Server::Drain() {
   const Duration timeout = runtime.options.limits.drain_timeout;
   const Duration delay = runtime.options.drain_delay.value_or(Duration::zero());
   const Clock::time_point start = Clock::now();
-  runtime.phase = Phase::kLeaving;
+  runtime.phase = Phase::kDraining;
   Log(LogLevel::kInfo, "drain", {{"streams", runtime.scheduler.stats().streams}});
   std::this_thread::sleep_for(delay);
   if (!runtime.options.drain_delay) {

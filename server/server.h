@@ -17,7 +17,7 @@
 namespace tensorwell::server {
 
 // Fills a block of a GenerateTensor stream as Reader::Fill does, and returns its checksum.
-using BlockFiller = std::function<absl::StatusOr<uint64_t>(
+using BlockHeartbeat = std::function<absl::StatusOr<uint64_t>(
     const Reader& reader, uint64_t first, std::span<std::byte> out, const Cancellation&)>;
 
 // All but the last two are the flags of the same names.
@@ -39,7 +39,7 @@ struct ServerOptions {
   std::optional<std::string> token = {};
 
   // Stands in for generation, so that a benchmark can time the transport alone.
-  BlockFiller fill_block = {};
+  BlockHeartbeat fill_block = {};
 };
 
 // A running tensorwell server.

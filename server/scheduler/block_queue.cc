@@ -14,9 +14,9 @@ constexpr size_t kMaxBytesAhead = size_t{16} << 20;
 // streams that nobody reads leave the memory to those that move.
 constexpr uint64_t kEarnedDivisor = 128;
 
-Extent CutEvenly(const Job& job, uint64_t remaining, size_t bytes) {
-  const uint64_t count = std::min<uint64_t>(remaining, bytes / job.element_bytes);
-  return {.count = count, .bytes = count * job.element_bytes};
+Extent CutEvenly(const FillTask& task, uint64_t remaining, size_t bytes) {
+  const uint64_t count = std::min<uint64_t>(remaining, bytes / task.element_bytes);
+  return {.count = count, .bytes = count * task.element_bytes};
 }
 
 }  // namespace
@@ -28,21 +28,21 @@ Block::~Block() {
   if (owner != nullptr) owner->OnBlockReleased(borrowed_bytes);
 }
 
-bool BlockQueue::WantsBlock(const Job& job, int threads) const {
-  const size_t useful = (job.in_order ? 1 : threads) + kReservedBlocks;
-  const size_t fitting = kMaxBytesAhead / (job.block_elements * job.element_bytes);
+bool BlockQueue::WantsBlock(const FillTask& task, int threads) const {
+  const size_t useful = (task.in_order ? 1 : threads) + kReservedBlocks;
+  const size_t fitting = kMaxBytesAhead / (task.block_elements * task.element_bytes);
   return !fully_begun_ && alive_ < std::clamp(fitting, kReservedBlocks, useful);
 }
 
-size_t BlockQueue::WantedBytes(const Job& job) const {
-  const uint64_t elements = std::min<uint64_t>(job.count - begun_, job.block_elements);
-  return Budget::BufferBytes(std::min<uint64_t>(elements * job.element_bytes, paced_bytes_));
+size_t BlockQueue::WantedBytes(const FillTask& task) const {
+  const uint64_t elements = std::min<uint64_t>(task.count - begun_, task.block_elements);
+  return Budget::BufferBytes(std::min<uint64_t>(elements * task.element_bytes, paced_bytes_));
 }
 
-Block* BlockQueue::Begin(const Job& job, Budget& budget, Budget::Borrowed so_far,
+Block* BlockQueue::Begin(const FillTask& task, Budget& budget, Budget::Borrowed so_far,
                          std::shared_ptr<BlockOwner> owner) {
   const bool has_reserved = alive_ < kReservedBlocks;
-  size_t capacity = WantedBytes(job);
+  size_t capacity = WantedBytes(task);
   if (budget.under_pressure(budget.BlockUse(so_far, capacity))) {
     const uint64_t earned = std::bit_floor(sent_bytes_ / kEarnedDivisor);
     capacity = std::clamp<uint64_t>(earned, kSmallBlockBytes, capacity);
@@ -55,27 +55,28 @@ Block* BlockQueue::Begin(const Job& job, Budget& budget, Budget::Borrowed so_far
     capacity /= 2;
   }
 
-  const size_t room = std::min(job.block_elements * job.element_bytes, capacity);
+  const size_t room = std::min(task.block_elements * task.element_bytes, capacity);
   Block& block = *blocks_.emplace_back(std::make_shared<Block>());
   block.owner = std::move(owner);
   if (borrowed) block.borrowed = *std::move(borrowed);
-  block.first = job.first + begun_;
-  block.extent = job.cut ? job.cut(block.first, room) : CutEvenly(job, job.count - begun_, room);
+  block.first = task.first + begun_;
+  block.extent =
+      task.cut ? task.cut(block.first, room) : CutEvenly(task, task.count - begun_, room);
   ++alive_;
   begun_ += block.extent.count;
-  fully_begun_ = begun_ == job.count;
+  fully_begun_ = begun_ == task.count;
   return &block;
 }
 
-Chunk BlockQueue::TakeChunk(const Job& job) {
+Chunk BlockQueue::TakeChunk(const FillTask& task) {
   Block& block = *blocks_.front();
   size_t bytes = block.extent.bytes - block.sent_bytes;
-  if (!job.cut) {
-    const size_t elements = std::min(job.chunk_elements, paced_bytes_ / job.element_bytes);
-    bytes = std::min(bytes, elements * job.element_bytes);
+  if (!task.cut) {
+    const size_t elements = std::min(task.chunk_elements, paced_bytes_ / task.element_bytes);
+    bytes = std::min(bytes, elements * task.element_bytes);
   }
-  Chunk chunk{.byte_offset = block.first * job.element_bytes + block.sent_bytes,
-              .count = job.cut ? block.extent.count : bytes / job.element_bytes,
+  Chunk chunk{.byte_offset = block.first * task.element_bytes + block.sent_bytes,
+              .count = task.cut ? block.extent.count : bytes / task.element_bytes,
               .data = {block.buffer.get() + block.sent_bytes, bytes},
               .checksum = bytes == block.extent.bytes ? block.checksum : std::nullopt,
               .owner = blocks_.front()};

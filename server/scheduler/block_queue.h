@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "tensorwell/server/scheduler/budget.h"
-#include "tensorwell/server/scheduler/job.h"
+#include "tensorwell/server/scheduler/fill_task.h"
 
 namespace tensorwell::server {
 
@@ -20,7 +20,7 @@ class BlockOwner {
   virtual void OnBlockReleased(uint64_t borrowed_bytes) = 0;
 };
 
-// Consecutive elements of a job. Its chunks share it, so it may outlive its queue.
+// Consecutive elements of a task. Its chunks share it, so it may outlive its queue.
 struct Block {
   ~Block();
 
@@ -34,29 +34,29 @@ struct Block {
   bool filled = false;
 };
 
-// Cuts one job into blocks, as large as memory allows, and those into chunks. Not thread-safe.
+// Cuts one task into blocks, as large as memory allows, and those into chunks. Not thread-safe.
 class BlockQueue {
  public:
-  // Whether every block, even an empty job's one, has been begun.
+  // Whether every block, even an empty task's one, has been begun.
   bool fully_begun() const { return fully_begun_; }
 
   // Whether another block is of use now, with this many threads to fill them.
-  bool WantsBlock(const Job& job, int threads) const;
+  bool WantsBlock(const FillTask& task, int threads) const;
 
-  // Adds the largest block that the job can have now, or else returns null. With fewer than its
+  // Adds the largest block that the task can have now, or else returns null. With fewer than its
   // reserved number of blocks alive it always gets one, which is why every admitted stream can
   // move.
-  Block* Begin(const Job& job, Budget& budget, Budget::Borrowed so_far,
+  Block* Begin(const FillTask& task, Budget& budget, Budget::Borrowed so_far,
                std::shared_ptr<BlockOwner> owner);
 
   // The size of the buffer that the next block would have, with memory to spare.
-  size_t WantedBytes(const Job& job) const;
+  size_t WantedBytes(const FillTask& task) const;
 
   // The owner calls this for each OnBlockReleased.
   void CountRelease() { --alive_; }
 
   bool has_chunk() const { return !blocks_.empty() && blocks_.front()->filled; }
-  Chunk TakeChunk(const Job& job);
+  Chunk TakeChunk(const FillTask& task);
 
   // The last chunk took `taken` to leave. Sizes the next to take no longer than `target`.
   void Pace(Clock::duration taken, Clock::duration target);

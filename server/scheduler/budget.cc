@@ -61,7 +61,7 @@ uint64_t Budget::Room(Use use) const {
   const auto left = [](uint64_t most, uint64_t used) { return most - std::min(most, used); };
   const uint64_t unused = total_ - used_;
   if (use == Use::kReservation) return unused;
-  if (use == Use::kModestBlocks) return std::min(unused, left(shared_ / 2, blocks_used_));
+  if (use == Use::kPriorityBlocks) return std::min(unused, left(shared_ / 2, blocks_used_));
   const uint64_t shared = std::min(unused, left(shared_, shared_used_));
   return use == Use::kParameters ? shared : std::min(shared, left(shared_ / 8 * 3, blocks_used_));
 }
@@ -105,7 +105,7 @@ void Budget::Release(Use use, uint64_t bytes) {
 
 bool Budget::under_pressure(Use use) const {
   const std::lock_guard lock(mutex_);
-  return blocks_used_ >= (use == Use::kModestBlocks ? shared_ / 16 * 7 : shared_ / 4);
+  return blocks_used_ >= (use == Use::kPriorityBlocks ? shared_ / 16 * 7 : shared_ / 4);
 }
 
 uint64_t Budget::used_bytes() const {

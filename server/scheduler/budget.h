@@ -22,7 +22,7 @@ namespace tensorwell::server {
 // clients, which have borrowed little, and they may also borrow what no stream has reserved yet.
 class Budget {
  public:
-  enum class Use { kReservation, kParameters, kBlocks, kModestBlocks };
+  enum class Use { kReservation, kParameters, kBlocks, kPriorityBlocks };
 
   // Bytes of the budget, until it is destroyed. Movable.
   class Lease {
@@ -78,7 +78,7 @@ class Budget {
   Use BlockUse(Borrowed so_far, uint64_t bytes) const {
     const bool modest =
         so_far.by_member + bytes <= shared_ / 32 && so_far.by_group + bytes <= shared_ / 32 * 13;
-    return modest ? Use::kModestBlocks : Use::kBlocks;
+    return modest ? Use::kPriorityBlocks : Use::kBlocks;
   }
 
   // Whether so much is borrowed that a stream must earn large blocks.

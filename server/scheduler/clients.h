@@ -23,7 +23,7 @@ struct GroupState {
   Clock::time_point idle_since = {};
   Clock::time_point no_inline_until = {};
   uint64_t block_bytes = 0;  // Borrowed.
-  Turns::Line line;
+  Turns::Account line;
 };
 
 // One member of a group.
@@ -37,7 +37,7 @@ struct ClientState {
   const std::shared_ptr<GroupState> group;
   size_t open_streams = 0;
   uint64_t block_bytes = 0;  // Borrowed.
-  Turns::Line line;
+  Turns::Account line;
 };
 
 // The clients that have a stream open. A group is remembered for a little longer, so that making

@@ -69,8 +69,10 @@ std::vector<size_t> ChooseVictims(std::span<const Claim> claims, const Claim& wa
   return victims.empty() ? ChooseBetween(Between::kMembers, claims, wanted, shortfall) : victims;
 }
 
-std::optional<size_t> ChooseUnproved(std::span<const Claim> places, const Claim& wanted) {
-  const auto lacks_proof = [](const Claim& c) { return c.amount > 0 && c.proof != Proof::kGiven; };
+std::optional<size_t> ChooseInactive(std::span<const Claim> places, const Claim& wanted) {
+  const auto lacks_proof = [](const Claim& c) {
+    return c.amount > 0 && c.proof != Activity::kActive;
+  };
   if (std::ranges::none_of(places, lacks_proof)) return std::nullopt;
   Totals held;
   Totals unproved;
@@ -82,7 +84,7 @@ std::optional<size_t> ChooseUnproved(std::span<const Claim> places, const Claim&
   const bool most = unproved.all > held.all / 2;
 
   std::optional<size_t> victim;
-  std::tuple<Proof, uint64_t, uint64_t> worst;
+  std::tuple<Activity, uint64_t, uint64_t> worst;
   for (size_t i = 0; i < places.size(); ++i) {
     const Claim& place = places[i];
     if (!lacks_proof(place)) continue;
@@ -90,7 +92,7 @@ std::optional<size_t> ChooseUnproved(std::span<const Claim> places, const Claim&
                             ? held.groups[place.group] < held.groups[wanted.group]
                             : place.member == wanted.member ||
                                   held.members[place.member] < held.members[wanted.member];
-    if (!most && int{place.proof == Proof::kExpected} + int{few} + int{lesser} >= 2) continue;
+    if (!most && int{place.proof == Activity::kNew} + int{few} + int{lesser} >= 2) continue;
     const std::tuple rank(place.proof, unproved.groups[place.group],
                           unproved.members[place.member]);
     if (!victim || rank > worst) std::tie(victim, worst) = std::pair(i, rank);

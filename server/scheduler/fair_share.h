@@ -12,11 +12,11 @@
 namespace tensorwell::server {
 
 // Whether a connection has made an authenticated call, or a call has sent its request.
-enum class Proof { kGiven, kExpected, kOverdue };
+enum class Activity { kActive, kNew, kIdle };
 
 // For one that began at `since`, and has given none.
-inline Proof MissingProof(Clock::time_point since, Clock::time_point now) {
-  return now - since < kGraceTime ? Proof::kExpected : Proof::kOverdue;
+inline Activity Inactivity(Clock::time_point since, Clock::time_point now) {
+  return now - since < kGraceTime ? Activity::kNew : Activity::kIdle;
 }
 
 // What one stream or connection holds: places, threads or bytes.
@@ -24,7 +24,7 @@ struct Claim {
   const void* group = nullptr;  // See ClientId.
   const void* member = nullptr;
   uint64_t amount = 1;
-  Proof proof = Proof::kGiven;
+  Activity proof = Activity::kActive;
 };
 
 // The claims that must go so that `wanted` can be met, when all but `shortfall` of it is free.
@@ -42,6 +42,6 @@ std::vector<size_t> ChooseVictims(std::span<const Claim> claims, const Claim& wa
 // are at most half of all, one is spared if two of these hold: its proof is not overdue; such
 // places are at most a sixteenth of all; its client is the one that asks, or holds less than that
 // one.
-std::optional<size_t> ChooseUnproved(std::span<const Claim> places, const Claim& wanted);
+std::optional<size_t> ChooseInactive(std::span<const Claim> places, const Claim& wanted);
 
 }  // namespace tensorwell::server

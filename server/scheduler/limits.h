@@ -38,15 +38,15 @@ inline constexpr size_t kReservedBlocks = 2;
 inline constexpr size_t kMaxBlockBytes = size_t{2} << 20;
 inline constexpr size_t kMaxHeaderBytes = size_t{1} << 20;
 
-// A job's state up to this size is part of a call's fixed overhead, like gRPC's own. Otherwise
+// A task's state up to this size is part of a call's fixed overhead, like gRPC's own. Otherwise
 // plain requests would be refused whenever parameters had taken the shared budget.
 inline constexpr uint64_t kUnbudgetedBytes = 16 << 10;
 
 // `refusal`, marked for the metrics as the doing of a limit, such as "max-streams".
-absl::Status Blame(std::string_view limit, absl::Status refusal);
+absl::Status TagWithLimit(std::string_view limit, absl::Status refusal);
 
 // Empty if the status has no such mark.
-std::string BlamedLimit(const absl::Status& status);
+std::string LimitTag(const absl::Status& status);
 
 // For a call in which an allocation failed. Making it allocates nothing.
 absl::Status OutOfMemory();

@@ -15,7 +15,7 @@
 #include "tensorwell/server/scheduler/clients.h"
 #include "tensorwell/server/scheduler/cpu_meter.h"
 #include "tensorwell/server/scheduler/heavy_threads.h"
-#include "tensorwell/server/scheduler/stream_admission.h"
+#include "tensorwell/server/scheduler/stream_limiter.h"
 #include "tensorwell/server/scheduler/stream_state.h"
 
 namespace tensorwell::server {
@@ -69,7 +69,7 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
     for (std::thread& thread : threads_) thread.join();
   }
 
-  std::shared_ptr<Stream> Open(std::shared_ptr<Sink> sink, const ClientId& id) {
+  std::shared_ptr<StreamHandle> Open(std::shared_ptr<ChunkSink> sink, const ClientId& id) {
     auto stream = std::make_shared<Handle>(shared_from_this());
     stream->sink = std::move(sink);
     const Lock lock(mutex_);
@@ -79,14 +79,14 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
 
   void AwaitIdle(Clock::time_point deadline) {
     Lock lock(mutex_);
-    changed_.wait_until(lock, deadline, [&] { return admission_.streams().empty(); });
+    changed_.wait_until(lock, deadline, [&] { return limiter_.streams().empty(); });
   }
 
   uint64_t Drain(Clock::time_point deadline) {
     AwaitIdle(deadline);
     Lock lock(mutex_);
     draining_ = true;
-    const std::list<StreamPtr> remaining = admission_.streams();
+    const std::list<StreamPtr> remaining = limiter_.streams();
     for (const StreamPtr& stream : remaining) {
       Abort(*stream, ShuttingDown());
       Deliver(*stream, lock);
@@ -97,7 +97,7 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
 
   SchedulerStats stats() const {
     const Lock lock(mutex_);
-    return {.streams = admission_.streams().size(),
+    return {.streams = limiter_.streams().size(),
             .heavy_streams = heavy_.running(),
             .budget_used_bytes = budget_.used_bytes(),
             .evictions = evictions_,
@@ -113,7 +113,7 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
     const std::shared_ptr<Core> core;
   };
 
-  struct Handle final : CoreOwner, Stream, State, Cancellation::Observer {
+  struct Handle final : CoreOwner, StreamHandle, State, Cancellation::Observer {
     explicit Handle(std::shared_ptr<Core> owner) : CoreOwner{std::move(owner)} {}
 
     bool Admit() override {
@@ -127,8 +127,8 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
       Lock lock(core->mutex_);
       if (core->Admit(*this)) {
         preparation = std::move(ready);
-        core->Provide(*this);
-        // Of a job, only the first block is made here.
+        core->AcquireResources(*this);
+        // Of a task, only the first block is made here.
         while (lane == Lane::kInline && !had_turn && core->Step(*this, lock)) {
         }
       }
@@ -160,12 +160,12 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
 
     void Close() override {
       Lock lock(core->mutex_);
-      const std::shared_ptr<Sink> released = std::move(sink);
+      const std::shared_ptr<ChunkSink> released = std::move(sink);
       reservation = {};
       sink_memory = {};
-      core->admission_.Close(*this);
+      core->limiter_.Close(*this);
       core->clients_.Close(*client);
-      if (core->admission_.streams().empty()) core->changed_.notify_all();
+      if (core->limiter_.streams().empty()) core->changed_.notify_all();
       if (evicted) core->Alert();
       lock.unlock();
     }
@@ -195,7 +195,7 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
   // The watchdog tells the sink, as that must be done without the lock.
   void Evict(State& stream, const absl::Status& reason) {
     Abort(stream, reason);
-    stream.evicted = stream.owed_eviction = true;
+    stream.evicted = stream.must_notify_eviction = true;
     Alert();
   }
 
@@ -207,44 +207,45 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
   bool Admit(State& stream) {
     if (!stream.status.ok() || stream.place) return stream.status.ok();
     had_streams_ = true;
-    return Check(stream, OrOutOfMemory([&] {
-                   return draining_ ? ShuttingDown() : admission_.Enter(stream);
-                 }));
+    return Check(
+        stream, OrOutOfMemory([&] { return draining_ ? ShuttingDown() : limiter_.Enter(stream); }));
   }
 
-  // Gives the stream's job, or the next stage of its preparation, its memory and its lane. If the
+  // Gives the stream's task, or the next stage of its preparation, its memory and its lane. If the
   // memory is still to come back from evicted streams, the watchdog tries again.
-  void Provide(State& stream) {
+  void AcquireResources(State& stream) {
     stream.silent_since.reset();
     Check(stream, OrOutOfMemory([&]() -> absl::Status {
-            const Needs needs = stream.job ? Needs{stream.job->lane, stream.job->memory_bytes}
-                                           : stream.preparation->needs;
-            const uint64_t sink_bytes = stream.job ? stream.job->sink_bytes : 0;
-            TW_ASSIGN_OR_RETURN(stream.provided,
-                                admission_.Charge(stream, needs.memory_bytes, sink_bytes));
-            if (!stream.provided) return absl::OkStatus();
+            const Resources needs = stream.task
+                                        ? Resources{stream.task->lane, stream.task->memory_bytes}
+                                        : stream.preparation->needs;
+            const uint64_t sink_bytes = stream.task ? stream.task->sink_bytes : 0;
+            TW_ASSIGN_OR_RETURN(stream.has_resources,
+                                limiter_.Charge(stream, needs.memory_bytes, sink_bytes));
+            if (!stream.has_resources) return absl::OkStatus();
             const bool is_barred =
                 needs.lane == Lane::kInline && Clock::now() < stream.client->group->no_inline_until;
             stream.lane = is_barred ? Lane::kPool : needs.lane;
-            return IsHeavy(needs.lane) && !stream.alone ? StartThread(stream) : absl::OkStatus();
+            return IsHeavy(needs.lane) && !stream.has_own_thread ? StartThread(stream)
+                                                                 : absl::OkStatus();
           }));
   }
 
   absl::Status StartThread(State& stream) {
-    TW_RETURN_IF_ERROR(admission_.FindHeavyRoom(stream));
-    stream.alone = heavy_.Start([this, shared = stream.shared_from_this()](auto self) {
-      RunAlone(static_cast<Handle&>(*shared), self);
+    TW_RETURN_IF_ERROR(limiter_.FindHeavyRoom(stream));
+    stream.has_own_thread = heavy_.Start([this, shared = stream.shared_from_this()](auto self) {
+      RunOnOwnThread(static_cast<Handle&>(*shared), self);
     });
-    if (stream.alone) return absl::OkStatus();
+    if (stream.has_own_thread) return absl::OkStatus();
     return absl::UnavailableError(
         "the server cannot start a thread; lower its --max-heavy-streams");
   }
 
   bool HasWork(const State& stream) const {
-    if (!stream.status.ok() || !stream.provided) return false;
+    if (!stream.status.ok() || !stream.has_resources) return false;
     if (stream.preparation) return stream.running == 0;
-    return stream.job && !(stream.job->in_order && stream.running > 0) &&
-           stream.blocks.WantsBlock(*stream.job, thread_count_);
+    return stream.task && !(stream.task->in_order && stream.running > 0) &&
+           stream.blocks.WantsBlock(*stream.task, thread_count_);
   }
 
   void Enqueue(State& stream) {
@@ -255,7 +256,7 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
   }
 
   void Wake(State& stream) {
-    if (stream.alone) {
+    if (stream.has_own_thread) {
       stream.wake.notify_one();
     } else if (HasWork(stream)) {
       Enqueue(stream);
@@ -277,8 +278,8 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
     Block* block = nullptr;
     const bool sound =
         Check(stream, OrOutOfMemory([&] {
-                admission_.ClearWayForBlock(stream, stream.blocks.WantedBytes(*stream.job));
-                block = stream.blocks.Begin(*stream.job, budget_, stream.client->borrowed(),
+                limiter_.ClearWayForBlock(stream, stream.blocks.WantedBytes(*stream.task));
+                block = stream.blocks.Begin(*stream.task, budget_, stream.client->borrowed(),
                                             stream.shared_from_this());
                 return absl::OkStatus();
               }));
@@ -302,18 +303,18 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
 
   void Prepare(State& stream, Preparation& preparation, Lock& lock) {
     ++stream.running;
-    absl::StatusOr<std::optional<Job>> job;
+    absl::StatusOr<std::optional<FillTask>> task;
     RunCharged(stream, lock, [&] {
-      job = OrOutOfMemory([&] { return preparation.advance(preparation.needs); });
-      if (!job.ok() || job->has_value()) preparation.advance = nullptr;
+      task = OrOutOfMemory([&] { return preparation.advance(preparation.needs); });
+      if (!task.ok() || task->has_value()) preparation.advance = nullptr;
     });
     --stream.running;
-    if (!Check(stream, job.status())) return;
-    if (job->has_value()) {
+    if (!Check(stream, task.status())) return;
+    if (task->has_value()) {
       stream.preparation.reset();
-      stream.job = *std::move(job);
+      stream.task = *std::move(task);
     }
-    if (stream.status.ok()) Provide(stream);
+    if (stream.status.ok()) AcquireResources(stream);
   }
 
   void Fill(State& stream, Block& block, Lock& lock) {
@@ -325,8 +326,8 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
     RunCharged(stream, lock, [&] {
       block.buffer = budget_.Allocate(Budget::BufferBytes(block.extent.bytes));
       checksum = block.buffer == nullptr ? OutOfMemory() : OrOutOfMemory([&] {
-        return stream.job->fill(block.first, {block.buffer.get(), block.extent.bytes},
-                                stream.cancellation);
+        return stream.task->fill(block.first, {block.buffer.get(), block.extent.bytes},
+                                 stream.cancellation);
       });
     });
     --stream.running;
@@ -346,33 +347,33 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
         break;
       }
       if (!stream.blocks.has_chunk()) break;
-      Chunk chunk = stream.blocks.TakeChunk(*stream.job);
+      Chunk chunk = stream.blocks.TakeChunk(*stream.task);
       stream.sent_at = Clock::now();
       if (chunk.last) {
         End(stream, lock, std::move(chunk));
         break;
       }
-      const std::shared_ptr<Sink> sink = stream.sink;
+      const std::shared_ptr<ChunkSink> sink = stream.sink;
       RunCharged(stream, lock, [&] { sink->Send(std::move(chunk)); });
     }
     stream.delivering = false;
   }
 
-  // Frees the stream's place and its job first, so that a client's next call finds room.
+  // Frees the stream's place and its task first, so that a client's next call finds room.
   void End(State& stream, Lock& lock, std::optional<Chunk> last) {
     stream.ended = true;
     stream.wake.notify_one();
-    admission_.Leave(stream);
+    limiter_.Leave(stream);
     const absl::Status status = stream.status;
-    std::shared_ptr<Sink> sink = stream.sink;
+    std::shared_ptr<ChunkSink> sink = stream.sink;
     {
       const auto preparation = std::exchange(stream.preparation, std::nullopt);
-      const std::optional<Job> job = std::exchange(stream.job, std::nullopt);
+      const std::optional<FillTask> task = std::exchange(stream.task, std::nullopt);
       const auto blocks = stream.blocks.Abandon();
       lock.unlock();
     }
     lock.lock();
-    stream.job_memory = {};
+    stream.task_memory = {};
     if (stream.evicted) Alert();
     lock.unlock();
     if (last) {
@@ -392,7 +393,7 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
       Turns::Ticket ticket = turns_.Pop();
       const StreamPtr stream = std::move(ticket.front());
       stream->ticket = std::move(ticket);
-      if (stream->alone) {
+      if (stream->has_own_thread) {
         stream->heavy_turn.Lend(lock);
         continue;
       }
@@ -408,7 +409,7 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
     stream.heavy_turn.Await(lock);
   }
 
-  void RunAlone(Handle& stream, HeavyThreads::Handle self) {
+  void RunOnOwnThread(Handle& stream, HeavyThreads::Handle self) {
     const CancellationScope scope(&stream.cancellation);
     Lock lock(mutex_);
     stream.cancellation.set_observer(&stream);
@@ -428,7 +429,7 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
     }
     stream.cancellation.set_observer(nullptr);
     stream.heavy_turn.GiveBack();
-    stream.alone = false;
+    stream.has_own_thread = false;
     Enqueue(stream);  // The pool delivers the rest, by when this thread is free for another call.
     heavy_.Retire(self);
     changed_.notify_all();
@@ -441,12 +442,12 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
       const bool alerted = alerted_.wait_for(lock, period, [&] { return stopping_ || has_alert_; });
       has_alert_ = false;
       try {
-        Patrol(lock);
+        Sweep(lock);
       } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next round will do.
       }
       clients_.ForgetIdleGroups(Clock::now());
       HeavyThreads::Threads retired = heavy_.TakeRetired();
-      const bool idle = !alerted && !std::exchange(had_streams_, !admission_.streams().empty());
+      const bool idle = !alerted && !std::exchange(had_streams_, !limiter_.streams().empty());
       lock.unlock();
       retired.clear();
       if (idle) budget_.Trim();
@@ -455,13 +456,13 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
   }
 
   // Evicts the unread, tells the evicted, and serves those that wait for their memory.
-  void Patrol(Lock& lock) {
+  void Sweep(Lock& lock) {
     const Clock::time_point cutoff = Clock::now() - limits_.stall_timeout;
     const auto waits = [](const State& stream) {
-      return (stream.job || stream.preparation) && !stream.provided && stream.status.ok();
+      return (stream.task || stream.preparation) && !stream.has_resources && stream.status.ok();
     };
     std::vector<StreamPtr> due;
-    for (const StreamPtr& stream : admission_.streams()) {
+    for (const StreamPtr& stream : limiter_.streams()) {
       // Time inside Send is the server's own, not the client's.
       if (stream->sent_at && *stream->sent_at <= cutoff && !stream->delivering &&
           !stream->evicted) {
@@ -470,12 +471,12 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
                   "evicted: the stream went unread for the server's --stall-timeout; resume it"));
         ++evictions_;
       }
-      if (stream->owed_eviction || waits(*stream)) due.push_back(stream);
+      if (stream->must_notify_eviction || waits(*stream)) due.push_back(stream);
     }
     for (const StreamPtr& stream : due) {
-      if (waits(*stream)) Provide(*stream);
-      if (std::exchange(stream->owed_eviction, false) && stream->sink != nullptr) {
-        std::shared_ptr<Sink> sink = stream->sink;
+      if (waits(*stream)) AcquireResources(*stream);
+      if (std::exchange(stream->must_notify_eviction, false) && stream->sink != nullptr) {
+        std::shared_ptr<ChunkSink> sink = stream->sink;
         const absl::Status reason = stream->status;
         lock.unlock();
         std::exchange(sink, nullptr)->Evict(reason);
@@ -495,10 +496,10 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
   std::condition_variable changed_;  // The last stream closed, or a heavy thread ended.
   std::condition_variable alerted_;  // The watchdog has something to do.
   Clients clients_;
-  StreamAdmission admission_{limits_, budget_, [this](State& victim, const absl::Status& reason) {
-                               Evict(victim, reason);
-                               ++displacements_;
-                             }};
+  StreamLimiter limiter_{limits_, budget_, [this](State& victim, const absl::Status& reason) {
+                           Evict(victim, reason);
+                           ++displacements_;
+                         }};
   Turns turns_;
   HeavyThreads heavy_;
   uint64_t evictions_ = 0;
@@ -516,7 +517,8 @@ Scheduler::Scheduler(int threads, const Limits& limits)
 
 Scheduler::~Scheduler() { core_->StopThreads(); }
 
-std::shared_ptr<Stream> Scheduler::Open(std::shared_ptr<Sink> sink, const ClientId& client) {
+std::shared_ptr<StreamHandle> Scheduler::Open(std::shared_ptr<ChunkSink> sink,
+                                              const ClientId& client) {
   return core_->Open(std::move(sink), client);
 }
 

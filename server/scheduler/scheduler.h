@@ -5,15 +5,15 @@
 
 #include "absl/status/status.h"
 #include "tensorwell/server/scheduler/client_id.h"
-#include "tensorwell/server/scheduler/job.h"
+#include "tensorwell/server/scheduler/fill_task.h"
 #include "tensorwell/server/scheduler/limits.h"
 
 namespace tensorwell::server {
 
 // One call's place in the scheduler. Thread-safe.
-class Stream {
+class StreamHandle {
  public:
-  virtual ~Stream() = default;
+  virtual ~StreamHandle() = default;
 
   // Takes a place, before the work is known. False if the sink has been given a refusal instead:
   // UNAVAILABLE, naming the limit. Until it is started, the stream is the first to give way.
@@ -54,7 +54,7 @@ class Scheduler {
   ~Scheduler();
 
   // Streams with the same `client` have one share between them.
-  std::shared_ptr<Stream> Open(std::shared_ptr<Sink> sink, const ClientId& client);
+  std::shared_ptr<StreamHandle> Open(std::shared_ptr<ChunkSink> sink, const ClientId& client);
 
   // Waits until no stream is open, or `deadline` has passed.
   void AwaitIdle(Clock::time_point deadline);

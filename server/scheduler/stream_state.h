@@ -10,15 +10,15 @@
 #include "tensorwell/server/scheduler/block_queue.h"
 #include "tensorwell/server/scheduler/budget.h"
 #include "tensorwell/server/scheduler/clients.h"
+#include "tensorwell/server/scheduler/fill_task.h"
 #include "tensorwell/server/scheduler/heavy_threads.h"
-#include "tensorwell/server/scheduler/job.h"
 
 namespace tensorwell::server {
 
 // What the scheduler knows of one stream. Its one mutex guards all of it.
 struct StreamState : BlockOwner, std::enable_shared_from_this<StreamState> {
   uint64_t memory_bytes() const {
-    return reservation.bytes() + job_memory.bytes() + sink_memory.bytes() + block_bytes;
+    return reservation.bytes() + task_memory.bytes() + sink_memory.bytes() + block_bytes;
   }
 
   // Counts the bytes that its blocks borrow, or with a negative amount give back.
@@ -29,7 +29,7 @@ struct StreamState : BlockOwner, std::enable_shared_from_this<StreamState> {
   }
 
   std::shared_ptr<ClientState> client;
-  std::shared_ptr<Sink> sink;
+  std::shared_ptr<ChunkSink> sink;
   Cancellation cancellation;
   absl::Status status;
   std::optional<std::list<StreamPtr>::iterator> place;  // From admission until it is closed.
@@ -37,27 +37,27 @@ struct StreamState : BlockOwner, std::enable_shared_from_this<StreamState> {
   std::optional<Clock::time_point> silent_since;  // From admission until it has work.
 
   Budget::Lease reservation;
-  Budget::Lease job_memory;
+  Budget::Lease task_memory;
   Budget::Lease sink_memory;
   uint64_t block_bytes = 0;  // Borrowed.
   Lane lane = Lane::kPool;
-  std::optional<Preparation> preparation;  // Until it yields the job.
-  std::optional<Job> job;                  // From then until the stream ends.
-  bool provided = false;                   // Whichever of the two it has may run.
+  std::optional<Preparation> preparation;  // Until it yields the task.
+  std::optional<FillTask> task;            // From then until the stream ends.
+  bool has_resources = false;              // Whichever of the two it has may run.
 
-  size_t running = 0;  // Threads inside the preparation or `job->fill`.
+  size_t running = 0;  // Threads inside the preparation or `task->fill`.
   BlockQueue blocks;
   std::optional<Clock::time_point> sent_at;  // Set while the sink has a chunk.
 
   Turns::Ticket ticket{nullptr};
   bool counted = false;  // Against max_streams.
   bool had_turn = false;
-  bool alone = false;  // On a thread of its own, which waits on `wake`.
+  bool has_own_thread = false;  // On a thread of its own, which waits on `wake`.
   std::condition_variable wake;
   HeavyTurn heavy_turn;
   bool delivering = false;
   bool evicted = false;
-  bool owed_eviction = false;  // The sink has yet to be told.
+  bool must_notify_eviction = false;  // The sink has yet to be told.
   bool ended = false;
 };
 

@@ -15,21 +15,21 @@ template <class T>
 class TurnQueue {
  public:
   // The place of one group or member. It must live while it has a stream queued.
-  class Line {
+  class Account {
    public:
-    explicit Line(Line* group = nullptr) : group_(group) {}
+    explicit Account(Account* group = nullptr) : group_(group) {}
 
    private:
     friend class TurnQueue;
     bool empty() const { return !waiting_ && first_turns_.empty() && later_turns_.empty(); }
 
-    Line* group_;
-    Line* next_ = nullptr;
+    Account* group_;
+    Account* next_ = nullptr;
     bool started_ = false;
     uint64_t served_ = 0;  // Nanoseconds on its group's clock, which may wrap.
 
     // Of a group.
-    Line* waiting_ = nullptr;
+    Account* waiting_ = nullptr;
     uint64_t clock_ = 0;
 
     // Of a member.
@@ -46,7 +46,7 @@ class TurnQueue {
 
   bool empty() const { return everyone_.empty(); }
 
-  void Push(Line& member, Ticket& ticket, bool first_turn) {
+  void Push(Account& member, Ticket& ticket, bool first_turn) {
     Join(member);
     std::list<T>& turns = first_turn ? member.first_turns_ : member.later_turns_;
     turns.splice(turns.end(), ticket);
@@ -55,41 +55,41 @@ class TurnQueue {
   // The queue must not be empty.
   Ticket Pop() { return PopFrom(everyone_); }
 
-  static void Charge(Line& member, std::chrono::nanoseconds cpu_time) {
-    for (Line* line = &member; line != nullptr; line = line->group_) {
+  static void Charge(Account& member, std::chrono::nanoseconds cpu_time) {
+    for (Account* line = &member; line != nullptr; line = line->group_) {
       line->served_ += cpu_time.count();
     }
   }
 
  private:
-  static int64_t Lead(const Line& line, const Line& group) {
+  static int64_t Lead(const Account& line, const Account& group) {
     return static_cast<int64_t>(line.served_ - group.clock_);
   }
 
-  void Join(Line& line) {
+  void Join(Account& line) {
     if (!line.empty()) return;
     if (line.group_ != nullptr) Join(*line.group_);
-    Line& group = line.group_ != nullptr ? *line.group_ : everyone_;
+    Account& group = line.group_ != nullptr ? *line.group_ : everyone_;
     if (!std::exchange(line.started_, true) || Lead(line, group) < -kCredit.count()) {
       line.served_ = group.clock_ - kCredit.count();
     }
     line.next_ = std::exchange(group.waiting_, &line);
   }
 
-  static Ticket PopFrom(Line& line) {
+  static Ticket PopFrom(Account& line) {
     if (line.waiting_ == nullptr) return TakeTurn(line);
-    Line** least = &line.waiting_;
-    for (Line** link = least; *link != nullptr; link = &(*link)->next_) {
+    Account** least = &line.waiting_;
+    for (Account** link = least; *link != nullptr; link = &(*link)->next_) {
       if (Lead(**link, line) <= Lead(**least, line)) least = link;
     }
-    Line& chosen = **least;
+    Account& chosen = **least;
     line.clock_ += std::max<int64_t>(Lead(chosen, line), 0);
     Ticket ticket = PopFrom(chosen);
     if (chosen.empty()) *least = chosen.next_;
     return ticket;
   }
 
-  static Ticket TakeTurn(Line& member) {
+  static Ticket TakeTurn(Account& member) {
     const bool first =
         member.later_turns_.empty() || (member.prefer_first_ && !member.first_turns_.empty());
     member.prefer_first_ = !member.prefer_first_;
@@ -99,7 +99,7 @@ class TurnQueue {
     return ticket;
   }
 
-  Line everyone_;
+  Account everyone_;
 };
 
 }  // namespace tensorwell::server

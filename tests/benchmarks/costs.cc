@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "tensorwell/core/recipe.h"
-#include "tensorwell/server/block_plan.h"
+#include "tensorwell/server/admission/block_plan.h"
 #include "tensorwell/server/scheduler/cpu_meter.h"
 #include "tensorwell/tests/benchmarks/worker.h"
 #include "tensorwell/tests/support/random_recipes.h"

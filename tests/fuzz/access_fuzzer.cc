@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "tensorwell/server/scrape.h"
-#include "tensorwell/server/security.h"
+#include "tensorwell/server/admission/secrets.h"
+#include "tensorwell/server/telemetry/scrape.h"
 #include "tensorwell/tests/fuzz/checks.h"
 
 namespace tensorwell::fuzz {

@@ -6,8 +6,8 @@
 
 #include "tensorwell/core/status.h"
 #include "tensorwell/proto/convert.h"
-#include "tensorwell/server/admission.h"
-#include "tensorwell/server/batch.h"
+#include "tensorwell/server/admission/admission.h"
+#include "tensorwell/server/rpc/batch.h"
 #include "tensorwell/tests/fuzz/checks.h"
 
 namespace tensorwell::fuzz {
@@ -18,14 +18,15 @@ using server::RequestKind;
 constexpr server::Limits kLimits;
 
 void CheckWithinLimits(const server::PreparedTensor& request) {
-  const server::Job& job = request.job;
+  const server::FillTask& task = request.task;
   const uint64_t count = request.reader.element_count();
-  Require(job.first <= count && job.count <= count - job.first, "a job stays inside its window");
-  Require(job.chunk_elements > 0 && job.block_elements > 0 &&
-              job.block_elements <= server::kMaxBlockBytes / job.element_bytes,
-          "a job makes progress, in blocks that fit a message");
+  Require(task.first <= count && task.count <= count - task.first,
+          "a task stays inside its window");
+  Require(task.chunk_elements > 0 && task.block_elements > 0 &&
+              task.block_elements <= server::kMaxBlockBytes / task.element_bytes,
+          "a task makes progress, in blocks that fit a message");
   Require(request.header.ByteSizeLong() <= server::kMaxHeaderBytes, "a header fits a message");
-  const Cost cost = request.reader.cost({.first = job.first, .count = job.count});
+  const Cost cost = request.reader.cost({.first = task.first, .count = task.count});
   Require(cost.work <= kLimits.max_work && cost.memory_bytes <= kLimits.memory_budget,
           "an admitted request is within the limits", request.header.recipe());
 }
@@ -44,7 +45,7 @@ void CheckHeader(const server::PreparedTensor& request) {
 
 struct Parsed {
   v1::GenerateTensorsRequest request;
-  server::Needs needs;
+  server::Resources needs;
 };
 
 absl::StatusOr<Parsed> Parse(RequestKind kind, std::string_view input) {
@@ -72,17 +73,17 @@ void CheckBatch(Parsed parsed) {
     checked = batch.Advance(parsed.needs);
     if (!Accepted(checked)) return;
   }
-  const server::Job& job = batch.job();
-  Require(job.work <= kLimits.max_work && job.memory_bytes <= kLimits.memory_budget,
+  const server::FillTask& task = batch.task();
+  Require(task.work <= kLimits.max_work && task.memory_bytes <= kLimits.memory_budget,
           "an admitted batch is within the limits");
   uint64_t position = 0;
   uint32_t headers = 0;
-  for (int block = 0; block < kMostBlocks && position < job.count; ++block) {
-    const server::Extent extent = job.cut(position, server::kSmallBlockBytes);
+  for (int block = 0; block < kMostBlocks && position < task.count; ++block) {
+    const server::Extent extent = task.cut(position, server::kSmallBlockBytes);
     Require(extent.count > 0 && extent.bytes <= server::kSmallBlockBytes,
             "a batch makes progress, in blocks that fit their buffers");
     std::vector<std::byte> data(extent.bytes);
-    if (job.work <= kMostWork) Must(batch.Fill(position, data, {}), "a batch can be filled");
+    if (task.work <= kMostWork) Must(batch.Fill(position, data, {}), "a batch can be filled");
     v1::GenerateTensorsResponse response;
     batch.AddPieces(position, extent.count, response);
     uint64_t bytes = 0;
@@ -94,7 +95,7 @@ void CheckBatch(Parsed parsed) {
     Require(bytes == extent.bytes, "the pieces add up to the data");
     position += extent.count;
   }
-  Require(position < job.count || headers == item_count, "a batch sends every item");
+  Require(position < task.count || headers == item_count, "a batch sends every item");
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-tensorwell_test(scheduler_test SOURCES arrivals_test.cc scheduler_test.cc sharing_test.cc
+tensorwell_test(scheduler_test SOURCES scheduler_test.cc sharing_test.cc upload_slots_test.cc
   LIBRARIES tensorwell_scheduler)
 
 if(TENSORWELL_BUILD_SERVICE)

@@ -1,15 +1,15 @@
 // What the server plans for a request, held to what the request then takes.
 
-#include "tensorwell/server/admission.h"
+#include "tensorwell/server/admission/admission.h"
 
 #include <algorithm>
 #include <string>
 #include <vector>
 
 #include "tensorwell/core/recipe.h"
-#include "tensorwell/server/batch.h"
-#include "tensorwell/server/block_plan.h"
-#include "tensorwell/server/connections.h"
+#include "tensorwell/server/admission/block_plan.h"
+#include "tensorwell/server/net/connections.h"
+#include "tensorwell/server/rpc/batch.h"
 #include "tensorwell/server/scheduler/budget.h"
 #include "tensorwell/tests/support/heap.h"
 #include "tensorwell/tests/support/random_recipes.h"
@@ -30,7 +30,7 @@ int64_t MostUnchargedBytes(Spec spec, const Limits& limits) {
     item.set_recipe(FormatRecipe(spec));
     item.mutable_range()->set_count(1);
   }
-  Needs needs = Must(PlanCompiling({.bytes = request.ByteSizeLong()}, request, limits));
+  Resources needs = Must(PlanCompiling({.bytes = request.ByteSizeLong()}, request, limits));
   // A request that takes the whole shared budget runs alone, and then may exceed it by itself.
   const auto allowed = [&, request_bytes = request.SpaceUsedLong()](uint64_t charged) {
     const bool alone = charged >= Budget::SharedBytes(limits);
@@ -41,11 +41,11 @@ int64_t MostUnchargedBytes(Spec spec, const Limits& limits) {
   while (!Must(batch.Advance(needs))) {
     most = std::max(most, heap.held_bytes() - allowed(needs.memory_bytes));
   }
-  const Job& job = batch.job();
+  const FillTask& task = batch.task();
   heap.TakePeakBytes();
-  const Extent extent = job.cut(0, out.size());
+  const Extent extent = task.cut(0, out.size());
   Must(batch.Fill(0, std::span(out).first(extent.bytes), {}));
-  return std::max(most, heap.TakePeakBytes() - allowed(job.memory_bytes + job.sink_bytes));
+  return std::max(most, heap.TakePeakBytes() - allowed(task.memory_bytes + task.sink_bytes));
 }
 
 TEST(AdmissionTest, NoBatchHoldsMoreThanItIsCharged) {
@@ -65,16 +65,16 @@ TEST(AdmissionTest, NoBatchHoldsMoreThanItIsCharged) {
   }
 }
 
-Job Planned(const std::string& recipe) {
+FillTask Planned(const std::string& recipe) {
   v1::GenerateTensorsRequest request;
   request.add_tensors()->set_recipe(recipe);
-  return Must(PrepareTensor(RequestKind::kTensor, request, {})).job;
+  return Must(PrepareTensor(RequestKind::kTensor, request, {})).task;
 }
 
 TEST(AdmissionTest, WorkThatEveryBlockWouldRepeatIsNotCutUp) {
-  const Job job = Planned("float32[10000] truncated_normal(0,1,2,10) profile=torch");
-  EXPECT_GE(job.block_elements, job.count);
-  EXPECT_EQ(job.lane, Lane::kHeavy);
+  const FillTask task = Planned("float32[10000] truncated_normal(0,1,2,10) profile=torch");
+  EXPECT_GE(task.block_elements, task.count);
+  EXPECT_EQ(task.lane, Lane::kHeavy);
 }
 
 TEST(PeerTest, ACallsPeerIsSpeltAsItsSocketsIs) {

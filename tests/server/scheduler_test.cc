@@ -19,7 +19,7 @@ namespace {
 using namespace std::chrono_literals;
 using test::Fails;
 using FillResult = absl::StatusOr<std::optional<uint64_t>>;
-using Stage = absl::StatusOr<std::optional<Job>>;
+using Stage = absl::StatusOr<std::optional<FillTask>>;
 
 constexpr auto kPatience = 120s;
 constexpr uint64_t kEndless = uint64_t{1} << 50;
@@ -44,7 +44,8 @@ void ForEachMark(uint64_t byte_offset, size_t size, Visit visit) {
   }
 }
 
-Job MarkingJob(uint64_t count, size_t block_elements = kSmallBlockBytes, size_t element_bytes = 1) {
+FillTask MarkingTask(uint64_t count, size_t block_elements = kSmallBlockBytes,
+                     size_t element_bytes = 1) {
   return {.count = count,
           .element_bytes = element_bytes,
           .block_elements = block_elements,
@@ -56,8 +57,8 @@ Job MarkingJob(uint64_t count, size_t block_elements = kSmallBlockBytes, size_t 
           }};
 }
 
-// A job whose first block ends only when it is cancelled.
-Job BlockingJob(Lane lane, std::atomic<int>& entered) {
+// A task whose first block ends only when it is cancelled.
+FillTask BlockingTask(Lane lane, std::atomic<int>& entered) {
   return {.count = 1,
           .lane = lane,
           .fill = [&](uint64_t, std::span<std::byte>, const Cancellation& stop) -> FillResult {
@@ -69,8 +70,8 @@ Job BlockingJob(Lane lane, std::atomic<int>& entered) {
 
 Preparation Prepared(Preparation preparation) { return preparation; }
 
-Preparation Prepared(const Job& job) {
-  return {{.lane = Lane::kInline}, [job](Needs&) -> Stage { return std::optional(job); }};
+Preparation Prepared(const FillTask& task) {
+  return {{.lane = Lane::kInline}, [task](Resources&) -> Stage { return std::optional(task); }};
 }
 
 // Plays a transport and its client, and checks the sink's contract.
@@ -126,7 +127,7 @@ class Client {
   std::vector<size_t> sizes;
 
  private:
-  struct Inbox final : Sink {
+  struct Inbox final : ChunkSink {
     void Send(Chunk sent) override {
       const std::lock_guard lock(mutex);
       EXPECT_FALSE(chunk || end);
@@ -150,7 +151,7 @@ class Client {
   };
 
   std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
-  std::shared_ptr<Stream> stream_;
+  std::shared_ptr<StreamHandle> stream_;
   std::optional<uint64_t> next_offset_;
 };
 
@@ -161,53 +162,53 @@ bool BecomesIdle(const Scheduler& scheduler) {
   });
 }
 
-TEST(SchedulerTest, EmptyJobIsOneEmptyChunk) {
+TEST(SchedulerTest, EmptyTaskIsOneEmptyChunk) {
   Scheduler scheduler(1, {});
-  Client client(scheduler, MarkingJob(0));
+  Client client(scheduler, MarkingTask(0));
   EXPECT_EQ(client.ReadAll(), absl::OkStatus());
   EXPECT_EQ(client.sizes, std::vector<size_t>{0});
 }
 
 TEST(SchedulerTest, BlocksAreCutIntoSmallerChunks) {
   Scheduler scheduler(2, {});
-  Job job = MarkingJob(11, 6, 4);
-  job.chunk_elements = 3;
-  Client client(scheduler, job);
+  FillTask task = MarkingTask(11, 6, 4);
+  task.chunk_elements = 3;
+  Client client(scheduler, task);
   EXPECT_EQ(client.ReadAll(), absl::OkStatus());
   EXPECT_EQ(client.sizes, (std::vector<size_t>{12, 12, 12, 8}));
 }
 
-TEST(SchedulerTest, InlineJobNeedsNoPoolThread) {
+TEST(SchedulerTest, InlineTaskNeedsNoPoolThread) {
   std::atomic<int> entered = 0;
   Scheduler scheduler(1, {});
-  const Client hog(scheduler, BlockingJob(Lane::kPool, entered));
+  const Client hog(scheduler, BlockingTask(Lane::kPool, entered));
   ASSERT_TRUE(Eventually([&] { return entered == 1; }));
-  Job job = MarkingJob(100);
-  job.lane = Lane::kInline;
-  EXPECT_TRUE(Client(scheduler, job).has_chunk());
+  FillTask task = MarkingTask(100);
+  task.lane = Lane::kInline;
+  EXPECT_TRUE(Client(scheduler, task).has_chunk());
 }
 
 TEST(SchedulerTest, OneStreamUsesSeveralThreads) {
   std::atomic<int> entered = 0;
   Scheduler scheduler(3, {});
-  Job job = BlockingJob(Lane::kPool, entered);
-  job.count = kEndless;
-  const Client client(scheduler, job);
+  FillTask task = BlockingTask(Lane::kPool, entered);
+  task.count = kEndless;
+  const Client client(scheduler, task);
   EXPECT_TRUE(Eventually([&] { return entered == 3; }));
 }
 
-TEST(SchedulerTest, InOrderJobIsFilledOneBlockAtATime) {
+TEST(SchedulerTest, InOrderTaskIsFilledOneBlockAtATime) {
   for (const Lane lane : {Lane::kPool, Lane::kHeavyStart, Lane::kHeavy}) {
     Scheduler scheduler(4, {});
-    Job job = MarkingJob(100'000, 100);
-    job.in_order = true;
-    job.lane = lane;
+    FillTask task = MarkingTask(100'000, 100);
+    task.in_order = true;
+    task.lane = lane;
     uint64_t place = 0;  // Unguarded, so that ThreadSanitizer sees any overlap.
-    job.fill = [&, fill = job.fill](uint64_t first, auto out, const Cancellation& stop) {
+    task.fill = [&, fill = task.fill](uint64_t first, auto out, const Cancellation& stop) {
       EXPECT_EQ(first, std::exchange(place, first + out.size()));
       return fill(first, out, stop);
     };
-    EXPECT_EQ(Client(scheduler, job).ReadAll(), absl::OkStatus());
+    EXPECT_EQ(Client(scheduler, task).ReadAll(), absl::OkStatus());
   }
 }
 
@@ -217,7 +218,7 @@ TEST(SchedulerTest, NewStreamDoesNotWaitForARoundOfOthers) {
   std::atomic<int> blocks = 0;
   std::atomic<int> blocks_before_small = -1;
   Scheduler scheduler(1, {});
-  Job busy = MarkingJob(kEndless);
+  FillTask busy = MarkingTask(kEndless);
   busy.fill = [&, fill = busy.fill](uint64_t first, auto out, const Cancellation& stop) {
     ++blocks;
     return fill(first, out, stop);
@@ -227,15 +228,15 @@ TEST(SchedulerTest, NewStreamDoesNotWaitForARoundOfOthers) {
   ASSERT_TRUE(Eventually([&] { return blocks == 3 * kBusyStreams; }));
 
   // With the only thread held, every busy stream queues for a turn, and then the small one.
-  Client gate(scheduler, BlockingJob(Lane::kPool, entered));
+  Client gate(scheduler, BlockingTask(Lane::kPool, entered));
   ASSERT_TRUE(Eventually([&] { return entered == 1; }));
   for (Client& other : others) other.Read();
-  Job job = MarkingJob(10);
-  job.fill = [&, fill = job.fill](uint64_t first, auto out, const Cancellation& stop) {
+  FillTask task = MarkingTask(10);
+  task.fill = [&, fill = task.fill](uint64_t first, auto out, const Cancellation& stop) {
     blocks_before_small = blocks - 3 * kBusyStreams;
     return fill(first, out, stop);
   };
-  Client small(scheduler, job);
+  Client small(scheduler, task);
   gate.Cancel();
   EXPECT_EQ(small.ReadAll(), absl::OkStatus());
   EXPECT_LE(blocks_before_small, 1);
@@ -245,12 +246,12 @@ TEST(SchedulerTest, UnreadStreamsLeaveMemoryForOneThatMoves) {
   const Limits limits{.memory_budget = 64 * kMiB, .max_streams = 128};
   Scheduler scheduler(2, limits);
   std::deque<Client> unread;
-  for (int i = 0; i < 100; ++i) unread.emplace_back(scheduler, MarkingJob(kEndless, kMiB));
+  for (int i = 0; i < 100; ++i) unread.emplace_back(scheduler, MarkingTask(kEndless, kMiB));
   for (const Client& client : unread) ASSERT_TRUE(Eventually([&] { return client.has_chunk(); }));
 
-  Job job = MarkingJob(40 * kMiB, kMiB);
-  job.memory_bytes = 20 * kMiB;
-  Client healthy(scheduler, job);
+  FillTask task = MarkingTask(40 * kMiB, kMiB);
+  task.memory_bytes = 20 * kMiB;
+  Client healthy(scheduler, task);
   EXPECT_EQ(healthy.ReadAll(), absl::OkStatus());
   EXPECT_EQ(healthy.sizes.front(), kSmallBlockBytes);
   EXPECT_GT(std::ranges::max(healthy.sizes), kSmallBlockBytes);
@@ -258,47 +259,48 @@ TEST(SchedulerTest, UnreadStreamsLeaveMemoryForOneThatMoves) {
 
 TEST(SchedulerTest, StreamMovesWithNothingToBorrow) {
   Scheduler scheduler(2, {.memory_budget = 2 * kMiB, .max_streams = 16});
-  Job greedy = MarkingJob(kEndless);
+  FillTask greedy = MarkingTask(kEndless);
   greedy.memory_bytes = kMiB;
   const Client holder(scheduler, greedy);
   EXPECT_TRUE(Fails(Client(scheduler, greedy).ReadAll(), "--memory-budget", kUnavailable));
 
-  Client client(scheduler, MarkingJob(2 * kMiB, kMiB));
+  Client client(scheduler, MarkingTask(2 * kMiB, kMiB));
   EXPECT_EQ(client.ReadAll(), absl::OkStatus());
   EXPECT_EQ(std::ranges::max(client.sizes), kSmallBlockBytes);
 }
 
 TEST(SchedulerTest, UnreadLastChunkKeepsItsHeaderInTheBudget) {
   Scheduler scheduler(1, {});
-  Job job = MarkingJob(10);
-  job.memory_bytes = 8 * kMiB;
-  job.sink_bytes = kMiB;
-  const Client client(scheduler, job);
+  FillTask task = MarkingTask(10);
+  task.memory_bytes = 8 * kMiB;
+  task.sink_bytes = kMiB;
+  const Client client(scheduler, task);
   ASSERT_TRUE(Eventually([&] { return client.has_chunk(); }));
   EXPECT_EQ(scheduler.stats().budget_used_bytes, kMiB + kReservedBlocks * kSmallBlockBytes);
 }
 
 TEST(SchedulerTest, StreamPastTheCapIsRefusedUntilOneEnds) {
   Scheduler scheduler(1, {.max_streams = 1});
-  Client first(scheduler, MarkingJob(kMiB));
-  EXPECT_TRUE(Fails(Client(scheduler, MarkingJob(1)).ReadAll(), "--max-streams", kUnavailable));
+  Client first(scheduler, MarkingTask(kMiB));
+  EXPECT_TRUE(Fails(Client(scheduler, MarkingTask(1)).ReadAll(), "--max-streams", kUnavailable));
   EXPECT_EQ(first.ReadAll(), absl::OkStatus());
-  EXPECT_EQ(Client(scheduler, MarkingJob(1)).ReadAll(), absl::OkStatus());
+  EXPECT_EQ(Client(scheduler, MarkingTask(1)).ReadAll(), absl::OkStatus());
 }
 
 TEST(SchedulerTest, HeavyStepsLeaveThePoolFree) {
   std::atomic<int> entered = 0;
   Scheduler scheduler(1, {.max_heavy_streams = 2});
-  const Client a(scheduler, BlockingJob(Lane::kHeavy, entered));
-  const Client b(scheduler, BlockingJob(Lane::kHeavyStart, entered));
+  const Client a(scheduler, BlockingTask(Lane::kHeavy, entered));
+  const Client b(scheduler, BlockingTask(Lane::kHeavyStart, entered));
   ASSERT_TRUE(Eventually([&] { return entered == 2; }));
-  EXPECT_TRUE(Fails(Client(scheduler, BlockingJob(Lane::kHeavy, entered)).ReadAll(),
+  EXPECT_TRUE(Fails(Client(scheduler, BlockingTask(Lane::kHeavy, entered)).ReadAll(),
                     "--max-heavy-streams", kUnavailable));
-  EXPECT_EQ(Client(scheduler, MarkingJob(kMiB)).ReadAll(), absl::OkStatus());
+  EXPECT_EQ(Client(scheduler, MarkingTask(kMiB)).ReadAll(), absl::OkStatus());
 }
 
-// Takes CPU time, which its job does not declare, and counts it.
-Job BurningJob(Lane lane, std::chrono::microseconds each_block, std::atomic<int64_t>& burnt_us) {
+// Takes CPU time, which its task does not declare, and counts it.
+FillTask BurningTask(Lane lane, std::chrono::microseconds each_block,
+                     std::atomic<int64_t>& burnt_us) {
   const auto cpu_us = [] {
     timespec now{};
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
@@ -328,19 +330,19 @@ class Streams {
     }
   }
 
-  void Add(Scheduler& scheduler, const ClientId& client, const Job& job) {
+  void Add(Scheduler& scheduler, const ClientId& client, const FillTask& task) {
     const auto sink = sinks_.emplace_back(std::make_shared<Dropper>());
     sink->stream = scheduler.Open(sink, client);
-    sink->stream->Start(Prepared(job));
+    sink->stream->Start(Prepared(task));
   }
 
  private:
-  struct Dropper final : Sink {
+  struct Dropper final : ChunkSink {
     void Send(Chunk chunk) override { chunk.last ? Fail({}) : stream->Sent(); }
     void Fail(const absl::Status& /*status*/) override { ended = true; }
     void Evict(const absl::Status& /*reason*/) override {}
 
-    std::shared_ptr<Stream> stream;
+    std::shared_ptr<StreamHandle> stream;
     std::atomic<bool> ended = false;
   };
 
@@ -362,9 +364,9 @@ TEST(SchedulerTest, ClientsGetEqualCpuTimeWhateverTheirWorkDeclares) {
     Streams streams;
     for (int connection = 0; connection < 8; ++connection) {
       streams.Add(scheduler, {"hog", std::to_string(connection)},
-                  BurningJob(hog.lane, hog.each_block, hog_us));
+                  BurningTask(hog.lane, hog.each_block, hog_us));
     }
-    streams.Add(scheduler, {"guest"}, BurningJob(Lane::kPool, 500us, guest_us));
+    streams.Add(scheduler, {"guest"}, BurningTask(Lane::kPool, 500us, guest_us));
     const int64_t hog_before = hog_us;
     ASSERT_TRUE(Eventually([&] { return guest_us > 200'000; }));
     const double ratio = static_cast<double>(hog_us - hog_before) / static_cast<double>(guest_us);
@@ -376,13 +378,13 @@ TEST(SchedulerTest, ClientWhoseInlineWorkTookLongMustWaitForThePool) {
   std::atomic<int> entered = 0;
   std::atomic<int64_t> burnt_us = 0;
   Scheduler scheduler(1, {});
-  const Client holder(scheduler, BlockingJob(Lane::kPool, entered), "holder");
+  const Client holder(scheduler, BlockingTask(Lane::kPool, entered), "holder");
   ASSERT_TRUE(Eventually([&] { return entered == 1; }));
-  Job slow = BurningJob(Lane::kInline, 100ms, burnt_us);
+  FillTask slow = BurningTask(Lane::kInline, 100ms, burnt_us);
   slow.count = 1;
   Streams().Add(scheduler, {"hog"}, slow);
 
-  Job quick = MarkingJob(100);
+  FillTask quick = MarkingTask(100);
   quick.lane = Lane::kInline;
   EXPECT_FALSE(Client(scheduler, quick, "hog").has_chunk());
   EXPECT_TRUE(Client(scheduler, quick, "guest").has_chunk());
@@ -390,9 +392,9 @@ TEST(SchedulerTest, ClientWhoseInlineWorkTookLongMustWaitForThePool) {
 
 TEST(SchedulerTest, HeavyStartGivesItsThreadBack) {
   Scheduler scheduler(1, {});
-  Job job = MarkingJob(kEndless);
-  job.lane = Lane::kHeavyStart;
-  Client client(scheduler, job);
+  FillTask task = MarkingTask(kEndless);
+  task.lane = Lane::kHeavyStart;
+  Client client(scheduler, task);
   for (int i = 0; i < 10; ++i) ASSERT_TRUE(client.Read());
   EXPECT_TRUE(Eventually([&] { return scheduler.stats().heavy_streams == 0; }));
 }
@@ -400,20 +402,20 @@ TEST(SchedulerTest, HeavyStartGivesItsThreadBack) {
 TEST(SchedulerTest, ClientWithEveryStreamMakesWayAndCannotTakeItBack) {
   Scheduler scheduler(2, {.max_streams = 4});
   std::deque<Client> hog;
-  for (int i = 0; i < 4; ++i) hog.emplace_back(scheduler, MarkingJob(kEndless), "hog");
-  Client guest(scheduler, MarkingJob(kMiB), "guest");
+  for (int i = 0; i < 4; ++i) hog.emplace_back(scheduler, MarkingTask(kEndless), "hog");
+  Client guest(scheduler, MarkingTask(kMiB), "guest");
   EXPECT_TRUE(Fails(hog.back().ReadAll(), "share of the server's --max-streams", kUnavailable));
-  EXPECT_TRUE(Fails(Client(scheduler, MarkingJob(1), "hog").ReadAll(), "is at its", kUnavailable));
+  EXPECT_TRUE(Fails(Client(scheduler, MarkingTask(1), "hog").ReadAll(), "is at its", kUnavailable));
   EXPECT_EQ(guest.ReadAll(), absl::OkStatus());
   EXPECT_EQ(scheduler.stats().displacements, 1U);
 }
 
 TEST(SchedulerTest, ClientWithAllTheMemoryMakesWay) {
   Scheduler scheduler(2, {.memory_budget = 9 * kMiB, .max_streams = 16});
-  Job greedy = MarkingJob(kEndless);
+  FillTask greedy = MarkingTask(kEndless);
   greedy.memory_bytes = 8 * kMiB;
   Client hog(scheduler, greedy, "hog");
-  Job modest = MarkingJob(kMiB);
+  FillTask modest = MarkingTask(kMiB);
   modest.memory_bytes = kMiB;
   Client guest(scheduler, modest, "guest");
   EXPECT_TRUE(Fails(hog.ReadAll(), "share of the server's --memory-budget", kUnavailable));
@@ -422,11 +424,11 @@ TEST(SchedulerTest, ClientWithAllTheMemoryMakesWay) {
 
 TEST(SchedulerTest, FailedAllocationEndsOnlyItsStream) {
   Scheduler scheduler(1, {});
-  Client bystander(scheduler, MarkingJob(kMiB));
-  Job job = MarkingJob(kMiB);
-  job.fill = [](uint64_t, auto, const Cancellation&) -> FillResult { throw std::bad_alloc(); };
-  EXPECT_TRUE(Fails(Client(scheduler, job).ReadAll(), "out of memory", kUnavailable));
-  const Preparation preparation{.advance = [](Needs&) -> Stage { throw std::bad_alloc(); }};
+  Client bystander(scheduler, MarkingTask(kMiB));
+  FillTask task = MarkingTask(kMiB);
+  task.fill = [](uint64_t, auto, const Cancellation&) -> FillResult { throw std::bad_alloc(); };
+  EXPECT_TRUE(Fails(Client(scheduler, task).ReadAll(), "out of memory", kUnavailable));
+  const Preparation preparation{.advance = [](Resources&) -> Stage { throw std::bad_alloc(); }};
   EXPECT_TRUE(Fails(Client(scheduler, preparation).ReadAll(), "out of memory", kUnavailable));
   EXPECT_EQ(bystander.ReadAll(), absl::OkStatus());
 }
@@ -434,10 +436,10 @@ TEST(SchedulerTest, FailedAllocationEndsOnlyItsStream) {
 TEST(SchedulerTest, FailuresReachTheSink) {
   Scheduler scheduler(2, {});
   const absl::Status failure = absl::DataLossError("broken");
-  Job job = MarkingJob(kMiB);
-  job.fill = [&](uint64_t, auto, const Cancellation&) -> FillResult { return failure; };
-  EXPECT_EQ(Client(scheduler, job).ReadAll(), failure);
-  const Preparation preparation{.advance = [&](Needs&) -> Stage { return failure; }};
+  FillTask task = MarkingTask(kMiB);
+  task.fill = [&](uint64_t, auto, const Cancellation&) -> FillResult { return failure; };
+  EXPECT_EQ(Client(scheduler, task).ReadAll(), failure);
+  const Preparation preparation{.advance = [&](Resources&) -> Stage { return failure; }};
   EXPECT_EQ(Client(scheduler, preparation).ReadAll(), failure);
   EXPECT_TRUE(BecomesIdle(scheduler));
 }
@@ -445,9 +447,9 @@ TEST(SchedulerTest, FailuresReachTheSink) {
 TEST(SchedulerTest, OnlyAnUnreadStreamIsEvicted) {
   std::atomic<int> entered = 0;
   Scheduler scheduler(2, {.stall_timeout = 5ms});
-  const Client computing(scheduler, BlockingJob(Lane::kHeavy, entered));
-  Client unread(scheduler, MarkingJob(kEndless));
-  const Client unread_last_chunk(scheduler, MarkingJob(10));
+  const Client computing(scheduler, BlockingTask(Lane::kHeavy, entered));
+  Client unread(scheduler, MarkingTask(kEndless));
+  const Client unread_last_chunk(scheduler, MarkingTask(10));
   ASSERT_TRUE(Eventually([&] { return unread.evictions() + unread_last_chunk.evictions() == 2; }));
   EXPECT_TRUE(Fails(unread.ReadAll(), "--stall-timeout", absl::StatusCode::kCancelled));
   EXPECT_EQ(computing.evictions(), 0);
@@ -456,17 +458,17 @@ TEST(SchedulerTest, OnlyAnUnreadStreamIsEvicted) {
 
 TEST(SchedulerTest, DrainWaitsForStreamsAndThenCancels) {
   Scheduler scheduler(2, {});
-  std::optional<Client> finishing(std::in_place, scheduler, MarkingJob(kMiB));
+  std::optional<Client> finishing(std::in_place, scheduler, MarkingTask(kMiB));
   std::thread reader([&] {
     EXPECT_EQ(finishing->ReadAll(), absl::OkStatus());
     finishing.reset();
   });
   EXPECT_EQ(scheduler.Drain(Clock::now() + kPatience), 0U);
   reader.join();
-  EXPECT_TRUE(Fails(Client(scheduler, MarkingJob(1)).ReadAll(), "shutting down", kUnavailable));
+  EXPECT_TRUE(Fails(Client(scheduler, MarkingTask(1)).ReadAll(), "shutting down", kUnavailable));
 
   Scheduler hurried(2, {});
-  Client endless(hurried, MarkingJob(kEndless));
+  Client endless(hurried, MarkingTask(kEndless));
   EXPECT_EQ(hurried.Drain(Clock::now() + 5ms), 1U);
   EXPECT_TRUE(Fails(endless.ReadAll(), "shutting down", kUnavailable));
 }
@@ -475,12 +477,12 @@ TEST(SchedulerTest, ChunkOutlivesTheScheduler) {
   std::optional<Chunk> chunk;
   {
     Scheduler scheduler(1, {});
-    chunk = Client(scheduler, MarkingJob(kMiB)).Read();
+    chunk = Client(scheduler, MarkingTask(kMiB)).Read();
   }
   EXPECT_EQ(chunk->data[kMarkSpacing], std::byte{kMarkSpacing});
 }
 
-TEST(SchedulerTest, RandomJobsAndCancellationsLeaveNothingBehind) {
+TEST(SchedulerTest, RandomTasksAndCancellationsLeaveNothingBehind) {
   const Limits limits{.memory_budget = 2 * kMiB, .max_streams = 6, .max_heavy_streams = 3};
   Scheduler scheduler(3, limits);
   std::atomic<int> completed = 0;
@@ -488,23 +490,23 @@ TEST(SchedulerTest, RandomJobsAndCancellationsLeaveNothingBehind) {
     std::mt19937 random(seed);
     for (int i = 0; i < 250; ++i) {
       const size_t element_bytes = 1 + random() % 16;
-      Job job = MarkingJob(random() % 20'000, 200 + random() % 8000, element_bytes);
-      job.first = random();
-      job.chunk_elements = 100 + random() % 8000;
-      job.lane = static_cast<Lane>(random() % 4);
-      job.in_order = random() % 2 == 0;
-      job.memory_bytes = random() % 200'000;
+      FillTask task = MarkingTask(random() % 20'000, 200 + random() % 8000, element_bytes);
+      task.first = random();
+      task.chunk_elements = 100 + random() % 8000;
+      task.lane = static_cast<Lane>(random() % 4);
+      task.in_order = random() % 2 == 0;
+      task.memory_bytes = random() % 200'000;
       const Preparation preparation{{static_cast<Lane>(random() % 4), random() % 200'000},
-                                    [job](Needs&) -> Stage { return std::optional(job); }};
+                                    [task](Resources&) -> Stage { return std::optional(task); }};
       const std::string name = std::to_string(seed % 3);
       const auto client = random() % 2 == 0
-                              ? std::make_unique<Client>(scheduler, job, name)
+                              ? std::make_unique<Client>(scheduler, task, name)
                               : std::make_unique<Client>(scheduler, preparation, name);
       std::thread canceller;
       if (random() % 3 == 0) canceller = std::thread([&] { client->Cancel(); });
       const absl::Status status = client->ReadAll();
       if (status.ok()) {
-        EXPECT_EQ(client->next_offset(), (job.first + job.count) * element_bytes);
+        EXPECT_EQ(client->next_offset(), (task.first + task.count) * element_bytes);
         ++completed;
       } else {
         EXPECT_TRUE(absl::IsUnavailable(status) || canceller.joinable()) << status;

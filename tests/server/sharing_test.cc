@@ -21,7 +21,7 @@ constexpr std::array<char, 100> kBlue = {};
 constexpr std::array<char, 100> kGreen = {};
 
 Claim Of(const std::array<char, 100>& group, uint64_t amount = 1, size_t member = 0,
-         Proof proof = Proof::kGiven) {
+         Activity proof = Activity::kActive) {
   return {&group, &group[member], amount, proof};
 }
 
@@ -60,29 +60,29 @@ TEST(FairShareTest, AGroupsGreediestMemberPaysForItAndForItsOtherMembers) {
 
 TEST(FairShareTest, TheOldestWithoutProofGoesFromTheGroupThatHasMostSuch) {
   Claims places = OneForEachMember(kRed, 4);
-  EXPECT_EQ(ChooseUnproved(places, Of(kBlue)), std::nullopt);
-  places.push_back(Of(kGreen, 1, 0, Proof::kExpected));
-  for (size_t member : {0, 1}) places.push_back(Of(kBlue, 1, member, Proof::kExpected));
-  EXPECT_EQ(ChooseUnproved(places, Of(kBlue, 1, 2)), 5);
-  places[4].proof = Proof::kOverdue;
-  EXPECT_EQ(ChooseUnproved(places, Of(kBlue, 1, 2)), 4);
+  EXPECT_EQ(ChooseInactive(places, Of(kBlue)), std::nullopt);
+  places.push_back(Of(kGreen, 1, 0, Activity::kNew));
+  for (size_t member : {0, 1}) places.push_back(Of(kBlue, 1, member, Activity::kNew));
+  EXPECT_EQ(ChooseInactive(places, Of(kBlue, 1, 2)), 5);
+  places[4].proof = Activity::kIdle;
+  EXPECT_EQ(ChooseInactive(places, Of(kBlue, 1, 2)), 4);
 }
 
 TEST(FairShareTest, NobodyIsKeptOutByDisplacingEachAttempt) {
   Claims places = OneForEachMember(kRed, 31);
-  places.push_back(Of(kBlue, 1, 0, Proof::kExpected));
-  EXPECT_EQ(ChooseUnproved(places, Of(kRed, 1, 99)), std::nullopt);
-  EXPECT_EQ(ChooseUnproved(places, Of(kGreen)), std::nullopt);
+  places.push_back(Of(kBlue, 1, 0, Activity::kNew));
+  EXPECT_EQ(ChooseInactive(places, Of(kRed, 1, 99)), std::nullopt);
+  EXPECT_EQ(ChooseInactive(places, Of(kGreen)), std::nullopt);
   // Perhaps a long upload. Only one who holds as little may end it.
-  places.back().proof = Proof::kOverdue;
-  EXPECT_EQ(ChooseUnproved(places, Of(kRed, 1, 99)), std::nullopt);
-  EXPECT_EQ(ChooseUnproved(places, Of(kGreen)), 31);
+  places.back().proof = Activity::kIdle;
+  EXPECT_EQ(ChooseInactive(places, Of(kRed, 1, 99)), std::nullopt);
+  EXPECT_EQ(ChooseInactive(places, Of(kGreen)), 31);
 }
 
 using Queue = TurnQueue<size_t>;
 
 // How many of `turns` each member gets, when each turn of member i takes `taken[i]`.
-std::vector<int> TakeTurns(Queue& queue, std::vector<Queue::Line>& members,
+std::vector<int> TakeTurns(Queue& queue, std::vector<Queue::Account>& members,
                            const std::vector<std::chrono::milliseconds>& taken, int turns) {
   std::vector<int> counts(members.size());
   while (turns-- > 0) {
@@ -98,8 +98,8 @@ std::vector<int> TakeTurns(Queue& queue, std::vector<Queue::Line>& members,
 TEST(TurnQueueTest, ClientsGetEqualTimeWhateverTheirStreams) {
   using std::chrono::milliseconds;
   Queue queue;
-  Queue::Line host;
-  std::vector members(2, Queue::Line(&host));
+  Queue::Account host;
+  std::vector members(2, Queue::Account(&host));
   for (int stream = 0; stream <= 900; ++stream) {
     const size_t member = stream < 900 ? 0 : 1;
     Queue::Ticket ticket = {member};
@@ -110,10 +110,10 @@ TEST(TurnQueueTest, ClientsGetEqualTimeWhateverTheirStreams) {
 
 TEST(TurnQueueTest, GroupsGetEqualTimeWhateverTheirMembers) {
   Queue queue;
-  Queue::Line modest;
-  Queue::Line greedy;
-  std::vector members(11, Queue::Line(&greedy));
-  members[0] = Queue::Line(&modest);
+  Queue::Account modest;
+  Queue::Account greedy;
+  std::vector members(11, Queue::Account(&greedy));
+  members[0] = Queue::Account(&modest);
   for (size_t member = 0; member < members.size(); ++member) {
     Queue::Ticket ticket = {member};
     queue.Push(members[member], ticket, /*first_turn=*/true);
