@@ -40,7 +40,7 @@ function(tensorwell_add_protos target)
   target_include_directories(${target} SYSTEM PUBLIC "$<BUILD_INTERFACE:${output_dir}>")
 endfunction()
 
-add_library(tensorwell_proto STATIC checksum.cc convert.cc convert_call.cc credentials.cc)
+add_library(tensorwell_proto STATIC calls.cc checksum.cc convert.cc credentials.cc typed_calls.cc)
 add_library(tensorwell::proto ALIAS tensorwell_proto)
 tensorwell_target(tensorwell_proto)
 set(services tensorwell/v1/tensor_service.proto grpc/health/v1/health.proto)

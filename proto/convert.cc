@@ -12,9 +12,11 @@
 #include "tensorwell/core/base/text.h"
 #include "tensorwell/core/recipe.h"
 #include "tensorwell/core/sha256.h"
+#include "tensorwell/core/spec/arguments.h"
 #include "tensorwell/core/spec/seed.h"
 #include "tensorwell/core/status.h"
-#include "tensorwell/proto/convert_call.h"
+#include "tensorwell/proto/calls.h"
+#include "tensorwell/proto/typed_calls.h"
 
 namespace tensorwell {
 namespace {
@@ -108,6 +110,7 @@ absl::Status ReadSpec(const Request& request, AttachedTensors& attached,
                       TensorSelection& selection) {
   if (request.has_spec()) {
     TW_ASSIGN_OR_RETURN(selection.spec, FromProto(request.spec()));
+    if (internal::HasCalls(request.spec())) selection.form = CallForm::kByName;
   } else if (request.tensor_case() == Request::kRecipe) {
     TW_ASSIGN_OR_RETURN(SpecFields fields, ParseRecipeFields(request.recipe()));
     selection.spec = fields.Over({});
@@ -194,7 +197,8 @@ absl::Status ReadPartOf(const v1::BatchItem& item, const Shape& shape, TensorSel
   return ReadPart(item, shape, selection);
 }
 
-absl::StatusOr<v1::Spec> ToProto(const Spec& spec, std::optional<size_t> elide_above) {
+absl::StatusOr<v1::Spec> ToProto(const Spec& spec, std::optional<size_t> elide_above,
+                                 CallForm form) {
   // On the wire, zero would mean 1.
   if (spec.version == 0) return Invalid("version is 0; versions start at 1");
   v1::Spec message;
@@ -218,13 +222,14 @@ absl::StatusOr<v1::Spec> ToProto(const Spec& spec, std::optional<size_t> elide_a
   for (const auto& [engine, on_wire] : kWireEngines) {
     if (spec.engine == engine) message.set_engine(on_wire);
   }
-  if (spec.distribution) {
-    TW_RETURN_IF_ERROR(internal::WriteDistribution(*spec.distribution, elide_above,
-                                                   *message.mutable_distribution()));
+  Spec calls{.distribution = spec.distribution, .profile = spec.profile};
+  if (calls.distribution) TW_RETURN_IF_ERROR(internal::CheckDistribution(*calls.distribution));
+  if (calls.profile) {
+    TW_RETURN_IF_ERROR(
+        internal::CheckCall(ProfileSignatures(), "profile", *calls.profile).status());
   }
-  if (spec.profile) {
-    TW_RETURN_IF_ERROR(internal::WriteCall(*spec.profile, ProfileSignatures(), "profile",
-                                           elide_above, *message.mutable_profile()));
+  if (form == CallForm::kByName || !internal::WriteTypedCalls(calls, elide_above, message)) {
+    internal::WriteCalls(calls, elide_above, message);
   }
   return message;
 }
@@ -241,8 +246,8 @@ absl::StatusOr<Spec> FromProto(const v1::Spec& message) {
   for (const auto& [engine, on_wire] : kWireEngines) {
     if (message.engine() == on_wire) spec.engine = engine;
   }
-  TW_ASSIGN_OR_RETURN(spec.distribution, internal::ReadDistribution(message.distribution()));
-  TW_ASSIGN_OR_RETURN(spec.profile, internal::ReadCall(message.profile(), ProfileSignatures()));
+  TW_RETURN_IF_ERROR(internal::ReadTypedCalls(message, spec));
+  TW_RETURN_IF_ERROR(internal::ReadCalls(message, spec));
   return spec;
 }
 
@@ -308,10 +313,10 @@ absl::StatusOr<TensorSelection> FromProto(const v1::DigestTensorRequest& message
   return ReadSelection(message);
 }
 
-absl::StatusOr<v1::Header> MakeHeader(const Reader& reader, const Range& range) {
+absl::StatusOr<v1::Header> MakeHeader(const Reader& reader, const Range& range, CallForm form) {
   const Generator& generator = reader.generator();
   v1::Header header;
-  TW_ASSIGN_OR_RETURN(*header.mutable_spec(), ToProto(generator.spec(), kHeaderElideAbove));
+  TW_ASSIGN_OR_RETURN(*header.mutable_spec(), ToProto(generator.spec(), kHeaderElideAbove, form));
   header.set_recipe(FormatRecipe(generator.spec(), kHeaderElideAbove));
   header.mutable_shape()->Add(reader.shape().begin(), reader.shape().end());
   header.set_byte_size(reader.byte_size());

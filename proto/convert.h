@@ -13,17 +13,24 @@
 #include "tensorwell/v1/tensor_service.pb.h"
 
 // The one conversion between messages and core types. It checks form, and leaves meaning to
-// Generator::Create. Reading a field or enum value that this release lacks is UNIMPLEMENTED.
+// Generator::Create. A field, enum value, call or argument that this release lacks is
+// UNIMPLEMENTED.
 namespace tensorwell {
 
 // A header names a parameter tensor or index array with more values than this by its SHA-256.
 // Clients compare replicas by their headers' recipes, so the figure is part of the protocol.
 inline constexpr size_t kHeaderElideAbove = 256;
 
-// Refuses a distribution, profile or parameter that has no field, and a name that is not UTF-8.
-// A tensor with more than `elide_above` values is written as its shape and hash.
-absl::StatusOr<v1::Spec> ToProto(const Spec& spec,
-                                 std::optional<size_t> elide_above = std::nullopt);
+// How a message spells its distribution, steps and profile.
+enum class CallForm {
+  kByName,  // As v1::Call.
+  kTyped,   // As v1::Distribution and v1::Profile if they can hold the spec, and otherwise by name.
+};
+
+// Refuses an unknown call or argument, and a name that is not UTF-8. A tensor with more than
+// `elide_above` values is written as its shape and hash.
+absl::StatusOr<v1::Spec> ToProto(const Spec& spec, std::optional<size_t> elide_above = std::nullopt,
+                                 CallForm form = CallForm::kByName);
 absl::StatusOr<Spec> FromProto(const v1::Spec& message);
 
 v1::Window ToProto(const Window& window, std::optional<size_t> elide_above = std::nullopt);
@@ -41,6 +48,7 @@ struct TensorSelection {
   Window window;
   Range range;
   std::vector<std::string> warnings;  // Of its recipe.
+  CallForm form = CallForm::kTyped;   // The form that its header must take.
 };
 absl::StatusOr<TensorSelection> FromProto(const v1::GenerateTensorRequest& message);
 absl::StatusOr<TensorSelection> FromProto(const v1::DigestTensorRequest& message);
@@ -59,13 +67,14 @@ class AttachedTensors {
   std::map<std::string, ParameterTensor> by_hash_;
 };
 
-// The two halves of a batch's item. The first fills in `spec` and `warnings`, and the second
-// `window` and `range`, for a tensor of `shape`.
+// The two halves of a batch's item. The first fills in `spec`, `warnings` and `form`, and the
+// second `window` and `range`, for a tensor of `shape`.
 absl::Status ReadTensorOf(const v1::BatchItem& item, AttachedTensors& attached,
                           TensorSelection& selection);
 absl::Status ReadPartOf(const v1::BatchItem& item, const Shape& shape, TensorSelection& selection);
 
 // The header for a resolved range of `reader`.
-absl::StatusOr<v1::Header> MakeHeader(const Reader& reader, const Range& range);
+absl::StatusOr<v1::Header> MakeHeader(const Reader& reader, const Range& range,
+                                      CallForm form = CallForm::kByName);
 
 }  // namespace tensorwell

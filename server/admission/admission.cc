@@ -145,7 +145,7 @@ absl::StatusOr<PreparedTensor> PrepareTensor(RequestKind kind, v1::GenerateTenso
   task.work = static_cast<uint64_t>(work);
   PlanBlocks(reader, 0, task);
 
-  TW_ASSIGN_OR_RETURN(v1::Header header, MakeHeader(reader, range));
+  TW_ASSIGN_OR_RETURN(v1::Header header, MakeHeader(reader, range, selection.form));
   for (const std::string& warning : selection.warnings) header.add_warnings(warning);
   task.memory_bytes = cost.memory_bytes;
   task.sink_bytes = header.ByteSizeLong();

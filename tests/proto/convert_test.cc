@@ -1,14 +1,18 @@
 #include "tensorwell/proto/convert.h"
 
+#include <google/protobuf/text_format.h>
 #include <google/protobuf/unknown_field_set.h>
 
 #include <algorithm>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/ascii.h"
 #include "tensorwell/core/recipe.h"
+#include "tensorwell/core/spec/arguments.h"
+#include "tensorwell/proto/calls.h"
 #include "tensorwell/proto/checksum.h"
 #include "tensorwell/tests/support/testing.h"
 
@@ -61,27 +65,30 @@ std::vector<std::set<std::string>> Forms(const Parameter& parameter) {
   return {};
 }
 
+// A newer operation or parameter has no field, but each field must still stand for a parameter.
 void ExpectAgreement(const Descriptor& choice, std::span<const Signature> signatures) {
-  EXPECT_EQ(choice.oneof_decl(0)->field_count(), std::ssize(signatures));
-  for (const Signature& signature : signatures) {
-    std::string name(signature.name);
-    SCOPED_TRACE(name);
-    std::ranges::replace(name, '-', '_');
-    const FieldDescriptor* field = choice.FindFieldByName(name);
-    ASSERT_NE(field, nullptr);
-    std::set<std::string> unexplained = Declarations(*field->message_type());
+  for (int i = 0; i < choice.oneof_decl(0)->field_count(); ++i) {
+    const FieldDescriptor& field = *choice.oneof_decl(0)->field(i);
+    SCOPED_TRACE(field.full_name());
+    const Signature& signature = *Must(internal::FindSignature(signatures, "", field.name()));
+    std::set<std::string> unexplained = Declarations(*field.message_type());
     for (const Parameter& parameter : signature.parameters) {
-      const auto forms = Forms(parameter);
-      const auto form = std::ranges::find_if(
-          forms, [&](const auto& fields) { return std::ranges::includes(unexplained, fields); });
-      ASSERT_NE(form, forms.end()) << parameter.name;
-      for (const std::string& declaration : *form) unexplained.erase(declaration);
+      for (const std::set<std::string>& form : Forms(parameter)) {
+        if (!std::ranges::includes(unexplained, form)) continue;
+        for (const std::string& declaration : form) unexplained.erase(declaration);
+      }
     }
     EXPECT_EQ(unexplained, std::set<std::string>());
   }
 }
 
-TEST(ConvertTest, MessagesAgreeWithSignatures) {
+absl::StatusOr<Spec> ReadText(const std::string& text) {
+  v1::Spec message;
+  EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(text, &message)) << text;
+  return FromProto(message);
+}
+
+TEST(ConvertTest, TypedMessagesAgreeWithSignatures) {
   ExpectAgreement(*v1::Distribution::descriptor(), DistributionSignatures());
   ExpectAgreement(*v1::Step::descriptor(), StepSignatures());
   ExpectAgreement(*v1::Profile::descriptor(), ProfileSignatures());
@@ -152,20 +159,84 @@ TEST(ConvertTest, SpecsSurviveTheWire) {
     SCOPED_TRACE(recipe);
     const Generator original = Must(Generator::Create(Must(ParseRecipe(recipe))));
     for (const Spec& spec : {Must(ParseRecipe(recipe)), original.spec()}) {
-      v1::Spec received;
-      ASSERT_TRUE(received.ParseFromString(Must(ToProto(spec)).SerializeAsString()));
-      EXPECT_EQ(Must(Generator::Create(Must(FromProto(received)))).recipe(), original.recipe());
+      for (const CallForm form : {CallForm::kByName, CallForm::kTyped}) {
+        v1::Spec received;
+        ASSERT_TRUE(received.ParseFromString(Must(ToProto(spec, {}, form)).SerializeAsString()));
+        EXPECT_FALSE(form == CallForm::kTyped
+                         ? internal::HasCalls(received)
+                         : received.has_distribution() || received.has_profile());
+        EXPECT_EQ(Must(Generator::Create(Must(FromProto(received)))).recipe(), original.recipe());
+      }
     }
   }
 }
 
+TEST(ConvertTest, WhatTypedMessagesCannotHoldGoesByName) {
+  for (const char* profile : {"jax(key_path=[1.5])", "jax(key_path=[4294967296])",
+                              "jax(key_path=[[1],[2]])", "numpy(seed2=18446744073709551616)"}) {
+    const Spec spec{.distribution = Distribution{"normal"}, .profile = Must(ParseProfile(profile))};
+    const v1::Spec message = Must(ToProto(spec, {}, CallForm::kTyped));
+    EXPECT_FALSE(message.has_distribution() || message.has_profile()) << profile;
+    EXPECT_EQ(Must(FromProto(message)), spec) << profile;
+  }
+}
+
+TEST(ConvertTest, CallsTakeTheNamesOfRecipes) {
+  EXPECT_EQ(Must(ReadText(R"(
+      distribution_call { name: "Log-Uniform" arguments { name: "high" number: 2 } }
+      step_calls { name: "tril" arguments { name: "diagonal" decimal: "9007199254740993" } }
+      step_calls { name: "pad" arguments { name: "lengths" text: "7" } }
+      profile_call { name: "jax" arguments { name: "key_path" tensor { values: [1, 2] } } })")),
+            Must(ParseRecipe(R"(f32[] log_uniform(high=2) | tril(k=9007199254740993) )"
+                             R"(| pad(lengths="7") profile=jax(key_path=[1,2]))")));
+}
+
+TEST(ConvertTest, UnknownCallOrArgumentIsUnimplemented) {
+  for (const char* text : {
+           R"(distribution_call { name: "cauchy" })",
+           R"(distribution_call { name: "normal" arguments { name: "cauchy" number: 1 } })",
+           R"(step_calls { name: "cauchy" })",
+           R"(step_calls { name: "signed" arguments { name: "cauchy" number: 1 } })",
+           R"(profile_call { name: "cauchy" })",
+       }) {
+    EXPECT_TRUE(Fails(ReadText(text), "cauchy", absl::StatusCode::kUnimplemented)) << text;
+  }
+}
+
+TEST(ConvertTest, MalformedCallIsInvalid) {
+  const auto normal = [](const std::string& arguments) {
+    return R"(distribution_call { name: "normal" )" + arguments + "}";
+  };
+  std::string many_steps;
+  for (size_t i = 0; i <= kMaxSteps; ++i) many_steps += R"(step_calls { name: "signed" })";
+  const std::pair<std::string, const char*> cases[] = {
+      {"distribution_call {}", "no name"},
+      {normal("arguments { number: 1 }"), "no name"},
+      {normal(R"(arguments { name: "mean" })"), "no value"},
+      {normal(R"(arguments { name: "mean" decimal: "one" })"), "mean"},
+      {normal(R"(arguments { name: "mean" tensor { raw_values: "a" } })"), "raw_values"},
+      {normal(R"(arguments { name: "mean" number: 1 } arguments { name: "loc" number: 1 })"),
+       "twice"},
+      {normal("") + "distribution {}", "one form"},
+      {R"(step_calls { name: "signed" } distribution { normal {} })", "one form"},
+      {R"(profile_call { name: "jax" } profile { jax {} })", "both set"},
+      {many_steps, "16 steps"},
+  };
+  for (const auto& [text, cause] : cases) EXPECT_TRUE(Fails(ReadText(text), cause)) << text;
+}
+
+TEST(ConvertTest, OnlyARequestWithCallsIsAnsweredWithCalls) {
+  v1::GenerateTensorRequest request;
+  request.set_recipe("f32[2] normal");
+  EXPECT_EQ(Must(FromProto(request)).form, CallForm::kTyped);
+  request.mutable_spec()->mutable_distribution()->mutable_normal();
+  EXPECT_EQ(Must(FromProto(request)).form, CallForm::kTyped);
+  request.mutable_spec()->mutable_profile_call()->set_name("torch");
+  EXPECT_EQ(Must(FromProto(request)).form, CallForm::kByName);
+}
+
 TEST(ConvertTest, RefusesWhatTheWireWouldChange) {
-  const auto profile = [](const char* text) { return Spec{.profile = Must(ParseProfile(text))}; };
   EXPECT_TRUE(Fails(ToProto(Spec{.seed = UINT64_MAX, .negative_seed = true}), "negative seed"));
-  EXPECT_TRUE(Fails(ToProto(profile("jax(key_path=[1.5])")), "key_path"));
-  EXPECT_TRUE(Fails(ToProto(profile("jax(key_path=[4294967296])")), "key_path"));
-  EXPECT_TRUE(Fails(ToProto(profile("jax(key_path=[[1],[2]])")), "key_path"));
-  EXPECT_TRUE(Fails(ToProto(profile("numpy(seed2=18446744073709551616)")), "seed2"));
   EXPECT_TRUE(Fails(ToProto(Spec{.version = 0}), "version"));
   EXPECT_TRUE(Fails(ToProto(Spec{.name = "\xff"}), "UTF-8"));
   EXPECT_TRUE(Fails(ToProto(Spec{.distribution = Distribution{"cauchy"}}), "cauchy"));
@@ -179,10 +250,13 @@ TEST(ConvertTest, HeaderNamesOnlyLargeTensorsByHash) {
         Generator::Create({.dtype = DType::kInt32,
                            .distribution = Distribution{"categorical", {{"weights", weights}}}}));
     const v1::Header header = Must(MakeHeader(Must(generator.Open()), {0, 1}));
+    const v1::Header typed = Must(MakeHeader(Must(generator.Open()), {0, 1}, CallForm::kTyped));
     const bool named = size > kHeaderElideAbove;
     EXPECT_EQ(header.recipe().find(weights.sha256()) != std::string::npos, named);
-    EXPECT_EQ(header.spec().distribution().categorical().has_weights_tensor(), named);
+    EXPECT_EQ(header.spec().distribution_call().arguments(0).tensor().values().empty(), named);
+    EXPECT_EQ(typed.spec().distribution().categorical().has_weights_tensor(), named);
     EXPECT_EQ(Must(FromProto(header.spec())), generator.spec());
+    EXPECT_EQ(Must(FromProto(typed.spec())), generator.spec());
   }
 }
 
@@ -212,7 +286,7 @@ TEST(ConvertTest, UnknownFieldIsUnimplementedAtAnyDepth) {
   const auto spoil = [](google::protobuf::Message* message) {
     message->GetReflection()->MutableUnknownFields(message)->AddVarint(99, 1);
   };
-  std::vector<v1::GenerateTensorRequest> requests(8);
+  std::vector<v1::GenerateTensorRequest> requests(9);
   for (auto& request : requests) request.mutable_spec();
   spoil(requests[0].mutable_spec());
   spoil(requests[1].mutable_spec()->mutable_distribution());
@@ -223,6 +297,7 @@ TEST(ConvertTest, UnknownFieldIsUnimplementedAtAnyDepth) {
   spoil(requests[5].mutable_range());
   spoil(requests[6].add_parameter_tensors());
   spoil(requests[7].mutable_spec()->mutable_distribution()->add_steps());
+  spoil(requests[8].mutable_spec()->add_step_calls()->add_arguments());
   for (const auto& request : requests) {
     EXPECT_TRUE(Fails(FromProto(request), "field 99", absl::StatusCode::kUnimplemented));
   }
