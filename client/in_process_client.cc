@@ -1,9 +1,11 @@
 #include <algorithm>
 
 #include "tensorwell/client/client.h"
-#include "tensorwell/core/machine.h"
+#include "tensorwell/core/resources.h"
 #include "tensorwell/core/sha256.h"
 #include "tensorwell/core/status.h"
+#include "tensorwell/core/vector_target.h"
+#include "tensorwell/core/version.h"
 
 namespace tensorwell {
 namespace {

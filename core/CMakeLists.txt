@@ -35,7 +35,7 @@ target_link_libraries(tensorwell_core PUBLIC ${public_libraries} PRIVATE ${priva
 
 # From the bottom up. docs/internals.md says what each holds.
 foreach(floor base dtypes spec element kernel engines distributions steps profiles read testing files
-    datasets)
+    plans datasets)
   add_subdirectory(${floor})
 endforeach()
 get_property(core_objects GLOBAL PROPERTY TENSORWELL_FLOOR_OBJECTS)

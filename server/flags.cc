@@ -13,9 +13,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/time/time.h"
 #include "tensorwell/core/base/text.h"
-#include "tensorwell/core/machine.h"
 #include "tensorwell/core/number.h"
 #include "tensorwell/core/status.h"
+#include "tensorwell/core/version.h"
 
 namespace tensorwell::server {
 namespace {

@@ -15,8 +15,8 @@
 #include "tensorwell/client/cli/progress.h"
 #include "tensorwell/core/base/text.h"
 #include "tensorwell/core/datasets/dataset.h"
-#include "tensorwell/core/datasets/internal/layout.h"
 #include "tensorwell/core/json_string.h"
+#include "tensorwell/core/plans/internal/sharding.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell::cli {

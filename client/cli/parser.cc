@@ -10,8 +10,8 @@
 #include "tensorwell/client/cli/command.h"
 #include "tensorwell/client/cli/process.h"
 #include "tensorwell/core/base/text.h"
-#include "tensorwell/core/machine.h"
 #include "tensorwell/core/status.h"
+#include "tensorwell/core/version.h"
 
 namespace tensorwell::cli {
 namespace {

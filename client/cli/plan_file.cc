@@ -61,7 +61,7 @@ absl::StatusOr<Generators> PlanGenerators(const Arguments& arguments) {
 }  // namespace
 
 absl::StatusOr<Plan> PlanFromFlag(const Arguments& arguments, const std::string& name) {
-  absl::StatusOr<Plan> plan = Plan::Load(arguments.Get(name).value_or(""));
+  absl::StatusOr<Plan> plan = LoadPlanOrDataset(arguments.Get(name).value_or(""));
   if (absl::IsNotFound(plan.status())) return Invalid("%s: %s", name, plan.status().message());
   TW_RETURN_IF_ERROR(plan.status());
   for (const std::string& warning : plan->Warnings()) Report("warning: " + warning);

@@ -13,7 +13,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
-#include "tensorwell/core/machine.h"
+#include "tensorwell/core/version.h"
 #include "tensorwell/proto/grpc_status.h"
 
 namespace tensorwell::client_internal {

@@ -4,25 +4,17 @@ tensorwell_floor(
     internal/batch_feed.cc
     internal/claims.cc
     internal/contents.cc
-    internal/crew.cc
     internal/examine.cc
     internal/layout.cc
-    internal/overlap.cc
-    internal/parameter_files.cc
-    internal/plan_json.cc
-    internal/plan_reader.cc
-    internal/plan_writer.cc
-    internal/resolved_plan.cc
-    internal/rivals.cc
+    internal/ordered_pool.cc
     internal/shard_finder.cc
     internal/share_run.cc
-    internal/shared_lengths.cc
     internal/stored_plan.cc
-    plan.cc
+    internal/write_conflicts.cc
     save.cc
     share.cc
   PUBLIC_HEADERS
     datasets/dataset.h
-    datasets/plan.h
     datasets/save.h
+    datasets/share.h
 )

@@ -1,5 +1,6 @@
 #include "tensorwell/core/datasets/dataset.h"
 
+#include <system_error>
 #include <utility>
 
 #include "tensorwell/core/datasets/internal/layout.h"
@@ -71,6 +72,12 @@ absl::StatusOr<DatasetReport> Dataset::Repair(const Share& share,
 
 void Dataset::RemoveLeftovers() const {
   store_->RemoveLeftovers(internal::TensorFolders(plan_.resolved()));
+}
+
+absl::StatusOr<Plan> LoadPlanOrDataset(const fs::path& path) {
+  std::error_code ignored;
+  if (path == "-" || !fs::is_directory(path, ignored)) return Plan::Load(path);
+  return internal::ReadStoredPlan(*LocalStore(path));
 }
 
 }  // namespace tensorwell

@@ -13,8 +13,9 @@
 
 #include "absl/status/statusor.h"
 #include "tensorwell/core/chunks.h"
-#include "tensorwell/core/datasets/plan.h"
+#include "tensorwell/core/datasets/share.h"
 #include "tensorwell/core/files/store.h"
+#include "tensorwell/core/plans/plan.h"
 
 namespace tensorwell {
 
@@ -125,5 +126,8 @@ class Dataset {
   Plan plan_;
   std::shared_ptr<Store> store_;
 };
+
+// As Plan::Load, except that `path` may also be a dataset's folder, whose stored plan is then read.
+absl::StatusOr<Plan> LoadPlanOrDataset(const std::filesystem::path& path);
 
 }  // namespace tensorwell

@@ -1,11 +1,10 @@
-// Which shards are a worker's.
+#include "tensorwell/core/datasets/share.h"
 
 #include <algorithm>
 #include <cstdlib>
 
 #include "absl/strings/ascii.h"
-#include "tensorwell/core/datasets/internal/resolved_plan.h"
-#include "tensorwell/core/datasets/plan.h"
+#include "tensorwell/core/plans/internal/resolved_plan.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell {

@@ -20,7 +20,6 @@ tensorwell_floor(
   PUBLIC_HEADERS
     files/compare.h
     files/format.h
-    files/json_string.h
     files/npy.h
     files/output_file.h
     files/readable_file.h

@@ -6,6 +6,5 @@ tensorwell_floor(
     output.cc
     vector_target.cc
   PUBLIC_HEADERS
-    machine.h
     vector_target.h
 )

@@ -8,8 +8,9 @@
 #include <utility>
 
 #include "grpc/health/v1/health.pb.h"
-#include "tensorwell/core/machine.h"
 #include "tensorwell/core/status.h"
+#include "tensorwell/core/vector_target.h"
+#include "tensorwell/core/version.h"
 #include "tensorwell/server/rpc/call.h"
 #include "tensorwell/server/rpc/reflection.h"
 #include "tensorwell/server/rpc/tensor_calls.h"

@@ -13,7 +13,8 @@
 #include <filesystem>
 #include <fstream>
 
-#include "tensorwell/core/machine.h"
+#include "tensorwell/core/vector_target.h"
+#include "tensorwell/core/version.h"
 #include "tensorwell/server/telemetry/log.h"
 
 namespace tensorwell::server {

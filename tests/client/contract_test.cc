@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "tensorwell/core/machine.h"
+#include "tensorwell/core/version.h"
 #include "tensorwell/tests/client/requests.h"
 #include "tensorwell/tests/client/server_process.h"
 

@@ -11,6 +11,7 @@
 #endif
 
 #include "tensorwell/core/sha256.h"
+#include "tensorwell/core/vector_target.h"
 #include "tensorwell/tests/support/core.h"
 
 namespace tensorwell::test {

@@ -5,6 +5,7 @@
 
 #include "tensorwell/core/engines/philox.h"
 #include "tensorwell/core/status.h"
+#include "tensorwell/core/vector_target.h"
 #include "tensorwell/tests/support/core.h"
 
 namespace tensorwell::test {

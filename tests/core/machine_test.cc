@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "tensorwell/core/base/cgroup.h"
+#include "tensorwell/core/vector_target.h"
 #include "tensorwell/tests/support/core.h"
 
 namespace tensorwell::test {

@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <string>
 
-#include "tensorwell/core/datasets/internal/layout.h"
-#include "tensorwell/core/datasets/plan.h"
+#include "tensorwell/core/plans/internal/sharding.h"
+#include "tensorwell/core/plans/plan.h"
 #include "tensorwell/tests/fuzz/checks.h"
 
 namespace tensorwell::fuzz {

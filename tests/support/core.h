@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
-#include "tensorwell/core/machine.h"
 #include "tensorwell/core/recipe.h"
 #include "tensorwell/core/tensor.h"
+#include "tensorwell/core/vector_target.h"
 #include "tensorwell/tests/support/testing.h"
 
 // Shorthand for tests of the generator.

@@ -15,9 +15,9 @@
 #include "tensorwell/core/base/address.h"
 #include "tensorwell/core/base/huge_pages.h"
 #include "tensorwell/core/base/token.h"
-#include "tensorwell/core/machine.h"
 #include "tensorwell/core/shape.h"
 #include "tensorwell/core/shuffle.h"
+#include "tensorwell/core/version.h"
 
 namespace tensorwell::python {
 namespace {

@@ -19,13 +19,13 @@
 
 #include "tensorwell/client/python/native/support.h"
 #include "tensorwell/core/datasets/internal/batch_feed.h"
-#include "tensorwell/core/datasets/internal/layout.h"
-#include "tensorwell/core/datasets/internal/plan_writer.h"
 #include "tensorwell/core/datasets/internal/stored_plan.h"
-#include "tensorwell/core/datasets/plan.h"
 #include "tensorwell/core/datasets/save.h"
 #include "tensorwell/core/files/reader.h"
 #include "tensorwell/core/number.h"
+#include "tensorwell/core/plans/internal/plan_writer.h"
+#include "tensorwell/core/plans/internal/sharding.h"
+#include "tensorwell/core/plans/plan.h"
 #include "tensorwell/core/sha256.h"
 
 namespace tensorwell::python {
@@ -88,8 +88,9 @@ void BindPlans(nb::module_& module) {
                   [](std::string_view text) {
                     return WaitFor<Plan>([&] { return Plan::Parse(text, LoadParameterTensor); });
                   })
-      .def_static("load",
-                  [](const Path& path) { return WaitFor<Plan>([&] { return Plan::Load(path); }); })
+      .def_static(
+          "load",
+          [](const Path& path) { return WaitFor<Plan>([&] { return LoadPlanOrDataset(path); }); })
       .def_static("load_from",
                   [](Store& store, const std::string& name) {
                     return WaitFor<Plan>([&] { return internal::ReadPlanFile(store, name); });

@@ -9,7 +9,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "tensorwell/core/cancellation_scope.h"
-#include "tensorwell/core/machine.h"
+#include "tensorwell/core/resources.h"
 
 namespace tensorwell::python {
 namespace {

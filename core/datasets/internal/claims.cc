@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/strings/numbers.h"
-#include "tensorwell/core/datasets/internal/rivals.h"
+#include "tensorwell/core/datasets/internal/write_conflicts.h"
 #include "tensorwell/core/sha256.h"
 #include "tensorwell/core/status.h"
 

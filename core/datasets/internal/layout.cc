@@ -1,107 +1,24 @@
 #include "tensorwell/core/datasets/internal/layout.h"
 
 #include <algorithm>
-#include <charconv>
 #include <filesystem>
 #include <functional>
 #include <set>
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "tensorwell/core/datasets/internal/parameter_files.h"
 #include "tensorwell/core/files/npy.h"
 #include "tensorwell/core/files/safetensors.h"
 #include "tensorwell/core/json_string.h"
+#include "tensorwell/core/plans/internal/parameter_files.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell::internal {
 namespace {
 
-constexpr size_t kMaxFolderNameBytes = 255;
-constexpr size_t kMinShardDigits = 5;
 // A longer recipe has parameter tensors. The stored plan keeps it, rather than every shard.
 constexpr size_t kMaxShardRecipeBytes = size_t{1} << 20;
-constexpr std::string_view kNumberedPrefix = "model-";
 constexpr std::string_view kIndexName = "model.safetensors.index.json";
-
-bool IsCheckpoint(const ResolvedPlan& plan) { return plan.format == DatasetFormat::kCheckpoint; }
-
-// A name is one component of a path, here and on any system that the dataset is copied to.
-absl::Status CheckFolderName(const std::string& name) {
-  if (name == "." || name == ".." || name.size() > kMaxFolderNameBytes) {
-    return Invalid("its name cannot be a folder's; give one of 1 to %d bytes, other than . and ..",
-                   kMaxFolderNameBytes);
-  }
-  if (name.find_first_of("/\\") != std::string::npos ||
-      std::ranges::any_of(name, absl::ascii_iscntrl)) {
-    return Invalid(
-        R"(its name is its folder's, and cannot hold /, \ or a control character; use . or _, or )"
-        R"(set "format": "checkpoint")");
-  }
-  if (absl::AsciiStrToLower(name) == kStoredPlanName) {
-    return Invalid("its name is the stored plan's; choose another");
-  }
-  return absl::OkStatus();
-}
-
-absl::Status CheckHolds(const ResolvedPlan& plan, const PlannedTensor& tensor) {
-  const Spec& spec = tensor.generator.spec();
-  if (!IsCheckpoint(plan)) TW_RETURN_IF_ERROR(CheckFolderName(tensor.name));
-  if (!CheckFormatHolds(plan.file_format(), spec.dtype).ok()) {
-    const bool could_pack = spec.dtype.row().bits == 4 && !spec.dtype.is_packed();
-    return Invalid(R"(format "%s" cannot hold dtype %s; set "format": "%s"%s)",
-                   DatasetFormatName(plan.format), spec.dtype.name(),
-                   plan.format == DatasetFormat::kNpy ? "safetensors" : "npy",
-                   could_pack ? ", or pack it as " + spec.dtype.name() + "_x2" : "");
-  }
-  return IsCheckpoint(plan) ? CheckSafetensorsHolds({spec.dtype, spec.shape, tensor.name})
-                            : absl::OkStatus();
-}
-
-void CutByRows(ResolvedPlan& plan) {
-  for (PlannedTensor& tensor : plan.tensors) {
-    if (tensor.byte_size > 0) {
-      const uint64_t row_bytes = tensor.byte_size / tensor.row_count;
-      tensor.rows_per_shard =
-          std::clamp<uint64_t>(plan.options.shard_bytes / row_bytes, 1, tensor.row_count);
-      tensor.shard_count = (tensor.row_count - 1) / tensor.rows_per_shard + 1;
-    }
-    tensor.first_shard = plan.shard_count;
-    plan.shard_count += tensor.shard_count;
-  }
-}
-
-void PackWhole(ResolvedPlan& plan) {
-  uint64_t filled = 0;
-  for (PlannedTensor& tensor : plan.tensors) {
-    const bool overflows =
-        filled > 0 && tensor.byte_size > 0 && filled + tensor.byte_size > plan.options.shard_bytes;
-    if (plan.shard_count == 0 || overflows) {
-      ++plan.shard_count;
-      filled = 0;
-    }
-    tensor.first_shard = plan.shard_count - 1;
-    filled += tensor.byte_size;
-  }
-}
-
-std::span<const PlannedTensor> TensorsIn(const ResolvedPlan& plan, uint64_t index) {
-  if (IsCheckpoint(plan)) {
-    return std::ranges::equal_range(plan.tensors, index, {}, &PlannedTensor::first_shard);
-  }
-  return {std::ranges::upper_bound(plan.tensors, index, {}, &PlannedTensor::first_shard) - 1, 1};
-}
-
-Piece RowsOf(const PlannedTensor& tensor, uint64_t first_row, uint64_t row_count) {
-  const uint64_t rows = std::max<uint64_t>(tensor.row_count, 1);
-  const uint64_t row_elements = tensor.generator.element_count() / rows;
-  Piece piece{.tensor = &tensor,
-              .range = {first_row * row_elements, row_count * row_elements},
-              .byte_size = row_count * (tensor.byte_size / rows)};
-  for (const int64_t size : tensor.generator.spec().shape) piece.window.push_back({0, size});
-  if (!piece.window.empty()) piece.window.front() = {first_row, row_count};
-  return piece;
-}
 
 using Describer = std::function<std::string(const PlannedTensor&)>;
 
@@ -141,59 +58,7 @@ PlannedFile IndexFile(const ResolvedPlan& plan) {
   return {std::string(kIndexName), json + "\n  }\n}\n"};
 }
 
-// The number that `text` starts with. One that it lacks leads to no shard's name.
-uint64_t LeadingNumber(std::string_view text) {
-  uint64_t number = 0;
-  std::from_chars(text.data(), text.data() + text.size(), number);
-  return number;
-}
-
 }  // namespace
-
-absl::Status CheckFormatVersion(uint64_t version) {
-  if (version >= 1 && version <= kDatasetFormatVersion) return absl::OkStatus();
-  return absl::UnimplementedError(
-      absl::StrFormat("format_version is %d, but this release has only 1 to %d; upgrade tensorwell",
-                      version, kDatasetFormatVersion));
-}
-
-absl::Status CutIntoShards(ResolvedPlan& plan) {
-  for (const PlannedTensor& tensor : plan.tensors) {
-    if (const absl::Status status = CheckHolds(plan, tensor); !status.ok()) {
-      return Annotate(status, "tensor " + Quote(tensor.name));
-    }
-  }
-  for (PlannedTensor& tensor : plan.tensors) {
-    tensor.rows_per_shard = tensor.row_count;
-    tensor.shard_count = 1;
-  }
-  IsCheckpoint(plan) ? PackWhole(plan) : CutByRows(plan);
-  return absl::OkStatus();
-}
-
-std::string ShardPath(const ResolvedPlan& plan, uint64_t index) {
-  if (!IsCheckpoint(plan)) {
-    const PlannedTensor& tensor = TensorsIn(plan, index).front();
-    const size_t digits = std::max(kMinShardDigits, std::to_string(tensor.shard_count - 1).size());
-    return absl::StrFormat("%s/%0*d.%s", tensor.name, static_cast<int>(digits),
-                           index - tensor.first_shard, FormatExtension(plan.file_format()));
-  }
-  if (plan.shard_count == 1) return "model.safetensors";
-  const size_t digits = std::max(kMinShardDigits, std::to_string(plan.shard_count).size());
-  return absl::StrFormat("%s%0*d-of-%05d.safetensors", kNumberedPrefix, static_cast<int>(digits),
-                         index + 1, plan.shard_count);
-}
-
-Shard ShardAt(const ResolvedPlan& plan, uint64_t index) {
-  const std::span<const PlannedTensor> tensors = TensorsIn(plan, index);
-  const PlannedTensor& tensor = tensors.front();
-  const uint64_t first_row = (index - tensor.first_shard) * tensor.rows_per_shard;
-  const uint64_t row_count = std::min(tensor.rows_per_shard, tensor.row_count - first_row);
-  Piece piece = RowsOf(tensor, first_row, row_count);
-  for (const PlannedTensor& other : tensors.subspan(1)) piece.byte_size += other.byte_size;
-  return {&tensor,     ShardPath(plan, index), first_row, row_count, piece.byte_size,
-          piece.range, std::move(piece.window)};
-}
 
 TensorInfo DescribeRows(const ResolvedPlan& plan, const Piece& piece) {
   const PlannedTensor& tensor = *piece.tensor;
@@ -212,7 +77,7 @@ TensorInfo DescribeRows(const ResolvedPlan& plan, const Piece& piece) {
 absl::StatusOr<PlannedFile> ShardFile(const ResolvedPlan& plan, uint64_t index) {
   Shard shard = ShardAt(plan, index);
   PlannedFile file;
-  if (IsCheckpoint(plan)) {
+  if (plan.is_checkpoint()) {
     TW_ASSIGN_OR_RETURN(file, FileOfWholeTensors(TensorsIn(plan, index),
                                                  std::bind_front(HeaderRecipe, std::cref(plan))));
   } else {
@@ -248,39 +113,15 @@ std::vector<PlannedFile> ParameterFiles(const ResolvedPlan& plan) {
 
 std::vector<PlannedFile> SideFiles(const ResolvedPlan& plan) {
   std::vector<PlannedFile> files = ParameterFiles(plan);
-  if (IsCheckpoint(plan) && plan.shard_count > 1) files.push_back(IndexFile(plan));
+  if (plan.is_checkpoint() && plan.shard_count > 1) files.push_back(IndexFile(plan));
   return files;
 }
 
 std::vector<std::string> TensorFolders(const ResolvedPlan& plan) {
   std::vector<std::string> names;
-  if (IsCheckpoint(plan)) return names;
+  if (plan.is_checkpoint()) return names;
   for (const PlannedTensor& tensor : plan.tensors) names.push_back(tensor.name);
   return names;
-}
-
-const PlannedTensor* FindTensorOfFolder(const ResolvedPlan& plan, std::string_view path) {
-  const size_t slash = path.find('/');
-  if (IsCheckpoint(plan) || slash == std::string_view::npos) return nullptr;
-  const std::string_view name = path.substr(0, slash);
-  const auto found =
-      std::ranges::lower_bound(plan.tensors, name, std::less(), &PlannedTensor::name);
-  return found != plan.tensors.end() && found->name == name ? &*found : nullptr;
-}
-
-std::optional<uint64_t> FindShard(const ResolvedPlan& plan, std::string_view path) {
-  uint64_t index = 0;
-  if (IsCheckpoint(plan)) {
-    if (path.starts_with(kNumberedPrefix)) {
-      index = LeadingNumber(path.substr(kNumberedPrefix.size())) - 1;
-    }
-  } else if (const PlannedTensor* tensor = FindTensorOfFolder(plan, path)) {
-    index = tensor->first_shard + LeadingNumber(path.substr(tensor->name.size() + 1));
-  }
-  if (index >= plan.shard_count || ShardPath(plan, index) != path) {
-    return std::nullopt;
-  }
-  return index;
 }
 
 bool LooksLikeAShard(const ResolvedPlan& plan, std::string_view path) {
@@ -288,7 +129,8 @@ bool LooksLikeAShard(const ResolvedPlan& plan, std::string_view path) {
   const std::filesystem::path file(path);
   const std::optional<FileFormat> format = FormatForExtension(file.extension().native());
   // Some loaders take every .safetensors file of a model's folder.
-  if (IsCheckpoint(plan)) return depth == 0 && (format == plan.file_format() || path == kIndexName);
+  if (plan.is_checkpoint())
+    return depth == 0 && (format == plan.file_format() || path == kIndexName);
   if (depth > 1 || !format) return false;
   return std::ranges::all_of(file.stem().string(), absl::ascii_isdigit) ||
          (format == plan.file_format() && FindTensorOfFolder(plan, path) != nullptr);

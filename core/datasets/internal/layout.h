@@ -2,25 +2,17 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "tensorwell/core/datasets/internal/resolved_plan.h"
+#include "tensorwell/core/plans/internal/resolved_plan.h"
+#include "tensorwell/core/plans/internal/sharding.h"
 
 // A dataset's files, as names and bytes. Each format version fixes these rules for ever.
 namespace tensorwell::internal {
-
-// Consecutive rows of a tensor.
-struct Piece {
-  const PlannedTensor* tensor = nullptr;
-  Range range = {};
-  Window window = {};  // Resolved.
-  uint64_t byte_size = 0;
-};
 
 // A file's bytes are its header, its literal bytes and its pieces.
 struct PlannedFile {
@@ -33,14 +25,6 @@ struct PlannedFile {
   uint64_t size() const { return header.size() + literal.size() + piece_bytes; }
 };
 
-// UNIMPLEMENTED for the version of a later release.
-absl::Status CheckFormatVersion(uint64_t version);
-
-// Gives each tensor its shards. If the format cannot hold one, it changes nothing.
-absl::Status CutIntoShards(ResolvedPlan& plan);
-
-std::string ShardPath(const ResolvedPlan& plan, uint64_t index);
-Shard ShardAt(const ResolvedPlan& plan, uint64_t index);
 absl::StatusOr<PlannedFile> ShardFile(const ResolvedPlan& plan, uint64_t index);
 
 // What the header says of a shard that is cut by rows.
@@ -57,12 +41,6 @@ std::vector<PlannedFile> SideFiles(const ResolvedPlan& plan);
 
 // The names of the dataset's folders.
 std::vector<std::string> TensorFolders(const ResolvedPlan& plan);
-
-// The shard that is stored under this name, if any is.
-std::optional<uint64_t> FindShard(const ResolvedPlan& plan, std::string_view path);
-
-// The tensor whose folder the file is in, or null.
-const PlannedTensor* FindTensorOfFolder(const ResolvedPlan& plan, std::string_view path);
 
 // Whether a person or a loader could take the file for one of this dataset's shards.
 bool LooksLikeAShard(const ResolvedPlan& plan, std::string_view path);

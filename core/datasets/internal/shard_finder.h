@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "tensorwell/core/cancellation.h"
-#include "tensorwell/core/datasets/internal/resolved_plan.h"
 #include "tensorwell/core/files/readable_file.h"
+#include "tensorwell/core/plans/internal/resolved_plan.h"
 
 namespace tensorwell::internal {
 

@@ -12,10 +12,10 @@
 #include <vector>
 
 #include "tensorwell/core/datasets/internal/contents.h"
-#include "tensorwell/core/datasets/internal/crew.h"
 #include "tensorwell/core/datasets/internal/examine.h"
 #include "tensorwell/core/datasets/internal/layout.h"
-#include "tensorwell/core/datasets/internal/rivals.h"
+#include "tensorwell/core/datasets/internal/ordered_pool.h"
+#include "tensorwell/core/datasets/internal/write_conflicts.h"
 #include "tensorwell/core/resources.h"
 #include "tensorwell/core/status.h"
 

@@ -6,10 +6,10 @@
 
 #include "tensorwell/core/datasets/internal/claims.h"
 #include "tensorwell/core/datasets/internal/layout.h"
-#include "tensorwell/core/datasets/internal/plan_writer.h"
-#include "tensorwell/core/datasets/internal/rivals.h"
+#include "tensorwell/core/datasets/internal/write_conflicts.h"
 #include "tensorwell/core/files/internal/posix.h"
 #include "tensorwell/core/files/reader.h"
+#include "tensorwell/core/plans/internal/plan_writer.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell::internal {

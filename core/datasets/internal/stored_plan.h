@@ -3,8 +3,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "tensorwell/core/datasets/plan.h"
 #include "tensorwell/core/files/store.h"
+#include "tensorwell/core/plans/plan.h"
 
 // The plan that a store keeps, and on which its workers agree.
 namespace tensorwell::internal {

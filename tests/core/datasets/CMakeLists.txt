@@ -1,2 +1,2 @@
-tensorwell_test(datasets_test SOURCES plan_test.cc dataset_test.cc store_test.cc
+tensorwell_test(datasets_test SOURCES dataset_test.cc share_test.cc store_test.cc
   LIBRARIES tensorwell::core)

@@ -13,9 +13,9 @@
 #include "tensorwell/core/engines/mt19937.h"
 #include "tensorwell/core/engines/xoroshiro.h"
 #include "tensorwell/core/kernel/array_math.h"
-#include "tensorwell/core/machine.h"
 #include "tensorwell/core/profiles/erf.h"
 #include "tensorwell/core/profiles/shifting_draws.h"
+#include "tensorwell/core/vector_target.h"
 #include "tensorwell/tests/support/testing.h"
 
 namespace tensorwell::internal {

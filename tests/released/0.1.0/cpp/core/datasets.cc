@@ -3,7 +3,6 @@
 #include "../expect.h"
 #include "parts.h"
 #include "tensorwell/core/datasets/dataset.h"
-#include "tensorwell/core/datasets/plan.h"
 
 namespace released {
 namespace {

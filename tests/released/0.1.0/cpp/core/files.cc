@@ -5,7 +5,7 @@
 #include "parts.h"
 #include "tensorwell/core/files/compare.h"
 #include "tensorwell/core/files/format.h"
-#include "tensorwell/core/files/json_string.h"
+#include "tensorwell/core/json_string.h"
 #include "tensorwell/core/files/npy.h"
 #include "tensorwell/core/files/output_file.h"
 #include "tensorwell/core/files/reader.h"

@@ -4,11 +4,13 @@
 #include "../expect.h"
 #include "parts.h"
 #include "tensorwell/core/dtype.h"
-#include "tensorwell/core/machine.h"
+#include "tensorwell/core/resources.h"
+#include "tensorwell/core/vector_target.h"
 #include "tensorwell/core/number.h"
 #include "tensorwell/core/scalar.h"
 #include "tensorwell/core/sha256.h"
 #include "tensorwell/core/shape.h"
+#include "tensorwell/core/version.h"
 #include "tensorwell/core/status.h"
 
 namespace released {

@@ -1,4 +1,4 @@
-#include "tensorwell/core/datasets/internal/parameter_files.h"
+#include "tensorwell/core/plans/internal/parameter_files.h"
 
 #include <algorithm>
 #include <variant>

@@ -97,7 +97,7 @@ class Plan {
   // UNIMPLEMENTED for the format of a later release.
   static absl::StatusOr<Plan> Parse(std::string_view text, const TensorLoader& loader = {});
 
-  // As Parse, from a file, a pipe, "-" or a dataset's folder. A relative `@file.npy` is looked for
+  // As Parse, from a file, a pipe or "-". A relative `@file.npy` is looked for
   // beside the plan.
   static absl::StatusOr<Plan> Load(const std::filesystem::path& path);
 
@@ -147,26 +147,5 @@ class Plan {
 
   std::shared_ptr<const internal::ResolvedPlan> state_;
 };
-
-// The shards first, first + step, ... that lie below `end` and in the plan. `{}` is all of them.
-struct Share {
-  uint64_t first = 0;
-  uint64_t step = 1;
-  uint64_t end = UINT64_MAX;
-
-  static Share OfWorker(uint64_t index, uint64_t count) { return {.first = index, .step = count}; }
-  static Share OfShard(uint64_t index) { return {.first = index, .end = index + 1}; }
-};
-
-// Reads "I/N", where I counts from 0; or "auto", for what torchrun's or Slurm's variables say.
-absl::StatusOr<Share> ParseWorker(std::string_view text);
-
-struct ShareSize {
-  uint64_t shard_count = 0;
-  uint64_t byte_size = 0;  // Without headers.
-};
-
-// Takes time for each tensor, not each shard. The step must not be 0.
-ShareSize MeasureShare(const Plan& plan, const Share& share);
 
 }  // namespace tensorwell

@@ -1,4 +1,4 @@
-#include "tensorwell/core/datasets/internal/plan_json.h"
+#include "tensorwell/core/plans/internal/plan_json.h"
 
 #include <algorithm>
 #include <filesystem>

@@ -1,4 +1,4 @@
-#include "tensorwell/core/datasets/internal/shared_lengths.h"
+#include "tensorwell/core/plans/internal/shared_lengths.h"
 
 #include <array>
 #include <cstdint>

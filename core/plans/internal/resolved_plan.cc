@@ -1,4 +1,4 @@
-#include "tensorwell/core/datasets/internal/resolved_plan.h"
+#include "tensorwell/core/plans/internal/resolved_plan.h"
 
 #include <algorithm>
 #include <limits>
@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "tensorwell/core/base/text.h"
-#include "tensorwell/core/datasets/internal/layout.h"
-#include "tensorwell/core/datasets/internal/parameter_files.h"
+#include "tensorwell/core/plans/internal/parameter_files.h"
+#include "tensorwell/core/plans/internal/sharding.h"
 #include "tensorwell/core/recipe.h"
 #include "tensorwell/core/spec/seed.h"
 #include "tensorwell/core/status.h"

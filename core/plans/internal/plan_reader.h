@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "tensorwell/core/datasets/internal/resolved_plan.h"
+#include "tensorwell/core/plans/internal/resolved_plan.h"
 
 namespace tensorwell::internal {
 

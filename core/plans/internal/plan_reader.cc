@@ -1,12 +1,12 @@
-#include "tensorwell/core/datasets/internal/plan_reader.h"
+#include "tensorwell/core/plans/internal/plan_reader.h"
 
 #include <algorithm>
 #include <initializer_list>
 #include <string>
 #include <utility>
 
-#include "tensorwell/core/datasets/internal/layout.h"
-#include "tensorwell/core/datasets/internal/plan_json.h"
+#include "tensorwell/core/plans/internal/plan_json.h"
+#include "tensorwell/core/plans/internal/sharding.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell::internal {

@@ -1,4 +1,4 @@
-#include "tensorwell/core/datasets/internal/overlap.h"
+#include "tensorwell/core/plans/internal/overlap.h"
 
 #include <algorithm>
 #include <map>

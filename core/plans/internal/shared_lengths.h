@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "tensorwell/core/datasets/plan.h"
+#include "tensorwell/core/plans/plan.h"
 
 namespace tensorwell::internal {
 

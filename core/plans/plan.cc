@@ -1,19 +1,17 @@
-#include "tensorwell/core/datasets/plan.h"
+#include "tensorwell/core/plans/plan.h"
 
 #include <algorithm>
-#include <system_error>
 #include <utility>
 
 #include "tensorwell/core/base/text.h"
-#include "tensorwell/core/datasets/dataset.h"
-#include "tensorwell/core/datasets/internal/layout.h"
-#include "tensorwell/core/datasets/internal/overlap.h"
-#include "tensorwell/core/datasets/internal/plan_reader.h"
-#include "tensorwell/core/datasets/internal/plan_writer.h"
-#include "tensorwell/core/datasets/internal/shared_lengths.h"
 #include "tensorwell/core/files/internal/posix.h"
 #include "tensorwell/core/files/reader.h"
 #include "tensorwell/core/json_string.h"
+#include "tensorwell/core/plans/internal/overlap.h"
+#include "tensorwell/core/plans/internal/plan_reader.h"
+#include "tensorwell/core/plans/internal/plan_writer.h"
+#include "tensorwell/core/plans/internal/sharding.h"
+#include "tensorwell/core/plans/internal/shared_lengths.h"
 #include "tensorwell/core/recipe.h"
 #include "tensorwell/core/status.h"
 
@@ -76,10 +74,6 @@ absl::StatusOr<Plan> Plan::Parse(std::string_view text, const TensorLoader& load
 }
 
 absl::StatusOr<Plan> Plan::Load(const std::filesystem::path& path) {
-  if (std::error_code ignored; path != "-" && std::filesystem::is_directory(path, ignored)) {
-    TW_ASSIGN_OR_RETURN(const Dataset dataset, Dataset::Open(path));
-    return dataset.plan();
-  }
   TW_ASSIGN_OR_RETURN(const std::string text, ReadWholeFile(path, kMaxPlanBytes));
   absl::StatusOr<Plan> plan = Parse(text, LoaderBeside(path));
   if (!plan.ok()) return Annotate(plan.status(), "plan " + internal::QuotePath(path));

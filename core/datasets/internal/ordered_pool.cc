@@ -1,4 +1,4 @@
-#include "tensorwell/core/datasets/internal/crew.h"
+#include "tensorwell/core/datasets/internal/ordered_pool.h"
 
 #include <system_error>
 #include <thread>

@@ -1,4 +1,4 @@
-#include "tensorwell/core/datasets/internal/plan_writer.h"
+#include "tensorwell/core/plans/internal/plan_writer.h"
 
 #include <utility>
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "tensorwell/core/datasets/plan.h"
+#include "tensorwell/core/plans/plan.h"
 
 namespace tensorwell::internal {
 
@@ -28,6 +28,7 @@ struct ResolvedPlan {
   uint64_t byte_size = 0;
   std::vector<std::string> warnings;  // Of its recipes' text.
 
+  bool is_checkpoint() const { return format == DatasetFormat::kCheckpoint; }
   FileFormat file_format() const {
     return format == DatasetFormat::kNpy ? FileFormat::kNpy : FileFormat::kSafetensors;
   }

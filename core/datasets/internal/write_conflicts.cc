@@ -1,4 +1,4 @@
-#include "tensorwell/core/datasets/internal/rivals.h"
+#include "tensorwell/core/datasets/internal/write_conflicts.h"
 
 #include <algorithm>
 #include <optional>

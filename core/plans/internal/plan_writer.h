@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "tensorwell/core/datasets/internal/resolved_plan.h"
+#include "tensorwell/core/plans/internal/resolved_plan.h"
 
 namespace tensorwell::internal {
 

@@ -1,3 +1,0 @@
-#pragma once
-
-#include "tensorwell/core/json_string.h"  // IWYU pragma: export
