@@ -95,10 +95,10 @@ absl::Status PrintSizes(const Plan& plan, const Share& share) {
     absl::StrAppendFormat(&text, "%s: %s (%d bytes) in %s", label, FormatByteCount(bytes), bytes,
                           place);
   };
-  for (const PlannedTensor& tensor : plan.resolved().tensors) {
+  for (const PlannedTensor& tensor : plan.tensors()) {
     if (plan.options().format == DatasetFormat::kCheckpoint) {
       add_line(internal::FormatName(tensor.name), tensor.byte_size,
-               internal::ShardPath(plan.resolved(), tensor.first_shard));
+               plan.shard(tensor.first_shard).path);
     } else {
       add_line(tensor.name, tensor.byte_size,
                absl::StrFormat("%s of up to %d row%s", Shards(tensor.shard_count),

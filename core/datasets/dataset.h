@@ -26,7 +26,8 @@ inline constexpr int kMaxShardsInFlight = 256;
 struct BadShard {
   enum Kind { kMissing, kShort, kSwapped, kCorrupt, kUnreadable, kUnexpected };
   Kind kind = kMissing;
-  uint64_t index = 0;     // In the plan. For a file that is no shard, its tensor's first, or 0.
+  // The shard's index in the plan. Another file gets that of its tensor's first shard, or 0.
+  uint64_t index = 0;
   std::string path = {};  // Inside the dataset.
   std::string tensor = {};
   // The first element that is wrong or absent, in the whole tensor's coordinates. There is none if
@@ -39,38 +40,37 @@ struct BadShard {
 // "missing", "short", "swapped", "corrupt", "unreadable" or "unexpected".
 std::string_view BadShardKindName(BadShard::Kind kind);
 
-// Gives `range` of the whole tensor to `visitor` in order, as VisitChunks does.
-using ShardSource = std::function<absl::Status(const Generator& generator, const Range& range,
-                                               const ChunkVisitor& visitor)>;
-
+// Consecutive elements of a whole tensor.
 struct TensorRange {
   const Generator* generator = nullptr;
   Range range = {};
 };
 
-// Gives each range's bytes to `visitor`, in order and in whole elements, with its index.
+// Receives the next bytes of the range at `index`.
 using BatchVisitor = std::function<absl::Status(size_t index, std::span<const std::byte> data)>;
+
+// Fetches the ranges, usually from a server, and gives `visitor` their bytes in order and in whole
+// elements.
 using BatchSource = std::function<absl::Status(std::span<const TensorRange> ranges,
                                                const BatchVisitor& visitor, const Cancellation*)>;
 
 // Every callback but `batch_source` runs on the calling thread.
 struct DatasetOptions {
-  ReadOptions read = {};    // Its cancellation stops the work, whatever the source.
-  ShardSource source = {};  // Empty: generate in this process.
+  ReadOptions read = {};  // Its cancellation also stops a `batch_source`.
 
-  // Gets the bytes of the share that are dealt with so far, up to MeasureShare's, as chunks and
-  // shards end. An error stops the work, and is returned from it.
+  // Receives how many of the share's bytes are finished, which ends at MeasureShare's figure. An
+  // error stops the work, and is returned from it.
   std::function<absl::Status(uint64_t done_bytes)> on_progress = {};
 
-  // Gets each bad shard as it is found, so that a report of any length takes no memory.
+  // Receives each bad shard as it is found, so that a report of any length takes no memory.
   std::function<void(const BadShard&)> on_bad_shard = {};
 
-  // 0 is kDefaultShardsInFlight. They share `read.threads`. With `source`, it is always 1.
+  // How many shards are worked on at once, sharing `read.threads`. 0 is kDefaultShardsInFlight.
   int shards_in_flight = 0;
 
-  // In place of `source`, for one that has a cost for each call, as a server has. It is called on
-  // several threads at once, and gets small shards, and those with large parameters, many at a
-  // time. The shards of a tensor that is costly to resume come as one range, or one batch.
+  // Where the bytes come from. If it is empty, they are generated in this process. Several threads
+  // call it at once. Since each call has a cost, one call asks for many shards if they are small,
+  // have large parameters, or belong to a tensor that is slow to start in the middle.
   BatchSource batch_source = {};
 };
 
@@ -79,12 +79,13 @@ struct DatasetReport {
   uint64_t bad_count = 0;    // Passed to on_bad_shard.
   uint64_t written_count = 0;
   uint64_t written_bytes = 0;     // Without headers.
-  uint64_t unexpected_count = 0;  // Of the bad ones. They are never deleted.
+  uint64_t unexpected_count = 0;  // Included in `bad_count`. Such files are never deleted.
 };
 
 // Shards with their plan, in a folder or any other store. Any number of threads, processes and
 // machines may work on one at once, on any shares, with no coordination. The share that has shard 0
-// also answers for a checkpoint's index, parameter files and unexpected files. Cheap to copy.
+// also handles a checkpoint's index and the parameter files, and reports unexpected files. A
+// Dataset is cheap to copy.
 class Dataset {
  public:
   // Makes the folder and stores the plan, or joins a folder that has the same plan. A different
@@ -102,9 +103,9 @@ class Dataset {
   const Plan& plan() const { return plan_; }
   const std::filesystem::path& folder() const { return store_->location(); }
 
-  // Writes the share's shards that are not there; each appears whole and durable, or not at all.
-  // It reads none of the others, but reports as bad those whose size is wrong, and rewrites them.
-  // In a store that writes in place, it also compares the others, as Repair does.
+  // Writes the share's missing shards. Each appears whole and durable, or not at all. A shard that
+  // exists is not read, but if its size is wrong it is reported as bad and rewritten. In a store
+  // that writes in place a size proves nothing, so existing shards are compared, as in Repair.
   absl::StatusOr<DatasetReport> Write(const Share& share = {},
                                       const DatasetOptions& options = {}) const;
 

@@ -9,8 +9,9 @@ namespace tensorwell {
 absl::Status SavePlan(const Plan& plan, const std::filesystem::path& path,
                       const DatasetOptions& options, const OutputOptions& output) {
   TW_ASSIGN_OR_RETURN(const internal::PlannedFile file, internal::WholePlanFile(plan.resolved()));
-  internal::Contents contents(
-      {.read = options.read, .sources = &options, .on_progress = options.on_progress});
+  internal::Contents contents({.read = options.read,
+                               .batch_source = internal::BatchSourceOf(options),
+                               .on_progress = options.on_progress});
   contents.Foresee(file);
   return WriteFile(path, file.size(), contents.OfFile(file), output);
 }

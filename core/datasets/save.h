@@ -9,8 +9,8 @@
 namespace tensorwell {
 
 // Streams all of a plan's tensors into one .safetensors file, with their recipes, in constant
-// memory and whatever the plan's format. Of `options` it uses `read`, the sources and
-// `on_progress`.
+// memory and whatever the plan's format. It uses only `read`, `batch_source` and `on_progress` from
+// `options`.
 absl::Status SavePlan(const Plan& plan, const std::filesystem::path& path,
                       const DatasetOptions& options = {}, const OutputOptions& output = {});
 

@@ -4,7 +4,6 @@
 #include <cstdlib>
 
 #include "absl/strings/ascii.h"
-#include "tensorwell/core/plans/internal/resolved_plan.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell {
@@ -90,7 +89,7 @@ absl::StatusOr<Share> ParseWorker(std::string_view text) {
 ShareSize MeasureShare(const Plan& plan, const Share& share) {
   ShareSize size{.shard_count = CountBelow(share, plan.shard_count())};
   if (size.shard_count == 0) return size;
-  for (const PlannedTensor& tensor : plan.resolved().tensors) {
+  for (const PlannedTensor& tensor : plan.tensors()) {
     const uint64_t last = tensor.first_shard + tensor.shard_count - 1;
     const uint64_t full_count = CountBelow(share, last) - CountBelow(share, tensor.first_shard);
     const uint64_t last_count = CountBelow(share, last + 1) - CountBelow(share, last);

@@ -20,12 +20,9 @@ tensorwell_floor(
   PUBLIC_HEADERS
     files/compare.h
     files/format.h
-    files/npy.h
     files/output_file.h
     files/readable_file.h
     files/reader.h
-    files/safetensors.h
-    files/shuffle_npy.h
     files/store.h
     files/writer.h
 )

@@ -95,7 +95,7 @@ absl::StatusOr<Plan> Plan::WithSeed(uint64_t new_seed) const {
 
 std::string Plan::ToJson() const {
   if (!CheckDataset().ok()) return ToTypedJson();
-  return internal::StoredJson(*state_, internal::Parameters::kSpeltOut);
+  return internal::StoredJson(*state_);
 }
 
 std::string Plan::ToTypedJson() const { return internal::TypedJson(*state_); }
@@ -109,16 +109,8 @@ uint64_t Plan::format_version() const { return state_->version; }
 uint64_t Plan::shard_bytes() const { return options().shard_bytes; }
 uint64_t Plan::byte_size() const { return state_->byte_size; }
 uint64_t Plan::shard_count() const { return state_->shard_count; }
-
-std::span<const PlannedTensor> Plan::tensors() const {
-  state_->SpellRecipes();
-  return state_->tensors;
-}
-
-Shard Plan::shard(uint64_t index) const {
-  state_->SpellRecipes();
-  return internal::ShardAt(*state_, index);
-}
+std::span<const PlannedTensor> Plan::tensors() const { return state_->tensors; }
+Shard Plan::shard(uint64_t index) const { return internal::ShardAt(*state_, index); }
 
 std::vector<std::string> Plan::Warnings() const {
   std::vector<std::string> warnings;

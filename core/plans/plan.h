@@ -22,7 +22,8 @@ namespace internal {
 struct ResolvedPlan;
 }
 
-// The newest. It covers the stored plan, the cutting and naming of shards, and their headers.
+// The newest format version. It covers the stored plan, the cutting and naming of shards, and their
+// headers.
 inline constexpr uint64_t kDatasetFormatVersion = 2;
 inline constexpr uint64_t kDefaultShardBytes = uint64_t{1} << 28;
 inline constexpr std::string_view kStoredPlanName = "tensorwell-plan.json";
@@ -39,10 +40,12 @@ std::string_view DatasetFormatName(DatasetFormat format);
 
 struct PlanOptions {
   uint64_t seed = 0;  // For each recipe that sets none.
-  // Absent: npy, but a plan that npy cannot hold is refused only when written as a dataset.
+  // The default is npy. A plan that leaves this out, and that npy cannot hold, is refused only when
+  // it is written as a dataset.
   std::optional<DatasetFormat> format = {};
   uint64_t shard_bytes = kDefaultShardBytes;
-  // Absent: that of the dataset that it joins, or else the lowest that expresses it.
+  // The default is the version of the dataset that the plan joins, or else the lowest version that
+  // can express the plan.
   std::optional<uint64_t> format_version = {};
 
   // Parses `text` into the field called `key`.
@@ -50,7 +53,7 @@ struct PlanOptions {
 };
 
 struct PlanEntry {
-  std::string name;  // Any UTF-8, unless the format makes a folder of it.
+  std::string name;  // Any UTF-8. In an npy or safetensors dataset, it must also suit a folder.
   // A recipe takes the plan's seed, and its stream from the name, unless it sets them. A spec or a
   // generator is kept exactly.
   std::variant<std::string, Spec, Generator> tensor;
@@ -63,7 +66,9 @@ struct NamedGenerator {
 
 struct PlannedTensor {
   std::string name;
-  std::string recipe;  // Resolved: it needs nothing from the plan.
+  // The recipe as the stored plan and the shards' headers have it. From format version 2, it names
+  // a large parameter tensor by its SHA-256, so use `generator` to make the tensor.
+  std::string stored_recipe;
   Generator generator;
   uint64_t byte_size = 0;
   uint64_t row_count = 0;  // A scalar counts as one row.
@@ -72,8 +77,8 @@ struct PlannedTensor {
   uint64_t first_shard = 0;  // The index of its first shard in the plan.
 };
 
-// Consecutive rows of one tensor, and the file that holds them. In a checkpoint, those fields
-// describe the first of the file's tensors, and `byte_size` all of them.
+// Consecutive rows of one tensor, and the file that holds them. A checkpoint's shard holds several
+// whole tensors: `byte_size` then counts them all, and the other fields describe the first.
 struct Shard {
   const PlannedTensor* tensor = nullptr;  // Lives as long as the plan, or any copy of it.
   std::string path;                       // Inside the dataset: "images/00042.npy".
@@ -84,8 +89,9 @@ struct Shard {
   Window window;           // The same, as a resolved window.
 };
 
-// A checked and resolved plan: named tensors, and how they are cut. Immutable, cheap to copy, and
-// no larger for having more shards. docs/datasets.md defines the text and the layout.
+// A checked and resolved plan: named tensors, and how a dataset cuts them into shards. It is
+// immutable and cheap to copy, and its size does not depend on the number of shards.
+// docs/spec/datasets.md defines the text and the layout.
 class Plan {
  public:
   //   Plan::Create({{"ids", "int64[8,512] uniform(0,32000)"}, {"w", spec}}, {.seed = 42})
@@ -101,21 +107,23 @@ class Plan {
   // beside the plan.
   static absl::StatusOr<Plan> Load(const std::filesystem::path& path);
 
-  // The same plan with another seed, which every tensor that had this plan's seed takes. It is what
-  // editing the seed in ToTypedJson() gives.
+  // Returns the plan with another seed, as if it had been edited in ToTypedJson(). Tensors that had
+  // the plan's seed take the new one.
   absl::StatusOr<Plan> WithSeed(uint64_t new_seed) const;
 
-  // The stored form. It is self-contained: parameter tensors are spelt out.
+  // The text that a dataset stores as kStoredPlanName, which refers to large parameter tensors in
+  // files beside it. A plan that cannot be a dataset gives ToTypedJson().
   std::string ToJson() const;
 
-  // As people would type it: in the order given, with no more in a recipe than it needs.
+  // The plan as people would type it: self-contained, in the order given, and with no more in a
+  // recipe than it needs.
   std::string ToTypedJson() const;
 
   const PlanOptions& options() const;                  // As given.
   std::span<const NamedGenerator> generators() const;  // In the order given.
 
-  // Why the plan cannot be a dataset, if it names no format and npy will not do. It then has no
-  // shards.
+  // Fails if the plan cannot be a dataset, because it names no format and npy cannot hold it. Such
+  // a plan has no shards.
   absl::Status CheckDataset() const;
 
   uint64_t seed() const;
@@ -124,19 +132,18 @@ class Plan {
   uint64_t shard_bytes() const;
   uint64_t byte_size() const;  // Without headers.
 
-  // Sorted by name, bytewise. The first call of this or of shard() spells out every parameter
-  // tensor, which generators() does not.
+  // Sorted by name, bytewise.
   std::span<const PlannedTensor> tensors() const;
 
   // Shards are numbered from 0 through all the tensors. `index` must be below shard_count().
   uint64_t shard_count() const;
   Shard shard(uint64_t index) const;
 
-  // A line for each likely slip in a recipe, and each tensor that would draw the same words as
-  // another, or disagrees with it on named lengths. Past the first few, one line counts the rest.
+  // A line for each likely mistake in a recipe, and for each tensor that would draw the same random
+  // words as another, or disagrees with it on named lengths. After a few, one line counts the rest.
   std::vector<std::string> Warnings() const;
 
-  // The first thing that `other` has differently, for a message. Empty if they are the same plan.
+  // Describes the first difference in `other`, for a message. Empty if they are the same plan.
   std::string DifferenceFrom(const Plan& other) const;
 
   // For the library's own use.

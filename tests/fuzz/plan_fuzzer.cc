@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <string>
 
+#include "tensorwell/core/datasets/share.h"
 #include "tensorwell/core/plans/internal/sharding.h"
 #include "tensorwell/core/plans/plan.h"
 #include "tensorwell/tests/fuzz/checks.h"
@@ -27,12 +28,12 @@ void CheckShards(const Plan& plan, const PlannedTensor& tensor) {
           "a shard is found by its name", last.path);
   if (plan.options().format == DatasetFormat::kCheckpoint) return;
   Require(first.first_row == 0 && last.first_row + last.row_count == tensor.row_count,
-          "shards cover every row", tensor.recipe);
+          "shards cover every row", tensor.stored_recipe);
   Require(first.path.size() == last.path.size() && first.path <= last.path,
           "shards' names sort in order", last.path);
   Require(Must(tensor.generator.Open(last.window), "a shard is a valid window").byte_size() ==
               last.byte_size,
-          "a shard has its window's size", tensor.recipe);
+          "a shard has its window's size", tensor.stored_recipe);
 }
 
 }  // namespace

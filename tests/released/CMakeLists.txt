@@ -1,5 +1,6 @@
 # Builds each release's programs as a user would, both here and from tests/install. They get none
 # of the project's warnings, since they cannot be edited to quiet one.
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 add_custom_target(released_programs)
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */cpp/*)
 foreach(folder IN LISTS folders)
@@ -8,7 +9,7 @@ foreach(folder IN LISTS folders)
     string(REPLACE "/cpp/" "_" program "released_${folder}")
     file(GLOB sources "${folder}/*.cc")
     add_executable(${program} ${sources})
-    target_link_libraries(${program} PRIVATE tensorwell::${library})
+    target_link_libraries(${program} PRIVATE tensorwell::${library} OpenSSL::Crypto)
     target_compile_options(${program} PRIVATE -O0)
     add_dependencies(released_programs ${program})
   endif()

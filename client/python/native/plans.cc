@@ -21,10 +21,9 @@
 #include "tensorwell/core/datasets/internal/batch_feed.h"
 #include "tensorwell/core/datasets/internal/stored_plan.h"
 #include "tensorwell/core/datasets/save.h"
+#include "tensorwell/core/datasets/share.h"
 #include "tensorwell/core/files/reader.h"
 #include "tensorwell/core/number.h"
-#include "tensorwell/core/plans/internal/plan_writer.h"
-#include "tensorwell/core/plans/internal/sharding.h"
 #include "tensorwell/core/plans/plan.h"
 #include "tensorwell/core/sha256.h"
 
@@ -110,7 +109,7 @@ void BindPlans(nb::module_& module) {
       .def("to_typed_json", &Plan::ToTypedJson)
       .def("fingerprint",
            [](const Plan& self) {
-             const std::string json = internal::StoredJson(self.resolved());
+             const std::string json = self.ToJson();
              return Sha256Hex(std::as_bytes(std::span(json)));
            })
       .def("warnings", &Plan::Warnings)
@@ -118,7 +117,7 @@ void BindPlans(nb::module_& module) {
            nb::arg("source").none(), nb::arg("on_progress"))
       .def("next_cheap_start",
            [](const Plan& self, uint64_t index) {
-             const PlannedTensor& tensor = *internal::ShardAt(self.resolved(), index).tensor;
+             const PlannedTensor& tensor = *self.shard(index).tensor;
              return internal::IsCostlyToResume(tensor) ? tensor.first_shard + tensor.shard_count
                                                        : index + 1;
            })

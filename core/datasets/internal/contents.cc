@@ -20,8 +20,8 @@ void CpuSlots::Return() {
 }
 
 void Contents::Foresee(const PlannedFile& file) {
-  if (file.pieces.size() < 2 || setup_.sources == nullptr || !setup_.sources->batch_source) return;
-  own_turn_.emplace(own_feed_.emplace(setup_.sources->batch_source), [&file](const Piece& wanted) {
+  if (file.pieces.size() < 2 || setup_.batch_source == nullptr) return;
+  own_turn_.emplace(own_feed_.emplace(*setup_.batch_source), [&file](const Piece& wanted) {
     std::vector<TensorRange> ranges = {{&wanted.tensor->generator, wanted.range}};
     bool follows = false;
     for (const Piece& piece : file.pieces) {
@@ -41,21 +41,17 @@ absl::Status Contents::Fetch(const Piece& piece, const ChunkVisitor& visitor) {
     return turn->Serve(piece, visitor, cancellation());
   }
   const TensorRange range = {&piece.tensor->generator, piece.range};
-  return setup_.sources->batch_source(
+  return (*setup_.batch_source)(
       {&range, 1},
       [&](size_t /*index*/, std::span<const std::byte> data) { return visitor(0, data); },
       cancellation());
 }
 
 absl::Status Contents::Generate(const Piece& piece, const ChunkVisitor& visitor) {
-  const Generator& generator = piece.tensor->generator;
-  if (const DatasetOptions* sources = setup_.sources) {
-    if (sources->batch_source) return Fetch(piece, visitor);
-    if (sources->source) return sources->source(generator, piece.range, visitor);
-  }
+  if (setup_.batch_source != nullptr) return Fetch(piece, visitor);
   std::optional<Reader> own;
   if (setup_.reader_tensor != piece.tensor) {
-    TW_ASSIGN_OR_RETURN(own, generator.Open());
+    TW_ASSIGN_OR_RETURN(own, piece.tensor->generator.Open());
   }
   const Reader& reader = own ? *own : *setup_.reader;
   if (setup_.slots == nullptr) return VisitChunks(reader, piece.range, visitor, setup_.read);

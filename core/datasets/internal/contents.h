@@ -30,12 +30,17 @@ class CpuSlots {
   int free_;
 };
 
+// Null if the options have none.
+inline const BatchSource* BatchSourceOf(const DatasetOptions& options) {
+  return options.batch_source ? &options.batch_source : nullptr;
+}
+
 // Makes the bytes of planned files, in this process or from the options' source. For one thread.
 class Contents {
  public:
   struct Setup {
     ReadOptions read = {};
-    const DatasetOptions* sources = nullptr;  // With none, it generates in this process.
+    const BatchSource* batch_source = nullptr;  // With none, it generates in this process.
     // At feeds that shards share: one for each pass over the piece `turn_piece`.
     std::vector<std::shared_ptr<BatchFeed::Turn>> turns = {};
     const Piece* turn_piece = nullptr;

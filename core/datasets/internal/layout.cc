@@ -42,9 +42,8 @@ absl::StatusOr<PlannedFile> FileOfWholeTensors(std::span<const PlannedTensor> te
   return file;
 }
 
-std::string HeaderRecipe(const ResolvedPlan& plan, const PlannedTensor& tensor) {
-  const std::string& recipe = plan.StoredRecipe(tensor);
-  return recipe.size() <= kMaxShardRecipeBytes ? recipe : "";
+std::string HeaderRecipe(const PlannedTensor& tensor) {
+  return tensor.stored_recipe.size() <= kMaxShardRecipeBytes ? tensor.stored_recipe : "";
 }
 
 PlannedFile IndexFile(const ResolvedPlan& plan) {
@@ -66,7 +65,7 @@ TensorInfo DescribeRows(const ResolvedPlan& plan, const Piece& piece) {
                   .shape = WindowShape(piece.window),
                   .name = tensor.name,
                   .names_framework = plan.version > 1};
-  if (plan.format != DatasetFormat::kNpy) info.recipe = HeaderRecipe(plan, tensor);
+  if (plan.format != DatasetFormat::kNpy) info.recipe = HeaderRecipe(tensor);
   if (!piece.window.empty()) {
     const int64_t first_row = piece.window.front().start.value_or(0);
     info.window = absl::StrFormat("%d:%d", first_row, first_row + info.shape.front());
@@ -78,8 +77,7 @@ absl::StatusOr<PlannedFile> ShardFile(const ResolvedPlan& plan, uint64_t index) 
   Shard shard = ShardAt(plan, index);
   PlannedFile file;
   if (plan.is_checkpoint()) {
-    TW_ASSIGN_OR_RETURN(file, FileOfWholeTensors(TensorsIn(plan, index),
-                                                 std::bind_front(HeaderRecipe, std::cref(plan))));
+    TW_ASSIGN_OR_RETURN(file, FileOfWholeTensors(TensorsIn(plan, index), HeaderRecipe));
   } else {
     file.pieces = {{shard.tensor, shard.range, std::move(shard.window), shard.byte_size}};
     file.piece_bytes = shard.byte_size;

@@ -85,7 +85,6 @@ class ShareRun {
 
   // How many of so many shards are in flight at once.
   int Width(uint64_t shard_count) const {
-    if (options_.source && !options_.batch_source) return 1;
     const int wanted =
         options_.shards_in_flight == 0 ? kDefaultShardsInFlight : options_.shards_in_flight;
     return static_cast<int>(std::clamp<uint64_t>(shard_count, 1, wanted));
@@ -145,7 +144,8 @@ class ShareRun {
     TW_ASSIGN_OR_RETURN(errand->file, FileOf(number));
     Crew::Job job{.run = {}, .retire = [this, errand] { Retire(*errand); }};
 
-    Contents::Setup setup{.read = options_.read, .sources = &options_, .slots = &slots_};
+    Contents::Setup setup{
+        .read = options_.read, .batch_source = BatchSourceOf(options_), .slots = &slots_};
     // The last shards have the CPUs to themselves.
     const int width = Width(shard_count_ - std::min(number, shard_count_));
     setup.read.threads = (threads_ + width - 1) / width;
@@ -159,7 +159,7 @@ class ShareRun {
         }
         setup.turn_piece = &piece;
       }
-    } else if (errand->file.pieces.size() == 1 && !options_.source) {
+    } else if (errand->file.pieces.size() == 1) {
       const PlannedTensor* tensor = errand->file.pieces.front().tensor;
       if (tensor == reader_tensor_) {
         job.follows_previous = reader_->sequential();

@@ -9,7 +9,6 @@
 #include "tensorwell/core/datasets/internal/write_conflicts.h"
 #include "tensorwell/core/files/internal/posix.h"
 #include "tensorwell/core/files/reader.h"
-#include "tensorwell/core/plans/internal/plan_writer.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell::internal {
@@ -88,7 +87,7 @@ class Agreement {
   absl::StatusOr<Plan> Match() {
     TW_RETURN_IF_ERROR(plan_.CheckDataset());
     TW_RETURN_IF_ERROR(store_.CheckFolders(TensorFolders(plan_.resolved())));
-    json_ = StoredJson(plan_.resolved());
+    json_ = plan_.ToJson();
     absl::StatusOr<std::string> text = ReadText(store_, json_);
     is_abandoned_ = IsStartOf(json_, text);
     if (!is_abandoned_ && !absl::IsNotFound(text.status())) return Compare(text);

@@ -33,16 +33,13 @@ std::string ShortRecipe(const NamedGenerator& named, uint64_t plan_seed) {
 
 }  // namespace
 
-std::string StoredJson(const ResolvedPlan& plan, Parameters parameters) {
-  if (parameters == Parameters::kSpeltOut) plan.SpellRecipes();
+std::string StoredJson(const ResolvedPlan& plan) {
   std::string json = absl::StrFormat(
       "{\n  \"format_version\": %d,\n  \"seed\": \"%d\",\n  \"format\": \"%s\",\n"
       "  \"shard_bytes\": %d,\n  \"tensors\": {",
       plan.version, plan.options.seed, DatasetFormatName(plan.format), plan.options.shard_bytes);
   const char* separator = "";
   for (const PlannedTensor& tensor : plan.tensors) {
-    const std::string& recipe =
-        parameters == Parameters::kSpeltOut ? tensor.recipe : plan.StoredRecipe(tensor);
     const std::string cut =
         plan.format == DatasetFormat::kCheckpoint
             ? absl::StrFormat("\"shard\": %d", tensor.first_shard)
@@ -50,7 +47,7 @@ std::string StoredJson(const ResolvedPlan& plan, Parameters parameters) {
                               tensor.rows_per_shard, tensor.shard_count);
     absl::StrAppendFormat(&json, "%s\n    %s: {\n      \"recipe\": %s,\n      %s\n    }",
                           std::exchange(separator, ","), JsonString(tensor.name),
-                          JsonString(recipe), cut);
+                          JsonString(tensor.stored_recipe), cut);
   }
   return json + "\n  }\n}\n";
 }

@@ -6,11 +6,10 @@
 
 namespace tensorwell::internal {
 
-enum class Parameters { kInFiles, kSpeltOut };
-
 // The stored form of a plan that can be a dataset.
-std::string StoredJson(const ResolvedPlan& plan, Parameters parameters = Parameters::kInFiles);
+std::string StoredJson(const ResolvedPlan& plan);
 
+// The form that people type.
 std::string TypedJson(const ResolvedPlan& plan);
 
 }  // namespace tensorwell::internal

@@ -19,7 +19,7 @@ namespace {
 std::string TensorLabel(std::string_view name) { return "tensor " + Quote(name); }
 
 // Tensors that name one file share its values, which are read once.
-TensorLoader Remembering(TensorLoader loader) {
+TensorLoader WithCache(TensorLoader loader) {
   if (!loader) return loader;
   auto loaded = std::make_shared<std::map<std::string, ParameterTensor>>();
   return [loader = std::move(loader), loaded](const std::string& path) {
@@ -48,26 +48,13 @@ absl::StatusOr<uint64_t> ChooseVersion(const ResolvedPlan& plan) {
 
 }  // namespace
 
-const std::string& ResolvedPlan::StoredRecipe(const PlannedTensor& tensor) const {
-  const std::string& with_files = recipes_with_files[&tensor - tensors.data()];
-  return with_files.empty() ? tensor.recipe : with_files;
-}
-
-void ResolvedPlan::SpellRecipes() const {
-  std::call_once(spelt, [this] {
-    for (size_t i = 0; i < tensors.size(); ++i) {
-      if (!recipes_with_files[i].empty()) tensors[i].recipe = tensors[i].generator.recipe();
-    }
-  });
-}
-
 bool TakesStreamFromSeed(const Spec& spec) {
   const Value* words = spec.profile ? spec.profile->Find("state_words") : nullptr;
   return words != nullptr && *words == Value(Number(2));
 }
 
 PlanBuilder::PlanBuilder(const PlanOptions& options, TensorLoader loader)
-    : plan_(std::make_shared<ResolvedPlan>()), loader_(Remembering(std::move(loader))) {
+    : plan_(std::make_shared<ResolvedPlan>()), loader_(WithCache(std::move(loader))) {
   plan_->options = options;
   plan_->format = options.format.value_or(DatasetFormat::kNpy);
 }
@@ -114,7 +101,8 @@ absl::Status PlanBuilder::AddWithPlansSeed(const std::string& name, Spec spec) {
 
 absl::Status PlanBuilder::AddStored(const std::string& name, const std::string& recipe) {
   absl::StatusOr<Spec> spec = ParseRecipe(recipe);
-  // Plan::ToJson() spells out what a folder keeps in files, so that text is not the stored one.
+  // From version 2, a dataset keeps large parameters in files, so text that spells them out is not
+  // what it would store.
   const bool is_as_stored =
       spec.ok() && (plan_->options.format_version == 1 || LargeParameters(*spec).empty());
   const absl::StatusOr<Generator> generator =
@@ -146,9 +134,9 @@ absl::StatusOr<std::shared_ptr<const ResolvedPlan>> PlanBuilder::Finish() && {
     }
     const bool has_files = plan.version > 1 && !LargeParameters(spec).empty();
     std::string recipe = std::move(stored_recipes_[i]);
-    if (recipe.empty())
+    if (recipe.empty()) {
       recipe = has_files ? FormatRecipe(spec, kMaxValuesInPlan) : generator.recipe();
-    plan.recipes_with_files.push_back(has_files ? std::exchange(recipe, {}) : "");
+    }
 
     const absl::StatusOr<uint64_t> byte_size = CountBytes(spec.shape, spec.dtype.size());
     if (!byte_size.ok()) return Annotate(byte_size.status(), TensorLabel(name));

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
@@ -11,46 +10,40 @@
 
 namespace tensorwell::internal {
 
+// The state behind a Plan.
 struct ResolvedPlan {
-  PlanOptions options;
+  PlanOptions options;  // As given. The next two have their defaults applied.
   DatasetFormat format = DatasetFormat::kNpy;
   uint64_t version = 1;
-  absl::Status dataset_status;  // If it is not OK, the tensors are not cut.
-  std::vector<NamedGenerator> generators;
-
-  // Sorted. A `recipe` that has a parameter file is empty until SpellRecipes(), so read
-  // StoredRecipe() instead.
-  mutable std::vector<PlannedTensor> tensors;
-  std::vector<std::string> recipes_with_files;  // For each of `tensors`; most are empty.
-  mutable std::once_flag spelt;
-
+  absl::Status dataset_status;             // If it is not OK, the tensors are not cut into shards.
+  std::vector<NamedGenerator> generators;  // In the order given.
+  std::vector<PlannedTensor> tensors;      // Sorted by name.
   uint64_t shard_count = 0;
   uint64_t byte_size = 0;
-  std::vector<std::string> warnings;  // Of its recipes' text.
+  std::vector<std::string> warnings;  // About the text of its recipes.
 
   bool is_checkpoint() const { return format == DatasetFormat::kCheckpoint; }
   FileFormat file_format() const {
     return format == DatasetFormat::kNpy ? FileFormat::kNpy : FileFormat::kSafetensors;
   }
-
-  // As the stored plan and the shards' headers have it.
-  const std::string& StoredRecipe(const PlannedTensor& tensor) const;
-
-  void SpellRecipes() const;
 };
 
-// Whether a compiled spec's stream was spelt out from its seed, and so must follow a new one.
+// Whether the spec's profile derives its stream from its seed. Compiling has then filled the stream
+// in, and it must be derived again when the seed changes.
 bool TakesStreamFromSeed(const Spec& spec);
 
-// Gathers a plan's tensors, and then cuts them.
+// Compiles a plan's tensors one by one, and then cuts them into shards.
 class PlanBuilder {
  public:
   PlanBuilder(const PlanOptions& options, TensorLoader loader);
 
   absl::Status Add(PlanEntry entry);
+
+  // Adds a compiled spec, with the plan's seed in place of its own.
   absl::Status AddWithPlansSeed(const std::string& name, Spec spec);
 
-  // Headers repeat a stored recipe's text, however a later release would print it.
+  // Adds a recipe from a stored plan, and keeps its exact text. Shards' headers repeat that text,
+  // so it must not change even if this release would print the recipe differently.
   absl::Status AddStored(const std::string& name, const std::string& recipe);
 
   absl::StatusOr<std::shared_ptr<const ResolvedPlan>> Finish() &&;

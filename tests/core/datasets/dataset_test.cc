@@ -90,8 +90,9 @@ TEST_F(DatasetTest, CancellingKeepsOnlyWholeShards) {
 
 TEST_F(DatasetTest, AFailingSourceIsAnErrorAndNotABadShard) {
   const Dataset dataset = Must(Dataset::Create(SixShards(), folder_));
-  const DatasetOptions down = {.source = [](auto&&...) { return absl::UnavailableError("down"); }};
-  const DatasetOptions silent = {.source = [](auto&&...) { return absl::OkStatus(); }};
+  const DatasetOptions down = {
+      .batch_source = [](auto&&...) { return absl::UnavailableError("down"); }};
+  const DatasetOptions silent = {.batch_source = [](auto&&...) { return absl::OkStatus(); }};
   EXPECT_TRUE(absl::IsUnavailable(dataset.Write({}, down).status()));
   EXPECT_TRUE(absl::IsDataLoss(dataset.Write({}, silent).status()));
   EXPECT_EQ(Must(dataset.Write()).written_count, 6);

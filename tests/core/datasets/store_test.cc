@@ -203,11 +203,6 @@ TEST_F(StoreTest, CallbacksRunInOrderOnTheCallingThread) {
                              }};
   EXPECT_EQ(Must(dataset.Verify({}, options)).bad_count, 1000);
   EXPECT_TRUE(indices.size() == 1000 && std::ranges::is_sorted(indices));
-  options.source = [&](const Generator& generator, const Range& range,
-                       const ChunkVisitor& visitor) {
-    threads.insert(std::this_thread::get_id());
-    return VisitChunks(Must(generator.Open()), range, visitor);
-  };
   Must(dataset.Write({}, options));
   EXPECT_EQ(threads, std::set{std::this_thread::get_id()});
 }
@@ -410,8 +405,8 @@ TEST_F(StoreTest, ALargeParameterIsStoredOnceBesideThePlan) {
   const Plan stored = Must(Dataset::OpenIn(store_)).plan();
   EXPECT_EQ(stored.format_version(), 2);
   EXPECT_EQ(stored.DifferenceFrom(dataset.plan()), "");
-  EXPECT_EQ(Must(Generate(stored.shard(1).tensor->recipe)).element_count(), 70000);
-  EXPECT_EQ(Must(Plan::Parse(stored.ToJson())).DifferenceFrom(stored), "");
+  EXPECT_EQ(Must(Generate(stored.shard(1).tensor->generator.recipe())).element_count(), 70000);
+  EXPECT_EQ(Must(Plan::Parse(stored.ToTypedJson())).DifferenceFrom(stored), "");
 
   store_->files.lower_bound("tensorwell-parameter")->second.back() ^= 1;
   EXPECT_TRUE(Fails(Dataset::OpenIn(store_), "does not hold", absl::StatusCode::kDataLoss));

@@ -1,11 +1,17 @@
 #pragma once
 
+#include <openssl/sha.h>
+
+#include <cstddef>
 #include <cstdlib>
 #include <iostream>
 #include <source_location>
+#include <span>
+#include <string>
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/str_format.h"
 
 // Checks that need no test framework, so that a bare installation can build these programs.
 namespace released {
@@ -26,6 +32,14 @@ template <class T>
 T Must(absl::StatusOr<T> result, std::source_location at = std::source_location::current()) {
   Must(result.status(), at);
   return *std::move(result);
+}
+
+inline std::string Sha256Hex(std::span<const std::byte> bytes) {
+  unsigned char digest[SHA256_DIGEST_LENGTH];
+  SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), digest);
+  std::string hex;
+  for (const unsigned char byte : digest) absl::StrAppendFormat(&hex, "%02x", byte);
+  return hex;
 }
 
 // A tensor, and the SHA-256 of its bytes.

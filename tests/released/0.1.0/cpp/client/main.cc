@@ -1,13 +1,11 @@
-// Uses all that tensorwell::client 0.1.0 installed, in-process and with the server that is named.
+// Uses what the docs of 0.1.0 show of tensorwell::client, in-process and with the named server.
 
 #include <algorithm>
 #include <chrono>
 
 #include "../expect.h"
 #include "tensorwell/client/client.h"
-#include "tensorwell/client/options.h"
 #include "tensorwell/core/recipe.h"
-#include "tensorwell/core/sha256.h"
 
 namespace released {
 namespace {
@@ -15,9 +13,9 @@ namespace {
 namespace tw = tensorwell;
 using namespace std::chrono_literals;
 
-void UseCalls(const tw::Client& client) {
+void UseCalls(const tw::Client& client, size_t chunk_bytes = 1 << 20) {
   const tw::Tensor tensor = Must(client.Fetch(kRecipe));
-  Expect(tw::Sha256Hex(tensor.bytes()) == kDigest);
+  Expect(Sha256Hex(tensor.bytes()) == kDigest);
   const tw::Spec spec = Must(tw::ParseRecipe(kRecipe));
   Expect(Must(client.Digest({spec})) == kDigest);
 
@@ -40,49 +38,34 @@ void UseCalls(const tw::Client& client) {
 
   bytes.clear();
   Must(client.Visit(request, [&](uint64_t offset, std::span<const std::byte> data) {
-    Expect(offset == 24 + bytes.size() && data.size() <= 16);
+    Expect(offset == 24 + bytes.size() && data.size() <= chunk_bytes);
     bytes.insert(bytes.end(), data.begin(), data.end());
     return absl::OkStatus();
   }));
   Expect(std::ranges::equal(bytes, expected));
 
-  Must(client.CheckHealth());
   cancellation.Cancel();
-  Expect(absl::IsCancelled(client.Digest(request, {&cancellation, {}}).status()));
-}
-
-void UseInProcess() {
-  UseCalls(*tw::Client::InProcess(tw::InProcessOptions{.threads = 2, .chunk_bytes = 16}));
-  const std::unique_ptr<tw::Client> client = tw::Client::InProcess();
-  const std::vector<tw::ServerInfo> infos = Must(client->GetInfo());
-  Expect(infos.size() == 1 && infos[0].address.empty() && infos[0].limits.empty());
+  Expect(absl::IsCancelled(client.Digest(request, {.cancellation = &cancellation}).status()));
 }
 
 void UseRemote(const std::string& address) {
-  const tw::RetryOptions retry{.connect_timeout = 60s,
-                               .retry_timeout = 60s,
-                               .silence_timeout = 60s,
-                               .initial_backoff = 10ms,
-                               .max_backoff = 1s};
   tw::RemoteOptions options{.servers = {address},
                             .tls = {},
                             .token = {},
                             .chunk_bytes = 16,
-                            .retry = retry,
+                            .retry = {.connect_timeout = 60s,
+                                      .retry_timeout = 60s,
+                                      .silence_timeout = 60s,
+                                      .initial_backoff = 10ms,
+                                      .max_backoff = 1s},
                             .on_retry = [](const absl::Status& failure) { Must(failure); }};
   const std::unique_ptr<tw::Client> client = Must(tw::Client::Connect(options));
-  UseCalls(*client);
+  UseCalls(*client, options.chunk_bytes);
 
-  const tw::ServerInfo info = Must(client->GetInfo(tw::CallOptions())).at(0);
-  Expect(info.address == address && !info.version.empty() && info.stream_versions.at(0) == 1);
-  Expect(!info.vector_target.empty() && info.thread_count >= 1 && !info.grpc_version.empty());
-  Expect(std::ranges::count(info.limits, std::pair<std::string, tw::Number>("max_streams", 1024)) ==
-         1);
-
-  options.tls = tw::TlsOptions{.root_certificates = "not PEM",
-                               .certificate_chain = {},
-                               .private_key = {},
-                               .server_name = "localhost"};
+  options.tls = {.root_certificates = "not PEM",
+                 .certificate_chain = {},
+                 .private_key = {},
+                 .server_name = "localhost"};
   Expect(absl::IsInvalidArgument(tw::Client::Connect(options).status()));
 }
 
@@ -91,6 +74,6 @@ void UseRemote(const std::string& address) {
 
 int main(int argc, char** argv) {
   released::Expect(argc == 2);
-  released::UseInProcess();
+  released::UseCalls(*tensorwell::Client::InProcess());
   released::UseRemote(argv[1]);
 }

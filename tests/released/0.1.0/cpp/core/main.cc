@@ -1,9 +1,8 @@
-// Uses all that tensorwell::core 0.1.0 installed. It writes files in the current folder.
+// Uses what the docs of 0.1.0 show of tensorwell::core. It writes files in the current folder.
 
 #include "parts.h"
 
 int main() {
-  released::UseValues();
   released::UseSpecs();
   released::UseGenerators();
   released::UseFiles();

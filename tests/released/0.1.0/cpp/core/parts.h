@@ -3,7 +3,6 @@
 // Each is in the file of its name, which includes only what a user of that part would.
 namespace released {
 
-void UseValues();
 void UseSpecs();
 void UseGenerators();
 void UseFiles();

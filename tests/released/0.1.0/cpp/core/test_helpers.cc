@@ -3,9 +3,6 @@
 
 #include "../expect.h"
 #include "parts.h"
-#include "tensorwell/core/testing/convert.h"
-#include "tensorwell/core/testing/convolution.h"
-#include "tensorwell/core/testing/cursor.h"
 #include "tensorwell/core/testing/helpers.h"
 
 namespace released {
@@ -13,11 +10,9 @@ namespace {
 
 namespace tw = tensorwell;
 
-static_assert(tw::Padding::kValid == tw::Padding{0} && tw::Padding::kSame == tw::Padding{1});
-
 void UseCursors() {
   tw::Cursor random(42, "a test");
-  Expect(random.seed() == 42 && random.counter() == tw::Counter{tw::StreamForName("a test"), 0});
+  Expect(random.seed() == 42);
   Expect(tw::Cursor().last_recipe().empty());
   const std::vector<int64_t> integers = {random.Integer(1, 1000), random.Integer<uint8_t>(0, 256),
                                          random.Size(100, 10'000)};
@@ -49,12 +44,12 @@ void UseConvolutions() {
                               .input_channels = 3,
                               .output_channels = 8,
                               .padding = tw::Padding::kSame,
-                              .axes = {tw::ConvolutionAxis{6, 3, 2, 1},
+                              .axes = {{.input = 6, .kernel = 3, .stride = 2},
                                        {.input = 5, .kernel = 3, .stride = 1, .dilation = 2}}}));
   Expect(resolved.input_shape() == tw::Shape{2, 6, 5, 3});
   Expect(resolved.kernel_shape() == tw::Shape{3, 3, 3, 8});
   Expect(resolved.output_shape() == tw::Shape{2, 3, 5, 8});
-  const tw::ConvolutionAxis& axis = resolved.axes[0];
+  const auto& axis = resolved.axes[0];
   Expect(axis.output == 3 && axis.pad_before == 0 && axis.pad_after == 1);
   Expect(resolved.ToString().find("SAME") != std::string::npos);
 
