@@ -3,8 +3,8 @@ tensorwell_floor(
     dataset.cc
     internal/batch_feed.cc
     internal/claims.cc
-    internal/contents.cc
-    internal/examine.cc
+    internal/content_producer.cc
+    internal/file_verifier.cc
     internal/layout.cc
     internal/ordered_pool.cc
     internal/shard_finder.cc

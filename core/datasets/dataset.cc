@@ -14,10 +14,11 @@ namespace fs = std::filesystem;
 
 namespace {
 
-absl::StatusOr<DatasetReport> WriteShare(const Plan& plan, Store& store, internal::Task task,
-                                         const Share& share, const DatasetOptions& options) {
+absl::StatusOr<DatasetReport> WriteShare(const Plan& plan, Store& store,
+                                         internal::ShareAction action, const Share& share,
+                                         const DatasetOptions& options) {
   TW_ASSIGN_OR_RETURN(const DatasetReport report,
-                      internal::RunShare(plan, store, task, share, options));
+                      internal::RunShare(plan, store, action, share, options));
   // The folder may have been given to another plan meanwhile.
   if (report.written_count > 0) TW_RETURN_IF_ERROR(internal::MatchStoredPlan(plan, store).status());
   return report;
@@ -57,17 +58,17 @@ absl::Status Dataset::CheckFolder(const Plan& plan, const fs::path& folder) {
 
 absl::StatusOr<DatasetReport> Dataset::Write(const Share& share,
                                              const DatasetOptions& options) const {
-  return WriteShare(plan_, *store_, internal::Task::kWrite, share, options);
+  return WriteShare(plan_, *store_, internal::ShareAction::kWrite, share, options);
 }
 
 absl::StatusOr<DatasetReport> Dataset::Verify(const Share& share,
                                               const DatasetOptions& options) const {
-  return internal::RunShare(plan_, *store_, internal::Task::kVerify, share, options);
+  return internal::RunShare(plan_, *store_, internal::ShareAction::kVerify, share, options);
 }
 
 absl::StatusOr<DatasetReport> Dataset::Repair(const Share& share,
                                               const DatasetOptions& options) const {
-  return WriteShare(plan_, *store_, internal::Task::kRepair, share, options);
+  return WriteShare(plan_, *store_, internal::ShareAction::kRepair, share, options);
 }
 
 void Dataset::RemoveLeftovers() const {

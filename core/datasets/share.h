@@ -8,7 +8,8 @@
 
 namespace tensorwell {
 
-// The shards first, first + step, ... that lie below `end` and in the plan. `{}` is all of them.
+// The shards that one worker handles: first, first + step, ..., as far as they lie below `end` and
+// in the plan. `{}` is all of them.
 struct Share {
   uint64_t first = 0;
   uint64_t step = 1;
@@ -26,7 +27,8 @@ struct ShareSize {
   uint64_t byte_size = 0;  // Without headers.
 };
 
-// Takes time for each tensor, not each shard. The step must not be 0.
+// Its time depends on the number of tensors, and not on the number of shards. The step must not be
+// 0.
 ShareSize MeasureShare(const Plan& plan, const Share& share);
 
 }  // namespace tensorwell

@@ -28,7 +28,8 @@ bool IsCostlyToResume(const PlannedTensor& tensor) {
 }
 
 bool IsWorthBatching(const Piece& piece) {
-  // Sending a parameter's value and building its table take as long as about this many bytes do.
+  // Each value of a parameter tensor must be sent and put in a table, which takes about as long as
+  // fetching this many bytes.
   constexpr uint64_t kBytesPerValue = 1024;
   uint64_t call_cost = kDefaultChunkBytes;
   if (const std::optional<Distribution>& distribution =
@@ -53,7 +54,8 @@ class BatchFeed::Call {
     changed_.notify_all();
   }
 
-  // The range that holds the piece, if it is yet to come and no other tensor is in the way.
+  // The index of the range that holds the piece, if the piece is still to come and no other
+  // tensor's range lies before it.
   std::optional<size_t> Find(const Piece& piece) const {
     const Generator* generator = &piece.tensor->generator;
     for (size_t i = next_; i < ranges_.size() && ranges_[i].generator == generator; ++i) {
@@ -96,7 +98,7 @@ class BatchFeed::Call {
     return (piece.range.first - ranges_[index].range.first) * ElementBytes(index);
   }
 
-  // Up to `most` of the next bytes. They last until the next call.
+  // Returns up to `most` of the next bytes, which stay valid until the next call.
   absl::StatusOr<std::span<const std::byte>> Take(uint64_t most, const Cancellation* cancellation) {
     if (IsCancelled(cancellation)) return absl::CancelledError("cancelled");
     if (untaken_.empty()) {
@@ -152,7 +154,7 @@ class BatchFeed::Call {
   size_t next_ = 0;  // The reader is at byte `offset_` of this range.
   uint64_t offset_ = 0;
   Chunk current_;
-  std::span<const std::byte> untaken_;  // Of `current_`.
+  std::span<const std::byte> untaken_;  // The rest of `current_`.
   Cancellation stop_;
 
   std::mutex mutex_;  // Guards the next three.
@@ -167,8 +169,8 @@ class BatchFeed::Call {
 BatchFeed::BatchFeed(const BatchSource& source) : source_(source) {}
 BatchFeed::~BatchFeed() = default;
 
-BatchFeed::Turn::Turn(BatchFeed& feed, Foresight foresight)
-    : feed_(feed), foresight_(std::move(foresight)) {
+BatchFeed::Turn::Turn(BatchFeed& feed, Lookahead lookahead)
+    : feed_(feed), lookahead_(std::move(lookahead)) {
   const std::lock_guard lock(feed_.mutex_);
   number_ = feed_.turn_count_++;
   feed_.turns_.insert(number_);
@@ -185,14 +187,14 @@ absl::Status BatchFeed::Turn::Serve(const Piece& piece, const ChunkVisitor& visi
   {
     std::unique_lock lock(feed_.mutex_);
     feed_.turn_ended_.wait(lock, [this] { return *feed_.turns_.begin() == number_; });
-    // Or else each waiting turn would go through the source's own retries again.
+    // One failure fails all later turns. Otherwise each would sit through the source's retries.
     TW_RETURN_IF_ERROR(feed_.failure_);
   }
   std::unique_ptr<Call>& call = feed_.call_;
   const std::optional<size_t> index = call == nullptr ? std::nullopt : call->Find(piece);
   if (!index) {
     call.reset();
-    call = std::make_unique<Call>(feed_.source_, foresight_(piece));
+    call = std::make_unique<Call>(feed_.source_, lookahead_(piece));
   }
   absl::Status visited;
   absl::Status status = call->Serve(

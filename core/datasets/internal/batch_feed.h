@@ -13,26 +13,26 @@
 
 namespace tensorwell::internal {
 
-// Whether making each of the tensor's shards afresh would repeat much of its work, as where a
-// profile must pass over all earlier values, or builds a permutation whole.
+// Whether making each of the tensor's shards separately would repeat much work. That happens when a
+// profile must pass over all earlier values, or builds a whole permutation.
 bool IsCostlyToResume(const PlannedTensor& tensor);
 
 // Whether a call of its own would add much to the piece's cost.
 bool IsWorthBatching(const Piece& piece);
 
-// Serves pieces one at a time from a single call of a BatchSource, for as long as they are asked
-// for in the order that was foreseen. Within a tensor, it drops the bytes that nobody asks for.
-// Threads take turns at it.
+// Fetches many pieces in one call of a BatchSource, and hands them out one at a time to threads
+// that take turns. It skips the bytes of a tensor that nobody asks for, and starts a new call when
+// a piece is not among those still to come.
 class BatchFeed {
  public:
-  // Ranges that start with the piece that is wanted, and hold those that are likely to follow it.
-  // None is empty, and each has a count.
-  using Foresight = std::function<std::vector<TensorRange>(const Piece& wanted)>;
+  // Returns the ranges for a new call: the wanted piece, and those likely to follow it. Each range
+  // must have a count above 0.
+  using Lookahead = std::function<std::vector<TensorRange>(const Piece& wanted)>;
 
-  // A place in the queue, which ends with the object if not before.
+  // A thread's place in the queue for the feed. Destroying it ends it.
   class Turn {
    public:
-    Turn(BatchFeed& feed, Foresight foresight);
+    Turn(BatchFeed& feed, Lookahead lookahead);
     Turn(const Turn&) = delete;
     Turn& operator=(const Turn&) = delete;
     ~Turn() { End(); }
@@ -45,12 +45,12 @@ class BatchFeed {
 
    private:
     BatchFeed& feed_;
-    Foresight foresight_;
+    Lookahead lookahead_;
     uint64_t number_;
     bool ended_ = false;
   };
 
-  // `source` must outlive this, and this its turns.
+  // `source` must outlive the feed, and the feed must outlive its turns.
   explicit BatchFeed(const BatchSource& source);
   ~BatchFeed();
 
@@ -58,7 +58,7 @@ class BatchFeed {
   class Call;
 
   const BatchSource& source_;
-  std::unique_ptr<Call> call_;  // This and the next are for whoever's turn it is.
+  std::unique_ptr<Call> call_;  // Only the current turn uses this and `failure_`.
   absl::Status failure_;
 
   std::mutex mutex_;  // Guards what follows.

@@ -17,7 +17,7 @@ namespace {
 
 constexpr size_t kClaimDigits = 32;
 
-// The greater of two is ahead, so a plan's digest breaks a tie.
+// The claim with the later round is ahead, and the plans' digests break a tie.
 struct PlanClaim {
   uint64_t round = 0;
   std::string digest = {};
@@ -43,15 +43,15 @@ absl::StatusOr<std::vector<PlanClaim>> ListClaims(Store& store) {
   return claims;
 }
 
-// Another worker with the same plan may store it instead.
+// Succeeds too if another worker with the same plan stores the claim first.
 absl::Status PutClaim(Store& store, const PlanClaim& claim) {
   absl::Status put = store.PutIfAbsent(claim.name(), "");
-  if (put.ok() || !MayBeARival(put)) return put;
+  if (put.ok() || !MayBeConflict(put)) return put;
   // Some mounts show a file to other machines only once it is finished, and can be opened.
-  for (Patience patience;;) {
+  for (ConflictWait wait;;) {
     const absl::Status opened = store.Open(claim.name()).status();
     if (opened.ok()) return absl::OkStatus();
-    if (!MayBeARival(opened) || !patience.Wait()) return put;
+    if (!MayBeConflict(opened) || !wait.Sleep()) return put;
   }
 }
 
@@ -63,19 +63,21 @@ absl::Status ClaimStore(Store& store, std::string_view plan_text) {
     TW_RETURN_IF_ERROR(PutClaim(store, own));
     TW_ASSIGN_OR_RETURN(const std::vector<PlanClaim> claims, ListClaims(store));
     uint64_t own_round = own.round;
-    PlanClaim rival;
+    PlanClaim other;
     for (const PlanClaim& claim : claims) {
       if (claim.digest == own.digest) {
         own_round = std::max(own_round, claim.round);
-      } else if (rival.IsBehind(claim)) {
-        rival = claim;
+      } else if (other.IsBehind(claim)) {
+        other = claim;
       }
     }
     if (own_round > own.round) {
-      own.round = own_round;  // Only a listing that began after that claim counts for it.
-    } else if (own.IsBehind(rival)) {
+      // Another worker with this plan is further on. List again, as only a listing made after a
+      // claim can decide its round.
+      own.round = own_round;
+    } else if (own.IsBehind(other)) {
       return absl::AbortedError("another plan is ahead");
-    } else if (own.round >= rival.round + 2) {
+    } else if (own.round >= other.round + 2) {
       return absl::OkStatus();
     } else {
       ++own.round;

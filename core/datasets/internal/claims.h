@@ -16,11 +16,11 @@ namespace tensorwell::internal {
 
 inline constexpr std::string_view kClaimPrefix = "tensorwell-claim-";
 
-// ABORTED if another plan is ahead. Claims go once a plan is stored, so a winner must then check
-// that there is none.
+// Returns ABORTED if another plan is ahead. Claims are removed once a plan is stored, so a worker
+// that wins must still check that no plan is stored yet.
 absl::Status ClaimStore(Store& store, std::string_view plan_text);
 
-// Where the store allows it. Call it only once a whole plan is stored.
+// Removes all claims, if the store can remove files. Call it only once a whole plan is stored.
 void RemoveClaims(Store& store);
 
 }  // namespace tensorwell::internal

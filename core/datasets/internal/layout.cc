@@ -20,10 +20,10 @@ namespace {
 constexpr size_t kMaxShardRecipeBytes = size_t{1} << 20;
 constexpr std::string_view kIndexName = "model.safetensors.index.json";
 
-using Describer = std::function<std::string(const PlannedTensor&)>;
+using RecipeGetter = std::function<std::string(const PlannedTensor&)>;
 
 absl::StatusOr<PlannedFile> FileOfWholeTensors(std::span<const PlannedTensor> tensors,
-                                               const Describer& recipe_of) {
+                                               const RecipeGetter& recipe_of) {
   PlannedFile file;
   for (const PlannedTensor& tensor : tensors) {
     file.pieces.push_back(RowsOf(tensor, 0, tensor.row_count));

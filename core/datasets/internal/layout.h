@@ -14,7 +14,7 @@
 // A dataset's files, as names and bytes. Each format version fixes these rules for ever.
 namespace tensorwell::internal {
 
-// A file's bytes are its header, its literal bytes and its pieces.
+// A file that the plan calls for. It holds `header`, then `literal`, then the data of `pieces`.
 struct PlannedFile {
   std::string path;
   std::string header;
@@ -36,7 +36,7 @@ absl::StatusOr<PlannedFile> WholePlanFile(const ResolvedPlan& plan);
 // The large parameter tensors, which are stored before the plan.
 std::vector<PlannedFile> ParameterFiles(const ResolvedPlan& plan);
 
-// Those, and a checkpoint's index. They belong to the share that has shard 0.
+// The parameter files and a checkpoint's index. They belong to the share that has shard 0.
 std::vector<PlannedFile> SideFiles(const ResolvedPlan& plan);
 
 // The names of the dataset's folders.

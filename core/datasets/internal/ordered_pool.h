@@ -11,51 +11,53 @@
 
 namespace tensorwell::internal {
 
-// Runs numbered jobs on several threads, and hands their results to the calling thread in order.
-class Crew {
+// Runs numbered tasks on several threads, and hands their results to the calling thread in order.
+class OrderedPool {
  public:
-  struct Job {
+  struct Task {
     std::function<absl::Status()> run;
-    std::function<void()> retire;   // On the calling thread, even if `run` failed.
-    bool follows_previous = false;  // It must not start until the one before it has ended.
+    std::function<void()> report;     // Runs on the calling thread, even if `run` failed.
+    bool waits_for_previous = false;  // The task starts only once the one before it has ended.
   };
 
-  // Called in order, and never on two threads at once.
-  using Prepare = std::function<absl::StatusOr<Job>(uint64_t number)>;
+  // Makes a task. The pool calls it in order, and never on two threads at once.
+  using Prepare = std::function<absl::StatusOr<Task>(uint64_t number)>;
 
-  // `on_news` runs on the calling thread, after Announce() and after jobs retire.
-  explicit Crew(std::function<absl::Status()> on_news) : on_news_(std::move(on_news)) {}
+  // `on_progress` runs on the calling thread, after NotifyProgress() and after tasks report.
+  explicit OrderedPool(std::function<absl::Status()> on_progress)
+      : on_progress_(std::move(on_progress)) {}
 
-  // With a width of 1, the calling thread does it all. The first error ends the run. Call it once.
-  absl::Status Run(uint64_t count, int width, const Prepare& prepare);
+  // Runs tasks 0 to `count` - 1. With a `thread_count` of 1, the calling thread runs them all. The
+  // first error ends the run. Call it once.
+  absl::Status Run(uint64_t count, int thread_count, const Prepare& prepare);
 
-  // For a running job. An error means that it should stop.
-  absl::Status Announce();
+  // A running task calls this to have `on_progress` run. An error means that the task should stop.
+  absl::Status NotifyProgress();
 
  private:
   struct Slot {
-    Job job;
+    Task task;
     bool started = false;
     bool ended = false;
   };
 
-  absl::Status RunAlone(const Prepare& prepare);
+  absl::Status RunInline(const Prepare& prepare);
   void Work(const Prepare& prepare);
-  Slot* TakeJob(const Prepare& prepare);
-  void Supervise();
+  Slot* TakeTask(const Prepare& prepare);
+  void ReportResults();
   void Fail(const absl::Status& status);
 
-  const std::function<absl::Status()> on_news_;
+  const std::function<absl::Status()> on_progress_;
   uint64_t count_ = 0;
-  bool alone_ = false;
+  bool runs_inline_ = false;
 
   std::mutex mutex_;  // Guards what follows.
   std::condition_variable work_changed_;
-  std::condition_variable news_came_;
-  std::deque<Slot> slots_;  // The jobs that are prepared and not retired.
+  std::condition_variable progress_made_;
+  std::deque<Slot> slots_;  // The tasks that are prepared but have not reported.
   uint64_t prepared_ = 0;
   int running_ = 0;
-  bool has_news_ = false;
+  bool has_progress_ = false;
   absl::Status status_;
 };
 

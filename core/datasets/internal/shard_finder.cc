@@ -25,7 +25,7 @@ std::string SampleBuffer(size_t element_bytes, uint64_t byte_size) {
       0);
 }
 
-// Not of the dtype, which a file may know only as bytes.
+// It leaves out the dtype, since a .npy file records some dtypes only as bytes.
 size_t Fingerprint(size_t element_bytes, const Shape& shape, const std::string& sample) {
   return std::hash<std::string>()(std::to_string(element_bytes) + FormatShape(shape) + sample);
 }

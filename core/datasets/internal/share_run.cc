@@ -11,8 +11,8 @@
 #include <utility>
 #include <vector>
 
-#include "tensorwell/core/datasets/internal/contents.h"
-#include "tensorwell/core/datasets/internal/examine.h"
+#include "tensorwell/core/datasets/internal/content_producer.h"
+#include "tensorwell/core/datasets/internal/file_verifier.h"
 #include "tensorwell/core/datasets/internal/layout.h"
 #include "tensorwell/core/datasets/internal/ordered_pool.h"
 #include "tensorwell/core/datasets/internal/write_conflicts.h"
@@ -23,7 +23,7 @@ namespace tensorwell::internal {
 namespace {
 
 // What a listing found. It takes about a bit for each shard that is there.
-class Inventory {
+class Listing {
  public:
   void AddWhole(uint64_t number) { whole_[number / kBits].set(number % kBits); }
   bool IsWhole(uint64_t number) const {
@@ -42,38 +42,38 @@ class Inventory {
 // The share's shards are numbered from 0, and any side files follow them.
 class ShareRun {
  public:
-  ShareRun(const Plan& plan, Store& store, Task task, const Share& share,
+  ShareRun(const Plan& plan, Store& store, ShareAction action, const Share& share,
            const DatasetOptions& options)
       : plan_(plan.resolved()),
         store_(store),
-        task_(task),
+        action_(action),
         share_(share),
         options_(options),
-        trusts_sizes_(task == Task::kWrite && !store.WritesInPlace()),
+        trusts_sizes_(action == ShareAction::kWrite && !store.WritesInPlace()),
         shard_count_(MeasureShare(plan, share).shard_count),
         is_first_share_(share.first == 0 && shard_count_ > 0),
         side_files_(is_first_share_ ? SideFiles(plan_) : std::vector<PlannedFile>()),
         threads_(options.read.threads == 0 ? AvailableCpuCount() : options.read.threads),
         slots_(threads_),
-        examiner_(plan_, store),
+        verifier_(plan_, store),
         feed_(options.batch_source),
         rewrite_feed_(options.batch_source),
-        crew_([this] {
+        pool_([this] {
           return options_.on_progress ? options_.on_progress(done_bytes_) : absl::OkStatus();
         }) {}
 
   absl::StatusOr<DatasetReport> Run() {
     report_.shard_count = shard_count_;
-    TW_RETURN_IF_ERROR(TakeInventory());
-    TW_RETURN_IF_ERROR(crew_.Run(shard_count_ + side_files_.size(), Width(shard_count_),
+    TW_RETURN_IF_ERROR(ListStore());
+    TW_RETURN_IF_ERROR(pool_.Run(shard_count_ + side_files_.size(), InFlightCount(shard_count_),
                                  [this](uint64_t number) { return Prepare(number); }));
-    for (const std::string& path : inventory_.unexpected) ReportUnexpected(path);
+    for (const std::string& path : listing_.unexpected) ReportUnexpected(path);
     return report_;
   }
 
  private:
   // One file's work, and what came of it.
-  struct Errand {
+  struct FileWork {
     uint64_t number = 0;
     PlannedFile file = {};
     uint64_t counted_bytes = 0;
@@ -83,15 +83,16 @@ class ShareRun {
 
   uint64_t IndexOf(uint64_t number) const { return share_.first + number * share_.step; }
 
-  // How many of so many shards are in flight at once.
-  int Width(uint64_t shard_count) const {
+  // How many shards are worked on at once, when `shard_count` remain.
+  int InFlightCount(uint64_t shard_count) const {
     const int wanted =
         options_.shards_in_flight == 0 ? kDefaultShardsInFlight : options_.shards_in_flight;
     return static_cast<int>(std::clamp<uint64_t>(shard_count, 1, wanted));
   }
 
-  absl::Status TakeInventory() {
-    if (!is_first_share_ && (task_ != Task::kWrite || shard_count_ == 0)) return absl::OkStatus();
+  absl::Status ListStore() {
+    if (!is_first_share_ && (action_ != ShareAction::kWrite || shard_count_ == 0))
+      return absl::OkStatus();
     std::string prefix;
     if (!is_first_share_) {  // Shards' names sort in order, so all of the share's start alike.
       prefix = ShardPath(plan_, IndexOf(0));
@@ -104,7 +105,7 @@ class ShareRun {
     });
   }
 
-  // Absent for a file that is not this share's.
+  // The file's number in this run, or nothing if the file is not this share's.
   std::optional<uint64_t> NumberOf(const std::string& name) {
     if (const std::optional<uint64_t> index = FindShard(plan_, name)) {
       const uint64_t number = (*index - share_.first) / share_.step;
@@ -113,22 +114,22 @@ class ShareRun {
     }
     const auto side = std::ranges::find(side_files_, name, &PlannedFile::path);
     if (side != side_files_.end()) return shard_count_ + (side - side_files_.begin());
-    if (is_first_share_ && LooksLikeAShard(plan_, name)) inventory_.unexpected.insert(name);
+    if (is_first_share_ && LooksLikeAShard(plan_, name)) listing_.unexpected.insert(name);
     return {};
   }
 
   absl::Status NoteFile(const std::string& name, std::optional<uint64_t> listed_size) {
     if (IsCancelled(options_.read.cancellation)) return absl::CancelledError("cancelled");
     const std::optional<uint64_t> number = NumberOf(name);
-    if (!number || task_ != Task::kWrite) return absl::OkStatus();
+    if (!number || action_ != ShareAction::kWrite) return absl::OkStatus();
     const absl::StatusOr<uint64_t> size = listed_size ? *listed_size : store_.Stat(name);
     if (absl::IsNotFound(size.status())) return absl::OkStatus();
     TW_RETURN_IF_ERROR(size.status());
     TW_ASSIGN_OR_RETURN(const PlannedFile file, FileOf(*number));
     if (*size != file.size()) {
-      inventory_.wrong_sizes[*number] = *size;
+      listing_.wrong_sizes[*number] = *size;
     } else if (trusts_sizes_) {
-      inventory_.AddWhole(*number);
+      listing_.AddWhole(*number);
     }
     return absl::OkStatus();
   }
@@ -138,31 +139,31 @@ class ShareRun {
     return ShardFile(plan_, IndexOf(number));
   }
 
-  absl::StatusOr<Crew::Job> Prepare(uint64_t number) {
+  absl::StatusOr<OrderedPool::Task> Prepare(uint64_t number) {
     if (IsCancelled(options_.read.cancellation)) return absl::CancelledError("cancelled");
-    auto errand = std::make_shared<Errand>(Errand{number});
-    TW_ASSIGN_OR_RETURN(errand->file, FileOf(number));
-    Crew::Job job{.run = {}, .retire = [this, errand] { Retire(*errand); }};
+    auto work = std::make_shared<FileWork>(FileWork{number});
+    TW_ASSIGN_OR_RETURN(work->file, FileOf(number));
+    OrderedPool::Task task{.run = {}, .report = [this, work] { AddToReport(*work); }};
 
-    Contents::Setup setup{
+    ContentProducer::Setup setup{
         .read = options_.read, .batch_source = BatchSourceOf(options_), .slots = &slots_};
     // The last shards have the CPUs to themselves.
-    const int width = Width(shard_count_ - std::min(number, shard_count_));
-    setup.read.threads = (threads_ + width - 1) / width;
-    if (errand->file.pieces.size() == 1 && options_.batch_source) {
-      const Piece& piece = errand->file.pieces.front();
-      if (IsWorthBatching(piece) && !inventory_.IsWhole(number)) {
-        const auto foresee = [this, number](const Piece&) { return Foresee(number); };
-        setup.turns = {std::make_shared<BatchFeed::Turn>(feed_, foresee)};
-        if (task_ != Task::kVerify && !trusts_sizes_ && IsCostlyToResume(*piece.tensor)) {
-          setup.turns.push_back(std::make_shared<BatchFeed::Turn>(rewrite_feed_, foresee));
+    const int in_flight = InFlightCount(shard_count_ - std::min(number, shard_count_));
+    setup.read.threads = (threads_ + in_flight - 1) / in_flight;
+    if (work->file.pieces.size() == 1 && options_.batch_source) {
+      const Piece& piece = work->file.pieces.front();
+      if (IsWorthBatching(piece) && !listing_.IsWhole(number)) {
+        const auto lookahead = [this, number](const Piece&) { return UpcomingRanges(number); };
+        setup.turns = {std::make_shared<BatchFeed::Turn>(feed_, lookahead)};
+        if (action_ != ShareAction::kVerify && !trusts_sizes_ && IsCostlyToResume(*piece.tensor)) {
+          setup.turns.push_back(std::make_shared<BatchFeed::Turn>(rewrite_feed_, lookahead));
         }
         setup.turn_piece = &piece;
       }
-    } else if (errand->file.pieces.size() == 1) {
-      const PlannedTensor* tensor = errand->file.pieces.front().tensor;
+    } else if (work->file.pieces.size() == 1) {
+      const PlannedTensor* tensor = work->file.pieces.front().tensor;
       if (tensor == reader_tensor_) {
-        job.follows_previous = reader_->sequential();
+        task.waits_for_previous = reader_->sequential();
       } else {
         TW_ASSIGN_OR_RETURN(Reader reader, tensor->generator.Open());
         reader_ = std::make_shared<const Reader>(std::move(reader));
@@ -171,20 +172,20 @@ class ShareRun {
       setup.reader = reader_;
       setup.reader_tensor = tensor;
     }
-    setup.on_progress = [this, errand](uint64_t bytes) {
-      Count(*errand, bytes);
-      return crew_.Announce();
+    setup.on_progress = [this, work](uint64_t bytes) {
+      Count(*work, bytes);
+      return pool_.NotifyProgress();
     };
-    job.run = [this, errand, setup = std::move(setup)] {
-      Contents contents(setup);
-      contents.Foresee(errand->file);
-      return Do(*errand, contents);
+    task.run = [this, work, setup = std::move(setup)] {
+      ContentProducer producer(setup);
+      producer.BatchPiecesOf(work->file);
+      return Process(*work, producer);
     };
-    return job;
+    return task;
   }
 
-  // The shards that will take turns at the feed, from this one on.
-  std::vector<TensorRange> Foresee(uint64_t number) const {
+  // The ranges of the shards that will take turns at the feed, from shard `number` on.
+  std::vector<TensorRange> UpcomingRanges(uint64_t number) const {
     constexpr uint64_t kMaxShardsAhead = 1024;
     std::vector<TensorRange> ranges;
     const PlannedTensor* last_tensor = nullptr;
@@ -192,7 +193,7 @@ class ShareRun {
          ++number) {
       const Shard shard = ShardAt(plan_, IndexOf(number));
       const bool is_one_piece = shard.byte_size <= shard.tensor->byte_size;
-      if (!is_one_piece || inventory_.IsWhole(number) ||
+      if (!is_one_piece || listing_.IsWhole(number) ||
           !IsWorthBatching({.tensor = shard.tensor, .byte_size = shard.byte_size})) {
         continue;
       }
@@ -220,44 +221,43 @@ class ShareRun {
   }
 
   // A repair passes over a shard twice, but progress never goes back.
-  void Count(Errand& errand, uint64_t bytes) {
-    if (bytes > errand.counted_bytes)
-      done_bytes_ += bytes - std::exchange(errand.counted_bytes, bytes);
+  void Count(FileWork& work, uint64_t bytes) {
+    if (bytes > work.counted_bytes) done_bytes_ += bytes - std::exchange(work.counted_bytes, bytes);
   }
 
-  absl::Status Do(Errand& errand, Contents& contents) {
+  absl::Status Process(FileWork& work, ContentProducer& producer) {
     bool must_write = false;
-    // In place, another worker may have finished the file since the listing.
+    // If the store writes in place, another worker may have finished the file since the listing.
     const bool compares =
-        task_ != Task::kWrite ||
-        (!trusts_sizes_ && store_.Stat(errand.file.path).value_or(0) == errand.file.size());
+        action_ != ShareAction::kWrite ||
+        (!trusts_sizes_ && store_.Stat(work.file.path).value_or(0) == work.file.size());
     if (!compares) {
-      must_write = !inventory_.IsWhole(errand.number);
-      const auto wrong = inventory_.wrong_sizes.find(errand.number);
-      if (wrong != inventory_.wrong_sizes.end()) errand.bad = WrongSize(errand.file, wrong->second);
+      must_write = !listing_.IsWhole(work.number);
+      const auto wrong = listing_.wrong_sizes.find(work.number);
+      if (wrong != listing_.wrong_sizes.end()) work.bad = WrongSize(work.file, wrong->second);
     } else {
-      TW_ASSIGN_OR_RETURN(errand.bad, examiner_.Examine(errand.file, contents));
-      must_write = errand.bad && task_ != Task::kVerify;
+      TW_ASSIGN_OR_RETURN(work.bad, verifier_.Verify(work.file, producer));
+      must_write = work.bad && action_ != ShareAction::kVerify;
     }
     if (must_write) {
-      TW_ASSIGN_OR_RETURN(errand.written,
-                          PutBesideRivals(store_, errand.file, contents, examiner_));
+      TW_ASSIGN_OR_RETURN(work.written,
+                          PutDespiteConflicts(store_, work.file, producer, verifier_));
     }
-    Count(errand, errand.file.piece_bytes);
+    Count(work, work.file.piece_bytes);
     return absl::OkStatus();
   }
 
-  void Retire(Errand& errand) {
-    const bool is_shard = errand.number < shard_count_;
-    if (errand.written && is_shard) {
+  void AddToReport(FileWork& work) {
+    const bool is_shard = work.number < shard_count_;
+    if (work.written && is_shard) {
       ++report_.written_count;
-      report_.written_bytes += errand.file.piece_bytes;
+      report_.written_bytes += work.file.piece_bytes;
     }
-    if (!errand.bad) return;
-    BadShard& bad = *errand.bad;
-    bad.index = is_shard ? IndexOf(errand.number) : 0;
-    bad.path = errand.file.path;
-    if (bad.tensor.empty() && is_shard) bad.tensor = errand.file.pieces.front().tensor->name;
+    if (!work.bad) return;
+    BadShard& bad = *work.bad;
+    bad.index = is_shard ? IndexOf(work.number) : 0;
+    bad.path = work.file.path;
+    if (bad.tensor.empty() && is_shard) bad.tensor = work.file.pieces.front().tensor->name;
     Report(bad);
   }
 
@@ -278,29 +278,29 @@ class ShareRun {
 
   const ResolvedPlan& plan_;
   Store& store_;
-  const Task task_;
+  const ShareAction action_;
   const Share share_;
   const DatasetOptions& options_;
   const bool trusts_sizes_;  // A file of the right size is taken to be right.
   const uint64_t shard_count_;
-  const bool is_first_share_;  // It also answers for the files that are not shards.
+  const bool is_first_share_;  // It also handles the files that are not shards.
   const std::vector<PlannedFile> side_files_;
   const int threads_;
   CpuSlots slots_;
-  Examiner examiner_;
+  FileVerifier verifier_;
   BatchFeed feed_;
   BatchFeed rewrite_feed_;  // For the second pass over shards that were compared and are bad.
-  Crew crew_;
-  Inventory inventory_;
+  OrderedPool pool_;
+  Listing listing_;
   DatasetReport report_;
   std::atomic<uint64_t> done_bytes_ = 0;
-  const PlannedTensor* reader_tensor_ = nullptr;  // Of the last shard prepared.
+  const PlannedTensor* reader_tensor_ = nullptr;  // The tensor of the last shard prepared.
   std::shared_ptr<const Reader> reader_;
 };
 
 }  // namespace
 
-absl::StatusOr<DatasetReport> RunShare(const Plan& plan, Store& store, Task task,
+absl::StatusOr<DatasetReport> RunShare(const Plan& plan, Store& store, ShareAction action,
                                        const Share& share, const DatasetOptions& options) {
   if (share.step == 0) return Invalid("the share's step is 0; give the number of workers");
   if (options.read.threads < 0) {
@@ -310,7 +310,7 @@ absl::StatusOr<DatasetReport> RunShare(const Plan& plan, Store& store, Task task
     return Invalid("shards_in_flight is %d; give 1 to %d", options.shards_in_flight,
                    kMaxShardsInFlight);
   }
-  return ShareRun(plan, store, task, share, options).Run();
+  return ShareRun(plan, store, action, share, options).Run();
 }
 
 }  // namespace tensorwell::internal

@@ -5,10 +5,10 @@
 
 namespace tensorwell::internal {
 
-enum class Task { kWrite, kVerify, kRepair };
+enum class ShareAction { kWrite, kVerify, kRepair };
 
-// Does one task to each file of a share, several at a time, and reports in order.
-absl::StatusOr<DatasetReport> RunShare(const Plan& plan, Store& store, Task task,
+// Writes, verifies or repairs each file of a share, several at a time, and reports in order.
+absl::StatusOr<DatasetReport> RunShare(const Plan& plan, Store& store, ShareAction action,
                                        const Share& share, const DatasetOptions& options);
 
 }  // namespace tensorwell::internal

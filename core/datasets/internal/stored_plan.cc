@@ -28,12 +28,13 @@ bool IsStartOf(std::string_view whole, const absl::StatusOr<std::string>& text) 
   return text.ok() && text->size() < whole.size() && whole.starts_with(*text);
 }
 
-// Waits for a worker that is writing the plan, which `expected` is then likely to be.
+// Reads the stored plan. If the file holds only the start of `expected`, another worker is probably
+// writing it, so this waits a while.
 absl::StatusOr<std::string> ReadText(Store& store, std::string_view expected = {}) {
-  for (Patience patience;;) {
+  for (ConflictWait wait;;) {
     absl::StatusOr<std::string> text = ReadTextOnce(store, PlanName());
-    const bool is_busy = IsStartOf(expected, text) || MayBeARival(text.status());
-    if (!is_busy || !patience.Wait()) return text;
+    const bool is_busy = IsStartOf(expected, text) || MayBeConflict(text.status());
+    if (!is_busy || !wait.Sleep()) return text;
   }
 }
 
@@ -79,10 +80,10 @@ absl::StatusOr<std::string> FindAnyShard(const ResolvedPlan& plan, Store& store)
   return found;
 }
 
-// Whether a store has this plan, or could have it.
-class Agreement {
+// Checks that a store has this plan, or stores the plan if it has none.
+class PlanAgreement {
  public:
-  Agreement(const Plan& plan, Store& store) : plan_(plan), store_(store) {}
+  PlanAgreement(const Plan& plan, Store& store) : plan_(plan), store_(store) {}
 
   absl::StatusOr<Plan> Match() {
     TW_RETURN_IF_ERROR(plan_.CheckDataset());
@@ -94,7 +95,8 @@ class Agreement {
 
     TW_ASSIGN_OR_RETURN(const std::string shard, FindAnyShard(plan_.resolved(), store_));
     if (shard.empty()) return absl::NotFoundError("there is no plan yet");
-    // A worker stores the plan before any shard, so a second look cannot be misled.
+    // A worker stores the plan before any shard, so if these shards have a plan, it is there by
+    // now.
     if (!is_abandoned_) text = ReadText(store_, json_);
     if (!absl::IsNotFound(text.status())) return Compare(text);
     return Invalid("%s has shards, such as %s, but no %s to say what they are; use a new folder",
@@ -102,7 +104,8 @@ class Agreement {
                    kStoredPlanName);
   }
 
-  // After Match() has found none. Of several workers that race, one wins, and all read its plan.
+  // Stores the plan, after Match() has found none. If several workers race, one wins, and all read
+  // its plan.
   absl::StatusOr<Plan> Propose() {
     if (json_.size() > kMaxPlanBytes) {
       return Invalid("the plan takes %s with its parameter tensors; make them smaller",
@@ -113,7 +116,7 @@ class Agreement {
       if (store_.Stat(file.path).value_or(0) != file.size()) TW_RETURN_IF_ERROR(Put(file));
     }
 
-    // An abandoned start of a plan may be the start of several.
+    // A half-written plan could be the start of several plans, so claims decide who may replace it.
     const bool takes_claims = is_abandoned_ || !store_.DecidesRaces();
     const absl::Status put = takes_claims ? ClaimAndStore() : store_.PutIfAbsent(PlanName(), json_);
     absl::StatusOr<Plan> stored = AwaitStored(put);
@@ -123,9 +126,9 @@ class Agreement {
 
  private:
   absl::Status Put(const PlannedFile& file) {
-    Contents contents({});
-    Examiner examiner(plan_.resolved(), store_);
-    return PutBesideRivals(store_, file, contents, examiner).status();
+    ContentProducer producer({});
+    FileVerifier verifier(plan_.resolved(), store_);
+    return PutDespiteConflicts(store_, file, producer, verifier).status();
   }
 
   absl::Status ClaimAndStore() {
@@ -139,12 +142,12 @@ class Agreement {
   absl::StatusOr<Plan> AwaitStored(const absl::Status& put) {
     const bool is_on_its_way =
         put.ok() || absl::IsAlreadyExists(put) || absl::IsUnavailable(put) || absl::IsAborted(put);
-    // A rival that has stored its plan removes all claims, even one that is being read back.
-    if (!is_on_its_way && !MayBeARival(put) && !absl::IsNotFound(put)) return put;
-    for (Patience patience;;) {
+    // A worker that has stored its plan removes all claims, even one that is being read back.
+    if (!is_on_its_way && !MayBeConflict(put) && !absl::IsNotFound(put)) return put;
+    for (ConflictWait wait;;) {
       const absl::StatusOr<std::string> text = ReadText(store_, json_);
       if (!absl::IsNotFound(text.status())) return Compare(text);
-      if (is_on_its_way && patience.Wait()) continue;
+      if (is_on_its_way && wait.Sleep()) continue;
       if (!absl::IsAborted(put)) return put.ok() ? text.status() : put;
       return Invalid(
           "a different plan has claimed %s. Use a new folder; or if no worker is running, delete "
@@ -185,11 +188,11 @@ absl::StatusOr<Plan> ReadPlanFile(Store& store, const std::string& name) {
 }
 
 absl::StatusOr<Plan> MatchStoredPlan(const Plan& plan, Store& store) {
-  return Agreement(plan, store).Match();
+  return PlanAgreement(plan, store).Match();
 }
 
 absl::StatusOr<Plan> AgreeOnPlan(const Plan& plan, Store& store) {
-  Agreement agreement(plan, store);
+  PlanAgreement agreement(plan, store);
   absl::StatusOr<Plan> stored = agreement.Match();
   return absl::IsNotFound(stored.status()) ? agreement.Propose() : stored;
 }

@@ -9,14 +9,14 @@
 // The plan that a store keeps, and on which its workers agree.
 namespace tensorwell::internal {
 
-// NOT_FOUND if there is none.
+// Returns NOT_FOUND if the store has no plan.
 absl::StatusOr<Plan> ReadStoredPlan(Store& store);
 
 // As Plan::Load, for a file in a store.
 absl::StatusOr<Plan> ReadPlanFile(Store& store, const std::string& name);
 
-// The store's plan, which must be the same as `plan` but may be of another format version.
-// NOT_FOUND if `plan` could be stored there.
+// Returns the store's plan, which must be the same as `plan` but may have another format version.
+// Returns NOT_FOUND if the store has no plan and could take this one.
 absl::StatusOr<Plan> MatchStoredPlan(const Plan& plan, Store& store);
 
 // As MatchStoredPlan, but stores the plan if there is none.

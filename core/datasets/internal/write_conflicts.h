@@ -3,29 +3,32 @@
 #include <chrono>
 
 #include "absl/status/statusor.h"
-#include "tensorwell/core/datasets/internal/contents.h"
-#include "tensorwell/core/datasets/internal/examine.h"
+#include "tensorwell/core/datasets/internal/content_producer.h"
+#include "tensorwell/core/datasets/internal/file_verifier.h"
 #include "tensorwell/core/files/store.h"
 
-// Workers with one plan write the same bytes, but mounts fail one that meets another at a file:
-// Mountpoint for S3 while it is open, SMB while it is locked, and gcsfuse once it is replaced.
+// Two workers may write the same file at once. Their bytes are the same, but some mounts give one
+// of them an error: Mountpoint for S3 while the other has the file open, SMB while it is locked,
+// and gcsfuse once it has been replaced. That worker then waits to see whether the file comes
+// right.
 namespace tensorwell::internal {
 
-// A few seconds of waiting for another worker to finish with a file.
-class Patience {
+// Paces the retries of a worker that waits, for a few seconds, for another to finish with a file.
+class ConflictWait {
  public:
   // Sleeps a little, or returns false once the time is up.
-  bool Wait();
+  bool Sleep();
 
  private:
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
 // Whether another worker could be the cause of a store's error.
-bool MayBeARival(const absl::Status& status);
+bool MayBeConflict(const absl::Status& status);
 
-// Stores the file. False if that failed, but another worker stored the same bytes.
-absl::StatusOr<bool> PutBesideRivals(Store& store, const PlannedFile& file, Contents& contents,
-                                     Examiner& examiner);
+// Stores the file and returns true. Returns false if storing it failed, but another worker stored
+// the same bytes.
+absl::StatusOr<bool> PutDespiteConflicts(Store& store, const PlannedFile& file,
+                                         ContentProducer& producer, FileVerifier& verifier);
 
 }  // namespace tensorwell::internal

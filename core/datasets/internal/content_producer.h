@@ -16,7 +16,8 @@
 
 namespace tensorwell::internal {
 
-// Keeps the shards in flight to the CPUs that they may use. Waiting for a store takes none.
+// A semaphore that limits how many shards generate bytes at once. A shard gives its slot back while
+// it waits for the store.
 class CpuSlots {
  public:
   explicit CpuSlots(int count) : free_(count) {}
@@ -35,33 +36,35 @@ inline const BatchSource* BatchSourceOf(const DatasetOptions& options) {
   return options.batch_source ? &options.batch_source : nullptr;
 }
 
-// Makes the bytes of planned files, in this process or from the options' source. For one thread.
-class Contents {
+// Makes the bytes of planned files, in this process or from a batch source. It is not thread-safe.
+class ContentProducer {
  public:
   struct Setup {
     ReadOptions read = {};
     const BatchSource* batch_source = nullptr;  // With none, it generates in this process.
-    // At feeds that shards share: one for each pass over the piece `turn_piece`.
+    // This file's turns at the feeds that shards share, one for each pass over `turn_piece`.
     std::vector<std::shared_ptr<BatchFeed::Turn>> turns = {};
     const Piece* turn_piece = nullptr;
     CpuSlots* slots = nullptr;
-    // Of `reader_tensor`. Shards share it, and so its tables and its place in a sequential engine.
+    // A reader of `reader_tensor`. The tensor's shards share it, so that they share its tables and
+    // its place in a sequential engine.
     std::shared_ptr<const Reader> reader = {};
     const PlannedTensor* reader_tensor = nullptr;
-    // Gets the bytes of the file's pieces that are made so far. An error stops the work.
+    // Receives how many bytes of the file's pieces have been made. An error stops the work.
     std::function<absl::Status(uint64_t)> on_progress = {};
   };
 
-  explicit Contents(Setup setup) : setup_(std::move(setup)) {}
+  explicit ContentProducer(Setup setup) : setup_(std::move(setup)) {}
 
   // Lets a batch source give all of the file's pieces in one call. The file must outlive this.
-  void Foresee(const PlannedFile& file);
+  void BatchPiecesOf(const PlannedFile& file);
 
-  // The argument must outlive the result. `bytes_before` is for progress, and absent for none.
+  // The piece or file must outlive the result. Progress counts from `bytes_before`, and does not
+  // advance without it.
   ChunkSource OfPiece(const Piece& piece, std::optional<uint64_t> bytes_before);
   ChunkSource OfFile(const PlannedFile& file);
 
-  // The first failure that was not a visitor's own, and so says nothing of a store or a file.
+  // The first failure to make bytes, as opposed to a visitor's failure to store or compare them.
   const absl::Status& status() const { return status_; }
 
   const Cancellation* cancellation() const { return setup_.read.cancellation; }

@@ -1,4 +1,4 @@
-#include "tensorwell/core/datasets/internal/examine.h"
+#include "tensorwell/core/datasets/internal/file_verifier.h"
 
 #include <algorithm>
 #include <utility>
@@ -41,8 +41,8 @@ absl::StatusOr<std::optional<uint64_t>> FindWrongByte(const ReadableFile& file,
   return std::nullopt;
 }
 
-// For a file whose header is right, as far as it goes.
-Finding ComparePieces(const File& file, const PlannedFile& planned, Contents& contents,
+// Compares the data of a file whose header is right, or is right until the file ends.
+Finding ComparePieces(const File& file, const PlannedFile& planned, ContentProducer& producer,
                       bool shows_progress = true) {
   uint64_t done = 0;
   for (const Piece& piece : planned.pieces) {
@@ -54,7 +54,7 @@ Finding ComparePieces(const File& file, const PlannedFile& planned, Contents& co
                              .data_bytes = piece.byte_size,
                              .file_bytes = planned.size()});
     const ChunkSource source =
-        contents.OfPiece(piece, shows_progress ? std::optional(done) : std::nullopt);
+        producer.OfPiece(piece, shows_progress ? std::optional(done) : std::nullopt);
     TW_ASSIGN_OR_RETURN(const Closeness closeness,
                         CompareTensor(std::nullopt, tensor, info, source, piece.window));
     if (closeness.difference) return AsBadShard(*closeness.difference, piece);
@@ -71,23 +71,23 @@ BadShard WrongSize(const PlannedFile& file, uint64_t size) {
           .detail = absl::StrFormat("it has %d bytes, and should have %d", size, file.size())};
 }
 
-Finding Examiner::Examine(const PlannedFile& planned, Contents& contents) {
-  Finding finding = Diagnose(planned, contents);
-  TW_RETURN_IF_ERROR(contents.status());
+Finding FileVerifier::Verify(const PlannedFile& planned, ContentProducer& producer) {
+  Finding finding = Diagnose(planned, producer);
+  TW_RETURN_IF_ERROR(producer.status());
   if (finding.ok()) return finding;
   // One file that cannot be read must not hide the state of the others.
   return BadShard{.kind = BadShard::kUnreadable, .detail = std::string(finding.status().message())};
 }
 
-Finding Examiner::Diagnose(const PlannedFile& planned, Contents& contents) {
+Finding FileVerifier::Diagnose(const PlannedFile& planned, ContentProducer& producer) {
   const absl::StatusOr<File> file = store_.Open(planned.path);
-  const bool by_rows = plan_.format != DatasetFormat::kCheckpoint && !planned.pieces.empty();
-  // This goes by the file's own header, and so can say more of one that is not the plan's.
+  const bool by_rows = !plan_.is_checkpoint() && !planned.pieces.empty();
+  // This reads the file's own header, and so can explain how it differs from the plan's.
   const auto compare_rows = [&]() -> Finding {
     const Piece& piece = planned.pieces.front();
     TW_ASSIGN_OR_RETURN(const std::optional<Difference> difference,
                         CompareOpenFile(file, plan_.file_format(), DescribeRows(plan_, piece),
-                                        contents.OfPiece(piece, 0), piece.window));
+                                        producer.OfPiece(piece, 0), piece.window));
     if (!difference) return std::nullopt;
     return AsBadShard(*difference, piece);
   };
@@ -101,7 +101,7 @@ Finding Examiner::Diagnose(const PlannedFile& planned, Contents& contents) {
   TW_ASSIGN_OR_RETURN(const std::optional<uint64_t> wrong_byte, FindWrongByte(**file, planned));
   std::optional<BadShard> bad;
   if (!wrong_byte) {
-    TW_ASSIGN_OR_RETURN(bad, ComparePieces(*file, planned, contents));
+    TW_ASSIGN_OR_RETURN(bad, ComparePieces(*file, planned, producer));
     if (bad && !by_rows && bad->first_bad_element) {
       bad->detail = absl::StrFormat("in tensor %s, %s", Quote(bad->tensor), bad->detail);
     }
@@ -122,7 +122,7 @@ Finding Examiner::Diagnose(const PlannedFile& planned, Contents& contents) {
   const bool has_other_data = bad && bad->kind == BadShard::kCorrupt &&
                               (wrong_byte || bad->first_bad_element) && !planned.pieces.empty();
   if (!has_other_data) return bad;
-  TW_ASSIGN_OR_RETURN(bad->holds, FindShardIn(*file, planned, contents));
+  TW_ASSIGN_OR_RETURN(bad->holds, FindShardIn(*file, planned, producer));
   if (!bad->holds.empty()) {
     bad->kind = BadShard::kSwapped;
     bad->detail = absl::StrFormat("it is a copy of %s: %s", bad->holds, bad->detail);
@@ -131,10 +131,10 @@ Finding Examiner::Diagnose(const PlannedFile& planned, Contents& contents) {
 }
 
 // The path of another shard whose data the file has. Empty if there is none.
-absl::StatusOr<std::string> Examiner::FindShardIn(const File& file, const PlannedFile& planned,
-                                                  Contents& contents) {
+absl::StatusOr<std::string> FileVerifier::FindShardIn(const File& file, const PlannedFile& planned,
+                                                      ContentProducer& producer) {
   std::call_once(indexed_, [&] {
-    finder_.emplace(plan_, FindShard(plan_, planned.path).value_or(0), contents.cancellation());
+    finder_.emplace(plan_, FindShard(plan_, planned.path).value_or(0), producer.cancellation());
   });
   for (const uint64_t candidate : finder_->CandidatesFor(file)) {
     TW_ASSIGN_OR_RETURN(const PlannedFile other, ShardFile(plan_, candidate));
@@ -142,7 +142,7 @@ absl::StatusOr<std::string> Examiner::FindShardIn(const File& file, const Planne
     TW_ASSIGN_OR_RETURN(const std::optional<uint64_t> wrong_byte, FindWrongByte(*file, other));
     if (wrong_byte) continue;
     TW_ASSIGN_OR_RETURN(const std::optional<BadShard> bad,
-                        ComparePieces(file, other, contents, /*shows_progress=*/false));
+                        ComparePieces(file, other, producer, /*shows_progress=*/false));
     if (!bad) return other.path;
   }
   return std::string();

@@ -1,4 +1,4 @@
-#include "tensorwell/core/datasets/internal/contents.h"
+#include "tensorwell/core/datasets/internal/content_producer.h"
 
 #include <algorithm>
 
@@ -19,7 +19,7 @@ void CpuSlots::Return() {
   returned_.notify_one();
 }
 
-void Contents::Foresee(const PlannedFile& file) {
+void ContentProducer::BatchPiecesOf(const PlannedFile& file) {
   if (file.pieces.size() < 2 || setup_.batch_source == nullptr) return;
   own_turn_.emplace(own_feed_.emplace(*setup_.batch_source), [&file](const Piece& wanted) {
     std::vector<TensorRange> ranges = {{&wanted.tensor->generator, wanted.range}};
@@ -32,7 +32,7 @@ void Contents::Foresee(const PlannedFile& file) {
   });
 }
 
-absl::Status Contents::Fetch(const Piece& piece, const ChunkVisitor& visitor) {
+absl::Status ContentProducer::Fetch(const Piece& piece, const ChunkVisitor& visitor) {
   if (piece.byte_size == 0) return absl::OkStatus();
   if (own_turn_) return own_turn_->Serve(piece, visitor, cancellation());
   for (const std::shared_ptr<BatchFeed::Turn>& turn : setup_.turns) {
@@ -47,7 +47,7 @@ absl::Status Contents::Fetch(const Piece& piece, const ChunkVisitor& visitor) {
       cancellation());
 }
 
-absl::Status Contents::Generate(const Piece& piece, const ChunkVisitor& visitor) {
+absl::Status ContentProducer::Generate(const Piece& piece, const ChunkVisitor& visitor) {
   if (setup_.batch_source != nullptr) return Fetch(piece, visitor);
   std::optional<Reader> own;
   if (setup_.reader_tensor != piece.tensor) {
@@ -67,7 +67,7 @@ absl::Status Contents::Generate(const Piece& piece, const ChunkVisitor& visitor)
   return VisitChunks(reader, piece.range, visit_without_slot, setup_.read);
 }
 
-ChunkSource Contents::OfPiece(const Piece& piece, std::optional<uint64_t> bytes_before) {
+ChunkSource ContentProducer::OfPiece(const Piece& piece, std::optional<uint64_t> bytes_before) {
   return [this, &piece, bytes_before](const ChunkVisitor& visitor) {
     absl::Status visitor_status;
     absl::Status status = VisitExactly(
@@ -84,7 +84,7 @@ ChunkSource Contents::OfPiece(const Piece& piece, std::optional<uint64_t> bytes_
   };
 }
 
-ChunkSource Contents::OfFile(const PlannedFile& file) {
+ChunkSource ContentProducer::OfFile(const PlannedFile& file) {
   return [this, &file](const ChunkVisitor& visitor) {
     TW_RETURN_IF_ERROR(visitor(0, std::as_bytes(std::span(file.header))));
     for (size_t done = 0; done < file.literal.size(); done += kDefaultChunkBytes) {
