@@ -102,7 +102,7 @@ def test_tensors_come_from_their_server(route, start_server, monkeypatch):
     }
     outs = {name: empty_for(local[name].to_torch()) for name in local}
     monkeypatch.setattr(tw._core, "fill_cuda", None, raising=False)
-    tw._interop.state_dict.fill(remote, outs, strict=True)
+    tw.Plan(remote).fill(outs)
     for name, out in outs.items():
         assert torch.equal(out.cpu(), local[name].to_torch())
 
@@ -172,7 +172,7 @@ def test_an_index_array_takes_its_memory_from_pytorch():
 
 @needs_gpu
 def test_this_build_has_kernels_for_the_gpu():
-    assert tw._core.has_cuda_kernel(tw.Tensor(1)._generator, 0)
+    assert tw._core.has_cuda_kernel(tw.Tensor(1)._source.generator, 0)
 
 
 @needs_gpu

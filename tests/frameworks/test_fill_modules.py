@@ -1,5 +1,7 @@
 """`plan.fill(module)` against `load_state_dict`, for modules that save or load in their own way."""
 
+import importlib
+
 import pytest
 
 tw = pytest.importorskip("tensorwell")
@@ -135,10 +137,11 @@ def test_a_module_ends_as_load_state_dict_leaves_it(kind, strict):
 @pytest.mark.parametrize("kind", PLAIN + CUSTOM)
 def test_only_a_layer_that_loads_itself_costs_a_second_copy(kind, monkeypatch):
     model, recipes = build(kind)
-    plan, copied, to_torch = tw.Plan(recipes), set(), tw.Tensor.to_torch
-    monkeypatch.setattr(tw.Tensor, "to_torch", lambda t, *a: copied.add(t) or to_torch(t, *a))
+    adapter = importlib.import_module("tensorwell._interop.torch_tensors")
+    plan, copied, read = tw.Plan(recipes), set(), adapter.read
+    monkeypatch.setattr(adapter, "read", lambda s, *a: copied.add(s) or read(s, *a))
     plan.fill(model)
-    assert copied == {plan[name] for name in plan if name[0] == "1" and kind in CUSTOM}
+    assert copied == {plan[name]._source for name in plan if name[0] == "1" and kind in CUSTOM}
 
 
 @pytest.mark.parametrize("stray", ["1.stray.weight", "stray"])

@@ -113,7 +113,7 @@ T WaitFor(absl::FunctionRef<absl::StatusOr<T>()> work, ReleaseGil when = Release
 absl::Status CallPython(const std::string& context, const std::function<void()>& call);
 
 // Runs dataset work as RunInterruptibly does, and raises its error. `source` is None, or a
-// tensorwell._sources.fetcher.ServerSource. `on_progress` gets the bytes done so far.
+// tensorwell._sources.fetcher.ServerFetcher. `on_progress` gets the bytes done so far.
 void RunDatasetWork(int threads, nb::handle source, const nb::callable& on_progress,
                     const std::function<absl::Status(DatasetOptions)>& work);
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tensorwell._base.buffers import Memory
 from tensorwell._files.bucket import Bucket
-from tensorwell._sources.fetcher import ServerSource
+from tensorwell._sources.fetcher import ServerFetcher
 
 _Bytes: TypeAlias = NDArray[np.uint8]
 # A recipe, and the (SHA-256, shape, float64 bytes) of each parameter that it names by hash.
@@ -18,7 +18,7 @@ _Spell: TypeAlias = Callable[[str, object], tuple[str, Mapping[str, NDArray[np.f
 _Axis: TypeAlias = tuple[int, int, int, bool, bool, bool, list[int], bytes]
 # The start, step and stop of a range of shards.
 _Share: TypeAlias = tuple[int, int, int]
-_Source: TypeAlias = ServerSource | None
+_Source: TypeAlias = ServerFetcher | None
 _Progress: TypeAlias = Callable[[int], object]
 # Shards in the share, shards written, bytes written, bad shards.
 _Report: TypeAlias = tuple[int, int, int, list[BadShard]]

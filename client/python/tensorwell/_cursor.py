@@ -89,7 +89,7 @@ class Cursor:
 
     def _pass(self) -> None:
         if self._unpassed is not None:
-            stream, offset, self._profile = self._unpassed._generator.find_next_position()
+            stream, offset, self._profile = self._unpassed._source.generator.find_next_position()
             self._counter, self._unpassed = Counter(stream, offset), None
 
     def __getstate__(self) -> dict[str, Any]:

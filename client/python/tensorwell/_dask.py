@@ -14,43 +14,47 @@ from numpy.typing import NDArray
 
 from tensorwell import _core
 from tensorwell._base.buffers import is_ml_dtype
-from tensorwell._server import AnyServer
-from tensorwell._tensor import Tensor
+from tensorwell._server import Server
+from tensorwell._sources.source import TensorSource
 
 
-class _Source(Tensor):
-    """A tensor in a graph. It makes each process that holds it able to send its chunks."""
+class _Source(TensorSource):
+    """A tensor in a graph. Each process that unpickles one becomes able to send its chunks.
+
+    Pickled Dask arrays record this class's module and name, so neither can change.
+    """
 
     __slots__ = ()
+    __getitem__ = TensorSource.read
 
-    def _set_up(
-        self, generator: _core.Generator, threads: int | None, server: AnyServer | None
-    ) -> None:
-        super()._set_up(generator, threads, server)
-        if _is_lost_in_transit(self.dtype):
-            _mend_transport()
+    def __init__(self, generator: _core.Generator, threads: int, server: Server | None) -> None:
+        super().__init__(generator, threads, server)
+        if _needs_pickling(self.dtype):
+            _register_serializer()
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
 
 
-def to_array(tensor: Tensor, chunks: Any) -> dask.array.Array:
-    source = _Source.__new__(_Source)
-    source._set_up(tensor._generator, tensor._threads or 1, tensor._server)
-
-    if tensor.size == 0:
+def to_array(tensor: TensorSource, chunks: Any) -> dask.array.Array:
+    source = _Source(tensor.generator, tensor.threads or 1, tensor.server)
+    if 0 in source.shape:
         chunks = _whole_where_automatic(chunks)
-    chunks = dask.array.core.normalize_chunks(chunks, tensor.shape, dtype=tensor.dtype)
+    chunks = dask.array.core.normalize_chunks(chunks, source.shape, dtype=source.dtype)
     array: dask.array.Array = dask.array.from_array(
         source,
         chunks,
         name=f"tensorwell-{dask.base.tokenize(source, chunks)}",
         asarray=False,
         fancy=False,
-        meta=np.empty((0,) * tensor.ndim, tensor.dtype),
+        meta=np.empty((0,) * source.ndim, source.dtype),
     )
     return array
 
 
 def _whole_where_automatic(chunks: Any) -> Any:
-    """To size an "auto" or "1MiB" chunk, Dask divides by the other axes, of which one is 0."""
+    """Replaces sizes such as "auto", for which Dask would divide by an empty axis's size."""
     if isinstance(chunks, dict):
         return {axis: _whole_where_automatic(size) for axis, size in chunks.items()}
     if isinstance(chunks, tuple | list):
@@ -58,8 +62,8 @@ def _whole_where_automatic(chunks: Any) -> Any:
     return -1 if isinstance(chunks, str) else chunks
 
 
-class _DTypeInTransit:
-    """Unpickles as a dtype, by way of this module, so that whoever gets an array can pass it on."""
+class _PickledDType:
+    """Unpickles as a dtype, and registers the serializer so that the receiver can send it on."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -69,17 +73,17 @@ class _DTypeInTransit:
 
 
 def _arrive(name: str) -> np.dtype[Any]:
-    _mend_transport()
+    _register_serializer()
     return np.dtype(name)
 
 
-def _is_lost_in_transit(dtype: np.dtype[Any]) -> bool:
+def _needs_pickling(dtype: np.dtype[Any]) -> bool:
     """A cluster sends most dtypes by type code, and NumPy cannot read float8_e5m2's, "<f1"."""
     return is_ml_dtype(dtype) and dtype.kind != "V"
 
 
 @functools.cache
-def _mend_transport() -> None:
+def _register_serializer() -> None:
     """Has `distributed` send those dtypes pickled, as it does ml_dtypes' others."""
     if importlib.util.find_spec("distributed") is None:
         return
@@ -88,8 +92,8 @@ def _mend_transport() -> None:
 
     def serialize(array: NDArray[Any], context: Any = None) -> Any:
         header, frames = serialize_numpy_ndarray(array, context)
-        if _is_lost_in_transit(array.dtype):
-            header["dtype"] = (1, pickle.dumps(_DTypeInTransit(array.dtype.name)))
+        if _needs_pickling(array.dtype):
+            header["dtype"] = (1, pickle.dumps(_PickledDType(array.dtype.name)))
         return header, frames
 
     dask_serialize.register(np.ndarray)(serialize)

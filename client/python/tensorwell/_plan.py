@@ -20,8 +20,9 @@ from tensorwell._files.output import absolute, output_file
 from tensorwell._files.stores import Place
 from tensorwell._server import AnyServer, as_server
 from tensorwell._sources import batches
-from tensorwell._sources.fetcher import source_from
-from tensorwell._spec import Integer, scalar_text, thread_count
+from tensorwell._sources.fetcher import fetching_from
+from tensorwell._sources.source import TensorSource
+from tensorwell._spec import Integer, check_seed, scalar_text, thread_count
 from tensorwell._tensor import Tensor
 
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ class Plan(Mapping[str, Tensor]):
         *,
         format_version: Integer | None = None,
     ) -> None:
-        _check_seed_is_given(seed)
+        check_seed(seed)
         checked = self
         if isinstance(tensors, Plan) and seed is not _DEFAULT_SEED:
             tensors = checked = tensors._with_seed(seed)  # Only it can warn of the new seed.
@@ -96,7 +97,7 @@ class Plan(Mapping[str, Tensor]):
 
         It is what editing the seed in `to_json()` gives, so the other settings are kept.
         """
-        _check_seed_is_given(seed)
+        check_seed(seed)
         plan = self._with_seed(seed)
         plan._warn()
         return plan
@@ -105,17 +106,18 @@ class Plan(Mapping[str, Tensor]):
         plan = type(self).__new__(type(self))
         plan._plan = self._plan.with_seed(scalar_text(seed))
         plan._tensors = {
-            name: Tensor._of(generator, self[name]._threads, self[name]._server)
+            name: self[name]._with_generator(generator)
             for name, generator in plan._plan.generators()
         }
         return plan
 
     def _set_up(self, plan: _core.Plan, given: Mapping[str, object]) -> None:
         self._plan = plan
-        self._tensors = {
-            name: tensor if isinstance(tensor := given.get(name), Tensor) else Tensor._of(generator)
-            for name, generator in plan.generators()
-        }
+        self._tensors = {}
+        for name, generator in plan.generators():
+            if not isinstance(tensor := given.get(name), Tensor):
+                tensor = Tensor._of(TensorSource(generator))
+            self._tensors[name] = tensor
 
     def _warn(self) -> None:
         for warning in self._plan.warnings():
@@ -154,8 +156,8 @@ class Plan(Mapping[str, Tensor]):
         """Every tensor, as a new NumPy array. The keywords are those of `Tensor`."""
         _core.check_memory(self.nbytes)
         thread_count(threads)
-        tensors = self._placed(threads, None) if server is None else self._tensors
-        arrays = batches.read(list(tensors.values()), as_server(server))
+        sources = self._sources(threads if server is None else None, None)
+        arrays = batches.read(list(sources.values()), as_server(server))
         return dict(zip(self, arrays, strict=True))
 
     def to_torch(
@@ -166,11 +168,9 @@ class Plan(Mapping[str, Tensor]):
         server: AnyServer | None = None,
     ) -> dict[str, torch.Tensor]:
         """Every tensor, as a new PyTorch tensor."""
-        if device is None:
-            _core.check_memory(self.nbytes)
-        placed = self._placed(threads, server).values()
-        tensors = placed if str(device) == "meta" else batches.staged(placed)
-        return {name: t.to_torch(device=device) for name, t in zip(self, tensors, strict=True)}
+        from tensorwell._interop import state_dict
+
+        return state_dict.read(self._sources(threads, server), device)
 
     def fill(
         self,
@@ -190,7 +190,7 @@ class Plan(Mapping[str, Tensor]):
         """
         from tensorwell._interop import state_dict
 
-        state_dict.fill(self._placed(threads, server), module, strict)
+        state_dict.fill(self._sources(threads, server), module, strict)
         return module
 
     def save(
@@ -219,16 +219,20 @@ class Plan(Mapping[str, Tensor]):
             )
         with progress_bar("save", self.nbytes, progress) as update:
             if suffix == ".npz":
-                npz.save(self._placed(threads, server), local, in_place, update)
+                npz.save(self._sources(threads, server), local, in_place, update)
                 return
-            with source_from(as_server(server)) as source:
-                self._plan.save(local, in_place, thread_count(threads), source, update)
+            with fetching_from(as_server(server)) as fetcher:
+                self._plan.save(local, in_place, thread_count(threads), fetcher, update)
 
-    def _placed(self, threads: int | None, server: AnyServer | None) -> Mapping[str, Tensor]:
+    def _sources(self, threads: int | None, server: AnyServer | None) -> dict[str, TensorSource]:
+        """If either argument is given, the pair replaces each tensor's own threads and server."""
         if threads is None and server is None:
-            return self._tensors
+            return {name: tensor._source for name, tensor in self._tensors.items()}
         shared = as_server(server)
-        return {name: Tensor._of(t._generator, threads, shared) for name, t in self.items()}
+        return {
+            name: TensorSource(tensor._source.generator, threads, shared)
+            for name, tensor in self._tensors.items()
+        }
 
     def __getitem__(self, name: str) -> Tensor:
         return self._tensors[name]
@@ -283,11 +287,6 @@ def read_plan(source: PlanSource, storage_options: Mapping[str, Any] | None) -> 
     return _core.Dataset.open(Place.of(source, storage_options).connect()).plan
 
 
-def _check_seed_is_given(seed: object) -> None:
-    if seed is None:
-        raise ValueError("seed is None, but nothing here draws a fresh seed; give an integer")
-
-
 def _from_mapping(source: Mapping[str, Any]) -> _core.Plan:
     tensors = source.get("tensors")
     if isinstance(tensors, Plan) and source.get("seed") is not None:
@@ -326,6 +325,6 @@ def _create(tensors: Mapping[str, object], settings: Mapping[str, object]) -> _c
             )
         for text in (name, tensor if isinstance(tensor, str) else ""):
             text.encode()  # A lone surrogate raises a ValueError here, and a puzzle in the binding.
-        entries.append((name, str(tensor) if isinstance(tensor, str) else tensor._generator))
+        entries.append((name, str(tensor) if isinstance(tensor, str) else tensor._source.generator))
     texts = {key: scalar_text(value) for key, value in settings.items() if value is not None}
     return _core.Plan.create(entries, texts)

@@ -6,11 +6,9 @@ import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from types import ModuleType
 from typing import TypeAlias
 
 from tensorwell import _core
-from tensorwell._base.extras import importing_extra
 
 
 class ServerError(RuntimeError):
@@ -89,12 +87,6 @@ AnyServer: TypeAlias = Server | str | Sequence[str]
 
 def as_server(server: AnyServer | None) -> Server | None:
     return server if server is None or isinstance(server, Server) else Server(server)
-
-
-def import_remote() -> ModuleType:
-    with importing_extra("remote"):
-        from tensorwell import _remote
-    return _remote
 
 
 def _parse_addresses(addresses: str | Sequence[str]) -> tuple[str, ...]:

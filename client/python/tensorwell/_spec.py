@@ -155,6 +155,11 @@ def spell_field(key: str, value: Any) -> tuple[str, Mapping[str, NDArray[np.floa
     return str(value), {}
 
 
+def check_seed(seed: object) -> None:
+    if seed is None:
+        raise ValueError("seed is None, but nothing here draws a fresh seed; give an integer")
+
+
 def thread_count(threads: int | None) -> int:
     """The core's form of a `threads` argument, in which 0 is one for each CPU."""
     if threads is None:

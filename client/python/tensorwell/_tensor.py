@@ -4,26 +4,19 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Generator, Iterator
-from contextlib import closing
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tensorwell import _core
-from tensorwell._base import buffers
+from tensorwell._base.buffers import is_torch_tensor
 from tensorwell._base.extras import importing_extra
-from tensorwell._base.index import Index, index_items
-from tensorwell._server import AnyServer, as_server, import_remote
-from tensorwell._spec import (
-    AnyShape,
-    Distribution,
-    Integer,
-    scheme_text,
-    spell_field,
-    thread_count,
-)
+from tensorwell._base.index import Index
+from tensorwell._server import AnyServer
+from tensorwell._sources.source import TensorSource
+from tensorwell._spec import AnyShape, Distribution, Integer, check_seed, scheme_text, spell_field
 
 if TYPE_CHECKING:
     import dask.array
@@ -33,8 +26,6 @@ if TYPE_CHECKING:
     from tensorwell._spec import AnyDType
 
 _Out = TypeVar("_Out")
-
-_CHUNK_BYTES = 8 << 20
 
 
 class Counter(NamedTuple):
@@ -70,7 +61,7 @@ class Tensor:
         ValueError: The message names the field, the value and the remedy.
     """
 
-    __slots__ = ("__weakref__", "_dtype", "_generator", "_server", "_threads")
+    __slots__ = ("__weakref__", "_source")
 
     def __init__(
         self,
@@ -90,11 +81,10 @@ class Tensor:
     ) -> None:
         if shape is None:
             raise ValueError("shape is None; give axis sizes, or () for a scalar")
-        if seed is None:
-            raise ValueError("seed is None, but nothing here draws a fresh seed; give an integer")
+        check_seed(seed)
         fields = shape, dtype, dist, seed, stream, name, offset, engine, profile, version
         generator = _core.Generator.create(spell_field, None, fields)
-        self._set_up(generator, threads, server)
+        self._source = TensorSource(generator, threads, server)
 
     @classmethod
     def from_recipe(
@@ -113,32 +103,22 @@ class Tensor:
         """Reads a line such as "int64[8,512] uniform(0,32000) seed=7". Keywords override it."""
         fields = None, None, None, seed, stream, name, offset, engine, profile, None
         generator = _core.Generator.create(spell_field, str(recipe), fields)
-        return cls._of(generator, threads, server)
+        return cls._of(TensorSource(generator, threads, server))
 
     @classmethod
-    def _of(
-        cls, generator: _core.Generator, threads: int | None = None, server: AnyServer | None = None
-    ) -> Tensor:
+    def _of(cls, source: TensorSource) -> Tensor:
         tensor = cls.__new__(cls)
-        tensor._set_up(generator, threads, server)
+        tensor._source = source
         return tensor
-
-    def _set_up(
-        self, generator: _core.Generator, threads: int | None, server: AnyServer | None
-    ) -> None:
-        self._generator = generator
-        self._dtype = buffers.dtype_named(generator.dtype)
-        self._threads = thread_count(threads)
-        self._server = as_server(server)
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(self._generator.shape)
+        return self._source.shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
         """Of the arrays that it gives. NumPy has no packed dtypes, so those are uint8."""
-        return self._dtype
+        return self._source.dtype
 
     @property
     def ndim(self) -> int:
@@ -151,34 +131,34 @@ class Tensor:
     @property
     def nbytes(self) -> int:
         """The memory that the whole tensor would take."""
-        return self.size * self._dtype.itemsize
+        return self._source.nbytes
 
     @property
     def seed(self) -> int:
-        return self._generator.seed
+        return self._source.generator.seed
 
     @property
     def stream(self) -> int:
         """The stream that was given, or that the name picks."""
-        return self._generator.stream
+        return self._source.generator.stream
 
     @property
     def name(self) -> str | None:
-        return self._generator.name
+        return self._source.generator.name
 
     @property
     def offset(self) -> int:
-        return self._generator.offset
+        return self._source.generator.offset
 
     @property
     def recipe(self) -> str:
         """The whole spec on one line, as the command, the service and `from_recipe` read it."""
-        return self._generator.recipe()
+        return self._source.generator.recipe()
 
     @property
     def next_counter(self) -> Counter:
         """The first counter that this tensor does not use. One that starts there is independent."""
-        return Counter(*self._generator.next_counter)
+        return Counter(*self._source.generator.next_counter)
 
     def quantized(self, scheme: str, **options: float | str | AnyDType) -> Quantized:
         """The real quantisation of this float32 tensor, block by block.
@@ -189,27 +169,24 @@ class Tensor:
             options: `group`, and the scheme's `rounding`, `scale_dtype` or `tensor_scale`. The
                 last is worked out from the distribution, where that has a bound.
         """
-        parts = self._generator.quantized(scheme_text(scheme, options))
-        return Quantized(*map(self._sibling, parts))
+        parts = self._source.generator.quantized(scheme_text(scheme, options))
+        return Quantized(*map(self._with_generator, parts))
 
     def lengths(self) -> Tensor:
         """The int64 length of each row, for a tensor with a `pad` step."""
-        return self._sibling(self._generator.lengths())
+        return self._with_generator(self._source.generator.lengths())
 
     def __getitem__(self, index: Index) -> Any:
         """Reads a NumPy index into a new array; or a scalar, where NumPy gives one.
 
         One item may be a list or array of integers, or a mask of bools.
         """
-        array = self._read(index)
-        if array.ndim == 0 and not any(item is ... for item in index_items(index)):
-            return array[()]
-        return array
+        return self._source.read(index)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ValueError("copy is False, but a Tensor has no memory to share; leave it out")
-        return np.asarray(self._read(...), dtype)
+        return np.asarray(self._source.read(...), dtype)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -233,33 +210,25 @@ class Tensor:
         DTensor, only this rank's shard is made. A CUDA tensor is written on its device's current
         stream, by a kernel where there is one.
         """
-        if buffers.is_torch_tensor(out):
-            self._fill_torch(out, index)
+        if is_torch_tensor(out):
+            from tensorwell._interop import torch_tensors
+
+            torch_tensors.fill(self._source, out, index)
         else:
-            self._fill_buffer(out, index, self._generator.open(index_items(index), resident=False))
+            self._source.fill_buffer(self._source.open(index), out)
         return out
 
     def digest(self, index: Index = ...) -> str:
         """The SHA-256 of the raw bytes, in hex, in constant memory. A server does not send them."""
-        reader = self._generator.open(index_items(index), resident=False)
-        if self._server is None:
-            return reader.digest(self._threads)
-        remote = import_remote()
-        return str(remote.digest(self._server, remote.Part(0, self._generator, reader)))
+        return self._source.digest(self._source.open(index))
 
     def to_torch(
         self, index: Index = ..., *, device: torch.device | str | int | None = None
     ) -> torch.Tensor:
         """Reads the tensor, or a window of it, into a new PyTorch tensor: by default, a CPU one."""
-        import tensorwell._interop.pytorch as pytorch  # Several times quicker than `from`.
+        import tensorwell._interop.torch_tensors as torch_tensors  # Quicker than `from`.
 
-        dtype = pytorch.dtype_for(self._generator)
-        on_cpu = device is None or pytorch.is_cpu(device)
-        reader = self._generator.open(index_items(index), on_cpu)
-        if on_cpu and self._server is None:
-            return pytorch.create(reader, dtype, self._fill)
-        out = pytorch.allocate(reader.shape, dtype, "cpu" if device is None else device)
-        return self.fill(out, index)
+        return torch_tensors.read(self._source, index, device)
 
     def to_dask(self, chunks: Any = "auto") -> dask.array.Array:
         """A Dask array with the same values, whatever the chunks. Its graph holds only the spec.
@@ -269,95 +238,37 @@ class Tensor:
         with importing_extra("dask"):
             from tensorwell import _dask
 
-        return _dask.to_array(self, chunks)
+        return _dask.to_array(self._source, chunks)
 
     def __dask_tokenize__(self) -> object:
-        return "tensorwell.Tensor", self._identity(), self._threads, repr(self._server)
+        return self._source.__dask_tokenize__()
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Tensor):
             return NotImplemented
-        return self._identity() == other._identity()
+        return self._source.identity() == other._source.identity()
 
     def __hash__(self) -> int:
-        return hash(self._identity())
+        return hash(self._source.identity())
 
     def __repr__(self) -> str:
-        server = "" if self._server is None else f" from {','.join(self._server.addresses)}"
-        return f"<tensorwell.Tensor {self._generator.recipe(elide_above=8)}{server}>"
+        server = self._source.server
+        origin = "" if server is None else f" from {','.join(server.addresses)}"
+        return f"<tensorwell.Tensor {self._source.generator.recipe(elide_above=8)}{origin}>"
 
     def __copy__(self) -> Tensor:
-        return self._of(self._generator, self._threads, self._server)
+        return self._of(self._source)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"spec": self._generator.pack(), "threads": self._threads, "server": self._server}
+        return self._source.__getstate__()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._set_up(_core.Generator.unpack(state["spec"]), state["threads"], state["server"])
+        self._source = TensorSource.__new__(TensorSource)
+        self._source.__setstate__(state)
 
-    def _sibling(self, generator: _core.Generator) -> Tensor:
-        return Tensor._of(generator, self._threads, self._server)
-
-    def _identity(self) -> str:
-        return self._generator.recipe(elide_above=0)
-
-    def _read(self, index: Index) -> NDArray[Any]:
-        reader = self._generator.open(index_items(index), resident=True)
-        array = np.empty(reader.shape, self._dtype)
-        self._fill(reader, array)
-        return array
-
-    def _fill_buffer(self, out: object, index: Index, reader: _core.Reader) -> None:
-        array = buffers.destination(out, self._dtype, tuple(reader.shape))
-        if array.flags.c_contiguous:
-            self._fill(reader, array)
-        else:
-            array[...] = self._read(index)
-
-    def _fill_torch(self, out: Any, index: Index, convert: bool = False) -> None:
-        from tensorwell._interop import cuda, pytorch
-
-        converts = pytorch.check_fillable(out, self._generator, convert)
-        if pytorch.is_sharded(out):
-            if index is not ... or tuple(out.shape) != self.shape:
-                raise ValueError(f"out is a DTensor; give one of shape {self.shape}, and no index")
-            pytorch.write_shard(out, lambda local, own: self._fill_torch(local, own, convert))
-            return
-        reader = self._generator.open(index_items(index), resident=False)
-        buffers.check_shape(tuple(out.shape), tuple(reader.shape))
-        if cuda.holds(out):
-            dtype = pytorch.dtype_for(self._generator) if converts else out.dtype
-            cuda.write(out, self, reader, dtype)
-        elif converts:
-            pytorch.copy(out, self.to_torch(index))
-        else:
-            pytorch.write(out, lambda array: self._fill_buffer(array, index, reader))
-
-    def _fill(self, reader: _core.Reader, memory: buffers.Memory) -> None:
-        if self._server is None:
-            reader.fill(memory, self._threads, 0)
-        else:
-            remote, out = import_remote(), buffers.flat_bytes(memory)
-            remote.fill(self._server, [remote.Part(0, self._generator, reader, out)])
-
-    @property
-    def _is_made_here(self) -> bool:
-        return self._server is None
-
-    def _chunks(self, reader: _core.Reader) -> Generator[memoryview, None, None]:
-        """A window's bytes in order. Each chunk lasts until the next, and may be empty."""
-        if self._server is not None:
-            remote = import_remote()
-            parts = [remote.Part(0, self._generator, reader)]
-            with closing(remote.stream(self._server, parts)) as pieces:
-                yield from (data for _, data in pieces)
-            return
-        count, step = math.prod(reader.shape), _CHUNK_BYTES // reader.item_size
-        buffer = np.empty(min(step, count) * reader.item_size, np.uint8)
-        for first in range(0, count, step):
-            chunk = buffer[: (count - first) * reader.item_size]
-            reader.fill(chunk, self._threads, first)
-            yield chunk.data
+    def _with_generator(self, generator: _core.Generator) -> Tensor:
+        """Another tensor that is read with the same threads and server."""
+        return Tensor._of(TensorSource(generator, self._source.threads, self._source.server))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -385,4 +296,4 @@ class Quantized:
     @property
     def tensor_scale(self) -> float:
         """What nvfp4 multiplies every block's scale by, as a float32. It is 1 in other schemes."""
-        return self.data._generator.tensor_scale
+        return self.data._source.generator.tensor_scale

@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 from tensorwell import _core
 from tensorwell._files.stores import Place
 from tensorwell._server import Server
-from tensorwell._sources.fetcher import source_from
+from tensorwell._sources.fetcher import fetching_from
 
 Operation: TypeAlias = Literal["write", "verify", "repair"]
 
@@ -97,9 +97,9 @@ def run(
 ) -> DatasetReport:
     methods = {"write": dataset.write, "verify": dataset.verify, "repair": dataset.repair}
     share = (shards.start, shards.step, shards.stop)
-    with source_from(job.server) as source:
+    with fetching_from(job.server) as fetcher:
         shard_count, written_count, written_bytes, found = methods[job.operation](
-            share, job.threads, job.shards_in_flight, source, on_progress
+            share, job.threads, job.shards_in_flight, fetcher, on_progress
         )
     bad: list[BadShard] = []
     repaired: list[BadShard] = []

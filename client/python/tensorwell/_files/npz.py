@@ -12,11 +12,11 @@ from typing import IO, cast
 from tensorwell import _core
 from tensorwell._files.output import output_file
 from tensorwell._sources import batches
-from tensorwell._tensor import Tensor
+from tensorwell._sources.source import TensorSource
 
 
 def save(
-    tensors: Mapping[str, Tensor],
+    tensors: Mapping[str, TensorSource],
     path: str | os.PathLike[str],
     in_place: bool,
     on_progress: Callable[[int], object],
@@ -29,9 +29,8 @@ def save(
         closing(batches.chunks(tensors.values())) as chunks,
     ):
         for name, tensor in tensors.items():
-            entry = zipfile.ZipInfo(
-                f"{name}.npy"
-            )  # Its date is fixed, and so are the file's bytes.
+            # A ZipInfo has a fixed date, so the archive has the same bytes whenever it is written.
+            entry = zipfile.ZipInfo(f"{name}.npy")
             entry.file_size = len(headers[name]) + tensor.nbytes
             with archive.open(entry, "w") as member:
                 member.write(headers[name])
@@ -39,16 +38,16 @@ def save(
                 while done < end:
                     done += member.write(next(chunks))
                     on_progress(done)
-        for _ in chunks:  # Only now does a server's last call end in order.
+        for _ in chunks:  # Lets the last call to a server finish, and report any failure.
             pass
 
 
-def _header(name: str, tensors: Mapping[str, Tensor]) -> bytes:
+def _header(name: str, tensors: Mapping[str, TensorSource]) -> bytes:
     if "\0" in name or ".." in re.split(r"[/\\]", name):
         raise ValueError(f"tensor {name!r}: .npz makes a path of its name; use .safetensors")
     if f"{name}.npy" in tensors:
         raise ValueError(f"NumPy would load tensor {name!r} for {name + '.npy'!r}; rename one")
     try:
-        return _core.npy_header(tensors[name]._generator)
+        return _core.npy_header(tensors[name].generator)
     except ValueError as error:
         raise ValueError(f"tensor {name!r}: {error}") from None

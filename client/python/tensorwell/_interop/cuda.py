@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -12,9 +11,7 @@ import torch
 from tensorwell import _core
 from tensorwell._base import buffers
 from tensorwell._interop import pytorch
-
-if TYPE_CHECKING:
-    from tensorwell._tensor import Tensor
+from tensorwell._sources.source import TensorSource
 
 _PIECE_BYTES = 8 << 20
 
@@ -23,14 +20,16 @@ def holds(out: torch.Tensor) -> bool:
     return out.is_cuda and buffers.is_plain(out) and not pytorch.is_watched()
 
 
-def write(out: torch.Tensor, tensor: Tensor, reader: _core.Reader, dtype: torch.dtype) -> None:
-    """Writes a window of `tensor`. Its values have `dtype`, and are converted if `out` has not."""
+def write(
+    out: torch.Tensor, source: TensorSource, reader: _core.Reader, dtype: torch.dtype
+) -> None:
+    """Writes a window of `source`. Its values have `dtype`, and are converted if `out` has not."""
     if out.numel() == 0:
         return
     pytorch.announce_change(out)
     if not out.is_contiguous():
         dense = pytorch.allocate(list(out.shape), out.dtype, out.device)
-        write(dense, tensor, reader, dtype)
+        write(dense, source, reader, dtype)
         moved_as = torch.uint8 if out.element_size() == 1 else out.dtype
         out.detach().view(moved_as).copy_(dense.view(moved_as))
         return
@@ -41,8 +40,8 @@ def write(out: torch.Tensor, tensor: Tensor, reader: _core.Reader, dtype: torch.
     with torch.cuda.device_of(flat):
         stream = torch.cuda.current_stream().cuda_stream
         # PyTorch calls AMD's GPUs "cuda" too.
-        may_launch = tensor._is_made_here and not torch.version.hip
-        if may_launch and _core.has_cuda_kernel(tensor._generator, stream):
+        may_launch = source.is_local and not torch.version.hip
+        if may_launch and _core.has_cuda_kernel(source.generator, stream):
             _generate(flat, reader, dtype, stream)
             return
         if flat.is_cuda and torch.cuda.is_current_stream_capturing():
@@ -50,7 +49,7 @@ def write(out: torch.Tensor, tensor: Tensor, reader: _core.Reader, dtype: torch.
                 "this tensor is copied from the CPU, which a CUDA graph cannot replay; fill it "
                 "before the capture"
             )
-        with closing(tensor._chunks(reader)) as chunks:
+        with closing(source.chunks(reader)) as chunks:
             _copy(flat, _regroup(chunks, reader.byte_size, pinned=flat.is_cuda), dtype)
 
 

@@ -12,10 +12,10 @@ from typing import Any
 import torch
 
 from tensorwell import _core
-from tensorwell._interop import pytorch
+from tensorwell._interop import pytorch, torch_tensors
 from tensorwell._interop.rollback import restored_on_error
 from tensorwell._sources import batches
-from tensorwell._tensor import Tensor
+from tensorwell._sources.source import TensorSource
 
 # These wrap whole models, and their hooks leave values alone: FSDP's reshard, and those of
 # activation checkpointing hide the name of the wrapper's child.
@@ -27,19 +27,31 @@ _HARMLESS_HOOKS = (
 _HIDDEN_CHILD = "_checkpoint_wrapped_module"
 
 
-def fill(tensors: Mapping[str, Tensor], target: Any, strict: bool) -> None:
+def read(
+    tensors: Mapping[str, TensorSource], device: torch.device | str | int | None = None
+) -> dict[str, torch.Tensor]:
+    """Returns a new state dict, which is on the CPU unless `device` is given."""
+    if device is None:
+        _core.check_memory(sum(source.nbytes for source in tensors.values()))
+    sources = tensors.values() if str(device) == "meta" else batches.prefetched(tensors.values())
+    return {n: torch_tensors.read(s, ..., device) for n, s in zip(tensors, sources, strict=True)}
+
+
+def fill(tensors: Mapping[str, TensorSource], target: Any, strict: bool) -> None:
     """Writes in place only after everything that may refuse, so that a refusal changes nothing."""
     if isinstance(target, torch.nn.Module):
         _fill_module(tensors, target, strict)
     elif isinstance(target, Mapping):
         outs = {name: out for name, out in target.items() if isinstance(out, torch.Tensor)}
-        _write(_check(tensors, outs, _sources(tensors, outs), strict), outs)
+        _write(_check(tensors, outs, _with_ties(tensors, outs), strict), outs)
     else:
         kind = type(target).__name__
         raise ValueError(f"module is of type {kind}; give a torch.nn.Module or a state_dict")
 
 
-def _fill_module(tensors: Mapping[str, Tensor], module: torch.nn.Module, strict: bool) -> None:
+def _fill_module(
+    tensors: Mapping[str, TensorSource], module: torch.nn.Module, strict: bool
+) -> None:
     saved = module.state_dict(keep_vars=True)  # This comes first, since it makes FSDP reshard.
     layers = list(_layers(module))
     own = {p + leaf: out for p, layer in layers for leaf, out in _own_tensors(layer)}
@@ -56,19 +68,19 @@ def _fill_module(tensors: Mapping[str, Tensor], module: torch.nn.Module, strict:
     # What a hook has saved may be a copy, which would hide a tie.
     saved = {name: own.get(name, out) for name, out in saved.items() if is_custom(name)}
     outs = plain | {name: out for name, out in saved.items() if isinstance(out, torch.Tensor)}
-    sources = _sources(tensors, outs)
-    direct = _check({n: t for n, t in tensors.items() if not is_custom(n)}, plain, sources, strict)
+    covered = _with_ties(tensors, outs)
+    direct = _check({n: t for n, t in tensors.items() if not is_custom(n)}, plain, covered, strict)
     if custom:
         # A weight that is tied to one of theirs is loaded with them, in PyTorch's order.
         theirs = {memory_of(out) for name, out in own.items() if is_custom(name)}
         direct = {name: t for name, t in direct.items() if memory_of(plain[name]) not in theirs}
         loaded = {
             name: tensor
-            for name, tensor in {**tensors, **(sources if strict else {})}.items()
+            for name, tensor in {**tensors, **(covered if strict else {})}.items()
             if is_custom(name) or (name in plain and memory_of(plain[name]) in theirs)
         }
         # The rest load themselves, which changes nothing, but does not count as missing.
-        state = {name: out for name, out in plain.items() if name in sources}
+        state = {name: out for name, out in plain.items() if name in covered}
         if strict:  # No plan can hold extra state that is not a tensor.
             state |= {
                 n: v for n, v in saved.items() if n.endswith("_extra_state") and n not in outs
@@ -118,7 +130,9 @@ def is_dense(tensor: torch.Tensor) -> bool:
     )
 
 
-def _sources(tensors: Mapping[str, Tensor], outs: Mapping[str, torch.Tensor]) -> dict[str, Tensor]:
+def _with_ties(
+    tensors: Mapping[str, TensorSource], outs: Mapping[str, torch.Tensor]
+) -> dict[str, TensorSource]:
     """What the plan has for each of `outs`, under its own name or a tied one."""
     owners: dict[Hashable, str] = {}
     for name, out in outs.items():
@@ -128,7 +142,7 @@ def _sources(tensors: Mapping[str, Tensor], outs: Mapping[str, torch.Tensor]) ->
                     f"{name!r} is on the meta device; call the module's to_empty first"
                 )
             owner = owners.setdefault(memory_of(out), name)
-            if tensors[owner] != tensors[name]:
+            if owner != name and tensors[owner].identity() != tensors[name].identity():
                 raise ValueError(
                     f"{owner!r} and {name!r} are tied in the module, but differ in the plan; leave "
                     "one out"
@@ -138,11 +152,11 @@ def _sources(tensors: Mapping[str, Tensor], outs: Mapping[str, torch.Tensor]) ->
 
 
 def _check(
-    tensors: Mapping[str, Tensor],
+    tensors: Mapping[str, TensorSource],
     outs: Mapping[str, torch.Tensor],
-    sources: Mapping[str, Tensor],
+    covered: Mapping[str, TensorSource],
     strict: bool,
-) -> dict[str, Tensor]:
+) -> dict[str, TensorSource]:
     """The tensors to write into `outs`, with one name for those that are tied."""
     owners: dict[Hashable, str] = {}
     for name, out in outs.items():
@@ -150,41 +164,41 @@ def _check(
             _check_fit(name, tensors[name], out)
             owners.setdefault(memory_of(out), name)
     if strict:
-        _refuse("the plan lacks", [name for name in outs if name not in sources])
+        _refuse("the plan lacks", [name for name in outs if name not in covered])
         _refuse("the module lacks", [name for name in tensors if name not in outs])
     return {name: tensors[name] for name in owners.values()}
 
 
-def _check_fit(name: str, tensor: Tensor, out: torch.Tensor) -> None:
+def _check_fit(name: str, tensor: TensorSource, out: torch.Tensor) -> None:
     if tuple(out.shape) != tensor.shape:
         raise ValueError(
             f"{name!r} has shape {tuple(out.shape)} in the module, and {tensor.shape} in the plan"
         )
     try:
-        pytorch.check_fillable(out, tensor._generator, convert=True)
+        pytorch.check_fillable(out, tensor.generator, convert=True)
     except ValueError as error:
         raise ValueError(f"{name!r}: {error}") from None
 
 
-def _write(tensors: Mapping[str, Tensor], outs: Mapping[str, torch.Tensor]) -> None:
-    staged = batches.staged(t for name, t in tensors.items() if not pytorch.is_sharded(outs[name]))
+def _write(tensors: Mapping[str, TensorSource], outs: Mapping[str, torch.Tensor]) -> None:
+    fetched = batches.prefetched(
+        t for name, t in tensors.items() if not pytorch.is_sharded(outs[name])
+    )
     for name, tensor in tensors.items():
-        source = tensor if pytorch.is_sharded(outs[name]) else next(staged)
-        source._fill_torch(outs[name], ..., convert=True)
+        source = tensor if pytorch.is_sharded(outs[name]) else next(fetched)
+        torch_tensors.fill(source, outs[name], convert=True)
 
 
-def _make(tensors: Mapping[str, Tensor], outs: Mapping[str, torch.Tensor]) -> dict[str, Any]:
+def _make(tensors: Mapping[str, TensorSource], outs: Mapping[str, torch.Tensor]) -> dict[str, Any]:
     """New tensors in the plan's dtypes, each sharded as its namesake in `outs` is."""
     shards = {}
     for name, tensor in tensors.items():
         if name in outs and pytorch.is_sharded(outs[name]):
-            shards[name] = torch.empty_like(outs[name], dtype=pytorch.dtype_for(tensor._generator))
+            shards[name] = torch.empty_like(outs[name], dtype=pytorch.dtype_for(tensor.generator))
             _check_fit(name, tensor, shards[name])
     whole = {name: tensor for name, tensor in tensors.items() if name not in shards}
-    _core.check_memory(sum(tensor.nbytes for tensor in whole.values()))
     _write({name: tensors[name] for name in shards}, shards)
-    staged = zip(whole, batches.staged(whole.values()), strict=True)
-    return shards | {name: tensor.to_torch() for name, tensor in staged}
+    return shards | read(whole)
 
 
 def _load(module: Any, state: dict[str, Any], custom: list[Any], strict: bool) -> None:

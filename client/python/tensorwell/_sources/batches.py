@@ -1,4 +1,4 @@
-"""Reads many tensors. Those that share a server share calls to it."""
+"""Reads many whole tensors. Those that come from the same server share calls to it."""
 
 from __future__ import annotations
 
@@ -11,84 +11,85 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorwell import _core
-from tensorwell._base import buffers
-from tensorwell._server import Server, import_remote
-from tensorwell._tensor import Tensor
+from tensorwell._base.buffers import Memory, flat_bytes
+from tensorwell._server import Server
+from tensorwell._sources.source import TensorSource, import_remote
 
 # For a larger tensor, a call of its own costs less than a second copy.
-_MAX_STAGED_TENSOR_BYTES = 2 << 20
-_MAX_STAGED_BYTES = 64 << 20
+_MAX_PREFETCHED_TENSOR_BYTES = 2 << 20
+_MAX_PREFETCHED_BYTES = 64 << 20
 
 
-def read(tensors: Sequence[Tensor], server: Server | None = None) -> list[NDArray[Any]]:
-    """Each as a new array: from `server`, or else from its own source."""
-    arrays = [np.empty(tensor._generator.shape, tensor._dtype) for tensor in tensors]
+def read(sources: Sequence[TensorSource], server: Server | None = None) -> list[NDArray[Any]]:
+    """Reads each into a new array. `server` overrides the sources' own servers."""
+    arrays = [np.empty(source.generator.shape, source.dtype) for source in sources]
     groups: dict[object, list[int]] = {}
-    for index, tensor in enumerate(tensors):
-        groups.setdefault(server or _source(tensor), []).append(index)
+    for index, source in enumerate(sources):
+        groups.setdefault(server or _server_key(source), []).append(index)
     for indices in groups.values():
-        if (shared := server or tensors[indices[0]]._server) is None:
+        if (shared := server or sources[indices[0]].server) is None:
             for i in indices:
-                tensors[i].fill(arrays[i])
+                sources[i].fill(sources[i].open(...), arrays[i])
             continue
         remote = import_remote()
-        flat = buffers.flat_bytes
-        parts = [remote.Part(i, tensors[i]._generator, None, flat(arrays[i])) for i in indices]
+        parts = [remote.Part(i, sources[i].generator, None, flat_bytes(arrays[i])) for i in indices]
         remote.fill(shared, parts)
     return arrays
 
 
-def chunks(tensors: Iterable[Tensor]) -> Generator[memoryview, None, None]:
-    """All their bytes in order, in constant memory. A chunk is of one tensor, and may be empty."""
-    for _, group in itertools.groupby(tensors, _source):
+def chunks(sources: Iterable[TensorSource]) -> Generator[memoryview, None, None]:
+    """Yields all their bytes in order. A chunk may be empty, and never spans two tensors."""
+    for _, group in itertools.groupby(sources, _server_key):
         run = list(group)
-        if (server := run[0]._server) is None:
-            for tensor in run:
-                yield from tensor._chunks(tensor._generator.open((), resident=False))
+        if (server := run[0].server) is None:
+            for source in run:
+                yield from source.chunks(source.open(...))
             continue
         remote = import_remote()
-        parts = [remote.Part(index, tensor._generator) for index, tensor in enumerate(run)]
+        parts = [remote.Part(index, source.generator) for index, source in enumerate(run)]
         with closing(remote.stream(server, parts)) as pieces:
             yield from (data for _, data in pieces)
 
 
-def staged(tensors: Iterable[Tensor]) -> Iterator[Tensor]:
-    """Equal tensors, to be read whole and in turn. Small remote ones are fetched ahead."""
-    run: list[Tensor] = []
+def prefetched(sources: Iterable[TensorSource]) -> Iterator[TensorSource]:
+    """Yields the sources, after fetching the small remote ones in batches. Read each one whole."""
+    run: list[TensorSource] = []
     size = 0
-    for tensor in tensors:
-        run.append(tensor)
-        size += tensor.nbytes if _is_worth_staging(tensor) else 0
-        if size >= _MAX_STAGED_BYTES:
-            yield from _stage(run)
+    for source in sources:
+        run.append(source)
+        size += source.nbytes if _is_worth_prefetching(source) else 0
+        if size >= _MAX_PREFETCHED_BYTES:
+            yield from _prefetch(run)
             run, size = [], 0
-    yield from _stage(run)
+    yield from _prefetch(run)
 
 
-class _Staged(Tensor):
-    __slots__ = ("_array",)
-    _is_made_here = False
+class _Prefetched(TensorSource):
+    """A tensor whose bytes have already arrived. It ignores the window, and gives them all."""
 
-    def __init__(self, tensor: Tensor, array: NDArray[Any]) -> None:
-        self._set_up(tensor._generator, None, None)
-        self._array = array
+    __slots__ = ("_bytes",)
+    is_local = False
 
-    def _fill(self, reader: _core.Reader, memory: buffers.Memory) -> None:
-        buffers.flat_bytes(memory)[:] = buffers.flat_bytes(self._array)
+    def __init__(self, source: TensorSource, array: NDArray[Any]) -> None:
+        super().__init__(source.generator)
+        self._bytes = flat_bytes(array)
 
-    def _chunks(self, reader: _core.Reader) -> Generator[memoryview, None, None]:
-        yield buffers.flat_bytes(self._array).data
+    def fill(self, reader: _core.Reader, memory: Memory) -> None:
+        flat_bytes(memory)[:] = self._bytes
 
-
-def _stage(tensors: list[Tensor]) -> Iterator[Tensor]:
-    arrays = iter(read(list(filter(_is_worth_staging, tensors))))
-    return (_Staged(t, next(arrays)) if _is_worth_staging(t) else t for t in tensors)
+    def chunks(self, reader: _core.Reader) -> Generator[memoryview, None, None]:
+        yield self._bytes.data
 
 
-def _is_worth_staging(tensor: Tensor) -> bool:
-    return tensor._server is not None and tensor.nbytes <= _MAX_STAGED_TENSOR_BYTES
+def _prefetch(sources: list[TensorSource]) -> Iterator[TensorSource]:
+    arrays = iter(read(list(filter(_is_worth_prefetching, sources))))
+    return (_Prefetched(s, next(arrays)) if _is_worth_prefetching(s) else s for s in sources)
 
 
-def _source(tensor: Tensor) -> object:
-    """The same for servers that are set up alike."""
-    return tensor._server and tuple(vars(tensor._server).values())
+def _is_worth_prefetching(source: TensorSource) -> bool:
+    return source.server is not None and source.nbytes <= _MAX_PREFETCHED_TENSOR_BYTES
+
+
+def _server_key(source: TensorSource) -> object:
+    """A key that is equal for servers with the same settings, and None for a local source."""
+    return source.server and tuple(vars(source.server).values())

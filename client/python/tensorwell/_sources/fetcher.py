@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
 from tensorwell import _core
-from tensorwell._server import Server, import_remote
+from tensorwell._server import Server
+from tensorwell._sources.source import import_remote
 
 
-class ServerSource:
-    """The core calls it on several threads."""
+class ServerFetcher:
+    """Fetches byte ranges of tensors for the core, which calls it on several threads."""
 
     def __init__(self, server: Server) -> None:
         self._remote = import_remote()
@@ -37,12 +38,12 @@ class ServerSource:
 
 
 @contextmanager
-def source_from(server: Server | None) -> Iterator[ServerSource | None]:
-    """A failure of the block is raised as the source met it, if it was the source's."""
-    source = None if server is None else ServerSource(server)
+def fetching_from(server: Server | None) -> Iterator[ServerFetcher | None]:
+    """Yields a fetcher, and raises its own error in place of the OSError that the core gives."""
+    fetcher = None if server is None else ServerFetcher(server)
     try:
-        yield source
+        yield fetcher
     except OSError:
-        if source is None or source.error is None:
+        if fetcher is None or fetcher.error is None:
             raise
-        raise source.error from None
+        raise fetcher.error from None
