@@ -1,17 +1,21 @@
-"""The examples in docs/cli.md and docs/cpp.md do what those pages say."""
+"""The examples in the command's, the recipes' and the C++ pages do what those pages say."""
 
 import re
 import shlex
 import subprocess
 
 import numpy as np
+import pytest
 from support.programs import PROJECT_ROOT, built_program
 
-MANUAL = (PROJECT_ROOT / "docs" / "cli.md").read_text()
+REFERENCE = PROJECT_ROOT / "docs" / "reference"
+MANUAL = (REFERENCE / "command.md").read_text("utf-8")
 
 
-def test_the_manuals_sessions_are_real(cli):
-    sessions = "".join(re.findall(r"```console\n(.*?)```", MANUAL, re.DOTALL))
+@pytest.mark.parametrize("page", ["command.md", "recipes.md"])
+def test_the_manuals_sessions_are_real(cli, page):
+    text = (REFERENCE / page).read_text("utf-8")
+    sessions = "".join(re.findall(r"```console\n(.*?)```", text, re.DOTALL))
     steps = re.findall(r"^\$ tensorwell (.*)\n((?:[^$].*\n)*)", sessions, re.MULTILINE)
     assert len(steps) == sessions.count("$ ") > 0
     for line, expected in steps:
@@ -20,9 +24,18 @@ def test_the_manuals_sessions_are_real(cli):
 
 
 def test_the_manual_has_every_flag(cli):
-    for command in ("gen", "digest", "verify", "health", "info"):
+    for command in ("gen", "digest", "verify", "shuffle", "health", "info"):
         for flag in set(re.findall(r"--[a-z][a-z-]+", cli(command, "--help").stdout)):
             assert re.search(f"{flag}[^a-z-]", MANUAL), flag
+
+
+def test_the_manual_has_every_operation(cli):
+    catalogue = (REFERENCE / "operations.md").read_text("utf-8")
+    listing = cli("gen", "--help").stdout.partition("\nDistributions")[2].partition("\nExamples")[0]
+    names = re.findall(r"^  ([a-z][\w-]*)(?:\(|$)", listing, re.MULTILINE)
+    assert {"normal", "signed", "torch-cuda"} <= set(names)
+    for name in names:
+        assert re.search(f"`{name}[`(]", catalogue), name
 
 
 def test_the_core_example(cli):

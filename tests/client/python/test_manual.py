@@ -1,4 +1,4 @@
-"""What the docs say of values is true, and the stubs of docs/protocol.md can be imported."""
+"""What the docs say of values is true, and the protocol's generated stubs can be imported."""
 
 import re
 
@@ -14,7 +14,7 @@ def page(name):
 
 
 def test_the_streams_worked_values():
-    section = page("stream.md").partition("## Worked values")[2]
+    section = page("spec/stream.md").partition("## Worked values")[2].partition("\n## ")[0]
     rows = re.findall(r"^\| `(.*?)` \| `(.*?)` \|", section, re.MULTILINE)
     assert len(rows) == section.count("\n| `") > 0
     for recipe, text in rows:
