@@ -23,7 +23,7 @@ SECTIONS = [
 ]
 
 # Transformers 4 refused the first release's .safetensors files for want of `"format":"pt"`. Where
-# a release pinned such a file, the digest is taken with that key, and its padding, cut out again.
+# that release pinned such a file, the digest is taken with that key, and its padding, cut out again.
 WITHOUT_FORMAT_KEY = """
 import sys
 data = open(sys.argv[1], "rb").read()
@@ -63,7 +63,8 @@ def test_commands_still_work(release, text, variables, tmp_path):
     assert steps
     for step in steps:
         command, *expected = step.rstrip("\n").split("\n")
-        command = PINNED_FILE.sub(r'$PYTHON -c "$WITHOUT_FORMAT_KEY" \1 && \g<0>', command)
+        if release.name == "0.1.0":
+            command = PINNED_FILE.sub(r'$PYTHON -c "$WITHOUT_FORMAT_KEY" \1 && \g<0>', command)
         result = subprocess.run(
             ["bash", "-o", "pipefail", "-c", command],
             cwd=tmp_path,
