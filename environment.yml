@@ -26,6 +26,7 @@ dependencies:
   - spdlog
   - nlohmann_json
   - prometheus-cpp
+  - libmicrohttpd
 
   # For the tests and benchmarks.
   - gtest

@@ -136,13 +136,14 @@ std::vector<Flag> DeclareFlags(CommandLine& line) {
       {"--keepalive-time", Time(options.keepalive_time, instant), "Ping a client silent this long"},
       {"--keepalive-timeout", Time(options.keepalive_timeout, instant),
        "Drop a client whose answer takes this long"},
-      {"--tls-cert", SecretFile(options.tls_cert), "Serve TLS with this PEM certificate chain"},
-      {"--tls-key", SecretFile(options.tls_key), "The certificate's PEM private key"},
-      {"--tls-client-ca", SecretFile(options.tls_client_ca),
+      {"--tls-cert", SecretFile(options.secrets.tls_cert),
+       "Serve TLS with this PEM certificate chain"},
+      {"--tls-key", SecretFile(options.secrets.tls_key), "The certificate's PEM private key"},
+      {"--tls-client-ca", SecretFile(options.secrets.tls_client_ca),
        "Require a client certificate from these PEM authorities"},
-      {"--token-file", SecretFile(options.token_file),
+      {"--token-file", SecretFile(options.secrets.token_file),
        "Require this bearer token for all but health checks"},
-      {"--tokens-file", SecretFile(options.tokens_file),
+      {"--tokens-file", SecretFile(options.secrets.tokens_file),
        "Require one of these bearer tokens: lines of NAME TOKEN"},
       {"--metrics-listen",
        {"HOST:PORT", "", Assign(options.metrics_listen)},
@@ -194,8 +195,8 @@ absl::StatusOr<CommandLine> ParseCommandLine(int argc, const char* const* argv) 
     }
   }
   if (const char* token = std::getenv("TENSORWELL_TOKEN");
-      token != nullptr && !line.options.token_file && !line.options.tokens_file) {
-    line.options.token = token;
+      token != nullptr && !line.options.secrets.token_file && !line.options.secrets.tokens_file) {
+    line.options.secrets.token = token;
   }
   return line;
 }

@@ -63,7 +63,7 @@ int Serve(const CommandLine& line) {
   TuneProcess();
 
   StartLogging(line.log_level);
-  if (line.options.token) {
+  if (line.options.secrets.token) {
     Log(LogLevel::kWarning, "no_token",
         {{"message", "TENSORWELL_TOKEN is the token, and cannot be rotated; prefer --token-file"}});
   }

@@ -13,8 +13,9 @@
 #include "tensorwell/core/vector_target.h"
 #include "tensorwell/core/version.h"
 #include "tensorwell/server/net/acceptor.h"
-#include "tensorwell/server/rpc/grpc_server.h"
+#include "tensorwell/server/net/grpc_server.h"
 #include "tensorwell/server/rpc/runtime.h"
+#include "tensorwell/server/rpc/service.h"
 #include "tensorwell/server/telemetry/log.h"
 #include "tensorwell/server/telemetry/metrics_port.h"
 
@@ -50,48 +51,78 @@ absl::StatusOr<std::vector<std::unique_ptr<Listener>>> Listen(const std::string&
   return listeners;
 }
 
+ServerStats GatherStats(Runtime& runtime) {
+  const Connections::Stats connections = runtime.connections.stats();
+  ServerStats stats{.limits = runtime.limits,
+                    .scheduler = runtime.scheduler.stats(),
+                    .open_connections = connections.open,
+                    .accepted_connections = connections.accepted,
+                    .refused_connections = connections.refused};
+  if (const std::shared_ptr<const TlsMaterial> tls = runtime.secrets.current()->tls) {
+    stats.chain_expiry = tls->chain_expiry;
+    stats.authorities_expiry = tls->authorities_expiry;
+  }
+  return stats;
+}
+
+MetricsPort::Pages PagesOf(Runtime& runtime) {
+  return {
+      .allows = [&](auto password) { return runtime.secrets.current()->tokens.Allows(password); },
+      .metrics = [&] { return runtime.telemetry.Scrape(GatherStats(runtime)); },
+      .serving = [&] { return runtime.phase == Phase::kServing; }};
+}
+
 }  // namespace
 
-// Destroyed from the bottom up: each needs those above it.
+// Each part uses those above it, and is destroyed before them.
 struct Server::Parts {
   std::vector<std::string> addresses;
+  ServerOptions options;
   std::unique_ptr<Runtime> runtime;
-  std::unique_ptr<GrpcServer> transport;
+  std::unique_ptr<GrpcServer> grpc;
   std::unique_ptr<Acceptor> acceptor;
   std::unique_ptr<MetricsPort> metrics;
+  std::unique_ptr<Acceptor> metrics_acceptor;
 };
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(ServerOptions options) {
   if (options.threads == 0) options.threads = AvailableCpuCount();
   Limits& limits = options.limits;
   TW_ASSIGN_OR_RETURN(limits.max_connections, MaxConnections(limits.max_connections));
-  TW_ASSIGN_OR_RETURN(Secrets secrets, LoadSecrets(options));
-  std::unique_ptr<Listener> metrics;
+  TW_ASSIGN_OR_RETURN(Secrets secrets, LoadSecrets(options.secrets));
+  std::vector<std::unique_ptr<Listener>> metrics;
   if (options.metrics_listen) {
     TW_ASSIGN_OR_RETURN(const internal::Endpoint endpoint,
                         internal::ParseListenEndpoint("--metrics-listen", *options.metrics_listen));
-    TW_ASSIGN_OR_RETURN(metrics, Listener::Open("--metrics-listen", endpoint));
+    TW_ASSIGN_OR_RETURN(metrics.emplace_back(), Listener::Open("--metrics-listen", endpoint));
   }
-  const std::string metrics_address = metrics ? metrics->endpoint().ToString() : "";
+  const std::string metrics_address = metrics.empty() ? "" : metrics[0]->endpoint().ToString();
   TW_ASSIGN_OR_RETURN(auto listeners, Listen(options.listen));
 
   auto parts = std::make_unique<Parts>();
   for (const auto& listener : listeners)
     parts->addresses.push_back(listener->endpoint().ToString());
-  parts->runtime = std::make_unique<Runtime>(options, std::move(secrets));
+  parts->options = options;
+  parts->runtime =
+      std::make_unique<Runtime>(options.threads, limits, std::move(secrets), options.fill_block);
   Runtime& runtime = *parts->runtime;
-  TW_ASSIGN_OR_RETURN(parts->transport, GrpcServer::Start(runtime));
-  parts->acceptor =
-      std::make_unique<Acceptor>(std::move(listeners), runtime.connections,
-                                 std::bind_front(&GrpcServer::Adopt, parts->transport.get()));
-  if (metrics) {
-    const auto scrape = [&runtime] {
-      return runtime.telemetry.Scrape({runtime.options.limits, runtime.scheduler.stats(),
-                                       runtime.connections.stats(), runtime.secrets.current()});
-    };
-    const auto serving = [&runtime] { return runtime.phase == Phase::kServing; };
-    parts->metrics =
-        std::make_unique<MetricsPort>(std::move(metrics), runtime.secrets, Pages{scrape, serving});
+  const auto tls = [&runtime] { return runtime.secrets.current()->tls; };
+  TW_ASSIGN_OR_RETURN(parts->grpc, GrpcServer::Start({limits, options.keepalive_time,
+                                                      options.keepalive_timeout, tls},
+                                                     MakeService(runtime)));
+  const auto adopt = [&runtime, grpc = parts->grpc.get()](int listener, Descriptor socket) {
+    if (runtime.connections.Admit(socket.get())) grpc->Adopt(listener, std::move(socket));
+  };
+  parts->acceptor = std::make_unique<Acceptor>(std::move(listeners), Acceptor::Handler{adopt});
+  if (!metrics.empty()) {
+    TW_ASSIGN_OR_RETURN(parts->metrics, MetricsPort::Start(PagesOf(runtime)));
+    MetricsPort* port = parts->metrics.get();
+    parts->metrics_acceptor = std::make_unique<Acceptor>(
+        std::move(metrics),
+        Acceptor::Handler{
+            .adopt = [port](int, Descriptor socket) { port->Adopt(socket.Release()); },
+            .fd = port->fd(),
+            .serve = [port] { return port->Serve(); }});
   }
 
   Log(LogLevel::kInfo, "start",
@@ -101,7 +132,8 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(ServerOptions options) {
        {"threads", static_cast<uint64_t>(options.threads)},
        {"max_connections", uint64_t{limits.max_connections}},
        {"vector_target", VectorTarget()},
-       {"tls", options.tls_client_ca ? "mutual" : (options.tls_cert ? "on" : "off")},
+       {"tls",
+        options.secrets.tls_client_ca ? "mutual" : (options.secrets.tls_cert ? "on" : "off")},
        {"token", runtime.secrets.current()->tokens.empty() ? "none" : "required"}});
   return std::unique_ptr<Server>(new Server(std::move(parts)));
 }
@@ -119,7 +151,7 @@ const std::vector<std::string>& Server::addresses() const { return parts_->addre
 void Server::Reload() {
   Runtime& runtime = *parts_->runtime;
   try {
-    absl::StatusOr<Secrets> secrets = LoadSecrets(runtime.options);
+    absl::StatusOr<Secrets> secrets = LoadSecrets(parts_->options.secrets);
     runtime.telemetry.CountReload(secrets.ok());
     if (!secrets.ok()) {
       return Log(LogLevel::kError, "reload",
@@ -135,13 +167,13 @@ void Server::Reload() {
 
 void Server::Drain() {
   Runtime& runtime = *parts_->runtime;
-  const Duration timeout = runtime.options.limits.drain_timeout;
-  const Duration delay = runtime.options.drain_delay.value_or(Duration::zero());
+  const Duration timeout = runtime.limits.drain_timeout;
+  const Duration delay = parts_->options.drain_delay.value_or(Duration::zero());
   const Clock::time_point start = Clock::now();
   runtime.phase = Phase::kDraining;
   Log(LogLevel::kInfo, "drain", {{"streams", runtime.scheduler.stats().streams}});
   std::this_thread::sleep_for(delay);
-  if (!runtime.options.drain_delay) {
+  if (!parts_->options.drain_delay) {
     runtime.scheduler.AwaitIdle(start + std::min(kBusyDrainDelay, timeout / 2));
   }
 
@@ -149,7 +181,7 @@ void Server::Drain() {
   parts_->acceptor->Close();
   if (delay > Duration::zero()) std::this_thread::sleep_for(kLastCallsDelay);
   runtime.phase = Phase::kClosing;
-  parts_->transport->GoAway();
+  parts_->grpc->GoAway();
   const uint64_t unfinished = runtime.scheduler.Drain(start + delay + timeout);
   Log(unfinished == 0 ? LogLevel::kInfo : LogLevel::kWarning, "stop",
       {{"unfinished_streams", unfinished}});

@@ -1,26 +1,19 @@
 #pragma once
 
 #include <chrono>
-#include <cstddef>
-#include <cstdint>
-#include <functional>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "tensorwell/core/generator.h"
+#include "tensorwell/server/admission/secrets.h"
+#include "tensorwell/server/rpc/runtime.h"
 #include "tensorwell/server/scheduler/limits.h"
 
 namespace tensorwell::server {
 
-// Fills a block of a GenerateTensor stream as Reader::Fill does, and returns its checksum.
-using BlockHeartbeat = std::function<absl::StatusOr<uint64_t>(
-    const Reader& reader, uint64_t first, std::span<std::byte> out, const Cancellation&)>;
-
-// All but the last two are the flags of the same names.
+// All but `secrets` and `fill_block` are the flags of the same names.
 struct ServerOptions {
   std::string listen = "127.0.0.1:50051";  // Or several, with commas.
   int threads = 0;                         // 0: AvailableCpuCount().
@@ -28,18 +21,9 @@ struct ServerOptions {
   std::optional<Duration> drain_delay = {};  // Absent: a few seconds, or until no call is left.
   Duration keepalive_time = std::chrono::seconds(30);
   Duration keepalive_timeout = std::chrono::seconds(20);
-  std::optional<std::string> tls_cert = {};
-  std::optional<std::string> tls_key = {};
-  std::optional<std::string> tls_client_ca = {};
-  std::optional<std::string> token_file = {};
-  std::optional<std::string> tokens_file = {};
   std::optional<std::string> metrics_listen = {};
-
-  // From TENSORWELL_TOKEN. No flag gives it, as every user can read a command line.
-  std::optional<std::string> token = {};
-
-  // Stands in for generation, so that a benchmark can time the transport alone.
-  BlockHeartbeat fill_block = {};
+  SecretSources secrets = {};
+  BlockFiller fill_block = {};
 };
 
 // A running tensorwell server.

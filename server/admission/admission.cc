@@ -1,32 +1,39 @@
 #include "tensorwell/server/admission/admission.h"
 
 #include <algorithm>
+#include <chrono>
 #include <string_view>
 #include <utility>
 
 #include "tensorwell/core/chunks.h"
 #include "tensorwell/core/number.h"
+#include "tensorwell/core/recipe.h"
 #include "tensorwell/core/status.h"
 #include "tensorwell/proto/convert.h"
-#include "tensorwell/server/admission/block_plan.h"
 #include "tensorwell/server/scheduler/budget.h"
 
 namespace tensorwell::server {
 namespace {
 
+// How long one stage may go on compiling items, inline and elsewhere.
+constexpr std::chrono::microseconds kInlineStageTime{200};
+constexpr std::chrono::microseconds kStageTime{2000};
+
+// Parsing holds a request three times: as it arrived, in one piece, and parsed.
+constexpr uint64_t kParsingCopies = 3;
+// Compiling holds the values, the two columns of an alias table, and the scratch that builds it.
+constexpr uint64_t kCompilingCopies = 6;
+// What is kept for each item until it is sent, besides its header's bytes.
+constexpr uint64_t kItemBytes = 384;
+
 // In Cost's units.
 constexpr uint64_t kHashWorkPerByte = 2;
-
-// At these sizes, reading a request takes about as long as the work that each lane is for.
-constexpr size_t kInlineRequestBytes = 2 << 10;
-constexpr size_t kHeavyRequestBytes = 256 << 10;
-// The bytes as they arrived, in one piece, and parsed.
-constexpr uint64_t kParsingCopies = 3;
-// The values, the two columns of an alias table, and the scratch that builds it.
-constexpr uint64_t kCompilingCopies = 6;
-
-// Hashed while it is still in cache.
+// A block of this size is hashed while it is still in the cache.
 constexpr size_t kDigestBlockBytes = 256 << 10;
+
+bool IsDigest(RequestKind kind) {
+  return kind == RequestKind::kDigest || kind == RequestKind::kStreamDigest;
+}
 
 template <class... Args>
 absl::Status NeverFits(std::string_view limit, const absl::FormatSpec<Args...>& format,
@@ -34,7 +41,7 @@ absl::Status NeverFits(std::string_view limit, const absl::FormatSpec<Args...>& 
   return TagWithLimit(limit, absl::ResourceExhaustedError(absl::StrFormat(format, args...)));
 }
 
-absl::Status CheckRoom(uint64_t bytes, uint64_t room, const Limits& limits) {
+absl::Status CheckMemory(uint64_t bytes, uint64_t room, const Limits& limits) {
   if (bytes <= std::max(room, kUnbudgetedBytes)) return absl::OkStatus();
   return NeverFits(
       "memory-budget",
@@ -43,21 +50,9 @@ absl::Status CheckRoom(uint64_t bytes, uint64_t room, const Limits& limits) {
       FormatByteCount(bytes), FormatByteCount(limits.memory_budget), FormatByteCount(room));
 }
 
-// One that needs more than there is to share takes it all, and so has the excess to itself.
-Resources StageResources(uint64_t input_bytes, uint64_t memory_bytes, const Limits& limits) {
-  return {.lane = input_bytes > kHeavyRequestBytes ? Lane::kHeavy : Lane::kPool,
-          .memory_bytes = std::min(memory_bytes, Budget::SharedBytes(limits))};
-}
-
-}  // namespace
-
-size_t ChunkBytes(const v1::GenerateTensorsRequest& request) {
-  if (request.chunk_bytes() == 0) return kDefaultChunkBytes;
-  return std::min<uint64_t>(request.chunk_bytes(), kMaxBlockBytes);
-}
-
-absl::Status CheckWork(absl::uint128 work, const Limits& limits) {
-  if (work <= limits.max_work) return absl::OkStatus();
+absl::Status CheckCost(absl::uint128 work, uint64_t memory_bytes, const Limits& limits) {
+  if (work <= limits.max_work)
+    return CheckMemory(memory_bytes, Budget::SharedBytes(limits), limits);
   return NeverFits(
       "max-work",
       "the request takes %d units of work, but the server's --max-work is %d; ask for a smaller "
@@ -65,31 +60,16 @@ absl::Status CheckWork(absl::uint128 work, const Limits& limits) {
       work, limits.max_work);
 }
 
-absl::Status CheckMemory(uint64_t bytes, const Limits& limits) {
-  return CheckRoom(bytes, Budget::SharedBytes(limits), limits);
+// A stage that needs more than the shared budget takes all of it. It then runs alone, so only one
+// request at a time can exceed the budget.
+Resources StageResources(uint64_t input_bytes, uint64_t memory_bytes, const Limits& limits) {
+  return {.lane = input_bytes > kHeavyRequestBytes ? Lane::kHeavy : Lane::kPool,
+          .memory_bytes = std::min(memory_bytes, Budget::SharedBytes(limits))};
 }
 
-absl::Status CheckHeaderSize(size_t bytes) {
-  if (bytes <= kMaxHeaderBytes) return absl::OkStatus();
-  return Invalid("the spec would make a header of %s, above the %s that fit; shorten its name",
-                 FormatByteCount(bytes), FormatByteCount(kMaxHeaderBytes));
-}
-
-absl::StatusOr<Resources> PlanParsing(const RequestOutline& outline, const Limits& limits) {
-  if (outline.bytes > limits.max_request_bytes) {
-    return NeverFits(
-        "max-request-bytes",
-        "the request has %d bytes, but the server's --max-request-bytes is %d; send smaller "
-        "parameter tensors, or raise the flag",
-        outline.bytes, limits.max_request_bytes);
-  }
-  if (outline.tensors > kMaxBatchTensors) {
-    return NeverFits("max-batch-tensors",
-                     "tensors has over %d items, which is max_batch_tensors; send several batches",
-                     kMaxBatchTensors);
-  }
-  if (outline.bytes <= kInlineRequestBytes) return Resources{.lane = Lane::kInline};
-  // The pool parses too few at once for their overhead to matter.
+Resources PlanParsing(const RequestOutline& outline, const Limits& limits) {
+  if (outline.bytes <= kInlineRequestBytes) return {.lane = Lane::kInline};
+  // The pool parses too few requests at once for their overhead to matter.
   const uint64_t overhead = outline.bytes > kHeavyRequestBytes ? outline.overhead_bytes() : 0;
   return StageResources(outline.bytes, outline.bytes * kParsingCopies + overhead, limits);
 }
@@ -112,46 +92,156 @@ absl::StatusOr<Resources> PlanCompiling(const RequestOutline& outline,
   }
   const uint64_t shared = Budget::SharedBytes(limits);
   const uint64_t room = std::clamp(limits.max_request_bytes, shared / 3, shared);
-  TW_RETURN_IF_ERROR(CheckRoom(value_bytes, room, limits));
+  TW_RETURN_IF_ERROR(CheckMemory(value_bytes, room, limits));
   const uint64_t each = std::max<uint64_t>(value_bytes, outline.bytes / request.tensors().size());
   return StageResources(each, request.SpaceUsedLong() + each * kCompilingCopies, limits);
 }
 
-absl::StatusOr<PreparedTensor> PrepareTensor(RequestKind kind, v1::GenerateTensorsRequest request,
-                                             const Limits& limits) {
-  const bool digest = kind != RequestKind::kTensor;
-  const size_t chunk_bytes = digest ? kDigestBlockBytes : ChunkBytes(request);
-  TensorSelection selection;
-  {
-    const v1::GenerateTensorsRequest spent = std::move(request);
-    TW_ASSIGN_OR_RETURN(AttachedTensors attached, AttachedTensors::Read(spent.parameter_tensors()));
-    TW_RETURN_IF_ERROR(ReadTensorOf(spent.tensors(0), attached, selection));
-    TW_RETURN_IF_ERROR(ReadPartOf(spent.tensors(0), selection.spec.shape, selection));
+size_t ChunkBytes(RequestKind kind, uint64_t asked) {
+  if (IsDigest(kind)) return kDigestBlockBytes;
+  return asked == 0 ? kDefaultChunkBytes : std::min<uint64_t>(asked, kMaxBlockBytes);
+}
+
+// The work that a sequential reader saves on `range` by going on from where `last` left it.
+uint64_t WorkAlreadyDone(const Reader& reader, const AdmittedItem& last, const Range& range) {
+  const uint64_t end = last.first + last.count;
+  if (!reader.sequential() || last.count == 0 || range.first < end || !IsContiguous(reader)) {
+    return 0;
   }
-  TW_ASSIGN_OR_RETURN(const Generator generator, Generator::Create(std::move(selection.spec)));
-  TW_ASSIGN_OR_RETURN(Reader reader, generator.Open(selection.window));
-  TW_ASSIGN_OR_RETURN(const Range range, reader.Resolve(selection.range));
+  return reader.cost({end - 1, 1}).work;
+}
 
-  FillTask task{.first = range.first,
-                .count = *range.count,
-                .element_bytes = reader.dtype().size(),
-                .chunk_elements = ElementsPerChunk(chunk_bytes, reader.dtype()),
-                .in_order = reader.sequential()};
-  const Cost cost = reader.cost(range);
-  const absl::uint128 work =
-      absl::uint128(task.count * task.element_bytes) * (digest ? kHashWorkPerByte : 0) + cost.work;
-  TW_RETURN_IF_ERROR(CheckWork(work, limits));
-  TW_RETURN_IF_ERROR(CheckMemory(cost.memory_bytes, limits));
-  task.work = static_cast<uint64_t>(work);
-  PlanBlocks(reader, 0, task);
+}  // namespace
 
-  TW_ASSIGN_OR_RETURN(v1::Header header, MakeHeader(reader, range, selection.form));
-  for (const std::string& warning : selection.warnings) header.add_warnings(warning);
-  task.memory_bytes = cost.memory_bytes;
-  task.sink_bytes = header.ByteSizeLong();
-  TW_RETURN_IF_ERROR(CheckHeaderSize(task.sink_bytes));
-  TW_RETURN_IF_ERROR(CheckMemory(task.memory_bytes + task.sink_bytes, limits));
-  return PreparedTensor{std::move(reader), std::move(header), std::move(task)};
+absl::StatusOr<Admission> Admission::Begin(const RequestOutline& outline, TakeBytes take_bytes,
+                                           const Limits& limits) {
+  if (outline.bytes > limits.max_request_bytes) {
+    return NeverFits(
+        "max-request-bytes",
+        "the request has %d bytes, but the server's --max-request-bytes is %d; send smaller "
+        "parameter tensors, or raise the flag",
+        outline.bytes, limits.max_request_bytes);
+  }
+  if (outline.tensors > kMaxBatchTensors) {
+    return NeverFits("max-batch-tensors",
+                     "tensors has over %d items, which is max_batch_tensors; send several batches",
+                     kMaxBatchTensors);
+  }
+  return Admission(outline, std::move(take_bytes), limits);
+}
+
+Admission::Admission(const RequestOutline& outline, TakeBytes take_bytes, const Limits& limits)
+    : outline_(outline),
+      take_bytes_(std::move(take_bytes)),
+      limits_(limits),
+      needs_(PlanParsing(outline, limits)) {}
+
+absl::StatusOr<std::optional<AdmittedRequest>> Admission::Advance() {
+  if (take_bytes_) {
+    TW_RETURN_IF_ERROR(Parse());
+    if (needs_.lane != Lane::kInline) return std::nullopt;
+  }
+  ItemReaders& readers = *request_.readers;
+  if (request_.items.empty()) {
+    TW_RETURN_IF_ERROR(readers.ReadParameterTensors());
+    request_.items.reserve(readers.item_count());
+    request_.sink_bytes = kItemBytes * readers.item_count();
+  }
+  const Clock::time_point end =
+      Clock::now() + (needs_.lane == Lane::kInline ? kInlineStageTime : kStageTime);
+  uint64_t held_bytes = 0;
+  do {
+    if (const absl::Status status = AdmitNextItem(); !status.ok()) {
+      if (outline_.kind != RequestKind::kBatch) return status;
+      const std::string item = absl::StrFormat("tensors[%d]", request_.items.size());
+      return TagWithLimit(LimitTag(status), Annotate(status, item));
+    }
+    // A refusal of the totals names no item, which tells a client to ask for fewer at once.
+    held_bytes = readers.memory_bytes() + request_.sink_bytes;
+    TW_RETURN_IF_ERROR(CheckCost(item_work_ + readers.compile_work(), held_bytes, limits_));
+    if (request_.items.size() == readers.item_count()) return Finish();
+  } while (Clock::now() < end);
+  needs_ = {
+      .lane = compiling_.lane == Lane::kHeavy ? Lane::kHeavy : Lane::kPool,
+      .memory_bytes = std::min(compiling_.memory_bytes + held_bytes, Budget::SharedBytes(limits_))};
+  return std::nullopt;
+}
+
+absl::Status Admission::Parse() {
+  TW_ASSIGN_OR_RETURN(const std::string bytes, take_bytes_());
+  take_bytes_ = nullptr;
+  TW_ASSIGN_OR_RETURN(v1::GenerateTensorsRequest message, ParseRequest(outline_, bytes));
+  TW_ASSIGN_OR_RETURN(compiling_, PlanCompiling(outline_, message, limits_));
+  needs_ = compiling_;
+  request_.chunk_bytes = ChunkBytes(outline_.kind, message.chunk_bytes());
+  request_.readers =
+      std::make_shared<ItemReaders>(std::move(message), Budget::SharedBytes(limits_) / 4);
+  return absl::OkStatus();
+}
+
+absl::Status Admission::AdmitNextItem() {
+  TW_ASSIGN_OR_RETURN(const ItemReaders::Opened opened, request_.readers->OpenNext());
+  const Reader& reader = opened.reader;
+  AdmittedItem item{.run = opened.run,
+                    .first = opened.range.first,
+                    .count = *opened.range.count,
+                    .element_bytes = reader.dtype().size()};
+  std::vector<AdmittedItem>& items = request_.items;
+  const bool continues = !items.empty() && items.back().run == item.run;
+  const uint64_t skipped = continues ? WorkAlreadyDone(reader, items.back(), opened.range) : 0;
+  const Cost cost = reader.cost(opened.range);
+  absl::uint128 work = std::max(cost.work, skipped) - skipped;
+  if (IsDigest(outline_.kind)) work += absl::uint128(item.bytes()) * kHashWorkPerByte;
+  TW_RETURN_IF_ERROR(CheckCost(work, cost.memory_bytes, limits_));
+  item.work = static_cast<uint64_t>(work);
+  item.blocks = PlanBlocks(reader, opened.range, request_.chunk_bytes, item.work, skipped);
+
+  TW_RETURN_IF_ERROR(AddHeader(opened, item));
+  if (item.header_bytes > kMaxHeaderBytes) {
+    return Invalid("the spec would make a header of %s, above the %s that fit; shorten its name",
+                   FormatByteCount(item.header_bytes), FormatByteCount(kMaxHeaderBytes));
+  }
+  // A batch counts one position for each header and each byte.
+  if (item.batch_header && (batch_bytes_ += 1 + item.bytes()) > INT64_MAX) {
+    return Invalid("the batch takes 2^63 bytes or more; send several batches");
+  }
+  item_work_ += work;
+  request_.sink_bytes += item.header_bytes;
+  items.push_back(std::move(item));
+  return absl::OkStatus();
+}
+
+absl::Status Admission::AddHeader(const ItemReaders::Opened& opened, AdmittedItem& item) {
+  const auto finish = [&](auto& header) {
+    for (const std::string& warning : opened.tensor.warnings) header.add_warnings(warning);
+    item.header_bytes = header.ByteSizeLong();
+    return absl::OkStatus();
+  };
+  const Reader& reader = opened.reader;
+  if (outline_.kind != RequestKind::kBatch) {
+    TW_ASSIGN_OR_RETURN(v1::Header header, MakeHeader(reader, opened.range, opened.tensor.form));
+    item.header = std::make_unique<v1::Header>(std::move(header));
+    return finish(*item.header);
+  }
+  item.batch_header = std::make_unique<v1::BatchHeader>();
+  v1::BatchHeader& header = *item.batch_header;
+  header.set_recipe(request_.readers->Recipe());
+  if (opened.has_window) header.set_slice(FormatSlice(reader.window()));
+  header.mutable_shape()->Add(reader.shape().begin(), reader.shape().end());
+  header.set_byte_size(reader.byte_size());
+  return finish(header);
+}
+
+AdmittedRequest Admission::Finish() {
+  ItemReaders& readers = *request_.readers;
+  readers.FinishOpening();
+  request_.work = static_cast<uint64_t>(item_work_ + readers.compile_work());
+  request_.memory_bytes = readers.memory_bytes();
+  if (readers.recompiles()) {
+    request_.memory_bytes = std::min(request_.memory_bytes + compiling_.memory_bytes,
+                                     Budget::SharedBytes(limits_) - request_.sink_bytes);
+  }
+  return std::move(request_);
 }
 
 }  // namespace tensorwell::server

@@ -2,43 +2,90 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
 
 #include "absl/numeric/int128.h"
 #include "absl/status/statusor.h"
-#include "tensorwell/core/generator.h"
+#include "tensorwell/server/admission/block_plan.h"
+#include "tensorwell/server/admission/item_readers.h"
 #include "tensorwell/server/admission/request_parser.h"
 #include "tensorwell/server/scheduler/fill_task.h"
 #include "tensorwell/server/scheduler/limits.h"
 #include "tensorwell/v1/tensor_service.pb.h"
 
-// Holds a request to the server's limits, and makes its task. It needs no running server, and
-// generates nothing. An error is INVALID_ARGUMENT if the request is wrong, UNIMPLEMENTED if it
-// needs a later release, and RESOURCE_EXHAUSTED, naming the flag, if it can never fit within the
-// limits.
 namespace tensorwell::server {
 
-// Where a request should be parsed, and in how much memory.
-absl::StatusOr<Resources> PlanParsing(const RequestOutline& outline, const Limits& limits);
+// A request up to the first size is parsed inline, and one above the second on a thread of its own.
+inline constexpr size_t kInlineRequestBytes = 2 << 10;
+inline constexpr size_t kHeavyRequestBytes = 256 << 10;
 
-// The same, for compiling its tensors one at a time.
-absl::StatusOr<Resources> PlanCompiling(const RequestOutline& outline,
-                                        const v1::GenerateTensorsRequest& request,
-                                        const Limits& limits);
+// One range of one tensor.
+struct AdmittedItem {
+  uint64_t bytes() const { return count * element_bytes; }
 
-struct PreparedTensor {
-  Reader reader;
-  v1::Header header;
-  FillTask task;  // Complete but for `fill`.
+  size_t run = 0;      // For ItemReaders::ReaderOf.
+  uint64_t first = 0;  // An element of its window.
+  uint64_t count = 0;
+  size_t element_bytes = 1;
+  uint64_t work = 0;
+  BlockPlan blocks = {};
+  // An item of a batch has the second kind of header, and any other item the first.
+  std::unique_ptr<v1::Header> header = {};
+  std::unique_ptr<v1::BatchHeader> batch_header = {};
+  size_t header_bytes = 0;
 };
 
-// For any kind of request but a batch.
-absl::StatusOr<PreparedTensor> PrepareTensor(RequestKind kind, v1::GenerateTensorsRequest request,
-                                             const Limits& limits);
+// A request that is within every limit. Only a batch has more than one item.
+struct AdmittedRequest {
+  std::vector<AdmittedItem> items;
+  std::shared_ptr<ItemReaders> readers;
+  size_t chunk_bytes = 0;
+  uint64_t work = 0;
+  uint64_t memory_bytes = 0;  // What the readers hold.
+  uint64_t sink_bytes = 0;    // What the items and their headers hold.
+};
 
-// The rules that a batch shares with it.
-size_t ChunkBytes(const v1::GenerateTensorsRequest& request);
-absl::Status CheckWork(absl::uint128 work, const Limits& limits);
-absl::Status CheckMemory(uint64_t bytes, const Limits& limits);
-absl::Status CheckHeaderSize(size_t bytes);
+// Parses and compiles a request of any kind, and holds it to the server's limits. It works in
+// stages, and says before each what that stage needs, so that the scheduler can run it fairly and
+// within the budget. It generates nothing, and needs no running server.
+//
+// An error is INVALID_ARGUMENT if the request is wrong, UNIMPLEMENTED if it needs a later release,
+// and RESOURCE_EXHAUSTED, naming the flag, if it can never fit within the limits.
+class Admission {
+ public:
+  // Returns the request's bytes. The first stage calls it once, and then destroys it.
+  using TakeBytes = std::function<absl::StatusOr<std::string>()>;
+
+  // Refuses an oversized request from its outline alone, before its bytes are copied or parsed.
+  static absl::StatusOr<Admission> Begin(const RequestOutline& outline, TakeBytes take_bytes,
+                                         const Limits& limits);
+
+  // What the next stage needs.
+  const Resources& needs() const { return needs_; }
+
+  // Runs one stage, which takes milliseconds unless its lane is heavy. The last gives the request.
+  absl::StatusOr<std::optional<AdmittedRequest>> Advance();
+
+ private:
+  Admission(const RequestOutline& outline, TakeBytes take_bytes, const Limits& limits);
+
+  absl::Status Parse();
+  absl::Status AdmitNextItem();
+  absl::Status AddHeader(const ItemReaders::Opened& opened, AdmittedItem& item);
+  AdmittedRequest Finish();
+
+  RequestOutline outline_;
+  TakeBytes take_bytes_;
+  Limits limits_;
+  Resources needs_;
+  Resources compiling_;  // What compiling any one item needs.
+  AdmittedRequest request_;
+  absl::uint128 item_work_ = 0;
+  absl::uint128 batch_bytes_ = 0;
+};
 
 }  // namespace tensorwell::server

@@ -17,12 +17,6 @@ bool MayGoBack(const Window& resolved) {
       resolved, [](const AxisSlice& s) { return (s.step < 0 || s.indices) && *s.count > 1; });
 }
 
-// Makes each block a whole number of chunks, and about `bytes` long if a chunk is shorter.
-void GatherChunks(size_t bytes, FillTask& task) {
-  const size_t chunks = bytes / (task.chunk_elements * task.element_bytes);
-  task.block_elements = task.chunk_elements * std::max<size_t>(chunks, 1);
-}
-
 }  // namespace
 
 bool IsContiguous(const Reader& reader) {
@@ -38,39 +32,49 @@ bool IsContiguous(const Reader& reader) {
   return !MayGoBack(reader.window()) && flat_index(last) - flat_index(0) == last;
 }
 
-void PlanBlocks(const Reader& reader, uint64_t skipped, FillTask& task) {
-  const uint64_t work = task.work;
-  GatherChunks(kSmallBlockBytes, task);
-  if (work <= kInlineWork && task.count * task.element_bytes <= kSmallBlockBytes) {
-    task.lane = Lane::kInline;
+BlockPlan PlanBlocks(const Reader& reader, const Range& range, size_t chunk_bytes, uint64_t work,
+                     uint64_t skipped) {
+  const uint64_t count = *range.count;
+  const size_t element_bytes = reader.dtype().size();
+  BlockPlan plan{.chunk_elements = ElementsPerChunk(chunk_bytes, reader.dtype())};
+  // Makes each block a whole number of chunks, and about `bytes` long if a chunk is shorter.
+  const auto gather_chunks = [&](size_t bytes) {
+    const size_t chunks = bytes / (plan.chunk_elements * element_bytes);
+    plan.block_elements = plan.chunk_elements * std::max<size_t>(chunks, 1);
+  };
+  gather_chunks(kSmallBlockBytes);
+  if (work <= kInlineWork && count * element_bytes <= kSmallBlockBytes) {
+    plan.lane = Lane::kInline;
   }
-  if (work <= kBlockWork || task.count == 0) return;
+  if (work <= kBlockWork || count == 0) return plan;
 
   const auto keep_whole = [&] {
-    GatherChunks(kDefaultChunkBytes, task);
-    if (work > kHeavyWork) task.lane = Lane::kHeavy;
+    gather_chunks(kDefaultChunkBytes);
+    if (work > kHeavyWork) plan.lane = Lane::kHeavy;
+    return plan;
   };
-  // Any block may meet a gap to pass over, or rewind the engine, so there should be few.
-  if (task.in_order && !IsContiguous(reader)) return keep_whole();
+  // Any block may have to pass over a gap or rewind the engine, so use few blocks.
+  if (reader.sequential() && !IsContiguous(reader)) return keep_whole();
 
   // A sequential reader finds its start once, and any other for each block.
-  const uint64_t start_work = task.in_order ? reader.cost({task.first, 1}).work : 0;
+  const uint64_t start_work = reader.sequential() ? reader.cost({range.first, 1}).work : 0;
   const uint64_t start_left = std::max(start_work, skipped) - skipped;
   const absl::uint128 affordable =
-      absl::uint128(kBlockWork) * task.count / (std::max(work, start_left + 1) - start_left);
+      absl::uint128(kBlockWork) * count / (std::max(work, start_left + 1) - start_left);
   const auto elements = static_cast<size_t>(std::min<absl::uint128>(
-      std::max<absl::uint128>(affordable, kLeastBlockElements), task.block_elements));
+      std::max<absl::uint128>(affordable, kLeastBlockElements), plan.block_elements));
 
-  // That took the work to be spread evenly, but every block may have to repeat much of it.
-  const uint64_t with_start = reader.cost({task.first, elements}).work;
+  // That assumes that the work is spread evenly, but every block may have to repeat much of it.
+  const uint64_t with_start = reader.cost({range.first, elements}).work;
   const bool is_long = with_start > start_work && with_start - start_work > kHeavyWork;
-  if (is_long && task.in_order) return keep_whole();
-  task.block_elements = elements;
+  if (is_long && reader.sequential()) return keep_whole();
+  plan.block_elements = elements;
   if (is_long) {
-    task.lane = Lane::kHeavy;
+    plan.lane = Lane::kHeavy;
   } else if (start_left > kHeavyWork) {
-    task.lane = Lane::kHeavyStart;
+    plan.lane = Lane::kHeavyStart;
   }
+  return plan;
 }
 
 }  // namespace tensorwell::server

@@ -41,20 +41,20 @@ absl::StatusOr<SecretFile> ReadSecret(std::string_view flag, const std::string& 
 
 std::string Hash(std::string_view text) { return Sha256Hex(std::as_bytes(std::span(text))); }
 
-absl::StatusOr<TlsMaterial> LoadTls(const ServerOptions& options) {
-  if (!options.tls_cert || !options.tls_key) {
+absl::StatusOr<TlsMaterial> LoadTls(const SecretSources& sources) {
+  if (!sources.tls_cert || !sources.tls_key) {
     return Invalid("%s is missing; TLS needs both --tls-cert and --tls-key",
-                   options.tls_cert ? "--tls-key" : "--tls-cert");
+                   sources.tls_cert ? "--tls-key" : "--tls-cert");
   }
-  TW_ASSIGN_OR_RETURN(const SecretFile chain, ReadSecret("--tls-cert", *options.tls_cert));
-  TW_ASSIGN_OR_RETURN(const SecretFile key, ReadSecret("--tls-key", *options.tls_key));
+  TW_ASSIGN_OR_RETURN(const SecretFile chain, ReadSecret("--tls-cert", *sources.tls_cert));
+  TW_ASSIGN_OR_RETURN(const SecretFile key, ReadSecret("--tls-key", *sources.tls_key));
   TW_RETURN_IF_ERROR(CheckIdentity(chain.name, chain.text, key.name, key.text));
   TlsMaterial tls{chain.text, key.text, std::nullopt};
   TW_ASSIGN_OR_RETURN(tls.chain_expiry, FirstExpiry(chain.name, chain.text));
-  if (!options.tls_client_ca) return tls;
+  if (!sources.tls_client_ca) return tls;
 
   TW_ASSIGN_OR_RETURN(const SecretFile authorities,
-                      ReadSecret("--tls-client-ca", *options.tls_client_ca));
+                      ReadSecret("--tls-client-ca", *sources.tls_client_ca));
   TW_ASSIGN_OR_RETURN(tls.authorities_expiry, FirstExpiry(authorities.name, authorities.text));
   tls.client_authorities = authorities.text;
   return tls;
@@ -99,22 +99,23 @@ absl::Status ReadNamedTokens(std::string_view source, std::string_view text, Tok
   return Invalid("%s has no token; write a line of NAME TOKEN for each", source);
 }
 
-absl::StatusOr<Secrets> LoadSecrets(const ServerOptions& options) {
+absl::StatusOr<Secrets> LoadSecrets(const SecretSources& sources) {
   Secrets secrets;
-  if (options.tls_cert || options.tls_key || options.tls_client_ca) {
-    TW_ASSIGN_OR_RETURN(secrets.tls, LoadTls(options));
+  if (sources.tls_cert || sources.tls_key || sources.tls_client_ca) {
+    TW_ASSIGN_OR_RETURN(TlsMaterial tls, LoadTls(sources));
+    secrets.tls = std::make_shared<const TlsMaterial>(std::move(tls));
   }
-  if (options.tokens_file) {
-    TW_ASSIGN_OR_RETURN(const SecretFile file, ReadSecret("--tokens-file", *options.tokens_file));
+  if (sources.tokens_file) {
+    TW_ASSIGN_OR_RETURN(const SecretFile file, ReadSecret("--tokens-file", *sources.tokens_file));
     TW_RETURN_IF_ERROR(ReadNamedTokens(file.name, file.text, secrets.tokens));
   }
-  if (options.token_file) {
-    TW_ASSIGN_OR_RETURN(const SecretFile file, ReadSecret("--token-file", *options.token_file));
+  if (sources.token_file) {
+    TW_ASSIGN_OR_RETURN(const SecretFile file, ReadSecret("--token-file", *sources.token_file));
     TW_ASSIGN_OR_RETURN(const std::string secret, ReadToken(file.name, file.text));
-    secrets.tokens.Add("", secret);  // If it has a name too, that stands.
+    secrets.tokens.Add("", secret);  // A name from --tokens-file is kept.
   }
-  if (options.token) {
-    TW_ASSIGN_OR_RETURN(const std::string secret, ReadToken("TENSORWELL_TOKEN", *options.token));
+  if (sources.token) {
+    TW_ASSIGN_OR_RETURN(const std::string secret, ReadToken("TENSORWELL_TOKEN", *sources.token));
     secrets.tokens.Add("", secret);
   }
   return secrets;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -11,19 +10,20 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
-#include "tensorwell/server/server.h"
+#include "tensorwell/server/net/tls_material.h"
 
 // Reads the server's secrets. An error names the flag and the file, and never what the file holds.
 namespace tensorwell::server {
 
-// PEM text.
-struct TlsMaterial {
-  std::string certificate_chain;
-  std::string private_key;
-  std::optional<std::string> client_authorities;  // If set, clients must present a certificate.
-  // When the first certificate of each file to expire does, in seconds since 1970.
-  int64_t chain_expiry = 0;
-  std::optional<int64_t> authorities_expiry = {};
+// The files that the flags of the same names give.
+struct SecretSources {
+  std::optional<std::string> tls_cert = {};
+  std::optional<std::string> tls_key = {};
+  std::optional<std::string> tls_client_ca = {};
+  std::optional<std::string> token_file = {};
+  std::optional<std::string> tokens_file = {};
+  // The value of TENSORWELL_TOKEN. No flag gives it, because every user can read a command line.
+  std::optional<std::string> token = {};
 };
 
 // Bearer tokens, of which only the hashes are kept, and their holders' names.
@@ -35,10 +35,13 @@ class Tokens {
   // False if the token is there already under another name.
   bool Add(std::string_view name, std::string_view secret);
 
-  // The holder's name, which may be empty, or else null.
+  // Returns the holder's name, which may be empty, or null for an unknown token.
   const std::string* Find(std::string_view candidate) const;
 
-  // For the value of an `authorization` header: "Bearer TOKEN".
+  // Whether a password opens the metrics page, as any does if there are no tokens.
+  bool Allows(std::string_view password) const { return empty() || Find(password) != nullptr; }
+
+  // As Find, for the value of an `authorization` header: "Bearer TOKEN".
   const std::string* FindBearer(std::string_view authorization) const;
 
  private:
@@ -49,12 +52,12 @@ class Tokens {
 absl::Status ReadNamedTokens(std::string_view source, std::string_view text, Tokens& tokens);
 
 struct Secrets {
-  std::optional<TlsMaterial> tls;
-  Tokens tokens;  // Empty only if no flag asks for any.
+  std::shared_ptr<const TlsMaterial> tls;  // Null for plain text.
+  Tokens tokens;                           // Empty only if no flag asks for any.
 };
 
 // Refuses a file that does not parse, an expired certificate, and a key that is not its own.
-absl::StatusOr<Secrets> LoadSecrets(const ServerOptions& options);
+absl::StatusOr<Secrets> LoadSecrets(const SecretSources& sources);
 
 // The secrets in force. Thread-safe.
 class SecretStore {
@@ -62,7 +65,7 @@ class SecretStore {
   class Watcher {
    public:
     virtual ~Watcher() = default;
-    // With no lock held. One may still come just after Unwatch.
+    // Called with no lock held. A last call may still come just after Unwatch.
     virtual void OnNewSecrets(const Secrets& secrets) = 0;
   };
 
@@ -70,10 +73,10 @@ class SecretStore {
 
   std::shared_ptr<const Secrets> current() const;
 
-  // Then tells the watchers.
+  // Puts `next` in force, and then tells the watchers.
   void Replace(Secrets next);
 
-  // Returns the secrets in force, any change of which the watcher will hear of.
+  // Returns the secrets in force. The watcher is told of every later change.
   std::shared_ptr<const Secrets> Watch(std::shared_ptr<Watcher> watcher);
   void Unwatch(const std::shared_ptr<Watcher>& watcher);
 

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <iterator>
 #include <new>
 #include <thread>
@@ -15,10 +16,10 @@
 namespace tensorwell::server {
 namespace {
 
-// For gRPC's pollers, the metrics port and a reload's files.
+// Descriptors that are kept for gRPC's pollers, the metrics port and a reload's files.
 constexpr uint64_t kOtherDescriptors = 128;
 constexpr int kStarvedPauseMs = 50;
-// For handshakes that are under way when the listeners stop taking more.
+// Time for the handshakes to end that are under way when the listeners stop taking more.
 constexpr std::chrono::milliseconds kHandshakeTime{10};
 
 // Closing a listener resets the connections in its queue, and their calls are lost. So first it
@@ -46,10 +47,9 @@ uint32_t Acceptor::MostConnections() {
   return static_cast<uint32_t>(limit - std::min(kOtherDescriptors, limit / 2));
 }
 
-Acceptor::Acceptor(std::vector<std::unique_ptr<Listener>> listeners, Connections& connections,
-                   Handler handler)
+Acceptor::Acceptor(std::vector<std::unique_ptr<Listener>> listeners, Handler handler)
     : listeners_(std::move(listeners)),
-      connections_(connections),
+
       handler_(std::move(handler)),
       thread_([this] { Run(); }) {}
 
@@ -65,18 +65,23 @@ void Acceptor::Close() {
 }
 
 void Acceptor::Run() {
-  std::vector<pollfd> polled = {{.fd = stop_.fd(), .events = POLLIN, .revents = 0}};
+  std::vector<pollfd> polled = {{.fd = stop_.fd(), .events = POLLIN, .revents = 0},
+                                {.fd = handler_.fd, .events = POLLIN, .revents = 0}};
+  const size_t first_listener = polled.size();
   for (const std::unique_ptr<Listener>& listener : listeners_) {
     for (const Descriptor& socket : listener->sockets()) {
       polled.push_back({.fd = socket.get(), .events = POLLIN, .revents = 0});
     }
   }
   while (polled[0].revents == 0) {
-    // A listener that cannot be served stays readable.
+    const int timeout_ms = handler_.serve();
+    // A listener stays readable while its connection cannot be accepted, so leave it out for a
+    // time.
     const bool pause = std::exchange(starved_, false);
-    poll(polled.data(), pause ? 1 : polled.size(), pause ? kStarvedPauseMs : -1);
+    poll(polled.data(), pause ? first_listener : polled.size(),
+         pause ? kStarvedPauseMs : timeout_ms);
     const int most = polled[0].revents == 0 ? 16 : SOMAXCONN;
-    for (size_t i = 1; i < polled.size(); ++i) {
+    for (size_t i = first_listener; i < polled.size(); ++i) {
       try {
         for (int count = 0; count < most && AcceptOne(polled[i].fd);) ++count;
       } catch (const std::bad_alloc&) {
@@ -92,7 +97,7 @@ bool Acceptor::AcceptOne(int listener) {
     starved_ |= errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM;
     return false;
   }
-  if (connections_.Admit(connection.get())) handler_(listener, std::move(connection));
+  handler_.adopt(listener, std::move(connection));
   return true;
 }
 

@@ -6,24 +6,29 @@
 #include <thread>
 #include <vector>
 
-#include "tensorwell/server/net/connections.h"
 #include "tensorwell/server/net/socket.h"
 
 namespace tensorwell::server {
 
-// Accepts the server's connections, up to a limit. gRPC's own listener has none, and in some
-// releases stops for good when descriptors run out.
+// Accepts connections on a thread of its own. gRPC's own listener is not used, because it has no
+// limit on connections, and in some releases stops for good when descriptors run out.
 class Acceptor {
  public:
-  // Takes over a connection, which does not block.
-  using Handler = std::function<void(int listener, Descriptor connection)>;
+  // Its functions run on the acceptor's thread.
+  struct Handler {
+    // Takes over a connection, whose socket is non-blocking.
+    std::function<void(int listener, Descriptor connection)> adopt;
+    // For a handler that has no thread to serve its connections. `serve` runs whenever `fd` is
+    // readable, and at the latest after the milliseconds that it last returned, unless those were
+    // -1.
+    int fd = -1;
+    std::function<int()> serve = [] { return -1; };
+  };
 
-  // The limit that the process's descriptors leave room for.
+  // How many connections the process's limit on descriptors leaves room for.
   static uint32_t MostConnections();
 
-  // `connections` must outlive this.
-  Acceptor(std::vector<std::unique_ptr<Listener>> listeners, Connections& connections,
-           Handler handler);
+  Acceptor(std::vector<std::unique_ptr<Listener>> listeners, Handler handler);
   ~Acceptor() { Close(); }
 
   // Hands over the connections that wait, and closes the listeners.
@@ -35,7 +40,6 @@ class Acceptor {
   bool AcceptOne(int listener);
 
   std::vector<std::unique_ptr<Listener>> listeners_;
-  Connections& connections_;
   const Handler handler_;
   PollWaker stop_;
   bool starved_ = false;  // The last accept failed for want of descriptors or memory.

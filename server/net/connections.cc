@@ -71,7 +71,7 @@ Peer Peer::OfSocket(int fd) {
 bool Connections::Admit(int fd) {
   const Peer peer = Peer::OfSocket(fd);
   const Clock::time_point now = Clock::now();
-  // No call can be traced to a Unix connection, but the file's permissions have vouched for it.
+  // A call cannot be traced to its Unix connection, so the socket's permissions authenticate it.
   Connection connection{fd, SocketOf(fd), AddressOf(peer), peer.group(), now, peer.port.empty()};
   const std::lock_guard lock(mutex_);
   if (const auto closed = by_descriptor_.find(fd); closed != by_descriptor_.end()) {
@@ -80,7 +80,7 @@ bool Connections::Admit(int fd) {
   if (!MakeRoom(connection.group, now)) return false;
   const auto added = connections_.insert(connections_.end(), std::move(connection));
   by_descriptor_[fd] = added;
-  if (!added->proved) unproved_by_address_[added->address] = added;
+  if (!added->authenticated) unauthenticated_by_address_[added->address] = added;
   ++stats_.accepted;
   return true;
 }
@@ -88,11 +88,11 @@ bool Connections::Admit(int fd) {
 void Connections::MarkAuthenticated(const Peer& peer, const std::string& group) {
   const std::string address = AddressOf(peer);
   const std::lock_guard lock(mutex_);
-  const auto found = unproved_by_address_.find(address);
-  if (found == unproved_by_address_.end()) return;
+  const auto found = unauthenticated_by_address_.find(address);
+  if (found == unauthenticated_by_address_.end()) return;
   found->second->group = group;
-  found->second->proved = true;
-  unproved_by_address_.erase(found);
+  found->second->authenticated = true;
+  unauthenticated_by_address_.erase(found);
 }
 
 Connections::Stats Connections::stats() {
@@ -104,7 +104,7 @@ Connections::Stats Connections::stats() {
 
 bool Connections::MakeRoom(const std::string& group, Clock::time_point now) {
   if (connections_.size() >= limit_ && now >= next_sweep_) {
-    // It takes a system call for each connection, so in a flood it gets only a part of the time.
+    // A sweep makes a system call for each connection, so it may take only a quarter of the time.
     ForgetClosed();
     next_sweep_ = now + 4 * (Clock::now() - now);
   }
@@ -118,7 +118,7 @@ bool Connections::MakeRoom(const std::string& group, Clock::time_point now) {
   const auto victim = ChooseVictim(group, now);
   if (victim == connections_.end()) return false;
 
-  // Through a copy, as the number may be closed and used again at any moment.
+  // Use a duplicate, because gRPC may close the descriptor and its number be reused at any moment.
   const Descriptor copy(fcntl(victim->fd, F_DUPFD_CLOEXEC, 0));
   if (!copy.valid() && errno != EBADF) return false;
   if (SocketOf(copy.get()) == victim->socket) shutdown(copy.get(), SHUT_RDWR);
@@ -130,16 +130,16 @@ Connections::Handle Connections::ChooseVictim(const std::string& group, Clock::t
   std::unordered_map<std::string_view, char> groups;  // An entry's address stands for its group.
   const Claim wanted{&groups[group], this};
   std::vector<Claim> claims;
-  bool has_unproved = false;
+  bool has_unauthenticated = false;
   for (const Connection& connection : connections_) {
-    const Activity proof =
-        connection.proved ? Activity::kActive : Inactivity(connection.since, now);
-    claims.push_back({&groups[connection.group], &connection, 1, proof});
-    has_unproved |= !connection.proved && claims.back().group == wanted.group;
+    const Activity activity =
+        connection.authenticated ? Activity::kActive : Inactivity(connection.since, now);
+    claims.push_back({&groups[connection.group], &connection, 1, activity});
+    has_unauthenticated |= !connection.authenticated && claims.back().group == wanted.group;
   }
   std::optional<size_t> victim = ChooseInactive(claims, wanted);
-  // A host that has yet to prove one connection gets no more at the cost of those that have.
-  if (!victim && !has_unproved) {
+  // A host with an unauthenticated connection may not evict authenticated ones for another.
+  if (!victim && !has_unauthenticated) {
     if (const auto victims = ChooseVictims(claims, wanted, 1); !victims.empty())
       victim = victims[0];
   }
@@ -149,9 +149,10 @@ Connections::Handle Connections::ChooseVictim(const std::string& group, Clock::t
 
 void Connections::Forget(Handle connection) {
   by_descriptor_.erase(connection->fd);
-  const auto unproved = unproved_by_address_.find(connection->address);
-  if (unproved != unproved_by_address_.end() && unproved->second == connection) {
-    unproved_by_address_.erase(unproved);
+  const auto unauthenticated = unauthenticated_by_address_.find(connection->address);
+  if (unauthenticated != unauthenticated_by_address_.end() &&
+      unauthenticated->second == connection) {
+    unauthenticated_by_address_.erase(unauthenticated);
   }
   connections_.erase(connection);
 }

@@ -15,7 +15,7 @@ namespace tensorwell::server {
 
 // The far end of a connection.
 struct Peer {
-  // From the text that gRPC gives a call. That says nothing of a Unix socket's far end, so all
+  // Parses a call's peer as gRPC spells it. That says nothing of a Unix socket's far end, so all
   // such calls have one host, and no port.
   static Peer OfCall(std::string_view uri);
 
@@ -29,9 +29,9 @@ struct Peer {
   std::string port;
 };
 
-// Holds the server's connections to a limit. There, one that has made no authenticated call is the
-// first to be closed, and then the newest of a group that holds more than its share. If there is
-// neither, the newcomer is. Thread-safe.
+// Holds the server's connections to a limit. At the limit, it closes a connection that has made no
+// authenticated call, or else the newest of a group that holds more than its share. If there is
+// neither, it refuses the new connection. Thread-safe.
 class Connections {
  public:
   struct Stats {
@@ -42,23 +42,23 @@ class Connections {
 
   explicit Connections(uint32_t limit) : limit_(limit) {}
 
-  // False if the caller should close it. This never owns a descriptor.
+  // Returns false if the caller should close the connection. This never owns a descriptor.
   bool Admit(int fd);
 
-  // The peer's connection has made an authenticated call, and so belongs to `group` of a ClientId.
+  // Records that the peer's connection has made an authenticated call for a ClientId's `group`.
   void MarkAuthenticated(const Peer& peer, const std::string& group);
 
   Stats stats();
 
  private:
-  // Nobody says when one is closed, but then its number no longer names this socket.
+  // gRPC does not report a close. It shows when `fd` no longer refers to the inode `socket`.
   struct Connection {
     int fd = -1;
     ino_t socket = 0;
     std::string address;
     std::string group;
     Clock::time_point since;
-    bool proved = false;
+    bool authenticated = false;
   };
   using Handle = std::list<Connection>::iterator;
 
@@ -71,7 +71,7 @@ class Connections {
   std::mutex mutex_;
   std::list<Connection> connections_;  // The oldest first.
   std::unordered_map<int, Handle> by_descriptor_;
-  std::unordered_map<std::string, Handle> unproved_by_address_;
+  std::unordered_map<std::string, Handle> unauthenticated_by_address_;
   Stats stats_;
   Clock::time_point next_sweep_ = {};
   Clock::time_point warned_at_ = {};

@@ -51,7 +51,7 @@ grpc::ServerGenericBidiReactor* Call::Begin(const std::shared_ptr<Call>& call) {
 
 absl::Status Call::Identify(const Secrets& secrets) {
   if (record_.method == Method::kHealth) {
-    connection_ = {"health"};  // Anyone may ask, so all have one share.
+    connection_ = {"health"};  // Health checks need no token, so they all share one group.
     return absl::OkStatus();
   }
   record_.peer = context_.peer();  // gRPC forgets it when the call is cancelled.
@@ -114,7 +114,7 @@ bool Call::Read(Reading reading) {
 void Call::BeginReading() {
   const std::lock_guard lock(mutex_);
   awaits_turn_ = false;
-  if (!ending_) StartRead(&incoming_);  // Otherwise OnDone gives the place up.
+  if (!ending_) StartRead(&incoming_);  // Otherwise OnDone releases the slot.
 }
 
 void Call::OnReadDone(bool ok) {
@@ -126,7 +126,7 @@ void Call::OnReadDone(bool ok) {
   });
 }
 
-void Call::GiveWay(const absl::Status& reason) {
+void Call::OnTooSlow(const absl::Status& reason) {
   Abandon(TagWithLimit("arriving-requests", reason));
   OnBroken(reason);
 }

@@ -14,12 +14,13 @@
 
 namespace tensorwell::server {
 
-// One call, of any method. All are served as gRPC's generic two-way streams, as only those begin
-// before their request is read: so a stranger's request is never read, and others wait their turn.
+// The base of every method's calls. All are served as gRPC's generic two-way streams, because only
+// those begin before their request is read. An unauthenticated request is therefore never read, and
+// the others can wait for an upload slot.
 //
-// It owns itself until gRPC is done with it. Other threads may share it for longer, and whatever
-// they ask of it after its end is ignored. The hooks come with no lock held, and a failed
-// allocation in one fails the call.
+// A call owns itself until gRPC is done with it. Other threads may share it for longer, and
+// whatever they ask of it after its end is ignored. Its On... methods are called with no lock held,
+// and a failed allocation in one of them fails only the call.
 class Call : public grpc::ServerGenericBidiReactor,
              public UploadSlots::Request,
              public Ticker::Listener,
@@ -34,26 +35,30 @@ class Call : public grpc::ServerGenericBidiReactor,
   Call(Runtime& runtime, grpc::GenericCallbackServerContext& context, Method method);
 
   virtual void OnBegin() = 0;
-  // `request` is absent if the client sent no more. It keeps its place until ReleaseUploadSlot.
+  // `request` is absent if the client sent no more. It holds its slot until ReleaseUploadSlot.
   virtual void OnRequest(std::optional<grpc::ByteBuffer>&& /*request*/) {}
-  // For each message that Write has been given, but a last one.
+  // Called when a message of Write has been sent, unless it was the last.
   virtual void OnWritten() {}
   virtual void OnTick(Clock::time_point /*now*/) {}
-  // The call cannot go on. It must lead to End.
+  // Called when the call cannot go on. An override must lead to End.
   virtual void OnBroken(const absl::Status& reason) { End(reason); }
   virtual void OnClosed() {}
 
-  enum class Reading { kInTurn, kWhenSent, kNowOrNever };
-  // False if it must be now, and cannot.
+  enum class Reading {
+    kInTurn,      // Wait for an upload slot.
+    kWhenSent,    // The same, for a message that the client may never send.
+    kNowOrNever,  // Read only if a slot is free now.
+  };
+  // Reads the next message, and passes it to OnRequest. Returns false if kNowOrNever found no slot.
   bool Read(Reading reading);
   void ReleaseUploadSlot() { runtime_.upload_slots.Leave(*this, Clock::now()); }
 
-  // One at a time, though it may follow a filler. `last` ends the call with OK.
+  // Wait for OnWritten between two calls of this. `last` ends the call with OK.
   void Write(grpc::ByteBuffer message, bool last);
   // Writes `message` if nothing has been written for `silence`, and otherwise drops it.
   void WriteHeartbeat(const google::protobuf::MessageLite& message, Clock::duration silence);
   void End(const absl::Status& status);
-  // Tells the client now, even if a message that it has not read is in the way.
+  // Sends the client the status now, even ahead of a message that it has not read.
   void Abandon(const absl::Status& reason);
 
   void StartTicking();
@@ -70,7 +75,7 @@ class Call : public grpc::ServerGenericBidiReactor,
     }
   }
 
-  // Whose share it takes. The connections of a client that has a name are not told apart.
+  // The client that is charged for the call. All connections of a named client count as one.
   ClientId client() const { return is_named_ ? ClientId{connection_.group} : connection_; }
 
   Runtime& runtime_;
@@ -81,7 +86,7 @@ class Call : public grpc::ServerGenericBidiReactor,
   void StartOutgoing();
 
   void BeginReading() final;
-  void GiveWay(const absl::Status& reason) final;
+  void OnTooSlow(const absl::Status& reason) final;
   void Tick(Clock::time_point now) final;
   void OnNewSecrets(const Secrets& secrets) final;
   void OnReadDone(bool ok) final;
@@ -91,7 +96,7 @@ class Call : public grpc::ServerGenericBidiReactor,
 
   grpc::GenericCallbackServerContext& context_;  // Valid until OnDone returns.
   const std::chrono::system_clock::time_point deadline_;
-  ClientId connection_;  // Unlike the name in the log, no two kinds of group can have the same.
+  ClientId connection_;  // Its group has a prefix, so a token's name cannot pass for a host.
   bool is_named_ = false;
   std::string authorization_;  // Empty unless the call needs a token.
   std::shared_ptr<Call> self_;
@@ -114,10 +119,10 @@ class Call : public grpc::ServerGenericBidiReactor,
 
 grpc::ByteBuffer Serialize(const google::protobuf::MessageLite& message);
 
-// For the requests of a few bytes. Refuses a long one.
+// Parses a request that should have only a few bytes, and refuses a long one.
 absl::Status ParseSmall(const grpc::ByteBuffer& bytes, google::protobuf::MessageLite& message);
 
-// Cuts between UTF-8 characters.
+// Shortens text to about `max_bytes`, cutting between UTF-8 characters.
 std::string Abridge(std::string_view text, size_t max_bytes);
 
 }  // namespace tensorwell::server

@@ -2,6 +2,7 @@
 
 #include <grpcpp/grpcpp.h>
 
+#include <atomic>
 #include <chrono>
 #include <string>
 #include <string_view>
@@ -27,24 +28,24 @@ constexpr std::pair<std::string_view, RequestKind> kTensorMethods[] = {
     {"/tensorwell.v1.TensorService/StreamDigest", RequestKind::kStreamDigest},
 };
 
-void Describe(const ServerOptions& options, v1::GetServerInfoResponse& info) {
+void Describe(const Runtime& runtime, v1::GetServerInfoResponse& info) {
   info.set_version(std::string(LibraryVersion()));
   for (uint32_t v = 1; v <= kLatestStreamVersion; ++v) info.add_stream_versions(v);
   info.set_vector_target(VectorTarget());
-  info.set_thread_count(options.threads);
+  info.set_thread_count(runtime.threads);
   info.set_grpc_version(grpc::Version());
 
   using Seconds = std::chrono::duration<double>;
   v1::Limits& limits = *info.mutable_limits();
-  limits.set_memory_budget_bytes(options.limits.memory_budget);
-  limits.set_max_streams(options.limits.max_streams);
-  limits.set_max_heavy_streams(options.limits.max_heavy_streams);
-  limits.set_max_request_bytes(options.limits.max_request_bytes);
-  limits.set_max_work(options.limits.max_work);
+  limits.set_memory_budget_bytes(runtime.limits.memory_budget);
+  limits.set_max_streams(runtime.limits.max_streams);
+  limits.set_max_heavy_streams(runtime.limits.max_heavy_streams);
+  limits.set_max_request_bytes(runtime.limits.max_request_bytes);
+  limits.set_max_work(runtime.limits.max_work);
   limits.set_max_chunk_bytes(kMaxBlockBytes);
-  limits.set_stall_timeout_seconds(Seconds(options.limits.stall_timeout).count());
-  limits.set_drain_timeout_seconds(Seconds(options.limits.drain_timeout).count());
-  limits.set_max_connections(options.limits.max_connections);
+  limits.set_stall_timeout_seconds(Seconds(runtime.limits.stall_timeout).count());
+  limits.set_drain_timeout_seconds(Seconds(runtime.limits.drain_timeout).count());
+  limits.set_max_connections(runtime.limits.max_connections);
   limits.set_max_batch_tensors(kMaxBatchTensors);
 }
 
@@ -56,12 +57,13 @@ class InfoCall final : public Call {
   // The request has no fields, so it is not read.
   void OnBegin() override {
     v1::GetServerInfoResponse info;
-    Describe(runtime_.options, info);
+    Describe(runtime_, info);
     Write(Serialize(info), /*last=*/true);
   }
 };
 
-// gRPC's own would read a stranger's request of any size, and its watchers would hold up a drain.
+// gRPC's own health service is not used, because it would read an unauthenticated request of any
+// size, and its watchers would hold up a drain.
 class HealthCall final : public Call {
  public:
   HealthCall(Runtime& runtime, Context& context, bool watch)
@@ -70,7 +72,8 @@ class HealthCall final : public Call {
  private:
   using Response = grpc::health::v1::HealthCheckResponse;
 
-  // A probe must not wait for others' requests. Unread, it is taken to be of the whole server.
+  // A probe must not wait for an upload slot. If none is free, its request is not read, and the
+  // answer is for the whole server.
   void OnBegin() override {
     if (!Read(Reading::kNowOrNever)) Answer();
   }
@@ -160,7 +163,7 @@ class Service final : public grpc::CallbackGenericService {
     try {
       call = MakeCall(*context);
     } catch (const std::bad_alloc&) {
-      context->TryCancel();  // Clients retry this, and not the UNIMPLEMENTED of no reactor.
+      context->TryCancel();  // A null reactor alone gives UNIMPLEMENTED, which is not retried.
       return nullptr;
     }
     return Call::Begin(call);

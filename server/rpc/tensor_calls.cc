@@ -7,6 +7,7 @@
 #include <array>
 #include <atomic>
 #include <chrono>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -21,14 +22,11 @@
 namespace tensorwell::server {
 namespace {
 
-using FillResult = absl::StatusOr<std::optional<uint64_t>>;
-using Stage = absl::StatusOr<std::optional<FillTask>>;
-
 constexpr size_t kMaxLoggedRecipeBytes = 400;
 constexpr double kLeastHeartbeatSeconds = 0.1;
 constexpr double kGreatestHeartbeatSeconds = 1e6;
 
-// `fields`, and then the chunk's own buffer as `data`, with no copy.
+// Serialises `fields`, and appends the chunk's own buffer as the field `data`, with no copy.
 template <class Response>
 grpc::ByteBuffer Frame(Response& fields, Chunk chunk) {
   using google::protobuf::io::CodedOutputStream;
@@ -49,7 +47,7 @@ grpc::ByteBuffer Frame(Response& fields, Chunk chunk) {
   return {slices.data(), size == 0 ? 1 : slices.size()};
 }
 
-// Into memory of our own, as gRPC aborts when it cannot allocate.
+// Copies the buffer into memory of our own, because gRPC aborts when it cannot allocate.
 absl::StatusOr<std::string> Flatten(const grpc::ByteBuffer& buffer) {
   std::vector<grpc::Slice> slices;
   TW_RETURN_IF_ERROR(FromGrpcStatus(buffer.Dump(&slices)));
@@ -61,35 +59,27 @@ absl::StatusOr<std::string> Flatten(const grpc::ByteBuffer& buffer) {
   return bytes;
 }
 
-// Takes a place, reads the request, and has it parsed and compiled in stages, each in the lane and
-// the memory that it needs.
+// Takes a place in the scheduler, reads the request, and has the scheduler run its admission and
+// then its task.
 class ScheduledCall : public Call, public ChunkSink {
  protected:
   ScheduledCall(RequestKind kind, Runtime& runtime, grpc::GenericCallbackServerContext& context,
                 Method method)
       : Call(runtime, context, method), kind_(kind) {}
 
-  // As Preparation::advance. The request is there to be taken the first time.
-  virtual Stage Compile(v1::GenerateTensorsRequest& request, Resources& needs) = 0;
+  virtual FillTask MakeTask(AdmittedRequest request) = 0;
   virtual void Forward(Chunk chunk) = 0;
   virtual void SendHeartbeat(Clock::duration silence) = 0;
-
-  const Limits& limits() const { return runtime_.options.limits; }
 
   const RequestKind kind_;
   std::shared_ptr<StreamHandle> stream_;
 
  private:
-  // Belongs to the preparation, and so is freed with its lease.
-  struct Input {
-    RequestOutline outline;
-    std::optional<grpc::ByteBuffer> bytes;  // Until it is parsed.
-    v1::GenerateTensorsRequest request;
-  };
-
   void OnBegin() final {
-    stream_ = runtime_.scheduler.Open({shared_from_this(), this}, client());
-    if (stream_->Admit()) Read(Reading::kInTurn);
+    auto stream = runtime_.scheduler.Open({shared_from_this(), this}, client());
+    if (!stream.ok()) return End(stream.status());
+    stream_ = *std::move(stream);
+    Read(Reading::kInTurn);
   }
 
   void OnRequest(std::optional<grpc::ByteBuffer>&& request) final {
@@ -98,19 +88,31 @@ class ScheduledCall : public Call, public ChunkSink {
     if (!status.ok()) stream_->Cancel(status);
   }
 
-  absl::Status Start(grpc::ByteBuffer& bytes) {
-    const auto input = std::make_shared<Input>();
-    {
-      grpc::ProtoBufferReader reader(&bytes);
-      input->outline = OutlineRequest(kind_, reader, bytes.Length());
-    }
-    input->bytes.emplace().Swap(&bytes);
-    TW_ASSIGN_OR_RETURN(const Resources needs, PlanParsing(input->outline, limits()));
-    // A large one keeps its place until the budget has taken it over.
-    if (needs.lane != Lane::kHeavy) ReleaseUploadSlot();
+  absl::Status Start(grpc::ByteBuffer& request) {
+    const auto bytes = std::make_shared<grpc::ByteBuffer>();
+    bytes->Swap(&request);
+    const RequestOutline outline = [&] {
+      grpc::ProtoBufferReader reader(bytes.get());
+      return OutlineRequest(kind_, reader, bytes->Length());
+    }();
+    // A large request keeps its upload slot until its first stage runs. From then on the budget
+    // accounts for its bytes.
+    const bool is_large = outline.bytes > kHeavyRequestBytes;
+    const auto take_bytes = [this, bytes, is_large] {
+      if (is_large) ReleaseUploadSlot();
+      absl::StatusOr<std::string> whole = Flatten(*bytes);
+      bytes->Clear();
+      return whole;
+    };
+    TW_ASSIGN_OR_RETURN(Admission begun, Admission::Begin(outline, take_bytes, runtime_.limits));
+    if (!is_large) ReleaseUploadSlot();
+    record_.tensors = outline.tensors;
 
-    const double seconds = input->outline.heartbeat_seconds;
-    stream_->Start({needs, [this, input](Resources& next) { return Advance(*input, next); }});
+    // The preparation owns the admission, so its memory is freed with the lease that pays for it.
+    const auto admission = std::make_shared<Admission>(std::move(begun));
+    stream_->Start({admission->needs(),
+                    [this, admission](Resources& needs) { return Advance(*admission, needs); }});
+    const double seconds = outline.heartbeat_seconds;
     if (seconds > 0) {
       heartbeat_ = std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(
           std::clamp(seconds, kLeastHeartbeatSeconds, kGreatestHeartbeatSeconds)));
@@ -119,14 +121,14 @@ class ScheduledCall : public Call, public ChunkSink {
     return absl::OkStatus();
   }
 
-  Stage Advance(Input& input, Resources& needs) {
-    if (!input.bytes) return Compile(input.request, needs);
-    if (needs.lane == Lane::kHeavy) ReleaseUploadSlot();
-    TW_ASSIGN_OR_RETURN(const std::string bytes, Flatten(*input.bytes));
-    input.bytes.reset();
-    TW_ASSIGN_OR_RETURN(input.request, ParseRequest(input.outline, bytes));
-    TW_ASSIGN_OR_RETURN(needs, PlanCompiling(input.outline, input.request, limits()));
-    return needs.lane == Lane::kInline ? Compile(input.request, needs) : std::optional<FillTask>();
+  absl::StatusOr<std::optional<FillTask>> Advance(Admission& admission, Resources& needs) {
+    TW_ASSIGN_OR_RETURN(std::optional<AdmittedRequest> request, admission.Advance());
+    needs = admission.needs();
+    if (!request) return std::nullopt;
+    const AdmittedItem& first = request->items[0];
+    record_.recipe = Abridge(first.header ? first.header->recipe() : first.batch_header->recipe(),
+                             kMaxLoggedRecipeBytes);
+    return MakeTask(*std::move(request));
   }
 
   void OnTick(Clock::time_point /*now*/) final {
@@ -170,16 +172,23 @@ class SingleCall : public ScheduledCall {
   std::unique_ptr<v1::Header> header_;  // Until it is sent.
 
  private:
-  Stage Compile(v1::GenerateTensorsRequest& request, Resources& /*needs*/) final {
-    TW_ASSIGN_OR_RETURN(PreparedTensor prepared,
-                        PrepareTensor(kind_, std::move(request), limits()));
-    record_.recipe = Abridge(prepared.header.recipe(), kMaxLoggedRecipeBytes);
-    header_ = std::make_unique<v1::Header>(std::move(prepared.header));
-    prepared.task.fill = [this, reader = std::make_shared<Reader>(std::move(prepared.reader))](
-                             uint64_t first, std::span<std::byte> out, const Cancellation& stop) {
-      return FillBlock(*reader, first, out, stop);
-    };
-    return std::optional(std::move(prepared.task));
+  FillTask MakeTask(AdmittedRequest request) final {
+    AdmittedItem& item = request.items[0];
+    header_ = std::move(item.header);
+    return {.first = item.first,
+            .count = item.count,
+            .element_bytes = item.element_bytes,
+            .block_elements = item.blocks.block_elements,
+            .chunk_elements = item.blocks.chunk_elements,
+            .memory_bytes = request.memory_bytes,
+            .sink_bytes = request.sink_bytes,
+            .lane = item.blocks.lane,
+            .in_order = request.readers->in_order(),
+            .fill = [this, readers = request.readers](uint64_t first, std::span<std::byte> out,
+                                                      const Cancellation& stop) -> FillResult {
+              TW_ASSIGN_OR_RETURN(const Reader* reader, readers->ReaderOf(0));
+              return FillBlock(*reader, first, out, stop);
+            }};
   }
 };
 
@@ -191,7 +200,7 @@ class GenerateCall final : public SingleCall {
  private:
   FillResult FillBlock(const Reader& reader, uint64_t first, std::span<std::byte> out,
                        const Cancellation& cancellation) override {
-    if (const BlockHeartbeat& stand_in = runtime_.options.fill_block) {
+    if (const BlockFiller& stand_in = runtime_.fill_block) {
       TW_ASSIGN_OR_RETURN(const uint64_t checksum, stand_in(reader, first, out, cancellation));
       return std::optional(checksum);
     }
@@ -256,24 +265,8 @@ class BatchCall final : public ScheduledCall {
       : ScheduledCall(RequestKind::kBatch, runtime, context, Method::kGenerateTensors) {}
 
  private:
-  Stage Compile(v1::GenerateTensorsRequest& request, Resources& needs) override {
-    if (!batch_) {
-      record_.tensors = request.tensors().size();
-      batch_ = std::make_shared<Batch>(std::move(request), needs, limits());
-    }
-    TW_ASSIGN_OR_RETURN(const bool checked, batch_->Advance(needs));
-    if (!checked) return std::optional<FillTask>();
-    record_.recipe = Abridge(batch_->first_recipe(), kMaxLoggedRecipeBytes);
-    // The tensors go with the task, as its lease does. The last chunk's pieces come after that.
-    const std::shared_ptr<Batch> tensors(batch_.get(),
-                                         [batch = batch_](Batch*) { batch->ReleaseTensors(); });
-    FillTask task = batch_->task();
-    task.fill = [tensors](uint64_t first, std::span<std::byte> out,
-                          const Cancellation& cancellation) -> FillResult {
-      TW_RETURN_IF_ERROR(tensors->Fill(first, out, cancellation));
-      return std::optional(ChunkChecksum(out));
-    };
-    return std::optional(std::move(task));
+  FillTask MakeTask(AdmittedRequest request) override {
+    return batch_.emplace(std::move(request)).MakeTask();
   }
 
   void Forward(Chunk chunk) override {
@@ -289,7 +282,7 @@ class BatchCall final : public ScheduledCall {
     WriteHeartbeat(beat, silence);
   }
 
-  std::shared_ptr<Batch> batch_;
+  std::optional<Batch> batch_;
 };
 
 }  // namespace

@@ -18,7 +18,7 @@ class Ticker {
   class Listener {
    public:
     virtual ~Listener() = default;
-    // With no lock held. One may still come just after Remove.
+    // Called with no lock held. A last call may still come just after Remove.
     virtual void Tick(Clock::time_point now) = 0;
   };
 

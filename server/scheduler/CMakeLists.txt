@@ -2,14 +2,15 @@ find_package(absl CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
 add_library(tensorwell_scheduler STATIC
-  upload_slots.cc
   block_queue.cc
   budget.cc
   fair_share.cc
   heavy_threads.cc
   limits.cc
   scheduler.cc
-  stream_limiter.cc)
+  stream_limiter.cc
+  stream_state.cc
+  upload_slots.cc)
 tensorwell_target(tensorwell_scheduler)
 target_link_libraries(tensorwell_scheduler PUBLIC Threads::Threads PRIVATE absl::cord)
 

@@ -7,12 +7,12 @@
 namespace tensorwell::server {
 namespace {
 
-// More than this ahead of one socket gains nothing.
+// Making more than this ahead of one socket gains no speed.
 constexpr size_t kMaxBytesAhead = size_t{16} << 20;
 
-// Under pressure, a stream's blocks are at most this fraction of what its client has taken. So
-// streams that nobody reads leave the memory to those that move.
-constexpr uint64_t kEarnedDivisor = 128;
+// Under pressure, a stream's blocks are at most this fraction of what its client has read. A
+// stalled client therefore holds little memory.
+constexpr uint64_t kPressureDivisor = 128;
 
 Extent CutEvenly(const FillTask& task, uint64_t remaining, size_t bytes) {
   const uint64_t count = std::min<uint64_t>(remaining, bytes / task.element_bytes);
@@ -44,8 +44,8 @@ Block* BlockQueue::Begin(const FillTask& task, Budget& budget, Budget::Borrowed 
   const bool has_reserved = alive_ < kReservedBlocks;
   size_t capacity = WantedBytes(task);
   if (budget.under_pressure(budget.BlockUse(so_far, capacity))) {
-    const uint64_t earned = std::bit_floor(sent_bytes_ / kEarnedDivisor);
-    capacity = std::clamp<uint64_t>(earned, kSmallBlockBytes, capacity);
+    const uint64_t allowed = std::bit_floor(sent_bytes_ / kPressureDivisor);
+    capacity = std::clamp<uint64_t>(allowed, kSmallBlockBytes, capacity);
   }
   std::optional<Budget::Lease> borrowed;
   while (capacity > kSmallBlockBytes || !has_reserved) {

@@ -58,7 +58,7 @@ class BlockQueue {
   bool has_chunk() const { return !blocks_.empty() && blocks_.front()->filled; }
   Chunk TakeChunk(const FillTask& task);
 
-  // The last chunk took `taken` to leave. Sizes the next to take no longer than `target`.
+  // Given that the last chunk took `taken` to send, sizes the next to take at most `target`.
   void Pace(Clock::duration taken, Clock::duration target);
 
   // Gives up the blocks that were not sent.

@@ -16,10 +16,11 @@ namespace tensorwell::server {
 // The server's one memory budget, and the buffers that it pays for. Thread-safe. It must outlive
 // its leases and buffers.
 //
-// Up to half is kept for the streams' reserved blocks, so that nothing else can block admission.
-// The rest is shared. Parameters may take all of that, and borrowed blocks half, so that unread
-// streams cannot shut out a request with parameters. The last part of that half is kept for modest
-// clients, which have borrowed little, and they may also borrow what no stream has reserved yet.
+// Up to half is kept for the streams' reserved blocks, so that a new stream can always move. The
+// rest is shared. Parameters may take all of the shared part. Borrowed blocks may take half of it,
+// so that unread streams cannot shut out a request with parameters. Clients that have borrowed
+// little have priority: the last quarter of that half is kept for them, and they may also borrow
+// memory that no stream has reserved yet.
 class Budget {
  public:
   enum class Use { kReservation, kParameters, kBlocks, kPriorityBlocks };
@@ -73,21 +74,21 @@ class Budget {
     uint64_t by_group = 0;
   };
 
-  // The use for a block of `bytes` more. A group's members may be modest beside a greedy one, but
-  // leave most of what is kept for the modest to other groups.
+  // Says whether a block of `bytes` more has priority. A member keeps its priority beside a greedy
+  // one of its group, but only until the group has taken a third of what is kept for priority.
   Use BlockUse(Borrowed so_far, uint64_t bytes) const {
-    const bool modest =
+    const bool has_priority =
         so_far.by_member + bytes <= shared_ / 32 && so_far.by_group + bytes <= shared_ / 32 * 13;
-    return modest ? Use::kPriorityBlocks : Use::kBlocks;
+    return has_priority ? Use::kPriorityBlocks : Use::kBlocks;
   }
 
-  // Whether so much is borrowed that a stream must earn large blocks.
+  // Whether memory is so short that only streams that are being read get large blocks.
   bool under_pressure(Use use) const;
 
   uint64_t used_bytes() const;
 
-  // For a size from BufferBytes, which the caller holds a lease for. The contents are left over
-  // from an earlier use. Null if the system has no memory.
+  // `bytes` must come from BufferBytes, and the caller must hold a lease for it. The contents are
+  // left over from an earlier use. Null if the system has no memory.
   Buffer Allocate(size_t bytes);
 
   // Gives the spare buffers back to the system.

@@ -22,26 +22,26 @@ struct GroupState {
   size_t open_streams = 0;
   Clock::time_point idle_since = {};
   Clock::time_point no_inline_until = {};
-  uint64_t block_bytes = 0;  // Borrowed.
-  Turns::Account line;
+  uint64_t borrowed_bytes = 0;  // By its streams' blocks.
+  Turns::Account account;
 };
 
 // One member of a group.
 struct ClientState {
   ClientState(ClientId own_id, std::shared_ptr<GroupState> own_group)
-      : id(std::move(own_id)), group(std::move(own_group)), line(&group->line) {}
+      : id(std::move(own_id)), group(std::move(own_group)), account(&group->account) {}
 
-  Budget::Borrowed borrowed() const { return {block_bytes, group->block_bytes}; }
+  Budget::Borrowed borrowed() const { return {borrowed_bytes, group->borrowed_bytes}; }
 
   const ClientId id;
   const std::shared_ptr<GroupState> group;
   size_t open_streams = 0;
-  uint64_t block_bytes = 0;  // Borrowed.
-  Turns::Account line;
+  uint64_t borrowed_bytes = 0;  // By its streams' blocks.
+  Turns::Account account;
 };
 
 // The clients that have a stream open. A group is remembered for a little longer, so that making
-// one call at a time does not wipe its record. Not thread-safe.
+// one call at a time does not reset its CPU account. Not thread-safe.
 class Clients {
  public:
   size_t size() const { return clients_.size(); }

@@ -70,31 +70,31 @@ std::vector<size_t> ChooseVictims(std::span<const Claim> claims, const Claim& wa
 }
 
 std::optional<size_t> ChooseInactive(std::span<const Claim> places, const Claim& wanted) {
-  const auto lacks_proof = [](const Claim& c) {
-    return c.amount > 0 && c.proof != Activity::kActive;
+  const auto is_inactive = [](const Claim& c) {
+    return c.amount > 0 && c.activity != Activity::kActive;
   };
-  if (std::ranges::none_of(places, lacks_proof)) return std::nullopt;
+  if (std::ranges::none_of(places, is_inactive)) return std::nullopt;
   Totals held;
-  Totals unproved;
+  Totals inactive;
   for (const Claim& place : places) {
     held.Add(place);
-    if (lacks_proof(place)) unproved.Add(place);
+    if (is_inactive(place)) inactive.Add(place);
   }
-  const bool few = unproved.all <= held.all / 16;
-  const bool most = unproved.all > held.all / 2;
+  const bool few = inactive.all <= held.all / 16;
+  const bool most = inactive.all > held.all / 2;
 
   std::optional<size_t> victim;
   std::tuple<Activity, uint64_t, uint64_t> worst;
   for (size_t i = 0; i < places.size(); ++i) {
     const Claim& place = places[i];
-    if (!lacks_proof(place)) continue;
+    if (!is_inactive(place)) continue;
     const bool lesser = place.group != wanted.group
                             ? held.groups[place.group] < held.groups[wanted.group]
                             : place.member == wanted.member ||
                                   held.members[place.member] < held.members[wanted.member];
-    if (!most && int{place.proof == Activity::kNew} + int{few} + int{lesser} >= 2) continue;
-    const std::tuple rank(place.proof, unproved.groups[place.group],
-                          unproved.members[place.member]);
+    if (!most && int{place.activity == Activity::kNew} + int{few} + int{lesser} >= 2) continue;
+    const std::tuple rank(place.activity, inactive.groups[place.group],
+                          inactive.members[place.member]);
     if (!victim || rank > worst) std::tie(victim, worst) = std::pair(i, rank);
   }
   return victim;

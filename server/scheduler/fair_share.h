@@ -8,13 +8,14 @@
 
 #include "tensorwell/server/scheduler/limits.h"
 
-// Who gives way when something has run out. Claims come in order of age, the oldest first.
+// Chooses whom to evict when a resource has run out. Claims must be given oldest first.
 namespace tensorwell::server {
 
-// Whether a connection has made an authenticated call, or a call has sent its request.
+// A connection is active once it has made an authenticated call, and a call once it has sent its
+// request. Before that it is new for kGraceTime, and then idle.
 enum class Activity { kActive, kNew, kIdle };
 
-// For one that began at `since`, and has given none.
+// The state of a connection or call that began at `since`, and is not yet active.
 inline Activity Inactivity(Clock::time_point since, Clock::time_point now) {
   return now - since < kGraceTime ? Activity::kNew : Activity::kIdle;
 }
@@ -24,24 +25,27 @@ struct Claim {
   const void* group = nullptr;  // See ClientId.
   const void* member = nullptr;
   uint64_t amount = 1;
-  Activity proof = Activity::kActive;
+  Activity activity = Activity::kActive;
 };
 
-// The claims that must go so that `wanted` can be met, when all but `shortfall` of it is free.
-// Empty if it should be refused instead.
+// Returns the claims to evict so that `wanted` can be met, when all but `shortfall` of it is free.
+// An empty result means that `wanted` should be refused instead.
 //
-// Only a group that would hold at most half may displace others, and only those that hold more
-// than it would: so one that is displaced cannot displace it back. Failing that, the same rule
-// holds between the members of its own group. The group that holds the most loses first, from the
-// member that holds the most, its largest claim and then its newest.
+// A group may evict others only if it would then hold at most half, and only those that hold more
+// than it would. An evicted group therefore cannot evict it in return. If that frees too little,
+// the same rule applies between the members of its own group. The first to go is the largest claim,
+// or the newest of equals, of the largest member of the largest group.
 std::vector<size_t> ChooseVictims(std::span<const Claim> claims, const Claim& wanted,
                                   uint64_t shortfall);
 
-// The place without proof that should go to `wanted`, if any: the oldest, of the group that has the
-// most such. Nobody should be kept out by displacing each of their attempts. So while such places
-// are at most half of all, one is spared if two of these hold: its proof is not overdue; such
-// places are at most a sixteenth of all; its client is the one that asks, or holds less than that
-// one.
+// Returns the inactive place to evict for `wanted`, if any. Idle places go before new ones, and the
+// oldest of the group that has the most goes first.
+//
+// A client would be shut out if each of its attempts were evicted. So while at most half of all
+// places are inactive, a place is spared if two of these hold:
+// - It is new.
+// - At most a sixteenth of all places are inactive.
+// - Its client is the one that asks, or holds less than the one that asks.
 std::optional<size_t> ChooseInactive(std::span<const Claim> places, const Claim& wanted);
 
 }  // namespace tensorwell::server

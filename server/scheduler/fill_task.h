@@ -15,21 +15,27 @@
 // time, and leave as chunks. A chunk is a whole block, unless the client asked for very small ones.
 namespace tensorwell::server {
 
-// Where work runs, by how long it holds a thread. A heavy step must ask its cancellation often, as
-// that is where it is paused.
+// Where work runs, by how long it holds a thread. A heavy step must check its cancellation often,
+// because that is where the scheduler pauses it.
 enum class Lane {
   kInline,      // Microseconds: the thread that starts the stream does it, up to its first block.
   kPool,        // Milliseconds for each block.
   kHeavyStart,  // The first block may take any time, so it gets a thread of its own.
-  kHeavy,       // So may every block.
+  kHeavy,       // Every block may take any time, so the stream keeps that thread.
 };
 
-// How far a block reaches.
+inline bool IsHeavy(Lane lane) { return lane == Lane::kHeavyStart || lane == Lane::kHeavy; }
+
+// The size of a block.
 struct Extent {
   uint64_t count = 0;  // Of the task's elements.
   size_t bytes = 0;
 };
 
+// The outcome of filling a block, with the block's checksum if one was computed.
+using FillResult = absl::StatusOr<std::optional<uint64_t>>;
+
+// A range of elements to make, and how to make them.
 struct FillTask {
   uint64_t first = 0;
   uint64_t count = 0;
@@ -40,16 +46,14 @@ struct FillTask {
   uint64_t sink_bytes = 0;                   // What its sink may hold until Close: a header.
   Lane lane = Lane::kPool;
   bool in_order = false;  // One block at a time, each starting where the last ended.
-  uint64_t work = 0;      // Estimated, for limits and for sizing blocks. Turns go by CPU time.
 
-  // For a task whose elements are not alike: the longest block from `first` that fits in `bytes`.
+  // If elements differ in size, this returns the longest block from `first` that fits in `bytes`.
   // It must be quick, and take at least one element. Each such block leaves as one chunk.
   std::function<Extent(uint64_t first, size_t bytes)> cut = {};
 
-  // Fills a block from element `first`, and returns its checksum if it has computed one.
-  std::function<absl::StatusOr<std::optional<uint64_t>>(uint64_t first, std::span<std::byte> out,
-                                                        const Cancellation& cancellation)>
-      fill = {};
+  // Fills a block from element `first`.
+  std::function<FillResult(uint64_t first, std::span<std::byte> out, const Cancellation&)> fill =
+      {};
 };
 
 // What a stage of a preparation must have before it runs.

@@ -11,7 +11,7 @@
 
 // A step that may take any time would hold a pool thread against everyone else. So its stream gets
 // a thread of its own, which can be paused in the middle of the step. That thread runs only while a
-// pool thread stands still for it, and so it takes the same turns as all other work.
+// pool thread waits in its place, so it takes the same turns as all other work.
 namespace tensorwell::server {
 
 // Not thread-safe: every call needs the same lock.

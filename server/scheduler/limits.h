@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <new>
 #include <string>
 #include <string_view>
 
@@ -13,7 +14,7 @@ namespace tensorwell::server {
 using Clock = std::chrono::steady_clock;
 using Duration = std::chrono::milliseconds;
 
-// What a server admits. Each is the flag of the same name; docs/server.md explains them.
+// What a server admits. Each is the flag of the same name; see docs/reference/server.md.
 struct Limits {
   uint64_t memory_budget = uint64_t{256} << 20;
   uint32_t max_streams = 1024;
@@ -42,13 +43,23 @@ inline constexpr size_t kMaxHeaderBytes = size_t{1} << 20;
 // plain requests would be refused whenever parameters had taken the shared budget.
 inline constexpr uint64_t kUnbudgetedBytes = 16 << 10;
 
-// `refusal`, marked for the metrics as the doing of a limit, such as "max-streams".
+// Returns `refusal`, tagged for the metrics with the limit that caused it, such as "max-streams".
 absl::Status TagWithLimit(std::string_view limit, absl::Status refusal);
 
-// Empty if the status has no such mark.
+// Returns that tag, which is empty if the status has none.
 std::string LimitTag(const absl::Status& status);
 
-// For a call in which an allocation failed. Making it allocates nothing.
+// The status of a call in which an allocation failed. Returning it allocates nothing.
 absl::Status OutOfMemory();
+
+// Returns the function's status or value, or OutOfMemory() if it throws std::bad_alloc.
+template <class Function>
+auto OrOutOfMemory(Function function) -> decltype(function()) {
+  try {
+    return function();
+  } catch (const std::bad_alloc&) {
+    return OutOfMemory();
+  }
+}
 
 }  // namespace tensorwell::server

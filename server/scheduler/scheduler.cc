@@ -10,7 +10,6 @@
 
 #include "tensorwell/core/cancellation_scope.h"
 #include "tensorwell/core/status.h"
-#include "tensorwell/server/scheduler/block_queue.h"
 #include "tensorwell/server/scheduler/budget.h"
 #include "tensorwell/server/scheduler/clients.h"
 #include "tensorwell/server/scheduler/cpu_meter.h"
@@ -21,33 +20,18 @@
 namespace tensorwell::server {
 namespace {
 
-using Lock = std::unique_lock<std::mutex>;
-
-// Inline work waits for no turn. So after any that takes this long, the group's work goes to the
-// pool for many times as long.
-constexpr std::chrono::milliseconds kLongestInline{1};
-constexpr int kInlineRestFactor = 100;
-
-bool IsHeavy(Lane lane) { return lane == Lane::kHeavyStart || lane == Lane::kHeavy; }
-
 absl::Status ShuttingDown() {
   return absl::UnavailableError("the server is shutting down; retry on another replica");
 }
 
-template <class Function>
-auto OrOutOfMemory(Function function) -> decltype(function()) {
-  try {
-    return function();
-  } catch (const std::bad_alloc&) {
-    return OutOfMemory();
-  }
-}
-
 }  // namespace
 
-// Moves each stream from its start to its end. One mutex guards them all, and the parts that are
-// not thread-safe. It is released around sinks, fills and a block's destruction.
+// Decides when and on which thread each stream takes its next step. One mutex guards every stream,
+// and the parts that are not thread-safe. It is released around sinks, fills and a block's
+// destruction.
 class Scheduler::Core : public std::enable_shared_from_this<Core> {
+  using Lock = StreamState::Lock;
+
  public:
   Core(int threads, const Limits& limits)
       : thread_count_(threads), limits_(limits), budget_(limits) {}
@@ -69,12 +53,18 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
     for (std::thread& thread : threads_) thread.join();
   }
 
-  std::shared_ptr<StreamHandle> Open(std::shared_ptr<ChunkSink> sink, const ClientId& id) {
+  absl::StatusOr<std::shared_ptr<StreamHandle>> Open(std::shared_ptr<ChunkSink> sink,
+                                                     const ClientId& id) {
     auto stream = std::make_shared<Handle>(shared_from_this());
     stream->sink = std::move(sink);
     const Lock lock(mutex_);
+    if (draining_) return ShuttingDown();
+    had_streams_ = true;
     stream->client = clients_.Open(id);
-    return stream;
+    const absl::Status status = OrOutOfMemory([&] { return limiter_.Enter(*stream); });
+    if (status.ok()) return stream;
+    clients_.Close(*stream->client);
+    return status;
   }
 
   void AwaitIdle(Clock::time_point deadline) {
@@ -88,8 +78,8 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
     draining_ = true;
     const std::list<StreamPtr> remaining = limiter_.streams();
     for (const StreamPtr& stream : remaining) {
-      Abort(*stream, ShuttingDown());
-      Deliver(*stream, lock);
+      stream->Abort(ShuttingDown());
+      stream->Deliver(lock);
     }
     lock.unlock();
     return remaining.size();
@@ -108,7 +98,7 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
  private:
   using State = StreamState;
 
-  // A base of its own, so that the core outlives the state's leases.
+  // This is Handle's first base, so that the core is destroyed after the state's leases.
   struct CoreOwner {
     const std::shared_ptr<Core> core;
   };
@@ -116,31 +106,24 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
   struct Handle final : CoreOwner, StreamHandle, State, Cancellation::Observer {
     explicit Handle(std::shared_ptr<Core> owner) : CoreOwner{std::move(owner)} {}
 
-    bool Admit() override {
-      Lock lock(core->mutex_);
-      const bool admitted = core->Admit(*this);
-      core->Deliver(*this, lock);
-      return admitted;
-    }
-
     void Start(Preparation ready) override {
       Lock lock(core->mutex_);
-      if (core->Admit(*this)) {
+      if (status.ok()) {
         preparation = std::move(ready);
         core->AcquireResources(*this);
-        // Of a task, only the first block is made here.
+        // This runs the inline stages, and at most the task's first block.
         while (lane == Lane::kInline && !had_turn && core->Step(*this, lock)) {
         }
       }
       core->Advance(*this, lock);
     }
 
-    void OnBlockReleased(uint64_t borrowed_bytes) override {
+    void OnBlockReleased(uint64_t bytes) override {
       const Lock lock(core->mutex_);
       blocks.CountRelease();
-      CountBorrowed(-static_cast<int64_t>(borrowed_bytes));
+      CountBorrowed(-static_cast<int64_t>(bytes));
       core->Wake(*this);
-      if (evicted) core->Alert();
+      OnMemoryFreed();
     }
 
     void Sent() override {
@@ -149,13 +132,13 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
         // On a slow link, a large chunk would look like a stall, and would hold up pings.
         blocks.Pace(Clock::now() - *since, Clock::duration(core->limits_.stall_timeout) / 8);
       }
-      core->Deliver(*this, lock);
+      Deliver(lock);
     }
 
     void Cancel(absl::Status reason) override {
       Lock lock(core->mutex_);
-      Abort(*this, std::move(reason));
-      core->Deliver(*this, lock);
+      Abort(std::move(reason));
+      Deliver(lock);
     }
 
     void Close() override {
@@ -166,35 +149,28 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
       core->limiter_.Close(*this);
       core->clients_.Close(*client);
       if (core->limiter_.streams().empty()) core->changed_.notify_all();
-      if (evicted) core->Alert();
+      OnMemoryFreed();
       lock.unlock();
     }
 
-    // Only on the stream's own thread.
+    void OnRunnable() override { core->Wake(*this); }
+    void OnEnding() override { core->limiter_.Leave(*this); }
+    void OnMemoryFreed() override {
+      if (evicted) core->Alert();  // Another stream may be waiting for this memory.
+    }
+
+    // Pauses a heavy step whose turn is over. It runs on the stream's own thread.
     void OnCheck() override {
       if (heavy_turn.held()) return;
       Lock lock(core->mutex_);
-      Turns::Charge(client->line, TakeThreadCpuTime());
+      Turns::Charge(client->account, TakeThreadCpuTime());
       core->AwaitTurn(*this, lock);
     }
   };
 
-  static void Abort(State& stream, absl::Status reason) {
-    stream.status.Update(std::move(reason));
-    stream.cancellation.Cancel();
-    stream.wake.notify_one();
-    stream.heavy_turn.Release();
-  }
-
-  // Aborts the stream unless `status` is OK. Returns whether it was.
-  static bool Check(State& stream, const absl::Status& status) {
-    if (!status.ok()) Abort(stream, status);
-    return status.ok();
-  }
-
   // The watchdog tells the sink, as that must be done without the lock.
   void Evict(State& stream, const absl::Status& reason) {
-    Abort(stream, reason);
+    stream.Abort(reason);
     stream.evicted = stream.must_notify_eviction = true;
     Alert();
   }
@@ -204,35 +180,26 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
     alerted_.notify_one();
   }
 
-  bool Admit(State& stream) {
-    if (!stream.status.ok() || stream.place) return stream.status.ok();
-    had_streams_ = true;
-    return Check(
-        stream, OrOutOfMemory([&] { return draining_ ? ShuttingDown() : limiter_.Enter(stream); }));
-  }
-
   // Gives the stream's task, or the next stage of its preparation, its memory and its lane. If the
   // memory is still to come back from evicted streams, the watchdog tries again.
   void AcquireResources(State& stream) {
     stream.silent_since.reset();
-    Check(stream, OrOutOfMemory([&]() -> absl::Status {
-            const Resources needs = stream.task
-                                        ? Resources{stream.task->lane, stream.task->memory_bytes}
-                                        : stream.preparation->needs;
-            const uint64_t sink_bytes = stream.task ? stream.task->sink_bytes : 0;
-            TW_ASSIGN_OR_RETURN(stream.has_resources,
-                                limiter_.Charge(stream, needs.memory_bytes, sink_bytes));
-            if (!stream.has_resources) return absl::OkStatus();
-            const bool is_barred =
-                needs.lane == Lane::kInline && Clock::now() < stream.client->group->no_inline_until;
-            stream.lane = is_barred ? Lane::kPool : needs.lane;
-            return IsHeavy(needs.lane) && !stream.has_own_thread ? StartThread(stream)
-                                                                 : absl::OkStatus();
-          }));
+    stream.Check(OrOutOfMemory([&]() -> absl::Status {
+      const Resources needs = stream.task ? Resources{stream.task->lane, stream.task->memory_bytes}
+                                          : stream.preparation->needs;
+      const uint64_t sink_bytes = stream.task ? stream.task->sink_bytes : 0;
+      TW_ASSIGN_OR_RETURN(stream.has_resources,
+                          limiter_.Charge(stream, needs.memory_bytes, sink_bytes));
+      if (!stream.has_resources) return absl::OkStatus();
+      const bool must_queue =
+          needs.lane == Lane::kInline && Clock::now() < stream.client->group->no_inline_until;
+      stream.lane = must_queue ? Lane::kPool : needs.lane;
+      return IsHeavy(needs.lane) && !stream.has_own_thread ? StartThread(stream) : absl::OkStatus();
+    }));
   }
 
   absl::Status StartThread(State& stream) {
-    TW_RETURN_IF_ERROR(limiter_.FindHeavyRoom(stream));
+    TW_RETURN_IF_ERROR(limiter_.MakeRoomForThread(stream));
     stream.has_own_thread = heavy_.Start([this, shared = stream.shared_from_this()](auto self) {
       RunOnOwnThread(static_cast<Handle&>(*shared), self);
     });
@@ -241,148 +208,43 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
         "the server cannot start a thread; lower its --max-heavy-streams");
   }
 
-  bool HasWork(const State& stream) const {
-    if (!stream.status.ok() || !stream.has_resources) return false;
-    if (stream.preparation) return stream.running == 0;
-    return stream.task && !(stream.task->in_order && stream.running > 0) &&
-           stream.blocks.WantsBlock(*stream.task, thread_count_);
-  }
-
   void Enqueue(State& stream) {
     if (stream.ticket.empty()) return;
     stream.ticket.front() = stream.shared_from_this();
-    turns_.Push(stream.client->line, stream.ticket, /*first_turn=*/!stream.had_turn);
+    turns_.Push(stream.client->account, stream.ticket, /*first_turn=*/!stream.had_turn);
     queued_.notify_one();
   }
 
   void Wake(State& stream) {
     if (stream.has_own_thread) {
       stream.wake.notify_one();
-    } else if (HasWork(stream)) {
+    } else if (stream.HasWork(thread_count_)) {
       Enqueue(stream);
     }
   }
 
   void Advance(State& stream, Lock& lock) {
     Wake(stream);
-    Deliver(stream, lock);
+    stream.Deliver(lock);
   }
 
   // Does one piece of the stream's work. Returns false if it must wait for a block to be released.
   bool Step(State& stream, Lock& lock) {
-    if (!HasWork(stream)) return false;
+    if (!stream.HasWork(thread_count_)) return false;
     if (stream.preparation) {
-      Prepare(stream, *stream.preparation, lock);
+      stream.Prepare(lock);
+      if (stream.status.ok()) AcquireResources(stream);
       return true;
     }
     Block* block = nullptr;
-    const bool sound =
-        Check(stream, OrOutOfMemory([&] {
-                limiter_.ClearWayForBlock(stream, stream.blocks.WantedBytes(*stream.task));
-                block = stream.blocks.Begin(*stream.task, budget_, stream.client->borrowed(),
-                                            stream.shared_from_this());
-                return absl::OkStatus();
-              }));
-    if (block != nullptr) Fill(stream, *block, lock);
-    return block != nullptr || !sound;
-  }
-
-  // Runs `work` without the lock, and charges the stream's client the CPU time that it takes.
-  template <class Work>
-  static void RunCharged(State& stream, Lock& lock, Work work) {
-    lock.unlock();
-    TakeThreadCpuTime();
-    work();
-    const std::chrono::nanoseconds taken = TakeThreadCpuTime();
-    lock.lock();
-    Turns::Charge(stream.client->line, taken);
-    if (stream.lane == Lane::kInline && taken > kLongestInline) {
-      stream.client->group->no_inline_until = Clock::now() + kInlineRestFactor * taken;
-    }
-  }
-
-  void Prepare(State& stream, Preparation& preparation, Lock& lock) {
-    ++stream.running;
-    absl::StatusOr<std::optional<FillTask>> task;
-    RunCharged(stream, lock, [&] {
-      task = OrOutOfMemory([&] { return preparation.advance(preparation.needs); });
-      if (!task.ok() || task->has_value()) preparation.advance = nullptr;
-    });
-    --stream.running;
-    if (!Check(stream, task.status())) return;
-    if (task->has_value()) {
-      stream.preparation.reset();
-      stream.task = *std::move(task);
-    }
-    if (stream.status.ok()) AcquireResources(stream);
-  }
-
-  void Fill(State& stream, Block& block, Lock& lock) {
-    ++stream.running;
-    stream.had_turn = true;
-    stream.CountBorrowed(static_cast<int64_t>(block.borrowed.bytes()));
-    Wake(stream);  // Another thread may begin the next block.
-    absl::StatusOr<std::optional<uint64_t>> checksum;
-    RunCharged(stream, lock, [&] {
-      block.buffer = budget_.Allocate(Budget::BufferBytes(block.extent.bytes));
-      checksum = block.buffer == nullptr ? OutOfMemory() : OrOutOfMemory([&] {
-        return stream.task->fill(block.first, {block.buffer.get(), block.extent.bytes},
-                                 stream.cancellation);
-      });
-    });
-    --stream.running;
-    if (!Check(stream, checksum.status())) return;
-    block.checksum = *checksum;
-    block.filled = true;
-    if (stream.lane == Lane::kHeavyStart) stream.lane = Lane::kPool;
-  }
-
-  // Hands the sink whatever it can take. One thread at a time does so, and the others leave it
-  // their results.
-  void Deliver(State& stream, Lock& lock) {
-    if (std::exchange(stream.delivering, true)) return;
-    while (!stream.ended && !stream.sent_at) {
-      if (!stream.status.ok()) {
-        if (stream.running == 0) End(stream, lock, std::nullopt);
-        break;
-      }
-      if (!stream.blocks.has_chunk()) break;
-      Chunk chunk = stream.blocks.TakeChunk(*stream.task);
-      stream.sent_at = Clock::now();
-      if (chunk.last) {
-        End(stream, lock, std::move(chunk));
-        break;
-      }
-      const std::shared_ptr<ChunkSink> sink = stream.sink;
-      RunCharged(stream, lock, [&] { sink->Send(std::move(chunk)); });
-    }
-    stream.delivering = false;
-  }
-
-  // Frees the stream's place and its task first, so that a client's next call finds room.
-  void End(State& stream, Lock& lock, std::optional<Chunk> last) {
-    stream.ended = true;
-    stream.wake.notify_one();
-    limiter_.Leave(stream);
-    const absl::Status status = stream.status;
-    std::shared_ptr<ChunkSink> sink = stream.sink;
-    {
-      const auto preparation = std::exchange(stream.preparation, std::nullopt);
-      const std::optional<FillTask> task = std::exchange(stream.task, std::nullopt);
-      const auto blocks = stream.blocks.Abandon();
-      lock.unlock();
-    }
-    lock.lock();
-    stream.task_memory = {};
-    if (stream.evicted) Alert();
-    lock.unlock();
-    if (last) {
-      sink->Send(*std::move(last));
-    } else {
-      sink->Fail(status);
-    }
-    sink.reset();
-    lock.lock();
+    const bool ok = stream.Check(OrOutOfMemory([&] {
+      limiter_.MakeRoomForBlock(stream, stream.blocks.WantedBytes(*stream.task));
+      block = stream.blocks.Begin(*stream.task, budget_, stream.client->borrowed(),
+                                  stream.shared_from_this());
+      return absl::OkStatus();
+    }));
+    if (block != nullptr) stream.Fill(*block, budget_, lock);
+    return block != nullptr || !ok;
   }
 
   void RunPool() {
@@ -398,11 +260,11 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
         continue;
       }
       if (Step(*stream, lock)) Wake(*stream);
-      Deliver(*stream, lock);
+      stream->Deliver(lock);
     }
   }
 
-  // On the stream's own thread.
+  // Blocks the stream's own thread until a pool thread lends it a turn.
   void AwaitTurn(State& stream, Lock& lock) {
     if (stream.heavy_turn.held()) return;
     Enqueue(stream);
@@ -417,11 +279,11 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
       return IsHeavy(stream.lane) && stream.status.ok() && !stream.blocks.fully_begun();
     };
     while (needs_thread()) {
-      if (HasWork(stream)) AwaitTurn(stream, lock);
+      if (stream.HasWork(thread_count_)) AwaitTurn(stream, lock);
       const bool stepped = Step(stream, lock);
       if (!needs_thread()) break;
       if (stepped) {
-        Deliver(stream, lock);
+        stream.Deliver(lock);
       } else {
         stream.heavy_turn.GiveBack();
         stream.wake.wait(lock);
@@ -430,7 +292,7 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
     stream.cancellation.set_observer(nullptr);
     stream.heavy_turn.GiveBack();
     stream.has_own_thread = false;
-    Enqueue(stream);  // The pool delivers the rest, by when this thread is free for another call.
+    Enqueue(stream);  // The pool delivers the rest, after this thread's place is free.
     heavy_.Retire(self);
     changed_.notify_all();
   }
@@ -455,7 +317,8 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
     }
   }
 
-  // Evicts the unread, tells the evicted, and serves those that wait for their memory.
+  // Evicts the streams that have gone unread, tells the sinks of all evicted streams, and tries
+  // again for the streams that wait for memory.
   void Sweep(Lock& lock) {
     const Clock::time_point cutoff = Clock::now() - limits_.stall_timeout;
     const auto waits = [](const State& stream) {
@@ -517,8 +380,8 @@ Scheduler::Scheduler(int threads, const Limits& limits)
 
 Scheduler::~Scheduler() { core_->StopThreads(); }
 
-std::shared_ptr<StreamHandle> Scheduler::Open(std::shared_ptr<ChunkSink> sink,
-                                              const ClientId& client) {
+absl::StatusOr<std::shared_ptr<StreamHandle>> Scheduler::Open(std::shared_ptr<ChunkSink> sink,
+                                                              const ClientId& client) {
   return core_->Open(std::move(sink), client);
 }
 

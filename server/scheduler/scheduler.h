@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "tensorwell/server/scheduler/client_id.h"
 #include "tensorwell/server/scheduler/fill_task.h"
 #include "tensorwell/server/scheduler/limits.h"
@@ -15,14 +15,10 @@ class StreamHandle {
  public:
   virtual ~StreamHandle() = default;
 
-  // Takes a place, before the work is known. False if the sink has been given a refusal instead:
-  // UNAVAILABLE, naming the limit. Until it is started, the stream is the first to give way.
-  virtual bool Admit() = 0;
-
-  // Call it once. It admits the stream if that is still to do.
+  // Gives the stream its work. Call it at most once.
   virtual void Start(Preparation preparation) = 0;
 
-  // The sink can take another chunk.
+  // Reports that the sink can take another chunk.
   virtual void Sent() = 0;
 
   // Stops the work. Unless the stream has ended, the sink then fails with the first status given.
@@ -53,13 +49,16 @@ class Scheduler {
   // Cancels the streams that remain, and waits for its threads.
   ~Scheduler();
 
-  // Streams with the same `client` have one share between them.
-  std::shared_ptr<StreamHandle> Open(std::shared_ptr<ChunkSink> sink, const ClientId& client);
+  // Reserves a place for a call before its request is read, or returns UNAVAILABLE, naming the
+  // limit. Until the stream is started, it is the first to be evicted. Streams with the same
+  // `client` have one share between them.
+  absl::StatusOr<std::shared_ptr<StreamHandle>> Open(std::shared_ptr<ChunkSink> sink,
+                                                     const ClientId& client);
 
   // Waits until no stream is open, or `deadline` has passed.
   void AwaitIdle(Clock::time_point deadline);
 
-  // AwaitIdle, and then cancels the rest and refuses new ones. Returns how many it cancelled.
+  // Calls AwaitIdle, and then cancels the rest and refuses new ones. Returns how many it cancelled.
   uint64_t Drain(Clock::time_point deadline);
 
   SchedulerStats stats() const;

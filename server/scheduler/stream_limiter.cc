@@ -50,9 +50,7 @@ void StreamLimiter::Leave(StreamState& stream) {
   if (std::exchange(stream.counted, false)) --counted_;
 }
 
-void StreamLimiter::Close(StreamState& stream) {
-  if (const auto place = std::exchange(stream.place, std::nullopt)) streams_.erase(*place);
-}
+void StreamLimiter::Close(StreamState& stream) { streams_.erase(stream.place); }
 
 absl::StatusOr<bool> StreamLimiter::Charge(StreamState& stream, uint64_t task_bytes,
                                            uint64_t sink_bytes) {
@@ -69,20 +67,20 @@ absl::StatusOr<bool> StreamLimiter::Charge(StreamState& stream, uint64_t task_by
   return true;
 }
 
-void StreamLimiter::ClearWayForBlock(StreamState& stream, uint64_t bytes) {
+void StreamLimiter::MakeRoomForBlock(StreamState& stream, uint64_t bytes) {
   if (bytes <= kSmallBlockBytes ||
       budget_.BlockUse(stream.client->borrowed(), bytes) != Budget::Use::kPriorityBlocks) {
     return;
   }
   const uint64_t free = budget_.free_bytes(Budget::Use::kReservation);
-  // Among many equals nobody is to blame, and small blocks will do.
+  // Evict only if one stream holds most of the memory. Otherwise small blocks will do.
   const auto hogs = [&](const StreamPtr& other) {
     return other->task_memory.bytes() > Budget::SharedBytes(limits_) / 2;
   };
   if (free < bytes && std::ranges::any_of(streams_, hogs)) FreeMemory(stream, bytes, free);
 }
 
-absl::Status StreamLimiter::FindHeavyRoom(StreamState& stream) {
+absl::Status StreamLimiter::MakeRoomForThread(StreamState& stream) {
   uint64_t running = 0;
   for (const StreamPtr& other : streams_) running += Threads(*other);
   if (running < limits_.max_heavy_streams) return absl::OkStatus();
@@ -92,25 +90,25 @@ absl::Status StreamLimiter::FindHeavyRoom(StreamState& stream) {
 
 bool StreamLimiter::FreeMemory(const StreamState& asker, uint64_t wanted, uint64_t free) {
   for (const StreamPtr& other : streams_) free += other->evicted ? Memory(*other) : 0;
-  return free >= wanted ||
-         Displace(Survey(Memory), ClaimOf(asker, wanted), wanted - free, MemoryLimit()) != nullptr;
+  return free >= wanted || Displace(MeasureHoldings(Memory), ClaimOf(asker, wanted), wanted - free,
+                                    MemoryLimit()) != nullptr;
 }
 
-StreamLimiter::Holdings StreamLimiter::Survey(Measure measure) const {
+StreamLimiter::Holdings StreamLimiter::MeasureHoldings(Measure measure) const {
   const Clock::time_point now = Clock::now();
   Holdings holdings;
   for (const StreamPtr& stream : streams_) {
     if (stream->evicted) continue;
     holdings.streams.push_back(stream.get());
     Claim& claim = holdings.claims.emplace_back(ClaimOf(*stream, measure(*stream)));
-    if (stream->silent_since) claim.proof = Inactivity(*stream->silent_since, now);
+    if (stream->silent_since) claim.activity = Inactivity(*stream->silent_since, now);
   }
   return holdings;
 }
 
 StreamState* StreamLimiter::TakePlace(const StreamState& asker, Measure measure,
                                       const Limit& limit) {
-  const Holdings holdings = Survey(measure);
+  const Holdings holdings = MeasureHoldings(measure);
   const std::optional<size_t> silent = ChooseInactive(holdings.claims, ClaimOf(asker, 1));
   if (!silent) return Displace(holdings, ClaimOf(asker, 1), 1, limit);
   Evict(*holdings.streams[*silent], "this call had sent no request, the server was at its", limit);

@@ -16,9 +16,9 @@
 
 namespace tensorwell::server {
 
-// Finds room for a stream, and for what it asks, if need be by evicting a stream that has sent no
-// request, or those of a client that has more than its share. A refusal is UNAVAILABLE, and names
-// the flag. Not thread-safe.
+// Holds the streams to --max-streams, --max-heavy-streams and --memory-budget. To make room, it
+// evicts a stream that has sent no request, or else streams of a client that has more than its
+// share. A refusal is UNAVAILABLE, and names the flag. Not thread-safe.
 class StreamLimiter {
  public:
   using Evictor = std::function<void(StreamState& victim, const absl::Status& reason)>;
@@ -27,7 +27,7 @@ class StreamLimiter {
   StreamLimiter(const Limits& limits, Budget& budget, Evictor evict)
       : limits_(limits), budget_(budget), evict_(std::move(evict)) {}
 
-  // Those between Enter and Close, the oldest first.
+  // The streams between Enter and Close, the oldest first.
   const std::list<StreamPtr>& streams() const { return streams_; }
 
   // Counts the stream until Leave, and reserves its blocks.
@@ -39,12 +39,12 @@ class StreamLimiter {
   // back from evicted streams: ask again when some is released.
   absl::StatusOr<bool> Charge(StreamState& stream, uint64_t task_bytes, uint64_t sink_bytes);
 
-  // For a stream about to borrow `bytes` for a block. If the whole budget is taken, this block will
-  // be small, but later ones need not be.
-  void ClearWayForBlock(StreamState& stream, uint64_t bytes);
+  // Call this before a stream borrows `bytes` for a block. An eviction frees memory only later, so
+  // this block may still be small.
+  void MakeRoomForBlock(StreamState& stream, uint64_t bytes);
 
-  // For a stream about to start a thread.
-  absl::Status FindHeavyRoom(StreamState& stream);
+  // Call this before a stream starts a thread of its own.
+  absl::Status MakeRoomForThread(StreamState& stream);
 
  private:
   struct Limit {
@@ -54,13 +54,13 @@ class StreamLimiter {
   using Measure = uint64_t (*)(const StreamState&);
   struct Holdings {
     std::vector<StreamState*> streams;
-    std::vector<Claim> claims;  // Of each of those.
+    std::vector<Claim> claims;  // One for each stream.
   };
 
   Limit MemoryLimit() const;
   static absl::Status Overloaded(const Limit& limit);
 
-  Holdings Survey(Measure measure) const;
+  Holdings MeasureHoldings(Measure measure) const;
 
   // Both return the last victim, or null if there is none.
   StreamState* TakePlace(const StreamState& asker, Measure measure, const Limit& limit);

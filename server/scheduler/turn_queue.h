@@ -14,7 +14,8 @@ namespace tensorwell::server {
 template <class T>
 class TurnQueue {
  public:
-  // The place of one group or member. It must live while it has a stream queued.
+  // The CPU time and queued streams of one group or member. It must live while it has a stream
+  // queued.
   class Account {
    public:
     explicit Account(Account* group = nullptr) : group_(group) {}
@@ -28,11 +29,11 @@ class TurnQueue {
     bool started_ = false;
     uint64_t served_ = 0;  // Nanoseconds on its group's clock, which may wrap.
 
-    // Of a group.
+    // Only a group uses these: its members that have a stream queued, and their virtual time.
     Account* waiting_ = nullptr;
     uint64_t clock_ = 0;
 
-    // Of a member.
+    // Only a member uses these.
     std::list<T> first_turns_;
     std::list<T> later_turns_;
     bool prefer_first_ = true;
@@ -41,7 +42,8 @@ class TurnQueue {
   // A stream's entry, made once so that queueing never allocates. Empty while it is queued.
   using Ticket = std::list<T>;
 
-  // A line that was idle is owed this much, so its next few blocks come at once.
+  // An account that was idle starts this far behind the others, so its next few blocks come at
+  // once.
   static constexpr std::chrono::nanoseconds kCredit = std::chrono::milliseconds(4);
 
   bool empty() const { return everyone_.empty(); }
@@ -56,34 +58,34 @@ class TurnQueue {
   Ticket Pop() { return PopFrom(everyone_); }
 
   static void Charge(Account& member, std::chrono::nanoseconds cpu_time) {
-    for (Account* line = &member; line != nullptr; line = line->group_) {
-      line->served_ += cpu_time.count();
+    for (Account* account = &member; account != nullptr; account = account->group_) {
+      account->served_ += cpu_time.count();
     }
   }
 
  private:
-  static int64_t Lead(const Account& line, const Account& group) {
-    return static_cast<int64_t>(line.served_ - group.clock_);
+  static int64_t Lead(const Account& account, const Account& group) {
+    return static_cast<int64_t>(account.served_ - group.clock_);
   }
 
-  void Join(Account& line) {
-    if (!line.empty()) return;
-    if (line.group_ != nullptr) Join(*line.group_);
-    Account& group = line.group_ != nullptr ? *line.group_ : everyone_;
-    if (!std::exchange(line.started_, true) || Lead(line, group) < -kCredit.count()) {
-      line.served_ = group.clock_ - kCredit.count();
+  void Join(Account& account) {
+    if (!account.empty()) return;
+    if (account.group_ != nullptr) Join(*account.group_);
+    Account& group = account.group_ != nullptr ? *account.group_ : everyone_;
+    if (!std::exchange(account.started_, true) || Lead(account, group) < -kCredit.count()) {
+      account.served_ = group.clock_ - kCredit.count();
     }
-    line.next_ = std::exchange(group.waiting_, &line);
+    account.next_ = std::exchange(group.waiting_, &account);
   }
 
-  static Ticket PopFrom(Account& line) {
-    if (line.waiting_ == nullptr) return TakeTurn(line);
-    Account** least = &line.waiting_;
+  static Ticket PopFrom(Account& account) {
+    if (account.waiting_ == nullptr) return TakeTurn(account);
+    Account** least = &account.waiting_;
     for (Account** link = least; *link != nullptr; link = &(*link)->next_) {
-      if (Lead(**link, line) <= Lead(**least, line)) least = link;
+      if (Lead(**link, account) <= Lead(**least, account)) least = link;
     }
     Account& chosen = **least;
-    line.clock_ += std::max<int64_t>(Lead(chosen, line), 0);
+    account.clock_ += std::max<int64_t>(Lead(chosen, account), 0);
     Ticket ticket = PopFrom(chosen);
     if (chosen.empty()) *least = chosen.next_;
     return ticket;

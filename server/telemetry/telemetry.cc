@@ -36,7 +36,7 @@ prometheus::Family<prometheus::Gauge>& Gauges(prometheus::Registry& page, const 
   return prometheus::BuildGauge().Name(name).Help(help).Register(page);
 }
 
-// Under the names that Prometheus's own clients give them.
+// Adds the process's metrics, under the names that Prometheus's own clients give them.
 void AddProcess(prometheus::Registry& page) {
   uint64_t mapped_pages = 0;
   uint64_t resident_pages = 0;
@@ -60,24 +60,24 @@ void AddProcess(prometheus::Registry& page) {
   }
 }
 
-void AddStats(const ServerStats& levels, prometheus::Registry& page) {
+void AddStats(const ServerStats& server, prometheus::Registry& page) {
   const auto gauge = [&](const char* name, const char* help, uint64_t value) {
     Gauges(page, name, help).Add({}).Set(static_cast<double>(value));
   };
   const auto counter = [&](const char* name, const char* help, uint64_t value) {
     Counters(page, name, help).Add({}).Increment(static_cast<double>(value));
   };
-  const SchedulerStats& stats = levels.scheduler;
-  const Limits& limits = levels.limits;
+  const SchedulerStats& stats = server.scheduler;
+  const Limits& limits = server.limits;
   gauge("tensorwell_active_streams", "Tensor and digest calls in progress.", stats.streams);
   gauge("tensorwell_active_clients", "Clients that have such a call.", stats.clients);
   gauge("tensorwell_max_streams", "The value of --max-streams.", limits.max_streams);
   gauge("tensorwell_heavy_streams", "Calls on a thread of their own.", stats.heavy_streams);
   gauge("tensorwell_budget_used_bytes", "Memory budget in use.", stats.budget_used_bytes);
   gauge("tensorwell_budget_bytes", "The value of --memory-budget.", limits.memory_budget);
-  gauge("tensorwell_connections", "Open connections.", levels.connections.open);
+  gauge("tensorwell_connections", "Open connections.", server.open_connections);
   gauge("tensorwell_max_connections", "The value of --max-connections.", limits.max_connections);
-  counter("tensorwell_connections_total", "Connections accepted.", levels.connections.accepted);
+  counter("tensorwell_connections_total", "Connections accepted.", server.accepted_connections);
   counter("tensorwell_evictions_total", "Streams ended for going unread.", stats.evictions);
   counter("tensorwell_displacements_total", "Streams ended to make room for another client.",
           stats.displacements);
@@ -86,12 +86,12 @@ void AddStats(const ServerStats& levels, prometheus::Registry& page) {
   Gauges(page, "tensorwell_build_info", "The release and its vector target.")
       .Add({{"version", std::string(LibraryVersion())}, {"vector_target", VectorTarget()}})
       .Set(1);
-  if (const std::optional<TlsMaterial>& tls = levels.secrets->tls) {
+  if (server.chain_expiry) {
     auto& expiry = Gauges(page, "tensorwell_certificate_expiry_timestamp_seconds",
                           "When the first certificate of a file expires.");
-    expiry.Add({{"file", "tls-cert"}}).Set(static_cast<double>(tls->chain_expiry));
-    if (tls->authorities_expiry) {
-      expiry.Add({{"file", "tls-client-ca"}}).Set(static_cast<double>(*tls->authorities_expiry));
+    expiry.Add({{"file", "tls-cert"}}).Set(static_cast<double>(*server.chain_expiry));
+    if (server.authorities_expiry) {
+      expiry.Add({{"file", "tls-client-ca"}}).Set(static_cast<double>(*server.authorities_expiry));
     }
   }
 }
@@ -159,12 +159,12 @@ Telemetry::Telemetry() : metrics_(std::make_unique<Metrics>()) {
 
 Telemetry::~Telemetry() = default;
 
-std::string Telemetry::Scrape(const ServerStats& levels) {
+std::string Telemetry::Scrape(const ServerStats& server) {
   const Clock::time_point start = Clock::now();
   prometheus::Counter& refused = metrics_->refusals.Add({{"limit", "max-connections"}});
-  refused.Increment(static_cast<double>(levels.connections.refused) - refused.Value());
+  refused.Increment(static_cast<double>(server.refused_connections) - refused.Value());
   prometheus::Registry now;
-  AddStats(levels, now);
+  AddStats(server, now);
   AddProcess(now);
   const prometheus::TextSerializer text;
   std::string page = text.Serialize(metrics_->registry.Collect()) + text.Serialize(now.Collect());

@@ -2,11 +2,10 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/status/status.h"
-#include "tensorwell/server/admission/secrets.h"
-#include "tensorwell/server/net/connections.h"
 #include "tensorwell/server/scheduler/limits.h"
 #include "tensorwell/server/scheduler/scheduler.h"
 
@@ -32,15 +31,19 @@ struct CallRecord {
   uint64_t tensors = 0;  // Of a batch.
   uint64_t bytes = 0;    // Of tensors, sent or hashed.
   absl::Status status = {};
-  std::string message = {};  // The status's, cut short.
+  std::string message = {};  // The status's message, abridged.
 };
 
-// What others keep count of, read at each scrape.
+// What other parts of the server count. It is gathered for each scrape.
 struct ServerStats {
   Limits limits;
   SchedulerStats scheduler;
-  Connections::Stats connections;
-  std::shared_ptr<const Secrets> secrets;
+  uint64_t open_connections = 0;
+  uint64_t accepted_connections = 0;
+  uint64_t refused_connections = 0;
+  // When the certificates of --tls-cert and --tls-client-ca first expire, in seconds since 1970.
+  std::optional<int64_t> chain_expiry = {};
+  std::optional<int64_t> authorities_expiry = {};
 };
 
 // Turns calls into log lines and Prometheus metrics. Thread-safe.
@@ -53,8 +56,8 @@ class Telemetry {
   void Finish(const CallRecord& call);
   void CountReload(bool succeeded);
 
-  // The page, in Prometheus's text format. One thread at a time.
-  std::string Scrape(const ServerStats& levels);
+  // Returns the page in Prometheus's text format. Only one thread may call this at a time.
+  std::string Scrape(const ServerStats& server);
 
  private:
   struct Metrics;

@@ -85,17 +85,12 @@ absl::StatusOr<Samples> MeasureCosts(Arguments arguments) {
 
     // Whatever takes less than this, a server does on the spot.
     const double least = server::kInlineWork * unit;
-    server::Job job{.first = first,
-                    .count = count,
-                    .element_bytes = element_bytes,
-                    .chunk_elements = (1 << 20) / element_bytes,
-                    .in_order = reader->sequential(),
-                    .work = reader->cost(range).work};
-    server::PlanBlocks(*reader, 0, job);
+    const uint64_t work = reader->cost(range).work;
+    const size_t block = server::PlanBlocks(*reader, range, 1 << 20, work).block_elements;
     TW_ASSIGN_OR_RETURN(const double whole, TimeFill(*reader, range, count, out));
-    filling.Offer(whole / std::max(least, static_cast<double>(job.work) * unit), *reader, range);
-    if (job.block_elements < count) {
-      TW_ASSIGN_OR_RETURN(const double cut, TimeFill(*reader, range, job.block_elements, out));
+    filling.Offer(whole / std::max(least, static_cast<double>(work) * unit), *reader, range);
+    if (block < count) {
+      TW_ASSIGN_OR_RETURN(const double cut, TimeFill(*reader, range, block, out));
       cutting.Offer(cut / std::max(least, whole), *reader, range);
     }
   }

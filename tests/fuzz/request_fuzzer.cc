@@ -2,6 +2,8 @@
 
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "tensorwell/core/status.h"
@@ -17,64 +19,50 @@ using server::RequestKind;
 
 constexpr server::Limits kLimits;
 
-void CheckWithinLimits(const server::PreparedTensor& request) {
-  const server::FillTask& task = request.task;
-  const uint64_t count = request.reader.element_count();
-  Require(task.first <= count && task.count <= count - task.first,
-          "a task stays inside its window");
-  Require(task.chunk_elements > 0 && task.block_elements > 0 &&
-              task.block_elements <= server::kMaxBlockBytes / task.element_bytes,
-          "a task makes progress, in blocks that fit a message");
-  Require(request.header.ByteSizeLong() <= server::kMaxHeaderBytes, "a header fits a message");
-  const Cost cost = request.reader.cost({.first = task.first, .count = task.count});
-  Require(cost.work <= kLimits.max_work && cost.memory_bytes <= kLimits.memory_budget,
-          "an admitted request is within the limits", request.header.recipe());
+absl::StatusOr<server::AdmittedRequest> Admit(RequestKind kind, std::string_view input) {
+  google::protobuf::io::ArrayInputStream stream(input.data(), static_cast<int>(input.size()));
+  TW_ASSIGN_OR_RETURN(server::Admission admission,
+                      server::Admission::Begin(
+                          server::OutlineRequest(kind, stream, input.size()),
+                          [&] { return std::string(input); }, kLimits));
+  while (true) {
+    TW_ASSIGN_OR_RETURN(auto request, admission.Advance());
+    if (request) return *std::move(request);
+  }
 }
 
-void CheckHeader(const server::PreparedTensor& request) {
-  const v1::Header& header = request.header;
-  Require(Must(FromProto(header.spec()), "a header's spec can be read") ==
-              request.reader.generator().spec(),
-          "a header has the resolved spec", header.recipe());
+void CheckWithinLimits(const server::AdmittedItem& item, const Reader& reader) {
+  const uint64_t count = reader.element_count();
+  Require(item.first <= count && item.count <= count - item.first,
+          "a range stays inside its window");
+  Require(item.blocks.chunk_elements > 0 && item.blocks.block_elements > 0 &&
+              item.blocks.block_elements <= server::kMaxBlockBytes / item.element_bytes,
+          "a task makes progress, in blocks that fit a message");
+  Require(item.header->ByteSizeLong() <= server::kMaxHeaderBytes, "a header fits a message");
+  const Cost cost = reader.cost({.first = item.first, .count = item.count});
+  Require(cost.work <= kLimits.max_work && cost.memory_bytes <= kLimits.memory_budget,
+          "an admitted request is within the limits", item.header->recipe());
+}
+
+void CheckHeader(const v1::Header& header, const Reader& reader) {
   Require(
-      Must(FromProto(header.window()), "a header's window can be read") == request.reader.window(),
-      "a header has the resolved window", header.recipe());
+      Must(FromProto(header.spec()), "a header's spec can be read") == reader.generator().spec(),
+      "a header has the resolved spec", header.recipe());
+  Require(Must(FromProto(header.window()), "a header's window can be read") == reader.window(),
+          "a header has the resolved window", header.recipe());
   Require(v1::Header().ParseFromString(header.SerializeAsString()), "a client can parse a header",
           header.recipe());
 }
 
-struct Parsed {
-  v1::GenerateTensorsRequest request;
-  server::Resources needs;
-};
-
-absl::StatusOr<Parsed> Parse(RequestKind kind, std::string_view input) {
-  google::protobuf::io::ArrayInputStream stream(input.data(), static_cast<int>(input.size()));
-  const server::RequestOutline outline = server::OutlineRequest(kind, stream, input.size());
-  TW_RETURN_IF_ERROR(server::PlanParsing(outline, kLimits).status());
-  Parsed parsed;
-  TW_ASSIGN_OR_RETURN(parsed.request, server::ParseRequest(outline, input));
-  TW_ASSIGN_OR_RETURN(parsed.needs, server::PlanCompiling(outline, parsed.request, kLimits));
-  return parsed;
-}
-
-absl::StatusOr<server::PreparedTensor> Prepare(RequestKind kind, std::string_view input) {
-  TW_ASSIGN_OR_RETURN(Parsed parsed, Parse(kind, input));
-  return server::PrepareTensor(kind, std::move(parsed.request), kLimits);
-}
-
 // Cuts and fills a batch's first blocks, unless that is costly.
-void CheckBatch(Parsed parsed) {
+void CheckBatch(server::AdmittedRequest request) {
   constexpr uint64_t kMostWork = 100'000;
   constexpr int kMostBlocks = 50;
-  const auto item_count = static_cast<uint32_t>(parsed.request.tensors().size());
-  server::Batch batch(std::move(parsed.request), parsed.needs, kLimits);
-  for (absl::StatusOr<bool> checked = false; !*checked;) {
-    checked = batch.Advance(parsed.needs);
-    if (!Accepted(checked)) return;
-  }
-  const server::FillTask& task = batch.task();
-  Require(task.work <= kLimits.max_work && task.memory_bytes <= kLimits.memory_budget,
+  const size_t item_count = request.items.size();
+  const uint64_t work = request.work;
+  server::Batch batch(std::move(request));
+  const server::FillTask task = batch.MakeTask();
+  Require(work <= kLimits.max_work && task.memory_bytes <= kLimits.memory_budget,
           "an admitted batch is within the limits");
   uint64_t position = 0;
   uint32_t headers = 0;
@@ -83,7 +71,7 @@ void CheckBatch(Parsed parsed) {
     Require(extent.count > 0 && extent.bytes <= server::kSmallBlockBytes,
             "a batch makes progress, in blocks that fit their buffers");
     std::vector<std::byte> data(extent.bytes);
-    if (task.work <= kMostWork) Must(batch.Fill(position, data, {}), "a batch can be filled");
+    if (work <= kMostWork) Must(task.fill(position, data, {}), "a batch can be filled");
     v1::GenerateTensorsResponse response;
     batch.AddPieces(position, extent.count, response);
     uint64_t bytes = 0;
@@ -101,18 +89,19 @@ void CheckBatch(Parsed parsed) {
 }  // namespace
 
 void Check(std::string_view input) {
-  for (const RequestKind kind : {RequestKind::kDigest, RequestKind::kStreamDigest}) {
-    if (const auto digest = Prepare(kind, input); Accepted(digest)) CheckWithinLimits(*digest);
-  }
-  if (auto batch = Parse(RequestKind::kBatch, input); Accepted(batch))
+  if (auto batch = Admit(RequestKind::kBatch, input); Accepted(batch))
     CheckBatch(*std::move(batch));
-
-  const absl::StatusOr<server::PreparedTensor> request = Prepare(RequestKind::kTensor, input);
-  if (!Accepted(request)) return;
-  CheckWithinLimits(*request);
-  CheckHeader(*request);
-  CheckRecipeRoundTrip(request->reader.generator());
-  CheckWindowEqualsWhole(request->reader);
+  for (const RequestKind kind :
+       {RequestKind::kDigest, RequestKind::kStreamDigest, RequestKind::kTensor}) {
+    const absl::StatusOr<server::AdmittedRequest> request = Admit(kind, input);
+    if (!Accepted(request)) continue;
+    const Reader& reader = *Must(request->readers->ReaderOf(0), "an admitted item has a reader");
+    CheckWithinLimits(request->items[0], reader);
+    if (kind != RequestKind::kTensor) continue;
+    CheckHeader(*request->items[0].header, reader);
+    CheckRecipeRoundTrip(reader.generator());
+    CheckWindowEqualsWhole(reader);
+  }
 }
 
 }  // namespace tensorwell::fuzz

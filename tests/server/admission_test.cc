@@ -3,6 +3,7 @@
 #include "tensorwell/server/admission/admission.h"
 
 #include <algorithm>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,31 +21,38 @@ namespace {
 
 using test::Must;
 
+Admission Begin(RequestKind kind, const google::protobuf::Message& request, const Limits& limits) {
+  return Must(Admission::Begin(
+      {.kind = kind, .bytes = request.ByteSizeLong()}, [&] { return request.SerializeAsString(); },
+      limits));
+}
+
 // At any stage of a batch of the tensor's first element, under many seeds.
 int64_t MostUnchargedBytes(Spec spec, const Limits& limits) {
   std::vector<std::byte> out(kSmallBlockBytes);
-  const test::HeapMeter heap;
   v1::GenerateTensorsRequest request;
   for (spec.seed = 1; spec.seed <= 100; ++spec.seed) {
     v1::BatchItem& item = *request.add_tensors();
     item.set_recipe(FormatRecipe(spec));
     item.mutable_range()->set_count(1);
   }
-  Resources needs = Must(PlanCompiling({.bytes = request.ByteSizeLong()}, request, limits));
   // A request that takes the whole shared budget runs alone, and then may exceed it by itself.
   const auto allowed = [&, request_bytes = request.SpaceUsedLong()](uint64_t charged) {
     const bool alone = charged >= Budget::SharedBytes(limits);
     return static_cast<int64_t>(charged + (alone ? request_bytes : 0));
   };
-  Batch batch(std::move(request), needs, limits);
+  const test::HeapMeter heap;
+  Admission admission = Begin(RequestKind::kBatch, request, limits);
   int64_t most = 0;
-  while (!Must(batch.Advance(needs))) {
-    most = std::max(most, heap.held_bytes() - allowed(needs.memory_bytes));
+  std::optional<AdmittedRequest> admitted;
+  while (!(admitted = Must(admission.Advance()))) {
+    most = std::max(most, heap.held_bytes() - allowed(admission.needs().memory_bytes));
   }
-  const FillTask& task = batch.task();
+  Batch batch(*std::move(admitted));
+  const FillTask task = batch.MakeTask();
   heap.TakePeakBytes();
   const Extent extent = task.cut(0, out.size());
-  Must(batch.Fill(0, std::span(out).first(extent.bytes), {}));
+  Must(task.fill(0, std::span(out).first(extent.bytes), {}));
   return std::max(most, heap.TakePeakBytes() - allowed(task.memory_bytes + task.sink_bytes));
 }
 
@@ -65,16 +73,47 @@ TEST(AdmissionTest, NoBatchHoldsMoreThanItIsCharged) {
   }
 }
 
-FillTask Planned(const std::string& recipe) {
-  v1::GenerateTensorsRequest request;
-  request.add_tensors()->set_recipe(recipe);
-  return Must(PrepareTensor(RequestKind::kTensor, request, {})).task;
+AdmittedRequest Admit(RequestKind kind, const google::protobuf::Message& request) {
+  Admission admission = Begin(kind, request, {});
+  while (true) {
+    if (auto admitted = Must(admission.Advance())) return *std::move(admitted);
+  }
 }
 
 TEST(AdmissionTest, WorkThatEveryBlockWouldRepeatIsNotCutUp) {
-  const FillTask task = Planned("float32[10000] truncated_normal(0,1,2,10) profile=torch");
-  EXPECT_GE(task.block_elements, task.count);
-  EXPECT_EQ(task.lane, Lane::kHeavy);
+  v1::GenerateTensorRequest request;
+  request.set_recipe("float32[10000] truncated_normal(0,1,2,10) profile=torch");
+  const AdmittedRequest admitted = Admit(RequestKind::kTensor, request);
+  EXPECT_GE(admitted.items[0].blocks.block_elements, admitted.items[0].count);
+  EXPECT_EQ(admitted.items[0].blocks.lane, Lane::kHeavy);
+}
+
+TEST(AdmissionTest, ATensorTakesTheSameWorkAloneAndInABatch) {
+  test::RandomRecipes recipes(3);
+  for (int checked = 0; checked < 100;) {
+    const Generator generator = recipes.Next();
+    const absl::StatusOr<Reader> reader = generator.Open();
+    if (!reader.ok() || reader->cost().work > kHeavyWork) continue;
+    if (reader->cost().memory_bytes > (1 << 20)) continue;
+    SCOPED_TRACE(FormatRecipe(generator.spec(), 8));
+    v1::GenerateTensorRequest alone;
+    alone.set_recipe(FormatRecipe(generator.spec()));
+    v1::GenerateTensorsRequest batch;
+    batch.add_tensors()->set_recipe(alone.recipe());
+    EXPECT_EQ(Admit(RequestKind::kTensor, alone).work, Admit(RequestKind::kBatch, batch).work);
+    ++checked;
+  }
+}
+
+TEST(AdmissionTest, AnOversizedRequestIsRefusedFromItsOutline) {
+  const auto begin = [](const RequestOutline& outline) {
+    return Admission::Begin(outline, nullptr, {.max_request_bytes = 1000}).status();
+  };
+  constexpr auto kExhausted = absl::StatusCode::kResourceExhausted;
+  EXPECT_EQ(begin({.bytes = 1000, .tensors = kMaxBatchTensors}), absl::OkStatus());
+  EXPECT_TRUE(test::Fails(begin({.bytes = 1001}), "--max-request-bytes", kExhausted));
+  EXPECT_TRUE(
+      test::Fails(begin({.tensors = kMaxBatchTensors + 1}), "max_batch_tensors", kExhausted));
 }
 
 TEST(PeerTest, ACallsPeerIsSpeltAsItsSocketsIs) {

@@ -18,7 +18,6 @@ namespace {
 
 using namespace std::chrono_literals;
 using test::Fails;
-using FillResult = absl::StatusOr<std::optional<uint64_t>>;
 using Stage = absl::StatusOr<std::optional<FillTask>>;
 
 constexpr auto kPatience = 120s;
@@ -78,17 +77,24 @@ Preparation Prepared(const FillTask& task) {
 class Client {
  public:
   template <class Work>
-  Client(Scheduler& scheduler, const Work& work, const std::string& name = "")
-      : stream_(scheduler.Open(inbox_, {name})) {
-    stream_->Start(Prepared(work));
+  Client(Scheduler& scheduler, const Work& work, const std::string& name = "") {
+    auto stream = scheduler.Open(inbox_, {name});
+    if (stream.ok()) {
+      stream_ = *std::move(stream);
+      stream_->Start(Prepared(work));
+    } else {
+      inbox_->Fail(stream.status());
+    }
   }
   ~Client() {
     Cancel();
     ReadAll().IgnoreError();
-    stream_->Close();
+    if (stream_) stream_->Close();
   }
 
-  void Cancel() { stream_->Cancel(absl::CancelledError("client")); }
+  void Cancel() {
+    if (stream_) stream_->Cancel(absl::CancelledError("client"));
+  }
 
   // Empty once the stream has ended.
   std::optional<Chunk> Read() {
@@ -151,7 +157,7 @@ class Client {
   };
 
   std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
-  std::shared_ptr<StreamHandle> stream_;
+  std::shared_ptr<StreamHandle> stream_;  // Null if it was refused.
   std::optional<uint64_t> next_offset_;
 };
 
@@ -332,7 +338,7 @@ class Streams {
 
   void Add(Scheduler& scheduler, const ClientId& client, const FillTask& task) {
     const auto sink = sinks_.emplace_back(std::make_shared<Dropper>());
-    sink->stream = scheduler.Open(sink, client);
+    sink->stream = test::Must(scheduler.Open(sink, client));
     sink->stream->Start(Prepared(task));
   }
 

@@ -21,8 +21,8 @@ constexpr std::array<char, 100> kBlue = {};
 constexpr std::array<char, 100> kGreen = {};
 
 Claim Of(const std::array<char, 100>& group, uint64_t amount = 1, size_t member = 0,
-         Activity proof = Activity::kActive) {
-  return {&group, &group[member], amount, proof};
+         Activity activity = Activity::kActive) {
+  return {&group, &group[member], amount, activity};
 }
 
 Claims OneForEachMember(const std::array<char, 100>& group, size_t members) {
@@ -58,13 +58,13 @@ TEST(FairShareTest, AGroupsGreediestMemberPaysForItAndForItsOtherMembers) {
   EXPECT_EQ(ChooseVictims(claims, Of(kRed, 1, 2), 1), Indices{2});
 }
 
-TEST(FairShareTest, TheOldestWithoutProofGoesFromTheGroupThatHasMostSuch) {
+TEST(FairShareTest, TheOldestInactiveGoesFromTheGroupThatHasTheMost) {
   Claims places = OneForEachMember(kRed, 4);
   EXPECT_EQ(ChooseInactive(places, Of(kBlue)), std::nullopt);
   places.push_back(Of(kGreen, 1, 0, Activity::kNew));
   for (size_t member : {0, 1}) places.push_back(Of(kBlue, 1, member, Activity::kNew));
   EXPECT_EQ(ChooseInactive(places, Of(kBlue, 1, 2)), 5);
-  places[4].proof = Activity::kIdle;
+  places[4].activity = Activity::kIdle;
   EXPECT_EQ(ChooseInactive(places, Of(kBlue, 1, 2)), 4);
 }
 
@@ -74,7 +74,7 @@ TEST(FairShareTest, NobodyIsKeptOutByDisplacingEachAttempt) {
   EXPECT_EQ(ChooseInactive(places, Of(kRed, 1, 99)), std::nullopt);
   EXPECT_EQ(ChooseInactive(places, Of(kGreen)), std::nullopt);
   // Perhaps a long upload. Only one who holds as little may end it.
-  places.back().proof = Activity::kIdle;
+  places.back().activity = Activity::kIdle;
   EXPECT_EQ(ChooseInactive(places, Of(kRed, 1, 99)), std::nullopt);
   EXPECT_EQ(ChooseInactive(places, Of(kGreen)), 31);
 }

@@ -163,10 +163,31 @@ def test_connections_that_are_reset_at_once_leave_nothing(start_watched, connect
     wait_for_level(server, "connections", 1)
 
 
+def metrics_port(server):
+    (start,) = wait_until(lambda: server.logs("start"), "the start is logged")
+    return int(start["metrics"].rpartition(":")[2])
+
+
+@pytest.mark.parametrize(
+    ("head", "answer"),
+    [
+        (b"GET /metrics/?name=x HTTP/1.0\n\n", b"200"),
+        (b"GET /healthz HTTP/1.1\r\nFiller: " + b"x" * 16_000 + b"\r\n\r\n", b"200"),
+        (b"GET /healthz HTTP/1.1\r\nFiller: " + b"x" * 24_000 + b"\r\n\r\n", b"431"),
+        (b"POST /metrics HTTP/1.1\r\nContent-Length: 1000000000000\r\n\r\n", b"405"),
+    ],
+    ids=["query", "long head", "oversized head", "body that never comes"],
+)
+def test_metrics_port_answers_from_a_bounded_head(start_watched, dial, head, answer):
+    connection = dial(metrics_port(start_watched()))
+    connection.sendall(head)
+    assert connection.recv(12) == b"HTTP/1.1 " + answer
+    wait_for_close(connection)
+
+
 def test_idle_connections_do_not_delay_a_scrape(start_watched, dial):
     server = start_watched()
-    server.metrics()
-    port = int(server.logs("start")[0]["metrics"].rpartition(":")[2])
+    port = metrics_port(server)
     for _ in range(100):
         dial(port)
     halfway = dial(port)

@@ -123,7 +123,7 @@ def test_unread_stream_is_evicted_and_can_be_resumed(start_watched, connect):
 
 
 def test_keepalive_finds_a_frozen_client(start_watched, attach_frozen_client):
-    flags = "--keepalive-time", "1s", "--keepalive-timeout", "2s", "--stall-timeout", "1h"
+    flags = "--keepalive-time", "50ms", "--keepalive-timeout", "2s", "--stall-timeout", "1h"
     server = start_watched(*flags)
     attach_frozen_client(server)
     wait_until_idle(server)

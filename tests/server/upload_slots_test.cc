@@ -17,7 +17,7 @@ class UploadSlotsTest : public testing::Test {
  protected:
   struct Request final : UploadSlots::Request {
     void BeginReading() override { reading = true; }
-    void GiveWay(const absl::Status& /*reason*/) override { evicted = true; }
+    void OnTooSlow(const absl::Status& /*reason*/) override { evicted = true; }
 
     ClientId client;
     bool reading = false;
@@ -65,7 +65,7 @@ class UploadSlotsTest : public testing::Test {
   int evictions_ = 0;
 };
 
-TEST_F(UploadSlotsTest, OneConnectionLeavesPlacesForOthers) {
+TEST_F(UploadSlotsTest, OneConnectionLeavesSlotsForOthers) {
   const std::array red = {Enter("red"), Enter("red"), Enter("red")};
   EXPECT_TRUE(red[1]->reading);
   EXPECT_FALSE(red[2]->reading);
@@ -75,7 +75,7 @@ TEST_F(UploadSlotsTest, OneConnectionLeavesPlacesForOthers) {
   EXPECT_TRUE(Enter("blue")->reading);
 }
 
-TEST_F(UploadSlotsTest, SlowRequestGivesWayOnlyToAConnectionWithNoPlace) {
+TEST_F(UploadSlotsTest, SlowRequestGivesWayOnlyToAConnectionWithNoSlot) {
   const std::array slow = {Enter("red"), Enter("red"), Enter("blue"), Enter("blue", 1),
                            Enter("green")};
   const RequestPtr third_red = Enter("red");

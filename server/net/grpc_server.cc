@@ -1,4 +1,4 @@
-#include "tensorwell/server/rpc/grpc_server.h"
+#include "tensorwell/server/net/grpc_server.h"
 
 #include <grpc/grpc.h>
 #include <grpc/grpc_security.h>
@@ -10,9 +10,10 @@
 #include <algorithm>
 #include <climits>
 #include <future>
+#include <mutex>
 #include <utility>
 
-#include "tensorwell/server/rpc/service.h"
+#include "tensorwell/server/scheduler/upload_slots.h"
 
 // Newer releases take a connection another way, and check a request's size before reading it.
 #if __has_include(<grpcpp/passive_listener.h>)
@@ -25,24 +26,25 @@
 namespace tensorwell::server {
 namespace {
 
-// For the last statuses to reach their clients. An idle client may take far longer to acknowledge
-// that the connection is closing, and is not waited for.
+// Time for the last statuses to reach their clients. An idle client may take far longer to
+// acknowledge that the connection is closing, and is not waited for.
 constexpr Duration kCloseGrace{500};
 
-// Well under the one a second that the protocol allows.
+// The protocol lets clients ping once a second, and this leaves a wide margin.
 constexpr int kMinPingIntervalMs = 250;
 constexpr int kHandshakeTimeoutMs = 20'000;
 
-// gRPC's refusal does not name our flag, so a request a little past it is read, and refused by us.
+// gRPC's own refusal does not name our flag, so we read and refuse a slightly oversized request.
 constexpr uint64_t kOversizeMargin = uint64_t{4} << 20;
 
-// Besides --max-streams, a connection may have this many: to be refused, or of other methods.
+// A connection may open this many calls beyond --max-streams, so that we can refuse them with a
+// reason, and so that other methods have room.
 constexpr uint32_t kSpareStreams = 128;
 
 // Gives gRPC the certificates, whenever they have changed since its last handshake.
 class CertificateFeed {
  public:
-  explicit CertificateFeed(const SecretStore& secrets) : secrets_(secrets) {}
+  explicit CertificateFeed(const GrpcServer::Options& options) : options_(options) {}
 
   grpc_server_credentials* NewCredentials(bool mutual) {
     return grpc_ssl_server_credentials_create_with_options(
@@ -58,10 +60,10 @@ class CertificateFeed {
  private:
   grpc_ssl_certificate_config_reload_status Fetch(grpc_ssl_server_certificate_config** config) {
     const std::lock_guard lock(mutex_);
-    const std::shared_ptr<const Secrets> latest = secrets_.current();
+    const std::shared_ptr<const TlsMaterial> latest = options_.tls();
     if (std::exchange(given_, latest) == latest)
       return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
-    const TlsMaterial& tls = *latest->tls;
+    const TlsMaterial& tls = *latest;
     const grpc_ssl_pem_key_cert_pair pair{tls.private_key.c_str(), tls.certificate_chain.c_str()};
     // Some releases insist on authorities, even where no client is asked for a certificate.
     const std::string authorities = tls.client_authorities.value_or(tls.certificate_chain);
@@ -69,9 +71,9 @@ class CertificateFeed {
     return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW;
   }
 
-  const SecretStore& secrets_;
+  const GrpcServer::Options& options_;
   std::mutex mutex_;
-  std::shared_ptr<const Secrets> given_;
+  std::shared_ptr<const TlsMaterial> given_;
 };
 
 // gRPC's C++ has no class for credentials with a callback.
@@ -104,8 +106,8 @@ void BoundRequests(const Limits& limits, grpc::ServerBuilder& builder) {
 #if TENSORWELL_NEWER_GRPC
   builder.SetMaxReceiveMessageSize(static_cast<int>(largest));
 #else
-  // It reads a request whole before it looks at the size. All that stops it is a quota, past which
-  // it resets streams, guilty or not.
+  // Older gRPC reads a whole request before it checks the size. Only a memory quota stops it, and
+  // past the quota it may reset any stream, not only the oversized one.
   constexpr uint64_t kOtherBytes = uint64_t{32} << 20;
   constexpr uint64_t kBytesPerStream = 96 << 10;
   builder.SetMaxReceiveMessageSize(INT_MAX);
@@ -114,7 +116,7 @@ void BoundRequests(const Limits& limits, grpc::ServerBuilder& builder) {
 #endif
 }
 
-void ConfigurePings(const ServerOptions& options, grpc::ServerBuilder& builder) {
+void ConfigurePings(const GrpcServer::Options& options, grpc::ServerBuilder& builder) {
   const auto timeout_ms = static_cast<int>(options.keepalive_timeout.count());
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS,
                              static_cast<int>(options.keepalive_time.count()));
@@ -127,7 +129,7 @@ void ConfigurePings(const ServerOptions& options, grpc::ServerBuilder& builder) 
   builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kHandshakeTimeoutMs);
 }
 
-// As gRPC's own listener would. A Unix socket refuses these, and needs none.
+// Sets the options that gRPC's own listener would. A Unix socket refuses these, and needs none.
 void TuneTcp(int fd, Duration keepalive_timeout) {
   // A ping waits behind whatever the kernel has yet to send, which on a slow link could otherwise
   // take longer than the keepalive timeout.
@@ -145,39 +147,40 @@ void TuneTcp(int fd, Duration keepalive_timeout) {
 
 // Destroyed from the bottom up.
 struct GrpcServer::Parts {
-  explicit Parts(Runtime& runtime)
-      : options(runtime.options), certificates(runtime.secrets), service(MakeService(runtime)) {}
+  explicit Parts(Options given) : options(std::move(given)) {}
 
-  const ServerOptions& options;
-  CertificateFeed certificates;
+  const Options options;
+  CertificateFeed certificates{options};
   std::unique_ptr<grpc::CallbackGenericService> service;
   std::unique_ptr<grpc::Server> grpc;
 #if TENSORWELL_NEWER_GRPC
-  std::unique_ptr<grpc::experimental::PassiveListener> entrance;
+  std::unique_ptr<grpc::experimental::PassiveListener> acceptor;
 #else
-  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> entrance;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor;
 #endif
   std::future<void> shutdown;
 };
 
-absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Runtime& runtime) {
-  const ServerOptions& options = runtime.options;
-  auto parts = std::make_unique<Parts>(runtime);
+absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(
+    Options options, std::unique_ptr<grpc::CallbackGenericService> service) {
+  auto parts = std::make_unique<Parts>(std::move(options));
+  parts->service = std::move(service);
+  const std::shared_ptr<const TlsMaterial> tls = parts->options.tls();
   const std::shared_ptr<grpc::ServerCredentials> credentials =
-      options.tls_cert ? std::make_shared<WrappedCredentials>(
-                             parts->certificates.NewCredentials(options.tls_client_ca.has_value()))
-                       : grpc::InsecureServerCredentials();
+      tls ? std::make_shared<WrappedCredentials>(
+                parts->certificates.NewCredentials(tls->client_authorities.has_value()))
+          : grpc::InsecureServerCredentials();
   grpc::ServerBuilder builder;
 #if TENSORWELL_NEWER_GRPC
-  builder.experimental().AddPassiveListener(credentials, parts->entrance);
+  builder.experimental().AddPassiveListener(credentials, parts->acceptor);
 #else
-  parts->entrance = builder.experimental().AddExternalConnectionAcceptor(
+  parts->acceptor = builder.experimental().AddExternalConnectionAcceptor(
       grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, credentials);
 #endif
   builder.RegisterCallbackGenericService(parts->service.get());
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
-  BoundRequests(options.limits, builder);
-  ConfigurePings(options, builder);
+  BoundRequests(parts->options.limits, builder);
+  ConfigurePings(parts->options, builder);
   parts->grpc = builder.BuildAndStart();
   if (parts->grpc == nullptr) return absl::UnavailableError("gRPC cannot start; see the log");
   return std::unique_ptr<GrpcServer>(new GrpcServer(std::move(parts)));
@@ -196,12 +199,12 @@ GrpcServer::~GrpcServer() {
 void GrpcServer::Adopt([[maybe_unused]] int listener, Descriptor connection) {
   TuneTcp(connection.get(), parts_->options.keepalive_timeout);
 #if TENSORWELL_NEWER_GRPC
-  parts_->entrance->AcceptConnectedFd(connection.Release()).IgnoreError();
+  parts_->acceptor->AcceptConnectedFd(connection.Release()).IgnoreError();
 #else
   grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters;
   parameters.listener_fd = listener;
   parameters.fd = connection.Release();
-  parts_->entrance->HandleNewConnection(&parameters);
+  parts_->acceptor->HandleNewConnection(&parameters);
 #endif
 }
 
