@@ -14,8 +14,18 @@ endif()
 include(cmake/targets.cmake)
 include(cmake/configurations.cmake)
 include(cmake/cuda.cmake)
+include(cmake/floors.cmake)
 
 add_subdirectory(core)
+
+# The floors of server/, from the bottom up.
+tensorwell_check_floor(server FOLDER scheduler)
+foreach(floor telemetry net admission rpc)
+  tensorwell_check_floor(server FOLDER ${floor} GRPC)
+endforeach()
+tensorwell_check_floor(server FILES *.h *.cc)
+tensorwell_check_part(server MAX_MODULES 19)
+
 # It needs no gRPC, so its tests run even in a build without the service.
 add_subdirectory(server/scheduler EXCLUDE_FROM_ALL)
 if(TENSORWELL_BUILD_SERVICE)

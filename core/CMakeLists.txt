@@ -4,8 +4,6 @@ find_package(nlohmann_json CONFIG REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(Threads REQUIRED)
 
-include(../cmake/floors.cmake)
-
 # What every floor is built with.
 set(public_libraries absl::int128 absl::status absl::statusor absl::str_format absl::strings)
 set(private_libraries absl::cleanup absl::function_ref absl::inlined_vector
@@ -42,6 +40,4 @@ get_property(core_objects GLOBAL PROPERTY TENSORWELL_FLOOR_OBJECTS)
 target_sources(tensorwell_core PRIVATE ${core_objects})
 # The top floor is a library of its own.
 add_subdirectory(cuda)
-if(PROJECT_IS_TOP_LEVEL)
-  tensorwell_check_nothing_is_loose()
-endif()
+tensorwell_check_part(core)
