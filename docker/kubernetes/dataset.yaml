@@ -54,7 +54,7 @@ spec:
         runAsNonRoot: true
         # Most ReadWriteMany volumes ignore fsGroup. If a worker's log says that /data belongs to
         # another user, add that user's runAsUser and runAsGroup here, or, if it is root, chown the
-        # volume once: see docs/datasets.md.
+        # volume once: see docs/guide/datasets.md.
         fsGroup: 65532
         fsGroupChangePolicy: OnRootMismatch
         seccompProfile:

@@ -1,5 +1,5 @@
-# The examples in docs/cpp.md are compiled as they stand there, and run by cli/test_docs.py.
-set(manual "${PROJECT_SOURCE_DIR}/docs/cpp.md")
+# The examples in docs/guide/cpp.md are compiled as they stand there, and run by cli/test_docs.py.
+set(manual "${PROJECT_SOURCE_DIR}/docs/guide/cpp.md")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${manual}")
 file(READ "${manual}" text)
 foreach(example core client)

@@ -236,7 +236,9 @@ def test_what_is_not_a_whole_module_is_refused(source, message):
 def test_the_manuals_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     models.write_weights(build("decoder", "llama", **DECODER), "random-smol")
-    page = (Path(__file__).parents[2] / "docs/model-weights.md").read_text()
+    page = (
+        (Path(__file__).parents[2] / "docs/guide/models.md").read_text().split("\n## Weights\n")[1]
+    )
     scope = {}
     for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         exec(block, scope)

@@ -101,9 +101,9 @@ def test_fill_keeps_to_inference_mode_and_changes_nothing_if_refused():
 
 
 def test_the_manuals_dataset_gives_shuffled_batches():
-    page = (PROJECT_ROOT / "docs" / "python.md").read_text("utf-8")
+    page = (PROJECT_ROOT / "docs" / "guide" / "python.md").read_text("utf-8")
     names = {"tw": tw}
-    exec(re.search(r"### A PyTorch dataset.*?```python\n(.*?)```", page, re.DOTALL)[1], names)
+    exec(re.search(r"## A PyTorch dataset.*?```python\n(.*?)```", page, re.DOTALL)[1], names)
     dataset = names["dataset"]
     images, labels = next(iter(names["loader"]))
     assert (images.dtype, images.shape, labels.shape) == (torch.bfloat16, (256, 3, 32, 32), (256,))
