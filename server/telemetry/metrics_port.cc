@@ -3,12 +3,15 @@
 #include <microhttpd.h>
 #include <sys/socket.h>
 
+#include <chrono>
 #include <new>
 
 namespace tensorwell::server {
 namespace {
 
 constexpr size_t kMaxHttpConnections = 32;
+// The library refuses a connection past this limit, which leaves room for those being closed.
+constexpr unsigned kLibraryConnections = 2 * kMaxHttpConnections;
 // The library's memory for one connection, which leaves room for a request's head of 16 KiB.
 constexpr size_t kHttpConnectionBytes = 20 << 10;
 constexpr std::chrono::seconds kHttpConnectionTime{10};
@@ -61,7 +64,7 @@ MHD_Result AnswerHttp(void* context, MHD_Connection* connection, const char* url
 
 absl::StatusOr<std::unique_ptr<MetricsPort>> MetricsPort::Start(Pages pages) {
   std::unique_ptr<MetricsPort> port(new MetricsPort(std::move(pages)));
-  port->connections_.reserve(kMaxHttpConnections);  // The callback below must not throw.
+  port->connections_.reserve(kLibraryConnections);  // The callback below must not throw.
   const MHD_NotifyConnectionCallback track = [](void* context, MHD_Connection* connection,
                                                 void** /*state*/,
                                                 MHD_ConnectionNotificationCode event) {
@@ -78,7 +81,7 @@ absl::StatusOr<std::unique_ptr<MetricsPort>> MetricsPort::Start(Pages pages) {
   port->daemon_ = MHD_start_daemon(
       MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET, 0, nullptr, nullptr, AnswerHttp, &port->pages_,
       MHD_OPTION_NOTIFY_CONNECTION, track, &port->connections_,
-      MHD_OPTION_CONNECTION_LIMIT, unsigned{kMaxHttpConnections},
+      MHD_OPTION_CONNECTION_LIMIT, kLibraryConnections,
       MHD_OPTION_CONNECTION_MEMORY_LIMIT, kHttpConnectionBytes,
       MHD_OPTION_STRICT_FOR_CLIENT, -1,  // A simple probe may send no Host header.
       MHD_OPTION_END);
@@ -96,24 +99,23 @@ int MetricsPort::fd() const {
 }
 
 void MetricsPort::Adopt(int socket) {
-  if (connections_.size() == kMaxHttpConnections) {
-    connections_.front().deadline = {};
-    Serve();
-  }
   sockaddr_storage peer{};
   socklen_t size = sizeof(peer);
   getpeername(socket, reinterpret_cast<sockaddr*>(&peer), &size);
   MHD_add_connection(daemon_, socket, reinterpret_cast<sockaddr*>(&peer), size);
+  Serve();  // Newer releases only queue the connection until then.
 }
 
 int MetricsPort::Serve() {
   // The library sees a socket that is shut down as a client that has left, and closes it.
-  for (const Connection& connection : connections_) {
-    if (connection.deadline <= Clock::now()) shutdown(connection.socket, SHUT_RDWR);
+  for (size_t i = 0; i < connections_.size(); ++i) {
+    if (connections_.size() - i > kMaxHttpConnections || connections_[i].deadline <= Clock::now()) {
+      shutdown(connections_[i].socket, SHUT_RDWR);
+    }
   }
-  // It has no timeouts of its own here, so it asks for one only while it has work left.
-  MHD_UNSIGNED_LONG_LONG timeout_ms = 0;
   MHD_run(daemon_);
+  // The library has no timeouts of its own here, so it asks for one only while it has work left.
+  MHD_UNSIGNED_LONG_LONG timeout_ms = 0;
   if (MHD_get_timeout(daemon_, &timeout_ms) == MHD_YES) return 0;
   return connections_.empty() ? -1 : kDeadlineCheckMs;
 }

@@ -199,6 +199,18 @@ def test_idle_connections_do_not_delay_a_scrape(start_watched, dial):
     assert halfway.recv(12) == b"HTTP/1.1 404"
 
 
+def test_a_burst_of_connections_to_the_metrics_port_closes_the_oldest(start_watched, dial):
+    server = start_watched()
+    port = metrics_port(server)
+    server.freeze()
+    burst = [dial(port) for _ in range(100)]
+    server.thaw()
+    wait_for_close(burst[-33])
+    for connection in burst[-32:]:
+        connection.sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
+        assert connection.recv(12) == b"HTTP/1.1 200"
+
+
 def test_ipv6_is_served_or_the_reason_is_given(start_server, run_server, connect):
     flags = "--listen", "[::1]:0", "--metrics-listen", "[::1]:0"
     if not has_ipv6():
