@@ -28,7 +28,7 @@ enum class Engine {
 std::string_view EngineName(Engine engine);
 absl::StatusOr<Engine> ParseEngine(std::string_view text);
 
-// Everything that a tensor's bytes depend on; docs/stream.md says how.
+// Everything that a tensor's bytes depend on; docs/spec/stream.md says how.
 //
 //   Spec spec{.dtype = DType::kBfloat16, .shape = {4096, 4096},
 //             .distribution = Distribution{"normal", {{"stddev", 0.02}}}, .seed = 42};

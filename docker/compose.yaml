@@ -22,7 +22,7 @@ x-container: &container
 x-replica: &replica
   <<: *container
   restart: unless-stopped
-  # Above the bound in docs/server.md, for the default flags.
+  # Above the bound in docs/reference/server.md, for the default flags.
   mem_limit: 1536m
   # Longer than the server's 10 s drain.
   stop_grace_period: 15s

@@ -10,7 +10,7 @@ namespace tensorwell::internal {
 // Up to this length, every order is equally likely.
 inline constexpr uint64_t kGreatestRanked = 256;
 
-// A permutation of 0..n-1 for each line of a tensor, as docs/stream.md defines for `permutation`.
+// The `permutation` of docs/spec/stream.md: 0..n-1 in a random order, for each line of a tensor.
 class LinePermutation {
  public:
   virtual ~LinePermutation() = default;

@@ -140,7 +140,7 @@ class SamplerContext {
   absl::StatusOr<BroadcastIndex> IndexInto(std::string_view name,
                                            std::span<const int64_t> axes) const;
 
-  // The bits of a scalar that is given as it is. docs/stream.md defines literals.
+  // The bits of a scalar that is given as it is. docs/spec/stream.md defines literals.
   absl::StatusOr<uint64_t> Literal(std::string_view name, std::optional<Number> fallback = {});
   absl::StatusOr<std::vector<uint64_t>> Literals(std::string_view name,
                                                  const ParameterTensor& tensor) const;

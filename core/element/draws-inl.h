@@ -1,4 +1,4 @@
-// From draws to the values that distributions start with, as in docs/stream.md.
+// From draws to the values that distributions start with, as in docs/spec/stream.md.
 //
 // Included inside a namespace: see formulas.h.
 

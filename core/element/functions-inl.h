@@ -1,4 +1,4 @@
-// The project's own elementary functions, defined to the bit in docs/stream.md. They use only IEEE
+// Our own elementary functions, defined to the bit in docs/spec/stream.md. They use only IEEE
 // + - * /, each rounded by itself, so every CPU agrees. Errors are as tests/core/kernels_test.cc
 // bounds them; the coefficients come from scripts/fit-polynomials.
 //

@@ -5,7 +5,7 @@
 #include "tensorwell/core/base/exact.h"
 
 // Philox4x32-10, from Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3",
-// and the planes that docs/stream.md makes of it.
+// and the planes that docs/spec/stream.md makes of it.
 namespace tensorwell::internal {
 
 inline constexpr uint32_t kPhiloxMultiplier0 = 0xD2511F53;

@@ -6,8 +6,8 @@
 #include "tensorwell/core/kernel/source.h"
 #include "tensorwell/core/spec.h"
 
-// Other frameworks' tensors. docs/profiles.md says what each profile has and how exactly, and
-// docs/profile-definitions.md defines it. Exact or close, its bytes are the same on every CPU.
+// Other frameworks' tensors. docs/reference/operations.md says how closely each matches, and
+// docs/spec/profiles.md defines it. Exact or close, its bytes are the same on every CPU.
 namespace tensorwell::internal {
 
 // Compiles a spec that names a profile, and spells out its defaults (distribution, parameters,

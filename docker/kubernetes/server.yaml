@@ -56,7 +56,7 @@ spec:
               port: 50051
             timeoutSeconds: 5
           # The pool sizes itself by the CPU limit. The memory limit covers the bound in
-          # docs/server.md for the default flags, and the request the budget with room over.
+          # docs/reference/server.md for the default flags. The request covers the budget.
           resources:
             requests:
               cpu: "1"

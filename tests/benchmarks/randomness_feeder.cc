@@ -33,7 +33,7 @@ absl::StatusOr<Reader> OpenBits(uint64_t seed, uint64_t stream, uint64_t offset)
   return generator.Open();
 }
 
-// key(plane) of docs/stream.md, for seed 0. The plane's words are `bits` with that key as seed.
+// key(plane) of docs/spec/stream.md, for seed 0. The plane's words are that key's `bits`.
 absl::StatusOr<uint64_t> PlaneKey(uint64_t plane) {
   constexpr uint64_t kKeyStream = 0x7477656C6C2D7631;
   uint64_t key = 0;

@@ -1,4 +1,4 @@
-"""The C++ gives the bytes that docs/stream.md defines, as the NumPy implementation reads it."""
+"""The C++ gives the bytes that docs/spec/stream.md defines, as the NumPy reference reads it."""
 
 import json
 import random

@@ -1,4 +1,4 @@
-"""Laws 3, 4 and 5 of docs/stream.md, and the normal's stated accuracy."""
+"""Guarantees 3, 4 and 5 of docs/spec/stream.md, and the normal's stated accuracy."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Stream version 1 in NumPy, written from docs/stream.md and not from the C++.
+"""Stream version 1 in NumPy, written from docs/spec/stream.md and not from the C++.
 
     spec = parse_recipe("bfloat16[1000000,1000000] normal(0,0.02) seed=42")
     elements(spec, [0, 1, 10**12 - 1])
