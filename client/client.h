@@ -64,7 +64,7 @@ struct ServerInfo {
 //   TW_ASSIGN_OR_RETURN(const std::span<const float> values, tensor.View<float>());
 //
 // Every call checks its request first, and refuses a bad one (INVALID_ARGUMENT) before it
-// allocates or sends anything. docs/cpp.md lists the other errors.
+// allocates or sends anything. docs/guide/cpp.md lists the other errors.
 class Client {
  public:
   static std::unique_ptr<Client> InProcess(const InProcessOptions& options = {});
