@@ -44,10 +44,10 @@ static_assert(std::ranges::equal(kFactories, signatures::kDistributions, {}, &Fa
                                  &Signature::name));
 
 // Samplers write whole bytes, of which a scalar of fewer than 8 bits keeps the low ones.
-class LowBitsSampler final : public SamplerAround {
+class LowBitsSampler final : public SamplerWrapper {
  public:
   LowBitsSampler(std::unique_ptr<Sampler> inner, DType dtype)
-      : SamplerAround(std::move(inner), 0), mask_(static_cast<std::byte>(ValueMask(dtype))) {}
+      : SamplerWrapper(std::move(inner), 0), mask_(static_cast<std::byte>(ValueMask(dtype))) {}
 
   void Sample(const Tile& tile, std::byte* out) const override {
     inner().Sample(tile, out);

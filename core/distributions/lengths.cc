@@ -5,10 +5,10 @@ namespace tensorwell::internal {
 namespace {
 
 // Keeps to the words that it already has.
-class LengthsSampler final : public SamplerAround {
+class LengthsSampler final : public SamplerWrapper {
  public:
   explicit LengthsSampler(std::unique_ptr<Sampler> uniform)
-      : SamplerAround(std::move(uniform), 0) {}
+      : SamplerWrapper(std::move(uniform), 0) {}
 
   void Attach(std::unique_ptr<const Planes> /*planes*/) override {}
   void Sample(const Tile& tile, std::byte* out) const override { inner().Sample(tile, out); }

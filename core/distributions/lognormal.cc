@@ -10,10 +10,10 @@ namespace tensorwell::internal::HWY_NAMESPACE {
 namespace {
 
 template <class W>
-class LognormalSampler final : public SamplerAround {
+class LognormalSampler final : public SamplerWrapper {
  public:
   LognormalSampler(std::unique_ptr<Sampler> normal, DType dtype)
-      : SamplerAround(std::move(normal), 10), range_(FloatRange::Finite(dtype)) {}
+      : SamplerWrapper(std::move(normal), 10), range_(FloatRange::Finite(dtype)) {}
 
   void Sample(const Tile& tile, std::byte* out) const override {
     HWY_ALIGN W normals[kTileScalars];

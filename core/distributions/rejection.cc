@@ -21,8 +21,8 @@ size_t ListRejected(const Try<T>& outcome, Lane lane, uint16_t* out) {
 }
 
 // Try `number`'s words for the given scalars of the tile. Each is picked out of its whole group.
-void GatherTry(const Planes& planes, const Schedule& schedule, uint64_t number, const Tile& tile,
-               const uint16_t* lanes, size_t count, Words& words) {
+void GatherTry(const Planes& planes, const PlaneSchedule& schedule, uint64_t number,
+               const Tile& tile, const uint16_t* lanes, size_t count, Words& words) {
   alignas(64) uint64_t groups[kTileGroups];
   alignas(64) uint32_t whole_groups[kTileScalars];
   for (size_t done = 0; done < count; done += kTileGroups) {
@@ -43,7 +43,7 @@ void GatherTry(const Planes& planes, const Schedule& schedule, uint64_t number, 
 }  // namespace
 
 template <class T>
-void SampleByRejection(const Planes& planes, const Schedule& schedule, const Tile& tile,
+void SampleByRejection(const Planes& planes, const PlaneSchedule& schedule, const Tile& tile,
                        const T* parameter, absl::FunctionRef<void(Try<T>&)> attempt, T* values) {
   alignas(64) Words words;
   for (size_t j = 0; j < schedule.count; ++j) {
@@ -74,8 +74,8 @@ void SampleByRejection(const Planes& planes, const Schedule& schedule, const Til
   }
 }
 
-#define TW_INSTANTIATE(T)                                                                \
-  template void SampleByRejection(const Planes&, const Schedule&, const Tile&, const T*, \
+#define TW_INSTANTIATE(T)                                                                     \
+  template void SampleByRejection(const Planes&, const PlaneSchedule&, const Tile&, const T*, \
                                   absl::FunctionRef<void(Try<T>&)>, T*)
 TW_INSTANTIATE(float);
 TW_INSTANTIATE(double);

@@ -13,7 +13,7 @@ namespace tensorwell::internal {
 inline constexpr size_t kMaxPlanesPerTry = 6;
 
 // Which planes a sampler reads. Try a reads `count` of them: first + a * stride + j * step.
-struct Schedule {
+struct PlaneSchedule {
   uint64_t first;
   size_t count;
   uint64_t step;
@@ -23,7 +23,7 @@ struct Schedule {
 // For a sampler that takes `count` draws a try, starting at draw first + a * stride. Draw d is the
 // planes 2d and 2d + 1, of which float32 needs only the first.
 template <class W>
-constexpr Schedule DrawSchedule(uint64_t first, size_t count, uint64_t stride) {
+constexpr PlaneSchedule DrawSchedule(uint64_t first, size_t count, uint64_t stride) {
   if constexpr (sizeof(W) == 4) return {2 * first, count, 2, 2 * stride};
   return {2 * first, 2 * count, 1, 2 * stride};
 }
@@ -42,7 +42,7 @@ struct Try {
 // gathered and retried together, so that the vectors stay full. T is float, double, uint32_t or
 // uint64_t.
 template <class T>
-void SampleByRejection(const Planes& planes, const Schedule& schedule, const Tile& tile,
+void SampleByRejection(const Planes& planes, const PlaneSchedule& schedule, const Tile& tile,
                        const T* parameter, absl::FunctionRef<void(Try<T>&)> attempt, T* values);
 
 }  // namespace tensorwell::internal

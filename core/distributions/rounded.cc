@@ -15,11 +15,11 @@ namespace {
 
 // Rounds floats to the nearest integer in [least, greatest].
 template <class W>
-class RoundedSampler final : public SamplerAround {
+class RoundedSampler final : public SamplerWrapper {
  public:
   RoundedSampler(std::unique_ptr<Sampler> floats, absl::int128 least, absl::int128 greatest,
                  DType dtype)
-      : SamplerAround(std::move(floats), 1),
+      : SamplerWrapper(std::move(floats), 1),
         least_(least),
         greatest_(greatest),
         bytes_(dtype.size()) {}

@@ -45,7 +45,7 @@ absl::StatusOr<AxisWalk> SamplerContext::Axis(std::optional<Number> fallback) {
   return walk;
 }
 
-std::string_view SamplerContext::Objection(double value, const Domain& domain) const {
+std::string_view SamplerContext::UnmetRequirement(double value, const Domain& domain) const {
   if (!domain.Contains(value)) return domain.requirement;
   if (single() && std::isfinite(value) && std::isinf(static_cast<float>(value))) {
     return "that overflows float32, which this dtype is computed in; use less, or float64";
@@ -56,7 +56,7 @@ std::string_view SamplerContext::Objection(double value, const Domain& domain) c
 absl::StatusOr<double> SamplerContext::Real(std::string_view name, const Domain& domain,
                                             std::optional<Number> fallback) {
   TW_ASSIGN_OR_RETURN(const double value, arguments_.Real(name, fallback));
-  const std::string_view objection = Objection(value, domain);
+  const std::string_view objection = UnmetRequirement(value, domain);
   if (!objection.empty()) return arguments_.Refuse(name, value, objection);
   return value;
 }
@@ -67,7 +67,7 @@ absl::Status SamplerContext::CheckElements(std::string_view name, const Paramete
   const CancellationPoll poll;
   for (size_t i = 0; i < values.size(); ++i) {
     TW_RETURN_IF_ERROR(poll.Step());
-    const std::string_view objection = Objection(values[i], domain);
+    const std::string_view objection = UnmetRequirement(values[i], domain);
     if (!objection.empty()) return RefuseElement(name, tensor, i, objection);
   }
   return absl::OkStatus();

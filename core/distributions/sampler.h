@@ -45,9 +45,9 @@ class Sampler : public TileSource {
 using SamplerOr = absl::StatusOr<std::unique_ptr<Sampler>>;
 
 // A sampler that reworks what another makes from the same words.
-class SamplerAround : public Sampler {
+class SamplerWrapper : public Sampler {
  public:
-  SamplerAround(std::unique_ptr<Sampler> inner, uint64_t work)
+  SamplerWrapper(std::unique_ptr<Sampler> inner, uint64_t work)
       : Sampler(inner->work_per_scalar() + work), inner_(std::move(inner)) {}
 
   size_t group_scalars() const final { return inner_->group_scalars(); }
@@ -154,7 +154,7 @@ class SamplerContext {
 
  private:
   // Empty if `value` will do.
-  std::string_view Objection(double value, const Domain& domain) const;
+  std::string_view UnmetRequirement(double value, const Domain& domain) const;
 
   Arguments arguments_;
   DType dtype_;

@@ -63,8 +63,8 @@ template <class Word, class Convert>
 absl::StatusOr<Source> FromWords(ProfileContext& context, Convert convert) {
   constexpr size_t kGroupWords = kMaxGroupBytes / sizeof(uint32_t);
   constexpr size_t kScalarWords = std::numeric_limits<Word>::digits / 32;
-  TW_ASSIGN_OR_RETURN(const auto stream,
-                      OpenWords(context, kScalarWords == 1 ? Taking::kHalves : Taking::kWhole));
+  TW_ASSIGN_OR_RETURN(const auto stream, OpenWords(context, kScalarWords == 1 ? OutputUse::kHalves
+                                                                              : OutputUse::kWhole));
   const auto sample = [=](const Tile& tile, std::byte* out) {
     alignas(64) uint32_t words[kGroupWords * kTileGroups];
     const WordStream::Read read = stream->Open();
@@ -146,14 +146,14 @@ constexpr Case kLegacyCases[] = {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const WordStream>> OpenWords(ProfileContext& context,
-                                                            Taking taking) {
+                                                            OutputUse use) {
   if (IsLegacy(context)) {
     TW_RETURN_IF_ERROR(CheckMt19937Seed(context.spec.seed));
     TW_ASSIGN_OR_RETURN(const Place start, context.StartWithSpareNormal());
     return TwisterWords(context.spec.seed, start);
   }
   TW_ASSIGN_OR_RETURN(WideEngine engine, ReadEngine(context));
-  return WideWords(std::move(engine), taking);
+  return WideWords(std::move(engine), use);
 }
 
 }  // namespace numpy

@@ -17,8 +17,8 @@ inline bool IsLegacy(const ProfileContext& context) {
   return context.spec.engine == Engine::kMt19937;
 }
 
-// From the spec's offset and options. `taking` means nothing to the legacy generator.
-absl::StatusOr<std::shared_ptr<const WordStream>> OpenWords(ProfileContext& context, Taking taking);
+// From the spec's offset and options. `use` means nothing to the legacy generator.
+absl::StatusOr<std::shared_ptr<const WordStream>> OpenWords(ProfileContext& context, OutputUse use);
 
 // Uniforms on [0, 1).
 inline float Unit(uint32_t word) { return LowFraction<float>(word >> 8, 24); }

@@ -26,8 +26,8 @@ Piece MaskFor(Piece x) {
 template <class Piece, class Attempt>
 absl::StatusOr<Source> FromTries(ProfileContext& context, const IntegerRange& range, double passing,
                                  bool rejects, Attempt attempt) {
-  TW_ASSIGN_OR_RETURN(auto stream,
-                      OpenWords(context, sizeof(Piece) == 8 ? Taking::kWhole : Taking::kHalves));
+  TW_ASSIGN_OR_RETURN(
+      auto stream, OpenWords(context, sizeof(Piece) == 8 ? OutputUse::kWhole : OutputUse::kHalves));
   const size_t bytes = context.dtype.size();
   const auto draw = [=, offset = range.offset()](WordReader& words, size_t count, std::byte* out) {
     alignas(64) uint64_t x[kTileScalars] = {};
@@ -35,10 +35,10 @@ absl::StatusOr<Source> FromTries(ProfileContext& context, const IntegerRange& ra
     WriteIntegers(x, count, offset, bytes, out);
   };
   return MakeShiftingSource({.stream = std::move(stream),
-                             .appetite = {.scalar_count = context.count,
-                                          .least_bits = 8 * sizeof(Piece),
-                                          .mean_words = sizeof(Piece) / (4 * passing),
-                                          .rejects = rejects},
+                             .usage = {.scalar_count = context.count,
+                                       .least_bits = 8 * sizeof(Piece),
+                                       .mean_words = sizeof(Piece) / (4 * passing),
+                                       .rejects = rejects},
                              .scalar_bytes = bytes,
                              .draw = draw});
 }
@@ -73,7 +73,7 @@ absl::StatusOr<Source> Bounded(ProfileContext& context, const IntegerRange& rang
 
 // A bool takes one bit, and a range of one value none.
 absl::StatusOr<Source> FromBits(ProfileContext& context, const IntegerRange& range) {
-  TW_ASSIGN_OR_RETURN(auto stream, OpenWords(context, Taking::kHalves));
+  TW_ASSIGN_OR_RETURN(auto stream, OpenWords(context, OutputUse::kHalves));
   const uint64_t bits = range.span() - 1;
   const size_t bytes = context.dtype.size();
   const auto draw = [=, offset = range.offset()](WordReader& words, size_t count, std::byte* out) {
@@ -85,10 +85,10 @@ absl::StatusOr<Source> FromBits(ProfileContext& context, const IntegerRange& ran
     WriteIntegers(x, count, offset, bytes, out);
   };
   return MakeShiftingSource({.stream = std::move(stream),
-                             .appetite = {.scalar_count = context.count,
-                                          .least_bits = bits,
-                                          .mean_words = static_cast<double>(bits) / 32,
-                                          .rejects = false},
+                             .usage = {.scalar_count = context.count,
+                                       .least_bits = bits,
+                                       .mean_words = static_cast<double>(bits) / 32,
+                                       .rejects = false},
                              .scalar_bytes = bytes,
                              .draw = draw});
 }
@@ -130,7 +130,7 @@ absl::StatusOr<Source> Integers(ProfileContext& context) {
 }
 
 absl::StatusOr<Source> Permutation(ProfileContext& context) {
-  TW_ASSIGN_OR_RETURN(const auto stream, OpenWords(context, Taking::kHalves));
+  TW_ASSIGN_OR_RETURN(const auto stream, OpenWords(context, OutputUse::kHalves));
   const auto last = static_cast<uint32_t>(std::max<uint64_t>(context.count, 1) - 1);
   const auto shuffle = [=](std::span<uint32_t> order, const Cancellation* cancellation) {
     const auto swap = [order](uint32_t top, std::span<const uint32_t> picks) {

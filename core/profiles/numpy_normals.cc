@@ -82,7 +82,7 @@ class Ziggurat {
 template <class W>
 absl::StatusOr<Source> FromZiggurat(ProfileContext& context, std::optional<Affine> moments) {
   TW_ASSIGN_OR_RETURN(auto stream,
-                      OpenWords(context, sizeof(W) == 8 ? Taking::kWhole : Taking::kHalves));
+                      OpenWords(context, sizeof(W) == 8 ? OutputUse::kWhole : OutputUse::kHalves));
   static const Ziggurat<W> kZiggurat;
   const auto draw = [moments](WordReader& words, size_t count, std::byte* out) {
     alignas(64) W z[kTileScalars];
@@ -91,9 +91,9 @@ absl::StatusOr<Source> FromZiggurat(ProfileContext& context, std::optional<Affin
     std::memcpy(out, z, count * sizeof(W));
   };
   return MakeShiftingSource({.stream = std::move(stream),
-                             .appetite = {.scalar_count = context.count,
-                                          .least_bits = 8 * sizeof(W),
-                                          .mean_words = 1.03 * kWordsIn<W>},
+                             .usage = {.scalar_count = context.count,
+                                       .least_bits = 8 * sizeof(W),
+                                       .mean_words = 1.03 * kWordsIn<W>},
                              .scalar_bytes = sizeof(W),
                              .draw = draw});
 }
@@ -132,7 +132,7 @@ Source PolarNormals(uint64_t seed, absl::uint128 start, uint64_t count, Affine m
   };
   Source source = MakeShiftingSource(
       {.stream = stream,
-       .appetite = {.scalar_count = count, .least_bits = 64, .mean_words = 8 / std::numbers::pi},
+       .usage = {.scalar_count = count, .least_bits = 64, .mean_words = 8 / std::numbers::pi},
        .scalar_bytes = sizeof(double),
        .draw = draw});
   source.find_end = [=, find_words = source.find_end](const Cancellation* cancellation) {
@@ -164,7 +164,7 @@ absl::StatusOr<Source> DoubleNormals(ProfileContext& context) {
 
 absl::StatusOr<Source> LegacyNormals(ProfileContext& context) {
   TW_ASSIGN_OR_RETURN(const Affine moments, ReadMoments(context, DType::kFloat64));
-  TW_ASSIGN_OR_RETURN(const auto stream, OpenWords(context, Taking::kWhole));
+  TW_ASSIGN_OR_RETURN(const auto stream, OpenWords(context, OutputUse::kWhole));
   const Place start = stream->After(0);
   const uint64_t seed = context.spec.seed;
   if (!start.spare || context.count == 0) {

@@ -11,35 +11,36 @@
 namespace tensorwell::internal::profiles {
 namespace {
 
-// Scalars are drawn a tile at a time. A mark is where one tile's words start.
-struct Mark {
+// Scalars are drawn a tile at a time. A checkpoint is where one tile's words start.
+struct Checkpoint {
   uint64_t tile = 0;
   uint64_t position = 0;
 };
 
-// Evenly spaced marks from an origin on, in bounded memory: when it is full, every other one goes.
-class Marks {
+// Evenly spaced checkpoints from an origin on, in bounded memory: when it is full, every other one
+// goes.
+class Checkpoints {
  public:
   static constexpr size_t kCapacity = size_t{1} << 16;
 
-  explicit Marks(Mark origin) : origin_(origin.tile), positions_{origin.position} {}
+  explicit Checkpoints(Checkpoint origin) : origin_(origin.tile), positions_{origin.position} {}
 
-  // Keeps the mark if it is the next that is due.
-  void Offer(Mark mark) {
-    if (mark.tile != origin_ + positions_.size() * spacing_) return;
+  // Keeps the checkpoint if it is the next that is due.
+  void Offer(Checkpoint checkpoint) {
+    if (checkpoint.tile != origin_ + positions_.size() * spacing_) return;
     if (positions_.size() == kCapacity) {
       for (size_t i = 0; i < kCapacity / 2; ++i) positions_[i] = positions_[2 * i];
       positions_.resize(kCapacity / 2);
       spacing_ *= 2;
     }
-    positions_.push_back(mark.position);
+    positions_.push_back(checkpoint.position);
   }
 
   // The last that is not after `tile`.
-  std::optional<Mark> Before(uint64_t tile) const {
+  std::optional<Checkpoint> Before(uint64_t tile) const {
     if (tile < origin_) return std::nullopt;
     const size_t i = std::min<uint64_t>((tile - origin_) / spacing_, positions_.size() - 1);
-    return Mark{origin_ + i * spacing_, positions_[i]};
+    return Checkpoint{origin_ + i * spacing_, positions_[i]};
   }
 
  private:
@@ -48,9 +49,9 @@ class Marks {
   std::vector<uint64_t> positions_;
 };
 
-// To go back, it resumes from a mark. Those of the whole tensor grow sparse, so it also marks the
-// stretch since the last of them that it resumed from. Reading backwards thus draws each tile about
-// three times, up to 2^40 scalars.
+// To go back, it resumes from a checkpoint. Those of the whole tensor grow sparse, so it also
+// checkpoints the stretch since the last of them that it resumed from. Reading backwards thus draws
+// each tile about three times, up to 2^40 scalars.
 class ShiftingCursor final : public SequenceSource::Cursor {
  public:
   explicit ShiftingCursor(const ShiftingRule& rule) : rule_(rule), words_(*rule.stream) {}
@@ -71,9 +72,9 @@ class ShiftingCursor final : public SequenceSource::Cursor {
 
   // Of the whole tensor. Nothing if it was cancelled.
   std::optional<absl::uint128> CountWords(const Cancellation* cancellation) {
-    const Appetite& appetite = rule_.appetite;
-    if (!appetite.rejects || appetite.scalar_count == 0) return appetite.least_words();
-    if (!Reach((appetite.scalar_count - 1) / kTileScalars, cancellation)) return std::nullopt;
+    const WordUsage& usage = rule_.usage;
+    if (!usage.rejects || usage.scalar_count == 0) return usage.least_words();
+    if (!Reach((usage.scalar_count - 1) / kTileScalars, cancellation)) return std::nullopt;
     return words_.words_taken();
   }
 
@@ -85,12 +86,12 @@ class ShiftingCursor final : public SequenceSource::Cursor {
     words_.set_cancellation(cancellation);
     while (next_ <= tile) {
       const absl::uint128 position = words_.position();
-      const Mark mark{next_, static_cast<uint64_t>(position)};
-      if (rule_.appetite.rejects) {
-        whole_.Offer(mark);
-        recent_.Offer(mark);
+      const Checkpoint checkpoint{next_, static_cast<uint64_t>(position)};
+      if (rule_.usage.rejects) {
+        whole_.Offer(checkpoint);
+        recent_.Offer(checkpoint);
       }
-      const uint64_t rest = rule_.appetite.scalar_count - next_ * kTileScalars;
+      const uint64_t rest = rule_.usage.scalar_count - next_ * kTileScalars;
       rule_.draw(words_, std::min<uint64_t>(kTileScalars, rest), tile_);
       if (IsCancelled(cancellation)) {
         drawn_.reset();
@@ -104,25 +105,25 @@ class ShiftingCursor final : public SequenceSource::Cursor {
 
   // Moves to the nearest known place that is not after `tile`.
   void Resume(uint64_t tile) {
-    if (!rule_.appetite.rejects) {
+    if (!rule_.usage.rejects) {
       next_ = tile;
-      return words_.Seek(absl::uint128(tile) * (kTileScalars / 8) * rule_.appetite.least_bits);
+      return words_.Seek(absl::uint128(tile) * (kTileScalars / 8) * rule_.usage.least_bits);
     }
-    Mark mark = *whole_.Before(tile);
-    const std::optional<Mark> recent = recent_.Before(tile);
-    const bool is_recent = recent && recent->tile > mark.tile;
-    if (is_recent) mark = *recent;
-    if (next_ <= tile && next_ >= mark.tile) return;
-    if (!is_recent) recent_ = Marks(mark);
-    next_ = mark.tile;
-    words_.Seek(mark.position);
+    Checkpoint checkpoint = *whole_.Before(tile);
+    const std::optional<Checkpoint> recent = recent_.Before(tile);
+    const bool is_recent = recent && recent->tile > checkpoint.tile;
+    if (is_recent) checkpoint = *recent;
+    if (next_ <= tile && next_ >= checkpoint.tile) return;
+    if (!is_recent) recent_ = Checkpoints(checkpoint);
+    next_ = checkpoint.tile;
+    words_.Seek(checkpoint.position);
   }
 
   const ShiftingRule& rule_;
   WordReader words_;
   uint64_t next_ = 0;  // The tile whose words come next.
-  Marks whole_{Mark()};
-  Marks recent_{Mark()};
+  Checkpoints whole_{Checkpoint()};
+  Checkpoints recent_{Checkpoint()};
   std::optional<uint64_t> drawn_;
   alignas(64) std::byte tile_[kTileScalars * sizeof(uint64_t)];
 };
@@ -138,12 +139,11 @@ class ShiftingSource final : public SequenceSource {
   absl::uint128 Work(const Extent& extent) const override {
     constexpr double kWorkPerWord = 16;
     constexpr uint64_t kWorkPerRun = 32;
-    const Appetite& appetite = rule_->appetite;
-    const auto scalar_work =
-        static_cast<uint64_t>(std::max(appetite.mean_words, 0.5) * kWorkPerWord);
-    const auto scalar_words = static_cast<uint64_t>(appetite.mean_words + 1);
+    const WordUsage& usage = rule_->usage;
+    const auto scalar_work = static_cast<uint64_t>(std::max(usage.mean_words, 0.5) * kWorkPerWord);
+    const auto scalar_words = static_cast<uint64_t>(usage.mean_words + 1);
     const absl::uint128 runs = extent.runs;
-    if (!appetite.rejects) {
+    if (!usage.rejects) {
       return (extent.scalars + runs * 2 * kTileScalars) * scalar_work +
              rule_->stream->SeekWork(runs, absl::uint128(extent.end) * 3 * scalar_words);
     }
@@ -153,16 +153,17 @@ class ShiftingSource final : public SequenceSource {
                                     : absl::uint128(extent.end - extent.lowest) * 2 +
                                           absl::uint128(extent.rewinds) * 2 * kTileScalars;
     const absl::uint128 drawn =
-        std::min<uint64_t>(RoundUp(extent.end, kTileScalars), appetite.scalar_count) + again;
+        std::min<uint64_t>(RoundUp(extent.end, kTileScalars), usage.scalar_count) + again;
     return drawn * scalar_work + runs * kWorkPerRun +
            rule_->stream->SeekWork(extent.rewinds, again * scalar_words);
   }
 
   uint64_t cursor_bytes() const override {
-    // Two lists of marks, in vectors that may be half empty.
-    const uint64_t marks =
-        std::min<uint64_t>(2 * (rule_->appetite.scalar_count / kTileScalars + 1), Marks::kCapacity);
-    return sizeof(ShiftingCursor) + rule_->stream->memory_bytes() + 2 * marks * sizeof(uint64_t);
+    // Two lists of checkpoints, in vectors that may be half empty.
+    const uint64_t checkpoints = std::min<uint64_t>(
+        2 * (rule_->usage.scalar_count / kTileScalars + 1), Checkpoints::kCapacity);
+    return sizeof(ShiftingCursor) + rule_->stream->memory_bytes() +
+           2 * checkpoints * sizeof(uint64_t);
   }
 
  private:
@@ -185,7 +186,7 @@ void WordReader::Refill() {
   used_ = 0;
 }
 
-absl::uint128 Appetite::most_words() const {
+absl::uint128 WordUsage::most_words() const {
   if (!rejects || scalar_count == 0) return least_words();
   // About ten standard deviations or more, and room for the long tail of a small count.
   const double rejected = rejected_words();
@@ -196,7 +197,7 @@ absl::uint128 Appetite::most_words() const {
 Source MakeShiftingSource(ShiftingRule given) {
   const auto rule = std::make_shared<const ShiftingRule>(std::move(given));
   Source source = {.sequence = std::make_unique<ShiftingSource>(rule)};
-  BoundEnd(*rule->stream, rule->appetite, source);
+  BoundEnd(*rule->stream, rule->usage, source);
   source.find_end = [rule](const Cancellation* cancellation) -> std::optional<Place> {
     const auto words = std::make_unique<ShiftingCursor>(*rule)->CountWords(cancellation);
     return words ? std::optional(rule->stream->After(*words)) : std::nullopt;
@@ -204,9 +205,9 @@ Source MakeShiftingSource(ShiftingRule given) {
   return source;
 }
 
-void BoundEnd(const WordStream& stream, const Appetite& appetite, Source& source) {
-  source.next_counter = stream.CounterPast(appetite.most_words());
-  source.least_next_counter = stream.After(appetite.least_words()).counter;
+void BoundEnd(const WordStream& stream, const WordUsage& usage, Source& source) {
+  source.next_counter = stream.CounterPast(usage.most_words());
+  source.least_next_counter = stream.After(usage.least_words()).counter;
 }
 
 }  // namespace tensorwell::internal::profiles

@@ -73,7 +73,7 @@ class WordReader {
 };
 
 // What a tensor takes from its stream.
-struct Appetite {
+struct WordUsage {
   uint64_t scalar_count = 0;
   uint64_t least_bits = 32;  // For each scalar.
   double mean_words = 1;
@@ -92,7 +92,7 @@ struct Appetite {
 
 struct ShiftingRule {
   std::shared_ptr<const WordStream> stream;
-  Appetite appetite;
+  WordUsage usage;
   size_t scalar_bytes = 0;
   // Makes the next `count` scalars, at most kTileScalars. `out` has room for a whole tile.
   std::function<void(WordReader& words, size_t count, std::byte* out)> draw = {};
@@ -102,6 +102,6 @@ struct ShiftingRule {
 Source MakeShiftingSource(ShiftingRule rule);
 
 // Sets the source's two next counters.
-void BoundEnd(const WordStream& stream, const Appetite& appetite, Source& source);
+void BoundEnd(const WordStream& stream, const WordUsage& usage, Source& source);
 
 }  // namespace tensorwell::internal::profiles

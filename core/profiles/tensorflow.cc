@@ -21,27 +21,27 @@ namespace {
 // for each element of a truncated normal.
 constexpr uint64_t kReserved = 256;
 
-struct Stream {
+struct CounterRange {
   uint64_t key;
   absl::uint128 start;
   absl::uint128 next_counter;
 };
 
-absl::StatusOr<Stream> OpenStream(ProfileContext& context) {
+absl::StatusOr<CounterRange> ReserveCounters(ProfileContext& context) {
   const uint64_t seed = context.spec.seed;
   TW_ASSIGN_OR_RETURN(const uint64_t seed2, context.SecondSeed());
   const absl::uint128 next_counter = context.counter() + absl::uint128(context.count) * kReserved;
   if (context.options.call_name() == "tensorflow") {
     const auto mixed = PhiloxBlock(0x02461E293EC8F720, absl::MakeUint128(seed2, seed));
-    return Stream{Join32(mixed[1], mixed[0]), absl::MakeUint128(Join32(mixed[3], mixed[2]), 0),
-                  next_counter};
+    return CounterRange{Join32(mixed[1], mixed[0]),
+                        absl::MakeUint128(Join32(mixed[3], mixed[2]), 0), next_counter};
   }
   if (seed == 0 && seed2 == 0) {
     return Invalid(
         "tensorflow-stateful: seed and seed2 are both 0, for which TensorFlow picks seeds at "
         "random; give either. tf.random.set_seed(0) with seed=0 means seed2=2147483647");
   }
-  return Stream{seed, absl::MakeUint128(seed2, 0) + context.counter(), next_counter};
+  return CounterRange{seed, absl::MakeUint128(seed2, 0) + context.counter(), next_counter};
 }
 
 // A group is one block: four scalars, or two of 64 bits.
@@ -49,15 +49,15 @@ size_t BlockScalars(DType dtype) { return dtype.size() == 8 ? 2 : 4; }
 
 absl::StatusOr<Source> FromBlocks(ProfileContext& context, uint64_t work,
                                   Convert<uint32_t> convert) {
-  TW_ASSIGN_OR_RETURN(const Stream stream, OpenStream(context));
+  TW_ASSIGN_OR_RETURN(const CounterRange counters, ReserveCounters(context));
   const size_t scalars = BlockScalars(context.dtype);
   return MakeSource(
       TileRule{.group_scalars = scalars,
                .work_per_scalar = work * 4 / scalars,
-               .next_counter = stream.next_counter,
+               .next_counter = counters.next_counter,
                .sample = [=, convert = std::move(convert)](const Tile& tile, std::byte* out) {
                  alignas(64) uint32_t words[kTileScalars];
-                 PhiloxBlocks(stream.key, stream.start, tile, words);
+                 PhiloxBlocks(counters.key, counters.start, tile, words);
                  convert(words, tile.padded_count() * scalars, out);
                }});
 }
@@ -144,7 +144,7 @@ absl::StatusOr<Source> Normal(ProfileContext& context) {
 
 // Each group has a stream of its own. Those still short of values read their next block together.
 template <class W>
-void TruncatedNormals(const Stream& stream, const Tile& tile, W* z) {
+void TruncatedNormals(const CounterRange& counters, const Tile& tile, W* z) {
   constexpr size_t kScalars = 4 / kWordsIn<W>;
   uint16_t pending[kTileGroups];
   uint8_t kept[kTileGroups] = {};
@@ -157,13 +157,13 @@ void TruncatedNormals(const Stream& stream, const Tile& tile, W* z) {
     alignas(64) uint64_t high[kTileGroups];
     for (size_t i = 0; i < padded; ++i) {
       const absl::uint128 group = tile.group(pending[std::min(i, count - 1)]);
-      const absl::uint128 counter = stream.start + group * (kReserved * kScalars / 4) + block;
+      const absl::uint128 counter = counters.start + group * (kReserved * kScalars / 4) + block;
       low[i] = absl::Uint128Low64(counter);
       high[i] = absl::Uint128High64(counter);
     }
     alignas(64) uint32_t words[kTileScalars];
     alignas(64) W tries[kTileScalars];
-    PhiloxBlocksAt(stream.key, low, high, padded, words);
+    PhiloxBlocksAt(counters.key, low, high, padded, words);
     StandardNormals(words, padded * kScalars, tries);
 
     size_t unfinished = 0;
@@ -206,14 +206,14 @@ absl::StatusOr<Source> TruncatedNormal(ProfileContext& context) {
   const DType dtype = context.dtype;
   TW_ASSIGN_OR_RETURN(const Affine moments, ReadMoments(context, dtype));
   TW_RETURN_IF_ERROR(CheckTruncation(context));
-  TW_ASSIGN_OR_RETURN(const Stream stream, OpenStream(context));
+  TW_ASSIGN_OR_RETURN(const CounterRange counters, ReserveCounters(context));
   const size_t scalars = BlockScalars(dtype);
   return MakeSource(TileRule{.group_scalars = scalars,
                              .work_per_scalar = 16 * kWordsIn<W>,
-                             .next_counter = stream.next_counter,
+                             .next_counter = counters.next_counter,
                              .sample = [=](const Tile& tile, std::byte* out) {
                                alignas(64) W z[kTileScalars];
-                               TruncatedNormals(stream, tile, z);
+                               TruncatedNormals(counters, tile, z);
                                WriteNormals(z, tile.padded_count() * scalars, moments, dtype, out);
                              }});
 }

@@ -37,11 +37,11 @@ absl::StatusOr<Source> FromWords(const ProfileContext& context, size_t words,
 absl::StatusOr<Source> FromTries(const ProfileContext& context, uint64_t least_words,
                                  double mean_words, decltype(ShiftingRule::draw) draw) {
   TW_RETURN_IF_ERROR(CheckMt19937Seed(context.spec.seed));
-  const Appetite appetite = {
+  const WordUsage usage = {
       .scalar_count = context.count, .least_bits = 32 * least_words, .mean_words = mean_words};
   Source source =
       MakeShiftingSource({.stream = TwisterWords(context.spec.seed, {.counter = context.counter()}),
-                          .appetite = appetite,
+                          .usage = usage,
                           .scalar_bytes = context.dtype.size(),
                           .draw = std::move(draw)});
   // The next counter is exact where that is cheap, and else the likeliest end if there is one.
@@ -49,8 +49,8 @@ absl::StatusOr<Source> FromTries(const ProfileContext& context, uint64_t least_w
   if (static_cast<double>(context.count) * mean_words <= kMaxCountedWords) {
     source.next_counter = source.find_end(nullptr)->counter;
     source.least_next_counter.reset();
-  } else if (appetite.rejected_words() < 0.5) {
-    source.next_counter = context.counter() + appetite.least_words();
+  } else if (usage.rejected_words() < 0.5) {
+    source.next_counter = context.counter() + usage.least_words();
   }
   return source;
 }

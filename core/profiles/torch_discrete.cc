@@ -135,12 +135,14 @@ absl::StatusOr<Source> Searches(const Fill& fill, Weights weights) {
 }
 
 // One sample of a row: every category draws an exponential, and the greatest weight over that wins.
-class Races final : public SequenceSource {
+class ArgmaxSource final : public SequenceSource {
  public:
-  Races(Weights weights, std::unique_ptr<const SequenceSource> times)
+  ArgmaxSource(Weights weights, std::unique_ptr<const SequenceSource> times)
       : weights_(std::move(weights)), times_(std::move(times)) {}
 
-  std::unique_ptr<Cursor> NewCursor() const override { return std::make_unique<Judge>(*this); }
+  std::unique_ptr<Cursor> NewCursor() const override {
+    return std::make_unique<ArgmaxCursor>(*this);
+  }
 
   absl::uint128 Work(const Extent& extent) const override {
     const uint64_t length = weights_.row_length;
@@ -149,13 +151,13 @@ class Races final : public SequenceSource {
                              extent.rewinds});
   }
 
-  uint64_t cursor_bytes() const override { return sizeof(Judge) + times_->cursor_bytes(); }
+  uint64_t cursor_bytes() const override { return sizeof(ArgmaxCursor) + times_->cursor_bytes(); }
   uint64_t memory_bytes() const override { return weights_.bytes() + times_->memory_bytes(); }
 
  private:
-  class Judge final : public Cursor {
+  class ArgmaxCursor final : public Cursor {
    public:
-    explicit Judge(const Races& source)
+    explicit ArgmaxCursor(const ArgmaxSource& source)
         : weights_(source.weights_), times_(source.times_->NewCursor()) {}
 
     bool Read(uint64_t first, size_t count, std::byte* out,
@@ -229,7 +231,7 @@ absl::StatusOr<Source> Multinomial(ProfileContext& context) {
         fill.count, length);
   }
   Source source = Exponentials({fill.seed, fill.start, fill.count * length, DType::kFloat32}, 1);
-  source.sequence = std::make_unique<Races>(std::move(weights), std::move(source.sequence));
+  source.sequence = std::make_unique<ArgmaxSource>(std::move(weights), std::move(source.sequence));
   return source;
 }
 

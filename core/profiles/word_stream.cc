@@ -10,9 +10,9 @@
 namespace tensorwell::internal::profiles {
 namespace {
 
-class Twister final : public WordStream {
+class Mt19937Stream final : public WordStream {
  public:
-  Twister(uint64_t seed, Place start) : seed_(seed), start_(start) {}
+  Mt19937Stream(uint64_t seed, Place start) : seed_(seed), start_(start) {}
 
   Read Open() const override {
     return [this, engine = Seekable<Mt19937>(seed_)](absl::uint128 first,
@@ -38,11 +38,11 @@ class Twister final : public WordStream {
   Place start_;
 };
 
-class Wide final : public WordStream {
+class WideEngineStream final : public WordStream {
  public:
-  Wide(WideEngine engine, Taking taking)
+  WideEngineStream(WideEngine engine, OutputUse use)
       : engine_(std::move(engine)),
-        halves_(taking == Taking::kHalves),
+        halves_(use == OutputUse::kHalves),
         spares_(halves_ && engine_.start.spare ? 1 : 0) {}
 
   Read Open() const override {
@@ -97,11 +97,11 @@ class Wide final : public WordStream {
 }  // namespace
 
 std::shared_ptr<const WordStream> TwisterWords(uint64_t seed, Place start) {
-  return std::make_shared<Twister>(seed, start);
+  return std::make_shared<Mt19937Stream>(seed, start);
 }
 
-std::shared_ptr<const WordStream> WideWords(WideEngine engine, Taking taking) {
-  return std::make_shared<Wide>(std::move(engine), taking);
+std::shared_ptr<const WordStream> WideWords(WideEngine engine, OutputUse use) {
+  return std::make_shared<WideEngineStream>(std::move(engine), use);
 }
 
 }  // namespace tensorwell::internal::profiles

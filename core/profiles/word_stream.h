@@ -47,12 +47,12 @@ struct WideEngine {
 };
 
 // How a draw takes those outputs. Either way each is two words, the low one first.
-enum class Taking {
+enum class OutputUse {
   kWhole,   // The spare half stays as it is.
   kHalves,  // It comes first, and an odd word out is the next one.
 };
 
 // Opening this stream is cheap.
-std::shared_ptr<const WordStream> WideWords(WideEngine engine, Taking taking);
+std::shared_ptr<const WordStream> WideWords(WideEngine engine, OutputUse use);
 
 }  // namespace tensorwell::internal::profiles

@@ -5,13 +5,13 @@
 namespace tensorwell::internal {
 namespace {
 
-struct Slip {
+struct StrayCharacter {
   std::string_view text;
   std::string_view description;
 };
 
 // What a name may catch at either end.
-constexpr Slip kSlips[] = {
+constexpr StrayCharacter kStrayCharacters[] = {
     {",", "comma"},
     {";", "semicolon"},
     {"`", "backquotes"},
@@ -36,7 +36,7 @@ std::optional<std::string> WarnOfBareName(std::string_view name) {
         "put it in double quotes in a recipe",
         Quote(name));
   }
-  for (const auto& [text, description] : kSlips) {
+  for (const auto& [text, description] : kStrayCharacters) {
     if (!name.starts_with(text) && !name.ends_with(text)) continue;
     return absl::StrFormat(
         "name is %s, with its %s, which picks another stream than the name without; if you mean "

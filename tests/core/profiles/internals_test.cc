@@ -108,8 +108,8 @@ TEST(JumpPolynomial, XoroshiroHasThePublishedJump) {
 }
 
 TEST(ShiftingSource, ReadsBackwardsInLinearTime) {
-  // Enough tiles that the marks are thinned twice. Each takes one word, or two after an odd one,
-  // and reports its position.
+  // Enough tiles that the checkpoints are thinned twice. Each takes one word, or two after an odd
+  // one, and reports its position.
   constexpr uint64_t kTiles = 200'000;
   uint64_t draws = 0;
   const auto draw = [&](profiles::WordReader& words, size_t, std::byte* out) {
@@ -120,7 +120,7 @@ TEST(ShiftingSource, ReadsBackwardsInLinearTime) {
   };
   const Source source =
       profiles::MakeShiftingSource({.stream = profiles::TwisterWords(0, {}),
-                                    .appetite = {.scalar_count = kTiles * kTileScalars},
+                                    .usage = {.scalar_count = kTiles * kTileScalars},
                                     .scalar_bytes = 8,
                                     .draw = draw});
   std::vector<uint64_t> wanted;
