@@ -32,8 +32,8 @@ tensorwell_target(tensorwell_core)
 target_link_libraries(tensorwell_core PUBLIC ${public_libraries} PRIVATE ${private_libraries})
 
 # From the bottom up. docs/internals.md says what each holds.
-foreach(floor base dtypes spec element kernel engines distributions steps profiles read testing files
-    plans datasets)
+foreach(floor base dtypes spec element kernel engines distributions steps recipes profiles read
+    testing files plans datasets)
   add_subdirectory(${floor})
 endforeach()
 get_property(core_objects GLOBAL PROPERTY TENSORWELL_FLOOR_OBJECTS)

@@ -11,6 +11,7 @@
 
 #include "tensorwell/core/base/text.h"
 #include "tensorwell/core/recipe.h"
+#include "tensorwell/core/recipes/check.h"
 #include "tensorwell/core/sha256.h"
 #include "tensorwell/core/spec/arguments.h"
 #include "tensorwell/core/spec/seed.h"

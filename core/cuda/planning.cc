@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "tensorwell/core/base/float_environment.h"
+#include "tensorwell/core/distributions/row.h"
 #include "tensorwell/core/dtypes/small_float.h"
 #include "tensorwell/core/element/encoding.h"
 #include "tensorwell/core/read/layout.h"
@@ -19,15 +20,15 @@ const Number& NumberOf(const Distribution& distribution, std::string_view name) 
 }
 
 template <class W>
-AnyLaw FloatLaw(const Distribution& distribution, DType scalar) {
+AnyLaw FloatLaw(GpuKernel kernel, const Distribution& distribution, DType scalar) {
   const auto real = [&](std::string_view name) { return NumberOf(distribution, name).ToDouble(); };
   const FloatFormat format = element::ClampFormat(scalar.row());
-  if (distribution.name == "normal") {
+  if (kernel == GpuKernel::kNormal) {
     return element::NormalLaw<W>(real("mean"), real("stddev"), FiniteBounds(format));
   }
   const double low = real("low");
   const double high = real("high");
-  if (distribution.name == "uniform") {
+  if (kernel == GpuKernel::kUniform) {
     return element::UniformLaw<W>(low, high, HalfOpenBounds(format, low, high));
   }
   return element::WithTruncatedLaw<W>(real("mean"), real("stddev"), low, high,
@@ -65,16 +66,24 @@ std::optional<AnyLaw> LawOf(const Generator& generator) {
 
   const DefaultFloatEnvironment environment;
   const DType scalar = spec.dtype.scalar();
-  const std::string& name = distribution.name;
-  if (name == "bits") return RawBits{};
-  if (name == "bernoulli") {
-    return element::BernoulliLaw{BernoulliThreshold(NumberOf(distribution, "p").ToDouble()),
-                                 scalar.is_real_float() ? EncodeFloat(1, scalar) : 1};
+  const GpuKernel kernel = RowOfDistribution(distribution).gpu;
+  switch (kernel) {
+    case GpuKernel::kNone:
+      break;
+    case GpuKernel::kBits:
+      return RawBits{};
+    case GpuKernel::kBernoulli:
+      return element::BernoulliLaw{BernoulliThreshold(NumberOf(distribution, "p").ToDouble()),
+                                   scalar.is_real_float() ? EncodeFloat(1, scalar) : 1};
+    case GpuKernel::kUniform:
+      if (scalar.is_integer()) return IntegerLaw(distribution);
+      [[fallthrough]];
+    case GpuKernel::kNormal:
+    case GpuKernel::kTruncatedNormal:
+      return element::WorksInFloat32(scalar.row()) ? FloatLaw<float>(kernel, distribution, scalar)
+                                                   : FloatLaw<double>(kernel, distribution, scalar);
   }
-  if (name == "uniform" && scalar.is_integer()) return IntegerLaw(distribution);
-  if (name != "uniform" && name != "normal" && name != "truncated_normal") return std::nullopt;
-  return element::WorksInFloat32(scalar.row()) ? FloatLaw<float>(distribution, scalar)
-                                               : FloatLaw<double>(distribution, scalar);
+  return std::nullopt;
 }
 
 PlannedJob PlanJob(const AnyLaw& law, const Reader& reader, uint64_t first,

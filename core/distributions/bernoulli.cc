@@ -72,9 +72,19 @@ namespace tensorwell::internal {
 
 HWY_EXPORT(MakeBernoulli);
 
-SamplerOr NewBernoulliSampler(SamplerContext& context) {
-  return HWY_DYNAMIC_DISPATCH(MakeBernoulli)(context);
-}
+constexpr Parameter kBernoulliParameters[] = {
+    {"p", Parameter::kRealOrTensor, Parameter::kPositional, "0.5", {"probs"}}};
+
+extern constexpr DistributionRow kBernoulliDistribution = {
+    .name = "bernoulli",
+    .parameters = kBernoulliParameters,
+    .summary = "1 with probability p, else 0.",
+    .make = [](SamplerContext& context) { return HWY_DYNAMIC_DISPATCH(MakeBernoulli)(context); },
+    .uses_counters = true,
+    .magnitude = [](const Call&) -> Magnitude { return 1; },
+    .lengths = nullptr,
+    .gpu = GpuKernel::kBernoulli,
+};
 
 }  // namespace tensorwell::internal
 #endif

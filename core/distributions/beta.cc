@@ -86,9 +86,21 @@ namespace tensorwell::internal {
 
 HWY_EXPORT(MakeBeta);
 
-SamplerOr NewBetaSampler(SamplerContext& context) {
-  return HWY_DYNAMIC_DISPATCH(MakeBeta)(context);
-}
+constexpr Parameter kBetaParameters[] = {
+    {"alpha", Parameter::kRealOrTensor, Parameter::kPositional, "", {"a", "concentration1"}},
+    {"beta", Parameter::kRealOrTensor, Parameter::kPositional, "", {"b", "concentration0"}},
+};
+
+extern constexpr DistributionRow kBetaDistribution = {
+    .name = "beta",
+    .parameters = kBetaParameters,
+    .summary = "Beta, on [0, 1].",
+    .make = [](SamplerContext& context) { return HWY_DYNAMIC_DISPATCH(MakeBeta)(context); },
+    .uses_counters = true,
+    .magnitude = [](const Call&) -> Magnitude { return 1; },
+    .lengths = nullptr,
+    .gpu = GpuKernel::kNone,
+};
 
 }  // namespace tensorwell::internal
 #endif

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "tensorwell/core/distributions/distributions.h"
@@ -151,9 +152,31 @@ namespace tensorwell::internal {
 
 HWY_EXPORT(MakeBinomial);
 
-SamplerOr NewBinomialSampler(SamplerContext& context) {
-  return HWY_DYNAMIC_DISPATCH(MakeBinomial)(context);
+namespace {
+
+constexpr Parameter kBinomialParameters[] = {
+    {"n", Parameter::kExact, Parameter::kPositional, "", {"total_count"}},
+    {"p", Parameter::kReal, Parameter::kPositional, "", {"probs"}},
+};
+
+Magnitude BinomialMagnitude(const Call& call) {
+  const double trials = GreatestFinite(call, "n");
+  const double mean = trials * GreatestFinite(call, "p");
+  return std::min(trials, mean + kNormalTail * (std::sqrt(mean) + 2));
 }
+
+}  // namespace
+
+extern constexpr DistributionRow kBinomialDistribution = {
+    .name = "binomial",
+    .parameters = kBinomialParameters,
+    .summary = "Successes in n trials.",
+    .make = [](SamplerContext& context) { return HWY_DYNAMIC_DISPATCH(MakeBinomial)(context); },
+    .uses_counters = true,
+    .magnitude = BinomialMagnitude,
+    .lengths = nullptr,
+    .gpu = GpuKernel::kNone,
+};
 
 }  // namespace tensorwell::internal
 #endif

@@ -12,6 +12,8 @@ class BitsSampler final : public Sampler {
 
   size_t group_scalars() const override { return kGroupBytes / bytes_; }
 
+  bool sets_every_bit() const override { return true; }
+
   absl::uint128 CountWords(uint64_t scalars) const override {
     return (absl::uint128(scalars) * bytes_ + 3) >> 2;
   }
@@ -31,12 +33,23 @@ class BitsSampler final : public Sampler {
   size_t bytes_;
 };
 
-}  // namespace
-
 SamplerOr NewBitsSampler(SamplerContext& context) {
   TW_RETURN_IF_ERROR(context.RequireDType(
       context.dtype().is_integer() || context.scalar().is_real_float(), "a numeric dtype"));
   return std::make_unique<BitsSampler>(context.scalar().size());
 }
+
+}  // namespace
+
+extern constexpr DistributionRow kBitsDistribution = {
+    .name = "bits",
+    .parameters = {},
+    .summary = "The engine's raw output.",
+    .make = NewBitsSampler,
+    .uses_counters = true,
+    .magnitude = nullptr,
+    .lengths = nullptr,
+    .gpu = GpuKernel::kBits,
+};
 
 }  // namespace tensorwell::internal

@@ -184,13 +184,37 @@ namespace tensorwell::internal {
 HWY_EXPORT(MakeCategorical);
 HWY_EXPORT(MakeChoice);
 
-SamplerOr NewCategoricalSampler(SamplerContext& context) {
-  return HWY_DYNAMIC_DISPATCH(MakeCategorical)(context);
-}
+constexpr Parameter kCategoricalParameters[] = {
+    {"weights", Parameter::kTensor, Parameter::kPositional, "", {"p", "probs"}},
+    {"logits", Parameter::kTensor, Parameter::kNamed, "none"},
+};
 
-SamplerOr NewChoiceSampler(SamplerContext& context) {
-  return HWY_DYNAMIC_DISPATCH(MakeChoice)(context);
-}
+extern constexpr DistributionRow kCategoricalDistribution = {
+    .name = "categorical",
+    .parameters = kCategoricalParameters,
+    .summary = "Index i, with probability in proportion to weights[i].",
+    .make = [](SamplerContext& context) { return HWY_DYNAMIC_DISPATCH(MakeCategorical)(context); },
+    .uses_counters = true,
+    .magnitude = nullptr,
+    .lengths = nullptr,
+    .gpu = GpuKernel::kNone,
+};
+
+constexpr Parameter kChoiceParameters[] = {
+    {"values", Parameter::kTensor},
+    {"weights", Parameter::kTensor, Parameter::kPositional, "even", {"p"}},
+};
+
+extern constexpr DistributionRow kChoiceDistribution = {
+    .name = "choice",
+    .parameters = kChoiceParameters,
+    .summary = "One of the values, which may be nan, inf or -0.",
+    .make = [](SamplerContext& context) { return HWY_DYNAMIC_DISPATCH(MakeChoice)(context); },
+    .uses_counters = true,
+    .magnitude = [](const Call& call) -> Magnitude { return GreatestFinite(call, "values"); },
+    .lengths = nullptr,
+    .gpu = GpuKernel::kNone,
+};
 
 }  // namespace tensorwell::internal
 #endif

@@ -51,8 +51,6 @@ class TableSampler final : public Sampler {
   DType dtype_;
 };
 
-}  // namespace
-
 SamplerOr NewConstantSampler(SamplerContext& context) {
   const DType dtype = context.dtype();
   TW_RETURN_IF_ERROR(context.RequireDType(!dtype.is_string(), "bool or a numeric dtype"));
@@ -65,5 +63,21 @@ SamplerOr NewConstantSampler(SamplerContext& context) {
   TW_ASSIGN_OR_RETURN(const uint64_t bits, context.Literal("value"));
   return std::make_unique<ConstantSampler>(bits, dtype);
 }
+
+}  // namespace
+
+constexpr Parameter kConstantParameters[] = {
+    {"value", Parameter::kExactOrTensor, Parameter::kPositional, "", {"fill_value", "val"}}};
+
+extern constexpr DistributionRow kConstantDistribution = {
+    .name = "constant",
+    .parameters = kConstantParameters,
+    .summary = "One value everywhere, which may be nan or inf; or a tensor of them.",
+    .make = NewConstantSampler,
+    .uses_counters = false,
+    .magnitude = [](const Call& call) -> Magnitude { return GreatestFinite(call, "value"); },
+    .lengths = nullptr,
+    .gpu = GpuKernel::kNone,
+};
 
 }  // namespace tensorwell::internal

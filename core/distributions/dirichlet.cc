@@ -141,9 +141,19 @@ namespace tensorwell::internal {
 
 HWY_EXPORT(MakeDirichlet);
 
-SamplerOr NewDirichletSampler(SamplerContext& context) {
-  return HWY_DYNAMIC_DISPATCH(MakeDirichlet)(context);
-}
+constexpr Parameter kDirichletParameters[] = {
+    {"alpha", Parameter::kRealOrTensor, Parameter::kPositional, "", {"concentration"}}};
+
+extern constexpr DistributionRow kDirichletDistribution = {
+    .name = "dirichlet",
+    .parameters = kDirichletParameters,
+    .summary = "Rows that sum to 1.",
+    .make = [](SamplerContext& context) { return HWY_DYNAMIC_DISPATCH(MakeDirichlet)(context); },
+    .uses_counters = true,
+    .magnitude = [](const Call&) -> Magnitude { return 1; },
+    .lengths = nullptr,
+    .gpu = GpuKernel::kNone,
+};
 
 }  // namespace tensorwell::internal
 #endif

@@ -1,47 +1,11 @@
 #include "tensorwell/core/distributions/distributions.h"
 
-#include <algorithm>
+#include <span>
 
 #include "tensorwell/core/dtypes/small_float.h"
-#include "tensorwell/core/spec/distribution_signatures.h"
 
 namespace tensorwell::internal {
 namespace {
-
-struct Factory {
-  std::string_view name;
-  SamplerOr (*make)(SamplerContext& context);
-};
-
-template <auto kMake>
-SamplerOr OrRounded(SamplerContext& context) {
-  return NewRoundedSampler(context, kMake);
-}
-
-constexpr Factory kFactories[] = {
-    {"bits", NewBitsSampler},
-    {"uniform", NewUniformSampler},
-    {"bernoulli", NewBernoulliSampler},
-    {"normal", OrRounded<NewNormalSampler>},
-    {"constant", NewConstantSampler},
-    {"truncated_normal", OrRounded<NewTruncatedNormalSampler>},
-    {"exponential", NewExponentialSampler},
-    {"log_uniform", NewLogUniformSampler},
-    {"gamma", NewGammaSampler},
-    {"beta", NewBetaSampler},
-    {"poisson", NewPoissonSampler},
-    {"categorical", NewCategoricalSampler},
-    {"permutation", NewPermutationSampler},
-    {"choice", NewChoiceSampler},
-    {"iota", NewIotaSampler},
-    {"lognormal", OrRounded<NewLognormalSampler>},
-    {"binomial", NewBinomialSampler},
-    {"zipf", NewZipfSampler},
-    {"dirichlet", NewDirichletSampler},
-    {"lengths", NewLengthsSampler},
-};
-static_assert(std::ranges::equal(kFactories, signatures::kDistributions, {}, &Factory::name,
-                                 &Signature::name));
 
 // Samplers write whole bytes, of which a scalar of fewer than 8 bits keeps the low ones.
 class LowBitsSampler final : public SamplerWrapper {
@@ -70,14 +34,14 @@ Distribution DefaultDistribution(DType dtype) {
 }
 
 SamplerOr CompileDistribution(Distribution& distribution, const Target& target) {
-  const Factory* factory = std::ranges::find(kFactories, distribution.name, &Factory::name);
+  const DistributionRow& row = RowOfDistribution(distribution);
   SamplerContext context(distribution, target);
-  TW_ASSIGN_OR_RETURN(std::unique_ptr<Sampler> sampler, factory->make(context));
+  TW_ASSIGN_OR_RETURN(std::unique_ptr<Sampler> sampler, row.make(context));
   if (target.dtype.row().bits < 8 &&
-      (target.dtype.is_signed_integer() || distribution.name == "bits")) {
+      (target.dtype.is_signed_integer() || sampler->sets_every_bit())) {
     sampler = std::make_unique<LowBitsSampler>(std::move(sampler), target.dtype);
   }
-  SortArguments(signatures::kDistributions[factory - kFactories], distribution);
+  SortArguments(row.parameters, distribution);
   return sampler;
 }
 

@@ -3,31 +3,14 @@
 #include <cstdint>
 #include <memory>
 
+#include "tensorwell/core/distributions/row.h"
 #include "tensorwell/core/distributions/sampler.h"
 
+// The samplers that other operations are built on, and the way from a call to its sampler.
 namespace tensorwell::internal {
 
-// Each checks its parameters and makes a sampler, in the file of its name.
-SamplerOr NewBitsSampler(SamplerContext& context);
-SamplerOr NewUniformSampler(SamplerContext& context);
-SamplerOr NewBernoulliSampler(SamplerContext& context);
+// `normal`, for a float dtype.
 SamplerOr NewNormalSampler(SamplerContext& context);
-SamplerOr NewConstantSampler(SamplerContext& context);
-SamplerOr NewTruncatedNormalSampler(SamplerContext& context);
-SamplerOr NewExponentialSampler(SamplerContext& context);
-SamplerOr NewLogUniformSampler(SamplerContext& context);
-SamplerOr NewGammaSampler(SamplerContext& context);
-SamplerOr NewBetaSampler(SamplerContext& context);
-SamplerOr NewPoissonSampler(SamplerContext& context);
-SamplerOr NewCategoricalSampler(SamplerContext& context);
-SamplerOr NewPermutationSampler(SamplerContext& context);
-SamplerOr NewChoiceSampler(SamplerContext& context);
-SamplerOr NewIotaSampler(SamplerContext& context);
-SamplerOr NewLognormalSampler(SamplerContext& context);
-SamplerOr NewBinomialSampler(SamplerContext& context);
-SamplerOr NewZipfSampler(SamplerContext& context);
-SamplerOr NewDirichletSampler(SamplerContext& context);
-SamplerOr NewLengthsSampler(SamplerContext& context);
 
 // `uniform`, for an integer or string dtype; and for any dtype where a bound is a tensor.
 SamplerOr NewUniformIntegerSampler(SamplerContext& context);

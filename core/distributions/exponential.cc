@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "tensorwell/core/distributions/distributions.h"
@@ -90,9 +91,33 @@ namespace tensorwell::internal {
 
 HWY_EXPORT(MakeExponential);
 
-SamplerOr NewExponentialSampler(SamplerContext& context) {
-  return HWY_DYNAMIC_DISPATCH(MakeExponential)(context);
+namespace {
+
+constexpr Parameter kExponentialParameters[] = {
+    {"rate", Parameter::kReal, Parameter::kPositional, "1", {"lambd"}, /*reciprocal=*/"scale"},
+    {"max", Parameter::kReal, Parameter::kPositional, "inf"},
+    {"percentile", Parameter::kReal, Parameter::kNamed, "none"},
+    {"value", Parameter::kReal, Parameter::kNamed, "none"},
+};
+
+Magnitude ExponentialMagnitude(const Call& call) {
+  constexpr double kTail = 36.8;  // Where the tail ends at a rate of 1.
+  const double rate = GreatestFinite(call, "rate");
+  return rate > 0 ? Magnitude(std::min(RealOr(call, "max", HUGE_VAL), kTail / rate)) : std::nullopt;
 }
+
+}  // namespace
+
+extern constexpr DistributionRow kExponentialDistribution = {
+    .name = "exponential",
+    .parameters = kExponentialParameters,
+    .summary = "Exponential, cut off at max. Integers are rounded up: a way to draw sizes.",
+    .make = [](SamplerContext& context) { return HWY_DYNAMIC_DISPATCH(MakeExponential)(context); },
+    .uses_counters = true,
+    .magnitude = ExponentialMagnitude,
+    .lengths = nullptr,
+    .gpu = GpuKernel::kNone,
+};
 
 }  // namespace tensorwell::internal
 #endif

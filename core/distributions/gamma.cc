@@ -64,9 +64,21 @@ namespace tensorwell::internal {
 
 HWY_EXPORT(MakeGamma);
 
-SamplerOr NewGammaSampler(SamplerContext& context) {
-  return HWY_DYNAMIC_DISPATCH(MakeGamma)(context);
-}
+constexpr Parameter kGammaParameters[] = {
+    {"shape", Parameter::kRealOrTensor, Parameter::kPositional, "", {"concentration"}},
+    {"scale", Parameter::kRealOrTensor, Parameter::kPositional, "1", {}, /*reciprocal=*/"rate"},
+};
+
+extern constexpr DistributionRow kGammaDistribution = {
+    .name = "gamma",
+    .parameters = kGammaParameters,
+    .summary = "Gamma, with mean shape * scale.",
+    .make = [](SamplerContext& context) { return HWY_DYNAMIC_DISPATCH(MakeGamma)(context); },
+    .uses_counters = true,
+    .magnitude = nullptr,
+    .lengths = nullptr,
+    .gpu = GpuKernel::kNone,
+};
 
 }  // namespace tensorwell::internal
 #endif

@@ -73,9 +73,22 @@ namespace tensorwell::internal {
 
 HWY_EXPORT(MakeIota);
 
-SamplerOr NewIotaSampler(SamplerContext& context) {
-  return HWY_DYNAMIC_DISPATCH(MakeIota)(context);
-}
+constexpr Parameter kIotaParameters[] = {
+    {"start", Parameter::kExact, Parameter::kPositional, "0"},
+    {"step", Parameter::kExact, Parameter::kPositional, "1"},
+    {"axis", Parameter::kExact, Parameter::kNamed, "-1", {"dim"}},
+};
+
+extern constexpr DistributionRow kIotaDistribution = {
+    .name = "iota",
+    .parameters = kIotaParameters,
+    .summary = "start + step * the index along an axis.",
+    .make = [](SamplerContext& context) { return HWY_DYNAMIC_DISPATCH(MakeIota)(context); },
+    .uses_counters = false,
+    .magnitude = nullptr,
+    .lengths = nullptr,
+    .gpu = GpuKernel::kNone,
+};
 
 }  // namespace tensorwell::internal
 #endif

@@ -1,3 +1,6 @@
+#include <string>
+#include <variant>
+
 #include "tensorwell/core/distributions/distributions.h"
 #include "tensorwell/core/scalar.h"
 
@@ -14,19 +17,6 @@ class LengthsSampler final : public SamplerWrapper {
   void Sample(const Tile& tile, std::byte* out) const override { inner().Sample(tile, out); }
 };
 
-}  // namespace
-
-SamplerOr NewLengths(uint64_t seed, std::string_view name, uint64_t least, uint64_t greatest,
-                     DType dtype) {
-  Distribution range{"uniform", {{"low", least}, {"high", Number(absl::int128(greatest) + 1)}}};
-  const Target target{.dtype = dtype, .shape = {}, .scalar_count = 1, .seed = seed};
-  SamplerContext context(range, target);
-  TW_ASSIGN_OR_RETURN(std::unique_ptr<Sampler> uniform, NewUniformIntegerSampler(context));
-  uniform->Attach(MakePlanes(Engine::kPhilox4x32, seed, absl::MakeUint128(StreamForName(name), 0),
-                             FirstPlaneOf(StepPlanes::kLengths, 0)));
-  return std::make_unique<LengthsSampler>(std::move(uniform));
-}
-
 SamplerOr NewLengthsSampler(SamplerContext& context) {
   const DType dtype = context.dtype();
   Arguments& arguments = context.arguments();
@@ -38,5 +28,38 @@ SamplerOr NewLengthsSampler(SamplerContext& context) {
   return NewLengths(context.seed(), arguments.Word("name", ""), absl::Int128Low64(least),
                     absl::Int128Low64(greatest), dtype);
 }
+
+}  // namespace
+
+SamplerOr NewLengths(uint64_t seed, std::string_view name, uint64_t least, uint64_t greatest,
+                     DType dtype) {
+  Distribution range{"uniform", {{"low", least}, {"high", Number(absl::int128(greatest) + 1)}}};
+  const Target target{.dtype = dtype, .shape = {}, .scalar_count = 1, .seed = seed};
+  SamplerContext context(range, target);
+  TW_ASSIGN_OR_RETURN(std::unique_ptr<Sampler> uniform, NewUniformIntegerSampler(context));
+  uniform->Attach(MakePlanes(Engine::kPhilox4x32, seed, absl::MakeUint128(StreamForName(name), 0),
+                             FirstPlaneOf(kLengthsPlaneGroup, 0)));
+  return std::make_unique<LengthsSampler>(std::move(uniform));
+}
+
+constexpr Parameter kLengthsParameters[] = {
+    {"name", Parameter::kName},
+    {"max", Parameter::kExact},
+    {"min", Parameter::kExact, Parameter::kPositional, "1"}};
+
+extern constexpr DistributionRow kLengthsDistribution = {
+    .name = "lengths",
+    .parameters = kLengthsParameters,
+    .summary = "The lengths that pad(lengths=name) gives to rows of max elements.",
+    .make = NewLengthsSampler,
+    .uses_counters = false,
+    .magnitude = nullptr,
+    .lengths =
+        [](const Call& call, const Shape& shape) {
+          return SharedLengths{std::get<std::string>(*call.Find("name")), WholeOf(call, "min"),
+                               WholeOf(call, "max"), shape};
+        },
+    .gpu = GpuKernel::kNone,
+};
 
 }  // namespace tensorwell::internal

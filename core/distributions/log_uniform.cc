@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "tensorwell/core/distributions/distributions.h"
 #include "tensorwell/core/kernel/math.h"
 
@@ -57,9 +59,21 @@ namespace tensorwell::internal {
 
 HWY_EXPORT(MakeLogUniform);
 
-SamplerOr NewLogUniformSampler(SamplerContext& context) {
-  return HWY_DYNAMIC_DISPATCH(MakeLogUniform)(context);
-}
+constexpr Parameter kLogUniformParameters[] = {{"low", Parameter::kReal},
+                                               {"high", Parameter::kReal}};
+
+extern constexpr DistributionRow kLogUniformDistribution = {
+    .name = "log_uniform",
+    .parameters = kLogUniformParameters,
+    .summary = "Even over decades, on [low, high).",
+    .make = [](SamplerContext& context) { return HWY_DYNAMIC_DISPATCH(MakeLogUniform)(context); },
+    .uses_counters = true,
+    .magnitude = [](const Call& call) -> Magnitude {
+      return std::max(GreatestFinite(call, "low"), GreatestFinite(call, "high"));
+    },
+    .lengths = nullptr,
+    .gpu = GpuKernel::kNone,
+};
 
 }  // namespace tensorwell::internal
 #endif

@@ -1,4 +1,8 @@
+#include <algorithm>
+#include <vector>
+
 #include "tensorwell/core/distributions/distributions.h"
+#include "tensorwell/core/kernel/math.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "tensorwell/core/distributions/lognormal.cc"
@@ -44,9 +48,34 @@ namespace tensorwell::internal {
 
 HWY_EXPORT(MakeLognormal);
 
-SamplerOr NewLognormalSampler(SamplerContext& context) {
-  return HWY_DYNAMIC_DISPATCH(MakeLognormal)(context);
+namespace {
+
+constexpr Parameter kLognormalParameters[] = {
+    {"mean", Parameter::kRealOrTensor, Parameter::kPositional, "0", {"loc"}},
+    {"stddev", Parameter::kRealOrTensor, Parameter::kPositional, "1", {"sigma", "std", "scale"}},
+};
+
+Magnitude LognormalMagnitude(const Call& call) {
+  const std::vector<double> means = ValuesOf(call, "mean");
+  return math::Exp((means.empty() ? 0 : std::ranges::max(means)) +
+                   kNormalTail * GreatestFinite(call, "stddev"));
 }
+
+}  // namespace
+
+extern constexpr DistributionRow kLognormalDistribution = {
+    .name = "lognormal",
+    .parameters = kLognormalParameters,
+    .summary = "The exponential of a Gaussian.",
+    .make =
+        [](SamplerContext& context) {
+          return NewRoundedSampler(context, HWY_DYNAMIC_DISPATCH(MakeLognormal));
+        },
+    .uses_counters = true,
+    .magnitude = LognormalMagnitude,
+    .lengths = nullptr,
+    .gpu = GpuKernel::kNone,
+};
 
 }  // namespace tensorwell::internal
 #endif

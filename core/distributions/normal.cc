@@ -100,5 +100,23 @@ SamplerOr NewNormalSampler(SamplerContext& context) {
   return HWY_DYNAMIC_DISPATCH(MakeNormal)(context);
 }
 
+constexpr Parameter kNormalParameters[] = {
+    {"mean", Parameter::kRealOrTensor, Parameter::kPositional, "0", {"loc"}},
+    {"stddev", Parameter::kRealOrTensor, Parameter::kPositional, "1", {"std", "scale"}},
+};
+
+extern constexpr DistributionRow kNormalDistribution = {
+    .name = "normal",
+    .parameters = kNormalParameters,
+    .summary = "Gaussian.",
+    .make = [](SamplerContext& context) { return NewRoundedSampler(context, NewNormalSampler); },
+    .uses_counters = true,
+    .magnitude = [](const Call& call) -> Magnitude {
+      return GreatestFinite(call, "mean") + kNormalTail * GreatestFinite(call, "stddev");
+    },
+    .lengths = nullptr,
+    .gpu = GpuKernel::kNormal,
+};
+
 }  // namespace tensorwell::internal
 #endif

@@ -53,8 +53,6 @@ class PermutationSampler final : public Sampler {
   std::unique_ptr<const LinePermutation> permutation_;
 };
 
-}  // namespace
-
 SamplerOr NewPermutationSampler(SamplerContext& context) {
   const DType dtype = context.dtype();
   TW_RETURN_IF_ERROR(context.RequireDType(dtype.is_integer(), "an integer dtype"));
@@ -71,5 +69,23 @@ SamplerOr NewPermutationSampler(SamplerContext& context) {
   return std::make_unique<PermutationSampler>(axis, context.scalar_count(), inverse != 0,
                                               LinePermutationWork(axis.size, inverse != 0), dtype);
 }
+
+}  // namespace
+
+constexpr Parameter kPermutationParameters[] = {
+    {"inverse", Parameter::kFlag, Parameter::kNamed, "false"},
+    {"axis", Parameter::kExact, Parameter::kNamed, "none", {"dim"}},
+};
+
+extern constexpr DistributionRow kPermutationDistribution = {
+    .name = "permutation",
+    .parameters = kPermutationParameters,
+    .summary = "The integers 0..n-1, each once: in all, or along an axis.",
+    .make = NewPermutationSampler,
+    .uses_counters = true,
+    .magnitude = nullptr,
+    .lengths = nullptr,
+    .gpu = GpuKernel::kNone,
+};
 
 }  // namespace tensorwell::internal

@@ -153,9 +153,19 @@ namespace tensorwell::internal {
 
 HWY_EXPORT(MakePoisson);
 
-SamplerOr NewPoissonSampler(SamplerContext& context) {
-  return HWY_DYNAMIC_DISPATCH(MakePoisson)(context);
-}
+constexpr Parameter kPoissonParameters[] = {
+    {"rate", Parameter::kRealOrTensor, Parameter::kPositional, "", {"lam"}}};
+
+extern constexpr DistributionRow kPoissonDistribution = {
+    .name = "poisson",
+    .parameters = kPoissonParameters,
+    .summary = "Poisson counts.",
+    .make = [](SamplerContext& context) { return HWY_DYNAMIC_DISPATCH(MakePoisson)(context); },
+    .uses_counters = true,
+    .magnitude = nullptr,
+    .lengths = nullptr,
+    .gpu = GpuKernel::kNone,
+};
 
 }  // namespace tensorwell::internal
 #endif

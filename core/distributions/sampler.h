@@ -17,8 +17,8 @@
 #include "tensorwell/core/spec/arguments.h"
 #include "tensorwell/core/status.h"
 
-// What a distribution's file is made of: a Sampler, and a function that reads a SamplerContext and
-// makes one.
+// What a distribution's file is made of: a Sampler, a function that reads a SamplerContext and
+// makes one, and a DistributionRow (row.h).
 namespace tensorwell::internal {
 
 class Sampler : public TileSource {
@@ -30,6 +30,9 @@ class Sampler : public TileSource {
 
   // How many words of each plane a tensor of this many scalars uses.
   virtual absl::uint128 CountWords(uint64_t scalars) const { return scalars; }
+
+  // Whether it writes random bits above those of a scalar that has fewer than 8.
+  virtual bool sets_every_bit() const { return false; }
 
   // Called once, before any Sample.
   virtual void Attach(std::unique_ptr<const Planes> planes) { planes_ = std::move(planes); }

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "tensorwell/core/distributions/distributions.h"
@@ -131,9 +132,39 @@ namespace tensorwell::internal {
 
 HWY_EXPORT(MakeTruncatedNormal);
 
-SamplerOr NewTruncatedNormalSampler(SamplerContext& context) {
-  return HWY_DYNAMIC_DISPATCH(MakeTruncatedNormal)(context);
+namespace {
+
+// Not `loc` and `scale`: beside those, SciPy's `a` and `b` count standard deviations.
+constexpr Parameter kTruncatedNormalParameters[] = {
+    {"mean", Parameter::kReal, Parameter::kPositional, "0"},
+    {"stddev", Parameter::kReal, Parameter::kPositional, "1", {"std"}},
+    {"low", Parameter::kReal, Parameter::kPositional, "mean-2*stddev", {"a"}},
+    {"high", Parameter::kReal, Parameter::kPositional, "mean+2*stddev", {"b"}},
+};
+
+Magnitude TruncatedNormalMagnitude(const Call& call) {
+  const double low = RealOr(call, "low", -HUGE_VAL);
+  const double high = RealOr(call, "high", HUGE_VAL);
+  const double peak = std::clamp(RealOr(call, "mean", 0), low, high);
+  const double spread = kNormalTail * GreatestFinite(call, "stddev");
+  return std::max(std::abs(std::max(low, peak - spread)), std::abs(std::min(high, peak + spread)));
 }
+
+}  // namespace
+
+extern constexpr DistributionRow kTruncatedNormalDistribution = {
+    .name = "truncated_normal",
+    .parameters = kTruncatedNormalParameters,
+    .summary = "Gaussian, within [low, high].",
+    .make =
+        [](SamplerContext& context) {
+          return NewRoundedSampler(context, HWY_DYNAMIC_DISPATCH(MakeTruncatedNormal));
+        },
+    .uses_counters = true,
+    .magnitude = TruncatedNormalMagnitude,
+    .lengths = nullptr,
+    .gpu = GpuKernel::kTruncatedNormal,
+};
 
 }  // namespace tensorwell::internal
 #endif

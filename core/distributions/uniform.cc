@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <limits>
 
 #include "tensorwell/core/distributions/distributions.h"
@@ -84,9 +85,23 @@ namespace tensorwell::internal {
 
 HWY_EXPORT(MakeUniform);
 
-SamplerOr NewUniformSampler(SamplerContext& context) {
-  return HWY_DYNAMIC_DISPATCH(MakeUniform)(context);
-}
+constexpr Parameter kUniformParameters[] = {
+    {"low", Parameter::kExactOrTensor, Parameter::kPositional, "0", {"from", "a", "minval"}},
+    {"high", Parameter::kExactOrTensor, Parameter::kPositional, "1", {"to", "b", "maxval"}},
+};
+
+extern constexpr DistributionRow kUniformDistribution = {
+    .name = "uniform",
+    .parameters = kUniformParameters,
+    .summary = "Even on [low, high). For integers, a bound left out is the dtype's own.",
+    .make = [](SamplerContext& context) { return HWY_DYNAMIC_DISPATCH(MakeUniform)(context); },
+    .uses_counters = true,
+    .magnitude = [](const Call& call) -> Magnitude {
+      return std::max(GreatestFinite(call, "low"), GreatestFinite(call, "high"));
+    },
+    .lengths = nullptr,
+    .gpu = GpuKernel::kUniform,
+};
 
 }  // namespace tensorwell::internal
 #endif

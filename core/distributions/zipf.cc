@@ -88,9 +88,19 @@ namespace tensorwell::internal {
 
 HWY_EXPORT(MakeZipf);
 
-SamplerOr NewZipfSampler(SamplerContext& context) {
-  return HWY_DYNAMIC_DISPATCH(MakeZipf)(context);
-}
+constexpr Parameter kZipfParameters[] = {
+    {"a", Parameter::kReal}, {"max", Parameter::kExact, Parameter::kPositional, "", {"n"}}};
+
+extern constexpr DistributionRow kZipfDistribution = {
+    .name = "zipf",
+    .parameters = kZipfParameters,
+    .summary = "k from 1 to max, with probability in proportion to k^-a.",
+    .make = [](SamplerContext& context) { return HWY_DYNAMIC_DISPATCH(MakeZipf)(context); },
+    .uses_counters = true,
+    .magnitude = [](const Call& call) -> Magnitude { return GreatestFinite(call, "max"); },
+    .lengths = nullptr,
+    .gpu = GpuKernel::kNone,
+};
 
 }  // namespace tensorwell::internal
 #endif

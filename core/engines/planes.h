@@ -25,12 +25,13 @@ class Planes {
 std::unique_ptr<const Planes> MakePlanes(Engine engine, uint64_t seed, absl::uint128 counter,
                                          uint64_t first_plane = 0);
 
-// Steps draw from planes that no distribution reaches. The numbers are part of the stream.
-enum class StepPlanes : uint64_t { kSprinkle = 1, kSigned = 2, kSparse = 3, kLengths = 4 };
+// Each step that draws has a numbered group of planes, which no distribution reaches, and so do
+// shared lengths. The numbers are part of the stream.
+inline constexpr uint64_t kLengthsPlaneGroup = 4;
 
-// For the step of that kind which has `earlier` others of its kind before it.
-constexpr uint64_t FirstPlaneOf(StepPlanes kind, uint64_t earlier) {
-  return uint64_t{1} << 63 | static_cast<uint64_t>(kind) << 48 | earlier << 32;
+// For a step that has `earlier` others of the same name before it.
+constexpr uint64_t FirstPlaneOf(uint64_t group, uint64_t earlier) {
+  return uint64_t{1} << 63 | group << 48 | earlier << 32;
 }
 
 // Any consecutive words of one plane, and nothing past them.

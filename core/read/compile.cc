@@ -6,6 +6,7 @@
 #include "tensorwell/core/engines/sequential_bits.h"
 #include "tensorwell/core/kernel/target_variable.h"
 #include "tensorwell/core/profiles/profiles.h"
+#include "tensorwell/core/recipes/check.h"
 #include "tensorwell/core/spec/arguments.h"
 #include "tensorwell/core/spec/seed.h"
 #include "tensorwell/core/status.h"
@@ -82,11 +83,11 @@ absl::StatusOr<Source> CompileWithProfile(Spec& spec, Profile& profile, uint64_t
         profile.name);
   }
   TW_ASSIGN_OR_RETURN(Source source, CompileProfile(spec, scalar_count));
-  SortArguments(*options, profile);
+  SortArguments(options->parameters, profile);
   if (spec.distribution) {
-    TW_ASSIGN_OR_RETURN(const Signature* parameters,
+    TW_ASSIGN_OR_RETURN(const Signature* signature,
                         CheckCall(DistributionSignatures(), "distribution", *spec.distribution));
-    SortArguments(*parameters, *spec.distribution);
+    SortArguments(signature->parameters, *spec.distribution);
   }
   return source;
 }

@@ -8,7 +8,6 @@
 #include "tensorwell/core/base/text.h"
 #include "tensorwell/core/scalar.h"
 #include "tensorwell/core/status.h"
-#include "tensorwell/core/steps/magnitude.h"
 #include "tensorwell/core/steps/pipeline.h"
 #include "tensorwell/core/steps/quantization.h"
 
@@ -67,7 +66,9 @@ absl::StatusOr<QuantizedSpecs> Quantize(const Generator& source, std::string_vie
   if (name != nullptr && *name == "nvfp4" && step.Find("tensor_scale") == nullptr)
     SuggestTensorScale(source, step);
   TW_RETURN_IF_ERROR(internal::CheckCall(StepSignatures(), "step", step).status());
-  TW_ASSIGN_OR_RETURN(const internal::Quantization quantization, internal::ReadQuantization(step));
+  TW_ASSIGN_OR_RETURN(
+      const internal::Quantization quantization,
+      internal::ReadQuantization(internal::Arguments(step), internal::QuantizedPart::kData));
 
   const auto part = [&](std::string_view part_name, DType dtype,
                         Shape shape) -> absl::StatusOr<Spec> {
@@ -98,20 +99,17 @@ absl::StatusOr<QuantizedSpecs> Quantize(const Generator& source, std::string_vie
 
 absl::StatusOr<Spec> PadLengths(const Generator& padded) {
   Spec spec = padded.spec();
-  const std::vector<Step> steps = spec.distribution.value_or(Distribution{}).steps;
-  const auto pad = std::ranges::find(steps.rbegin(), steps.rend(), "pad", &Step::name);
-  if (pad == steps.rend())
+  TW_ASSIGN_OR_RETURN(const internal::Target target, internal::FindTarget(spec));
+  const std::vector<internal::SharedLengths> all =
+      internal::LengthsOfSteps(spec.distribution.value_or(Distribution{}), target);
+  if (all.empty())
     return Invalid("the tensor has no pad step, so its rows have no lengths; add | pad");
-  TW_ASSIGN_OR_RETURN(internal::Target target, internal::FindTarget(spec));
-  const int64_t width = target.shape.back();
-  target.shape.pop_back();
-  return Spec{.dtype = DType::kInt64,
-              .shape = std::move(target.shape),
-              .distribution = Distribution{"lengths",
-                                           {{"name", *pad->Find("lengths")},
-                                            {"max", width},
-                                            {"min", *pad->Find("min")}}},
-              .seed = spec.seed};
+  const auto& [name, least, greatest, shape] = all.back();
+  return Spec{
+      .dtype = DType::kInt64,
+      .shape = shape,
+      .distribution = Distribution{"lengths", {{"name", name}, {"max", greatest}, {"min", least}}},
+      .seed = spec.seed};
 }
 
 }  // namespace tensorwell

@@ -2,11 +2,8 @@ tensorwell_floor(
   SOURCES
     arguments.cc
     call.cc
-    call_parser.cc
-    call_printer.cc
     lists.cc
     name_warning.cc
-    recipe.cc
     seed.cc
     shape.cc
     signatures.cc
@@ -15,7 +12,6 @@ tensorwell_floor(
     window.cc
   PUBLIC_HEADERS
     call.h
-    recipe.h
     shape.h
     spec.h
     window.h

@@ -147,19 +147,9 @@ absl::Status CheckStepCount(size_t count) {
   return Invalid("the distribution has more than %d steps; use fewer", kMaxSteps);
 }
 
-absl::Status CheckDistribution(Distribution& distribution) {
-  if (!distribution.name.empty() || distribution.steps.empty() || !distribution.arguments.empty()) {
-    TW_RETURN_IF_ERROR(CheckCall(DistributionSignatures(), "distribution", distribution).status());
-  }
-  TW_RETURN_IF_ERROR(CheckStepCount(distribution.steps.size()));
-  for (Step& step : distribution.steps)
-    TW_RETURN_IF_ERROR(CheckCall(StepSignatures(), "step", step).status());
-  return absl::OkStatus();
-}
-
-void SortArguments(const Signature& signature, Call& call) {
+void SortArguments(std::span<const Parameter> parameters, Call& call) {
   auto next = call.arguments.begin();
-  for (const Parameter& parameter : signature.parameters) {
+  for (const Parameter& parameter : parameters) {
     const auto found =
         std::ranges::find(next, call.arguments.end(), parameter.name, &Argument::name);
     if (found == call.arguments.end()) continue;

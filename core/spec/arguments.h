@@ -26,12 +26,10 @@ absl::StatusOr<const Parameter*> FindParameter(const Signature& signature, std::
 absl::StatusOr<const Signature*> CheckCall(std::span<const Signature> signatures,
                                            std::string_view what, Call& call);
 
-// That, for a distribution and each of its steps.
-absl::Status CheckDistribution(Distribution& distribution);
 absl::Status CheckStepCount(size_t count);
 
-// Puts the arguments in the signature's order.
-void SortArguments(const Signature& signature, Call& call);
+// Puts the arguments in the parameters' order.
+void SortArguments(std::span<const Parameter> parameters, Call& call);
 
 // Typed access to a checked call. Taking a default writes it into the call, which is how a resolved
 // spec comes to spell them out. With no default, a missing argument is refused.

@@ -1,19 +1,25 @@
 #include <algorithm>
 #include <array>
+#include <string>
 
+#include "absl/strings/str_format.h"
 #include "tensorwell/core/base/text.h"
-#include "tensorwell/core/spec/distribution_signatures.h"
 #include "tensorwell/core/spec/profile_signatures.h"
-#include "tensorwell/core/spec/step_signatures.h"
 
 namespace tensorwell {
 
 using internal::ProfileSignature;
 using internal::signatures::kProfiles;
 
-std::span<const Signature> DistributionSignatures() { return internal::signatures::kDistributions; }
-
-std::span<const Signature> StepSignatures() { return internal::signatures::kSteps; }
+std::string FormatSignature(const Signature& signature) {
+  if (signature.parameters.empty()) return std::string(signature.name);
+  const auto with_default = [](const Parameter& parameter) {
+    return absl::StrFormat("%s%s%s", parameter.name, parameter.default_text.empty() ? "" : "=",
+                           parameter.default_text);
+  };
+  return absl::StrFormat("%s(%s)", signature.name,
+                         internal::JoinNames(signature.parameters, with_default));
+}
 
 std::span<const Signature> ProfileSignatures() {
   static constexpr auto kSignatures = [] {

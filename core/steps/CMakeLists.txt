@@ -1,13 +1,2 @@
-tensorwell_floor(
-  SOURCES
-    magnitude.cc
-    pipeline.cc
-    quantization.cc
-    quantizer.cc
-    round.cc
-    row_mask.cc
-    signed.cc
-    sparse.cc
-    sprinkle.cc
-    symmetric.cc
-)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cc)
+tensorwell_floor(SOURCES ${sources})

@@ -3,27 +3,11 @@
 #include <algorithm>
 
 #include "tensorwell/core/distributions/distributions.h"
-#include "tensorwell/core/spec/step_signatures.h"
 #include "tensorwell/core/steps/quantization.h"
 #include "tensorwell/core/steps/step.h"
 
 namespace tensorwell::internal {
 namespace {
-
-struct Factory {
-  std::string_view name;
-  StepOr (*make)(StepContext& context);
-};
-
-// Those that quantise change the dtype, and are made apart.
-constexpr Factory kFactories[] = {
-    {"sprinkle", NewSprinkleStep}, {"signed", NewSignedStep}, {"round", NewRoundStep},
-    {"tril", NewTrilStep},         {"triu", NewTriuStep},     {"symmetric", NewSymmetricStep},
-    {"sparse", NewSparseStep},     {"pad", NewPadStep},       {"quantize", nullptr},
-    {"scales", nullptr},           {"dequantize", nullptr},
-};
-static_assert(std::ranges::equal(kFactories, signatures::kSteps, {}, &Factory::name,
-                                 &Signature::name));
 
 // In groups of kGroupScalars, which steps expect and `bits` may not have.
 template <class T>
@@ -54,35 +38,17 @@ class Packed final : public StepSource {
   }
 };
 
-absl::StatusOr<std::optional<Quantization>> ReadLastStep(Spec& spec) {
-  if (!spec.distribution || spec.distribution->steps.empty()) return std::nullopt;
-  std::vector<Step>& steps = spec.distribution->steps;
-  const auto found = std::ranges::find_if(steps, IsQuantizingStep);
-  if (found == steps.end()) return std::nullopt;
-  if (found + 1 != steps.end())
-    return Invalid("%s is followed by %s, but must be the last step", found->name, found[1].name);
-  return ReadQuantization(*found);
-}
-
-absl::StatusOr<Target> FindTarget(Spec& spec, const std::optional<Quantization>& quantization) {
-  Target target{.dtype = spec.dtype, .shape = spec.shape, .scalar_count = 0, .seed = spec.seed};
-  if (spec.dtype.is_packed()) {
-    target.dtype = spec.dtype.scalar();
-    if (target.shape.empty()) target.shape = {1};
-    if (__builtin_mul_overflow(target.shape.back(), 2, &target.shape.back())) {
-      return Invalid("shape %s has a row of 2^63 scalars or more as %s; use a smaller one",
-                     FormatShape(spec.shape), spec.dtype.name());
-    }
-  }
-  if (quantization) {
-    TW_ASSIGN_OR_RETURN(target.shape, SourceShape(*quantization, spec.distribution->steps.back(),
-                                                  target.dtype, target.shape));
-    target.dtype = DType::kFloat32;
-  }
-  TW_ASSIGN_OR_RETURN(const uint64_t count,
-                      CountElements(target.shape, target.dtype.scalar_count()));
-  target.scalar_count = count * target.dtype.scalar_count();
-  return target;
+// Changes `target` from a part of a quantised tensor to that part's source, if the steps make one.
+absl::Status FindQuantizedSource(std::vector<Step>& steps, Target& target) {
+  const auto step = std::ranges::find_if(steps, IsQuantizingStep);
+  if (step == steps.end()) return absl::OkStatus();
+  if (step + 1 != steps.end())
+    return Invalid("%s is followed by %s, but must be the last step", step->name, step[1].name);
+  TW_ASSIGN_OR_RETURN(const Quantization quantization,
+                      ReadQuantization(Arguments(*step), RowOfStep(*step).quantized_part));
+  TW_ASSIGN_OR_RETURN(target.shape, SourceShape(quantization, *step, target.dtype, target.shape));
+  target.dtype = DType::kFloat32;
+  return absl::OkStatus();
 }
 
 // Returns how many words of each plane they use.
@@ -99,14 +65,11 @@ absl::StatusOr<absl::uint128> AddSteps(Spec& spec, const Target& target,
   }
   absl::uint128 words = target.scalar_count;
   for (auto step = steps.begin(); step != steps.end(); ++step) {
-    const Factory* factory = std::ranges::find(kFactories, step->name, &Factory::name);
-    if (factory->make != nullptr) {
-      const auto earlier = std::ranges::count(steps.begin(), step, step->name, &Step::name);
-      StepContext context(*step, target, spec, static_cast<uint64_t>(earlier), std::move(source));
-      TW_ASSIGN_OR_RETURN(source, factory->make(context));
-      words = std::max(words, context.words());
-    }
-    SortArguments(signatures::kSteps[factory - kFactories], *step);
+    const auto earlier = std::ranges::count(steps.begin(), step, step->name, &Step::name);
+    StepContext context(*step, target, spec, static_cast<uint64_t>(earlier), std::move(source));
+    TW_ASSIGN_OR_RETURN(source, context.row().make(context));
+    words = std::max(words, context.words());
+    SortArguments(context.row().parameters, *step);
   }
   return words;
 }
@@ -114,13 +77,24 @@ absl::StatusOr<absl::uint128> AddSteps(Spec& spec, const Target& target,
 }  // namespace
 
 absl::StatusOr<Target> FindTarget(Spec& spec) {
-  TW_ASSIGN_OR_RETURN(const std::optional<Quantization> quantization, ReadLastStep(spec));
-  return FindTarget(spec, quantization);
+  Target target{.dtype = spec.dtype, .shape = spec.shape, .scalar_count = 0, .seed = spec.seed};
+  if (spec.dtype.is_packed()) {
+    target.dtype = spec.dtype.scalar();
+    if (target.shape.empty()) target.shape = {1};
+    if (__builtin_mul_overflow(target.shape.back(), 2, &target.shape.back())) {
+      return Invalid("shape %s has a row of 2^63 scalars or more as %s; use a smaller one",
+                     FormatShape(spec.shape), spec.dtype.name());
+    }
+  }
+  if (spec.distribution) TW_RETURN_IF_ERROR(FindQuantizedSource(spec.distribution->steps, target));
+  TW_ASSIGN_OR_RETURN(const uint64_t count,
+                      CountElements(target.shape, target.dtype.scalar_count()));
+  target.scalar_count = count * target.dtype.scalar_count();
+  return target;
 }
 
 absl::StatusOr<Source> CompilePipeline(Spec& spec) {
-  TW_ASSIGN_OR_RETURN(const std::optional<Quantization> quantization, ReadLastStep(spec));
-  TW_ASSIGN_OR_RETURN(const Target target, FindTarget(spec, quantization));
+  TW_ASSIGN_OR_RETURN(const Target target, FindTarget(spec));
   Distribution& distribution = spec.distribution ? *spec.distribution : spec.distribution.emplace();
   if (distribution.name.empty()) {
     Distribution usual = DefaultDistribution(target.dtype);
@@ -137,11 +111,36 @@ absl::StatusOr<Source> CompilePipeline(Spec& spec) {
     TW_ASSIGN_OR_RETURN(const absl::uint128 step_words, AddSteps(spec, target, source));
     words = std::max(words, step_words);
   }
-  if (quantization) source = NewQuantizer(*quantization, target.shape, std::move(source));
   if (spec.dtype.is_packed()) source = std::make_unique<Packed>(std::move(source));
   const absl::uint128 next_counter = planes->CounterAfter(words);
   first.Attach(std::move(planes));
   return Source{.tiles = std::move(source), .next_counter = next_counter};
+}
+
+bool UsesCounters(const Distribution& distribution) {
+  return RowOfDistribution(distribution).uses_counters ||
+         std::ranges::any_of(distribution.steps, [](const Step& step) {
+           return RowOfStep(step).plane_group != kDrawsNothing;
+         });
+}
+
+Magnitude MagnitudeBound(const Distribution& distribution) {
+  const auto first = RowOfDistribution(distribution).magnitude;
+  Magnitude bound = first != nullptr ? first(distribution) : std::nullopt;
+  for (const Step& step : distribution.steps) {
+    const auto next = RowOfStep(step).magnitude;
+    if (!bound || next == nullptr) return std::nullopt;
+    bound = next(step, *bound);
+  }
+  return bound;
+}
+
+std::vector<SharedLengths> LengthsOfSteps(const Distribution& distribution, const Target& target) {
+  std::vector<SharedLengths> all;
+  for (const Step& step : distribution.steps) {
+    if (const auto lengths = RowOfStep(step).lengths) all.push_back(lengths(step, target.shape));
+  }
+  return all;
 }
 
 }  // namespace tensorwell::internal

@@ -9,10 +9,8 @@
 namespace tensorwell::internal {
 namespace {
 
-using Part = Quantization::Part;
+using Part = QuantizedPart;
 using Rule = Quantization::Rule;
-
-constexpr std::string_view kPartNames[] = {"quantize", "scales", "dequantize"};
 
 struct Scheme {
   std::string_view name;
@@ -134,6 +132,12 @@ absl::StatusOr<Shape> SourceOfScales(const Quantization& quantization, Step& ste
   return source;
 }
 
+StepOr NewQuantizingStep(StepContext& context) {
+  TW_ASSIGN_OR_RETURN(const Quantization quantization,
+                      ReadQuantization(context.arguments(), context.row().quantized_part));
+  return NewQuantizer(quantization, context.shape(), context.TakeSource());
+}
+
 }  // namespace
 
 float Quantization::top() const {
@@ -149,17 +153,14 @@ Shape Quantization::ScalesShape(const Shape& source) const {
   return shape;
 }
 
-bool IsQuantizingStep(const Step& step) { return std::ranges::count(kPartNames, step.name) != 0; }
-
-absl::StatusOr<Quantization> ReadQuantization(Step& step) {
-  Arguments arguments(step);
+absl::StatusOr<Quantization> ReadQuantization(Arguments arguments, QuantizedPart part) {
   TW_ASSIGN_OR_RETURN(const Scheme* scheme, ReadScheme(arguments));
   Quantization quantization = scheme->preset;
-  quantization.part = static_cast<Part>(std::ranges::find(kPartNames, step.name) - kPartNames);
+  quantization.part = part;
   for (const Scheme& other : kSchemes) {
     if (other.option == scheme->option || !arguments.Has(other.option)) continue;
-    return Invalid("%s: %s has no option %s, only group and %s; leave it out", step.name,
-                   scheme->name, other.option, scheme->option);
+    return Invalid("%s: %s has no option %s, only group and %s; leave it out",
+                   arguments.call_name(), scheme->name, other.option, scheme->option);
   }
   if (arguments.Has("group")) {
     TW_ASSIGN_OR_RETURN(const absl::int128 group, arguments.Integer("group", 1, INT64_MAX));
@@ -193,5 +194,49 @@ absl::StatusOr<Shape> SourceShape(const Quantization& quantization, Step& step, 
   }
   return quantization.part == Part::kScales ? SourceOfScales(quantization, step, shape) : shape;
 }
+
+constexpr Parameter kScalesParameters[] = {
+    {"scheme", Parameter::kWord},
+    {"group", Parameter::kExact, Parameter::kNamed, "the scheme's", {"group_size", "block_size"}},
+    {"rounding", Parameter::kWord, Parameter::kNamed, "floor"},
+    {"scale_dtype", Parameter::kWord, Parameter::kNamed, "float32"},
+    {"tensor_scale", Parameter::kReal, Parameter::kNamed, "none"},
+    {"shape", Parameter::kTensor, Parameter::kNamed, "whole blocks"},
+};
+constexpr auto kQuantizeParameters =
+    std::span(kScalesParameters).first(std::size(kScalesParameters) - 1);
+
+extern constexpr StepRow kQuantizeStep = {
+    .name = "quantize",
+    .parameters = kQuantizeParameters,
+    .summary = "The float32 tensor as mxfp4, mxfp8, nvfp4, int4, int8 or fp8. A last step.",
+    .make = NewQuantizingStep,
+    .plane_group = kDrawsNothing,
+    .magnitude = nullptr,
+    .lengths = nullptr,
+    .quantized_part = QuantizedPart::kData,
+};
+
+extern constexpr StepRow kScalesStep = {
+    .name = "scales",
+    .parameters = kScalesParameters,
+    .summary = "The scale of each block of that. A last step.",
+    .make = NewQuantizingStep,
+    .plane_group = kDrawsNothing,
+    .magnitude = nullptr,
+    .lengths = nullptr,
+    .quantized_part = QuantizedPart::kScales,
+};
+
+extern constexpr StepRow kDequantizeStep = {
+    .name = "dequantize",
+    .parameters = kQuantizeParameters,
+    .summary = "The float32 values that those two stand for. A last step.",
+    .make = NewQuantizingStep,
+    .plane_group = kDrawsNothing,
+    .magnitude = nullptr,
+    .lengths = nullptr,
+    .quantized_part = QuantizedPart::kValues,
+};
 
 }  // namespace tensorwell::internal

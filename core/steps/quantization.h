@@ -11,10 +11,9 @@
 namespace tensorwell::internal {
 
 struct Quantization {
-  enum class Part { kData, kScales, kValues };
   enum class Rule { kFloor, kUp, kNearest };
 
-  Part part = Part::kData;
+  QuantizedPart part = QuantizedPart::kData;
   DType element;
   DType scale;
   Rule rule = Rule::kNearest;
@@ -29,11 +28,13 @@ struct Quantization {
   Shape ScalesShape(const Shape& source) const;
 };
 
-bool IsQuantizingStep(const Step& step);
+inline bool IsQuantizingStep(const Step& step) {
+  return RowOfStep(step).quantized_part != QuantizedPart::kNone;
+}
 
 // Checks the options of such a step, which has been through CheckCall, and drops those that only
 // repeat the scheme.
-absl::StatusOr<Quantization> ReadQuantization(Step& step);
+absl::StatusOr<Quantization> ReadQuantization(Arguments arguments, QuantizedPart part);
 
 // Checks the step against the tensor that it is to make, and gives the shape of its source.
 absl::StatusOr<Shape> SourceShape(const Quantization& quantization, Step& step, DType dtype,

@@ -216,7 +216,7 @@ class Elements final : public BlockSource {
     // Adding it leaves the nearest integer in the low bits.
     constexpr double kRounder = 0x1.8p23;
     const DType element = quantization().element;
-    if (quantization().part == Quantization::Part::kData) {
+    if (quantization().part == QuantizedPart::kData) {
       if (element.is_real_float()) return NarrowFloats(x.values, count, element, out);
       const auto mask = SplatBits<uint8_t>(ValueMask(element));
       for (size_t i = 0; i < count; i += kLanes)
@@ -293,7 +293,7 @@ class Elements final : public BlockSource {
 std::unique_ptr<const TileSource> MakeQuantizer(const Quantization& quantization,
                                                 const Shape& shape,
                                                 std::unique_ptr<const TileSource>& source) {
-  if (quantization.part == Quantization::Part::kScales)
+  if (quantization.part == QuantizedPart::kScales)
     return std::make_unique<Scales>(quantization, shape, std::move(source));
   return std::make_unique<Elements>(quantization, shape, std::move(source));
 }

@@ -111,7 +111,20 @@ namespace tensorwell::internal {
 
 HWY_EXPORT(MakeRound);
 
-StepOr NewRoundStep(StepContext& context) { return HWY_DYNAMIC_DISPATCH(MakeRound)(context); }
+constexpr Parameter kRoundParameters[] = {{"step", Parameter::kExact, Parameter::kPositional, "1"}};
+
+extern constexpr StepRow kRoundStep = {
+    .name = "round",
+    .parameters = kRoundParameters,
+    .summary = "To the nearest multiple of step.",
+    .make = [](StepContext& context) { return HWY_DYNAMIC_DISPATCH(MakeRound)(context); },
+    .plane_group = kDrawsNothing,
+    .magnitude = [](const Call& call, double before) -> Magnitude {
+      return before + GreatestFinite(call, "step") / 2;
+    },
+    .lengths = nullptr,
+    .quantized_part = QuantizedPart::kNone,
+};
 
 }  // namespace tensorwell::internal
 #endif

@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <cstring>
+#include <string>
+#include <variant>
 #include <vector>
 
 #include "tensorwell/core/distributions/distributions.h"
@@ -149,11 +151,6 @@ StepOr NewTriangle(StepContext& context, bool lower) {
   return std::make_unique<Triangle>(context, fill, lower, diagonal);
 }
 
-}  // namespace
-
-StepOr NewTrilStep(StepContext& context) { return NewTriangle(context, /*lower=*/true); }
-StepOr NewTriuStep(StepContext& context) { return NewTriangle(context, /*lower=*/false); }
-
 StepOr NewPadStep(StepContext& context) {
   TW_RETURN_IF_ERROR(context.RequireAxes(1));
   const auto width = static_cast<uint64_t>(context.shape().back());
@@ -165,5 +162,60 @@ StepOr NewPadStep(StepContext& context) {
       NewLengths(context.seed(), name, absl::Int128Low64(least), width, DType::kUint64));
   return std::make_unique<Pad>(context, fill, std::move(lengths));
 }
+
+Magnitude MagnitudeWithFill(const Call& call, double before) {
+  return std::max(before, GreatestFinite(call, "fill"));
+}
+
+SharedLengths LengthsOfPad(const Call& call, const Shape& shape) {
+  return {std::get<std::string>(*call.Find("lengths")), WholeOf(call, "min"),
+          static_cast<uint64_t>(shape.back()), Shape(shape.begin(), shape.end() - 1)};
+}
+
+}  // namespace
+
+constexpr Parameter kTriangleParameters[] = {
+    {"k", Parameter::kExact, Parameter::kNamed, "0", {"diagonal"}},
+    {"fill", Parameter::kExact, Parameter::kNamed, "0"},
+};
+
+extern constexpr StepRow kTrilStep = {
+    .name = "tril",
+    .parameters = kTriangleParameters,
+    .summary = "Keeps the last two axes' lower triangle, up to diagonal k.",
+    .make = [](StepContext& context) { return NewTriangle(context, /*lower=*/true); },
+    .plane_group = kDrawsNothing,
+    .magnitude = MagnitudeWithFill,
+    .lengths = nullptr,
+    .quantized_part = QuantizedPart::kNone,
+};
+
+extern constexpr StepRow kTriuStep = {
+    .name = "triu",
+    .parameters = kTriangleParameters,
+    .summary = "Keeps their upper triangle, from diagonal k.",
+    .make = [](StepContext& context) { return NewTriangle(context, /*lower=*/false); },
+    .plane_group = kDrawsNothing,
+    .magnitude = MagnitudeWithFill,
+    .lengths = nullptr,
+    .quantized_part = QuantizedPart::kNone,
+};
+
+constexpr Parameter kPadParameters[] = {
+    {"lengths", Parameter::kName, Parameter::kNamed, "default"},
+    {"min", Parameter::kExact, Parameter::kNamed, "1"},
+    {"fill", Parameter::kExact, Parameter::kNamed, "0"},
+};
+
+extern constexpr StepRow kPadStep = {
+    .name = "pad",
+    .parameters = kPadParameters,
+    .summary = "Gives each row a random length, shared by tensors with the same seed and lengths.",
+    .make = NewPadStep,
+    .plane_group = kDrawsNothing,
+    .magnitude = MagnitudeWithFill,
+    .lengths = LengthsOfPad,
+    .quantized_part = QuantizedPart::kNone,
+};
 
 }  // namespace tensorwell::internal

@@ -59,7 +59,7 @@ StepOr MakeSigned(StepContext& context) {
   TW_RETURN_IF_ERROR(context.AcceptOnly(
       dtype.is_signed_integer() || (dtype.is_real_float() && HasSign(FormatOf(dtype))),
       "a dtype with a sign"));
-  return ForScalarBits<Signed>(context, context.OwnPlanes(StepPlanes::kSigned), dtype);
+  return ForScalarBits<Signed>(context, context.OwnPlanes(), dtype);
 }
 
 }  // namespace
@@ -71,7 +71,16 @@ namespace tensorwell::internal {
 
 HWY_EXPORT(MakeSigned);
 
-StepOr NewSignedStep(StepContext& context) { return HWY_DYNAMIC_DISPATCH(MakeSigned)(context); }
+extern constexpr StepRow kSignedStep = {
+    .name = "signed",
+    .parameters = {},
+    .summary = "Gives each element a random sign.",
+    .make = [](StepContext& context) { return HWY_DYNAMIC_DISPATCH(MakeSigned)(context); },
+    .plane_group = 2,
+    .magnitude = SameMagnitude,
+    .lengths = nullptr,
+    .quantized_part = QuantizedPart::kNone,
+};
 
 }  // namespace tensorwell::internal
 #endif

@@ -38,7 +38,7 @@ std::vector<uint32_t> ListPatterns(uint64_t keep, uint64_t of) {
 class Chooser {
  public:
   Chooser(StepContext& context, uint64_t keep, uint64_t of)
-      : planes_(context.OwnPlanes(StepPlanes::kSparse)),
+      : planes_(context.OwnPlanes()),
         keep_(keep),
         of_(of),
         count_(context.scalar_count()),
@@ -210,7 +210,18 @@ namespace tensorwell::internal {
 
 HWY_EXPORT(MakeSparse);
 
-StepOr NewSparseStep(StepContext& context) { return HWY_DYNAMIC_DISPATCH(MakeSparse)(context); }
+constexpr Parameter kSparseParameters[] = {{"keep", Parameter::kExact}, {"of", Parameter::kExact}};
+
+extern constexpr StepRow kSparseStep = {
+    .name = "sparse",
+    .parameters = kSparseParameters,
+    .summary = "Keeps `keep` random elements of every `of` along the last axis.",
+    .make = [](StepContext& context) { return HWY_DYNAMIC_DISPATCH(MakeSparse)(context); },
+    .plane_group = 3,
+    .magnitude = SameMagnitude,
+    .lengths = nullptr,
+    .quantized_part = QuantizedPart::kNone,
+};
 
 }  // namespace tensorwell::internal
 #endif

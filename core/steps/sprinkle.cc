@@ -6,7 +6,6 @@
 #include "tensorwell/core/dtypes/literal.h"
 #include "tensorwell/core/dtypes/small_float.h"
 #include "tensorwell/core/scalar.h"
-#include "tensorwell/core/spec/step_signatures.h"
 #include "tensorwell/core/steps/step.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -106,7 +105,7 @@ std::optional<uint64_t> BitsOf(std::string_view kind, DType dtype) {
 StepOr MakeSprinkle(StepContext& context) {
   std::vector<Kind> kinds;
   double total = 0;
-  for (const Parameter& kind : signatures::kSprinkle) {
+  for (const Parameter& kind : context.row().parameters) {
     if (!context.arguments().Has(kind.name)) continue;
     TW_ASSIGN_OR_RETURN(const double share, context.Real(kind.name, kProbability));
     if (share == 0) continue;
@@ -124,8 +123,7 @@ StepOr MakeSprinkle(StepContext& context) {
   // Shares such as ten of 0.1 add up to a little more or less than they say.
   if (total > 1 + 0x1p-34)
     return Invalid("sprinkle: the shares add up to %.10g; keep them to 1 in all", total);
-  return ForScalarBits<Sprinkle>(context, context.OwnPlanes(StepPlanes::kSprinkle),
-                                 std::move(kinds), context.scalar());
+  return ForScalarBits<Sprinkle>(context, context.OwnPlanes(), std::move(kinds), context.scalar());
 }
 
 }  // namespace
@@ -137,7 +135,36 @@ namespace tensorwell::internal {
 
 HWY_EXPORT(MakeSprinkle);
 
-StepOr NewSprinkleStep(StepContext& context) { return HWY_DYNAMIC_DISPATCH(MakeSprinkle)(context); }
+namespace {
+
+constexpr Parameter kSprinkleParameters[] = {
+    {"nan", Parameter::kReal, Parameter::kNamed, "0"},
+    {"inf", Parameter::kReal, Parameter::kNamed, "0"},
+    {"neg_inf", Parameter::kReal, Parameter::kNamed, "0"},
+    {"zero", Parameter::kReal, Parameter::kNamed, "0"},
+    {"neg_zero", Parameter::kReal, Parameter::kNamed, "0"},
+    {"subnormal", Parameter::kReal, Parameter::kNamed, "0"},
+    {"max", Parameter::kReal, Parameter::kNamed, "0"},
+    {"min", Parameter::kReal, Parameter::kNamed, "0"},
+};
+
+Magnitude SprinkleMagnitude(const Call& call, double before) {
+  if (GreatestFinite(call, "max") > 0 || GreatestFinite(call, "min") > 0) return std::nullopt;
+  return before;
+}
+
+}  // namespace
+
+extern constexpr StepRow kSprinkleStep = {
+    .name = "sprinkle",
+    .parameters = kSprinkleParameters,
+    .summary = "Replaces these shares of the elements with hard values.",
+    .make = [](StepContext& context) { return HWY_DYNAMIC_DISPATCH(MakeSprinkle)(context); },
+    .plane_group = 1,
+    .magnitude = SprinkleMagnitude,
+    .lengths = nullptr,
+    .quantized_part = QuantizedPart::kNone,
+};
 
 }  // namespace tensorwell::internal
 #endif

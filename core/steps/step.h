@@ -1,14 +1,17 @@
 #pragma once
 
+#include <cassert>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string_view>
 #include <utility>
 
+#include "tensorwell/core/distributions/row.h"
 #include "tensorwell/core/distributions/sampler.h"
 
-// What a step's file is made of: a StepSource, and a function that reads a StepContext and makes
-// one.
+// What a step's file is made of: a StepSource, a function that reads a StepContext and makes one,
+// and a StepRow.
 namespace tensorwell::internal {
 
 // A source that reworks the one before it.
@@ -35,24 +38,60 @@ class StepSource : public TileSource {
 
 using StepOr = absl::StatusOr<std::unique_ptr<const TileSource>>;
 
+class StepContext;
+
+enum class QuantizedPart { kNone, kData, kScales, kValues };
+
+inline constexpr uint64_t kDrawsNothing = 0;
+
+// See DistributionRow. No GPU kernel runs a step.
+struct StepRow {
+  using MakeFunction = StepOr(StepContext& context);
+  using MagnitudeFunction = Magnitude(const Call& call, double before);
+
+  std::string_view name = kRequired;
+  std::span<const Parameter> parameters = kRequired;
+  std::string_view summary = kRequired;
+  // Checks the arguments, and makes the source.
+  MakeFunction* make = kRequired;
+  // A number that no other step has, if it draws from the spec's counters, or else kDrawsNothing.
+  uint64_t plane_group = kRequired;
+  // The bound after the step, given the one before it. Null if there is never one.
+  MagnitudeFunction* magnitude = kRequired;
+  // Null if it uses no shared lengths.
+  LengthsFunction* lengths = kRequired;
+  // A step that makes a part of a quantised tensor reads a float32 one, and must come last.
+  QuantizedPart quantized_part = kRequired;
+};
+
+// The call's name must be known and canonical, as CheckCall leaves it.
+const StepRow& RowOfStep(const Step& step);
+
+// The `magnitude` of a step that makes nothing larger.
+inline Magnitude SameMagnitude(const Call& /*call*/, double before) { return before; }
+
 class StepContext : public SamplerContext {
  public:
   // `earlier` counts the steps of the same name before this one.
   StepContext(Step& step, const Target& target, const Spec& spec, uint64_t earlier,
               std::unique_ptr<const TileSource> before)
       : SamplerContext(step, target),
+        row_(RowOfStep(step)),
         spec_(spec),
         earlier_(earlier),
         before_(std::move(before)),
         words_(target.scalar_count) {}
 
+  const StepRow& row() const { return row_; }
+
   // The tensor so far, in groups of kGroupScalars.
   std::unique_ptr<const TileSource> TakeSource() { return std::move(before_); }
 
-  std::unique_ptr<const Planes> OwnPlanes(StepPlanes kind) const {
+  std::unique_ptr<const Planes> OwnPlanes() const {
+    assert(row_.plane_group != kDrawsNothing);
     return MakePlanes(*spec_.engine, spec_.seed,
                       absl::MakeUint128(spec_.stream, spec_.counter_offset),
-                      FirstPlaneOf(kind, earlier_));
+                      FirstPlaneOf(row_.plane_group, earlier_));
   }
 
   // Refuses the dtype unless `allowed`. `wanted` is as in "a signed dtype".
@@ -67,21 +106,12 @@ class StepContext : public SamplerContext {
   void UseWords(absl::uint128 words) { words_ = words; }
 
  private:
+  const StepRow& row_;
   const Spec& spec_;
   uint64_t earlier_;
   std::unique_ptr<const TileSource> before_;
   absl::uint128 words_;
 };
-
-// Each checks its parameters and makes a source.
-StepOr NewSprinkleStep(StepContext& context);
-StepOr NewSignedStep(StepContext& context);
-StepOr NewRoundStep(StepContext& context);
-StepOr NewTrilStep(StepContext& context);
-StepOr NewTriuStep(StepContext& context);
-StepOr NewSymmetricStep(StepContext& context);
-StepOr NewSparseStep(StepContext& context);
-StepOr NewPadStep(StepContext& context);
 
 // S<T>, where T is the unsigned integer as large as a scalar.
 template <template <class> class S, class... Args>

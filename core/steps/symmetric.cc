@@ -44,8 +44,6 @@ class Symmetric final : public StepSource {
   size_t parts_;
 };
 
-}  // namespace
-
 StepOr NewSymmetricStep(StepContext& context) {
   TW_RETURN_IF_ERROR(context.RequireAxes(2));
   const Shape& shape = context.shape();
@@ -56,5 +54,18 @@ StepOr NewSymmetricStep(StepContext& context) {
                                   static_cast<uint64_t>(shape.back()),
                                   context.dtype().scalar_count());
 }
+
+}  // namespace
+
+extern constexpr StepRow kSymmetricStep = {
+    .name = "symmetric",
+    .parameters = {},
+    .summary = "Mirrors their upper triangle into the lower.",
+    .make = NewSymmetricStep,
+    .plane_group = kDrawsNothing,
+    .magnitude = SameMagnitude,
+    .lengths = nullptr,
+    .quantized_part = QuantizedPart::kNone,
+};
 
 }  // namespace tensorwell::internal

@@ -7,7 +7,7 @@ import pytest
 from support.programs import PROJECT_ROOT, tool
 
 FAULTS = [
-    ("core/spec/recipe.cc", '"tensorwell/core/kernel/output.h"', "includes kernel/output.h, which"),
+    ("core/spec/slice.cc", '"tensorwell/core/kernel/output.h"', "includes kernel/output.h, which"),
     ("core/base/text.h", '"tensorwell/core/dtype.h"', "core/base/text.h includes dtype.h"),
     ("core/recipe.h", '"tensorwell/core/generator.h"', "core/recipe.h includes generator.h"),
     ("core/engines/jump.h", '"../read/layout.h"', "includes ../read/layout.h"),

@@ -26,17 +26,6 @@ struct Claim {
   const PlannedTensor* tensor;
 };
 
-bool DrawsFromItsCounters(const Spec& spec) {
-  if (!spec.distribution) return true;
-  const auto is_any = [](const Call& call, std::initializer_list<std::string_view> names) {
-    return std::ranges::count(names, call.name) != 0;
-  };
-  return !is_any(*spec.distribution, {"constant", "iota", "lengths"}) ||
-         std::ranges::any_of(spec.distribution->steps, [&](const Step& step) {
-           return is_any(step, {"sprinkle", "signed", "sparse"});
-         });
-}
-
 const Step* QuantizingStep(const Spec& spec) {
   if (!spec.distribution || spec.distribution->steps.empty()) return nullptr;
   return IsQuantizingStep(spec.distribution->steps.back()) ? &spec.distribution->steps.back()
@@ -76,7 +65,7 @@ void FindStrayParts(std::span<const PlannedTensor> tensors, std::set<std::string
   std::set<std::string> data;
   for (const PlannedTensor& tensor : tensors) {
     const Step* step = QuantizingStep(tensor.generator.spec());
-    if (step != nullptr && step->name == "quantize")
+    if (step != nullptr && RowOfStep(*step).quantized_part == QuantizedPart::kData)
       data.insert(QuantizationKey(tensor.generator.spec(), *step));
   }
   for (const PlannedTensor& tensor : tensors) {
@@ -84,10 +73,11 @@ void FindStrayParts(std::span<const PlannedTensor> tensors, std::set<std::string
     if (step == nullptr || data.empty() ||
         data.contains(QuantizationKey(tensor.generator.spec(), *step)))
       continue;
-    warnings.insert(
-        absl::StrFormat("tensor %s holds the %s of none of the plan's quantised tensors; give it "
-                        "its data's distribution, scheme, seed and stream",
-                        Quote(tensor.name), step->name == "scales" ? "scales" : "values"));
+    warnings.insert(absl::StrFormat(
+        "tensor %s holds the %s of none of the plan's quantised tensors; give it "
+        "its data's distribution, scheme, seed and stream",
+        Quote(tensor.name),
+        RowOfStep(*step).quantized_part == QuantizedPart::kScales ? "scales" : "values"));
   }
 }
 
@@ -100,7 +90,7 @@ Sequence SequenceOf(const Spec& spec) {
 
 void AddClaims(const PlannedTensor& tensor, std::map<Sequence, std::vector<Claim>>& sequences) {
   const Spec& spec = tensor.generator.spec();
-  if (tensor.byte_size == 0 || !DrawsFromItsCounters(spec)) return;
+  if (tensor.byte_size == 0 || (spec.distribution && !UsesCounters(*spec.distribution))) return;
   std::vector<Claim>& claims = sequences[SequenceOf(spec)];
   const Counter next = tensor.generator.least_next_counter();
   const absl::uint128 first = absl::MakeUint128(spec.stream, spec.counter_offset);

@@ -6,7 +6,6 @@
 #include <set>
 #include <string_view>
 #include <utility>
-#include <variant>
 
 #include "tensorwell/core/status.h"
 #include "tensorwell/core/steps/pipeline.h"
@@ -24,32 +23,20 @@ struct LengthsUser {
   std::array<uint64_t, kLengthsTraits.size()> traits;
 };
 
-// A compiled spec has every argument, and these are whole.
-uint64_t WholeArgument(const Call& call, std::string_view name) {
-  return absl::Int128Low64(std::get<Number>(*call.Find(name)).ToInteger().value_or(0));
-}
-
 std::vector<LengthsUser> LengthsUsersIn(const PlannedTensor& tensor) {
   Spec spec = tensor.generator.spec();
   std::vector<LengthsUser> users;
   if (!spec.distribution || spec.profile || tensor.byte_size == 0) return users;
   const absl::StatusOr<Target> target = FindTarget(spec);
   if (!target.ok()) return users;
-  const uint64_t count = target->scalar_count / target->dtype.scalar_count();
-  const auto add = [&](const Call& call, std::string_view key, uint64_t most, uint64_t rows) {
-    users.push_back({&tensor,
-                     std::get<std::string>(*call.Find(key)),
-                     {spec.seed, WholeArgument(call, "min"), most, rows}});
+  const auto add = [&](const SharedLengths& lengths) {
+    const uint64_t rows = CountElements(lengths.shape).value_or(0);
+    users.push_back({&tensor, lengths.name, {spec.seed, lengths.least, lengths.greatest, rows}});
   };
-  const Distribution& distribution = *spec.distribution;
-  if (distribution.name == "lengths") {
-    add(distribution, "name", WholeArgument(distribution, "max"), count);
+  if (const auto own = RowOfDistribution(*spec.distribution).lengths) {
+    add(own(*spec.distribution, target->shape));
   }
-  for (const Step& step : distribution.steps) {
-    if (step.name != "pad") continue;
-    const auto width = static_cast<uint64_t>(target->shape.back());
-    add(step, "lengths", width, count / width);
-  }
+  for (const SharedLengths& lengths : LengthsOfSteps(*spec.distribution, *target)) add(lengths);
   return users;
 }
 

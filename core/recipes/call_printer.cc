@@ -72,14 +72,4 @@ std::string FormatProfile(const Profile& profile) {
   return FormatCall(ProfileSignatures(), profile, std::nullopt);
 }
 
-std::string FormatSignature(const Signature& signature) {
-  if (signature.parameters.empty()) return std::string(signature.name);
-  const auto with_default = [](const Parameter& parameter) {
-    return absl::StrFormat("%s%s%s", parameter.name, parameter.default_text.empty() ? "" : "=",
-                           parameter.default_text);
-  };
-  return absl::StrFormat("%s(%s)", signature.name,
-                         internal::JoinNames(signature.parameters, with_default));
-}
-
 }  // namespace tensorwell
