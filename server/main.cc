@@ -76,7 +76,7 @@ int Serve(const CommandLine& line) {
 
   while (NextSignal(signals) == SIGHUP) (*server)->Reload();
   std::thread([signals] {
-    // A second Ctrl-C means now. Supervisors repeat SIGTERM without meaning that.
+    // A second Ctrl-C exits at once. A second SIGTERM does not, because supervisors repeat it.
     while (NextSignal(signals) != SIGINT) {
     }
     std::_Exit(128 + SIGINT);

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <chrono>
+#include <optional>
 #include <string_view>
 #include <utility>
 
+#include "absl/numeric/int128.h"
 #include "tensorwell/core/chunks.h"
 #include "tensorwell/core/number.h"
 #include "tensorwell/core/recipe.h"
@@ -111,10 +113,141 @@ uint64_t WorkAlreadyDone(const Reader& reader, const AdmittedItem& last, const R
   return reader.cost({end - 1, 1}).work;
 }
 
+class Admission {
+ public:
+  using TakeBytes = std::function<absl::StatusOr<std::string>()>;
+  using MakeTask = std::function<FillTask(AdmittedRequest)>;
+
+  Admission(const RequestOutline& outline, const Limits& limits, TakeBytes take, MakeTask make)
+      : outline_(outline),
+        limits_(limits),
+        take_bytes_(std::move(take)),
+        make_task_(std::move(make)) {}
+
+  // As Preparation::advance.
+  absl::StatusOr<std::optional<FillTask>> Advance(Resources& needs) {
+    if (request_.readers == nullptr) {
+      TW_RETURN_IF_ERROR(Parse());
+      needs = compiling_;
+      if (needs.lane != Lane::kInline) return std::nullopt;
+    }
+    ItemReaders& readers = *request_.readers;
+    if (request_.items.empty()) {
+      TW_RETURN_IF_ERROR(readers.ReadParameterTensors());
+      request_.items.reserve(readers.item_count());
+      request_.sink_bytes = kItemBytes * readers.item_count();
+    }
+    const Clock::time_point end =
+        Clock::now() + (needs.lane == Lane::kInline ? kInlineStageTime : kStageTime);
+    uint64_t held_bytes = 0;
+    do {
+      if (const absl::Status status = AdmitNextItem(); !status.ok()) {
+        if (outline_.kind != RequestKind::kBatch) return status;
+        const std::string item = absl::StrFormat("tensors[%d]", request_.items.size());
+        return TagWithLimit(LimitTag(status), Annotate(status, item));
+      }
+      // A refusal of the totals names no item, which tells a client to ask for fewer at once.
+      held_bytes = readers.memory_bytes() + request_.sink_bytes;
+      TW_RETURN_IF_ERROR(CheckCost(item_work_ + readers.compile_work(), held_bytes, limits_));
+      if (request_.items.size() == readers.item_count()) return make_task_(Finish());
+    } while (Clock::now() < end);
+    needs = {.lane = compiling_.lane == Lane::kHeavy ? Lane::kHeavy : Lane::kPool,
+             .memory_bytes =
+                 std::min(compiling_.memory_bytes + held_bytes, Budget::SharedBytes(limits_))};
+    return std::nullopt;
+  }
+
+ private:
+  absl::Status Parse() {
+    TW_ASSIGN_OR_RETURN(const std::string bytes, take_bytes_());
+    TW_ASSIGN_OR_RETURN(v1::GenerateTensorsRequest message, ParseRequest(outline_, bytes));
+    TW_ASSIGN_OR_RETURN(compiling_, PlanCompiling(outline_, message, limits_));
+    request_.chunk_bytes = ChunkBytes(outline_.kind, message.chunk_bytes());
+    request_.readers =
+        std::make_shared<ItemReaders>(std::move(message), Budget::SharedBytes(limits_) / 4);
+    return absl::OkStatus();
+  }
+
+  absl::Status AdmitNextItem() {
+    TW_ASSIGN_OR_RETURN(const ItemReaders::Opened opened, request_.readers->OpenNext());
+    const Reader& reader = opened.reader;
+    AdmittedItem item{.run = opened.run,
+                      .first = opened.range.first,
+                      .count = *opened.range.count,
+                      .element_bytes = reader.dtype().size()};
+    std::vector<AdmittedItem>& items = request_.items;
+    const bool continues = !items.empty() && items.back().run == item.run;
+    const uint64_t skipped = continues ? WorkAlreadyDone(reader, items.back(), opened.range) : 0;
+    const Cost cost = reader.cost(opened.range);
+    absl::uint128 work = std::max(cost.work, skipped) - skipped;
+    if (IsDigest(outline_.kind)) work += absl::uint128(item.bytes()) * kHashWorkPerByte;
+    TW_RETURN_IF_ERROR(CheckCost(work, cost.memory_bytes, limits_));
+    item.work = static_cast<uint64_t>(work);
+    item.blocks = PlanBlocks(reader, opened.range, request_.chunk_bytes, item.work, skipped);
+
+    TW_RETURN_IF_ERROR(AddHeader(opened, item));
+    if (item.header_bytes > kMaxHeaderBytes) {
+      return Invalid("the spec would make a header of %s, above the %s that fit; shorten its name",
+                     FormatByteCount(item.header_bytes), FormatByteCount(kMaxHeaderBytes));
+    }
+    // A batch counts one position for each header and each byte.
+    if (item.batch_header && (batch_bytes_ += 1 + item.bytes()) > INT64_MAX) {
+      return Invalid("the batch takes 2^63 bytes or more; send several batches");
+    }
+    item_work_ += work;
+    request_.sink_bytes += item.header_bytes;
+    items.push_back(std::move(item));
+    return absl::OkStatus();
+  }
+
+  absl::Status AddHeader(const ItemReaders::Opened& opened, AdmittedItem& item) {
+    const auto finish = [&](auto& header) {
+      for (const std::string& warning : opened.tensor.warnings) header.add_warnings(warning);
+      item.header_bytes = header.ByteSizeLong();
+      return absl::OkStatus();
+    };
+    const Reader& reader = opened.reader;
+    if (outline_.kind != RequestKind::kBatch) {
+      TW_ASSIGN_OR_RETURN(v1::Header header, MakeHeader(reader, opened.range, opened.tensor.form));
+      item.header = std::make_unique<v1::Header>(std::move(header));
+      return finish(*item.header);
+    }
+    item.batch_header = std::make_unique<v1::BatchHeader>();
+    v1::BatchHeader& header = *item.batch_header;
+    header.set_recipe(request_.readers->Recipe());
+    if (opened.has_window) header.set_slice(FormatSlice(reader.window()));
+    header.mutable_shape()->Add(reader.shape().begin(), reader.shape().end());
+    header.set_byte_size(reader.byte_size());
+    return finish(header);
+  }
+
+  AdmittedRequest Finish() {
+    ItemReaders& readers = *request_.readers;
+    readers.FinishOpening();
+    request_.work = static_cast<uint64_t>(item_work_ + readers.compile_work());
+    request_.memory_bytes = readers.memory_bytes();
+    if (readers.recompiles()) {
+      request_.memory_bytes = std::min(request_.memory_bytes + compiling_.memory_bytes,
+                                       Budget::SharedBytes(limits_) - request_.sink_bytes);
+    }
+    return std::move(request_);
+  }
+
+  const RequestOutline outline_;
+  const Limits limits_;
+  const TakeBytes take_bytes_;
+  const MakeTask make_task_;
+  Resources compiling_;  // What compiling any one item needs.
+  AdmittedRequest request_;
+  absl::uint128 item_work_ = 0;
+  absl::uint128 batch_bytes_ = 0;
+};
+
 }  // namespace
 
-absl::StatusOr<Admission> Admission::Begin(const RequestOutline& outline, TakeBytes take_bytes,
-                                           const Limits& limits) {
+absl::StatusOr<Preparation> PlanAdmission(const RequestOutline& outline, const Limits& limits,
+                                          Admission::TakeBytes take_bytes,
+                                          Admission::MakeTask make_task) {
   if (outline.bytes > limits.max_request_bytes) {
     return NeverFits(
         "max-request-bytes",
@@ -127,121 +260,9 @@ absl::StatusOr<Admission> Admission::Begin(const RequestOutline& outline, TakeBy
                      "tensors has over %d items, which is max_batch_tensors; send several batches",
                      kMaxBatchTensors);
   }
-  return Admission(outline, std::move(take_bytes), limits);
-}
-
-Admission::Admission(const RequestOutline& outline, TakeBytes take_bytes, const Limits& limits)
-    : outline_(outline),
-      take_bytes_(std::move(take_bytes)),
-      limits_(limits),
-      needs_(PlanParsing(outline, limits)) {}
-
-absl::StatusOr<std::optional<AdmittedRequest>> Admission::Advance() {
-  if (take_bytes_) {
-    TW_RETURN_IF_ERROR(Parse());
-    if (needs_.lane != Lane::kInline) return std::nullopt;
-  }
-  ItemReaders& readers = *request_.readers;
-  if (request_.items.empty()) {
-    TW_RETURN_IF_ERROR(readers.ReadParameterTensors());
-    request_.items.reserve(readers.item_count());
-    request_.sink_bytes = kItemBytes * readers.item_count();
-  }
-  const Clock::time_point end =
-      Clock::now() + (needs_.lane == Lane::kInline ? kInlineStageTime : kStageTime);
-  uint64_t held_bytes = 0;
-  do {
-    if (const absl::Status status = AdmitNextItem(); !status.ok()) {
-      if (outline_.kind != RequestKind::kBatch) return status;
-      const std::string item = absl::StrFormat("tensors[%d]", request_.items.size());
-      return TagWithLimit(LimitTag(status), Annotate(status, item));
-    }
-    // A refusal of the totals names no item, which tells a client to ask for fewer at once.
-    held_bytes = readers.memory_bytes() + request_.sink_bytes;
-    TW_RETURN_IF_ERROR(CheckCost(item_work_ + readers.compile_work(), held_bytes, limits_));
-    if (request_.items.size() == readers.item_count()) return Finish();
-  } while (Clock::now() < end);
-  needs_ = {
-      .lane = compiling_.lane == Lane::kHeavy ? Lane::kHeavy : Lane::kPool,
-      .memory_bytes = std::min(compiling_.memory_bytes + held_bytes, Budget::SharedBytes(limits_))};
-  return std::nullopt;
-}
-
-absl::Status Admission::Parse() {
-  TW_ASSIGN_OR_RETURN(const std::string bytes, take_bytes_());
-  take_bytes_ = nullptr;
-  TW_ASSIGN_OR_RETURN(v1::GenerateTensorsRequest message, ParseRequest(outline_, bytes));
-  TW_ASSIGN_OR_RETURN(compiling_, PlanCompiling(outline_, message, limits_));
-  needs_ = compiling_;
-  request_.chunk_bytes = ChunkBytes(outline_.kind, message.chunk_bytes());
-  request_.readers =
-      std::make_shared<ItemReaders>(std::move(message), Budget::SharedBytes(limits_) / 4);
-  return absl::OkStatus();
-}
-
-absl::Status Admission::AdmitNextItem() {
-  TW_ASSIGN_OR_RETURN(const ItemReaders::Opened opened, request_.readers->OpenNext());
-  const Reader& reader = opened.reader;
-  AdmittedItem item{.run = opened.run,
-                    .first = opened.range.first,
-                    .count = *opened.range.count,
-                    .element_bytes = reader.dtype().size()};
-  std::vector<AdmittedItem>& items = request_.items;
-  const bool continues = !items.empty() && items.back().run == item.run;
-  const uint64_t skipped = continues ? WorkAlreadyDone(reader, items.back(), opened.range) : 0;
-  const Cost cost = reader.cost(opened.range);
-  absl::uint128 work = std::max(cost.work, skipped) - skipped;
-  if (IsDigest(outline_.kind)) work += absl::uint128(item.bytes()) * kHashWorkPerByte;
-  TW_RETURN_IF_ERROR(CheckCost(work, cost.memory_bytes, limits_));
-  item.work = static_cast<uint64_t>(work);
-  item.blocks = PlanBlocks(reader, opened.range, request_.chunk_bytes, item.work, skipped);
-
-  TW_RETURN_IF_ERROR(AddHeader(opened, item));
-  if (item.header_bytes > kMaxHeaderBytes) {
-    return Invalid("the spec would make a header of %s, above the %s that fit; shorten its name",
-                   FormatByteCount(item.header_bytes), FormatByteCount(kMaxHeaderBytes));
-  }
-  // A batch counts one position for each header and each byte.
-  if (item.batch_header && (batch_bytes_ += 1 + item.bytes()) > INT64_MAX) {
-    return Invalid("the batch takes 2^63 bytes or more; send several batches");
-  }
-  item_work_ += work;
-  request_.sink_bytes += item.header_bytes;
-  items.push_back(std::move(item));
-  return absl::OkStatus();
-}
-
-absl::Status Admission::AddHeader(const ItemReaders::Opened& opened, AdmittedItem& item) {
-  const auto finish = [&](auto& header) {
-    for (const std::string& warning : opened.tensor.warnings) header.add_warnings(warning);
-    item.header_bytes = header.ByteSizeLong();
-    return absl::OkStatus();
-  };
-  const Reader& reader = opened.reader;
-  if (outline_.kind != RequestKind::kBatch) {
-    TW_ASSIGN_OR_RETURN(v1::Header header, MakeHeader(reader, opened.range, opened.tensor.form));
-    item.header = std::make_unique<v1::Header>(std::move(header));
-    return finish(*item.header);
-  }
-  item.batch_header = std::make_unique<v1::BatchHeader>();
-  v1::BatchHeader& header = *item.batch_header;
-  header.set_recipe(request_.readers->Recipe());
-  if (opened.has_window) header.set_slice(FormatSlice(reader.window()));
-  header.mutable_shape()->Add(reader.shape().begin(), reader.shape().end());
-  header.set_byte_size(reader.byte_size());
-  return finish(header);
-}
-
-AdmittedRequest Admission::Finish() {
-  ItemReaders& readers = *request_.readers;
-  readers.FinishOpening();
-  request_.work = static_cast<uint64_t>(item_work_ + readers.compile_work());
-  request_.memory_bytes = readers.memory_bytes();
-  if (readers.recompiles()) {
-    request_.memory_bytes = std::min(request_.memory_bytes + compiling_.memory_bytes,
-                                     Budget::SharedBytes(limits_) - request_.sink_bytes);
-  }
-  return std::move(request_);
+  const auto admission =
+      std::make_shared<Admission>(outline, limits, std::move(take_bytes), std::move(make_task));
+  return Preparation{PlanParsing(outline, limits), std::bind_front(&Admission::Advance, admission)};
 }
 
 }  // namespace tensorwell::server

@@ -4,11 +4,9 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "absl/numeric/int128.h"
 #include "absl/status/statusor.h"
 #include "tensorwell/server/admission/block_plan.h"
 #include "tensorwell/server/admission/item_readers.h"
@@ -49,43 +47,15 @@ struct AdmittedRequest {
   uint64_t sink_bytes = 0;    // What the items and their headers hold.
 };
 
-// Parses and compiles a request of any kind, and holds it to the server's limits. It works in
-// stages, and says before each what that stage needs, so that the scheduler can run it fairly and
-// within the budget. It generates nothing, and needs no running server.
+// Returns the stages that parse and compile a request of any kind, and hold it to the limits. Each
+// says beforehand what it needs, so that the scheduler can run it fairly and within the budget. The
+// first stage calls `take_bytes`, and the last `make_task`. None generates anything.
 //
+// An oversized request is refused here, from its outline, before its bytes are copied or parsed.
 // An error is INVALID_ARGUMENT if the request is wrong, UNIMPLEMENTED if it needs a later release,
 // and RESOURCE_EXHAUSTED, naming the flag, if it can never fit within the limits.
-class Admission {
- public:
-  // Returns the request's bytes. The first stage calls it once, and then destroys it.
-  using TakeBytes = std::function<absl::StatusOr<std::string>()>;
-
-  // Refuses an oversized request from its outline alone, before its bytes are copied or parsed.
-  static absl::StatusOr<Admission> Begin(const RequestOutline& outline, TakeBytes take_bytes,
-                                         const Limits& limits);
-
-  // What the next stage needs.
-  const Resources& needs() const { return needs_; }
-
-  // Runs one stage, which takes milliseconds unless its lane is heavy. The last gives the request.
-  absl::StatusOr<std::optional<AdmittedRequest>> Advance();
-
- private:
-  Admission(const RequestOutline& outline, TakeBytes take_bytes, const Limits& limits);
-
-  absl::Status Parse();
-  absl::Status AdmitNextItem();
-  absl::Status AddHeader(const ItemReaders::Opened& opened, AdmittedItem& item);
-  AdmittedRequest Finish();
-
-  RequestOutline outline_;
-  TakeBytes take_bytes_;
-  Limits limits_;
-  Resources needs_;
-  Resources compiling_;  // What compiling any one item needs.
-  AdmittedRequest request_;
-  absl::uint128 item_work_ = 0;
-  absl::uint128 batch_bytes_ = 0;
-};
+absl::StatusOr<Preparation> PlanAdmission(const RequestOutline& outline, const Limits& limits,
+                                          std::function<absl::StatusOr<std::string>()> take_bytes,
+                                          std::function<FillTask(AdmittedRequest)> make_task);
 
 }  // namespace tensorwell::server

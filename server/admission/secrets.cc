@@ -70,7 +70,7 @@ bool IsClientName(std::string_view name) {
 }  // namespace
 
 absl::Status ReadNamedTokens(std::string_view source, std::string_view text, Tokens& tokens) {
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  text = internal::WithoutByteOrderMark(text);
   bool found = false;
   for (int number = 1; !text.empty(); ++number) {
     const size_t end = std::min(text.find('\n'), text.size());

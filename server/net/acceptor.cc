@@ -75,8 +75,7 @@ void Acceptor::Run() {
   }
   while (polled[0].revents == 0) {
     const int timeout_ms = handler_.serve();
-    // A listener stays readable while its connection cannot be accepted, so leave it out for a
-    // time.
+    // A listener stays readable while its connection cannot be accepted, so skip it for a time.
     const bool pause = std::exchange(starved_, false);
     poll(polled.data(), pause ? first_listener : polled.size(),
          pause ? kStarvedPauseMs : timeout_ms);

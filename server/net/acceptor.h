@@ -18,9 +18,8 @@ class Acceptor {
   struct Handler {
     // Takes over a connection, whose socket is non-blocking.
     std::function<void(int listener, Descriptor connection)> adopt;
-    // For a handler that has no thread to serve its connections. `serve` runs whenever `fd` is
-    // readable, and at the latest after the milliseconds that it last returned, unless those were
-    // -1.
+    // A handler with no thread of its own sets these. `serve` runs whenever `fd` is readable, and
+    // returns the longest that it may wait for its next run, as a timeout for poll().
     int fd = -1;
     std::function<int()> serve = [] { return -1; };
   };

@@ -28,15 +28,6 @@ in_port_t& PortOf(sockaddr& address) {
 
 }  // namespace
 
-Descriptor& Descriptor::operator=(Descriptor&& other) noexcept {
-  const Descriptor old(std::exchange(fd_, other.Release()));
-  return *this;
-}
-
-Descriptor::~Descriptor() {
-  if (valid()) close(fd_);
-}
-
 absl::StatusOr<std::unique_ptr<Listener>> Listener::Open(std::string_view flag,
                                                          const internal::Endpoint& endpoint) {
   std::unique_ptr<Listener> listener(new Listener(endpoint));

@@ -10,24 +10,11 @@
 
 #include "absl/status/statusor.h"
 #include "tensorwell/core/base/address.h"
+#include "tensorwell/core/files/internal/posix.h"
 
 namespace tensorwell::server {
 
-// Closes its descriptor. Movable.
-class Descriptor {
- public:
-  explicit Descriptor(int fd = -1) : fd_(fd) {}
-  Descriptor(Descriptor&& other) noexcept : fd_(other.Release()) {}
-  Descriptor& operator=(Descriptor&& other) noexcept;
-  ~Descriptor();
-
-  int get() const { return fd_; }
-  bool valid() const { return fd_ >= 0; }
-  int Release() { return std::exchange(fd_, -1); }
-
- private:
-  int fd_;
-};
+using internal::Descriptor;
 
 // The sockets that listen for one endpoint: a name may have several addresses. They do not block.
 class Listener {

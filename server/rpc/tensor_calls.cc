@@ -7,6 +7,7 @@
 #include <array>
 #include <atomic>
 #include <chrono>
+#include <functional>
 #include <optional>
 #include <string>
 #include <utility>
@@ -59,14 +60,20 @@ absl::StatusOr<std::string> Flatten(const grpc::ByteBuffer& buffer) {
   return bytes;
 }
 
+// The log and the metrics do not tell the two forms of digest apart.
+Method MethodOf(RequestKind kind) {
+  if (kind == RequestKind::kBatch) return Method::kGenerateTensors;
+  return kind == RequestKind::kTensor ? Method::kGenerateTensor : Method::kDigestTensor;
+}
+
 // Takes a place in the scheduler, reads the request, and has the scheduler run its admission and
 // then its task.
 class ScheduledCall : public Call, public ChunkSink {
- protected:
-  ScheduledCall(RequestKind kind, Runtime& runtime, grpc::GenericCallbackServerContext& context,
-                Method method)
-      : Call(runtime, context, method), kind_(kind) {}
+ public:
+  ScheduledCall(RequestKind kind, Runtime& runtime, grpc::GenericCallbackServerContext& context)
+      : Call(runtime, context, MethodOf(kind)), kind_(kind) {}
 
+ protected:
   virtual FillTask MakeTask(AdmittedRequest request) = 0;
   virtual void Forward(Chunk chunk) = 0;
   virtual void SendHeartbeat(Clock::duration silence) = 0;
@@ -104,14 +111,18 @@ class ScheduledCall : public Call, public ChunkSink {
       bytes->Clear();
       return whole;
     };
-    TW_ASSIGN_OR_RETURN(Admission begun, Admission::Begin(outline, take_bytes, runtime_.limits));
+    const auto make_task = [this](AdmittedRequest admitted) {
+      const AdmittedItem& first = admitted.items[0];
+      record_.recipe = Abridge(first.header ? first.header->recipe() : first.batch_header->recipe(),
+                               kMaxLoggedRecipeBytes);
+      return MakeTask(std::move(admitted));
+    };
+    TW_ASSIGN_OR_RETURN(Preparation admission,
+                        PlanAdmission(outline, runtime_.limits, take_bytes, make_task));
     if (!is_large) ReleaseUploadSlot();
     record_.tensors = outline.tensors;
+    stream_->Start(std::move(admission));
 
-    // The preparation owns the admission, so its memory is freed with the lease that pays for it.
-    const auto admission = std::make_shared<Admission>(std::move(begun));
-    stream_->Start({admission->needs(),
-                    [this, admission](Resources& needs) { return Advance(*admission, needs); }});
     const double seconds = outline.heartbeat_seconds;
     if (seconds > 0) {
       heartbeat_ = std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(
@@ -119,16 +130,6 @@ class ScheduledCall : public Call, public ChunkSink {
       StartTicking();
     }
     return absl::OkStatus();
-  }
-
-  absl::StatusOr<std::optional<FillTask>> Advance(Admission& admission, Resources& needs) {
-    TW_ASSIGN_OR_RETURN(std::optional<AdmittedRequest> request, admission.Advance());
-    needs = admission.needs();
-    if (!request) return std::nullopt;
-    const AdmittedItem& first = request->items[0];
-    record_.recipe = Abridge(first.header ? first.header->recipe() : first.batch_header->recipe(),
-                             kMaxLoggedRecipeBytes);
-    return MakeTask(*std::move(request));
   }
 
   void OnTick(Clock::time_point /*now*/) final {
@@ -163,12 +164,10 @@ class ScheduledCall : public Call, public ChunkSink {
 
 // A call for one tensor.
 class SingleCall : public ScheduledCall {
- protected:
+ public:
   using ScheduledCall::ScheduledCall;
 
-  virtual FillResult FillBlock(const Reader& reader, uint64_t first, std::span<std::byte> out,
-                               const Cancellation& cancellation) = 0;
-
+ protected:
   std::unique_ptr<v1::Header> header_;  // Until it is sent.
 
  private:
@@ -184,30 +183,26 @@ class SingleCall : public ScheduledCall {
             .sink_bytes = request.sink_bytes,
             .lane = item.blocks.lane,
             .in_order = request.readers->in_order(),
-            .fill = [this, readers = request.readers](uint64_t first, std::span<std::byte> out,
-                                                      const Cancellation& stop) -> FillResult {
-              TW_ASSIGN_OR_RETURN(const Reader* reader, readers->ReaderOf(0));
-              return FillBlock(*reader, first, out, stop);
-            }};
+            .fill = std::bind_front(&SingleCall::Fill, this, request.readers)};
+  }
+
+  FillResult Fill(const std::shared_ptr<ItemReaders>& readers, uint64_t first,
+                  std::span<std::byte> out, const Cancellation& cancellation) {
+    TW_ASSIGN_OR_RETURN(const Reader* reader, readers->ReaderOf(0));
+    const bool is_sent = kind_ == RequestKind::kTensor;
+    if (is_sent && runtime_.fill_block)
+      return runtime_.fill_block(*reader, first, out, cancellation);
+    TW_RETURN_IF_ERROR(reader->Fill(first, out, &cancellation));
+    // The checksum is cheapest now, while the block is in this core's cache.
+    return is_sent ? std::optional(ChunkChecksum(out)) : std::nullopt;
   }
 };
 
 class GenerateCall final : public SingleCall {
  public:
-  GenerateCall(Runtime& runtime, grpc::GenericCallbackServerContext& context)
-      : SingleCall(RequestKind::kTensor, runtime, context, Method::kGenerateTensor) {}
+  using SingleCall::SingleCall;
 
  private:
-  FillResult FillBlock(const Reader& reader, uint64_t first, std::span<std::byte> out,
-                       const Cancellation& cancellation) override {
-    if (const BlockFiller& stand_in = runtime_.fill_block) {
-      TW_ASSIGN_OR_RETURN(const uint64_t checksum, stand_in(reader, first, out, cancellation));
-      return std::optional(checksum);
-    }
-    TW_RETURN_IF_ERROR(reader.Fill(first, out, &cancellation));
-    return std::optional(ChunkChecksum(out));  // While the block is in this core's cache.
-  }
-
   void Forward(Chunk chunk) override {
     v1::GenerateTensorResponse fields;
     fields.set_allocated_header(header_.release());
@@ -223,19 +218,12 @@ class GenerateCall final : public SingleCall {
   }
 };
 
-// Both forms of digest, which the log and the metrics do not tell apart.
+// Both forms of digest.
 class DigestCall final : public SingleCall {
  public:
-  DigestCall(RequestKind kind, Runtime& runtime, grpc::GenericCallbackServerContext& context)
-      : SingleCall(kind, runtime, context, Method::kDigestTensor) {}
+  using SingleCall::SingleCall;
 
  private:
-  FillResult FillBlock(const Reader& reader, uint64_t first, std::span<std::byte> out,
-                       const Cancellation& cancellation) override {
-    TW_RETURN_IF_ERROR(reader.Fill(first, out, &cancellation));
-    return std::optional<uint64_t>();
-  }
-
   // Runs on the thread that made a block, never on one of gRPC's, unless the call is inline.
   void Forward(Chunk chunk) override {
     hash_.Update(chunk.data);
@@ -261,8 +249,7 @@ class DigestCall final : public SingleCall {
 
 class BatchCall final : public ScheduledCall {
  public:
-  BatchCall(Runtime& runtime, grpc::GenericCallbackServerContext& context)
-      : ScheduledCall(RequestKind::kBatch, runtime, context, Method::kGenerateTensors) {}
+  using ScheduledCall::ScheduledCall;
 
  private:
   FillTask MakeTask(AdmittedRequest request) override {
@@ -289,8 +276,8 @@ class BatchCall final : public ScheduledCall {
 
 std::shared_ptr<Call> MakeTensorCall(RequestKind kind, Runtime& runtime,
                                      grpc::GenericCallbackServerContext& context) {
-  if (kind == RequestKind::kTensor) return std::make_shared<GenerateCall>(runtime, context);
-  if (kind == RequestKind::kBatch) return std::make_shared<BatchCall>(runtime, context);
+  if (kind == RequestKind::kTensor) return std::make_shared<GenerateCall>(kind, runtime, context);
+  if (kind == RequestKind::kBatch) return std::make_shared<BatchCall>(kind, runtime, context);
   return std::make_shared<DigestCall>(kind, runtime, context);
 }
 

@@ -8,8 +8,8 @@
 
 namespace tensorwell::server {
 
-// The order in which the pool serves streams. The group that has had the least CPU time goes next,
-// and within it the member that has, however many streams each has. Within a member, streams that
+// The order in which the pool serves streams. The next turn goes to the group that has had the
+// least CPU time, and within it to the member that has had the least. Within a member, streams that
 // await their first turn alternate with the others. Not thread-safe.
 template <class T>
 class TurnQueue {

@@ -39,8 +39,8 @@ class UploadSlots {
   struct Entry {
     std::shared_ptr<Request> request;
     ClientId client;  // The member is the connection, even for a named client.
-    bool may_idle =
-        false;  // The client need not send, so any waiter may evict it after kGraceTime.
+    // The client need not send, so any waiter may evict it after kGraceTime.
+    bool may_idle = false;
   };
 
   // After `stall_timeout`, even a request of the same connection may evict a slow one.

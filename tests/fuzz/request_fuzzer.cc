@@ -2,6 +2,7 @@
 
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -21,14 +22,17 @@ constexpr server::Limits kLimits;
 
 absl::StatusOr<server::AdmittedRequest> Admit(RequestKind kind, std::string_view input) {
   google::protobuf::io::ArrayInputStream stream(input.data(), static_cast<int>(input.size()));
-  TW_ASSIGN_OR_RETURN(server::Admission admission,
-                      server::Admission::Begin(
-                          server::OutlineRequest(kind, stream, input.size()),
-                          [&] { return std::string(input); }, kLimits));
-  while (true) {
-    TW_ASSIGN_OR_RETURN(auto request, admission.Advance());
-    if (request) return *std::move(request);
-  }
+  std::optional<server::AdmittedRequest> admitted;
+  const auto keep = [&](server::AdmittedRequest request) {
+    admitted = std::move(request);
+    return server::FillTask();
+  };
+  const server::RequestOutline outline = server::OutlineRequest(kind, stream, input.size());
+  TW_ASSIGN_OR_RETURN(
+      server::Preparation stages,
+      server::PlanAdmission(outline, kLimits, [&] { return std::string(input); }, keep));
+  while (!admitted) TW_RETURN_IF_ERROR(stages.advance(stages.needs).status());
+  return *std::move(admitted);
 }
 
 void CheckWithinLimits(const server::AdmittedItem& item, const Reader& reader) {

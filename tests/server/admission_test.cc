@@ -3,7 +3,6 @@
 #include "tensorwell/server/admission/admission.h"
 
 #include <algorithm>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,10 +20,16 @@ namespace {
 
 using test::Must;
 
-Admission Begin(RequestKind kind, const google::protobuf::Message& request, const Limits& limits) {
-  return Must(Admission::Begin(
-      {.kind = kind, .bytes = request.ByteSizeLong()}, [&] { return request.SerializeAsString(); },
-      limits));
+// Its last stage leaves the request in `admitted`.
+Preparation Stages(RequestKind kind, const google::protobuf::Message& request, const Limits& limits,
+                   AdmittedRequest& admitted) {
+  return Must(PlanAdmission(
+      {.kind = kind, .bytes = request.ByteSizeLong()}, limits,
+      [&] { return request.SerializeAsString(); },
+      [&](AdmittedRequest result) {
+        admitted = std::move(result);
+        return FillTask();
+      }));
 }
 
 // At any stage of a batch of the tensor's first element, under many seeds.
@@ -42,13 +47,13 @@ int64_t MostUnchargedBytes(Spec spec, const Limits& limits) {
     return static_cast<int64_t>(charged + (alone ? request_bytes : 0));
   };
   const test::HeapMeter heap;
-  Admission admission = Begin(RequestKind::kBatch, request, limits);
+  AdmittedRequest admitted;
+  Preparation stages = Stages(RequestKind::kBatch, request, limits, admitted);
   int64_t most = 0;
-  std::optional<AdmittedRequest> admitted;
-  while (!(admitted = Must(admission.Advance()))) {
-    most = std::max(most, heap.held_bytes() - allowed(admission.needs().memory_bytes));
+  while (!Must(stages.advance(stages.needs))) {
+    most = std::max(most, heap.held_bytes() - allowed(stages.needs.memory_bytes));
   }
-  Batch batch(*std::move(admitted));
+  Batch batch(std::move(admitted));
   const FillTask task = batch.MakeTask();
   heap.TakePeakBytes();
   const Extent extent = task.cut(0, out.size());
@@ -74,10 +79,11 @@ TEST(AdmissionTest, NoBatchHoldsMoreThanItIsCharged) {
 }
 
 AdmittedRequest Admit(RequestKind kind, const google::protobuf::Message& request) {
-  Admission admission = Begin(kind, request, {});
-  while (true) {
-    if (auto admitted = Must(admission.Advance())) return *std::move(admitted);
+  AdmittedRequest admitted;
+  Preparation stages = Stages(kind, request, {}, admitted);
+  while (!Must(stages.advance(stages.needs))) {
   }
+  return admitted;
 }
 
 TEST(AdmissionTest, WorkThatEveryBlockWouldRepeatIsNotCutUp) {
@@ -107,7 +113,7 @@ TEST(AdmissionTest, ATensorTakesTheSameWorkAloneAndInABatch) {
 
 TEST(AdmissionTest, AnOversizedRequestIsRefusedFromItsOutline) {
   const auto begin = [](const RequestOutline& outline) {
-    return Admission::Begin(outline, nullptr, {.max_request_bytes = 1000}).status();
+    return PlanAdmission(outline, {.max_request_bytes = 1000}, nullptr, nullptr).status();
   };
   constexpr auto kExhausted = absl::StatusCode::kResourceExhausted;
   EXPECT_EQ(begin({.bytes = 1000, .tensors = kMaxBatchTensors}), absl::OkStatus());

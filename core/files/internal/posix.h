@@ -36,6 +36,7 @@ class Descriptor {
 
   int get() const { return fd_; }
   bool valid() const { return fd_ >= 0; }
+  int Release() { return std::exchange(fd_, -1); }
 
   // Returns an errno. Call it for a file that was written: the destructor drops the result, and
   // some file systems store the data, or fail to, only now.
