@@ -1,4 +1,4 @@
-"""Deterministic random tensors of any size: the same bytes on every machine and in every language.
+"""Deterministic random tensors of any size: the same bytes on every machine.
 
 >>> import tensorwell as tw
 >>> t = tw.Tensor((10**6, 10**6), "bfloat16", "normal(0,0.02)", seed=42, name="q")

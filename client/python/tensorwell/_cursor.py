@@ -1,4 +1,4 @@
-"""Tensors one after another."""
+"""Draws tensors one after another from a stream."""
 
 from __future__ import annotations
 
@@ -24,13 +24,14 @@ class Cursor:
         seed: From 0 to 2**64 - 1, or negative where the profile's framework takes that.
         name: Picks the stream. Name it after a test, and no test's draws move another's.
         profile: Follows a framework's generator instead: with "torch", the draws are those of a
-            script's calls after `torch.manual_seed(seed)`. Where a draw rejects, the next takes a
-            pass over it to find its end.
+            script's calls after `torch.manual_seed(seed)`. If a draw uses rejection sampling, the
+            next must generate it once to find where it ends.
         offset: Where the first draw starts.
     """
 
+    # Pickles record the attributes' names. These defaults serve pickles that lack them.
     _profile: str | None = None
-    _unpassed: Tensor | None = None  # The last draw, until its end is needed.
+    _unpassed: Tensor | None = None  # The last draw, until the counter has been moved past it.
 
     def __init__(
         self,
@@ -54,20 +55,20 @@ class Cursor:
     def counter(self) -> Counter:
         """Where the next draw starts."""
         with self._lock:
-            self._pass()
+            self._advance()
             return self._counter
 
     @property
     def profile(self) -> str | None:
-        """Of the next draw. Its options hold what the draws so far have left over."""
+        """The next draw's profile. Its options hold any state that earlier draws have left."""
         with self._lock:
-            self._pass()
+            self._advance()
             return self._profile
 
     def draw(
         self, shape: AnyShape, dtype: AnyDType = "float32", dist: str | Distribution | None = None
     ) -> Tensor:
-        """The arguments are `Tensor`'s. After a refusal, the cursor stays where it was."""
+        """The arguments are `Tensor`'s. If they are invalid, the cursor does not move."""
         with self._lock:
             stream, offset = self.counter
             self._unpassed = Tensor(
@@ -87,7 +88,7 @@ class Cursor:
         locks: dict[int, threading.RLock] = vars(self).setdefault("_locks", {})
         return locks.setdefault(os.getpid(), threading.RLock())
 
-    def _pass(self) -> None:
+    def _advance(self) -> None:
         if self._unpassed is not None:
             stream, offset, self._profile = self._unpassed._source.generator.find_next_position()
             self._counter, self._unpassed = Counter(stream, offset), None

@@ -17,7 +17,7 @@ from tensorwell import _core
 from tensorwell._base.progress import progress_bar
 from tensorwell._files import npz
 from tensorwell._files.output import absolute, output_file
-from tensorwell._files.stores import Place
+from tensorwell._files.stores import StoreAddress
 from tensorwell._server import AnyServer, as_server
 from tensorwell._sources import batches
 from tensorwell._sources.fetcher import fetching_from
@@ -48,13 +48,13 @@ class Plan(Mapping[str, Tensor]):
 
     Args:
         tensors: A recipe takes the plan's seed, and its stream from its name, unless it sets them.
-            A `Tensor` is kept exactly. Of a `Plan`, the tensors that had its seed take `seed`, if
-            that is given.
+            A `Tensor` is kept exactly. If this is a `Plan` and `seed` is given, the tensors that
+            had the plan's seed take the new one.
         seed: From 0 to 2**64 - 1.
-        format: Of a dataset: "npy" (the default), "safetensors" or "checkpoint". The first two
-            make a folder of each name; otherwise a name may be any text.
+        format: How a dataset stores the tensors: "npy" (the default), "safetensors" or
+            "checkpoint". The first two make a folder of each name; the last allows any name.
         shard_bytes: The most data in a shard, such as "1GiB". The default is 256 MiB.
-        format_version: Of a dataset. The default is the lowest that expresses it.
+        format_version: The dataset format's version. The default is the lowest that fits the plan.
 
     Raises:
         ValueError: The message names the tensor, the value and the remedy.
@@ -74,7 +74,7 @@ class Plan(Mapping[str, Tensor]):
         check_seed(seed)
         checked = self
         if isinstance(tensors, Plan) and seed is not _DEFAULT_SEED:
-            tensors = checked = tensors._with_seed(seed)  # Only it can warn of the new seed.
+            tensors = checked = tensors._with_seed(seed)  # It has the new seed's warnings.
         settings = {"format": format, "shard_bytes": shard_bytes, "format_version": format_version}
         self._set_up(_create(tensors, {"seed": seed, **settings}), tensors)
         checked._warn()
@@ -138,7 +138,7 @@ class Plan(Mapping[str, Tensor]):
 
     @property
     def format_version(self) -> int | None:
-        """None unless one was given, as a dataset's stored plan gives it."""
+        """None unless one was given. A dataset's stored plan always gives one."""
         return self._plan.format_version
 
     @property
@@ -182,8 +182,8 @@ class Plan(Mapping[str, Tensor]):
     ) -> _Module:
         """Writes the tensors into a PyTorch module, or a `state_dict`, in place, and returns it.
 
-        Of a DTensor, only this rank's shard is made. Floats are converted to the module's dtype. Of
-        tied weights, the plan needs only one. A refusal changes nothing.
+        For a DTensor, only this rank's shard is made. Floats are converted to the module's dtype.
+        The plan needs only one name of a tied weight. A plan that does not fit changes nothing.
 
         Args:
             strict: Refuse a name that only one side has.
@@ -278,13 +278,13 @@ def read_plan(source: PlanSource, storage_options: Mapping[str, Any] | None) -> 
         raise ValueError(f"plan is of type {kind}; give a Plan, a mapping, JSON text or a path")
     if isinstance(source, str) and "{" in source and not os.path.exists(source):
         return _core.Plan.parse(source)
-    place = Place.of(source)
-    if not place.is_url:
-        return _core.Plan.load(place.location)
-    folder, name = posixpath.split(place.location)
+    address = StoreAddress.of(source)
+    if not address.is_url:
+        return _core.Plan.load(address.location)
+    folder, name = posixpath.split(address.location)
     if name.lower().endswith(".json"):
-        return _core.Plan.load_from(Place.of(folder, storage_options).connect(), name)
-    return _core.Dataset.open(Place.of(source, storage_options).connect()).plan
+        return _core.Plan.load_from(StoreAddress.of(folder, storage_options).connect(), name)
+    return _core.Dataset.open(StoreAddress.of(source, storage_options).connect()).plan
 
 
 def _from_mapping(source: Mapping[str, Any]) -> _core.Plan:
@@ -324,7 +324,7 @@ def _create(tensors: Mapping[str, object], settings: Mapping[str, object]) -> _c
                 f"tensorwell.Tensor{advice}"
             )
         for text in (name, tensor if isinstance(tensor, str) else ""):
-            text.encode()  # A lone surrogate raises a ValueError here, and a puzzle in the binding.
+            text.encode()  # For a lone surrogate, this gives a clearer error than the binding.
         entries.append((name, str(tensor) if isinstance(tensor, str) else tensor._source.generator))
     texts = {key: scalar_text(value) for key, value in settings.items() if value is not None}
     return _core.Plan.create(entries, texts)

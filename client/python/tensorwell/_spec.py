@@ -1,4 +1,4 @@
-"""Turns Python values into the text that the core parses, so that the core alone judges them."""
+"""Turns Python values into the text that the core parses, so that only the core validates them."""
 
 from __future__ import annotations
 
@@ -73,7 +73,7 @@ class Distribution:
 
 
 def scalar_text(value: object) -> str:
-    """Text with the exact value: the shortest spelling of 2.0**63 is another integer."""
+    """Spells a value exactly. `repr(2.0**63)` would not do, as it reads back as another integer."""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral):
@@ -126,7 +126,7 @@ def _plain(value: Any) -> object:
 
 
 def scheme_text(scheme: str, options: Mapping[str, Any]) -> str:
-    """What stands between the brackets of a `quantize` step."""
+    """Spells the arguments of a `quantize` step."""
     spelt = (
         f"{key}={_dtype_text(value) if key == 'scale_dtype' else scalar_text(_plain(value))}"
         for key, value in options.items()

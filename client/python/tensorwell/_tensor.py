@@ -36,7 +36,7 @@ class Counter(NamedTuple):
 
 
 class Tensor:
-    """A random tensor that holds only its spec. Any part costs what that part holds.
+    """A random tensor that holds only its spec. Reading a part generates only that part.
 
     It is immutable, picklable and safe to share between threads. Tensors are equal if their
     specs are.
@@ -53,8 +53,8 @@ class Tensor:
         offset: The first counter within the stream.
         engine: Such as "threefry2x32". The default is "philox4x32", or the profile's own.
         profile: A framework whose values to reproduce, such as "torch" or "tensorflow(seed2=7)".
-        version: Of the stream's definition. The default is 1, in every release.
-        threads: The most that a read in this process uses. The default is one for each CPU.
+        version: The version of the stream's definition. The default is 1, in every release.
+        threads: How many threads a read in this process may use. The default is one for each CPU.
         server: Where to fetch from instead: "host:port", several of those, or a `Server`.
 
     Raises:
@@ -117,7 +117,7 @@ class Tensor:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """Of the arrays that it gives. NumPy has no packed dtypes, so those are uint8."""
+        """The dtype of the arrays that it gives. NumPy has no packed dtypes, so those are uint8."""
         return self._source.dtype
 
     @property
@@ -157,7 +157,7 @@ class Tensor:
 
     @property
     def next_counter(self) -> Counter:
-        """The first counter that this tensor does not use. One that starts there is independent."""
+        """The first counter that this tensor leaves unused, where another can start."""
         return Counter(*self._source.generator.next_counter)
 
     def quantized(self, scheme: str, **options: float | str | AnyDType) -> Quantized:
@@ -219,7 +219,7 @@ class Tensor:
         return out
 
     def digest(self, index: Index = ...) -> str:
-        """The SHA-256 of the raw bytes, in hex, in constant memory. A server does not send them."""
+        """The SHA-256 of the raw bytes, in hex. A server sends only the digest."""
         return self._source.digest(self._source.open(index))
 
     def to_torch(

@@ -1,5 +1,7 @@
 """Dask arrays of the shapes and dtypes that Dask itself trips on."""
 
+import pickle
+
 import distributed
 import numpy as np
 import pytest
@@ -16,6 +18,15 @@ def test_an_empty_tensor(shape, chunks):
 
 def test_an_empty_tensor_keeps_the_chunks_that_are_given():
     assert tw.Tensor((0, 10)).to_dask(("auto", 5)).chunks == ((0,), (5, 5))
+
+
+def test_a_graph_that_an_old_release_pickled_finds_its_tensor():
+    source = pickle.loads(
+        b"ccopy_reg\n_reconstructor\n(ctensorwell._dask\n_Source\nc__builtin__\nobject\nNtR(dVspec\n"
+        b"(Vint8[2,3] uniform(-127,128) seed=7 engine=philox4x32 version=1\n(ltsVthreads\nI1\n"
+        b"sVserver\nNsb."
+    )
+    assert np.array_equal(source[1:, :], tw.Tensor((2, 3), "int8", seed=7)[1:])
 
 
 @pytest.fixture(scope="module")

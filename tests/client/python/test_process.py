@@ -1,6 +1,11 @@
 """The package among threads, signals and forks, each case in an interpreter of its own."""
 
+import pickle
+import subprocess
+import sys
+
 import pytest
+from support.programs import PROJECT_ROOT
 
 tw = pytest.importorskip("tensorwell")
 
@@ -9,9 +14,25 @@ def test_no_extra_is_imported_until_it_is_used(run_python):
     loaded = run_python("""
         tw.Tensor(3)[:]
         tw.Tensor(3, server="localhost:1").recipe
-        print([m for m in ("grpc", "google.protobuf", "dask", "torch", "tqdm") if m in sys.modules])
+        extras = "grpc", "google.protobuf", "dask", "fsspec", "torch", "tqdm"
+        print([module for module in extras if module in sys.modules])
     """)
     assert loaded == "[]"
+
+
+def test_a_source_tree_says_that_it_is_not_built():
+    command = [sys.executable, "-B", "-c", "import tensorwell"]
+    result = subprocess.run(command, cwd=PROJECT_ROOT / "client/python", capture_output=True)
+    assert b"_core is not built for Python" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "name", ["_feed.feed", "_inputs.inputs", "_weights.weights", "_weights.write_weights"]
+)
+def test_a_function_is_found_where_old_pickles_look(name):
+    module, function = name.split(".")
+    found = pickle.loads(f"ctensorwell.models.{module}\n{function}\n.".encode())
+    assert found is getattr(tw.models, function)
 
 
 def test_a_missing_extra_is_named(run_python):

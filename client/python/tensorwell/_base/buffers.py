@@ -31,7 +31,7 @@ def is_torch_tensor(value: object) -> TypeGuard[torch.Tensor]:
 
 
 class _TorchMemory:
-    """Lends NumPy a tensor's memory. After PyTorch's own `numpy()`, it could never be resized."""
+    """Lends NumPy a tensor's memory. `Tensor.numpy()` would stop the tensor from being resized."""
 
     def __init__(self, tensor: torch.Tensor) -> None:
         self._tensor = tensor
@@ -64,7 +64,7 @@ def is_plain(tensor: torch.Tensor) -> bool:
 
 
 def numpy_view(tensor: torch.Tensor) -> NDArray[Any] | None:
-    """Valid until the tensor is resized. None if it is not plain CPU memory."""
+    """A view that is valid until the tensor is resized, or None if it is not plain CPU memory."""
     if not tensor.is_cpu or not is_plain(tensor):
         return None
     dtype = numpy_dtype(tensor)

@@ -12,8 +12,8 @@ from tensorwell import _core
 from tensorwell._base.extras import importing_extra
 from tensorwell._base.progress import progress_bar
 from tensorwell._datasets import shards
-from tensorwell._datasets.shards import DatasetReport, Job, Operation
-from tensorwell._files.stores import Place
+from tensorwell._datasets.shards import DatasetReport, Operation, ShardOptions
+from tensorwell._files.stores import StoreAddress
 from tensorwell._plan import Plan, PlanSource, read_plan
 from tensorwell._server import AnyServer, as_server
 from tensorwell._spec import thread_count
@@ -46,24 +46,25 @@ def write_dataset(
         worker: Writes only share I of N, given as "I/N" or (I, N). "auto" asks torchrun or Slurm.
         repair: Also verifies the shards that are there, and rewrites the bad ones.
         threads: The default is one for each CPU; or on a cluster, one for each task.
-        progress: Whether to show a bar. The default is to, on a terminal or in a notebook.
+        progress: Whether to show a bar. By default, a terminal or a notebook shows one.
         storage_options: For the URL's driver: an endpoint, credentials and so on.
         in_place: Writes each file straight to its name, for a mount that cannot rename.
         server: Fetches the values from there, as for `Tensor`.
-        shards_in_flight: How many a process, or a task, works on at once. The default is 8.
+        shards_in_flight: How many shards a process or a task works on at once. The default is 8.
 
     Raises:
         ValueError: The plan is wrong, or differs from the folder's.
         OSError: A file could not be written. No partial shard is left, unless `in_place`.
     """
     parsed = read_plan(plan, storage_options)
-    place = Place.of(folder, storage_options, in_place)
-    job = _job(place, "repair" if repair else "write", threads, shards_in_flight, server, client)
+    address = StoreAddress.of(folder, storage_options, in_place)
+    operation: Operation = "repair" if repair else "write"
+    options = _checked_options(address, operation, threads, shards_in_flight, server, client)
     share = _share(parsed, worker)
     for warning in [] if isinstance(plan, Plan) else parsed.warnings():
         warnings.warn(warning, stacklevel=2)
-    dataset = _core.Dataset.create(parsed, place.connect())
-    report = _run(dataset, job, share, client, progress)
+    dataset = _core.Dataset.create(parsed, address.connect())
+    report = _run(dataset, options, share, client, progress)
     dataset.remove_leftovers()
     if not report.ok:
         warnings.warn(
@@ -90,20 +91,20 @@ def verify_dataset(
 
     The keywords are those of `write_dataset`.
     """
-    place = Place.of(folder, storage_options)
-    job = _job(place, "verify", threads, shards_in_flight, server, client)
-    dataset = _core.Dataset.open(place.connect())
-    return _run(dataset, job, _share(dataset.plan, worker), client, progress)
+    address = StoreAddress.of(folder, storage_options)
+    options = _checked_options(address, "verify", threads, shards_in_flight, server, client)
+    dataset = _core.Dataset.open(address.connect())
+    return _run(dataset, options, _share(dataset.plan, worker), client, progress)
 
 
-def _job(
-    place: Place,
+def _checked_options(
+    address: StoreAddress,
     operation: Operation,
     threads: int | None,
     shards_in_flight: int | None,
     server: AnyServer | None,
     client: object,
-) -> Job:
+) -> ShardOptions:
     if client is not None and not hasattr(client, "nthreads"):
         raise ValueError(
             f"client is {client!r}; give a distributed.Client, as in Client(address_or_cluster)"
@@ -112,7 +113,7 @@ def _job(
     if not isinstance(in_flight, numbers.Integral) or not 0 <= in_flight <= most:
         raise ValueError(f"shards_in_flight is {shards_in_flight!r}; give 1 to {most}, or None")
     thread_limit = thread_count(threads) or (0 if client is None else 1)
-    return Job(place, operation, thread_limit, int(in_flight), as_server(server))
+    return ShardOptions(address, operation, thread_limit, int(in_flight), as_server(server))
 
 
 def _share(plan: _core.Plan, worker: str | tuple[int, int]) -> range:
@@ -123,14 +124,15 @@ def _share(plan: _core.Plan, worker: str | tuple[int, int]) -> range:
 
 def _run(
     dataset: _core.Dataset,
-    job: Job,
+    options: ShardOptions,
     share: range,
     client: distributed.Client | None,
     progress: bool | None,
 ) -> DatasetReport:
-    with progress_bar(job.operation, shards.share_bytes(dataset.plan, share), progress) as update:
+    total = shards.share_bytes(dataset.plan, share)
+    with progress_bar(options.operation, total, progress) as update:
         if client is None:
-            return shards.run(dataset, job, share, update)
+            return shards.run(dataset, options, share, update)
         with importing_extra("dask"):
             from tensorwell._datasets import cluster
-        return cluster.run(client, dataset.plan, job, share, update)
+        return cluster.run(client, dataset.plan, options, share, update)

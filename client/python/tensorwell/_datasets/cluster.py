@@ -10,7 +10,7 @@ import distributed
 
 from tensorwell import _core
 from tensorwell._datasets import shards
-from tensorwell._datasets.shards import DatasetReport, Job
+from tensorwell._datasets.shards import DatasetReport, ShardOptions
 
 # A task is a batch of shards: enough to outweigh its scheduling, yet quick to redo or wait for.
 _BATCH_BYTES = 256 << 20
@@ -23,24 +23,24 @@ _MIN_PENDING_TASKS = 256
 def run(
     client: distributed.Client,
     plan: _core.Plan,
-    job: Job,
+    options: ShardOptions,
     share: range,
     on_progress: Callable[[int], object],
 ) -> DatasetReport:
-    """As `shards.run`. Tasks are submitted as others finish, so any plan starts at once.
+    """Does what `shards.run` does. It submits tasks as others finish, so any plan starts at once.
 
     A task is safe to repeat, so Dask's own rescheduling makes up for a lost worker.
     """
     wanted_tasks = _TASKS_PER_THREAD * max(1, sum(client.nthreads().values()))
     batches = _batches(plan, share, min(_BATCH_SHARDS, max(1, len(share) // wanted_tasks)))
-    key = f"tensorwell-{job.operation}-{uuid.uuid4().hex}"
+    key = f"tensorwell-{options.operation}-{uuid.uuid4().hex}"
     fingerprint = plan.fingerprint()
     pending: dict[distributed.Future[DatasetReport], range] = {}
     finished = distributed.as_completed(loop=client.loop)
 
     def submit(count: int) -> None:
         for batch in itertools.islice(batches, count):
-            arguments = (job, fingerprint, batch)
+            arguments = (options, fingerprint, batch)
             future = client.submit(shards.run_on_worker, *arguments, key=f"{key}-{batch.start}")
             pending[future] = batch
             finished.add(future)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from tensorwell import _core
-from tensorwell._files.stores import Place
+from tensorwell._files.stores import StoreAddress
 from tensorwell._server import Server
 from tensorwell._sources.fetcher import fetching_from
 
@@ -16,10 +16,10 @@ Operation: TypeAlias = Literal["write", "verify", "repair"]
 
 
 @dataclass(frozen=True)
-class Job:
-    """What to do with each shard, and how. 0 is the core's default."""
+class ShardOptions:
+    """What to do with each shard, and how. A count of 0 asks for the core's default."""
 
-    place: Place
+    address: StoreAddress
     operation: Operation
     threads: int
     shards_in_flight: int
@@ -93,30 +93,34 @@ def share_bytes(plan: _core.Plan, shards: range) -> int:
 
 
 def run(
-    dataset: _core.Dataset, job: Job, shards: range, on_progress: Callable[[int], object]
+    dataset: _core.Dataset,
+    options: ShardOptions,
+    shards: range,
+    on_progress: Callable[[int], object],
 ) -> DatasetReport:
     methods = {"write": dataset.write, "verify": dataset.verify, "repair": dataset.repair}
     share = (shards.start, shards.step, shards.stop)
-    with fetching_from(job.server) as fetcher:
-        shard_count, written_count, written_bytes, found = methods[job.operation](
-            share, job.threads, job.shards_in_flight, fetcher, on_progress
+    with fetching_from(options.server) as fetcher:
+        shard_count, written_count, written_bytes, found = methods[options.operation](
+            share, options.threads, options.shards_in_flight, fetcher, on_progress
         )
     bad: list[BadShard] = []
     repaired: list[BadShard] = []
     for shard in map(_describe, found):
-        (bad if job.operation == "verify" or shard.kind == "unexpected" else repaired).append(shard)
+        stays_bad = options.operation == "verify" or shard.kind == "unexpected"
+        (bad if stays_bad else repaired).append(shard)
     return DatasetReport(shard_count, written_count, written_bytes, tuple(bad), tuple(repaired))
 
 
-def run_on_worker(job: Job, plan_fingerprint: str, shards: range) -> DatasetReport:
+def run_on_worker(options: ShardOptions, plan_fingerprint: str, shards: range) -> DatasetReport:
     remedy = "every worker must see the same folder at that path"
     try:
-        dataset = _core.Dataset.open(job.place.connect())
+        dataset = _core.Dataset.open(options.address.connect())
     except FileNotFoundError as error:
         raise FileNotFoundError(f"on a Dask worker, {error}; {remedy}") from None
     if dataset.plan.fingerprint() != plan_fingerprint:
         raise ValueError(f"on a Dask worker, the folder holds another plan; {remedy}")
-    return run(dataset, job, shards, lambda _: None)
+    return run(dataset, options, shards, lambda _: None)
 
 
 def _describe(shard: _core.BadShard) -> BadShard:

@@ -17,7 +17,7 @@ _MIB = 1 << 20
 # What one shard in flight holds at a time. S3 takes at most 10,000 parts of at least 5 MiB.
 _BLOCK_BYTES = 8 * _MIB
 _MOST_PARTS = 9000
-# These never mix two writers' bytes, and need no folders.
+# These protocols never mix two writers' bytes, and need no folders.
 _OBJECT_STORES = {"s3", "gs", "gcs", "az", "abfs", "memory"}
 # These hang if threads share their one connection.
 _SINGLE_THREADED = {"sftp", "ftp"}
@@ -38,7 +38,7 @@ class Download:
 
 
 class Upload:
-    """An object store shows the object only when this is committed."""
+    """A file that is being written. An object store shows it only when it is committed."""
 
     def __init__(self, files: Any, path: str, size: int) -> None:
         self._files, self._path = files, path
@@ -88,7 +88,7 @@ class Bucket:
         self._by_thread = {threading.get_ident(): self._first}
         self._root: str = root.rstrip("/")
         self.url: str = self._files.unstrip_protocol(self._root)
-        """Without any password that the given one had."""
+        """The URL for messages, without any password."""
         self.writes_in_place = not _OBJECT_STORES & _protocols(self._files)
 
     @property
@@ -109,12 +109,12 @@ class Bucket:
         return Upload(self._files, self._path_to_write(name), size)
 
     def put_if_absent(self, name: str, data: bytes) -> None:
-        """Writers that race may both win: a driver may only look first, or a server ignore it."""
+        """Two writers may both succeed, as some drivers and servers do not check atomically."""
         path = self._path_to_write(name)
         try:
             self._files.pipe_file(path, data, mode="create")
         except OSError as error:
-            # Some of S3's imitators refuse conditional writes.
+            # Some S3-compatible servers refuse conditional writes.
             if error.errno != errno.ENOSYS:
                 raise
             if self._files.exists(path):
@@ -125,7 +125,7 @@ class Bucket:
         self._files.rm_file(self._path(name))
 
     def list(self, prefix: bytes) -> tuple[tuple[str, int], ...]:
-        """At least the files that start with `prefix`, with their sizes."""
+        """Lists the files that start with `prefix`, and perhaps others, with their sizes."""
         folder, start = posixpath.split(prefix.decode(errors="ignore"))
         # The drivers for S3, GCS and Azure pass a prefix on to the server.
         narrowing = {"prefix": start} if start and self._files.async_impl else {}

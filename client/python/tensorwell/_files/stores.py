@@ -16,8 +16,8 @@ _FILE_URL = "file://"
 
 
 @dataclasses.dataclass(frozen=True)
-class Place:
-    """It holds no connection, so it can be sent to a worker."""
+class StoreAddress:
+    """How to reach a store. It holds no connection, so it can be sent to a worker."""
 
     location: str = dataclasses.field(repr=False)
     """An absolute path, or a URL. It may hold a password, and Dask logs a task that fails."""
@@ -30,7 +30,7 @@ class Place:
         folder: str | os.PathLike[str],
         storage_options: Mapping[str, Any] | None = None,
         in_place: bool = False,
-    ) -> Place:
+    ) -> StoreAddress:
         if isinstance(folder, str) and folder.startswith(_FILE_URL):
             # The core writes a local file atomically, and fsspec does not.
             folder = unquote(folder.removeprefix(_FILE_URL).removeprefix("localhost"))
@@ -54,16 +54,3 @@ class Place:
             from tensorwell._files.bucket import Bucket
         bucket = Bucket(self.location, self.storage_options)
         return _core.Store.of_bucket(bucket, bucket.url)
-
-
-def put_file(
-    folder: str | os.PathLike[str],
-    name: str,
-    data: bytes,
-    storage_options: Mapping[str, Any] | None = None,
-    in_place: bool = False,
-) -> None:
-    """Stores a file beside a dataset. `name` is "FILE" or "FOLDER/FILE"."""
-    if {"", ".", ".."} & set(name.split("/")):
-        raise ValueError(f"name is {name!r}, which could lead outside the folder")
-    Place.of(folder, storage_options, in_place).connect().put(name, data)

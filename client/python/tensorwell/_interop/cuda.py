@@ -17,7 +17,7 @@ _PIECE_BYTES = 8 << 20
 
 
 def holds(out: torch.Tensor) -> bool:
-    return out.is_cuda and buffers.is_plain(out) and not pytorch.is_watched()
+    return out.is_cuda and buffers.is_plain(out) and not pytorch.is_traced()
 
 
 def write(
@@ -26,7 +26,7 @@ def write(
     """Writes a window of `source`. Its values have `dtype`, and are converted if `out` has not."""
     if out.numel() == 0:
         return
-    pytorch.announce_change(out)
+    pytorch.mark_modified(out)
     if not out.is_contiguous():
         dense = pytorch.allocate(list(out.shape), out.dtype, out.device)
         write(dense, source, reader, dtype)

@@ -40,7 +40,7 @@ def _dtype_named(name: str) -> torch.dtype:
 
 
 def check_fillable(out: Any, generator: _core.Generator, convert: bool) -> bool:
-    """Whether the values need converting. `convert` allows that from one float dtype to another."""
+    """Returns whether the values need converting, which `convert` allows between float dtypes."""
     if is_sharded(out) and any(placement.is_partial() for placement in out.placements):
         raise ValueError("out holds partial sums; give a DTensor that is sharded or replicated")
     if generator.is_packed and out.dtype == torch.uint8:
@@ -64,7 +64,7 @@ def create(
     """
     out = allocate(reader.shape, dtype, _CPU)
     size = reader.byte_size
-    if size and type(out) is torch.Tensor and not is_watched():
+    if size and type(out) is torch.Tensor and not is_traced():
         fill(reader, _core.view_new_memory(out.data_ptr(), size))
     else:
         write(out, functools.partial(fill, reader))
@@ -84,9 +84,9 @@ def write(out: torch.Tensor, fill: Callable[[NDArray[Any]], object]) -> None:
     """Has `fill` write the tensor's memory, or else an array to copy there."""
     if out.is_meta or out.numel() == 0:
         return
-    if not is_watched() and (array := buffers.numpy_view(out)) is not None:
+    if not is_traced() and (array := buffers.numpy_view(out)) is not None:
         buffers.destination(array, array.dtype, array.shape)  # A refusal should change nothing.
-        announce_change(out)
+        mark_modified(out)
         fill(array)
         return
     _core.check_memory(out.numel() * out.element_size())
@@ -100,8 +100,8 @@ def copy(out: torch.Tensor, values: torch.Tensor) -> None:
         out.copy_(values)
 
 
-def is_watched() -> bool:
-    """A tracer or a transform sees only PyTorch's own operations, and not a write to memory."""
+def is_traced() -> bool:
+    """Whether a tracer or a transform is active. It would not see a direct write to memory."""
     return bool(
         torch._C._len_torch_dispatch_stack()
         or torch._C._are_functorch_transforms_active()
@@ -109,8 +109,8 @@ def is_watched() -> bool:
     )
 
 
-def announce_change(out: torch.Tensor) -> None:
-    """Autograd then refuses a backward pass that needed the old values. Nothing is copied."""
+def mark_modified(out: torch.Tensor) -> None:
+    """Makes autograd refuse a backward pass that needs the old values. It copies nothing."""
     copy(out, out)
 
 
@@ -120,7 +120,7 @@ def is_sharded(out: torch.Tensor) -> bool:
 
 
 def write_shard(out: DTensor, fill: Callable[[torch.Tensor, Any], object]) -> None:
-    """Calls `fill(local tensor, its index in the whole)`, without a word to any other rank."""
+    """Calls `fill(local tensor, its index in the whole)`, and communicates with no other rank."""
     if out.device_mesh.get_coordinate() is None or out.is_meta:
         return
     index = tuple(_local_indices(out, axis) for axis in range(out.ndim))
@@ -141,7 +141,7 @@ def _local_indices(out: DTensor, axis: int) -> slice | torch.Tensor:
                 size = -(-len(own) // count)
                 own = own[place * size : (place + 1) * size]
         return slice(own.start, own.stop)
-    # FSDP over tensor parallelism interleaves its shards. PyTorch itself says how.
+    # FSDP over tensor parallelism interleaves its shards, so let PyTorch shard the indices.
     numbers = torch.arange(out.shape[axis]).reshape(
         [-1 if i == axis else 1 for i in range(out.ndim)]
     )

@@ -14,7 +14,7 @@ from tensorwell._interop import pytorch
 
 @contextlib.contextmanager
 def restored_on_error(roots: Iterable[torch.nn.Module]) -> Iterator[None]:
-    """Covers the attributes and tensors of these layers and all below them.
+    """If the block raises, restores the attributes and tensors of these layers and their children.
 
     Their state dicts would not do, since a hook may round or leave out what it saves.
     """
@@ -31,16 +31,16 @@ def restored_on_error(roots: Iterable[torch.nn.Module]) -> Iterator[None]:
         for value in held.values()
         if isinstance(value, torch.Tensor)
     }
-    undoings = [*map(_keep_contents, containers), *map(_keep_values, tensors.values())]
+    undo_steps = [*map(_save_contents, containers), *map(_save_values, tensors.values())]
     try:
         yield
     except BaseException:
-        for undo in undoings:
+        for undo in undo_steps:
             undo()
         raise
 
 
-def _keep_contents(container: Any) -> Callable[[], None]:
+def _save_contents(container: Any) -> Callable[[], None]:
     kept = copy.copy(container)
 
     def undo() -> None:
@@ -50,7 +50,7 @@ def _keep_contents(container: Any) -> Callable[[], None]:
     return undo
 
 
-def _keep_values(whole: Any) -> Callable[[], None]:
+def _save_values(whole: Any) -> Callable[[], None]:
     tensor = whole._local_tensor if pytorch.is_sharded(whole) else whole
     kind, memory = type(tensor), tensor.data
     kept = memory if memory.is_meta else memory.to("cpu", copy=True)

@@ -1,4 +1,4 @@
-"""Fills a PyTorch module from a plan, with the result that `load_state_dict` would have.
+"""Makes a state dict from a plan, or fills a module as `load_state_dict` would.
 
 PyTorch's own loader only copies into parameters and buffers, so those are written in place. A layer
 with loading code of its own may do anything, so `load_state_dict` gives it whole tensors.
@@ -57,7 +57,7 @@ def _fill_module(
     own = {p + leaf: out for p, layer in layers for leaf, out in _own_tensors(layer)}
     custom: dict[str, Any] = {}
     for prefix, layer in layers:
-        if _loads_itself(layer, is_root=layer is module):
+        if _has_custom_loading(layer, is_root=layer is module):
             custom.setdefault(prefix, layer)
 
     def is_custom(name: str) -> bool:
@@ -71,15 +71,17 @@ def _fill_module(
     covered = _with_ties(tensors, outs)
     direct = _check({n: t for n, t in tensors.items() if not is_custom(n)}, plain, covered, strict)
     if custom:
-        # A weight that is tied to one of theirs is loaded with them, in PyTorch's order.
-        theirs = {memory_of(out) for name, out in own.items() if is_custom(name)}
-        direct = {name: t for name, t in direct.items() if memory_of(plain[name]) not in theirs}
+        # A weight that is tied to a custom layer's is loaded with that layer, in PyTorch's order.
+        custom_memory = {memory_of(out) for name, out in own.items() if is_custom(name)}
+        direct = {
+            name: t for name, t in direct.items() if memory_of(plain[name]) not in custom_memory
+        }
         loaded = {
             name: tensor
             for name, tensor in {**tensors, **(covered if strict else {})}.items()
-            if is_custom(name) or (name in plain and memory_of(plain[name]) in theirs)
+            if is_custom(name) or (name in plain and memory_of(plain[name]) in custom_memory)
         }
-        # The rest load themselves, which changes nothing, but does not count as missing.
+        # The other weights are given their own values, so that PyTorch does not find them missing.
         state = {name: out for name, out in plain.items() if name in covered}
         if strict:  # No plan can hold extra state that is not a tensor.
             state |= {
@@ -90,7 +92,7 @@ def _fill_module(
 
 
 def _layers(module: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Each layer, after what its names in a state dict start with."""
+    """Yields each layer, with the prefix that its names have in a state dict."""
     yield prefix, module
     for name, child in module._modules.items():
         if child is not None:
@@ -103,7 +105,7 @@ def _own_tensors(layer: Any) -> Iterator[tuple[str, torch.Tensor]]:
             yield leaf, tensor
 
 
-def _loads_itself(layer: Any, is_root: bool) -> bool:
+def _has_custom_loading(layer: Any, is_root: bool) -> bool:
     """Whether loading it runs code other than a plain copy into each of its tensors."""
     methods = ["_load_from_state_dict", "set_extra_state", *["load_state_dict"] * is_root]
     hooks = (
@@ -133,7 +135,7 @@ def is_dense(tensor: torch.Tensor) -> bool:
 def _with_ties(
     tensors: Mapping[str, TensorSource], outs: Mapping[str, torch.Tensor]
 ) -> dict[str, TensorSource]:
-    """What the plan has for each of `outs`, under its own name or a tied one."""
+    """Finds the plan's tensor for each of `outs`, under its own name or a tied one."""
     owners: dict[Hashable, str] = {}
     for name, out in outs.items():
         if name in tensors:
@@ -190,7 +192,7 @@ def _write(tensors: Mapping[str, TensorSource], outs: Mapping[str, torch.Tensor]
 
 
 def _make(tensors: Mapping[str, TensorSource], outs: Mapping[str, torch.Tensor]) -> dict[str, Any]:
-    """New tensors in the plan's dtypes, each sharded as its namesake in `outs` is."""
+    """New tensors in the plan's dtypes, each sharded like the one of its name in `outs`."""
     shards = {}
     for name, tensor in tensors.items():
         if name in outs and pytorch.is_sharded(outs[name]):
@@ -212,7 +214,7 @@ def _load(module: Any, state: dict[str, Any], custom: list[Any], strict: bool) -
 
 
 def memory_of(out: Any) -> Hashable:
-    """The same for tied weights."""
+    """A key that is equal for tied weights."""
     local = out.to_local() if pytorch.is_sharded(out) else out
     has_memory = is_dense(local) and local.untyped_storage().device.type != "meta"
     if not has_memory or local.numel() == 0 or local.data_ptr() == 0:

@@ -7,7 +7,7 @@ import fnmatch
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
-from tensorwell import Plan
+from tensorwell import Plan, Tensor
 
 _MAX_LISTED_NAMES = 8
 
@@ -20,12 +20,24 @@ class Choice:
 
     name: str
     recipe: str
-    """As a plan takes it, so it inherits the seed and name."""
+    """It leaves out the seed and the name, which the plan supplies."""
     reason: str
 
 
 def to_plan(choices: Iterable[Choice], seed: int | str, *, format: str | None = None) -> Plan:
     return Plan({choice.name: choice.recipe for choice in choices}, seed=seed, format=format)
+
+
+def recipe_head(dtype: str, shape: Sequence[int]) -> str:
+    return f"{dtype}[{','.join(map(str, shape))}]"
+
+
+def parse_recipe(recipe: str, subject: str) -> Tensor:
+    """Parses a recipe, and starts the message of any error with `subject`."""
+    try:
+        return Tensor.from_recipe(recipe)
+    except ValueError as error:
+        raise ValueError(f"{subject}: {error}") from None
 
 
 def match_overrides(

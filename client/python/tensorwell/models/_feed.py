@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tensorwell._base.buffers import is_ml_dtype
 from tensorwell._base.extras import importing_extra
 
 
@@ -18,13 +19,13 @@ def feed(plan: Mapping[str, ArrayLike]) -> dict[str, Any]:
     Strings become arrays of `str`, since onnxruntime misreads NumPy's bytes. The dtypes that NumPy
     lacks, such as bfloat16, become `OrtValue`s. Everything else stays a NumPy array.
     """
-    return {name: _fed(np.asarray(values)) for name, values in plan.items()}
+    return {name: _for_onnxruntime(np.asarray(values)) for name, values in plan.items()}
 
 
-def _fed(array: NDArray[Any]) -> Any:
+def _for_onnxruntime(array: NDArray[Any]) -> Any:
     if array.dtype.kind == "S":
         return np.char.decode(array).astype(object)
-    if array.dtype.type.__module__ != "ml_dtypes":
+    if not is_ml_dtype(array.dtype):
         return array
     with importing_extra("models"):
         import onnx

@@ -11,17 +11,9 @@ from pathlib import Path
 
 from tensorwell import Plan
 from tensorwell.models._choices import format_table, listed, printable, to_plan
-from tensorwell.models._cli.input_files import (
-    benchmark_model_inputs,
-    file_name,
-    onnx_paths,
-    raw_paths,
-    write_raw,
-    write_test_data_set,
-)
+from tensorwell.models._cli import input_files
+from tensorwell.models._cli.flags import FILE_SUFFIXES, declare_seed_and_override
 from tensorwell.models._inputs.api import InputChoices, choose_inputs
-
-_FILE_SUFFIXES = (".json", ".npz", ".safetensors")
 
 
 def declare(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
@@ -52,16 +44,7 @@ def declare(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> No
         metavar="NAME=SIZE",
         help="the size of an open dimension, by its name or a glob; may be repeated",
     )
-    parser.add_argument(
-        "--override",
-        action="append",
-        default=[],
-        type=_override,
-        metavar="NAME=DIST",
-        help="a distribution, '| steps', a whole recipe or the values, for a name or a glob; may "
-        "be repeated",
-    )
-    parser.add_argument("--seed", default="0", help="from 0 to 2^64 - 1 (default: 0)")
+    declare_seed_and_override(parser, "a distribution, '| steps', a whole recipe or the values")
     parser.add_argument(
         "--count",
         type=_count,
@@ -77,13 +60,6 @@ def _dims(text: str) -> list[tuple[str, int]]:
     if not all(name.strip() and size.strip().isdecimal() for name, _, size in pairs):
         raise argparse.ArgumentTypeError(f"{text!r} is not NAME=SIZE, with a whole number")
     return [(name.strip(), int(size)) for name, _, size in pairs]
-
-
-def _override(text: str) -> tuple[str, str]:
-    name, _, value = text.partition("=")
-    if not (name and value):
-        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=DIST")
-    return name, value
 
 
 def _count(text: str) -> int:
@@ -108,21 +84,22 @@ def _run(flags: argparse.Namespace) -> None:
         return
     output = Path(flags.output).expanduser()
     numbers = range(flags.count) if flags.count else [None]
-    places = [_place(layout, output, number) for number in numbers]
+    paths = [_path_of_set(layout, output, number) for number in numbers]
     if flags.count or layout == "onnx":
-        _check_no_other_sets(plan, layout, output, places)
-    for number, place in enumerate(places):
-        _write(to_plan(chosen.choices, (plan.seed + number) % 2**64), chosen, layout, place)
+        _check_no_other_sets(plan, layout, output, paths)
+    for number, path in enumerate(paths):
+        _write(to_plan(chosen.choices, (plan.seed + number) % 2**64), chosen, layout, path)
     if layout == "raw":
-        _explain_raw(plan, chosen, flags.model, places[0])
+        _explain_raw(plan, chosen, flags.model, paths[0])
 
 
 def _explain_raw(plan: Plan, chosen: InputChoices, model: str, folder: Path) -> None:
     for name in plan:
-        if file_name(name) != name:
-            print(f"{printable(name)} is in the file {file_name(name)}", file=sys.stderr)
+        if (file := input_files.file_name(name)) != name:
+            print(f"{printable(name)} is in the file {file}", file=sys.stderr)
     if chosen.benchmark_flags is not None:
-        flags = [f"--graph={model}", *chosen.benchmark_flags, *benchmark_model_inputs(plan, folder)]
+        inputs = input_files.benchmark_model_inputs(plan, folder)
+        flags = [f"--graph={model}", *chosen.benchmark_flags, *inputs]
         print(f"To run it: benchmark_model {printable(shlex.join(flags))}", file=sys.stderr)
 
 
@@ -132,19 +109,19 @@ def _layout(output: str, folder_format: str | None) -> str:
         raise ValueError(f"--output is {output!r}; give the path of a local file or folder")
     is_folder = output.endswith(os.sep) or os.path.isdir(os.path.expanduser(output))
     suffix = "" if is_folder else Path(output).suffix.lower()
-    if suffix in _FILE_SUFFIXES:
+    if suffix in FILE_SUFFIXES:
         if folder_format is not None:
             raise ValueError(f"--format is for a folder, but {output} is a {suffix} file")
         return suffix
     if suffix and folder_format is None:
         raise ValueError(
-            f"{output} has no suffix among {', '.join(_FILE_SUFFIXES)}; for a folder, end it "
+            f"{output} has no suffix among {', '.join(FILE_SUFFIXES)}; for a folder, end it "
             f"with {os.sep} or give --format"
         )
     return folder_format or "raw"
 
 
-def _place(layout: str, output: Path, number: int | None) -> Path:
+def _path_of_set(layout: str, output: Path, number: int | None) -> Path:
     """The file or the folder of one set."""
     if layout == "onnx":
         return output / f"test_data_set_{number or 0}"
@@ -153,16 +130,16 @@ def _place(layout: str, output: Path, number: int | None) -> Path:
     return output / str(number) if layout == "raw" else output.with_stem(f"{output.stem}_{number}")
 
 
-def _check_no_other_sets(plan: Plan, layout: str, output: Path, places: list[Path]) -> None:
+def _check_no_other_sets(plan: Plan, layout: str, output: Path, paths: list[Path]) -> None:
     """Tools read all the numbered sets, so a file of another run would pass for one of this run."""
     found = set()
-    for path in places[0].parent.glob("*"):
+    for path in paths[0].parent.glob("*"):
         number = re.search(r"\d+$", path.stem)
-        if number and path == _place(layout, output, int(number[0])):
-            found |= {path} if layout in _FILE_SUFFIXES else set(path.glob("[!.]*"))
-    paths_in = onnx_paths if layout == "onnx" else raw_paths
-    for place in places:
-        found -= {place} if layout in _FILE_SUFFIXES else set(paths_in(plan, place))
+        if number and path == _path_of_set(layout, output, int(number[0])):
+            found |= {path} if layout in FILE_SUFFIXES else set(path.glob("[!.]*"))
+    paths_in = input_files.onnx_paths if layout == "onnx" else input_files.raw_paths
+    for path in paths:
+        found -= {path} if layout in FILE_SUFFIXES else set(paths_in(plan, path))
     if found:
         raise ValueError(
             f"{listed(sorted(map(str, found)))} would be read with these inputs; remove what an "
@@ -170,15 +147,15 @@ def _check_no_other_sets(plan: Plan, layout: str, output: Path, places: list[Pat
         )
 
 
-def _write(plan: Plan, chosen: InputChoices, layout: str, place: Path) -> None:
+def _write(plan: Plan, chosen: InputChoices, layout: str, path: Path) -> None:
     if layout == "onnx":
-        write_test_data_set(plan, place)
+        input_files.write_test_data_set(plan, path)
         return
     if layout == "raw":
-        write_raw(plan, place, chosen.string_terminator)
+        input_files.write_raw(plan, path, chosen.string_terminator)
         return
     try:
-        plan.save(place)
+        plan.save(path)
     except ValueError as error:
         raise ValueError(
             f"{error}. An .npz file holds what .npy does, and a .json plan or a folder any dtype"

@@ -10,11 +10,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tensorwell.models._choices import Choice, format_table, to_plan
+from tensorwell.models._cli.flags import FILE_SUFFIXES, declare_seed_and_override
 from tensorwell.models._weights.api import weights, write_weights
 from tensorwell.models._weights.checkpoints import OTHER_WEIGHTS, open_checkpoint
 from tensorwell.models._weights.recipes import choose
 
-_FILE_SUFFIXES = (".json", ".safetensors", ".npz")
 _LAYER_NUMBER = re.compile(r"(?<=\.)[0-9]+(?=\.)")
 _LONG_LIST = re.compile(r"\((\[+[^,]+,[^,]+,)[^)]{40,}\)")
 
@@ -35,28 +35,13 @@ def declare(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> No
         help="a folder or fsspec URL, for a checkpoint with its configuration and tokenizer; or a "
         ".json plan, or one .safetensors or .npz file. Without it, a table of the roles is printed",
     )
-    parser.add_argument("--seed", default="0", help="from 0 to 2^64 - 1 (default: 0)")
-    parser.add_argument(
-        "--override",
-        action="append",
-        default=[],
-        type=_override,
-        metavar="NAME=DIST",
-        help="a distribution, '| steps' or a whole recipe, for a name or a glob; may be repeated",
-    )
+    declare_seed_and_override(parser, "a distribution, '| steps' or a whole recipe")
     parser.add_argument("--revision", help="a branch, tag or commit on the hub")
     parser.add_argument("--worker", metavar="I/N", help="write only this share of a folder")
     parser.add_argument(
         "--in-place", action="store_true", help="for a folder on a mount that cannot rename"
     )
     parser.set_defaults(run=_run)
-
-
-def _override(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not (name and equals and value):
-        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=DIST")
-    return name, value
 
 
 def _run(flags: argparse.Namespace) -> None:
@@ -93,9 +78,9 @@ def _is_folder(output: str) -> bool:
     """Any other suffix is part of a folder's name, as in Qwen2.5-0.5B."""
     if output in ("", "-") or output.endswith(OTHER_WEIGHTS):
         raise ValueError(
-            f"--output is {output!r}; give a folder, or a file ending {', '.join(_FILE_SUFFIXES)}"
+            f"--output is {output!r}; give a folder, or a file ending {', '.join(FILE_SUFFIXES)}"
         )
-    return not output.endswith(_FILE_SUFFIXES)
+    return not output.endswith(FILE_SUFFIXES)
 
 
 def _check_not_source(output: str, source: str) -> None:
@@ -103,8 +88,8 @@ def _check_not_source(output: str, source: str) -> None:
     origin, path = Path(source).expanduser(), Path(output)
     if not origin.exists():
         return
-    home = origin if origin.is_dir() else origin.parent
-    is_own = path.parent.resolve() == home.resolve() and (
+    folder = origin if origin.is_dir() else origin.parent
+    is_own = path.parent.resolve() == folder.resolve() and (
         (origin.is_dir() and path.exists()) or open_checkpoint(origin, None).is_own_file(path.name)
     )
     if is_own or path.resolve() == origin.resolve():

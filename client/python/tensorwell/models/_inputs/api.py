@@ -12,7 +12,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
 from tensorwell import Plan, Tensor
-from tensorwell.models._choices import Choice, match_overrides, to_plan
+from tensorwell._base.extras import importing_extra
+from tensorwell.models._choices import Choice, match_overrides, parse_recipe, recipe_head, to_plan
 from tensorwell.models._inputs.dims import resolve_sizes
 from tensorwell.models._inputs.domains import Domain
 from tensorwell.models._inputs.graph import Input, Model, infer_domains
@@ -22,14 +23,8 @@ from tensorwell.models._inputs.overrides import (
     Override,
     constant_values,
     parse_override,
-    parsed,
 )
-from tensorwell.models._inputs.recipes import (
-    Unsatisfiable,
-    distribution_for,
-    recipe_head,
-    stored_domain,
-)
+from tensorwell.models._inputs.recipes import Unsatisfiable, distribution_for, stored_domain
 from tensorwell.models._inputs.roles import Candidate, Role, assign_roles
 
 if TYPE_CHECKING:
@@ -84,7 +79,7 @@ def choose_inputs(
     overrides: Mapping[str, AnyOverride],
     signature: str | None,
 ) -> InputChoices:
-    with _reading(source):
+    with _naming_errors(source):
         model = _open(source, signature)
         if not model.inputs:
             raise ModelError("has no inputs")
@@ -98,7 +93,7 @@ def choose_inputs(
     heads = {name: recipe_head(one.dtype, sizes.shapes[name]) for name, one in declared.items()}
     recipes = {name: _recipe(heads[name], o) for name, o in given.items() if not o.is_inferred}
     values = {name: constant_values(name, recipe) for name, recipe in recipes.items()}
-    with _reading(source):
+    with _naming_errors(source):
         graph = model.trace(sizes.shapes, {name: v for name, v in values.items() if v is not None})
         infer_domains(graph)
         domains = {n: stored_domain(graph.inputs[n]) for n in declared if n not in recipes}
@@ -114,7 +109,7 @@ def choose_inputs(
         if name in given and given[name].text:
             recipe = f"{choice.recipe} {given[name].text}"
             choice = Choice(name, recipe, f"{choice.reason}; with added steps")
-        parsed(name, choice.recipe)
+        parse_recipe(choice.recipe, f"input {name!r}")
         choices.append(choice)
     return InputChoices(choices, sizes.defaults, model.string_terminator, model.benchmark_flags)
 
@@ -155,15 +150,15 @@ def _check_dtype(declared: Input) -> None:
 
 
 @contextmanager
-def _reading(source: AnyModel) -> Iterator[None]:
-    """Puts the model's name before the errors of its reader."""
+def _naming_errors(source: AnyModel) -> Iterator[None]:
+    """Starts the message of a reader's error with the model's name."""
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the model"
     try:
         yield
     except ModelError as error:
         raise ValueError(f"{name} {error}") from None
     except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
-        # Neither library checks that a file's parts agree, as an axis must with a rank.
+        # Neither library checks that a file is consistent, such as that an axis is within a rank.
         raise ValueError(f"{name} is damaged, or its graph is not valid: {error!r}") from error
 
 
@@ -179,8 +174,8 @@ def _open(source: AnyModel, signature: str | None) -> Model:
     if isinstance(data, bytes | mmap.mmap):
         place, identifier = _TFLITE_IDENTIFIER
         if data[place] == identifier:
-            from tensorwell.models._inputs.tflite.model import TfliteModel
-
+            with importing_extra("models"):
+                from tensorwell.models._inputs.tflite.model import TfliteModel
             return TfliteModel(data, signature)
         if len(data) == 0:
             raise ModelError("is empty")
@@ -189,8 +184,8 @@ def _open(source: AnyModel, signature: str | None) -> Model:
         if len(data) >= _MAX_PROTOBUF_BYTES:
             raise ModelError("is not a TFLite model, and is too large for an ONNX one")
         data = memoryview(data)
-    from tensorwell.models._inputs.onnx.model import OnnxModel
-
+    with importing_extra("models"):
+        from tensorwell.models._inputs.onnx.model import OnnxModel
     model = OnnxModel(data)
     if signature is not None:
         raise ModelError(f"has no signature {signature!r}: only TFLite models have signatures")
@@ -198,7 +193,7 @@ def _open(source: AnyModel, signature: str | None) -> Model:
 
 
 def _contents(path: str) -> bytes | mmap.mmap:
-    """Mapped where it can be, so that a TFLite model's weights are never read."""
+    """Maps the file if it can, so that a TFLite model's weights are never read."""
     with open(path, "rb") as file:
         status = os.fstat(file.fileno())
         if stat.S_ISREG(status.st_mode) and status.st_size > 0:

@@ -26,27 +26,27 @@ _BYTES_PER_BOUND = 64
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Domain:
-    """A closed interval for each element, less a few points. Bounds broadcast to the tensor."""
+    """A closed interval for each element, less the points in `holes`. The bounds broadcast."""
 
     low: Bound
     high: Bound
     reasons: tuple[str, ...] = ()
     holes: frozenset[float] = frozenset()
-    is_covered: bool = False
+    spans_range: bool = False
     """Whether to draw from all of it, as for an index, rather than from a usual range within."""
-    is_whole: bool = False
+    is_integral: bool = False
     decides_shape: bool = False
-    """If so, an element is valid only where its bounds are equal."""
+    """Whether the values decide a shape. They are then usable only if their bounds are equal."""
 
     @property
     def is_free(self) -> bool:
         if self is FREE:
             return True
         has_bounds = np.any(self.low > -math.inf) or np.any(self.high < math.inf)
-        return not (has_bounds or self.holes or self.is_covered or self.decides_shape)
+        return not (has_bounds or self.holes or self.spans_range or self.decides_shape)
 
     @property
-    def is_even(self) -> bool:
+    def has_scalar_bounds(self) -> bool:
         """Whether every element has the same bounds."""
         return self.low.ndim == self.high.ndim == 0
 
@@ -87,8 +87,8 @@ class Domain:
             within,
             reasons=reasons,
             holes=self.holes | other.holes,
-            is_covered=self.is_covered or other.is_covered,
-            is_whole=self.is_whole or other.is_whole,
+            spans_range=self.spans_range or other.spans_range,
+            is_integral=self.is_integral or other.is_integral,
             decides_shape=self.decides_shape or other.decides_shape,
         )
         return both.without_holes() if len(both.holes) > _MAX_HOLES else both
@@ -96,14 +96,14 @@ class Domain:
     def rearranged(self, move: Callable[[Bound], ArrayLike]) -> Domain:
         return self.bounded(move(self.low), move(self.high))
 
-    def evened(self) -> Domain:
-        """What every element may hold, wherever it ends up."""
-        return self if self.is_even else self.bounded(self.low.max(), self.high.min())
+    def tightest(self) -> Domain:
+        """The tightest bounds of any element, which are valid wherever an element is moved to."""
+        return self if self.has_scalar_bounds else self.bounded(self.low.max(), self.high.min())
 
-    def fitted(self, shape: Shape | None) -> Domain:
-        """For a tensor of `shape` that is broadcast to the one that has this domain."""
-        if self.is_even or shape is None:
-            return self.evened()
+    def unbroadcast(self, shape: Shape | None) -> Domain:
+        """The domain of a tensor of `shape`, where this is the domain of its broadcast result."""
+        if self.has_scalar_bounds or shape is None:
+            return self.tightest()
 
         def shared_axes(bound: Bound) -> tuple[int, ...]:
             axes = range(-bound.ndim, 0)
@@ -124,27 +124,28 @@ class Domain:
             return FREE
         with np.errstate(all="ignore"):
             ends = (after.low - offset) / scale, (after.high - offset) / scale
+        keeps_integers = (abs(scale) == 1) & (offset == np.floor(offset))
         return after.bounded(
             np.where(is_lost, -math.inf, np.where(scale > 0, *ends)),
             np.where(is_lost, math.inf, np.where(scale < 0, *ends)),
             holes=frozenset(float((hole - offset) / scale) for hole in after.holes),
-            is_whole=self.is_whole and bool(np.all(~is_lost & (abs(scale) == 1) & _whole(offset))),
+            is_integral=self.is_integral and bool(np.all(~is_lost & keeps_integers)),
         )
 
     def rounded(self) -> Domain:
-        """Its whole numbers."""
+        """Keeps only the integers."""
         holes = frozenset(hole for hole in self.holes if hole.is_integer())
-        return self.bounded(np.ceil(self.low), np.floor(self.high), holes=holes, is_whole=True)
+        return self.bounded(np.ceil(self.low), np.floor(self.high), holes=holes, is_integral=True)
 
     def without_holes(self) -> Domain:
-        """One side of each hole: the upper, unless the usual values near zero lie below it."""
+        """Keeps one side of each hole: the upper, unless the usual values near zero are below."""
         low, high = self.low, self.high
         for hole in sorted(self.holes):
             is_inside = (low <= hole) & (hole <= high)
-            goes_up = (hole == low) | ((hole < high) & (self.is_whole or hole <= _MARGIN))
+            goes_up = (hole == low) | ((hole < high) & (self.is_integral or hole <= _MARGIN))
             room = np.where(goes_up, high - hole, hole - low)
             margin = np.minimum(max(_MARGIN, abs(hole) / 8), np.where(room > 0, room / 8, 1))
-            step = 1 if self.is_whole else margin
+            step = 1 if self.is_integral else margin
             low = np.where(is_inside & goes_up, hole + step, low)
             high = np.where(is_inside & ~goes_up, hole - step, high)
         return self.bounded(low, high, holes=frozenset())
@@ -153,7 +154,7 @@ class Domain:
         return (
             bool(np.all(self.low >= other.low) and np.all(self.high <= other.high))
             and self.holes >= other.holes
-            and self.is_covered >= other.is_covered
+            and self.spans_range >= other.spans_range
             and self.decides_shape >= other.decides_shape
         )
 
@@ -171,14 +172,10 @@ def nonzero(reason: str) -> Domain:
 
 
 def spend_on_broadcast(*arrays: ArrayLike) -> None:
-    """To call before they are combined: a row and a column make a whole matrix."""
+    """Charges for broadcasting these together, since a row and a column make a whole matrix."""
     if shapes := {shape for array in arrays if (shape := np.shape(array))}:
         sizes = itertools.zip_longest(*map(reversed, shapes), fillvalue=1)
         spend(_BYTES_PER_BOUND * math.prod(map(max, sizes)), Cause.BOUNDS)
-
-
-def _whole(values: Bound) -> NDArray[np.bool_]:
-    return np.asarray(values == np.floor(values))
 
 
 def _compact(values: ArrayLike) -> Bound:

@@ -23,7 +23,7 @@ Rule: TypeAlias = Callable[["Node", int], Domain]
 
 EVERY = -1
 Operator: TypeAlias = Mapping[int, Rule]
-"""The rule for each position. That of `EVERY` serves those that have none."""
+"""The rule for each operand's position. The key `EVERY` gives the rule for all the others."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +34,10 @@ class Dim:
     default: int | None = None
     is_named: bool = True
 
+    @classmethod
+    def unnamed(cls, input_name: str, axis: int, default: int | None = None) -> Dim:
+        return cls(f"{input_name}.{axis}", default, is_named=False)
+
 
 @dataclasses.dataclass(frozen=True)
 class Input:
@@ -41,10 +45,6 @@ class Input:
     dtype: str
     axes: tuple[int | Dim, ...] | None
     """None where even the rank is open."""
-
-    @classmethod
-    def open_axis(cls, name: str, axis: int, default: int | None = None) -> Dim:
-        return Dim(f"{name}.{axis}", default, is_named=False)
 
 
 @dataclasses.dataclass(eq=False)
@@ -54,7 +54,7 @@ class Value:
     shape: Shape | None = None
     constant: NDArray[Any] | None = None
     partial: NDArray[Any] | None = None
-    """For a few integers of which only some are constant: those, with NaN for the others."""
+    """The known elements of a short, partly constant vector of integers, with NaN for the rest."""
     quantization: tuple[float, float] | None = None
     """The scale and zero point, where a value's domain is that of the reals it stands for."""
     producer: Node | None = None
@@ -89,7 +89,7 @@ class Node:
             output.producer = self
 
     @property
-    def need(self) -> Domain:
+    def required(self) -> Domain:
         """What the first output must hold."""
         return self.outputs[0].domain
 
@@ -97,7 +97,7 @@ class Node:
         return position < len(self.inputs) and self.inputs[position] is not None
 
     def operand(self, position: int) -> Value:
-        """One that is left out is a value of which nothing is known."""
+        """For an operand that is left out, this gives a value of which nothing is known."""
         return (self.inputs[position] if position < len(self.inputs) else None) or Value("")
 
     def rule(self, position: int) -> Rule | None:
@@ -108,7 +108,7 @@ class Node:
 class Graph:
     inputs: Mapping[str, Value]
     nodes: Sequence[Node]
-    """Each after those that make its operands. Subgraphs are spliced in."""
+    """In topological order, with the nodes of subgraphs inlined."""
 
 
 class Model(Protocol):
@@ -123,7 +123,7 @@ class Model(Protocol):
 
     @property
     def benchmark_flags(self) -> Sequence[str] | None:
-        """What has benchmark_model run this graph, if it can."""
+        """The flags that make benchmark_model run this graph, or None if it cannot."""
 
     @property
     def string_terminator(self) -> bytes:
@@ -133,6 +133,11 @@ class Model(Protocol):
         self, shapes: Mapping[str, tuple[int, ...]], constants: Mapping[str, NDArray[Any]]
     ) -> Graph:
         """The graph, given every input's shape and the values of some."""
+
+
+def operator_table(rows: Mapping[str, Operator]) -> dict[str, Operator]:
+    """Expands rows whose keys list several operators, with spaces between them."""
+    return {name: operator for names, operator in rows.items() for name in names.split()}
 
 
 def integer_range(dtype: str | None) -> tuple[int, int] | None:
@@ -145,8 +150,9 @@ def integer_range(dtype: str | None) -> tuple[int, int] | None:
 def infer_domains(graph: Graph) -> None:
     """Gives each input the domain that all its uses allow.
 
-    Guards are trusted only for an input that has no values otherwise, such as ids that pick between
-    two tables. A guarded index would not spread over its table.
+    A guard is a clamp or a condition that keeps an index within its table. The first pass ignores
+    guards, so that indices are spread over the whole table. A second pass relies on them for any
+    input that is left with no valid value, such as ids that pick between two tables.
     """
     _narrow(graph)
     settled = {v: v.domain for v in graph.inputs.values() if not v.domain.without_holes().is_empty}
@@ -173,12 +179,12 @@ def _narrow(graph: Graph) -> None:
                 continue
             spend(cost, Cause.BOUNDS)
             if not (allowed := rule(node, position)).is_free:
-                allowed = allowed.fitted(value.shape)
+                allowed = allowed.unbroadcast(value.shape)
                 value.domain &= allowed.rounded() if value.is_integer else allowed
 
 
 def _cost_of_rule(node: Node) -> int:
-    """A rule may read all of the node's values, and put one's name in its reason."""
+    """Bounds the bytes that a rule handles: all the node's values, and one name for its reason."""
     values = [*filter(None, node.inputs), *node.outputs]
     constants = sum(4 * value.constant.size for value in values if value.constant is not None)
     bounds = sum(output.domain.low.nbytes + output.domain.high.nbytes for output in node.outputs)

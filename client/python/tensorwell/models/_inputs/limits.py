@@ -1,8 +1,8 @@
 """Limits on what reading one model may cost.
 
-A small file can stand for a vast graph, since its parts may be used many times over. So whatever
-may grow faster than the file is charged to one budget, in bytes, before it is made where it can be
-large. Time follows those charges.
+A small file can stand for a vast graph, since its parts may be used many times over. So anything
+that may grow faster than the file is charged to one budget of bytes, and anything large is charged
+before it is made. That bounds the time too.
 """
 
 from __future__ import annotations
@@ -23,9 +23,9 @@ _BUDGET_PER_MODEL_BYTE = 64
 
 NODE_BYTES = 2048
 PART_BYTES = 256
-"""For an operand, an attribute or a tensor."""
+"""The charge for an operand, an attribute or a tensor."""
 INTEGER_BYTES = 40
-"""For one in a list."""
+"""The charge for an integer in a list."""
 
 
 class ModelError(Exception):

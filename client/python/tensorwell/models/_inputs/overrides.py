@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from numpy.typing import ArrayLike, NDArray
 
 from tensorwell import Distribution, Tensor
+from tensorwell.models._choices import parse_recipe
 from tensorwell.models._inputs.graph import MAX_CONSTANT_SIZE, STRING, Input
 from tensorwell.models._inputs.recipes import spell_numbers
 
@@ -24,7 +25,7 @@ class Override:
     text: str
     """A whole recipe, a distribution, or any steps for the inferred one."""
     shape: tuple[int, ...] | None = None
-    """Where it gave one."""
+    """The shape, if the user gave one."""
 
     @property
     def is_inferred(self) -> bool:
@@ -38,11 +39,11 @@ def parse_override(declared: Input, given: AnyOverride) -> Override:
     elif given is None:
         raise ValueError(f"override of {declared.name!r} is None; leave it out to infer the input")
     elif not isinstance(given, str):
-        given = _spelt(declared, given)
+        given = _as_text(declared, given)
     text = given.strip()
     if not _WHOLE_RECIPE.match(text):
         return Override(f"constant({text.lower()})" if _LITERAL.match(text) else text)
-    tensor = parsed(declared.name, text)
+    tensor = parse_recipe(text, f"input {declared.name!r}")
     dtype = STRING if tensor.dtype.kind == "S" else tensor.recipe.partition("[")[0]
     if dtype != declared.dtype:
         shown = "strings" if declared.dtype == STRING else declared.dtype
@@ -52,7 +53,7 @@ def parse_override(declared: Input, given: AnyOverride) -> Override:
     return Override(text, tensor.shape)
 
 
-def _spelt(declared: Input, given: Distribution | ArrayLike) -> str:
+def _as_text(declared: Input, given: Distribution | ArrayLike) -> str:
     try:
         distribution = given if isinstance(given, Distribution) else Distribution("constant", given)
     except ValueError as error:
@@ -61,16 +62,9 @@ def _spelt(declared: Input, given: Distribution | ArrayLike) -> str:
     return re.sub(r"@(array\d+)", lambda key: spell_numbers(arrays[key[1]]), distribution._text)
 
 
-def parsed(name: str, recipe: str) -> Tensor:
-    try:
-        return Tensor.from_recipe(recipe)
-    except ValueError as error:
-        raise ValueError(f"input {name!r}: {error}") from None
-
-
 def constant_values(name: str, recipe: str) -> NDArray[Any] | None:
     """The values, if no seed changes them. Other inputs' domains may depend on them."""
-    tensor = parsed(name, recipe)
+    tensor = parse_recipe(recipe, f"input {name!r}")
     is_fixed = re.fullmatch(r"\S+ (constant|iota)\([^|]*", tensor.recipe) is not None
     is_read = is_fixed and tensor.size <= MAX_CONSTANT_SIZE and tensor.dtype.kind != "c"
     return tensor[...] if is_read else None

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 import re
-from collections.abc import Sequence
 
 import ml_dtypes
 import numpy as np
@@ -22,10 +21,6 @@ class Unsatisfiable(Exception):
     """No distribution is sure to be valid. The message follows the input's name."""
 
 
-def recipe_head(dtype: str, shape: Sequence[int]) -> str:
-    return f"{dtype}[{','.join(map(str, shape))}]"
-
-
 def spell_numbers(values: ArrayLike) -> str:
     array = np.asarray(values, np.float64)
     if array.ndim:
@@ -35,9 +30,9 @@ def spell_numbers(values: ArrayLike) -> str:
 
 
 def stored_domain(value: Value) -> Domain:
-    """The domain in the terms of the dtype, without holes."""
+    """Converts the domain to the values that the dtype stores, and removes its holes."""
     domain = value.domain
-    if value.quantization is not None and (limits := integer_range(value.dtype)) is not None:
+    if value.quantization is not None and integer_range(value.dtype) is not None:
         scale, zero_point = value.quantization
         domain = domain.before_affine(scale, -scale * zero_point)
         reason = f"is quantised, with the scale {scale:.3g} and the zero point {zero_point}"
@@ -46,13 +41,13 @@ def stored_domain(value: Value) -> Domain:
             domain.high,
             holes=frozenset(float(round(hole)) for hole in domain.holes),
             reasons=(reason, *domain.reasons),
-            is_covered=True,
+            spans_range=True,
         )
     if domain.is_free:
         return FREE
     if (limits := (0, 1) if value.dtype == "bool" else integer_range(value.dtype)) is not None:
         domain = domain.within(*limits).rounded()
-    elif domain.is_whole:
+    elif domain.is_integral:
         domain = domain.rounded()
     return domain.without_holes()
 
@@ -70,29 +65,32 @@ def distribution_for(dtype: str, domain: Domain) -> tuple[str, str]:
         return f"constant({spell_numbers(domain.low)})", reason
     if dtype == "bool":
         return f"bernoulli({spell_numbers((domain.low + domain.high) / 2)})", reason
-    if max(domain.low.size, domain.high.size) > _MAX_SPELT_BOUNDS and not domain.evened().is_empty:
-        domain = domain.evened()
+    if (
+        max(domain.low.size, domain.high.size) > _MAX_SPELT_BOUNDS
+        and not domain.tightest().is_empty
+    ):
+        domain = domain.tightest()
     if (limits := integer_range(dtype)) is not None:
         low, high = _window(domain, *_default_range(dtype), step=1)
         # The greatest 64-bit integers round up to what follows them.
         return _uniform(low, np.minimum(high + 1, float(limits[1] + 1))), reason
     low, high = _window(domain, *_default_range(dtype), step=0)
-    if domain.is_whole:
+    if domain.is_integral:
         low, high = np.ceil(low), np.ceil(high)
     greatest = float(ml_dtypes.finfo(dtype).max)  # type: ignore[no-untyped-call]
     low, high = np.maximum(low, -greatest), np.minimum(high, greatest)
     # A float's upper bound is left out, so an element with one value needs a little room.
     high = np.where(low == high, np.nextafter(np.float32(high), np.float32(math.inf)), high)
-    return _uniform(low, high) + " | round" * domain.is_whole, reason
+    return _uniform(low, high) + " | round" * domain.is_integral, reason
 
 
 def _window(domain: Domain, start: float, stop: float, step: int) -> tuple[Bound, Bound]:
-    """All of a covered domain. Otherwise the default range, moved and cut to lie within it."""
+    """The whole domain if it `spans_range`, or else the default range, moved and cut to fit it."""
     nearest = np.clip(0, domain.low, domain.high)
     width = np.maximum(stop - step - start, np.floor(abs(nearest) / 4))
     low = np.maximum(domain.low, np.minimum(start, domain.high - width))
     high = np.minimum(domain.high, low + width)
-    if not domain.is_covered:
+    if not domain.spans_range:
         return low, high
     # Elements that no index uses have the bounds of a wide dtype at most.
     is_bounded = domain.high - domain.low < 2**31 - 1

@@ -52,7 +52,7 @@ class Candidate:
 class Role:
     reason: str
     distribution: str | None = None
-    """None keeps that of the domain."""
+    """None keeps the distribution that the domain gives."""
     steps: str = ""
 
 
@@ -67,7 +67,7 @@ def assign_roles(candidates: Sequence[Candidate]) -> dict[str, Role]:
     spend(matched * sum(PART_BYTES + len(c.words) for c in usable), Cause.NAMES)
     has_cache = any(c.named(_CACHE) and len(c.shape) > 2 for c in usable)
     roles: dict[str, Role] = {}
-    # The name of the lengths that pad each mask, and each sequence that has a lengths input.
+    # For each mask or sequence that is padded, the name of the lengths that it is padded to.
     groups: dict[Candidate, str] = {}
     for c in usable:
         if _is_mask(c):
@@ -131,7 +131,7 @@ def _lengths(
 ) -> Role | None:
     batch = c.shape[0] if c.shape else 1
     sequences = [o for o in others if o is not c and len(o.shape) > 1 and o.shape[0] == batch]
-    if not sequences or c.domain.is_exact or c.domain.is_covered:
+    if not sequences or c.domain.is_exact or c.domain.spans_range:
         return None
     sequence = _nearest(c, sequences)
     axes = sequence.declared.axes or ()
@@ -155,7 +155,9 @@ def _padded_tokens(
     padded = {}
     for c in candidates:
         role = roles.get(c.declared.name)
-        is_tokens = c.is_integer and len(c.shape) <= 2 and (c.named(_TOKENS) or c.domain.is_covered)
+        is_tokens = (
+            c.is_integer and len(c.shape) <= 2 and (c.named(_TOKENS) or c.domain.spans_range)
+        )
         partners = [other for other in groups if _are_aligned(other, c)]
         if not is_tokens or not partners or _is_mask(c) or c.named(_POSITIONS):
             continue

@@ -26,7 +26,7 @@ def rows_of(table: Value, axis: int) -> Domain:
 
 
 def indices(count: int, reason: str) -> Domain:
-    return between(0, count - 1, reason, is_covered=True)
+    return between(0, count - 1, reason, spans_range=True)
 
 
 def index_into(table: int, axis: int | None = None) -> Rule:
@@ -41,7 +41,7 @@ def coordinates(node: Node, position: int, sizes: Sequence[int | None], table: s
     sizes = sizes[: node.operand(position).size_of(-1)]
     shown = ",".join("?" if size is None else str(size) for size in sizes)
     highs = [0 if size is None else size - 1 for size in sizes]
-    return between(0, highs, f"indexes [{shown}] of {table}", is_covered=True)
+    return between(0, highs, f"indexes [{shown}] of {table}", spans_range=True)
 
 
 def coordinates_into_first(node: Node, position: int) -> Domain:
@@ -62,16 +62,21 @@ def axis_of_first(node: Node, position: int) -> Domain:
     return indices(len(node.operand(0).shape or [None]), f"is an axis of {node.op}")
 
 
+def lengths_of_first(key: str) -> Rule:
+    """For the lengths of the first operand, along the axis that the attribute `key` gives."""
+    return lambda node, _: lengths_along(node, node.operand(0), node.attributes.get(key, 0))
+
+
 def lengths_along(node: Node, source: Value, axis: int) -> Domain:
     reason = f"holds lengths of {source.name} for {node.op}"
-    return between(1, source.size_of(axis) or 1, reason, is_covered=True)
+    return between(1, source.size_of(axis) or 1, reason, spans_range=True)
 
 
 def window_starts(sizes: Sequence[int | None], widths: Sequence[int | None], table: str) -> Domain:
     """The first index, on each axis, of a window that must fit."""
     pairs = zip(sizes, widths, strict=False)
     highs = [0 if size is None or width is None else max(size - width, 0) for size, width in pairs]
-    return between(0, highs, f"places a window within {table}", is_covered=True)
+    return between(0, highs, f"places a window within {table}", spans_range=True)
 
 
 def argument(low: float, high: float = math.inf, *, is_open: bool = False) -> Rule:
@@ -90,12 +95,12 @@ exponential = flow.monotone(np.log, least=0)
 
 
 def divisor(node: Node, position: int) -> Domain:
-    domain = nonzero(f"is a divisor of {node.op}")
+    domain = modulus(node, position)
     numerator = np.ones(()) if position == 0 else node.operand(0).constant
     if numerator is not None and numerator.size == 1 and not node.outputs[0].is_integer:
-        return domain & flow.inverted(node.need, numerator.item())
+        return domain & flow.inverted(node.required, numerator.item())
     # A quotient that must not be negative gets a positive dividend too.
-    return domain.within(0, math.inf) if np.any(node.need.low > -math.inf) else domain
+    return domain.within(0, math.inf) if np.any(node.required.low > -math.inf) else domain
 
 
 def modulus(node: Node, position: int) -> Domain:
@@ -114,7 +119,7 @@ def base(node: Node, position: int) -> Domain:
     if powers.size != 1 or (power := powers.item()) == 0:
         return domain
     if power < 0:
-        return domain & flow.inverted(node.need, power=-power)
+        return domain & flow.inverted(node.required, power=-power)
     if power % 2 == 0:
         return flow.even_power(power)(node, position)
     inverse = flow.monotone(lambda bound: np.sign(bound) * abs(bound) ** (1 / power))
@@ -138,4 +143,4 @@ def shift(node: Node, position: int) -> Domain:
 def quantized(node: Node, position: int) -> Domain:
     if not node.operand(position).is_integer:
         return FREE
-    return between(-math.inf, math.inf, f"is quantised, for {node.op}", is_covered=True)
+    return between(-math.inf, math.inf, f"is quantised, for {node.op}", spans_range=True)

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from tensorwell import DatasetReport, Plan, write_dataset
-from tensorwell._files.stores import Place, put_file
+from tensorwell import DatasetReport, Plan, _core, write_dataset
+from tensorwell._files.stores import StoreAddress
 from tensorwell.models._choices import listed, to_plan
 from tensorwell.models._weights.checkpoints import OTHER_WEIGHTS, open_checkpoint
 from tensorwell.models._weights.recipes import Overrides, choose
@@ -71,13 +71,17 @@ def write_weights(
         choices, files = pretrained.checkpoint(source, overrides or {})
     else:
         checkpoint = open_checkpoint(source, revision)
-        choices, files = choose(checkpoint.architecture(), overrides or {}), checkpoint.companions()
+        choices, files = (
+            choose(checkpoint.architecture(), overrides or {}),
+            checkpoint.support_files(),
+        )
     plan = to_plan(choices, seed, format="checkpoint")
     where = {key: options[key] for key in ("storage_options", "in_place") if key in options}
-    lacking = _files_to_add(Place.of(folder, **where), files)
+    store = StoreAddress.of(folder, **where).connect()
+    missing = _files_to_add(store, files)
     report = write_dataset(plan, folder, **options)
-    for name in lacking:
-        put_file(folder, name, files[name], **where)
+    for name in missing:
+        store.put(name, files[name])
     return report
 
 
@@ -94,14 +98,11 @@ def _is_module(source: object, revision: str | None) -> bool:
     return True
 
 
-def _files_to_add(place: Place, files: Mapping[str, bytes]) -> list[str]:
-    """Refuses a place that holds another model. A dataset itself refuses only safetensors files."""
-    if not place.is_url and not os.path.isdir(place.location):
-        return list(files)
-    store = place.connect()
+def _files_to_add(store: _core.Store, files: Mapping[str, bytes]) -> list[str]:
+    """Refuses a store that holds another model's files. `write_dataset` checks only the shards."""
     names = sorted(map(os.fsdecode, store.names()))
     held = {name: store.read_start(name, len(files[name]) + 1) for name in files.keys() & names}
-    # The start of a file is one that a worker is writing in place, or was.
+    # A file that is only the start of ours is one that a worker has not finished writing in place.
     others = sorted(name for name, data in held.items() if not files[name].startswith(data))
     if "tensorwell-plan.json" not in names:
         others += [name for name in names if "/" not in name and name.endswith(OTHER_WEIGHTS)]

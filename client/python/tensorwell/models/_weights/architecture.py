@@ -12,23 +12,25 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
+from tensorwell.models._choices import recipe_head
+
 
 @dataclasses.dataclass(frozen=True)
 class Weight:
-    """A tensor of a model. Only a module can tell the fields after `tied_to`."""
+    """A tensor of a model. The fields after `tied_to` are known only for a PyTorch module."""
 
     name: str
     dtype: str
-    """As the core names it."""
+    """The dtype's name in a recipe."""
     shape: tuple[int, ...]
     tied_to: str | None = None
-    """The name under which it has its values, if it has more than one name."""
+    """The name of the weight whose values it shares, if it is tied to one."""
     layer: str = ""
     """The names of the classes that its layer is an instance of."""
     fan_in: float | None = None
     """How many inputs each output sums, where the shape does not say."""
     read_buffer: Callable[[], NDArray[np.float64]] | None = None
-    """For a buffer whose values are known."""
+    """Reads the values of a buffer, if they are known."""
     is_unsaved: bool = False
     """Whether it is a buffer that the state dict leaves out."""
 
@@ -51,13 +53,13 @@ class Weight:
 
     @property
     def limits(self) -> np.finfo[Any]:
-        """Of its dtype, which is a float."""
+        """The limits of its dtype, which must be a float."""
         return ml_dtypes.finfo(self.dtype)  # type: ignore[no-untyped-call]
 
     @property
     def declaration(self) -> str:
-        """How its recipe starts."""
-        return f"{self.dtype}[{','.join(map(str, self.shape))}]"
+        """The dtype and shape, as its recipe starts."""
+        return recipe_head(self.dtype, self.shape)
 
 
 class Config:
@@ -65,17 +67,17 @@ class Config:
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self._sections = list(_sections(settings))
-        # Every tensor asks, and a configuration may have a section for every tensor.
+        # Uncached look-ups would be quadratic, as there may be a section for every tensor.
         self.values = functools.cache(self._values)
         self.number = functools.cache(self._number)
         self.has_type = functools.cache(self._has_type)
 
     def _values(self, *keys: str) -> list[Any]:
-        """All that these keys are set to, the whole model's first and then its text part's."""
+        """Every value of these keys: the top level's first, then `text_config`'s, then others."""
         return [part[key] for part in self._sections for key in keys if part.get(key) is not None]
 
     def _number(self, *keys: str) -> float | None:
-        """The first of those that is a positive number."""
+        """The first value of these keys that is a positive number."""
         found = next((v for v in self.values(*keys) if isinstance(v, int | float) and v > 0), None)
         if found is not None and not 2.0**-64 < found < 2.0**64:
             raise ValueError(f"the configuration's {' or '.join(keys)} is not from 2^-64 to 2^64")

@@ -22,8 +22,9 @@ _HEADERS_IN_FLIGHT = 8
 _INDEX = ".safetensors.index.json"
 OTHER_WEIGHTS = (".bin", ".pt", ".pth", ".ckpt", ".h5", ".msgpack", ".gguf", ".onnx")
 
-# What loaders need besides weights. No name that this matches can leave a folder, or is code.
-_COMPANION = re.compile(
+# The files that loaders need besides weights. They are copied under these names, so this must
+# match no code, and no path that leads out of a folder.
+_SUPPORT_FILE = re.compile(
     r"""([0-9]+_\w+/)?  # A part of a sentence-transformers model.
     ( [\w-]*(config|tokenizer|vocab|tokens|merges|chat_template|normalizer|modules|tekken)[\w-]*
       \.(json|txt|jinja)
@@ -63,10 +64,10 @@ class Checkpoint:
             (dataclasses.replace(w, tied_to=ties.get(w.name)) for w in weights), config
         )
 
-    def companions(self) -> dict[str, bytes]:
+    def support_files(self) -> dict[str, bytes]:
         """The configuration and tokenizer files."""
         files, size = {}, 0
-        for name in filter(_COMPANION.fullmatch, self.repository.files):
+        for name in filter(_SUPPORT_FILE.fullmatch, self.repository.files):
             files[name] = self.repository.read(name)
             size += len(files[name])
             limits.check_size(size, f"what there is to copy from {self.repository.describe()}")
@@ -76,21 +77,21 @@ class Checkpoint:
         """Whether a loader would take a file of this name, beside the entry, as the model's."""
         shards = self._weight_map().values() if self.entry.endswith(".json") else ()
         loaded = (self.entry, "model.safetensors", "model.safetensors.index.json", *shards)
-        return name in loaded or _COMPANION.fullmatch(name) is not None
+        return name in loaded or _SUPPORT_FILE.fullmatch(name) is not None
 
     def _weights(self) -> list[Weight]:
-        homes = self._weight_map() if self.entry.endswith(".json") else None
-        files = [self.entry] if homes is None else sorted(set(homes.values()))
+        file_of = self._weight_map() if self.entry.endswith(".json") else None
+        files = [self.entry] if file_of is None else sorted(set(file_of.values()))
         headers = self._headers(files)
-        if homes is None:
-            homes = dict.fromkeys(headers[self.entry], self.entry)
+        if file_of is None:
+            file_of = dict.fromkeys(headers[self.entry], self.entry)
         weights = []
-        for name in sorted(homes, key=natural_order):
+        for name in sorted(file_of, key=natural_order):
             try:
-                code, shape = headers[homes[name]][name]
+                code, shape = headers[file_of[name]][name]
                 weights.append(Weight(name, _dtype_name(code), tuple(shape)))
             except KeyError:
-                where = self.repository.describe(homes[name])
+                where = self.repository.describe(file_of[name])
                 raise ValueError(f"{where} lacks {name!r}, which its index puts there") from None
             except ValueError:
                 raise ValueError(
@@ -113,13 +114,13 @@ class Checkpoint:
 
     def _weight_map(self) -> dict[str, str]:
         index = self.repository.describe(self.entry)
-        homes = self._object(self.entry).get("weight_map")
-        if not isinstance(homes, dict) or not all(isinstance(v, str) for v in homes.values()):
+        file_of = self._object(self.entry).get("weight_map")
+        if not isinstance(file_of, dict) or not all(isinstance(v, str) for v in file_of.values()):
             raise ValueError(f"{index} is not an index: it has no weight_map of names and files")
-        limits.check_count(len(homes), index)
-        if absent := sorted(set(homes.values()) - set(self.repository.files)):
+        limits.check_count(len(file_of), index)
+        if absent := sorted(set(file_of.values()) - set(self.repository.files)):
             raise ValueError(f"{index} names files that are not beside it: {listed(absent)}")
-        return homes
+        return file_of
 
     def _optional_object(self, file: str) -> dict[str, Any]:
         return self._object(file) if file in self.repository.files else {}
@@ -195,7 +196,7 @@ def _dtype_name(code: str) -> str:
 
 
 def _ties(weights: list[Weight], config: Config) -> Iterator[tuple[str, str]]:
-    """Names that loaders give one tensor, though the checkpoint stores each."""
+    """Yields each stored name that a loader ties to another, with that other name."""
     by_name = {weight.name: weight for weight in weights}
     tables = {w.name: w for w in weights if w.is_real and w.rank == 2 and _EMBEDDING.search(w.name)}
     # The first of each dtype and shape.

@@ -84,7 +84,7 @@ class HubModel:
 
 
 def _get(path: str, headers: dict[str, str], timeouts: int = 1) -> Any:
-    """The client's own methods neither retry nor time out in every release, but this does."""
+    """Fetches with retries and a timeout, which `HfApi` lacks in some of its releases."""
     response = utils.http_backoff(
         "GET",
         f"{constants.ENDPOINT}/{path}",

@@ -10,7 +10,7 @@ from tensorwell import _core
 from tensorwell.models._weights.architecture import Weight
 
 MAX_FILE_BYTES = 256 << 20
-"""Of a header, an index or a configuration, and of all the copied files together."""
+"""Limits a header, an index or a configuration, and all the copied files together."""
 MAX_TENSORS = 1_000_000
 MAX_PACKING_SCHEMES = 256
 _MAX_NAME_LENGTH = 1024

@@ -34,12 +34,12 @@ def checkpoint(module: Any, overrides: Overrides) -> tuple[list[Choice], dict[st
         return choices, _configuration_files(module)
     if getattr(inner, "_hf_peft_config_loaded", False):
         raise ValueError("the model has PEFT adapters, which a checkpoint of it cannot hold")
-    model, architecture = _stand_in(inner), modules.architecture(inner, False)
+    model, architecture = _copy_for_saving(inner), modules.architecture(inner, False)
     state = {
         weight.name: torch.empty(weight.shape, dtype=getattr(torch, weight.dtype), device="meta")
-        for weight in _kept(architecture, model, library._get_tied_weight_keys(inner))
+        for weight in _weights_to_save(architecture, model, library._get_tied_weight_keys(inner))
     }
-    with _Origins(state) as origins:
+    with _OriginTracker(state) as origins:
         if hasattr(library, "revert_weight_conversion"):
             model.config.dtype = str(model.dtype).removeprefix("torch.")
             saved = library.revert_weight_conversion(model, dict(state))
@@ -53,8 +53,8 @@ def checkpoint(module: Any, overrides: Overrides) -> tuple[list[Choice], dict[st
     return choices, _configuration_files(model)
 
 
-def _stand_in(module: Any) -> Any:
-    """It shares the module's layers, but not its configurations, which saving changes."""
+def _copy_for_saving(module: Any) -> Any:
+    """A copy that shares the module's layers but not its configurations, which saving changes."""
     model = object.__new__(type(module))
     vars(model).update(vars(module))
     for name in ("config", "generation_config"):
@@ -73,8 +73,10 @@ def _configuration_files(model: Any) -> dict[str, bytes]:
     return files
 
 
-def _kept(architecture: Architecture, model: Any, tied_patterns: list[str]) -> Iterator[Weight]:
-    """Of a weight's names, a loader restores those that the model declares as tied."""
+def _weights_to_save(
+    architecture: Architecture, model: Any, tied_patterns: list[str]
+) -> Iterator[Weight]:
+    """Leaves out the names that the model declares as tied, since a loader restores those."""
     groups: dict[str, list[Weight]] = {}
     for weight in architecture.weights.values():
         if weight.name not in (model._keys_to_ignore_on_save or ()):
@@ -87,7 +89,7 @@ def _kept(architecture: Architecture, model: Any, tied_patterns: list[str]) -> I
 
 
 def _save_in_transformers_4(model: Any, state: dict[str, Any]) -> dict[str, torch.Tensor]:
-    """It renames only inside `save_pretrained`, which can be kept from writing."""
+    """That version renames tensors only in `save_pretrained`, so call it and write nothing."""
     saved: dict[str, torch.Tensor] = {}
     with tempfile.TemporaryDirectory() as folder:
         model.save_pretrained(
@@ -104,7 +106,7 @@ def _save_in_transformers_4(model: Any, state: dict[str, Any]) -> dict[str, torc
     return saved
 
 
-class _Origins(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+class _OriginTracker(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     """Tells which tensors of a state dict another was computed from."""
 
     def __init__(self, state: Mapping[str, torch.Tensor]) -> None:
@@ -126,7 +128,7 @@ class _Origins(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
 
 def _renamed(choice: Choice, name: str) -> Choice:
-    """With the same values."""
+    """Renames a tensor and keeps its values."""
     if name == choice.name:
         return choice
     return Choice(name, on_stream_of(choice.name, choice.recipe), choice.reason)
@@ -138,7 +140,7 @@ def _choose_stored(
     saved: Mapping[str, torch.Tensor],
     sources: Mapping[str, list[str]],
 ) -> dict[str, Choice]:
-    """By their stored names and shapes, each with the override of what it was made from."""
+    """Chooses recipes by stored name and shape. A tensor inherits its sources' override."""
     given = overrides_by_owner(overrides, model)
     weights, inherited = [], {}
     for name, tensor in saved.items():

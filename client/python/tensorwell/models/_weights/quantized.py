@@ -41,11 +41,11 @@ _INT4_CODES = (-4, -2, 4, -5, -2, 0, 6, 1)
 class QuantizedWeight:
     layout: str
     logical: Weight
-    """What the parts stand for. It has the name of the part with the codes."""
+    """The float weight that the parts stand for. It is named after the part with the codes."""
     data: Weight
     parts: tuple[str, ...]
     distributions: Callable[[float], dict[str, str]]
-    """Of every part, for a weight with this standard deviation."""
+    """Gives each part's distribution, for a weight with this standard deviation."""
     same_stream: tuple[str, ...] = ()
     """Parts that must draw from the stream of `data`."""
 
@@ -56,51 +56,56 @@ class _Parts:
     def __init__(self, data: Weight, model: Architecture) -> None:
         self.data = data
         self.model = model
-        self._laws: dict[str, str | Callable[[float], str]] = {}
+        self._initializers: dict[str, str | Callable[[float], str]] = {}
 
     def find(self, *leaves: str) -> Weight | None:
         return next(filter(None, (self.model.sibling(self.data, leaf) for leaf in leaves)), None)
 
-    def need(self, *leaves: str) -> Weight:
+    def require(self, *leaves: str) -> Weight:
         if (found := self.find(*leaves)) is None:
-            raise self.refusal(f"it has no {leaves[0]}")
+            raise self.layout_error(f"it has no {leaves[0]}")
         return found
 
-    def add(self, part: Weight | None, law: str | Callable[[float], str]) -> None:
+    def add(self, part: Weight | None, initializer: str | Callable[[float], str]) -> None:
         if part is not None:
-            self._laws[part.name] = law
+            self._initializers[part.name] = initializer
 
-    def refusal(self, reason: str) -> ValueError:
+    def layout_error(self, reason: str) -> ValueError:
         return ValueError(
             f"{self.data.name!r}, {self.data.declaration}, is quantised in a layout that is not "
             f"understood: {reason}"
         )
 
-    def misfit(self, *others: Weight) -> ValueError:
+    def mismatch_error(self, *others: Weight) -> ValueError:
         found = ", ".join(f"{other.leaf} {other.declaration}" for other in others)
-        return self.refusal(f"it does not fit {found}")
+        return self.layout_error(f"it does not fit {found}")
 
     def finish(
         self, layout: str, shape: tuple[int, ...], same_stream: tuple[str, ...] = ()
     ) -> QuantizedWeight:
-        data, laws = self.data, self._laws
+        data, initializers = self.data, self._initializers
         name = re.sub(r"(qweight|weight_packed|(?<=\.)blocks)$", "weight", data.name)
         if name.rpartition(".")[2] == "weight" and data.prefix:
             layer = self.model.layer_of(data)
-            if strays := [w.leaf for w in layer if w.name not in laws and w.leaf != "bias"]:
-                raise self.refusal(f"its layer also has {listed(strays)}")
+            if others := [w.leaf for w in layer if w.name not in initializers and w.leaf != "bias"]:
+                raise self.layout_error(f"its layer also has {listed(others)}")
 
         def distributions(stddev: float) -> dict[str, str]:
-            return {part: law(stddev) if callable(law) else law for part, law in laws.items()}
+            return {
+                part: initializer(stddev) if callable(initializer) else initializer
+                for part, initializer in initializers.items()
+            }
 
         logical = Weight(name.removesuffix("_blocks"), "float32", shape, fan_in=shape[-1])
         if data.shape == shape:  # Unpacked data keeps its layer's own order of axes.
             logical = dataclasses.replace(logical, fan_in=None)
-        return QuantizedWeight(layout, logical, data, tuple(laws), distributions, same_stream)
+        return QuantizedWeight(
+            layout, logical, data, tuple(initializers), distributions, same_stream
+        )
 
 
 def find_quantized(model: Architecture) -> list[QuantizedWeight]:
-    """Refuses a layout that it does not know, which random values would only seem to fill."""
+    """Refuses an unknown layout, since independent random parts would not form a valid weight."""
     settings = _settings(model.config)
     if (method := settings.values("quant_method")[:1]) and method[0] not in _METHODS:
         raise ValueError(
@@ -113,7 +118,7 @@ def find_quantized(model: Architecture) -> list[QuantizedWeight]:
         if weight.name not in claimed and re.match(
             r"weight_\w*(scale|zero)|scale_weight|qzeros|absmax|quant_map|SCB", weight.leaf
         ):
-            raise _Parts(weight, model).refusal("no codes of a known kind go with it")
+            raise _Parts(weight, model).layout_error("no codes of a known kind go with it")
     return found
 
 
@@ -135,13 +140,13 @@ def _read_layouts(model: Architecture, settings: Config) -> Iterator[QuantizedWe
             is_bare = data.dtype.startswith("float8") and data.leaf == "weight"
             layer = model.layer_of(data) if is_bare else []
             if others := [w.leaf for w in layer if w.leaf not in ("weight", "bias")]:
-                raise parts.refusal(f"it has no weight_scale, but {listed(others)}")
+                raise parts.layout_error(f"it has no weight_scale, but {listed(others)}")
         elif data.leaf == "weight_packed" and data.dtype == "int32":
             yield _packed_integers(parts, scale, schemes)
         elif data.dtype == "uint8":
             yield _float4(parts, scale)
         elif data.dtype == "int8" or data.dtype.startswith(("float8_e4", "float8_e5")):
-            yield _bytes(parts, scale, settings)
+            yield _scaled_bytes(parts, scale, settings)
 
 
 def _scale_leaves(data: Weight) -> tuple[str, ...]:
@@ -151,7 +156,7 @@ def _scale_leaves(data: Weight) -> tuple[str, ...]:
     return (f"{stem}_scale", f"{stem}_scale_inv", *(("scale", "scale_weight") * (stem == "weight")))
 
 
-def _bytes(parts: _Parts, scale: Weight, settings: Config) -> QuantizedWeight:
+def _scaled_bytes(parts: _Parts, scale: Weight, settings: Config) -> QuantizedWeight:
     """float8 or int8, times a scale for the tensor, or for each channel, group or block."""
     data = parts.data
     top = float(data.limits.max) if data.is_real else 127
@@ -159,7 +164,7 @@ def _bytes(parts: _Parts, scale: Weight, settings: Config) -> QuantizedWeight:
     _add_activation_scales(parts, top)
     is_exponent = scale.dtype in _EXPONENTS
     if scale.dtype not in _WIDE_FLOATS and not (is_exponent and data.is_real):
-        raise parts.misfit(scale)
+        raise parts.mismatch_error(scale)
     wants_powers = is_exponent or settings.values("scale_fmt") == ["ue8m0"]
     if not wants_powers and (scheme := _core_scheme(data, scale, settings)):
         source = ",".join(map(str, data.shape))
@@ -218,7 +223,7 @@ def _float4(parts: _Parts, scale: Weight) -> QuantizedWeight:
     data = parts.data
     if data.leaf.endswith("blocks"):
         if data.rank < 3 or data.shape != (*scale.shape, 16):
-            raise parts.misfit(scale)
+            raise parts.mismatch_error(scale)
         shape = (*data.shape[:-2], data.shape[-2] * 32)
     else:
         shape = (*data.shape[:-1], data.shape[-1] * 2)
@@ -227,8 +232,8 @@ def _float4(parts: _Parts, scale: Weight) -> QuantizedWeight:
         parts.add(scale, lambda stddev: _mixed_powers(scale, stddev / _FLOAT4_RMS))
         return parts.finish("MXFP4", shape)
     if scale.dtype != "float8_e4m3fn" or scale.shape != (*shape[:-1], shape[-1] / 16):
-        raise parts.misfit(scale)
-    overall = parts.need("weight_global_scale", f"{data.leaf}_scale_2")
+        raise parts.mismatch_error(scale)
+    overall = parts.require("weight_global_scale", f"{data.leaf}_scale_2")
     power = -1 if overall.leaf == "weight_global_scale" else 1  # compressed-tensors divides.
     parts.add(scale, near(_NVFP4_BLOCK_SCALE))
     parts.add(
@@ -249,31 +254,29 @@ def _mixed_powers(scale: Weight, rms: float) -> str:
 
 def _gptq_or_awq(parts: _Parts, settings: Config) -> QuantizedWeight:
     """GPTQ packs along the inputs, and AWQ along the outputs. Both are (code - zero) * scale."""
-    data, scales, zeros = parts.data, parts.need("scales"), parts.need("qzeros")
-    if (data.dtype, zeros.dtype) != ("int32", "int32") or {data.rank, scales.rank, zeros.rank} != {
-        2
-    }:
-        raise parts.misfit(scales, zeros)
+    data, scales, zeros = parts.data, parts.require("scales"), parts.require("qzeros")
+    if {data.dtype, zeros.dtype} != {"int32"} or {data.rank, scales.rank, zeros.rank} != {2}:
+        raise parts.mismatch_error(scales, zeros)
     groups, outputs = scales.shape
     if (
         zeros.shape[0] != groups
         or 0 in scales.shape
         or data.shape[1] not in (outputs, zeros.shape[1])
     ):
-        raise parts.misfit(scales, zeros)
+        raise parts.mismatch_error(scales, zeros)
     bits = _checked_bits(parts, 32 * zeros.shape[1] / outputs)
     is_gptq = data.shape[1] == outputs
     inputs = data.shape[0] * 32 // bits if is_gptq else data.shape[0]
     keys = ("checkpoint_format", "format") if is_gptq else ("version", "format")
     variant = str(next(iter(settings.values(*keys)), "gptq" if is_gptq else "gemm")).lower()
     if variant not in (("gptq", "gptq_v2") if is_gptq else ("gemm",)):
-        raise parts.refusal(f"its format is {variant!r}")
+        raise parts.layout_error(f"its format is {variant!r}")
     _add_integer_codes(parts, scales, bits)
     stored_zero = 2 ** (bits - 1) - (variant == "gptq")  # GPTQ's first format stores one less.
-    parts.add(zeros, f"constant({_word([stored_zero] * (32 // bits))})")
+    parts.add(zeros, f"constant({_pack_int32([stored_zero] * (32 // bits))})")
     size = math.ceil(settings.number("group_size") or inputs / groups)
     if math.ceil(inputs / size) != groups:
-        raise parts.refusal(f"it has {groups} groups, but group_size is {size}")
+        raise parts.layout_error(f"it has {groups} groups, but group_size is {size}")
     _add_group_indices(parts, "g_idx", inputs, size)
     return parts.finish(f"{'GPTQ' if is_gptq else 'AWQ'} int{bits}", (outputs, inputs))
 
@@ -305,13 +308,13 @@ def _packed_integers(
         if (size := int(group_size or count)) * groups == count:
             fits.add((width, count, size))
     if len({fit[:2] for fit in fits}) != 1:
-        raise parts.refusal("config.json does not tell how many bits its codes have")
+        raise parts.layout_error("config.json does not tell how many bits its codes have")
     width, inputs, size = fits.pop()
     bits = _checked_bits(parts, width)
     shape = (*data.shape[:-1], inputs)
     _add_integer_codes(parts, scale, bits)
     if zeros := parts.find("weight_zero_point"):
-        middle = _word([2 ** (bits - 1)] * (32 // bits))
+        middle = _pack_int32([2 ** (bits - 1)] * (32 // bits))
         parts.add(zeros, f"constant({middle if zeros.dtype == 'int32' else 0})")
     parts.add(parts.find("weight_shape"), f"constant([{','.join(map(str, shape))}])")
     _add_group_indices(parts, "weight_g_idx", inputs, size)
@@ -321,25 +324,25 @@ def _packed_integers(
 
 def _checked_bits(parts: _Parts, bits: float) -> int:
     if bits not in (4, 8):
-        raise parts.refusal(f"its codes have {bits:g} bits, not 4 or 8")
+        raise parts.layout_error(f"its codes have {bits:g} bits, not 4 or 8")
     return int(bits)
 
 
 def _add_integer_codes(parts: _Parts, scale: Weight, bits: int) -> None:
-    """Words of codes about the middle of their range, in whatever order they are unpacked."""
+    """Adds packed codes that are centred on their range, in whatever order they are unpacked."""
     if scale.dtype not in _WIDE_FLOATS:
-        raise parts.misfit(scale)
+        raise parts.mismatch_error(scale)
     if bits == 8:
         codes, rms = "bits", 256 / math.sqrt(12)
     else:
         ring = [8 + sign * code for sign in (1, -1) for code in _INT4_CODES] * 2
-        codes = f"choice([{','.join(str(_word(ring[i : i + 8])) for i in range(16))}])"
+        codes = f"choice([{','.join(str(_pack_int32(ring[i : i + 8])) for i in range(16))}])"
         rms = math.sqrt(sum(code * code for code in _INT4_CODES) / 8)
     parts.add(parts.data, codes)
     parts.add(scale, lambda stddev: near(stddev / rms))
 
 
-def _word(codes: list[int]) -> int:
+def _pack_int32(codes: list[int]) -> int:
     """The int32 that holds these, the first in its low bits."""
     unsigned = sum(code << (i * 32 // len(codes)) for i, code in enumerate(codes))
     return unsigned - (unsigned >> 31 << 32)
@@ -348,7 +351,7 @@ def _word(codes: list[int]) -> int:
 def _add_group_indices(parts: _Parts, leaf: str, inputs: int, size: int) -> None:
     if indices := parts.find(leaf):
         if indices.shape[-1:] != (inputs,):
-            raise parts.misfit(indices)
+            raise parts.mismatch_error(indices)
         parts.add(indices, _group_indices(inputs, size))
 
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping
 from typing import TypeAlias
 
 from tensorwell import Distribution, Tensor
-from tensorwell.models._choices import Choice, match_overrides
+from tensorwell.models._choices import Choice, match_overrides, parse_recipe
 from tensorwell.models._weights.architecture import Architecture, Weight
 from tensorwell.models._weights.quantized import QuantizedWeight, find_quantized
-from tensorwell.models._weights.roles import Law, Network, find_role
+from tensorwell.models._weights.roles import Initializer, Network, find_role
 
 Overrides: TypeAlias = Mapping[str, str | Distribution | Tensor]
 
@@ -41,8 +41,8 @@ def _choose_plain(weight: Weight, network: Network, override: str | None) -> tup
     """The reason and the recipe."""
     if override is not None and not override.startswith("|"):
         return "override", _overridden(weight, override)
-    role, law = find_role(weight, network)
-    distribution = _distribution(weight, law)
+    role, initializer = find_role(weight, network)
+    distribution = _distribution(weight, initializer)
     if override is not None:
         return f"{role}, with steps", _overridden(weight, f"{distribution} {override}")
     return role, f"{weight.declaration} {distribution}"
@@ -74,16 +74,16 @@ def _choose_parts(
         )
 
 
-def _distribution(weight: Weight, law: Law) -> str:
-    if isinstance(law, str):
-        return law
+def _distribution(weight: Weight, initializer: Initializer) -> str:
+    if isinstance(initializer, str):
+        return initializer
     if weight.dtype.startswith("float8"):  # With no scale, smaller values would round to zero.
-        law = max(law, 2 * float(weight.limits.smallest_subnormal))
-    return f"normal(0,{law:.3g})"
+        initializer = max(initializer, 2 * float(weight.limits.smallest_subnormal))
+    return f"normal(0,{initializer:.3g})"
 
 
 def overrides_by_owner(overrides: Overrides, model: Architecture) -> dict[str, str]:
-    """An override of any name of a tied weight is one of them all."""
+    """Gives each override to the weight's owner, so that it applies to every tied name."""
     given: dict[str, str] = {}
     for name, override in match_overrides(overrides, list(model.weights)).items():
         text = _as_text(model.weights[name], override)
@@ -118,7 +118,8 @@ def _is_recipe(override: str) -> bool:
 
 def _overridden(weight: Weight, override: str) -> str:
     recipe = override if _is_recipe(override) else f"{weight.declaration} {override}"
-    if (shape := _parse_override(weight, recipe).shape) != weight.shape:
+    shape = parse_recipe(recipe, f"the override of {weight.name!r}").shape
+    if shape != weight.shape:
         raise ValueError(
             f"the override of {weight.name!r} has the shape {list(shape)}, but the model's is "
             f"{list(weight.shape)}; give only a distribution"
@@ -127,7 +128,7 @@ def _overridden(weight: Weight, override: str) -> str:
 
 
 def _stddev_of(data: Weight, override: str) -> float:
-    recipe = _parse_override(data, f"float64[] {override}").recipe
+    recipe = parse_recipe(f"float64[] {override}", f"the override of {data.name!r}").recipe
     found = re.match(r"\S+ normal\(0,([^()\[]+)\) seed=0 engine=", recipe)
     if found is None or not 1e-30 < float(found[1]) < 1e30:
         raise ValueError(
@@ -137,15 +138,8 @@ def _stddev_of(data: Weight, override: str) -> float:
     return float(found[1])
 
 
-def _parse_override(weight: Weight, recipe: str) -> Tensor:
-    try:
-        return Tensor.from_recipe(recipe)
-    except ValueError as error:
-        raise ValueError(f"the override of {weight.name!r}: {error}") from None
-
-
 def on_stream_of(name: str, recipe: str) -> str:
-    """Leaves alone an override that picks its own stream."""
+    """Makes a recipe draw from the stream of `name`, unless it picks a stream itself."""
     if re.search(r"\s(name|stream|engine|profile)=", recipe):
         return recipe
     quoted = Tensor((), name=name).recipe.partition(" name=")[2].rpartition(" engine=")[0]

@@ -1,4 +1,4 @@
-"""What holds a checkpoint's files, and the kind that is a folder."""
+"""The interface to a checkpoint's files, and its implementation for a local folder."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Protocol
 from tensorwell._base.extras import importing_extra
 from tensorwell.models._weights.limits import check_size
 
-# Other folders are not listed: those beside a lone file may be anything, and of any size.
+# Subfolders are searched only for these, since those beside a single file may be vast.
 _NESTED_FILES = (
     "[0-9]*_*/config.json",
     "additional_chat_templates/*",
@@ -58,10 +58,10 @@ class Folder:
                 slices = {name: opened.get_slice(name) for name in opened.keys()}  # noqa: SIM118
                 return {name: (part.get_dtype(), part.get_shape()) for name, part in slices.items()}
         except safetensors.SafetensorError as error:
-            raise ValueError(f"{path} {_fault(path)}: {error}") from None
+            raise ValueError(f"{path} {_diagnose(path)}: {error}") from None
 
 
-def _fault(path: Path) -> str:
+def _diagnose(path: Path) -> str:
     with path.open("rb") as file:
         start = file.read(64)
     if not start:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from tensorwell.models._weights import residuals, rotary
 from tensorwell.models._weights.architecture import Architecture, Config, Weight
 
-Law = str | float
+Initializer = str | float
 """A distribution's text, or the standard deviation of a normal about zero."""
 
 _RELU = math.sqrt(2)  # Makes up for the half that a rectifier drops.
@@ -57,9 +57,9 @@ class Network(Architecture):
 class Role:
     name: str
     pattern: str
-    """Is searched for in the tensor's name."""
+    """A regular expression to search for in the tensor's name."""
     when: Callable[[Weight, Network], object]
-    law: Law | Callable[[Weight, Network], Law]
+    initializer: Initializer | Callable[[Weight, Network], Initializer]
 
 
 def _any(w: Weight, _: Network) -> bool:
@@ -164,7 +164,7 @@ def _scaled(gain: float) -> Callable[[Weight, Network], float]:
 
 
 def _convolution(w: Weight, net: Network) -> float:
-    """A gate passes half of what it gets, and the SiLUs that go with it less than a rectifier."""
+    """A gated block needs more gain: its gate halves values, and SiLU passes less than ReLU."""
     return _scaled(2.5 if w.name in net.gated else _RELU)(w, net)
 
 
@@ -196,7 +196,7 @@ def _direction_of(w: Weight, net: Network) -> Weight | None:
 
 
 def _magnitude(w: Weight, net: Network) -> str:
-    """The length that gives its direction the spread of a matrix."""
+    """Weight norm's magnitude, chosen so that the whole weight has an ordinary matrix's spread."""
     direction = _direction_of(w, net)
     assert direction is not None
     size = math.prod(direction.shape) / max(math.prod(w.shape), 1)
@@ -234,7 +234,7 @@ def _own_values(w: Weight, _: Network) -> str:
 
 
 def _literal(values: NDArray[np.float64]) -> str:
-    """Exactly these values, less the axes along which they repeat."""
+    """A distribution that gives exactly these values, without the axes along which they repeat."""
     if values.ndim >= 2 and min(values.shape[-2:]) > 1:
         rows, columns = values.shape[-2:]
         window = int(np.count_nonzero(values[..., 0].flat[:rows]))
@@ -260,7 +260,7 @@ _STATISTICS = (
     Role("running variance",   r"(running|moving)_var\w*$",  _real,           _NEAR_ONE),
 )
 _OWN = Role("the module's own", "", _has_values, _own_values)
-# A name says little of a buffer that a constructor computes, and nothing will be loaded over it.
+# Nothing is loaded over an unsaved buffer, so its values must not be guessed from its name.
 UNSAVED_ROLES = (*_STATISTICS, _OWN)
 ROLES = (
     *_STATISTICS,
@@ -287,7 +287,7 @@ ROLES = (
     Role("learned token",      _TOKEN_NAME,                  _real,           0.02),
     Role("unscaled query",     r"\.(q|q_proj)\.weight$",     _is_bare_query,  _bare_query),
     Role("recurrent matrix",   r"weight_[ih][hr](_\w+)?$",   _matrix,         _scaled(1)),
-    Role("gate",               residuals.GATE_NAME,         _matrix,         _scaled(0.25)),
+    Role("gate",               residuals.GATE_NAME,          _matrix,         _scaled(0.25)),
     Role("residual conv",      "",                           _ends_convs,     _last_conv),
     Role("residual matrix",    "",                           _ends_matrices,  _last_matrix),
     Role("convolution",        "",                           _is_convolution, _convolution),
@@ -298,11 +298,13 @@ ROLES = (
 # fmt: on
 
 
-def find_role(weight: Weight, network: Network) -> tuple[str, Law]:
-    """The role's name, and its law for this tensor."""
+def find_role(weight: Weight, network: Network) -> tuple[str, Initializer]:
+    """The role's name, and its initializer for this tensor."""
     for role in UNSAVED_ROLES if weight.is_unsaved else ROLES:
         if re.search(role.pattern, weight.name) and role.when(weight, network):
-            return role.name, role.law(weight, network) if callable(role.law) else role.law
+            return role.name, role.initializer(weight, network) if callable(
+                role.initializer
+            ) else role.initializer
     problem = (
         "is a buffer whose values are not known"
         if weight.is_unsaved

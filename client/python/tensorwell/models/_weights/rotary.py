@@ -13,14 +13,14 @@ from tensorwell.models._weights.architecture import Config
 
 
 def look_like_frequencies(values: NDArray[np.float64]) -> bool:
-    """After `to_empty`, a buffer holds whatever its memory did."""
+    """Tells real frequencies from the uninitialised memory that `to_empty` leaves."""
     if values.ndim != 1 or not (1e-3 < values[0] <= 1 and values[-1] >= 0):
         return False
     return bool((np.diff(values) <= 0).all() and (values.size == 1 or values[-1] < values[0]))
 
 
 def frequencies(count: int, config: Config) -> NDArray[np.float64] | None:
-    """Those of a short sequence. None if the scaling is unknown or makes no sense."""
+    """The frequencies for a short sequence, or None if the scaling is unknown or invalid."""
     theta = config.number("rope_theta", "rotary_emb_base", "rotary_embedding_base") or 10000
     scaling: Any = next(iter(config.values("rope_parameters", "rope_scaling")), {})
     if not isinstance(scaling, Mapping) or any(isinstance(v, Mapping) for v in scaling.values()):

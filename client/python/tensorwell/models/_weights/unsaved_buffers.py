@@ -27,14 +27,14 @@ class UnsavedBuffers:
     def find(self, name: str, buffer: torch.Tensor) -> torch.Tensor | None:
         """A tensor that has its values, or None if they cannot be known.
 
-        Being in memory does not prove them: `to_empty` gives a buffer memory, but no values.
+        A buffer that has memory may still have no values, as after `to_empty`.
         """
         if not has_values(buffer):
             return self._rebuilt(name, buffer)
         if name.endswith("inv_freq"):
-            is_whole = look_like_frequencies(read(buffer))
+            is_intact = look_like_frequencies(read(buffer))
         elif name.endswith("position_ids"):
-            is_whole = buffer.ndim > 0 and bool((buffer.diff() == 1).all())
+            is_intact = buffer.ndim > 0 and bool((buffer.diff() == 1).all())
         else:
             rebuilt = self._rebuilt(name, buffer)
             if rebuilt is None:
@@ -42,10 +42,10 @@ class UnsavedBuffers:
             # It may have been edited, but copying an emptied model counts as a write too.
             was_written = not buffer.is_inference() and buffer._version > 0
             return None if was_written and not torch.equal(rebuilt, buffer.cpu()) else rebuilt
-        return buffer if is_whole else self._rebuilt(name, buffer)
+        return buffer if is_intact else self._rebuilt(name, buffer)
 
     def _rebuilt(self, name: str, buffer: torch.Tensor) -> torch.Tensor | None:
-        """From the smallest layer around it that can be built."""
+        """Computes the buffer by building the smallest layer around it that can be built."""
         parts = name.split(".")
         for depth in reversed(range(len(parts))):
             path = ".".join(parts[:depth])
@@ -67,7 +67,7 @@ def read(tensor: torch.Tensor) -> NDArray[np.float64]:
 
 
 def _computed_buffers(layer: torch.nn.Module) -> dict[str, torch.Tensor]:
-    """Those that come out the same twice. Any other is random, or was left empty."""
+    """The buffers that are equal in two builds. Any other is random or uninitialised."""
     transformers = sys.modules.get("transformers")
     config = vars(layer).get("config")
     if transformers is None or not isinstance(config, transformers.PretrainedConfig):

@@ -40,7 +40,7 @@ def _concatenate(node: Node, *parts: _Array) -> Any:
 
 
 def _slice(node: Node, data: _Array, *given: _Array | None) -> Any:
-    """Only of a vector, as a shape is."""
+    """Folds only slices of vectors, which is enough for shapes."""
     cut: dict[str, Any] = dict(node.attributes)
     cut.update(zip(("starts", "ends", "axes", "steps"), given, strict=False))
     if data.ndim != 1 or cut.get("starts") is None or cut.get("ends") is None:

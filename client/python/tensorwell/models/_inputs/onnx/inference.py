@@ -10,14 +10,12 @@ import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 
-from tensorwell._base.extras import importing_extra
+import onnx
+from google.protobuf.message import DecodeError
+
 from tensorwell.models._inputs.graph import Value
 from tensorwell.models._inputs.limits import MAX_RANK, Cause, ModelError, check_rank, spend
 from tensorwell.models._inputs.onnx.values import DTYPES, set_type
-
-with importing_extra("models"):
-    import onnx
-    from google.protobuf.message import DecodeError
 
 _NUMBERS = {dtype: number for number, dtype in DTYPES.items()}
 # A longer constant decides no shape, unless it has a size for each output.
@@ -44,7 +42,7 @@ class Call:
     inputs: Sequence[Value | None]
     outputs: Sequence[Value | None]
     attributes: Mapping[str, onnx.AttributeProto]
-    """Other than subgraphs."""
+    """All but the subgraphs."""
     bodies: Mapping[str, Body]
 
 
@@ -67,24 +65,24 @@ class Inference:
         model = onnx.ModelProto(ir_version=onnx.IR_VERSION)
         if call.domain in call.opsets:
             model.opset_import.add(domain=call.domain, version=call.opsets[call.domain])
-        graph, learners = model.graph, dict[str, Value]()
+        graph, targets = model.graph, dict[str, Value]()
 
         operands = [self._add_operand(graph, call, i) for i in range(len(call.inputs))]
         node = graph.node.add(op_type=call.op_type, domain=call.domain, input=operands)
         for i, output in enumerate(call.outputs):
             node.output.append("" if output is None else f"o{i}")
             if output is not None:
-                learners[f"o{i}"] = output
+                targets[f"o{i}"] = output
                 self._describe(graph.output.add(name=f"o{i}"), output)
         for name, attribute in call.attributes.items():
             node.attribute.append(attribute)
             node.attribute[-1].name = name
-        # A body's own nodes are inferred apart, so here it has only its two ends.
+        # A body's nodes are inferred separately, so here it has only its inputs and outputs.
         for name, body in call.bodies.items():
             ends = node.attribute.add(name=name, type=onnx.AttributeProto.GRAPH).g
             ends.SetInParent()
             for i, parameter in enumerate(body.parameters):
-                learners[f"{name}.p{i}"] = parameter
+                targets[f"{name}.p{i}"] = parameter
                 self._describe(ends.input.add(name=f"{name}.p{i}"), parameter)
             for i, result in enumerate(body.results):
                 self._describe(ends.output.add(name=f"{name}.r{i}"), result)
@@ -102,10 +100,10 @@ class Inference:
         bodies = graph.node[-1].attribute[len(call.attributes) :]
         for info in (*graph.output, *(info for body in bodies for info in body.g.input)):
             spend(info.ByteSize(), Cause.SHAPES)
-            self.set_type(learners[info.name], info.type)
+            self.set_type(targets[info.name], info.type)
 
     def _add_operand(self, graph: onnx.GraphProto, call: Call, position: int) -> str:
-        """Shows as much of its values as may decide a shape. Returns its name there."""
+        """Adds an operand to `graph`, with any values that may decide a shape. Returns its name."""
         value, name = call.inputs[position], f"i{position}"
         if value is None:
             return ""
@@ -144,7 +142,7 @@ def _shape_position(call: Call) -> int | None:
 
 
 def _check(call: Call) -> None:
-    """Refuses a node on which a single inference would run away."""
+    """Refuses a node on which a single inference could take unbounded time or memory."""
     if call.domain:
         return
     if (position := _shape_position(call)) is not None and (shape := call.inputs[position]):

@@ -5,17 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+import onnx
+from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
-from tensorwell._base.extras import importing_extra
 from tensorwell.models._inputs.graph import Dim, Graph, Input
 from tensorwell.models._inputs.limits import ModelError, allow_for, check_rank
 from tensorwell.models._inputs.onnx import tracing
 from tensorwell.models._inputs.onnx.values import DTYPES, is_small, present_type
-
-with importing_extra("models"):
-    import onnx
-    from google.protobuf.message import DecodeError
 
 
 class OnnxModel:
@@ -114,6 +111,6 @@ def _declared(info: onnx.ValueInfoProto) -> Input:
         elif dim.dim_param not in ("", "?", "None", "-1"):
             axes.append(Dim(dim.dim_param))
         else:
-            axes.append(Input.open_axis(info.name, axis))
+            axes.append(Dim.unnamed(info.name, axis))
     has_rank = tensor_type.HasField("shape")
     return Input(info.name, DTYPES[tensor_type.elem_type], tuple(axes) if has_rank else None)

@@ -8,29 +8,24 @@ from tensorwell.models._inputs import flow_rules as flow
 from tensorwell.models._inputs import shape_rules as shapes
 from tensorwell.models._inputs import use_rules as uses
 from tensorwell.models._inputs.domains import FREE, Domain, between
-from tensorwell.models._inputs.graph import EVERY, Node, Operator, Rule
-from tensorwell.models._inputs.onnx import shape_rules as joint
+from tensorwell.models._inputs.graph import EVERY, Node, Operator, Rule, operator_table
+from tensorwell.models._inputs.onnx import shape_rules as onnx_shapes
 
 _MAX_TRIP_COUNT = 8
 _LEAST_SAMPLE_RATE = 8000
 
 
 def _sliced(node: Node, position: int) -> Domain:
-    if node.need.is_free:
+    if node.required.is_free:
         return FREE
     starts, ends, axes, steps = (
-        joint.integers(node, i) if node.has(i) else node.attributes.get(key, ())
+        onnx_shapes.integers(node, i) if node.has(i) else node.attributes.get(key, ())
         for i, key in enumerate(("starts", "ends", "axes", "steps"), 1)
     )
     if starts is None or ends is None or axes is None or steps is None:
-        return node.need.evened()
+        return node.required.tightest()
     cuts = map(slice, starts, ends, steps or [1] * len(starts))
     return flow.sliced(node, list(zip(axes or range(len(starts)), cuts, strict=True)))
-
-
-def _split(node: Node, position: int) -> Domain:
-    axis = node.attributes.get("axis", 0)
-    return flow.split(node, node.operand(0), axis, [part.size_of(axis) for part in node.outputs])
 
 
 def _clipped(node: Node, position: int) -> Domain:
@@ -45,27 +40,19 @@ def _dequantized(node: Node, position: int) -> Domain:
     zero = node.operand(2).constant if node.has(2) else 0
     if scale is None or zero is None or scale.size != 1:
         return uses.quantized(node, position)
-    real = node.need.before_affine(scale, 0).before_affine(1, -1.0 * zero)
+    real = node.required.before_affine(scale, 0).before_affine(1, -1.0 * zero)
     return real & uses.quantized(node, position)
 
 
 def _quantized_from(node: Node, position: int) -> Domain:
-    """Carries only bounds: a float that is about to be quantised has no range to cover."""
-    need, scale = node.need, node.operand(1).constant
+    """Passes on only the bounds, since a float need not span the range of its quantised form."""
+    required, scale = node.required, node.operand(1).constant
     zero = node.operand(2).constant if node.has(2) else 0
     if scale is None or zero is None or scale.size != 1 or not scale.item() > 0:
         return FREE
-    need = need.without_holes()
-    real = need.bounded(need.low, need.high, is_covered=False, is_whole=False)
+    required = required.without_holes()
+    real = required.bounded(required.low, required.high, spans_range=False, is_integral=False)
     return real.before_affine(1 / scale.item(), zero)
-
-
-def _recurrent_lengths(node: Node, position: int) -> Domain:
-    return uses.lengths_along(node, node.operand(0), node.attributes.get("layout", 0))
-
-
-def _reversed_lengths(node: Node, position: int) -> Domain:
-    return uses.lengths_along(node, node.operand(0), node.attributes.get("time_axis", 0))
 
 
 def _cache_starts(node: Node, position: int) -> Domain:
@@ -82,7 +69,7 @@ def _unpooled_index(node: Node, position: int) -> Domain:
 
 def _trip_count(node: Node, position: int) -> Domain:
     """For the link from a Loop's trip count to its body's iteration number."""
-    most = min(_MAX_TRIP_COUNT, node.need.high.min() + 1)
+    most = min(_MAX_TRIP_COUNT, node.required.high.min() + 1)
     return between(min(1, most), most, "counts the iterations of Loop")
 
 
@@ -90,7 +77,7 @@ def _mel_edge(low: float, high: float) -> Rule:
     """A frequency, as a share of the sample rate."""
 
     def rule(node: Node, position: int) -> Domain:
-        rate = (joint.integers(node, 2) or [_LEAST_SAMPLE_RATE])[0]
+        rate = (onnx_shapes.integers(node, 2) or [_LEAST_SAMPLE_RATE])[0]
         return uses.argument(low * rate, high * rate)(node, position)
 
     return rule
@@ -99,7 +86,6 @@ def _mel_edge(low: float, high: float) -> Rule:
 _SCALE = uses.positive_argument
 _QUANTIZED = uses.quantized
 
-# A name may stand for several operators, with spaces between.
 _TABLE: dict[str, Operator] = {
     # Values pass through these.
     "Identity OptionalGetElement Optional": {0: flow.same},
@@ -143,8 +129,8 @@ _TABLE: dict[str, Operator] = {
     "RoiAlign": {2: uses.index_into(0, axis=0)},
     "MaxUnpool": {1: _unpooled_index, 2: shapes.output_sizes()},
     "CumSum CumProd": {1: uses.axis_of_first},
-    "RNN GRU LSTM": {4: _recurrent_lengths},
-    "ReverseSequence": {0: flow.moved, 1: _reversed_lengths},
+    "RNN GRU LSTM": {4: uses.lengths_of_first("layout")},
+    "ReverseSequence": {0: flow.moved, 1: uses.lengths_of_first("time_axis")},
     "Attention": {6: lambda node, _: uses.lengths_along(node, node.operand(1), -2)},
     "ai.onnx.ml.ArrayFeatureExtractor": {0: flow.moved, 1: uses.index_into(0, axis=-1)},
     "com.microsoft.GatherBlockQuantized": {
@@ -183,13 +169,20 @@ _TABLE: dict[str, Operator] = {
     "Unsqueeze": {0: flow.reshaped, 1: shapes.inserted_axes},
     "Expand": {0: flow.same, 1: shapes.broadcast_shape},
     "Tile": {0: flow.moved, 1: shapes.repeats},
-    "Slice": {0: _sliced, EVERY: joint.slice_operand},
-    "Split": {0: _split, 1: shapes.split_sizes},
-    "SplitToSequence": {0: flow.moved, 1: joint.sequence_split},
-    "Pad": {0: flow.moved, 1: joint.pad_operand, 2: flow.moved, 3: joint.pad_operand},
-    "CenterCropPad": {0: flow.moved, 1: joint.crop_shape},
-    "Upsample": {1: joint.resize_operand},
-    "Resize": {1: uses.argument(0, 1), 2: joint.resize_operand, 3: joint.resize_operand},
+    "Slice": {0: _sliced, EVERY: onnx_shapes.slice_operand},
+    "Split": {
+        0: lambda node, _: flow.split(node, 0, node.attributes.get("axis", 0)),
+        1: shapes.split_sizes,
+    },
+    "SplitToSequence": {0: flow.moved, 1: onnx_shapes.sequence_split},
+    "Pad": {0: flow.moved, 1: onnx_shapes.pad_operand, 2: flow.moved, 3: onnx_shapes.pad_operand},
+    "CenterCropPad": {0: flow.moved, 1: onnx_shapes.crop_shape},
+    "Upsample": {1: onnx_shapes.resize_operand},
+    "Resize": {
+        1: uses.argument(0, 1),
+        2: onnx_shapes.resize_operand,
+        3: onnx_shapes.resize_operand,
+    },
     "TopK": {1: shapes.output_size(-1)},
     "Range": {EVERY: shapes.range_operand},
     "ConstantOfShape BlackmanWindow HammingWindow HannWindow": {0: shapes.output_sizes()},
@@ -203,9 +196,9 @@ _TABLE: dict[str, Operator] = {
             lambda node, _: [(grid := shapes.sizes_of(node.outputs[0]))[0], 1, *grid[1:-1]]
         )
     },
-    "Col2Im": {1: shapes.output_sizes(slice(2, None)), 2: joint.block_shape},
-    "DFT": {1: joint.transform_operand, 2: joint.transform_operand},
-    "STFT": {1: joint.frame_operand, 3: joint.frame_operand},
+    "Col2Im": {1: shapes.output_sizes(slice(2, None)), 2: onnx_shapes.block_shape},
+    "DFT": {1: onnx_shapes.transform_operand, 2: onnx_shapes.transform_operand},
+    "STFT": {1: onnx_shapes.frame_operand, 3: onnx_shapes.frame_operand},
     "MelWeightMatrix": {
         0: shapes.output_size(1),
         1: shapes.solved(lambda node, _: 2 * (shapes.size_of(node.outputs[0], 0) - 1)),
@@ -215,10 +208,9 @@ _TABLE: dict[str, Operator] = {
     },
 }
 
-OPERATORS = {name: operator for names, operator in _TABLE.items() for name in names.split()}
+OPERATORS = operator_table(_TABLE)
 
-# Links that stand for the edges into and out of a subgraph.
-PASS: Operator = {0: flow.same}
+# These stand for the edges into and out of a subgraph, where `flow.PASS` does not.
 SCAN: Operator = {0: flow.moved}
 LOOP_LINKS: dict[int, Operator] = {
     0: {0: _trip_count},

@@ -8,7 +8,9 @@ from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
-from tensorwell._base.extras import importing_extra
+import onnx
+
+from tensorwell.models._inputs.flow_rules import PASS
 from tensorwell.models._inputs.graph import Graph, Node, Operator, Value
 from tensorwell.models._inputs.limits import (
     INTEGER_BYTES,
@@ -20,11 +22,8 @@ from tensorwell.models._inputs.limits import (
 )
 from tensorwell.models._inputs.onnx import folding
 from tensorwell.models._inputs.onnx.inference import Body, Call, Inference
-from tensorwell.models._inputs.onnx.operators import LOOP_LINKS, OPERATORS, PASS, SCAN
+from tensorwell.models._inputs.onnx.operators import LOOP_LINKS, OPERATORS, SCAN
 from tensorwell.models._inputs.onnx.values import set_constant, set_stored
-
-with importing_extra("models"):
-    import onnx
 
 _PLAIN_ATTRIBUTES = {getattr(onnx.AttributeProto, kind) for kind in ("INT", "INTS", "FLOAT")}
 _WITH_BODIES = ("If", "Loop", "Scan", "SequenceMap")
@@ -67,7 +66,7 @@ class _Tracer:
         self._inference = Inference()
 
     def _count_nodes(self, protos: Sequence[onnx.NodeProto], depth: int = 0) -> int:
-        """With those of every call, but not of subgraphs. It reads each function only once."""
+        """Counts a function's nodes at every call, but reads it once. Subgraphs are not counted."""
         check_nesting(depth)
         count = len(protos)
         for key in filter(self._functions.__contains__, map(_callee, protos)):
@@ -93,7 +92,7 @@ class _Tracer:
         stated: Sequence[onnx.ValueInfoProto],
         given: Mapping[str, Value],
     ) -> dict[str, Value]:
-        """Those that the body's nodes make. `given` are the caller's own, which they make too."""
+        """Makes a value for each output of the body's nodes, reusing the caller's in `given`."""
         names = [name for node in body.node for name in node.output]
         spend(body.ByteSize() + PART_BYTES * (len(names) + len(stated)), Cause.NODES)
         made = {name: given.get(name) or Value(name) for name in names}
@@ -153,7 +152,7 @@ class _Tracer:
         plain = {name: a for name, a in call.attributes.items() if a.type in _PLAIN_ATTRIBUTES}
         spend(INTEGER_BYTES * sum(len(a.ints) for a in plain.values()), Cause.NODES)
         attributes = {name: onnx.helper.get_attribute_value(a) for name, a in plain.items()}
-        # Resize began with the operands of Upsample.
+        # Before opset 11, Resize has the operands of Upsample.
         key = "Upsample" if op == "Resize" and call.opsets.get("", 1) < 11 else op
         outputs = [output or Value("") for output in call.outputs]
         node = Node(op, OPERATORS.get(key, {}), call.inputs, outputs, attributes)
@@ -162,7 +161,7 @@ class _Tracer:
         self.tasks.append(functools.partial(folding.fold, node))
 
     def _add_bodies(self, call: Call, graphs: _Attributes, depth: int) -> None:
-        """Both branches count, and a body counts as its first iteration does."""
+        """Inlines both branches of an If, or a loop's first iteration."""
         op, scopes, bodies = call.op_type, {}, {}
         for name, (attribute, outer) in graphs.items():
             scopes[name] = scope = self.open_graph(attribute.g, outer)
@@ -195,7 +194,7 @@ def _pass_shape(source: Value, target: Value) -> None:
 
 
 def _attributes(node: onnx.NodeProto, scope: _Scope) -> _Attributes:
-    """Those that refer to a function's own are replaced by them, or left out with them."""
+    """Resolves references to the enclosing function's attributes, and drops unset ones."""
     found = {}
     for attribute in node.attribute:
         if not attribute.ref_attr_name:

@@ -6,13 +6,10 @@ import math
 from typing import Any
 
 import numpy as np
+import onnx
 
-from tensorwell._base.extras import importing_extra
 from tensorwell.models._inputs.graph import MAX_CONSTANT_SIZE, STRING, Value
 from tensorwell.models._inputs.limits import Cause, check_rank, spend
-
-with importing_extra("models"):
-    import onnx
 
 DTYPES = {
     number: onnx.helper.tensor_dtype_to_np_dtype(number).name
@@ -21,7 +18,7 @@ DTYPES = {
 
 
 def present_type(kind: onnx.TypeProto) -> Any:
-    """An optional input is always given."""
+    """Unwraps an optional type, since a plan always gives an optional input."""
     return kind.optional_type.elem_type if kind.HasField("optional_type") else kind
 
 

@@ -11,7 +11,8 @@ import struct
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from tensorwell._base.extras import importing_extra
+from ai_edge_litert import schema_py_generated as schema
+
 from tensorwell.models._inputs.graph import STRING
 from tensorwell.models._inputs.limits import (
     INTEGER_BYTES,
@@ -21,9 +22,6 @@ from tensorwell.models._inputs.limits import (
     check_rank,
     spend,
 )
-
-with importing_extra("models"):
-    from ai_edge_litert import schema_py_generated as schema
 
 _Item = TypeVar("_Item")
 
@@ -49,7 +47,7 @@ class Tensor:
     quantization: tuple[float, int] | None
     """The scale and the zero point, where the whole tensor has one of each."""
     data: memoryview
-    """Empty unless it stores each value in turn, under one scale at most."""
+    """The stored values. Empty if there are none, or they are sparse or have several scales."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,7 +79,7 @@ class TfliteFile:
             model = schema.Model.GetRootAs(data, 0)
             self._ops = _each(model.OperatorCodes, model.OperatorCodesLength(), _op)
             self._buffers = _each(model.Buffers, model.BuffersLength(), self._buffer)
-            graphs = _each(model.Subgraphs, model.SubgraphsLength(), _charged)
+            graphs = _each(model.Subgraphs, model.SubgraphsLength(), _spend_on_subgraph)
             self.subgraphs = [self._subgraph(graph) for graph in graphs]
             self.signatures = dict(
                 _each(model.SignatureDefs, model.SignatureDefsLength(), _signature)
@@ -127,7 +125,7 @@ class TfliteFile:
         )
 
     def _operator(self, table: Any) -> Operator:
-        # It holds no list of tables, and its lists of numbers stay in the file.
+        # Unpacking this is cheap: it has no list of tables, and its lists of numbers are views.
         operator = schema.OperatorT.InitFromObj(table)
         given = operator.builtinOptions or operator.builtinOptions2
         options = vars(given) if given else {}
@@ -141,7 +139,7 @@ def _each(table_at: Callable[[int], Any], count: int, read: Callable[[Any], _Ite
     return [read(table_at(i)) for i in range(count)]
 
 
-def _charged(graph: Any) -> Any:
+def _spend_on_subgraph(graph: Any) -> Any:
     """Every subgraph is charged before any is read, so that a refusal comes at once."""
     _spend_on_tables(graph.Tensors, graph.TensorsLength())
     _spend_on_tables(graph.Operators, graph.OperatorsLength())

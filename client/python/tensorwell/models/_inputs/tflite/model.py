@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorwell.models._choices import listed
-from tensorwell.models._inputs.graph import MAX_CONSTANT_SIZE, Graph, Input, Node, Value
+from tensorwell.models._inputs.flow_rules import PASS
+from tensorwell.models._inputs.graph import MAX_CONSTANT_SIZE, Dim, Graph, Input, Node, Value
 from tensorwell.models._inputs.limits import (
     NODE_BYTES,
     PART_BYTES,
@@ -22,7 +23,7 @@ from tensorwell.models._inputs.limits import (
     spend,
 )
 from tensorwell.models._inputs.tflite.file import Tensor, TfliteFile
-from tensorwell.models._inputs.tflite.operators import OPERATORS, PASS
+from tensorwell.models._inputs.tflite.operators import OPERATORS
 
 _CONSTANT_DTYPES = {f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)} | {
     f"float{bits}" for bits in (16, 32, 64)
@@ -90,7 +91,7 @@ class TfliteModel:
         return [_value(tensor) for tensor in tensors]
 
     def _add_nodes(self, path: list[int], values: Sequence[Value], nodes: list[Node]) -> None:
-        """Adds those of the last subgraph in `path`, which the ones before it call."""
+        """Adds the nodes of the last subgraph in `path`, which is the stack of calls."""
         check_nesting(len(path) - 1)
         for operator in self._file.subgraphs[path[-1]].operators:
             op, options = operator.op, operator.options
@@ -140,7 +141,7 @@ def _declared(name: str, tensor: Tensor) -> Input:
         raise ModelError(f"has the input {name!r}, of type {dtype}; a plan holds only tensors")
     spend(len(name) * len(tensor.shape), Cause.TABLES)  # An open axis is named after its input.
     sizes = enumerate(zip(tensor.signature, tensor.shape, strict=True))
-    axes = (Input.open_axis(name, i, stored) if size < 0 else size for i, (size, stored) in sizes)
+    axes = (Dim.unnamed(name, i, stored) if size < 0 else size for i, (size, stored) in sizes)
     return Input(name, dtype, tuple(axes))
 
 

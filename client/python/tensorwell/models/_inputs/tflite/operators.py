@@ -9,13 +9,13 @@ from tensorwell.models._inputs import flow_rules as flow
 from tensorwell.models._inputs import shape_rules as shapes
 from tensorwell.models._inputs import use_rules as uses
 from tensorwell.models._inputs.domains import Domain
-from tensorwell.models._inputs.graph import EVERY, Node, Operator, Rule
+from tensorwell.models._inputs.graph import EVERY, Node, Operator, Rule, operator_table
 
 
 def _sliced(node: Node, position: int) -> Domain:
     starts, sizes = node.operand(1).constant, node.operand(2).constant
     if starts is None or sizes is None:
-        return node.need.evened()
+        return node.required.tightest()
     pairs = zip(starts.tolist(), sizes.tolist(), strict=True)
     cuts = [slice(start, None if size < 0 else start + size) for start, size in pairs]
     return flow.sliced(node, list(enumerate(cuts)))
@@ -26,7 +26,7 @@ def _strided(node: Node, position: int) -> Domain:
     options = node.attributes
     is_plain = not any(map(options.get, ("ellipsisMask", "newAxisMask", "offset")))
     if starts is None or ends is None or steps is None or not is_plain:
-        return node.need.evened()
+        return node.required.tightest()
     cuts = []
     for axis, (start, end, step) in enumerate(np.stack([starts, ends, steps], 1).tolist()):
         has_open_start, has_open_end, is_dropped = (
@@ -56,35 +56,27 @@ def _split_along(axis_position: int) -> Rule:
     def rule(node: Node, position: int) -> Domain:
         if (given := node.operand(axis_position).constant) is None:
             return flow.moved(node, position)
-        axis = int(given.flat[0])
-        sizes = [part.size_of(axis) for part in node.outputs]
-        return flow.split(node, node.operand(position), axis, sizes)
+        return flow.split(node, position, int(given.flat[0]))
 
     return rule
 
 
 def _unpacked(node: Node, position: int) -> Domain:
-    return flow.split(
-        node, node.operand(0), node.attributes.get("axis", 0), [1] * len(node.outputs)
-    )
+    return flow.split(node, 0, node.attributes.get("axis", 0), drops_axis=True)
 
 
 def _packed(node: Node, position: int) -> Domain:
-    need, rank = node.need, len(node.outputs[0].shape or ())
+    required, rank = node.required, len(node.outputs[0].shape or ())
     is_last_axis = node.attributes.get("axis", 0) in (-1, rank - 1)
     if not is_last_axis:
-        return need.evened()
-    return need.rearranged(lambda bound: np.atleast_1d(bound).take(position, -1, mode="clip"))
+        return required.tightest()
+    return required.rearranged(lambda bound: np.atleast_1d(bound).take(position, -1, mode="clip"))
 
 
 def _scatter_coordinates(node: Node, position: int) -> Domain:
     result, given = node.outputs[0], node.operand(2).constant
     sizes = result.shape or () if given is None else given.tolist()
     return uses.coordinates(node, position, sizes, result.name)
-
-
-def _reversed_lengths(node: Node, position: int) -> Domain:
-    return uses.lengths_along(node, node.operand(0), node.attributes.get("seqDim", 0))
 
 
 def _segment_ids(node: Node, position: int) -> Domain:
@@ -96,7 +88,6 @@ def _paddings(node: Node, position: int) -> ArrayLike:
     return np.transpose(shapes.padding(node, range(len(shapes.shape_of(node.operand(0))))))
 
 
-# A name may stand for several operators, with spaces between.
 _TABLE: dict[str, Operator] = {
     # Values pass through these. The domain of a quantised tensor is that of its real values.
     "QUANTIZE DEQUANTIZE": {0: flow.same},
@@ -132,7 +123,7 @@ _TABLE: dict[str, Operator] = {
         1: _segment_ids,
         2: shapes.output_size(0),
     },
-    "REVERSE_SEQUENCE": {0: flow.moved, 1: _reversed_lengths},
+    "REVERSE_SEQUENCE": {0: flow.moved, 1: uses.lengths_of_first("seqDim")},
     "REVERSE_V2": {0: flow.moved, 1: uses.axis_of_first},
     "CUMSUM": {1: uses.axis_of_first},
     # Functions with a domain.
@@ -166,7 +157,4 @@ _TABLE: dict[str, Operator] = {
     "REDUCE_PROD REDUCE_ANY REDUCE_ALL ARG_MAX ARG_MIN": {1: shapes.removed_axes},
 }
 
-OPERATORS = {name: operator for names, operator in _TABLE.items() for name in names.split()}
-
-# The link that stands for an edge into or out of a subgraph.
-PASS: Operator = {0: flow.same}
+OPERATORS = operator_table(_TABLE)
