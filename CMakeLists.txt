@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(tensorwell VERSION 0.1.0 LANGUAGES C CXX
+project(tensorwell VERSION 0.3.0 LANGUAGES C CXX
   DESCRIPTION "Deterministic random tensors, in-process or over gRPC")
 
 option(TENSORWELL_BUILD_SERVICE "Build the server, client and command, which need gRPC" ON)

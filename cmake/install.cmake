@@ -61,6 +61,7 @@ endforeach()
 
 configure_package_config_file(cmake/tensorwell-config.cmake.in tensorwell-config.cmake
   INSTALL_DESTINATION "${package_dir}" NO_SET_AND_CHECK_MACRO NO_CHECK_REQUIRED_COMPONENTS_MACRO)
+# Programs keep working with later releases, so 0.3 also satisfies a request for 0.1.
 write_basic_package_version_file(tensorwell-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES "${PROJECT_BINARY_DIR}/tensorwell-config.cmake"
   "${PROJECT_BINARY_DIR}/tensorwell-config-version.cmake"

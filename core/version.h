@@ -4,7 +4,7 @@
 
 namespace tensorwell {
 
-// This release, as "0.1.0".
+// This release, as "MAJOR.MINOR.PATCH".
 std::string_view LibraryVersion();
 
 }  // namespace tensorwell

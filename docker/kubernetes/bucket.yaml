@@ -40,7 +40,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: worker
-          image: registry.example/tensorwell-python:0.1.0
+          image: registry.example/tensorwell-python:0.3.0
           command:
             - python
             - -c

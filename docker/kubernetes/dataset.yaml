@@ -61,7 +61,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: worker
-          image: registry.example/tensorwell:0.1.0
+          image: registry.example/tensorwell:0.3.0
           command: [tensorwell, dataset, write, /plan/plan.json, /data/dataset]
           args: [--worker, $(JOB_COMPLETION_INDEX)/8]
           resources:

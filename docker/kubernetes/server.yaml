@@ -34,7 +34,7 @@ spec:
             matchLabels: *labels
       containers:
         - name: server
-          image: registry.example/tensorwell:0.1.0
+          image: registry.example/tensorwell:0.3.0
           env:
             - name: TENSORWELL_METRICS_LISTEN
               value: 0.0.0.0:9464

@@ -23,7 +23,7 @@ SECTIONS = [
 ]
 
 # Transformers 4 refused the first release's .safetensors files for want of `"format":"pt"`. Where
-# that release pinned such a file, the digest is taken with that key, and its padding, cut out again.
+# 0.1.0 pinned such a file, the digest is taken with that key, and its padding, cut out again.
 WITHOUT_FORMAT_KEY = """
 import sys
 data = open(sys.argv[1], "rb").read()
