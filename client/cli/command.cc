@@ -33,7 +33,7 @@ absl::StatusOr<uint64_t> Arguments::GetByteCount(std::string_view name, uint64_t
   return text ? ParseByteCount(name, *text) : fallback;
 }
 
-std::vector<Flag> Join(const std::vector<std::vector<Flag>>& lists) {
+std::vector<Flag> ConcatFlags(const std::vector<std::vector<Flag>>& lists) {
   std::vector<Flag> flags;
   for (const std::vector<Flag>& list : lists) flags.insert(flags.end(), list.begin(), list.end());
   return flags;

@@ -44,9 +44,9 @@ struct Command {
   std::string name;
   std::string summary;  // One line.
   std::vector<Flag> flags = {};
-  std::string footer = {};  // Ends the help: examples, notes.
-  // What to do about a word that belongs to no flag, by what the user most likely meant.
-  std::string stray_advice = "quote values that have spaces";
+  std::string footer = {};  // Examples and notes for the end of the help.
+  // The advice in the error for a word that belongs to no flag.
+  std::string extra_word_advice = "quote values that have spaces";
   // An error's message goes to standard error, and its code gives the exit status: 2 for
   // INVALID_ARGUMENT, OUT_OF_RANGE and UNIMPLEMENTED, and 1 for the rest. Report "differs" as
   // DATA_LOSS. Empty for a command that only holds subcommands.
@@ -54,8 +54,8 @@ struct Command {
   std::vector<Command> subcommands = {};
 };
 
-// Join({{output}, SpecFlags(), SourceFlags()}).
-std::vector<Flag> Join(const std::vector<std::vector<Flag>>& lists);
+// ConcatFlags({{output}, SpecFlags(), SourceFlags()}).
+std::vector<Flag> ConcatFlags(const std::vector<std::vector<Flag>>& lists);
 
 // Parses the command line, runs the command that it names, and reports any error. Returns the
 // exit status.

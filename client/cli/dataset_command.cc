@@ -29,7 +29,7 @@ std::string Shards(uint64_t count) {
 }
 
 absl::Status PrintLine(const BadShard& bad) {
-  // An unexpected file's name may be anything.
+  // An unexpected file's name may hold control characters, which must not reach the terminal.
   const bool is_plain = std::ranges::none_of(bad.path, absl::ascii_iscntrl);
   return Print(absl::StrFormat("%s: %s: %s\n", is_plain ? bad.path : Quote(bad.path),
                                BadShardKindName(bad.kind), bad.detail));
@@ -44,25 +44,25 @@ std::string AsJson(const BadShard& bad) {
       bad.holds.empty() ? "null" : JsonString(bad.holds), JsonString(bad.detail));
 }
 
-// One worker's pass over its share, under a progress bar.
-class Job {
+// Runs Dataset::Write, Verify or Repair on the share that the flags give, with a progress bar.
+class DatasetWorker {
  public:
   using Method = decltype(&Dataset::Write);
   using BadShardHandler = std::function<absl::Status(const BadShard&)>;
 
   // Checks every shared flag, so that a bad one is refused before anything is written.
-  static absl::StatusOr<Job> FromFlags(const Arguments& arguments) {
-    Job job;
-    TW_ASSIGN_OR_RETURN(job.share_, ParseWorker(arguments.Get("--worker").value_or("0/1")));
+  static absl::StatusOr<DatasetWorker> FromFlags(const Arguments& arguments) {
+    DatasetWorker worker;
+    TW_ASSIGN_OR_RETURN(worker.share_, ParseWorker(arguments.Get("--worker").value_or("0/1")));
     TW_ASSIGN_OR_RETURN(const uint64_t in_flight, arguments.GetUint64("--shards-in-flight", 0));
     if (in_flight > kMaxShardsInFlight) {
       return Invalid("--shards-in-flight is %d; give 1 to %d", in_flight, kMaxShardsInFlight);
     }
-    job.shards_in_flight_ = static_cast<int>(in_flight);
-    TW_ASSIGN_OR_RETURN(job.read_, ReadOptionsFromFlags(arguments));
+    worker.shards_in_flight_ = static_cast<int>(in_flight);
+    TW_ASSIGN_OR_RETURN(worker.read_, ReadOptionsFromFlags(arguments));
     TW_ASSIGN_OR_RETURN(std::unique_ptr<Client> client, ClientFromFlags(arguments));
-    if (arguments.Has("--server")) job.remote_ = std::move(client);
-    return job;
+    if (arguments.Has("--server")) worker.remote_ = std::move(client);
+    return worker;
   }
 
   const Share& share() const { return share_; }
@@ -77,7 +77,7 @@ class Job {
       bar.Update(done_bytes);
       return handled;
     };
-    if (remote_ != nullptr) options.batch_source = SourceFrom(*remote_);
+    if (remote_ != nullptr) options.batch_source = BatchSourceFrom(*remote_);
     return (dataset.*method)(share_, options);
   }
 
@@ -115,7 +115,8 @@ absl::Status PrintSizes(const Plan& plan, const Share& share) {
   return Print(text + "\n");
 }
 
-// Only a warning: the file system may compress, or shards may be moved away as they appear.
+// Too little free space is only a warning, since the file system may compress, or shards may be
+// moved away as they appear.
 void WarnIfTooLarge(const Plan& plan, const Share& share, const fs::path& folder) {
   std::error_code error;
   fs::path existing = fs::absolute(folder, error);
@@ -125,7 +126,7 @@ void WarnIfTooLarge(const Plan& plan, const Share& share, const fs::path& folder
   uint64_t needed = MeasureShare(plan, share).byte_size;
   if (error || disk.capacity == 0) return;
   if (needed <= disk.free) return;
-  // Any shard that is there may be of this share, and takes no more room.
+  // A shard that exists may belong to this share, and then needs no more room.
   const std::shared_ptr<Store> store = LocalStore(folder);
   const auto discount = [&](std::string_view name, std::optional<uint64_t> /*size*/) {
     if (internal::FindShard(plan.resolved(), name)) {
@@ -155,30 +156,30 @@ absl::Status RunWrite(const Arguments& arguments) {
   const std::optional<std::string> folder = arguments.Get("DIR");
   const bool dry_run = arguments.Has("--dry-run");
   if (!folder && !dry_run) return Invalid("DIR is missing; give the dataset's folder after PLAN");
-  TW_ASSIGN_OR_RETURN(const Job job, Job::FromFlags(arguments));
+  TW_ASSIGN_OR_RETURN(const DatasetWorker worker, DatasetWorker::FromFlags(arguments));
   TW_ASSIGN_OR_RETURN(const Plan plan, PlanFromFlag(arguments, "PLAN"));
   TW_RETURN_IF_ERROR(plan.CheckDataset());
   if (dry_run) {
     if (folder) {
       TW_RETURN_IF_ERROR(Dataset::CheckFolder(plan, *folder));
-      WarnIfTooLarge(plan, job.share(), *folder);
+      WarnIfTooLarge(plan, worker.share(), *folder);
     }
-    return PrintSizes(plan, job.share());
+    return PrintSizes(plan, worker.share());
   }
 
   TW_ASSIGN_OR_RETURN(const Dataset dataset,
                       Dataset::CreateIn(plan, LocalStore(*folder, arguments.Has("--in-place"))));
-  if (job.share().first == 0) dataset.RemoveLeftovers();
-  WarnIfTooLarge(plan, job.share(), *folder);
+  if (worker.share().first == 0) dataset.RemoveLeftovers();
+  WarnIfTooLarge(plan, worker.share(), *folder);
   const bool repair = arguments.Has("--repair");
   TW_ASSIGN_OR_RETURN(const DatasetReport report,
-                      job.Run(dataset, repair ? &Dataset::Repair : &Dataset::Write,
-                              repair ? "repairing" : "writing", PrintLine));
-  const Share& share = job.share();
-  const std::string worker =
+                      worker.Run(dataset, repair ? &Dataset::Repair : &Dataset::Write,
+                                 repair ? "repairing" : "writing", PrintLine));
+  const Share& share = worker.share();
+  const std::string prefix =
       share.step > 1 ? absl::StrFormat("worker %d/%d ", share.first, share.step) : "";
   TW_RETURN_IF_ERROR(Print(
-      absl::StrFormat("%swrote %s (%s); skipped %d already %s\n", worker,
+      absl::StrFormat("%swrote %s (%s); skipped %d already %s\n", prefix,
                       Shards(report.written_count), FormatByteCount(report.written_bytes),
                       report.shard_count - report.written_count, repair ? "right" : "there")));
   if (report.unexpected_count == 0) return absl::OkStatus();
@@ -186,13 +187,13 @@ absl::Status RunWrite(const Arguments& arguments) {
 }
 
 absl::StatusOr<DatasetReport> VerifyShards(const Arguments& arguments,
-                                           const Job::BadShardHandler& on_bad_shard) {
-  TW_ASSIGN_OR_RETURN(const Job job, Job::FromFlags(arguments));
+                                           const DatasetWorker::BadShardHandler& on_bad_shard) {
+  TW_ASSIGN_OR_RETURN(const DatasetWorker worker, DatasetWorker::FromFlags(arguments));
   TW_ASSIGN_OR_RETURN(const Dataset dataset, Dataset::Open(arguments.Get("DIR").value_or("")));
-  return job.Run(dataset, &Dataset::Verify, "verifying", on_bad_shard);
+  return worker.Run(dataset, &Dataset::Verify, "verifying", on_bad_shard);
 }
 
-// Streams one JSON object, which is whole even if the work fails.
+// Streams one JSON object, which is complete even if the work fails.
 absl::StatusOr<DatasetReport> VerifyToJson(const Arguments& arguments) {
   TW_RETURN_IF_ERROR(Print(R"({"bad_shards": [)"));
   const char* separator = "\n  ";
@@ -233,7 +234,7 @@ std::vector<Flag> WithSharedFlags(std::vector<Flag> own) {
   own.push_back(
       {"--shards-in-flight", "N",
        absl::StrFormat("How many to work on at once (default %d)", kDefaultShardsInFlight)});
-  return Join({own, WorkFlags(), ServerFlags()});
+  return ConcatFlags({own, ReadOptionFlags(), ServerFlags()});
 }
 
 }  // namespace
@@ -255,7 +256,7 @@ Command DatasetCommand() {
   {"seed": "42", "format": "npy", "shard_bytes": 268435456,
    "tensors": {"images": "uint8[1000000,224,224,3]", "labels": "int64[1000000] uniform(0,1000)"}}
 The format may also be "safetensors", or "checkpoint" for Hugging Face's layout.)text",
-                .stray_advice = "give one PLAN and one DIR, quote paths that have spaces",
+                .extra_word_advice = "give one PLAN and one DIR, quote paths that have spaces",
                 .run = RunWrite};
   Command verify{
       .name = "verify",
@@ -264,7 +265,7 @@ The format may also be "safetensors", or "checkpoint" for Hugging Face's layout.
           {.names = "DIR", .value_name = "", .help = "The dataset's folder", .required = true},
           {"--json", "", "Print the report as one JSON object"},
       }),
-      .stray_advice = "give only the dataset's folder, which holds its plan",
+      .extra_word_advice = "give only the dataset's folder, which holds its plan",
       .run = RunVerify};
   return {.name = "dataset",
           .summary = "Write or verify a sharded dataset, with any number of workers",

@@ -17,23 +17,25 @@ namespace tensorwell::cli {
 // --recipe, --dtype, --shape, --dist, --seed, --stream, --name, --offset, --engine and --profile.
 std::vector<Flag> SpecFlags();
 
-// What those flags say. Reading them reads files and standard input, so do it once.
-struct TypedSpec {
+// The parts of a spec that those flags give. Reading them may consume standard input, so a command
+// reads them once and keeps this.
+struct GivenSpec {
   std::optional<SpecFields> recipe;
   SpecFields flags;
 
-  // `base`, overridden by --recipe, overridden by the other flags. Without a base, a shape must be
+  // Applies --recipe to `base`, and then the other flags. Without a base, a shape must be
   // given.
   absl::StatusOr<Spec> Over(std::optional<Spec> base) const;
 };
 
-// Also reports their warnings.
-absl::StatusOr<TypedSpec> ReadSpecFlags(const Arguments& arguments);
+// Reads the flags, and prints any warnings.
+absl::StatusOr<GivenSpec> ReadSpecFlags(const Arguments& arguments);
 
 // Sets the field `key` from the flag of that name, if it is given, and reports any warning.
 absl::Status SetFromFlag(const Arguments& arguments, const std::string& key, SpecFields& fields);
 
-// --slice, and the window that it or else `fallback` names in a tensor of this shape.
+// --slice, and the window that it names in a tensor of this shape. `fallback` is the slice to use
+// if the flag is absent.
 Flag SliceFlag();
 absl::StatusOr<Window> WindowFromFlags(const Arguments& arguments, const Shape& shape,
                                        const std::string& fallback = {});
@@ -48,9 +50,9 @@ Request RequestFor(const Reader& reader);
 std::string SpecHelp();
 
 // --threads and --chunk-bytes.
-std::vector<Flag> WorkFlags();
+std::vector<Flag> ReadOptionFlags();
 
-// Those two, with Interruption() as the cancellation.
+// Reads those two flags. The cancellation is Interruption().
 absl::StatusOr<ReadOptions> ReadOptionsFromFlags(const Arguments& arguments);
 
 // --in-place, and the options for a file that the command writes.
@@ -64,7 +66,7 @@ std::vector<Flag> ServerFlags();
 absl::StatusOr<std::unique_ptr<Client>> RemoteClientFromFlags(const Arguments& arguments,
                                                               const std::string& fallback = {});
 
-// Remote with --server, and otherwise in-process. Reads ServerFlags() and WorkFlags().
+// Remote with --server, and otherwise in-process. Reads ServerFlags() and ReadOptionFlags().
 absl::StatusOr<std::unique_ptr<Client>> ClientFromFlags(const Arguments& arguments);
 
 }  // namespace tensorwell::cli

@@ -47,7 +47,7 @@ void Declare(const Command& command, CLI::App& app) {
 }
 
 // The words in the reverse order that CLI11 wants.
-std::vector<std::string> Words(int argc, const char* const* argv) {
+std::vector<std::string> WordsForCli11(int argc, const char* const* argv) {
   std::vector<std::string> words;
   bool flags_ended = false;
   for (int i = 1; i < argc; ++i) {
@@ -116,7 +116,7 @@ absl::Status Run(const Command& command, const CLI::App& app, const std::string&
     }
     if (!command.run) return Invalid("%s is not a command; use one of %s", Quote(extra), names);
     return Invalid("%s belongs to no flag; %s, or see '%s --help'", Quote(extra),
-                   command.stray_advice, path);
+                   command.extra_word_advice, path);
   }
   for (const Command& subcommand : command.subcommands) {
     const CLI::App& child = *app.get_subcommand(subcommand.name);
@@ -131,7 +131,7 @@ absl::Status Run(const Command& command, const CLI::App& app, const std::string&
 }
 
 // CLI11 says "--seed: 1 required N missing".
-std::string Reword(const std::string& message) {
+std::string RewordCli11Error(const std::string& message) {
   const size_t end = message.find(": 1 required ");
   return end == std::string::npos ? message : message.substr(0, end) + " needs a value";
 }
@@ -141,7 +141,7 @@ absl::Status ParseAndRun(const Command& root, int argc, const char* const* argv)
   app.set_version_flag("--version", root.name + " " + std::string(LibraryVersion()));
   Declare(root, app);
   try {
-    app.parse(Words(argc, argv));
+    app.parse(WordsForCli11(argc, argv));
   } catch (const CLI::Success& request) {
     std::ostringstream text;
     app.exit(request, text, text);
@@ -152,7 +152,7 @@ absl::Status ParseAndRun(const Command& root, int argc, const char* const* argv)
       level = level->get_subcommands().front();
       path += " " + level->get_name();
     }
-    return Invalid("%s; see '%s --help'", Reword(error.what()), path);
+    return Invalid("%s; see '%s --help'", RewordCli11Error(error.what()), path);
   }
   return Run(root, app, root.name, std::span(argv, argc));
 }
@@ -173,7 +173,7 @@ int RunCommandLine(const Command& root, int argc, const char* const* argv) {
   } catch (const std::bad_alloc&) {
     status = absl::ResourceExhaustedError("out of memory");
   }
-  // The signal is about to say why the command ended.
+  // An interrupted command ends by its signal, and prints no error.
   if (!status.ok() && !IsCancelled(Interruption())) Report(std::string(status.message()));
   return ExitStatusFor(status);
 }

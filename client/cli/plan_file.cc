@@ -17,7 +17,7 @@ namespace tensorwell::cli {
 namespace {
 
 absl::Status CheckNoSpecFlags(const Arguments& arguments) {
-  for (const Flag& flag : Join({SpecFlags(), {SliceFlag(), {"--tensor", "", ""}}})) {
+  for (const Flag& flag : ConcatFlags({SpecFlags(), {SliceFlag(), {"--tensor", "", ""}}})) {
     if (arguments.Has(flag.names)) {
       return Invalid("%s is for one tensor, and --plan gives them all; leave one out", flag.names);
     }
@@ -68,7 +68,7 @@ absl::StatusOr<Plan> PlanFromFlag(const Arguments& arguments, const std::string&
   return plan;
 }
 
-BatchSource SourceFrom(const Client& client) {
+BatchSource BatchSourceFrom(const Client& client) {
   return [&client](std::span<const TensorRange> ranges, const BatchVisitor& visitor,
                    const Cancellation* cancellation) {
     const auto visit = [&](size_t index, uint64_t /*byte_offset*/,
@@ -90,7 +90,7 @@ absl::Status WritePlanFile(const Arguments& arguments) {
   TW_ASSIGN_OR_RETURN(const Plan plan, PlanFromFlag(arguments, "--plan"));
   ProgressBar bar("gen", plan.byte_size());
   DatasetOptions options{.read = read};
-  if (arguments.Has("--server")) options.batch_source = SourceFrom(*client);
+  if (arguments.Has("--server")) options.batch_source = BatchSourceFrom(*client);
   options.on_progress = [&bar](uint64_t done_bytes) {
     bar.Update(done_bytes);
     return absl::OkStatus();

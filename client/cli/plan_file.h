@@ -9,19 +9,20 @@
 #include "tensorwell/core/datasets/dataset.h"
 #include "tensorwell/core/files/compare.h"
 
-// Plans on the command line, and the files that hold all of one.
+// Reading a plan from the command line, and writing or verifying a file with all of its tensors.
 namespace tensorwell::cli {
 
 // The plan that the flag or positional argument `name` gives. Also reports its warnings.
 absl::StatusOr<Plan> PlanFromFlag(const Arguments& arguments, const std::string& name);
 
 // Takes shards from `client`, which must outlive the result.
-BatchSource SourceFrom(const Client& client);
+BatchSource BatchSourceFrom(const Client& client);
 
 // `gen --plan`.
 absl::Status WritePlanFile(const Arguments& arguments);
 
-// `verify`, for every tensor of a .safetensors file: against --plan, or else their own recipes.
+// `verify`, for every tensor of a .safetensors file: compares them with --plan if it is given, and
+// otherwise with their recipes in the file.
 absl::Status VerifyPlanFile(const Arguments& arguments, const std::string& path,
                             const std::optional<Tolerance>& tolerance);
 

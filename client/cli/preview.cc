@@ -68,7 +68,7 @@ class CornerFetcher {
         first_axes_(ResultAxes(whole_)),
         origin_(axes.size()) {}
 
-  // Tries each part of the slices from `slice` on.
+  // Fetches every combination of the heads and tails of the slices from `slice` on.
   absl::Status Fetch(Cells& cells, size_t slice = 0) {
     if (slice == whole_.size()) return FetchCorner(cells);
     if (whole_[slice].drop) return Fetch(cells, slice + 1);
@@ -94,7 +94,7 @@ class CornerFetcher {
   }
 
  private:
-  // The corners of an array whose first axis is the result's `first_axis`, all at once.
+  // Only the shown entries of an index array, whose axes start at the result's `first_axis`.
   IndexArray ShownIndices(const IndexArray& array, size_t first_axis) const {
     Shape shape;
     std::vector<int64_t> places = {0};

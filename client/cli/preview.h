@@ -13,7 +13,7 @@ std::string ShortRecipe(const Reader& reader);
 // "slice 0:2,5:8", or nothing if the reader covers the whole tensor.
 std::string DescribeSlice(const Reader& reader);
 
-// Both of those.
+// The short recipe, followed by the slice.
 std::string DescribeOnOneLine(const Reader& reader);
 
 // The reader's window as NumPy prints it: whole if it is small, and otherwise just its corners. It

@@ -23,7 +23,7 @@ Cancellation interruption;
 std::atomic<int> first_signal = 0;
 
 // Without SA_RESTART, so that a blocked write returns.
-void Handle(int signal, void (*handler)(int)) {
+void SetHandler(int signal, void (*handler)(int)) {
   struct sigaction action = {};
   action.sa_handler = handler;
   sigaction(signal, &action, nullptr);
@@ -33,13 +33,14 @@ void OnSignal(int signal) {
   if (int none = 0; !first_signal.compare_exchange_strong(none, signal)) return;
   const int saved_errno = errno;
   interruption.Cancel();
-  Handle(SIGALRM, [](int) { EndBySignalIfInterrupted(); });
+  SetHandler(SIGALRM, [](int) { EndBySignalIfInterrupted(); });
   alarm(kGraceSeconds);
   errno = saved_errno;
 }
 
 // If the caller closed a standard stream, the next file or socket opened would take its number,
-// and get its text. A stand-in opened the wrong way round keeps the stream failing instead.
+// and get its text. So /dev/null takes the number, opened in the opposite direction, and using the
+// stream still fails.
 void ReserveStandardStreams() {
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (fcntl(stream, F_GETFD) < 0) open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
@@ -56,17 +57,17 @@ void InstallSignalHandlers() {
     // What the caller ignores, as nohup does, stays ignored.
     struct sigaction inherited = {};
     sigaction(signal, nullptr, &inherited);
-    if (inherited.sa_handler != SIG_IGN) Handle(signal, OnSignal);
+    if (inherited.sa_handler != SIG_IGN) SetHandler(signal, OnSignal);
   }
-  Handle(SIGXFSZ, SIG_IGN);  // A file size limit is then an error, like a full disk.
+  SetHandler(SIGXFSZ, SIG_IGN);  // A file size limit is then an error, like a full disk.
 }
 
 void EndBySignalIfInterrupted() {
   const int signal = first_signal;
   if (signal == 0) return;
-  Handle(signal, SIG_DFL);
+  SetHandler(signal, SIG_DFL);
   std::raise(signal);
-  _exit(128 + signal);  // The first process of a container outlives its own signals.
+  _exit(128 + signal);  // The signal does not end a container's first process.
 }
 
 absl::Status Print(std::string_view text) { return PrintBytes(std::as_bytes(std::span(text))); }

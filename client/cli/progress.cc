@@ -18,7 +18,7 @@ constexpr std::chrono::milliseconds kFirstDraw(300);
 constexpr std::chrono::milliseconds kRedraw(100);
 constexpr size_t kMinBarWidth = 8;
 constexpr size_t kMaxBarWidth = 40;
-// The figures' room is fixed, so that the bar does not change width as they do.
+// The figures get a fixed width, so that the bar keeps its own as they change.
 constexpr size_t kFiguresWidth = 54;
 
 size_t TerminalWidth() {

@@ -12,7 +12,7 @@
 namespace tensorwell::cli {
 
 // A progress bar on standard error, if that is a terminal and the work takes long enough. The
-// destructor erases it, so let it go before printing a result. Thread-safe.
+// destructor erases it, so destroy it before printing a result. Thread-safe.
 class ProgressBar {
  public:
   ProgressBar(std::string label, uint64_t total_bytes);
@@ -35,7 +35,7 @@ class ProgressBar {
   std::mutex mutex_;
   std::condition_variable wake_;
   bool stopping_ = false;
-  std::thread painter_;  // So that the clock moves even while the work does not.
+  std::thread painter_;  // Keeps the clock moving while the work is stalled.
 };
 
 }  // namespace tensorwell::cli

@@ -10,14 +10,15 @@
 
 namespace tensorwell::cli {
 
-// Gives whole tensors one at a time, but gets the small ones in batches, a bounded way ahead.
+// Gives whole tensors one at a time. To save calls, it fetches small ones ahead, in batches of a
+// bounded size.
 class ReadAhead {
  public:
   // Both must outlive this. A null generator is one that will not be asked for.
   ReadAhead(const Client& client, std::span<const Generator* const> generators)
       : client_(client), generators_(generators) {}
 
-  // As Client::Visit. Ask in rising order; any may be left out.
+  // As Client::Visit, for the generator at `index`. Indices must increase, but may be skipped.
   absl::Status Visit(size_t index, const ChunkVisitor& visitor, const CallOptions& options);
 
  private:

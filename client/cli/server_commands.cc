@@ -15,7 +15,7 @@ constexpr const char* kDefaultServer = "127.0.0.1:50051";
 absl::Status Health(const Arguments& arguments) {
   TW_ASSIGN_OR_RETURN(const std::unique_ptr<Client> client,
                       RemoteClientFromFlags(arguments, kDefaultServer));
-  // Whatever a server says, this is not bad usage: Docker reserves exit status 2.
+  // Any failure must exit with 1, because Docker reserves status 2 in health checks.
   if (const absl::Status health = client->CheckHealth({.cancellation = Interruption()});
       !health.ok()) {
     return absl::UnavailableError(health.message());
@@ -57,7 +57,7 @@ Command HealthCommand() {
       .flags = ServerFlags(),
       .footer = absl::StrFormat("The default server is %s. It asks once, and needs no token.",
                                 kDefaultServer),
-      .stray_advice = "put --server before an address",
+      .extra_word_advice = "put --server before an address",
       .run = Health,
   };
 }
@@ -67,7 +67,7 @@ Command InfoCommand() {
       .name = "info",
       .summary = "Print the versions and limits of servers, or of this build",
       .flags = ServerFlags(),
-      .stray_advice = "put --server before an address",
+      .extra_word_advice = "put --server before an address",
       .run = Info,
   };
 }

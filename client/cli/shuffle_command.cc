@@ -104,7 +104,7 @@ absl::Status RunShuffle(const Arguments& arguments) {
   if (arguments.Has("--inverse")) indices = Invert(indices);
   ProgressBar bar("shuffling", in.header().data_bytes);
   TW_RETURN_IF_ERROR(AppendShuffled(in, indices, out, [&bar](uint64_t done) { bar.Update(done); }));
-  // The indices go first: the output may replace the input, and they are the way back.
+  // Save the indices first. The output may replace the input, and only they can undo the shuffle.
   if (saved) TW_RETURN_IF_ERROR(saved->Commit());
   return out.Commit();
 }
@@ -138,7 +138,7 @@ Command ShuffleCommand() {
 Examples:
   tensorwell shuffle x.npy -o mixed.npy --seed 7 --save-indices order.npy
   tensorwell shuffle mixed.npy -o back.npy --indices order.npy --inverse)",
-      .stray_advice = "shuffle one file at a time, quote values that have spaces",
+      .extra_word_advice = "shuffle one file at a time, quote values that have spaces",
       .run = RunShuffle};
 }
 

@@ -17,26 +17,26 @@ constexpr uint64_t kMaxThreads = 4096;
 constexpr uint64_t kMaxChunkBytes = uint64_t{16} << 20;
 
 // A credential, and how messages name it. Both are empty if the flag is absent.
-struct FlagFile {
+struct CredentialFile {
   std::string name;
   std::string text;
 };
 
-absl::StatusOr<FlagFile> ReadFlagFile(const Arguments& arguments, const std::string& flag) {
+absl::StatusOr<CredentialFile> ReadFlagFile(const Arguments& arguments, const std::string& flag) {
   const std::optional<std::string> path = arguments.Get(flag);
-  if (!path) return FlagFile{};
+  if (!path) return CredentialFile{};
   absl::StatusOr<std::string> text = ReadWholeFile(*path, kMaxPemBytes);
   if (!text.ok()) return Invalid("%s: %s", flag, text.status().message());
-  return FlagFile{flag + " " + Quote(*path), *std::move(text)};
+  return CredentialFile{flag + " " + Quote(*path), *std::move(text)};
 }
 
 absl::StatusOr<std::optional<TlsOptions>> TlsFromFlags(const Arguments& arguments) {
   if (arguments.Has("--tls-cert") != arguments.Has("--tls-key")) {
     return Invalid("--tls-cert and --tls-key go together; give both");
   }
-  TW_ASSIGN_OR_RETURN(const FlagFile roots, ReadFlagFile(arguments, "--tls-ca"));
-  TW_ASSIGN_OR_RETURN(const FlagFile chain, ReadFlagFile(arguments, "--tls-cert"));
-  TW_ASSIGN_OR_RETURN(const FlagFile key, ReadFlagFile(arguments, "--tls-key"));
+  TW_ASSIGN_OR_RETURN(const CredentialFile roots, ReadFlagFile(arguments, "--tls-ca"));
+  TW_ASSIGN_OR_RETURN(const CredentialFile chain, ReadFlagFile(arguments, "--tls-cert"));
+  TW_ASSIGN_OR_RETURN(const CredentialFile key, ReadFlagFile(arguments, "--tls-key"));
   if (!roots.name.empty()) TW_RETURN_IF_ERROR(CheckCertificates(roots.name, roots.text));
   if (!chain.name.empty()) {
     TW_RETURN_IF_ERROR(CheckIdentity(chain.name, chain.text, key.name, key.text));
@@ -49,7 +49,7 @@ absl::StatusOr<std::optional<TlsOptions>> TlsFromFlags(const Arguments& argument
 }
 
 absl::StatusOr<std::string> TokenFromFlags(const Arguments& arguments) {
-  TW_ASSIGN_OR_RETURN(const FlagFile file, ReadFlagFile(arguments, "--token-file"));
+  TW_ASSIGN_OR_RETURN(const CredentialFile file, ReadFlagFile(arguments, "--token-file"));
   if (file.name.empty()) return std::string();
   return ReadToken(file.name, file.text);
 }
@@ -80,7 +80,7 @@ absl::StatusOr<RetryOptions> RetryFromFlags(const Arguments& arguments) {
 
 }  // namespace
 
-std::vector<Flag> WorkFlags() {
+std::vector<Flag> ReadOptionFlags() {
   const std::string group = "Speed (never changes the bytes)";
   return {{"--threads", "N", "Threads for in-process work (default: one for each CPU)", group},
           {"--chunk-bytes", "SIZE", "The most that moves at once (default 1MiB)", group}};

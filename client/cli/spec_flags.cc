@@ -107,20 +107,20 @@ absl::Status SetFromFlag(const Arguments& arguments, const std::string& key, Spe
   return fields.Set(key, value.text, value.loader);
 }
 
-absl::StatusOr<TypedSpec> ReadSpecFlags(const Arguments& arguments) {
-  TypedSpec typed;
-  if (const std::optional<std::string> given = arguments.Get("--recipe")) {
-    TW_ASSIGN_OR_RETURN(const SpecText recipe, ReadSpecText("--recipe", *given));
-    TW_ASSIGN_OR_RETURN(typed.recipe, ParseRecipeFields(recipe.text, recipe.loader));
-    for (const std::string& warning : typed.recipe->warnings) Report("warning: " + warning);
+absl::StatusOr<GivenSpec> ReadSpecFlags(const Arguments& arguments) {
+  GivenSpec given;
+  if (const std::optional<std::string> text = arguments.Get("--recipe")) {
+    TW_ASSIGN_OR_RETURN(const SpecText recipe, ReadSpecText("--recipe", *text));
+    TW_ASSIGN_OR_RETURN(given.recipe, ParseRecipeFields(recipe.text, recipe.loader));
+    for (const std::string& warning : given.recipe->warnings) Report("warning: " + warning);
   }
   for (const SpecFlag& flag : kSpecFlags) {
-    TW_RETURN_IF_ERROR(SetFromFlag(arguments, flag.key, typed.flags));
+    TW_RETURN_IF_ERROR(SetFromFlag(arguments, flag.key, given.flags));
   }
-  return typed;
+  return given;
 }
 
-absl::StatusOr<Spec> TypedSpec::Over(std::optional<Spec> base) const {
+absl::StatusOr<Spec> GivenSpec::Over(std::optional<Spec> base) const {
   if (recipe) base = recipe->Over(base.value_or(Spec{}));
   if (!base && !flags.shape) {
     return Invalid("--shape is missing; give one, as in --shape 2,3, or give a --recipe");
@@ -144,8 +144,8 @@ absl::StatusOr<Window> WindowFromFlags(const Arguments& arguments, const Shape& 
 }
 
 absl::StatusOr<Reader> ReaderFromFlags(const Arguments& arguments) {
-  TW_ASSIGN_OR_RETURN(const TypedSpec typed, ReadSpecFlags(arguments));
-  TW_ASSIGN_OR_RETURN(Spec spec, typed.Over(std::nullopt));
+  TW_ASSIGN_OR_RETURN(const GivenSpec given, ReadSpecFlags(arguments));
+  TW_ASSIGN_OR_RETURN(Spec spec, given.Over(std::nullopt));
   TW_ASSIGN_OR_RETURN(const Generator generator, Generator::Create(std::move(spec)));
   TW_ASSIGN_OR_RETURN(const Window window, WindowFromFlags(arguments, generator.spec().shape));
   return generator.Open(window);

@@ -64,8 +64,11 @@ Command GenCommand() {
   return {
       .name = "gen",
       .summary = "Show a tensor, or write it to a file",
-      .flags = Join(
-          {{output, plan, InPlaceFlag()}, SpecFlags(), {SliceFlag()}, WorkFlags(), ServerFlags()}),
+      .flags = ConcatFlags({{output, plan, InPlaceFlag()},
+                            SpecFlags(),
+                            {SliceFlag()},
+                            ReadOptionFlags(),
+                            ServerFlags()}),
       .footer = SpecHelp() +
                 "\nExamples:\n"
                 "  tensorwell gen --shape 3,4 --dist normal --seed 42\n"
@@ -73,7 +76,7 @@ Command GenCommand() {
                 "w.safetensors\n"
                 "  tensorwell gen --plan plan.json -o all.safetensors\n"
                 "  tensorwell gen --shape 1000000,1000000 --slice=-2:,5:8 --server localhost:50051",
-      .stray_advice =
+      .extra_word_advice =
           "quote values that have spaces, put --recipe before a recipe and -o before a file",
       .run = Gen,
   };
@@ -83,13 +86,13 @@ Command DigestCommand() {
   return {
       .name = "digest",
       .summary = "Print the SHA-256 of a tensor's raw bytes",
-      .flags = Join({SpecFlags(), {SliceFlag()}, WorkFlags(), ServerFlags()}),
+      .flags = ConcatFlags({SpecFlags(), {SliceFlag()}, ReadOptionFlags(), ServerFlags()}),
       .footer =
           "With --server, the tensor does not cross the network.\n"
           "'tensorwell gen --help' lists the dtypes, distributions and profiles.\n"
           "\nExample:\n"
           "  tensorwell digest --recipe 'int64[8,512] uniform(0,32000) seed=7 name=input_ids'",
-      .stray_advice =
+      .extra_word_advice =
           "quote values that have spaces, put --recipe before a recipe, check a file with `verify`",
       .run = Digest,
   };

@@ -23,7 +23,7 @@ absl::Status AsDamage(const absl::Status& status) {
   return absl::IsInvalidArgument(status) ? absl::DataLossError(status.message()) : status;
 }
 
-absl::StatusOr<FileHeader> ReadHeader(const Arguments& arguments, const TypedSpec& typed,
+absl::StatusOr<FileHeader> ReadHeader(const Arguments& arguments, const GivenSpec& given,
                                       const std::string& path, FileFormat format) {
   const std::optional<std::string> tensor = arguments.Get("--tensor");
   if (tensor && format != FileFormat::kSafetensors) {
@@ -32,7 +32,7 @@ absl::StatusOr<FileHeader> ReadHeader(const Arguments& arguments, const TypedSpe
   }
   if (format == FileFormat::kRaw) return FileHeader{};
   // Without --tensor, the spec's name picks among several.
-  TW_ASSIGN_OR_RETURN(const Spec spec, typed.Over(Spec{}));
+  TW_ASSIGN_OR_RETURN(const Spec spec, given.Over(Spec{}));
   const absl::StatusOr<TensorFile> file = tensor ? TensorFile::OpenNamed(path, *tensor)
                                                  : TensorFile::Open(path, spec.name.value_or(""));
   if (!file.ok()) return AsDamage(file.status());
@@ -60,7 +60,7 @@ bool HasSpecFlags(const Arguments& arguments) {
                              [&](const Flag& flag) { return arguments.Has(flag.names); });
 }
 
-// With no flag that speaks of one tensor, a file of several is checked whole.
+// If a file has several tensors and no flag picks or describes one, they are all checked.
 bool MeansEveryTensor(const Arguments& arguments, const std::string& path) {
   if (HasSpecFlags(arguments) || arguments.Has("--tensor") || arguments.Has("--slice"))
     return false;
@@ -68,8 +68,8 @@ bool MeansEveryTensor(const Arguments& arguments, const std::string& path) {
   return tensors.ok() && tensors->size() > 1;
 }
 
-// What the flags amend. With --recipe or --shape they are a whole spec, as they are for `gen`, so
-// a file cannot pass by a seed that only its own recipe names.
+// The spec from the file, which the flags amend. With --recipe or --shape, the flags are a whole
+// spec, as they are for `gen`. The file's own seed is then ignored, and cannot make it pass.
 absl::StatusOr<std::optional<Spec>> BaseSpec(const Arguments& arguments, const std::string& path,
                                              const FileHeader& header) {
   if (arguments.Has("--recipe")) return std::nullopt;
@@ -144,11 +144,11 @@ absl::Status Verify(const Arguments& arguments) {
   if (arguments.Has("--plan") || MeansEveryTensor(arguments, path)) {
     return VerifyPlanFile(arguments, path, tolerance);
   }
-  TW_ASSIGN_OR_RETURN(const TypedSpec typed, ReadSpecFlags(arguments));
+  TW_ASSIGN_OR_RETURN(const GivenSpec given, ReadSpecFlags(arguments));
   TW_ASSIGN_OR_RETURN(const FileFormat format, FormatForInput(path));
-  TW_ASSIGN_OR_RETURN(const FileHeader header, ReadHeader(arguments, typed, path, format));
+  TW_ASSIGN_OR_RETURN(const FileHeader header, ReadHeader(arguments, given, path, format));
   TW_ASSIGN_OR_RETURN(std::optional<Spec> base, BaseSpec(arguments, path, header));
-  TW_ASSIGN_OR_RETURN(Spec spec, typed.Over(std::move(base)));
+  TW_ASSIGN_OR_RETURN(Spec spec, given.Over(std::move(base)));
   TW_ASSIGN_OR_RETURN(const Generator generator, Generator::Create(std::move(spec)));
 
   // The file's window was cut from a tensor of its recipe's shape, and means nothing for another.
@@ -181,7 +181,7 @@ Command VerifyCommand() {
   return {
       .name = "verify",
       .summary = "Check a file against its recipe, and name the first element that differs",
-      .flags = Join({own, SpecFlags(), {SliceFlag()}, WorkFlags(), ServerFlags()}),
+      .flags = ConcatFlags({own, SpecFlags(), {SliceFlag()}, ReadOptionFlags(), ServerFlags()}),
       .footer =
           "A .safetensors file holds its recipes and slice. A .npy file holds its dtype and "
           "shape.\n"
@@ -190,7 +190,7 @@ Command VerifyCommand() {
           "  tensorwell verify w.safetensors\n"
           "  tensorwell verify x.npy --dist normal --seed 42\n"
           "  tensorwell verify m.safetensors --tensor w --dist normal --profile torch --atol 1e-6",
-      .stray_advice =
+      .extra_word_advice =
           "verify one file at a time, quote values that have spaces, put --recipe before a recipe",
       .run = Verify,
   };

@@ -21,7 +21,7 @@ using OpenedFile = absl::StatusOr<std::shared_ptr<const ReadableFile>>;
 
 class Comparison {
  public:
-  // With a tally, unequal values go to it, and are no difference.
+  // If there is a `tally`, unequal values are added to it, and are not reported as a difference.
   Comparison(const TensorInfo& expected, const Window& window, uint64_t data_bytes,
              internal::ToleranceTally* tally = nullptr)
       : expected_(expected),
@@ -120,7 +120,8 @@ class Comparison {
     const uint64_t stored_count = std::min(stored_bytes, data_bytes_) / element_bytes_;
     const bool truncated = file.size() < header.file_bytes;
     if (truncated && header.fortran_order) {
-      // Its first rows already have gaps, so name the element at the cut.
+      // A truncated Fortran-order file lacks part of every row, so name the first element that is
+      // missing in the file's own order.
       return Truncated(RowMajorIndex(stored_count), file.size(), header.file_bytes);
     }
 
@@ -185,7 +186,7 @@ class Comparison {
   std::vector<std::byte> buffer_;
 };
 
-// `run` takes the comparison, and gives what its Run() does.
+// `run` is given a Comparison, and must return the result of calling its Run().
 template <class Run>
 absl::StatusOr<Closeness> CompareWithin(const std::optional<Tolerance>& tolerance,
                                         const TensorInfo& expected, const Window& window, Run run) {

@@ -29,7 +29,7 @@ struct Difference {
   // the tensor is empty, or for kLong.
   std::optional<std::vector<int64_t>> coordinates = {};
 
-  // Of that element, as people read it, for kValue.
+  // For kValue, that element's values as text.
   std::string expected = {};
   std::string found = {};
 
@@ -41,7 +41,7 @@ struct Difference {
 // and `source` gives. It stops the source at the first difference. `window` is the resolved window
 // that the file holds, for coordinates; without it they are the file's own.
 //
-// No difference means that they are equal. An error means that it could not tell: the file could
+// An empty result means that they are equal. An error means that it could not tell: the file could
 // not be read, or the source failed.
 absl::StatusOr<std::optional<Difference>> CompareFile(const std::filesystem::path& path,
                                                       FileFormat format, const TensorInfo& expected,
@@ -78,8 +78,9 @@ absl::StatusOr<Closeness> CompareFileWithin(const Tolerance& tolerance,
                                             const TensorInfo& expected, const ChunkSource& source,
                                             const Window& window = {});
 
-// As above, or exactly if there is no tolerance, for one of a file's tensors. Of several, only the
-// one that the file ends in, or else the last, answers for the file's length.
+// As above, or exactly if there is no tolerance, for one of a file's tensors. If a file has
+// several, a wrong length is reported for only one: the tensor in which the file is cut short, or
+// else the last.
 absl::StatusOr<Closeness> CompareTensor(const std::optional<Tolerance>& tolerance, TensorFile& file,
                                         const TensorInfo& expected, const ChunkSource& source,
                                         const Window& window = {});

@@ -27,7 +27,7 @@ absl::StatusOr<DType> CheckLoadable(const TensorFile& file) {
                  QuotePath(file.path()), internal::ExplainMissingDType(file.header()));
 }
 
-// Paths and names may both hold colons, so the longest start that is a file is the path.
+// Paths and names may both hold colons, so the path is the longest prefix that names a file.
 absl::StatusOr<TensorFile> OpenFileOrMember(const std::string& text) {
   std::error_code ignored;
   if (!fs::exists(text, ignored)) {

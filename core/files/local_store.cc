@@ -33,7 +33,7 @@ absl::Status CheckNotALink(const fs::path& folder) {
                  QuotePath(folder));
 }
 
-// Adds the remedy, if `status` comes of a folder that is someone else's.
+// Adds the remedy, if the cause of `status` is that someone else owns the folder.
 absl::Status ExplainOwner(const absl::Status& status, const fs::path& folder) {
   if (!absl::IsPermissionDenied(status)) return status;
   const fs::path existing = NearestExisting(folder);
@@ -70,7 +70,7 @@ class FolderStore final : public Store {
 
   absl::Status Put(const std::string& name, uint64_t size, const ChunkSource& source) override {
     const fs::path path = root_ / name;
-    // Were the store deleted meanwhile, making it again would leave shards with no plan.
+    // If the folder has been deleted, making it again would leave shards with no plan.
     std::error_code ignored;
     if (!fs::is_directory(root_, ignored)) return FileError(ENOENT, "write in", root_);
     if (name.find('/') != std::string::npos) {
@@ -93,7 +93,7 @@ class FolderStore final : public Store {
                       visitor);
   }
 
-  // In place, O_EXCL may hold only among the workers of one machine.
+  // On a mount that needs writing in place, O_EXCL may exclude only this machine's workers.
   bool DecidesRaces() override { return !in_place_ && HasHardLinks(root_); }
 
   absl::Status Remove(const std::string& name) override {

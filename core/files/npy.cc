@@ -109,7 +109,7 @@ absl::StatusOr<const PythonLiteral*> FindKey(const PythonLiteral& dict, std::str
 std::optional<std::string> NpyTypeText(DType dtype) {
   const char kind = dtype.row().numpy_kind;
   if (kind == '\0') {
-    // NumPy will load bare bytes, which is worth it only where no other format will do.
+    // NumPy loads such a dtype only as bare bytes, so allow it only if safetensors lacks it too.
     if (!dtype.row().safetensors.empty()) return std::nullopt;
     return absl::StrFormat("'%s'", dtype.row().saved_descr);
   }

@@ -37,8 +37,8 @@ constexpr mode_t kNewFileMode = 0666;  // Less the umask.
 // Also bounds how long a write goes without looking at its cancellation.
 constexpr size_t kWritebackBytes = size_t{8} << 20;
 
-// Its length does not depend on the file's own name, which may be as long as names get. Process
-// ids repeat between containers that share a disk, so it is random.
+// A temporary's name leaves out the file's own name, which may already be of the greatest length.
+// It is random, because process ids repeat between containers that share a disk.
 fs::path TemporaryPathIn(const fs::path& folder) {
   std::random_device random;
   return folder /
@@ -141,7 +141,7 @@ class OutputFile::State {
       return Failure(errno);
     }
     if (const int error = target_.empty() ? 0 : Sync(descriptor_.get())) return Failure(error);
-    // On SMB a lock stops readers, and the system may put off the close that would end it.
+    // On SMB a lock blocks readers, and the system may delay the close that would release it.
     if (!temporary_.empty()) ::flock(descriptor_.get(), LOCK_UN);
     if (const int error = descriptor_.Close()) return Failure(error);
     if (target_.empty()) return absl::OkStatus();
@@ -183,9 +183,9 @@ class OutputFile::State {
   }
 
   absl::Status OpenInPlace(const struct stat& old) {
-    // Before the old file is lost, and counting the room that it leaves.
+    // Check for room before the old file is lost, counting the room that it will free.
     TW_RETURN_IF_ERROR(CheckRoom(/*freed_bytes=*/old.st_size));
-    // The name is to be taken from a link or a pipe, and other hard links keep their contents.
+    // kReplaceName must not write through a link or into a pipe, nor change other hard links.
     const bool is_shared = old.st_nlink > 1 || (old.st_nlink == 1 && !S_ISREG(old.st_mode));
     if (options_.existing == OutputOptions::kReplaceName && is_shared &&
         ::unlink(target_.c_str()) != 0) {
@@ -193,8 +193,8 @@ class OutputFile::State {
     }
     read_back_.emplace();
     if (options_.existing == OutputOptions::kKeep) return OpenTarget(O_EXCL);
-    // A file that is too short may be another writer's, of the same bytes. Emptying it would leave
-    // a gap behind that writer, so it is written over. A failure still leaves it too short.
+    // If the file is too short, another worker may be writing the same bytes to it. Truncating it
+    // would leave a hole behind that worker, so it is overwritten. A failure still leaves it short.
     if (std::cmp_less(old.st_size, options_.expected_bytes) && OpenTarget(0).ok()) {
       kept_bytes_ = old.st_size;
       return absl::OkStatus();
@@ -224,7 +224,8 @@ class OutputFile::State {
       TW_RETURN_IF_ERROR(
           Adopt(::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, kNewFileMode)));
       temporary_ = std::move(temporary);
-      ::flock(descriptor_.get(), LOCK_EX | LOCK_NB);  // Tells a sweep that the writer lives.
+      ::flock(descriptor_.get(),
+              LOCK_EX | LOCK_NB);  // RemoveAbandonedTemporaries spares locked files.
     }
     return CheckRoom();
   }
@@ -255,7 +256,7 @@ class OutputFile::State {
         FormatByteCount(options_.expected_bytes), FormatByteCount(absl::Uint128Low64(free_bytes))));
   }
 
-  // As far as this user and this file system allow.
+  // Copies the owner and mode, as far as this user and this file system allow.
   void CopyPermissions(const struct stat& old) const {
     mode_t mode = old.st_mode & 0777;
     if (::fchown(descriptor_.get(), old.st_uid, old.st_gid) != 0 &&
@@ -329,8 +330,8 @@ class OutputFile::State {
   fs::path temporary_;  // Empty while the file has no name.
   Descriptor descriptor_;
   Descriptor unnamed_;  // Keeps a file that has no name alive once it is closed.
-  std::optional<internal::ReadBack> read_back_;  // Of a file that is written in place.
-  std::optional<uint64_t> kept_bytes_;           // Its old size, if it was not emptied.
+  std::optional<internal::ReadBack> read_back_;  // Only for a file written in place.
+  std::optional<uint64_t> kept_bytes_;           // The old size, if it was not truncated.
   uint64_t size_ = 0;
   uint64_t writeback_end_ = 0;
   absl::Status status_;
@@ -378,8 +379,8 @@ bool HasHardLinks(const fs::path& folder) {
 }
 
 void RemoveAbandonedTemporaries(const fs::path& folder) {
-  // The age covers a writer that has yet to lock its file or has just closed it, and disks whose
-  // locks are not shared.
+  // A recent file is spared even without a lock. Its writer may not have locked it yet, may have
+  // just closed it, or may be on a machine whose locks are not shared.
   const auto cutoff = fs::file_time_type::clock::now() - std::chrono::minutes(10);
   std::error_code error;
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end;

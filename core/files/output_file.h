@@ -22,7 +22,7 @@ struct OutputOptions {
   Existing existing = kOverwrite;
   uint64_t expected_bytes = 0;  // Open() fails at once if the disk has less room than this.
   const Cancellation* cancellation = nullptr;
-  bool allow_unnamed = true;  // False: use a hidden name, even where there is no need to.
+  bool allow_unnamed = true;  // False uses a hidden name even where an unnamed file would do.
   // Write straight to the name, in order, for a mount that cannot rename. Others then see the file
   // as it grows, and a failure leaves it short. Commit() reads it back, and is DATA_LOSS if another
   // writer has changed it.

@@ -58,7 +58,7 @@ struct TensorFile::State {
 absl::StatusOr<TensorFile> TensorFile::Open(const std::filesystem::path& path,
                                             std::string_view name) {
   TW_ASSIGN_OR_RETURN(FileFormat format, FormatOfContents(path));
-  if (format == FileFormat::kRaw) {  // The parser that its name suggests says what is wrong.
+  if (format == FileFormat::kRaw) {  // Let a parser explain what is wrong with it.
     format = FormatForExtension(path.extension().native()).value_or(format);
   }
   return OpenAs(path, format, name);

@@ -93,7 +93,7 @@ absl::Status ReadEntry(const Json& entry, FileHeader& header) {
 }
 
 // A header's JSON, with what its tensors have in common.
-struct Contents {
+struct HeaderJson {
   Json tensors;
   Json metadata;
   FileHeader common;
@@ -111,8 +111,8 @@ struct Contents {
   }
 };
 
-// Parsed, a bracket or a comma takes some fifty times its text's room. A tensor needs about ten,
-// so this allows for several hundred thousand.
+// Each bracket or comma takes about fifty bytes once parsed, so their number is limited. A tensor's
+// entry has about ten, so this allows several hundred thousand tensors.
 bool HasTooManyValues(std::string_view text) {
   constexpr size_t kMaxValues = size_t{1} << 22;
   size_t count = 0;
@@ -126,7 +126,7 @@ bool HasTooManyValues(std::string_view text) {
   return false;
 }
 
-absl::StatusOr<Contents> ParseContents(std::string_view bytes) {
+absl::StatusOr<HeaderJson> ParseHeaderJson(std::string_view bytes) {
   FileHeader header{.format = FileFormat::kSafetensors};
   TW_ASSIGN_OR_RETURN(header.data_offset, SafetensorsHeaderBytes(bytes));
   if (bytes.size() < header.data_offset) return internal::TruncatedHeader();
@@ -147,7 +147,7 @@ absl::StatusOr<Contents> ParseContents(std::string_view bytes) {
     TW_ASSIGN_OR_RETURN(const Extent extent, ExtentOf(entry));
     header.file_bytes = std::max(header.file_bytes, header.data_offset + extent.end);
   }
-  return Contents{std::move(tensors), std::move(metadata), std::move(header)};
+  return HeaderJson{std::move(tensors), std::move(metadata), std::move(header)};
 }
 
 // One tensor's part of a header. Moves `offset` past its data.
@@ -239,8 +239,8 @@ absl::StatusOr<uint64_t> SafetensorsHeaderBytes(std::string_view preamble) {
 }
 
 absl::StatusOr<FileHeader> ParseSafetensorsHeader(std::string_view bytes, std::string_view name) {
-  TW_ASSIGN_OR_RETURN(const Contents contents, ParseContents(bytes));
-  const Json& tensors = contents.tensors;
+  TW_ASSIGN_OR_RETURN(const HeaderJson parsed, ParseHeaderJson(bytes));
+  const Json& tensors = parsed.tensors;
   const auto entry = tensors.size() == 1 ? tensors.begin() : tensors.find(KeyFor(name));
   if (entry == tensors.end()) {
     return Invalid(
@@ -248,19 +248,19 @@ absl::StatusOr<FileHeader> ParseSafetensorsHeader(std::string_view bytes, std::s
         tensors.size(), name.empty() ? "" : ", and none is called " + Quote(name),
         Quote(tensors.begin().key()));
   }
-  return contents.Describe(entry.key(), *entry);
+  return parsed.Describe(entry.key(), *entry);
 }
 
 absl::StatusOr<std::vector<FileHeader>> ParseSafetensorsHeaders(std::string_view bytes) {
-  TW_ASSIGN_OR_RETURN(Contents contents, ParseContents(bytes));
-  // A single tensor's recipe describes none of several, and a copy for each could be vast.
-  if (contents.tensors.size() > 1 && contents.metadata.is_object()) {
-    contents.metadata.erase("recipe");
-    contents.metadata.erase("window");
+  TW_ASSIGN_OR_RETURN(HeaderJson parsed, ParseHeaderJson(bytes));
+  // These keys are for a file of one tensor. With several, a copy for each could exhaust memory.
+  if (parsed.tensors.size() > 1 && parsed.metadata.is_object()) {
+    parsed.metadata.erase("recipe");
+    parsed.metadata.erase("window");
   }
   std::vector<FileHeader> headers;
-  for (const auto& item : contents.tensors.items()) {
-    TW_ASSIGN_OR_RETURN(headers.emplace_back(), contents.Describe(item.key(), item.value()));
+  for (const auto& item : parsed.tensors.items()) {
+    TW_ASSIGN_OR_RETURN(headers.emplace_back(), parsed.Describe(item.key(), item.value()));
   }
   std::ranges::sort(headers, {}, [](const FileHeader& header) {
     return std::tie(header.data_offset, header.data_bytes, header.name);

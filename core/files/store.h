@@ -42,17 +42,18 @@ class Store {
   // Visits the files whose names start with `prefix`, in any order.
   virtual absl::Status List(const std::string& prefix, const Visitor& visitor) = 0;
 
-  // If not, workers agree on a plan by storing and listing a few empty files, which they then
-  // remove. It is asked after Create().
+  // Whether PutIfAbsent is atomic. If it is not, workers agree on a plan by storing and listing a
+  // few empty claim files. It is called after Create().
   virtual bool DecidesRaces() { return true; }
 
-  // Only those files are ever removed. Without this they stay, and do no harm.
+  // Only claim files are ever removed. A store that cannot remove them keeps them, with no harm.
   virtual absl::Status Remove(const std::string& /*name*/) {
     return absl::UnimplementedError("this store removes no files");
   }
 
-  // Whether a file is seen while it is written. Its size then does not show that it is right, so a
-  // dataset compares the files that it finds, and Put() must fail if its bytes did not stay.
+  // Whether others can see a file while it is being written. Its size then does not show that it is
+  // right, so a dataset compares the files that it finds, and Put() must fail if its bytes did not
+  // stay.
   virtual bool WritesInPlace() const { return false; }
 
   // The rest matter only where there are real folders.

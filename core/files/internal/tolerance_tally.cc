@@ -24,20 +24,20 @@ double Distance(const Number& a, const Number& b) {
   return std::isfinite(x) && std::isfinite(y) ? std::abs(x - y) : kInfinity;
 }
 
-struct Gap {
+struct Deviation {
   double error = 0;
   double expected_magnitude = 0;
 };
 
-Gap Measure(DType dtype, const std::byte* found, const std::byte* expected) {
+Deviation Measure(DType dtype, const std::byte* found, const std::byte* expected) {
   if (dtype.is_string()) return {.error = kInfinity};
-  Gap gap;
+  Deviation deviation;
   for (size_t part = 0; part < dtype.scalar_count(); ++part) {
     const Number wanted = LoadPart(dtype, expected, part);
-    gap.error = std::hypot(gap.error, Distance(LoadPart(dtype, found, part), wanted));
-    gap.expected_magnitude = std::hypot(gap.expected_magnitude, wanted.ToDouble());
+    deviation.error = std::hypot(deviation.error, Distance(LoadPart(dtype, found, part), wanted));
+    deviation.expected_magnitude = std::hypot(deviation.expected_magnitude, wanted.ToDouble());
   }
-  return gap;
+  return deviation;
 }
 
 }  // namespace

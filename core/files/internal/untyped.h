@@ -8,8 +8,7 @@
 // bytes, so it takes a spec to say what those are.
 namespace tensorwell::internal {
 
-// Whether the file is of this dtype, or of the bare bytes that stand for it where a format lacks
-// it.
+// Whether the file has this dtype, or the bare bytes that stand for it in a format that lacks it.
 bool MayHold(const FileHeader& header, DType dtype);
 
 // Why the header has no dtype, to follow the file's name: "has dtype '<M8[s]', which ...".

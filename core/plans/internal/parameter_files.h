@@ -13,7 +13,7 @@ namespace tensorwell::internal {
 
 inline constexpr size_t kMaxValuesInPlan = size_t{1} << 16;
 
-// Those of more than kMaxValuesInPlan values.
+// The spec's parameter tensors that have more than kMaxValuesInPlan values.
 std::vector<ParameterTensor> LargeParameters(const Spec& spec);
 
 std::string ParameterFileName(const ParameterTensor& tensor);

@@ -44,7 +44,7 @@ size_t CommentEnd(std::string_view text, size_t start) {
 
 // Blanks comments and trailing commas. Lines and columns stay as they were, for messages.
 void BlankExtensions(std::string& text) {
-  size_t last = std::string::npos;  // The last character that means something.
+  size_t last = std::string::npos;  // The last character outside blanks and comments.
   size_t comma = std::string::npos;
   for (size_t i = 0; i < text.size(); ++i) {
     const size_t end = CommentEnd(text, i);

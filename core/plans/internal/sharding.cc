@@ -75,7 +75,7 @@ void PackWhole(ResolvedPlan& plan) {
   }
 }
 
-// The number that `text` starts with. One that it lacks leads to no shard's name.
+// The number that `text` starts with, or 0. The caller then checks the whole name.
 uint64_t LeadingNumber(std::string_view text) {
   uint64_t number = 0;
   std::from_chars(text.data(), text.data() + text.size(), number);
