@@ -101,7 +101,6 @@ class Dataset {
   static absl::Status CheckFolder(const Plan& plan, const std::filesystem::path& folder);
 
   const Plan& plan() const { return plan_; }
-  const std::filesystem::path& folder() const { return store_->location(); }
 
   // Writes the share's missing shards. Each appears whole and durable, or not at all. A shard that
   // exists is not read, but if its size is wrong it is reported as bad and rewritten. In a store

@@ -16,7 +16,6 @@ struct Share {
   uint64_t end = UINT64_MAX;
 
   static Share OfWorker(uint64_t index, uint64_t count) { return {.first = index, .step = count}; }
-  static Share OfShard(uint64_t index) { return {.first = index, .end = index + 1}; }
 };
 
 // Reads "I/N", where I counts from 0; or "auto", for what torchrun's or Slurm's variables say.

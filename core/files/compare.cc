@@ -46,11 +46,11 @@ class Comparison {
                                           : TensorFile::OpenAs(*opened, format, expected_.name);
     if (absl::IsInvalidArgument(file.status())) return Unreadable(**opened, format, file.status());
     TW_RETURN_IF_ERROR(file.status());
-    return Run(*file, source, /*answers_for_length=*/true);
+    return Run(*file, source, /*checks_length=*/true);
   }
 
   absl::StatusOr<std::optional<Difference>> Run(TensorFile& file, const ChunkSource& source,
-                                                bool answers_for_length) {
+                                                bool checks_length) {
     const FileHeader& header = file.header();
     if (!internal::MayHold(header, expected_.dtype) || header.shape != expected_.shape) {
       const std::string type = header.dtype ? header.dtype->name() : Quote(header.type_text);
@@ -59,7 +59,7 @@ class Comparison {
           absl::StrFormat("it holds %s%s, but should hold %s%s", type, FormatShape(header.shape),
                           expected_.dtype.name(), FormatShape(expected_.shape)));
     }
-    return CompareData(file, source, answers_for_length);
+    return CompareData(file, source, checks_length);
   }
 
   Difference WrongValue(uint64_t index, std::span<const std::byte> found,
@@ -114,7 +114,7 @@ class Comparison {
   }
 
   absl::StatusOr<std::optional<Difference>> CompareData(TensorFile& file, const ChunkSource& source,
-                                                        bool answers_for_length) {
+                                                        bool checks_length) {
     const FileHeader& header = file.header();
     const uint64_t stored_bytes = file.size() - std::min(file.size(), header.data_offset);
     const uint64_t stored_count = std::min(stored_bytes, data_bytes_) / element_bytes_;
@@ -141,7 +141,7 @@ class Comparison {
         });
     if (difference) return difference;
     TW_RETURN_IF_ERROR(status);
-    if (!answers_for_length) return std::nullopt;
+    if (!checks_length) return std::nullopt;
     if (truncated) return Truncated(stored_count, file.size(), header.file_bytes);
     if (file.size() == header.file_bytes) return std::nullopt;
     return From(stored_count, Difference::kLong,

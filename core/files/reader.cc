@@ -105,15 +105,6 @@ absl::StatusOr<std::vector<TensorFile>> TensorFile::OpenAll(const std::filesyste
   return tensors;
 }
 
-absl::StatusOr<TensorFile> TensorFile::OpenRaw(const std::filesystem::path& path, DType dtype,
-                                               const Shape& shape) {
-  FileHeader header{.dtype = dtype, .element_bytes = dtype.size(), .shape = shape};
-  TW_ASSIGN_OR_RETURN(header.data_bytes, CountBytes(shape, dtype.size()));
-  header.file_bytes = header.data_bytes;
-  TW_ASSIGN_OR_RETURN(auto file, OpenReadable(path));
-  return TensorFile(std::move(file), std::move(header));
-}
-
 TensorFile::TensorFile(std::shared_ptr<const ReadableFile> file, FileHeader header)
     : state_(std::make_unique<State>(std::move(file), std::move(header))) {}
 

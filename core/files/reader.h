@@ -42,10 +42,6 @@ class TensorFile {
   // The tensor that `header` describes, whatever the file's own header says.
   TensorFile(std::shared_ptr<const ReadableFile> file, FileHeader header);
 
-  // Opens a file with no header, as a tensor of this dtype and shape.
-  static absl::StatusOr<TensorFile> OpenRaw(const std::filesystem::path& path, DType dtype,
-                                            const Shape& shape);
-
   TensorFile(TensorFile&&) noexcept;
   TensorFile& operator=(TensorFile&&) noexcept;
   ~TensorFile();

@@ -104,7 +104,6 @@ const PlanOptions& Plan::options() const { return state_->options; }
 std::span<const NamedGenerator> Plan::generators() const { return state_->generators; }
 absl::Status Plan::CheckDataset() const { return state_->dataset_status; }
 uint64_t Plan::seed() const { return options().seed; }
-FileFormat Plan::format() const { return state_->file_format(); }
 uint64_t Plan::format_version() const { return state_->version; }
 uint64_t Plan::shard_bytes() const { return options().shard_bytes; }
 uint64_t Plan::byte_size() const { return state_->byte_size; }

@@ -13,7 +13,6 @@
 
 #include "absl/status/statusor.h"
 #include "tensorwell/core/call.h"
-#include "tensorwell/core/files/format.h"
 #include "tensorwell/core/generator.h"
 
 namespace tensorwell {
@@ -127,7 +126,6 @@ class Plan {
   absl::Status CheckDataset() const;
 
   uint64_t seed() const;
-  FileFormat format() const;  // Of the shards.
   uint64_t format_version() const;
   uint64_t shard_bytes() const;
   uint64_t byte_size() const;  // Without headers.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "tensorwell/core/files/format.h"
 #include "tensorwell/core/plans/plan.h"
 
 namespace tensorwell::internal {

@@ -48,18 +48,18 @@ TEST_F(DatasetTest, StoredDatasetsStillVerifyAndAreReproduced) {
 
 TEST_F(DatasetTest, OneShardCanBeWrittenAndVerifiedByItself) {
   const Dataset dataset = Must(Dataset::Create(SixShards(), folder_));
-  EXPECT_EQ(Must(dataset.Write(Share::OfShard(5))).written_bytes, 200);
+  EXPECT_EQ(Must(dataset.Write({.first = 5, .end = 6})).written_bytes, 200);
   EXPECT_EQ(FilesIn(folder_), (std::set<std::string>{"tensorwell-plan.json", "x/00005.npy"}));
-  EXPECT_EQ(Must(dataset.Verify(Share::OfShard(5))).bad_count, 0);
+  EXPECT_EQ(Must(dataset.Verify({.first = 5, .end = 6})).bad_count, 0);
   EXPECT_EQ(Must(dataset.Verify()).bad_count, 5);
-  EXPECT_EQ(Must(dataset.Write(Share::OfShard(6))).shard_count, 0);
+  EXPECT_EQ(Must(dataset.Write({.first = 6, .end = 7})).shard_count, 0);
   EXPECT_EQ(Must(dataset.Write(Share::OfWorker(1, UINT64_MAX))).written_count, 1);
   EXPECT_TRUE(Fails(dataset.Write({.step = 0}), "step"));
 }
 
 TEST_F(DatasetTest, ProgressRisesToTheSharesSize) {
   const Dataset dataset = Must(Dataset::Create(SixShards(), folder_));
-  Must(dataset.Write(Share::OfShard(1)));
+  Must(dataset.Write({.first = 1, .end = 2}));
   Put(folder_ / "x/00003.npy", Get(folder_ / "x/00001.npy").substr(0, 400));
   for (const auto method : {&Dataset::Verify, &Dataset::Repair, &Dataset::Write}) {
     std::vector<uint64_t> seen;
