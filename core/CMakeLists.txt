@@ -31,7 +31,7 @@ add_library(tensorwell::core ALIAS tensorwell_core)
 tensorwell_target(tensorwell_core)
 target_link_libraries(tensorwell_core PUBLIC ${public_libraries} PRIVATE ${private_libraries})
 
-# From the bottom up. docs/internals.md says what each holds.
+# From the bottom up. docs/development.md says what each holds.
 foreach(floor base dtypes spec element kernel engines distributions steps recipes profiles read
     testing files plans datasets)
   add_subdirectory(${floor})
