@@ -5,7 +5,7 @@ import sys
 import time
 from pathlib import Path
 
-from . import chart, machine
+from . import machine
 from .report import PAGES, SECTIONS, blocks, replace_blocks
 from .session import QUICK, Results, Session, Sizes
 from .workers import BenchmarkError, start_worker
@@ -34,14 +34,6 @@ def _measure(name: str, bin_dir: Path, sizes: Sizes) -> Results:
     return session.results
 
 
-def _draw(results: dict[str, Results], path: Path) -> None:
-    try:
-        chart.draw(results["kernels"], results.get("wire"), path)
-    except ImportError as error:
-        raise BenchmarkError(f"the chart needs matplotlib: {error}") from error
-    print(f"Drew {path}", file=sys.stderr)
-
-
 def _update_docs(folder: Path) -> None:
     if absent := [name for name in SECTIONS if not (folder / f"{name}.json").exists()]:
         raise BenchmarkError(f"the docs need every section; also run: {' '.join(absent)}")
@@ -50,7 +42,6 @@ def _update_docs(folder: Path) -> None:
     for name, shown in PAGES.items():
         page = replace_blocks((ROOT / name).read_text("utf-8"), {key: made[key] for key in shown})
         (ROOT / name).write_text(page, "utf-8")
-    _draw(results, ROOT / "docs/performance.svg")
 
 
 def main() -> None:
@@ -79,8 +70,6 @@ def main() -> None:
         print("\nThis was a quick run, with tiny sizes: its figures mean nothing.")
     if arguments.update_docs:
         _update_docs(folder)
-    elif "kernels" in results:
-        _draw(results, folder / "chart.svg")
 
 
 if __name__ == "__main__":

@@ -116,17 +116,7 @@ SECTIONS = {
 # The blocks that each page shows. The rest, targets among them, are only printed.
 PAGES = {
     "README.md": ["headline"],
-    "docs/performance.md": [
-        "kernels",
-        "callers",
-        "wire",
-        "calls",
-        "batches",
-        "sharing",
-        "memory",
-        "storage",
-        "setting",
-    ],
+    "docs/performance.md": ["kernels", "wire", "calls", "batches", "setting"],
 }
 
 

@@ -139,7 +139,7 @@ def threads(results: Results) -> str:
     return _medians(results, "Million elements or lanes/s", 1e6, results.samples)
 
 
-def stream_rates(results: Results) -> list[tuple[str, str, list[float]]]:
+def _stream_rates(results: Results) -> list[tuple[str, str, list[float]]]:
     """The sender, what it sends, and the samples in bytes per second."""
     return [
         (column, row, [(4 if row == loopback.LOCAL_NORMAL else 1) * rate for rate in samples])
@@ -154,7 +154,7 @@ def wire(results: Results) -> str:
             return ["missing", "", ""]
         return [number(pick(samples), 1e9) for pick in (statistics.median, min, max)]
 
-    rows = ([sender, data, *cells(samples)] for sender, data, samples in stream_rates(results))
+    rows = ([sender, data, *cells(samples)] for sender, data, samples in _stream_rates(results))
     return table(["From", "Data", "Median, GB/s", "Least", "Most"], rows, text_columns=2)
 
 
