@@ -28,6 +28,7 @@ tensorwell_check_part(server MAX_MODULES 19)
 
 # It needs no gRPC, so its tests run even in a build without the service.
 add_subdirectory(server/scheduler EXCLUDE_FROM_ALL)
+add_subdirectory(client/protocol EXCLUDE_FROM_ALL)
 if(TENSORWELL_BUILD_SERVICE)
   add_subdirectory(proto)
   add_subdirectory(server)

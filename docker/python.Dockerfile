@@ -8,7 +8,7 @@ FROM ${BASE_IMAGE} AS build
 # s3, gcs or azure, and any others, with commas.
 ARG EXTRAS=s3
 RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates g++ git \
-    libabsl-dev libhwy-dev libssl-dev nlohmann-json3-dev python3-dev python3-venv
+    libabsl-dev libhwy-dev libssl-dev libxxhash-dev nlohmann-json3-dev python3-dev python3-venv
 COPY . /source
 RUN python3 -m venv /opt/tensorwell && /opt/tensorwell/bin/pip install --no-cache-dir "/source[$EXTRAS]"
 

@@ -10,16 +10,13 @@
 #include "tensorwell/core/generator.h"
 #include "tensorwell/core/spec.h"
 #include "tensorwell/core/window.h"
+#include "tensorwell/proto/elision.h"
 #include "tensorwell/v1/tensor_service.pb.h"
 
 // The one conversion between messages and core types. It checks form, and leaves meaning to
 // Generator::Create. A field, enum value, call or argument that this release lacks is
 // UNIMPLEMENTED.
 namespace tensorwell {
-
-// A header names a parameter tensor or index array with more values than this by its SHA-256.
-// Clients compare replicas by their headers' recipes, so the figure is part of the protocol.
-inline constexpr size_t kHeaderElideAbove = 256;
 
 // How a message spells its distribution, steps and profile.
 enum class CallForm {

@@ -3,21 +3,24 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <thread>
 #include <utility>
 
+#include "tensorwell/client/grpc/transport.h"
 #include "tensorwell/client/protocol/digest.h"
 #include "tensorwell/client/protocol/failure.h"
-#include "tensorwell/client/protocol/messages.h"
 #include "tensorwell/client/protocol/replica_set.h"
+#include "tensorwell/client/protocol/responses.h"
 #include "tensorwell/client/protocol/transfer.h"
 #include "tensorwell/core/status.h"
 #include "tensorwell/proto/credentials.h"
+#include "tensorwell/v1/tensor_service.pb.h"
 
 namespace tensorwell {
 namespace client_internal {
 namespace {
 
-constexpr std::chrono::hours kMaxTimeout(24 * 365);
+absl::Status CancelledStatus() { return absl::CancelledError("the call was cancelled"); }
 
 absl::Status CheckRetryOptions(const RetryOptions& retry) {
   struct Field {
@@ -51,34 +54,71 @@ absl::Status ResolveCredentials(RemoteOptions& options) {
                        tls.private_key);
 }
 
+// Runs the session to its end on this thread.
+absl::Status Drive(Session& session, GrpcNetwork& network, const CallOptions& options) {
+  std::optional<CallEvent> event;
+  Clock::duration waited = {};
+  while (!IsCancelled(options.cancellation)) {
+    TW_RETURN_IF_ERROR(session.Step(event, waited));
+    if (options.progress) options.progress(session.done_bytes());
+    if (session.done()) break;
+    const Clock::time_point start = Clock::now();
+    event = network.Poll(session.max_wait());
+    waited = Clock::now() - start;
+  }
+  return session.complete() ? absl::OkStatus() : CancelledStatus();
+}
+
+absl::StatusOr<ServerInfo> ReadServerInfo(const std::string& response) {
+  v1::GetServerInfoResponse message;
+  if (!message.ParseFromString(response)) return Malformed();
+  const v1::Limits& limits = message.limits();
+  return ServerInfo{
+      .version = message.version(),
+      .stream_versions = {message.stream_versions().begin(), message.stream_versions().end()},
+      .vector_target = message.vector_target(),
+      .thread_count = static_cast<int>(message.thread_count()),
+      .grpc_version = message.grpc_version(),
+      .limits = {{"memory_budget_bytes", limits.memory_budget_bytes()},
+                 {"max_streams", limits.max_streams()},
+                 {"max_heavy_streams", limits.max_heavy_streams()},
+                 {"max_request_bytes", limits.max_request_bytes()},
+                 {"max_work", limits.max_work()},
+                 {"max_chunk_bytes", limits.max_chunk_bytes()},
+                 {"stall_timeout_seconds", limits.stall_timeout_seconds()},
+                 {"drain_timeout_seconds", limits.drain_timeout_seconds()},
+                 {"max_connections", limits.max_connections()},
+                 {"max_batch_tensors", limits.max_batch_tensors()}}};
+}
+
 using Answers = std::map<const Replica*, absl::StatusOr<std::string>>;
 
 // Asks every replica at once, one time, with an empty request.
 absl::StatusOr<Answers> AskAll(const std::vector<NamedServer>& servers, Method method,
                                std::chrono::milliseconds timeout,
                                const Cancellation* cancellation) {
-  Poller poller;
+  const std::unique_ptr<GrpcNetwork> network = GrpcNetwork::Create();
   Answers answers;
   std::map<CallId, Replica*> asked;
   for (const NamedServer& server : servers) {
     for (const std::shared_ptr<Replica>& replica : server.replicas) {
       if (answers.emplace(replica.get(), NoAnswer(timeout)).second) {
-        asked[poller.Start(*replica->channel, method, {})] = replica.get();
+        asked[network->Start(*replica, method, {})] = replica.get();
       }
     }
   }
   for (const auto deadline = Clock::now() + timeout; !asked.empty() && Clock::now() < deadline;) {
     if (IsCancelled(cancellation)) return CancelledStatus();
-    const std::optional<Poller::Event> event = poller.Poll(kTick);
+    const std::optional<CallEvent> event = network->Poll(kTick);
     if (!event) continue;
     Replica* replica = asked.at(event->call);
     if (event->end) {
-      if (!event->end->ok()) answers.at(replica) = Tidy(*event->end);
+      if (!event->end->ok()) answers.at(replica) = CleanStatus(*event->end);
       asked.erase(event->call);
     } else {
       answers.at(replica) = Gather(event->message);
-      replica->heard = true;
-      poller.Finish(event->call);
+      replica->has_answered = true;
+      network->Finish(event->call);
     }
   }
   return answers;
@@ -86,9 +126,8 @@ absl::StatusOr<Answers> AskAll(const std::vector<NamedServer>& servers, Method m
 
 class RemoteClient final : public Client {
  public:
-  RemoteClient(const std::vector<Endpoint>& endpoints, const RemoteOptions& options,
-               Resolver resolver)
-      : replicas_(endpoints, options, std::move(resolver)) {}
+  RemoteClient(const std::vector<Endpoint>& endpoints, RemoteOptions options, Resolver resolver)
+      : options_(std::move(options)), replicas_(endpoints, ReplicaDriver(std::move(resolver))) {}
 
   absl::StatusOr<std::vector<ServerInfo>> GetInfo(const CallOptions& options) const override {
     std::vector<ServerInfo> infos;
@@ -104,7 +143,7 @@ class RemoteClient final : public Client {
 
   absl::Status CheckHealth(const CallOptions& options) const override {
     const auto read = [](const Replica& /*replica*/, const std::string& response) {
-      return ReadHealth(response);
+      return ReadHealth(std::array{std::as_bytes(std::span(response))});
     };
     return Survey(Method::kHealthCheck, read, options);
   }
@@ -112,13 +151,22 @@ class RemoteClient final : public Client {
  private:
   using ReadAnswer = std::function<absl::Status(const Replica&, const std::string& response)>;
 
+  ReplicaSet::Driver ReplicaDriver(Resolver resolver) const {
+    ReplicaSet::Driver driver = SystemReplicaDriver(std::move(resolver));
+    driver.open_channel = [this](const Replica& replica) { return OpenChannel(replica, options_); };
+    return driver;
+  }
+
   // OK if each name has an address whose answer `read` takes.
   absl::Status Survey(Method method, const ReadAnswer& read, const CallOptions& options) const {
-    TW_RETURN_IF_ERROR(replicas_.AwaitFirstLookups(options.cancellation));
-    const ReplicaSet::Servers servers = replicas_.Snapshot(kLookupLifetime);
+    while (replicas_.AwaitsFirstLookups(Clock::now(), options_.retry.connect_timeout)) {
+      if (IsCancelled(options.cancellation)) return CancelledStatus();
+      std::this_thread::sleep_for(kLookupTick);
+    }
+    const ReplicaSet::Servers servers = replicas_.Snapshot(Clock::now(), kLookupLifetime);
     TW_ASSIGN_OR_RETURN(
         const Answers answers,
-        AskAll(*servers, method, replicas_.options().retry.silence_timeout, options.cancellation));
+        AskAll(*servers, method, options_.retry.silence_timeout, options.cancellation));
 
     std::vector<absl::Status> failures;
     for (const NamedServer& server : *servers) {
@@ -136,18 +184,28 @@ class RemoteClient final : public Client {
     if (failures.empty()) return absl::OkStatus();
     const bool unreachable = std::ranges::all_of(
         answers, [](const auto& entry) { return absl::IsUnavailable(entry.second.status()); });
-    if (unreachable) return Unreachable(replicas_.options(), failures);
+    if (unreachable) return Unreachable(options_, failures);
     return failures.size() == 1 ? failures[0] : Combine("several servers failed", failures);
   }
 
-  static TransferItem ItemFor(const Selection& selection, std::span<std::byte> out = {}) {
-    const uint64_t begin = selection.first * selection.reader.dtype().size();
-    return {&selection.reader, begin, begin + selection.byte_size(), out};
+  // The bytes go to `visitor`, or if that is null, to each item's `out`.
+  absl::Status RunTransfer(std::span<const TransferItem> items, const BatchChunkVisitor* visitor,
+                           const CallOptions& options) const {
+    TransferVisitor visit = [&](size_t index, uint64_t byte_offset, std::span<const std::byte> data,
+                                const std::shared_ptr<const void>& /*owner*/) {
+      if (IsCancelled(options.cancellation)) return CancelledStatus();
+      return (*visitor)(index, byte_offset, data);
+    };
+    const std::unique_ptr<GrpcNetwork> network = GrpcNetwork::Create();
+    const std::unique_ptr<Session> session = MakeTransfer(
+        replicas_, options_, *network, items, visitor != nullptr ? std::move(visit) : nullptr);
+    return Drive(*session, *network, options);
   }
 
   absl::Status FillSelection(const Selection& selection, std::span<std::byte> out,
                              const CallOptions& options) const override {
-    return TransferItems(replicas_, std::array{ItemFor(selection, out)}, nullptr, options);
+    return RunTransfer(std::array{ItemOf(selection.reader, selection.range(), out)}, nullptr,
+                       options);
   }
 
   absl::Status VisitSelection(const Selection& selection, const ChunkVisitor& visitor,
@@ -156,29 +214,35 @@ class RemoteClient final : public Client {
                                         std::span<const std::byte> data) {
       return visitor(byte_offset, data);
     };
-    return TransferItems(replicas_, std::array{ItemFor(selection)}, &visit, options);
+    return RunTransfer(std::array{ItemOf(selection.reader, selection.range())}, &visit, options);
   }
 
   absl::Status FillSelections(std::span<Selection> selections,
                               std::span<const std::span<std::byte>> outs,
                               const CallOptions& options) const override {
     std::vector<TransferItem> items(selections.size());
-    for (size_t i = 0; i < items.size(); ++i) items[i] = ItemFor(selections[i], outs[i]);
-    return TransferItems(replicas_, items, nullptr, options);
+    for (size_t i = 0; i < items.size(); ++i)
+      items[i] = ItemOf(selections[i].reader, selections[i].range(), outs[i]);
+    return RunTransfer(items, nullptr, options);
   }
 
   absl::Status VisitSelections(std::span<Selection> selections, const BatchChunkVisitor& visitor,
                                const CallOptions& options) const override {
     std::vector<TransferItem> items(selections.size());
-    for (size_t i = 0; i < items.size(); ++i) items[i] = ItemFor(selections[i]);
-    return TransferItems(replicas_, items, &visitor, options);
+    for (size_t i = 0; i < items.size(); ++i)
+      items[i] = ItemOf(selections[i].reader, selections[i].range());
+    return RunTransfer(items, &visitor, options);
   }
 
   absl::StatusOr<std::string> DigestSelection(const Selection& selection,
                                               const CallOptions& options) const override {
-    return DigestOnReplica(replicas_, selection.reader, selection.range(), options);
+    const std::unique_ptr<GrpcNetwork> network = GrpcNetwork::Create();
+    DigestSession session(replicas_, options_, *network, selection.reader, selection.range());
+    TW_RETURN_IF_ERROR(Drive(session, *network, options));
+    return *session.sha256();
   }
 
+  const RemoteOptions options_;
   mutable ReplicaSet replicas_;
 };
 
@@ -191,7 +255,7 @@ absl::StatusOr<std::unique_ptr<Client>> ConnectWith(const RemoteOptions& options
   TW_RETURN_IF_ERROR(CheckRetryOptions(options.retry));
   RemoteOptions resolved = options;
   TW_RETURN_IF_ERROR(ResolveCredentials(resolved));
-  return std::make_unique<RemoteClient>(endpoints, resolved, std::move(resolver));
+  return std::make_unique<RemoteClient>(endpoints, std::move(resolved), std::move(resolver));
 }
 
 }  // namespace client_internal

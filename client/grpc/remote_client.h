@@ -4,7 +4,7 @@
 
 #include "absl/status/statusor.h"
 #include "tensorwell/client/client.h"
-#include "tensorwell/client/grpc/resolver.h"
+#include "tensorwell/client/driver/system.h"
 
 namespace tensorwell::client_internal {
 

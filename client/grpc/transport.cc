@@ -4,15 +4,14 @@
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/security/credentials.h>
 
-#include <array>
 #include <functional>
 #include <map>
 #include <mutex>
 #include <utility>
+#include <variant>
 #include <vector>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_format.h"
+#include "tensorwell/client/driver/channel_settings.h"
 #include "tensorwell/core/version.h"
 #include "tensorwell/proto/grpc_status.h"
 
@@ -47,50 +46,16 @@ class Channel {
 
 namespace {
 
-// What an unread stream can pin in the client. gRPC's own estimate grows without a useful bound.
-constexpr int kStreamWindowBytes = 8 << 20;
-
-const char* PathOf(Method method) {
-  constexpr std::array kPaths = {
-      "/tensorwell.v1.TensorService/GenerateTensor", "/tensorwell.v1.TensorService/GenerateTensors",
-      "/tensorwell.v1.TensorService/DigestTensor",   "/tensorwell.v1.TensorService/StreamDigest",
-      "/tensorwell.v1.TensorService/GetServerInfo",  "/grpc.health.v1.Health/Check"};
-  return kPaths.at(static_cast<size_t>(method));
-}
-
-// A URI.
-std::string TargetFor(const std::string& address, const Endpoint& named) {
-  if (!named.is_socket()) return (address.starts_with('[') ? "ipv6:" : "ipv4:") + address;
-  std::string target = "unix:";
-  for (const char c : named.socket_path) {
-    const auto byte = static_cast<unsigned char>(c);
-    target +=
-        absl::ascii_isalnum(byte) || c == '/' ? std::string(1, c) : absl::StrFormat("%%%02X", byte);
-  }
-  return target;
-}
-
-grpc::ChannelArguments ArgumentsFor(const Endpoint& named, const RemoteOptions& options) {
-  const std::string host = named.is_socket() ? "localhost" : named.host;
+grpc::ChannelArguments ArgumentsFor(const ChannelSettings& settings) {
   grpc::ChannelArguments arguments;
   arguments.SetUserAgentPrefix("tensorwell/" + std::string(LibraryVersion()));
-  arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, named.is_socket() ? host : named.ToString());
-  if (options.tls) {
-    const std::string& name = options.tls->server_name;
-    // gRPC sends this as it stands for the TLS server name, where a port would defeat routing.
-    arguments.SetSslTargetNameOverride(name.empty() ? host : name);
-    if (!name.empty()) arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, name);
+  for (const auto& [name, value] : settings.arguments) {
+    if (const int* number = std::get_if<int>(&value)) {
+      arguments.SetInt(name, *number);
+    } else {
+      arguments.SetString(name, std::get<std::string>(value));
+    }
   }
-  arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
-  arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kStreamWindowBytes);
-  arguments.SetInt(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 4 << 20);
-  // Retries are the caller's, which knows where to resume. gRPC need only reconnect promptly.
-  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
-  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  // gRPC sees only a numeric address, which the names in no_proxy would not match.
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   return arguments;
 }
 
@@ -129,27 +94,13 @@ struct Rpc {
   void Finish() { stream->Finish(&status, Begin(finish)); }
 };
 
-}  // namespace
-
-std::shared_ptr<Channel> OpenChannel(const std::string& address, const Endpoint& named,
-                                     const RemoteOptions& options) {
-  const auto connect = [target = TargetFor(address, named),
-                        credentials = CredentialsFor(options.tls),
-                        arguments = ArgumentsFor(named, options)] {
-    return grpc::CreateCustomChannel(target, credentials, arguments);
-  };
-  return std::make_shared<Channel>(connect, options.token);
-}
-
-void Reconnect(Channel& channel) { channel.Reconnect(); }
-
-class Poller::State {
+class QueuedCalls final : public GrpcNetwork {
  public:
-  State() = default;
-  State(const State&) = delete;
-  State& operator=(const State&) = delete;
+  QueuedCalls() = default;
+  QueuedCalls(const QueuedCalls&) = delete;
+  QueuedCalls& operator=(const QueuedCalls&) = delete;
 
-  ~State() {
+  ~QueuedCalls() override {
     for (auto& [id, rpc] : rpcs_) {
       if (!rpc.over) rpc.context.TryCancel();
     }
@@ -160,16 +111,17 @@ class Poller::State {
     }
   }
 
-  CallId Start(const Channel& channel, Method method, std::string_view request) {
+  CallId Start(const Replica& replica, Method method, std::string request) override {
+    const Channel& channel = *replica.channel;
     Rpc& rpc = rpcs_[++last_id_];
     rpc.id = last_id_;
-    if (!channel.authorization().empty() && method != Method::kHealthCheck) {
+    if (!channel.authorization().empty() && NeedsToken(method)) {
       rpc.context.AddMetadata("authorization", channel.authorization());
     }
     // Corked, the headers, the request and its end leave in one write, and StartCall has no event.
     rpc.context.set_initial_metadata_corked(true);
-    rpc.stream =
-        grpc::GenericStub(channel.connection()).PrepareCall(&rpc.context, PathOf(method), &queue_);
+    rpc.stream = grpc::GenericStub(channel.connection())
+                     .PrepareCall(&rpc.context, std::string(PathOf(method)), &queue_);
     rpc.stream->StartCall(nullptr);
     const grpc::Slice slice(request.data(), request.size());
     rpc.request = grpc::ByteBuffer(&slice, 1);
@@ -178,9 +130,11 @@ class Poller::State {
     return rpc.id;
   }
 
-  Rpc& Get(CallId id) { return rpcs_.at(id); }
+  void Read(CallId id) override { rpcs_.at(id).Read(); }
+  void Finish(CallId id) override { rpcs_.at(id).Finish(); }
+  void Reconnect(const Replica& replica) override { replica.channel->Reconnect(); }
 
-  void Abandon(CallId id) {
+  void Abandon(CallId id) override {
     const auto found = rpcs_.find(id);
     if (found == rpcs_.end() || found->second.over) return;
     Rpc& rpc = found->second;
@@ -189,7 +143,7 @@ class Poller::State {
     if (rpc.pending == 0) rpcs_.erase(found);
   }
 
-  std::optional<Event> Poll(std::chrono::milliseconds timeout) {
+  std::optional<CallEvent> Poll(std::chrono::milliseconds timeout) override {
     slices_.clear();
     const gpr_timespec deadline = gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
                                                gpr_time_from_millis(timeout.count(), GPR_TIMESPAN));
@@ -199,7 +153,7 @@ class Poller::State {
       const auto* operation = static_cast<Rpc::Operation*>(tag);
       Rpc& rpc = *operation->rpc;
       --rpc.pending;
-      std::optional<Event> event = rpc.over ? std::nullopt : Complete(rpc, operation, ok);
+      std::optional<CallEvent> event = rpc.over ? std::nullopt : Complete(rpc, operation, ok);
       if (rpc.over && rpc.pending == 0) rpcs_.erase(CallId{rpc.id});
       if (event) return event;
     }
@@ -207,10 +161,10 @@ class Poller::State {
   }
 
  private:
-  std::optional<Event> Complete(Rpc& rpc, const Rpc::Operation* operation, bool ok) {
+  std::optional<CallEvent> Complete(Rpc& rpc, const Rpc::Operation* operation, bool ok) {
     if (operation == &rpc.finish) {
       rpc.over = true;
-      return Event{.call = rpc.id, .end = FromGrpcStatus(rpc.status)};
+      return CallEvent{.call = rpc.id, .end = FromGrpcStatus(rpc.status)};
     }
     // A failed write also fails the read, so that is the one place to ask why.
     if (operation == &rpc.write) return std::nullopt;
@@ -225,7 +179,7 @@ class Poller::State {
     for (const grpc::Slice& slice : slices_) {
       pieces_.push_back(std::as_bytes(std::span(slice.begin(), slice.size())));
     }
-    return Event{.call = rpc.id, .message = pieces_};
+    return CallEvent{.call = rpc.id, .message = pieces_};
   }
 
   grpc::CompletionQueue queue_;
@@ -235,18 +189,17 @@ class Poller::State {
   std::vector<std::span<const std::byte>> pieces_;
 };
 
-Poller::Poller() : state_(std::make_unique<State>()) {}
-Poller::~Poller() = default;
+}  // namespace
 
-CallId Poller::Start(const Channel& channel, Method method, std::string_view request) {
-  return state_->Start(channel, method, request);
+std::shared_ptr<Channel> OpenChannel(const Replica& replica, const RemoteOptions& options) {
+  const ChannelSettings settings = SettingsFor(replica, options);
+  const auto connect = [target = settings.target, credentials = CredentialsFor(options.tls),
+                        arguments = ArgumentsFor(settings)] {
+    return grpc::CreateCustomChannel(target, credentials, arguments);
+  };
+  return std::make_shared<Channel>(connect, options.token);
 }
-void Poller::Read(CallId call) { state_->Get(call).Read(); }
-void Poller::Finish(CallId call) { state_->Get(call).Finish(); }
-void Poller::Abandon(CallId call) { state_->Abandon(call); }
 
-std::optional<Poller::Event> Poller::Poll(std::chrono::milliseconds timeout) {
-  return state_->Poll(timeout);
-}
+std::unique_ptr<GrpcNetwork> GrpcNetwork::Create() { return std::make_unique<QueuedCalls>(); }
 
 }  // namespace tensorwell::client_internal

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "tensorwell/core/status.h"
@@ -64,7 +65,7 @@ std::string_view Remedy(const RemoteOptions& options, const std::vector<absl::St
 
 }  // namespace
 
-Verdict Judge(const absl::Status& failure, bool admitted) {
+Recovery RecoveryFrom(const absl::Status& failure, bool admitted) {
   switch (failure.code()) {
     case absl::StatusCode::kUnavailable:
     case absl::StatusCode::kCancelled:  // An eviction, or the end of a drain.
@@ -73,15 +74,17 @@ Verdict Judge(const absl::Status& failure, bool admitted) {
     case absl::StatusCode::kDataLoss:
     case absl::StatusCode::kInternal:  // With UNKNOWN, what gRPC makes of a broken connection.
     case absl::StatusCode::kUnknown:
-      return Verdict::kRetry;
+      return Recovery::kRetry;
     case absl::StatusCode::kResourceExhausted:
       // Servers check their limits first. Later, it is gRPC refusing a damaged message's length.
-      return admitted ? Verdict::kRetry : Verdict::kPermanent;
+      return admitted ? Recovery::kRetry : Recovery::kNone;
+    // This client has compiled the recipe, so a server that finds it invalid is an older release.
+    case absl::StatusCode::kInvalidArgument:
     case absl::StatusCode::kUnimplemented:
     case absl::StatusCode::kNotFound:  // A proxy's.
-      return Verdict::kElsewhere;
+      return Recovery::kElsewhere;
     default:
-      return Verdict::kPermanent;
+      return Recovery::kNone;
   }
 }
 
@@ -92,7 +95,7 @@ std::chrono::milliseconds Backoff(const RetryOptions& retry, int failures, doubl
                                                       (1 + jitter) / 2);
 }
 
-absl::Status Tidy(const absl::Status& status) {
+absl::Status CleanStatus(const absl::Status& status) {
   std::string message(status.message().substr(0, kMaxMessageBytes));
   if (const std::optional<int> http = HttpStatus(message)) return ProxyAnswer(*http);
   if (message.starts_with("failed to connect to all addresses")) {
@@ -112,6 +115,10 @@ bool IsFromProxy(const absl::Status& failure) {
   return std::string(failure.message()).find(kProxyAnswer) != std::string::npos;
 }
 
+bool IsLostProxyStatus(const absl::Status& failure) {
+  return absl::StrContains(failure.message(), "Data frame with END_STREAM flag received");
+}
+
 absl::Status NoAnswer(std::chrono::steady_clock::duration silence) {
   return absl::UnavailableError("no answer for " + FormatSeconds(silence));
 }
@@ -121,7 +128,7 @@ absl::Status Malformed() { return absl::DataLossError("a response is malformed")
 absl::Status Disagreement(std::string_view what, std::string_view theirs, std::string_view ours) {
   return absl::FailedPreconditionError(
       absl::StrFormat("it resolves the %s to %s, but this client to %s; replicas that disagree "
-                      "would mix two tensors, so leave it out",
+                      "would mix two tensors, so run the same release on it, or leave it out",
                       what, Quote(theirs), Quote(ours)));
 }
 

@@ -12,14 +12,14 @@
 // What a replica's failure means, and how to tell it.
 namespace tensorwell::client_internal {
 
-enum class Verdict : uint8_t {
+enum class Recovery : uint8_t {
   kRetry,      // The same request may work later, there or elsewhere.
   kElsewhere,  // That replica will never serve it, but another may.
-  kPermanent,
+  kNone,       // The read fails.
 };
 
 // `admitted`: the replica had already sent part of the answer.
-Verdict Judge(const absl::Status& failure, bool admitted);
+Recovery RecoveryFrom(const absl::Status& failure, bool admitted);
 
 // The pause after a replica's `failures`-th failure in a row: between half and all of a doubling,
 // capped time. `jitter` is in [0, 1).
@@ -27,10 +27,14 @@ std::chrono::milliseconds Backoff(const RetryOptions& retry, int failures, doubl
 
 // A status from gRPC or a server, without gRPC's boilerplate, and safe for one line of a terminal.
 // A proxy's HTTP status is named, and gets the code for what it means.
-absl::Status Tidy(const absl::Status& status);
+absl::Status CleanStatus(const absl::Status& status);
 
-// Whether a tidy status is a proxy's own.
+// Whether a clean status is a proxy's own.
 bool IsFromProxy(const absl::Status& failure);
+
+// Whether this is all that gRPC kept of a proxy's error page. grpcio drops the HTTP status of a
+// page that ends before it has asked for the headers.
+bool IsLostProxyStatus(const absl::Status& failure);
 
 // UNAVAILABLE, for a server that was silent so long.
 absl::Status NoAnswer(std::chrono::steady_clock::duration silence);

@@ -1,20 +1,15 @@
 #include "tensorwell/client/protocol/replica_set.h"
 
 #include <algorithm>
-#include <random>
-#include <thread>
 #include <utility>
 
 namespace tensorwell::client_internal {
 namespace {
 
-// Even a call with no time to connect gets one try, and for that it needs an address.
-constexpr std::chrono::milliseconds kLeastLookupWait = std::chrono::seconds(2);
-
-std::shared_ptr<Replica> Find(const std::vector<NamedServer>& servers, const std::string& address) {
+std::shared_ptr<Replica> Find(const std::vector<NamedServer>& servers, const Endpoint& endpoint) {
   for (const NamedServer& server : servers) {
     for (const std::shared_ptr<Replica>& replica : server.replicas) {
-      if (replica->address == address) return replica;
+      if (replica->endpoint == endpoint) return replica;
     }
   }
   return nullptr;
@@ -22,11 +17,8 @@ std::shared_ptr<Replica> Find(const std::vector<NamedServer>& servers, const std
 
 }  // namespace
 
-ReplicaSet::ReplicaSet(const std::vector<Endpoint>& endpoints, RemoteOptions options,
-                       Resolver resolver)
-    : options_(std::move(options)),
-      resolver_(std::move(resolver)),
-      rotation_(std::random_device()()) {
+ReplicaSet::ReplicaSet(const std::vector<Endpoint>& endpoints, Driver driver)
+    : driver_(std::move(driver)), rotation_(driver_.first_rotation) {
   std::vector<NamedServer> servers;
   for (const Endpoint& endpoint : endpoints) {
     servers.push_back({.name = endpoint.ToString(),
@@ -35,48 +27,40 @@ ReplicaSet::ReplicaSet(const std::vector<Endpoint>& endpoints, RemoteOptions opt
   }
   servers_ = std::make_shared<std::vector<NamedServer>>(std::move(servers));
   for (size_t i = 0; i < lookups_.size(); ++i) {
-    if (lookups_[i].numeric) {
-      Apply(i, std::vector{endpoints[i].host});
-    } else {
-      StartLookup(lookups_[i]);
-      first_lookups_.push_back(lookups_[i].running);
-    }
+    if (lookups_[i].numeric) Apply(i, std::vector{endpoints[i].host});
   }
 }
 
-absl::Status ReplicaSet::AwaitFirstLookups(const Cancellation* cancellation) {
-  const auto patience = std::max(options_.retry.connect_timeout, kLeastLookupWait);
-  // Each thread needs its own copy of a shared_future.
-  for (const std::shared_future<Addresses>& lookup : std::vector(first_lookups_)) {
-    while (Clock::now() - created_ < patience &&
-           lookup.wait_for(kTick) != std::future_status::ready) {
-      if (IsCancelled(cancellation)) return CancelledStatus();
-    }
-  }
-  return absl::OkStatus();
-}
-
-ReplicaSet::Servers ReplicaSet::Snapshot(Clock::duration max_age) {
+ReplicaSet::Servers ReplicaSet::Snapshot(Clock::time_point now, Clock::duration max_age) {
   const std::scoped_lock lock(mutex_);
+  Refresh(now, max_age);
+  return servers_;
+}
+
+bool ReplicaSet::AwaitsFirstLookups(Clock::time_point now,
+                                    std::chrono::milliseconds connect_timeout) {
+  const std::scoped_lock lock(mutex_);
+  Refresh(now, kLookupLifetime);
+  return std::ranges::any_of(lookups_, [&](const Lookup& lookup) {
+    return !lookup.numeric && !lookup.finished &&
+           now - lookup.started < std::max(connect_timeout, kLeastConnectTime);
+  });
+}
+
+void ReplicaSet::Refresh(Clock::time_point now, Clock::duration max_age) {
   for (size_t i = 0; i < lookups_.size(); ++i) {
     Lookup& lookup = lookups_[i];
     if (lookup.numeric) continue;
     if (!lookup.running.valid()) {
-      if (Clock::now() - lookup.finished > max_age) StartLookup(lookup);
-    } else if (lookup.running.wait_for(Clock::duration::zero()) == std::future_status::ready) {
+      if (lookup.finished && now - *lookup.finished <= max_age) continue;
+      lookup.running = driver_.look_up(lookup.endpoint.host);
+      lookup.started = now;
+    }
+    if (lookup.running.wait_for(Clock::duration::zero()) == std::future_status::ready) {
       Apply(i, lookup.running.get());
-      lookup.running = {};
-      lookup.finished = Clock::now();
+      lookup.finished = now;
     }
   }
-  return servers_;
-}
-
-void ReplicaSet::StartLookup(Lookup& lookup) const {
-  // Detached, as a look-up cannot be cancelled, and nothing should have to wait for one.
-  std::packaged_task<Addresses(const std::string&)> task(resolver_);
-  lookup.running = task.get_future();
-  std::thread(std::move(task), lookup.endpoint.host).detach();
 }
 
 void ReplicaSet::Apply(size_t index, const Addresses& addresses) {
@@ -91,14 +75,14 @@ void ReplicaSet::Apply(size_t index, const Addresses& addresses) {
     for (const std::string& host : *addresses) {
       Endpoint numeric = lookups_[index].endpoint;
       numeric.host = host;
-      const std::string address = numeric.ToString();
-      std::shared_ptr<Replica> replica = Find(*servers, address);
-      if (replica == nullptr) replica = Find(*servers_, address);
+      std::shared_ptr<Replica> replica = Find(*servers, numeric);
+      if (replica == nullptr) replica = Find(*servers_, numeric);
       if (replica == nullptr) {
         replica = std::make_shared<Replica>();
-        replica->address = address;
+        replica->endpoint = numeric;
+        replica->named = lookups_[index].endpoint;
         replica->label = addresses->size() == 1 ? server.name : server.name + " (" + host + ")";
-        replica->channel = OpenChannel(address, lookups_[index].endpoint, options_);
+        if (driver_.open_channel) replica->channel = driver_.open_channel(*replica);
       }
       if (std::ranges::find(server.replicas, replica) == server.replicas.end()) {
         server.replicas.push_back(std::move(replica));

@@ -25,6 +25,13 @@ struct TransferItem {
   }
 };
 
+// `range` must have its count.
+inline TransferItem ItemOf(const Reader& reader, const Range& range,
+                           std::span<std::byte> out = {}) {
+  const size_t size = reader.dtype().size();
+  return {&reader, range.first * size, (range.first + range.count.value_or(0)) * size, out};
+}
+
 // Before a byte of an item. Only an empty item's end is a place in it: any other's is the next
 // item's start.
 struct Place {

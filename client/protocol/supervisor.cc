@@ -1,42 +1,39 @@
 #include "tensorwell/client/protocol/supervisor.h"
 
 #include <algorithm>
-#include <random>
 #include <utility>
 
-#include "tensorwell/client/grpc/traffic.h"
 #include "tensorwell/client/protocol/failure.h"
+#include "tensorwell/client/protocol/responses.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell::client_internal {
 namespace {
 
-using std::chrono::seconds;
-
-// A replica that answers health checks may take this long for a unit of work: a thousand times
-// the usual, as for one of a thousand streams on one core.
+// A replica that sends heartbeats may take this long for a unit of work: a thousand times the
+// usual, as for one of a thousand streams on one core.
 constexpr std::chrono::nanoseconds kSlowestWork(300);
 constexpr uint64_t kMaxTimedWork = uint64_t{1} << 50;  // Ten years of it. Keeps sums in range.
 
 // A server may be this long over each byte of a request before it can send a first heartbeat.
 constexpr uint64_t kWorkPerRequestByte = 4;
 
-// Between heartbeats, at most: well under any proxy's idle timeout.
-constexpr std::chrono::milliseconds kLongestPulse(500);
-constexpr int kPulsesInASilence = 4;
+// It is well under any proxy's idle timeout.
+constexpr std::chrono::milliseconds kLongestHeartbeatInterval(500);
+constexpr int kHeartbeatsInASilence = 4;
 
 // A link is busy if it carries more than heartbeats, health checks and handshakes would. That
-// excuses a quiet stream until far more has crossed than can have been ahead of its message.
+// excuses a quiet call until far more has crossed than can have been ahead of its message.
 constexpr double kBusyBytesPerSecond = 8000;
 constexpr uint64_t kLeastBusyBytes = 2000;
 constexpr uint64_t kMaxBytesAhead = uint64_t{64} << 20;
 
 constexpr int kMaxDamagedInARow = 5;
-constexpr int kMaxPatience = 64;
-constexpr seconds kClosingTime(1);
+constexpr int kMaxLostStatusesInARow = 4;
+constexpr int kMaxTimeoutFactor = 64;
 
 // How long the result of a look-up serves while a replica is failing.
-constexpr seconds kLookupLifetimeInTrouble(1);
+constexpr std::chrono::seconds kLookupLifetimeInTrouble(1);
 
 Clock::duration PlausibleTime(uint64_t work) {
   return kSlowestWork * static_cast<int64_t>(std::min(work, kMaxTimedWork));
@@ -44,466 +41,445 @@ Clock::duration PlausibleTime(uint64_t work) {
 
 // Only damage and refusals keep their codes: the caller did not cancel, or set a deadline.
 absl::Status AsReported(const absl::Status& failure) {
-  if (absl::IsUnimplemented(failure)) return Annotate(failure, "it is too old, so upgrade it");
+  if (absl::IsUnimplemented(failure) || absl::IsInvalidArgument(failure)) {
+    return Annotate(absl::UnimplementedError(failure.message()), "it is too old, so upgrade it");
+  }
   if (absl::IsDataLoss(failure) || absl::IsNotFound(failure)) return failure;
   return absl::UnavailableError(failure.message());
 }
 
-class RealNetwork final : public Network {
- public:
-  CallId Start(const Replica& replica, Method method, std::string_view request) override {
-    return poller_.Start(*replica.channel, method, request);
-  }
-  void Read(CallId call) override { poller_.Read(call); }
-  void Finish(CallId call) override { poller_.Finish(call); }
-  void Abandon(CallId call) override { poller_.Abandon(call); }
-  std::optional<Poller::Event> Poll(std::chrono::milliseconds timeout) override {
-    return poller_.Poll(timeout);
-  }
-  void Reconnect(const Replica& replica) override { client_internal::Reconnect(*replica.channel); }
-  uint64_t BytesExchanged(const Replica& replica) override {
-    return BytesExchangedWith(replica.address);
-  }
-  Clock::time_point Now() override { return Clock::now(); }
-  double Jitter() override { return static_cast<double>(std::random_device()()) / 0x1p32; }
-
- private:
-  Poller poller_;
-};
-
 }  // namespace
 
-std::unique_ptr<Network> Network::Real() { return std::make_unique<RealNetwork>(); }
-
-struct Supervisor::Peer {
+struct Supervisor::ReplicaState {
   std::shared_ptr<Replica> replica;
   bool alone = true;  // The only address of its name.
 
   bool suspect = false;
-  bool excluded = false;  // For the rest of this call.
-  bool older = false;
+  bool excluded = false;  // For the rest of this session.
   // It answered health checks while a call was silent, so it is a proxy with a frozen server. Were
   // each retry to follow a check, round robin could give that server every call.
   bool retry_unchecked = false;
-  bool failed = false;  // Since the call last made progress.
+  // It has been silent, or has failed a health check. A call's failure alone does not show that: a
+  // refusal for overload, or an upload's eviction, has the same code as a failure to connect.
+  bool seems_absent = false;
+  bool failed = false;  // Since the session last made progress.
   absl::Status failure = {};
-  size_t stream_count = 0;
+  size_t call_count = 0;
 
-  // These three start over when the replica sends a good message.
+  // These four start over when the replica sends a good message.
   int failures = 0;
   int damaged = 0;
-  int patience = 1;  // Multiplies the timeouts, so that a very slow server gets through in the end.
+  int lost_statuses = 0;
+  int timeout_factor = 1;  // It grows, so that a very slow server gets through in the end.
 
-  Duration heard_at = {};
+  Duration answered_at = {};
   Duration retry_at = {};
-  CallId probe = 0;  // A health check in flight.
-  Duration probe_since = {};
+  CallId health_check = 0;  // In flight.
+  Duration health_check_since = {};
 
-  // The last look at its link, since a stream fell quiet.
+  // The last sample of its traffic, since a call fell quiet.
   std::optional<uint64_t> link_bytes = {};
-  Duration link_seen_at = {};
+  Duration link_sampled_at = {};
 };
 
-Supervisor::Supervisor(ReplicaSet& replicas, const Cancellation* cancellation,
-                       std::unique_ptr<Network> network)
+Supervisor::Supervisor(ReplicaSet& replicas, const RemoteOptions& options, Network& network)
     : replicas_(replicas),
-      retry_(replicas.options().retry),
-      cancellation_(cancellation),
-      rotation_(replicas.NextRotation()),
-      network_(std::move(network)) {
-  AddPeers(kLookupLifetime);
-}
+      options_(options),
+      retry_(options.retry),
+      network_(network),
+      rotation_(replicas.NextRotation()) {}
 
 Supervisor::~Supervisor() = default;
 
-void Supervisor::AddPeers(Clock::duration max_age) {
-  ReplicaSet::Servers servers = replicas_.Snapshot(max_age);
+bool Supervisor::AwaitsAddresses() {
+  if (servers_ == nullptr &&
+      !replicas_.AwaitsFirstLookups(network_.Now(), retry_.connect_timeout)) {
+    AddReplicas(kLookupLifetime);
+  }
+  return servers_ == nullptr;
+}
+
+void Supervisor::AddReplicas(Duration max_age) {
+  ReplicaSet::Servers servers = replicas_.Snapshot(network_.Now(), max_age);
   if (servers == servers_) return;
   servers_ = std::move(servers);
   for (const NamedServer& server : *servers_) {
     for (const std::shared_ptr<Replica>& replica : server.replicas) {
-      if (std::ranges::any_of(peers_, [&](const auto& peer) { return peer->replica == replica; })) {
+      if (std::ranges::any_of(states_, [&](const auto& s) { return s->replica == replica; })) {
         continue;
       }
-      peers_.push_back(std::make_unique<Peer>(Peer{
+      states_.push_back(std::make_unique<ReplicaState>(ReplicaState{
           .replica = replica, .alone = server.replicas.size() == 1, .suspect = replica->suspect}));
     }
   }
 }
 
-size_t Supervisor::replica_count() const { return peers_.size(); }
+size_t Supervisor::replica_count() const { return states_.size(); }
 
 size_t Supervisor::usable_count() const {
-  return std::ranges::count_if(peers_, [&](const auto& peer) { return Usable(*peer); });
+  return std::ranges::count_if(states_, [&](const auto& state) { return Usable(*state); });
 }
 
-bool Supervisor::Usable(const Peer& peer) const {
-  return !peer.suspect && !peer.excluded && !(peer.failed && OutOfTime(peer));
+bool Supervisor::Usable(const ReplicaState& state) const {
+  return !state.suspect && !state.excluded && !OutOfTime(state);
 }
 
-bool Supervisor::AnyHeard() const {
-  return std::ranges::any_of(peers_, [](const auto& peer) { return peer->replica->heard.load(); });
+bool Supervisor::AnyHasAnswered() const {
+  return std::ranges::any_of(states_,
+                             [](const auto& state) { return state->replica->has_answered.load(); });
 }
 
-bool Supervisor::Reading(const Peer& peer) const {
-  return std::ranges::any_of(streams_, [&](const auto& entry) {
-    return entry.second.peer == &peer && entry.second.state == Stream::kReading;
+bool Supervisor::Reading(const ReplicaState& state) const {
+  return std::ranges::any_of(attempts_, [&](const auto& entry) {
+    return entry.second.state == &state && entry.second.phase == Attempt::kReading;
   });
 }
 
-bool Supervisor::OutOfTime(const Peer& peer) const {
-  if (!peer.replica->heard) return now_ >= retry_.connect_timeout;
+bool Supervisor::OutOfTime(const ReplicaState& state) const {
+  if (!state.failed) return false;
+  if (!state.replica->has_answered) return state.seems_absent && now_ >= retry_.connect_timeout;
   return failing_since_ && now_ - *failing_since_ >= retry_.retry_timeout;
 }
 
-Supervisor::Duration Supervisor::Pulse() const {
-  return std::min<Duration>(Duration(retry_.silence_timeout) / kPulsesInASilence, kLongestPulse);
+Supervisor::Duration Supervisor::HeartbeatInterval() const {
+  return std::min<Duration>(Duration(retry_.silence_timeout) / kHeartbeatsInASilence,
+                            kLongestHeartbeatInterval);
 }
 
-Supervisor::Duration Supervisor::SilenceTimeout(const Peer& peer) const {
+Supervisor::Duration Supervisor::SilenceTimeout(const ReplicaState& state) const {
   // A retry may outlast the retry timeout only while it is plainly alive.
-  if (peer.failed && OutOfTime(peer)) return kPulsesInASilence * Pulse();
-  return retry_.silence_timeout * peer.patience;
+  if (OutOfTime(state)) return kHeartbeatsInASilence * HeartbeatInterval();
+  return retry_.silence_timeout * state.timeout_factor;
 }
 
-Delivery Supervisor::delivery() const { return {replicas_.options().chunk_bytes, Pulse()}; }
+Delivery Supervisor::delivery() const { return {options_.chunk_bytes, HeartbeatInterval()}; }
 
-bool Supervisor::IsOlder(const Peer& peer) { return peer.older; }
-
-Supervisor::Peer* Supervisor::Pick(size_t max_streams) {
-  Peer* best = nullptr;
-  for (size_t i = 0; i < peers_.size(); ++i) {
-    Peer& peer = *peers_[(rotation_ + i) % peers_.size()];
-    if (peer.stream_count > max_streams || !Usable(peer)) continue;
+Supervisor::ReplicaState* Supervisor::Pick(size_t max_calls) {
+  ReplicaState* best = nullptr;
+  for (size_t i = 0; i < states_.size(); ++i) {
+    ReplicaState& state = *states_[(rotation_ + i) % states_.size()];
+    if (state.call_count > max_calls || !Usable(state)) continue;
     if (best == nullptr ||
-        std::pair(peer.failed, peer.stream_count) < std::pair(best->failed, best->stream_count)) {
-      best = &peer;
+        std::pair(state.failed, state.call_count) < std::pair(best->failed, best->call_count)) {
+      best = &state;
     }
   }
   return best;
 }
 
-CallId Supervisor::Open(Peer& peer, Method method, std::string_view request, uint64_t work) {
-  const CallId id = network_->Start(*peer.replica, method, request);
-  streams_[id] = {
-      .peer = &peer,
-      .optional_method = method == Method::kGenerateTensors || method == Method::kStreamDigest,
-      .asked_at = now_,
-      .alive_at = now_,
-      .data_at = now_,
-      .work = work,
-      .request_bytes = request.size()};
-  ++peer.stream_count;
-  return id;
+CallId Supervisor::Open(ReplicaState& state, Method method, std::string request, uint64_t work) {
+  const Attempt attempt = {.state = &state,
+                           .asked_at = now_,
+                           .alive_at = now_,
+                           .data_at = now_,
+                           .work = work,
+                           .request_bytes = request.size()};
+  const CallId call = network_.Start(*state.replica, method, std::move(request));
+  attempts_[call] = attempt;
+  ++state.call_count;
+  return call;
 }
 
-void Supervisor::Accept(CallId stream) {
-  Stream& state = streams_.at(stream);
-  state.admitted = true;
-  state.seen_working = false;
-  state.data_at = now_;
-  Peer& sender = *state.peer;
-  sender.failures = 0;
-  sender.damaged = 0;
-  sender.patience = 1;
+void Supervisor::Accept(CallId call) {
+  Attempt& attempt = attempts_.at(call);
+  attempt.admitted = true;
+  attempt.seen_working = false;
+  attempt.data_at = now_;
+  ReplicaState& sender = *attempt.state;
+  sender.failures = sender.damaged = sender.lost_statuses = 0;
+  sender.timeout_factor = 1;
   failing_since_.reset();
   longest_lost_work_ = {};
-  for (const auto& peer : peers_) peer->failed = false;
+  for (const auto& state : states_) state->failed = false;
 }
 
-void Supervisor::Read(CallId stream, uint64_t work) {
-  Stream& state = streams_.at(stream);
-  state.state = Stream::kReading;
-  state.asked_at = now_;
-  state.alive_at = now_;
-  state.work = work;
-  state.link_bytes = 0;
-  network_->Read(stream);
+void Supervisor::Read(CallId call, uint64_t work) {
+  Attempt& attempt = attempts_.at(call);
+  attempt.phase = Attempt::kReading;
+  attempt.asked_at = now_;
+  attempt.alive_at = now_;
+  attempt.work = work;
+  attempt.link_bytes = 0;
+  network_.Read(call);
 }
 
-void Supervisor::Beat(CallId stream, bool advanced) {
-  Stream& state = streams_.at(stream);
-  state.state = Stream::kReading;
-  state.beats = true;
-  state.seen_working = true;
-  state.alive_at = now_;
-  if (advanced) state.asked_at = now_;
-  network_->Read(stream);
+void Supervisor::AcceptHeartbeat(CallId call, bool advanced) {
+  Attempt& attempt = attempts_.at(call);
+  attempt.phase = Attempt::kReading;
+  attempt.has_heartbeat = true;
+  attempt.seen_working = true;
+  attempt.alive_at = now_;
+  if (advanced) attempt.asked_at = now_;
+  network_.Read(call);
 }
 
-void Supervisor::Withdraw(CallId stream, bool peer_is_older) {
-  Remove(stream).peer->older |= peer_is_older;
+void Supervisor::Withdraw(CallId call) { Remove(call); }
+
+void Supervisor::Close(CallId call) {
+  Attempt& attempt = attempts_.at(call);
+  attempt.phase = Attempt::kClosing;
+  --attempt.state->call_count;
+  network_.Finish(call);
 }
 
-void Supervisor::Close(CallId stream) {
-  Stream& state = streams_.at(stream);
-  state.state = Stream::kClosing;
-  --state.peer->stream_count;
-  network_->Finish(stream);
+Supervisor::Attempt Supervisor::Remove(CallId call) {
+  network_.Abandon(call);
+  const Attempt attempt = attempts_.extract(call).mapped();
+  if (attempt.phase != Attempt::kClosing) --attempt.state->call_count;
+  return attempt;
 }
 
-Supervisor::Stream Supervisor::Remove(CallId stream) {
-  network_->Abandon(stream);
-  const Stream state = streams_.extract(stream).mapped();
-  if (state.state != Stream::kClosing) --state.peer->stream_count;
-  return state;
-}
+absl::Status Supervisor::Reject(CallId call, const absl::Status& reason) {
+  const Attempt attempt = Remove(call);
+  ReplicaState& state = *attempt.state;
+  const Recovery recovery = RecoveryFrom(reason, attempt.admitted);
+  if (recovery == Recovery::kNone) return AtServer(state.replica->label, reason);
 
-absl::Status Supervisor::Reject(CallId stream, const absl::Status& reason) {
-  const Stream state = Remove(stream);
-  Peer& peer = *state.peer;
-  const Verdict verdict = Judge(reason, state.admitted);
-  if (verdict == Verdict::kPermanent) return AtServer(peer.replica->label, reason);
-
+  // Asking again at once is likely to get the status, which may call for something else.
+  if (!attempt.admitted && IsLostProxyStatus(reason)) {
+    state.replica->has_answered = true;
+    if (++state.lost_statuses <= kMaxLostStatusesInARow) return absl::OkStatus();
+    Suspend(state,
+            absl::UnavailableError("a proxy answers with a page that is not gRPC; see its log"));
+    return absl::OkStatus();
+  }
   // Long work shows no progress until it ends. An attempt that got much further than any before it
   // was not failing, but one that is cut at about the same point every time is.
-  if (const Duration worked = now_ - state.data_at; state.seen_working) {
+  if (const Duration worked = now_ - attempt.data_at; attempt.seen_working) {
     if (2 * worked > 3 * longest_lost_work_) failing_since_.reset();
     longest_lost_work_ = std::max(longest_lost_work_, worked);
   }
-  if (absl::IsDataLoss(reason)) ++peer.damaged;
-  peer.excluded |= verdict == Verdict::kElsewhere || peer.damaged >= kMaxDamagedInARow;
-  Suspend(peer, reason);
+  if (absl::IsDataLoss(reason)) ++state.damaged;
+  state.excluded |= recovery == Recovery::kElsewhere || state.damaged >= kMaxDamagedInARow;
+  Suspend(state, reason);
   return absl::OkStatus();
 }
 
-void Supervisor::Suspend(Peer& peer, const absl::Status& failure) {
-  peer.failure = AtServer(peer.replica->label, AsReported(failure));
+void Supervisor::Suspend(ReplicaState& state, const absl::Status& failure) {
+  state.failure = AtServer(state.replica->label, AsReported(failure));
   // That `localhost` has an address where nothing listens is not news.
-  const bool news = peer.failures == 0 && (peer.alone || peer.replica->heard);
-  if (news && replicas_.options().on_retry) replicas_.options().on_retry(peer.failure);
+  const bool news = state.failures == 0 && (state.alone || state.replica->has_answered);
+  if (news && options_.on_retry) options_.on_retry(state.failure);
 
-  peer.suspect = true;
-  peer.failed = true;
-  if (!peer.excluded) peer.replica->suspect = true;
-  peer.retry_at = now_ + Backoff(retry_, ++peer.failures, network_->Jitter());
+  state.suspect = true;
+  state.failed = true;
+  if (!state.excluded) state.replica->suspect = true;
+  state.retry_at = now_ + Backoff(retry_, ++state.failures, network_.Jitter());
   if (!failing_since_) failing_since_ = now_;
 }
 
-void Supervisor::Hear(Peer& peer) {
-  peer.heard_at = now_;
-  peer.replica->heard = true;
+void Supervisor::NoteAnswer(ReplicaState& state) {
+  state.answered_at = now_;
+  state.replica->has_answered = true;
 }
 
-void Supervisor::Probe(Peer& peer) {
-  if (peer.probe != 0) return;
-  peer.probe = network_->Start(*peer.replica, Method::kHealthCheck, {});
-  peer.probe_since = now_;
-  peer.replica->last_probe = network_->Now();
+void Supervisor::StartHealthCheck(ReplicaState& state) {
+  if (state.health_check != 0) return;
+  state.health_check = network_.Start(*state.replica, Method::kHealthCheck, {});
+  state.health_check_since = now_;
+  state.replica->last_health_check = network_.Now();
 }
 
-void Supervisor::EndProbe(Peer& peer) { network_->Abandon(std::exchange(peer.probe, 0)); }
+void Supervisor::EndHealthCheck(ReplicaState& state) {
+  network_.Abandon(std::exchange(state.health_check, 0));
+}
 
-void Supervisor::OnProbeEvent(Peer& peer, const Poller::Event& event) {
+void Supervisor::OnHealthEvent(ReplicaState& state, const CallEvent& event) {
   // A proxy may know nothing of health checks, but its refusal is a sign of life too.
-  const absl::Status end = event.end ? Tidy(*event.end) : absl::OkStatus();
-  const bool answered = !event.end || Judge(end, false) != Verdict::kRetry;
-  absl::Status health = absl::OkStatus();
-  if (!answered) health = end;
-  if (IsFromProxy(end)) peer.replica->heard = true;
-  if (!event.end) health = ReadHealth(Gather(event.message));
-  EndProbe(peer);
+  const absl::Status end = event.end ? CleanStatus(*event.end) : absl::OkStatus();
+  const bool answered = !event.end || RecoveryFrom(end, false) != Recovery::kRetry;
+  absl::Status health = answered ? absl::OkStatus() : end;
+  if (!event.end) health = ReadHealth(event.message);
+  EndHealthCheck(state);
 
-  if (answered) {
-    Hear(peer);
-    for (auto& [id, stream] : streams_) stream.seen_working |= stream.peer == &peer;
-  }
+  if (IsFromProxy(end)) state.replica->has_answered = true;
+  if (answered) NoteAnswer(state);
   if (health.ok()) {
-    peer.suspect = false;
-    peer.replica->suspect = false;
-  } else if (!Reading(peer) && !event.end) {
+    state.suspect = false;
+    state.replica->suspect = false;
+  } else if (Reading(state)) {
+    // It may be draining, and yet finish its calls. They decide.
+    state.retry_at = now_ + retry_.max_backoff;
+  } else if (answered) {
     // It is draining. A proxy may lead a new connection to another server; and until this one
     // refuses work, it is better than none.
-    network_->Reconnect(*peer.replica);
-    const bool another_serves = usable_count() > (Usable(peer) ? 1 : 0);
+    network_.Reconnect(*state.replica);
+    const bool another_serves = usable_count() > (Usable(state) ? 1 : 0);
     if (another_serves) {
-      Suspend(peer, health);
+      Suspend(state, health);
     } else {
-      peer.suspect = false;
+      state.suspect = false;
     }
-  } else if (!Reading(peer)) {
-    Suspend(peer, health);
   } else {
-    // It may be draining, and yet finish its streams. They decide.
-    peer.retry_at = now_ + retry_.max_backoff;
+    state.seems_absent = true;
+    Suspend(state, health);
   }
 }
 
-void Supervisor::WatchPeers() {
-  bool trouble = peers_.empty();
-  for (const auto& entry : peers_) {
-    Peer& peer = *entry;
-    if (peer.excluded) continue;
-    trouble |= peer.suspect;
-    if (peer.probe != 0) {
-      if (now_ - peer.probe_since < retry_.silence_timeout * peer.patience) continue;
-      EndProbe(peer);
-      if (Reading(peer)) continue;
-      network_->Reconnect(*peer.replica);
-      Suspend(peer, NoAnswer(retry_.silence_timeout * peer.patience));
-    } else if (peer.suspect) {
-      // While others serve, a run of short calls shares one probe for each pause.
-      const bool due = peer.failures > 0 || usable_count() == 0 ||
-                       network_->Now() - peer.replica->last_probe.load() >= retry_.max_backoff;
-      if (!due || now_ < peer.retry_at) continue;
-      if (std::exchange(peer.retry_unchecked, false) && usable_count() == 0) {
-        peer.suspect = false;
+void Supervisor::RunHealthChecks() {
+  bool trouble = states_.empty();
+  for (const auto& entry : states_) {
+    ReplicaState& state = *entry;
+    if (state.excluded) continue;
+    trouble |= state.suspect;
+    if (state.health_check != 0) {
+      const Duration timeout = retry_.silence_timeout * state.timeout_factor;
+      if (now_ - state.health_check_since < timeout) continue;
+      EndHealthCheck(state);
+      if (Reading(state)) continue;
+      network_.Reconnect(*state.replica);
+      state.seems_absent = true;
+      Suspend(state, NoAnswer(timeout));
+    } else if (state.suspect) {
+      // While others serve, a run of short sessions shares one health check for each pause.
+      const bool due =
+          state.failures > 0 || usable_count() == 0 ||
+          network_.Now() - state.replica->last_health_check.load() >= retry_.max_backoff;
+      if (!due || now_ < state.retry_at) continue;
+      if (std::exchange(state.retry_unchecked, false) && usable_count() == 0) {
+        state.suspect = false;
       } else {
-        Probe(peer);
+        StartHealthCheck(state);
       }
-    } else if (!peer.replica->heard && peer.stream_count == 0) {
-      Probe(peer);  // So that silent replicas are all found out at once, not in turn.
+    } else if (!state.replica->has_answered && state.call_count == 0) {
+      StartHealthCheck(state);  // So that silent replicas are all found out at once, not in turn.
     }
   }
-  if (trouble) AddPeers(kLookupLifetimeInTrouble);
+  if (trouble) AddReplicas(kLookupLifetimeInTrouble);
 }
 
-void Supervisor::WatchLink(Peer& peer) {
-  const Duration interval = now_ - peer.link_seen_at;
-  if (peer.link_bytes && interval < Pulse()) return;
-  const uint64_t bytes = network_->BytesExchanged(*peer.replica);
-  const uint64_t crossed = bytes - std::min(bytes, peer.link_bytes.value_or(bytes));
-  peer.link_bytes = bytes;
-  peer.link_seen_at = now_;
+void Supervisor::SampleTraffic(ReplicaState& state) {
+  const Duration interval = now_ - state.link_sampled_at;
+  if (state.link_bytes && interval < HeartbeatInterval()) return;
+  const uint64_t bytes = network_.BytesExchanged(*state.replica);
+  const uint64_t crossed = bytes - std::min(bytes, state.link_bytes.value_or(bytes));
+  state.link_bytes = bytes;
+  state.link_sampled_at = now_;
   if (crossed < kLeastBusyBytes ||
       static_cast<double>(crossed) <
           kBusyBytesPerSecond * std::chrono::duration<double>(interval).count()) {
     return;
   }
-  peer.replica->heard = true;
-  for (auto& [id, stream] : streams_) {
-    if (stream.peer != &peer || stream.state != Stream::kReading) continue;
-    stream.link_bytes += crossed;
-    if (stream.link_bytes > stream.request_bytes + kMaxBytesAhead) continue;
-    stream.asked_at = now_;
-    stream.alive_at = now_;
+  state.replica->has_answered = true;
+  for (auto& [call, attempt] : attempts_) {
+    if (attempt.state != &state || attempt.phase != Attempt::kReading) continue;
+    attempt.link_bytes += crossed;
+    if (attempt.link_bytes > attempt.request_bytes + kMaxBytesAhead) continue;
+    attempt.asked_at = now_;
+    attempt.alive_at = now_;
   }
 }
 
-absl::Status Supervisor::CheckLife(Stream& stream) {
-  Peer& peer = *stream.peer;
-  if (now_ - stream.alive_at >= Pulse() * 3 / 2) WatchLink(peer);  // A heartbeat is overdue.
+absl::Status Supervisor::CheckLiveness(Attempt& attempt) {
+  ReplicaState& state = *attempt.state;
+  const bool heartbeat_is_overdue = now_ - attempt.alive_at >= HeartbeatInterval() * 3 / 2;
+  if (heartbeat_is_overdue) SampleTraffic(state);
 
-  const Duration timeout = SilenceTimeout(peer);
-  const Duration reading_time = PlausibleTime(kWorkPerRequestByte * stream.request_bytes);
-  const Duration work_time = reading_time + PlausibleTime(stream.work);
-  // Behind a proxy, another server may be answering the health checks, so they vouch only for a
-  // time in which this one could not send a heartbeat.
-  Duration vouched = stream.optional_method ? reading_time : work_time;
-  vouched = stream.beats ? timeout : std::max(timeout, vouched);
-  const Duration silence = now_ - std::max(stream.alive_at, peer.heard_at);
+  const Duration timeout = SilenceTimeout(state);
+  const Duration silence = now_ - std::max(attempt.alive_at, state.answered_at);
   if (silence >= timeout) return NoAnswer(timeout);
 
+  // Behind a proxy, another server may be answering the health checks, so they vouch only for a
+  // time in which this one could not send a heartbeat.
+  const Duration reading_time = PlausibleTime(kWorkPerRequestByte * attempt.request_bytes);
+  const Duration vouched = attempt.has_heartbeat ? timeout : std::max(timeout, reading_time);
+  const Duration most = 2 * timeout + reading_time + PlausibleTime(attempt.work);
   absl::Status stuck;
-  if (now_ - stream.alive_at >= vouched) {
+  if (now_ - attempt.alive_at >= vouched) {
     stuck = NoAnswer(vouched);
-  } else if (const Duration most = 2 * timeout + work_time; now_ - stream.asked_at >= most) {
+  } else if (now_ - attempt.asked_at >= most) {
     stuck = absl::UnavailableError("only heartbeats for " + FormatSeconds(most));
-  } else if (!stream.beats && silence >= timeout / 4 && now_ >= peer.retry_at) {
-    Probe(peer);
+  } else if (!attempt.has_heartbeat && silence >= timeout / 4 && now_ >= state.retry_at) {
+    StartHealthCheck(state);
   }
-  stream.seen_working &= stuck.ok();
+  attempt.seen_working &= stuck.ok();
   return stuck;
 }
 
-absl::StatusOr<Supervisor::Event> Supervisor::WatchStreams() {
-  for (auto& [id, stream] : streams_) {
-    if (stream.state != Stream::kReading) continue;
-    const absl::Status life = CheckLife(stream);
-    if (life.ok()) continue;
-    Peer& peer = *stream.peer;
-    peer.patience = std::min(2 * peer.patience, kMaxPatience);
-    peer.retry_unchecked = peer.heard_at > stream.alive_at;
+absl::StatusOr<Supervisor::Event> Supervisor::EndSilentAttempt() {
+  for (auto& [call, attempt] : attempts_) {
+    if (attempt.phase != Attempt::kReading) continue;
+    const absl::Status liveness = CheckLiveness(attempt);
+    if (liveness.ok()) continue;
+    ReplicaState& state = *attempt.state;
+    state.timeout_factor = std::min(2 * state.timeout_factor, kMaxTimeoutFactor);
+    state.retry_unchecked = state.answered_at > attempt.alive_at;
+    state.seems_absent = true;
     // The connection may be dead, or a proxy may keep it on a frozen server.
-    if (peer.probe != 0) EndProbe(peer);
-    network_->Reconnect(*peer.replica);
-    Event lost{.kind = Event::kLost, .stream = id};
-    TW_RETURN_IF_ERROR(Reject(lost.stream, life));
+    if (state.health_check != 0) EndHealthCheck(state);
+    network_.Reconnect(*state.replica);
+    Event lost{.kind = Event::kLost, .call = call};
+    TW_RETURN_IF_ERROR(Reject(lost.call, liveness));
     return lost;
   }
   return Event{};
 }
 
-absl::Status Supervisor::CheckHope() const {
+absl::Status Supervisor::FailIfNoReplicaLeft() const {
   std::vector<absl::Status> failures;
-  for (const auto& peer : peers_) {
-    const bool spent = peer->excluded || (peer->failed && OutOfTime(*peer));
-    if (!spent || Reading(*peer)) return absl::OkStatus();
-    failures.push_back(peer->failure);
+  for (const auto& state : states_) {
+    if (!(state->excluded || OutOfTime(*state)) || Reading(*state)) return absl::OkStatus();
+    failures.push_back(state->failure);
   }
   for (const NamedServer& server : *servers_) {
     if (!server.replicas.empty()) continue;
     if (now_ < retry_.connect_timeout) return absl::OkStatus();
     failures.push_back(AtServer(server.name, server.lookup));
   }
-  if (!AnyHeard()) return Unreachable(replicas_.options(), failures);
+  if (!AnyHasAnswered()) return Unreachable(options_, failures);
   // Whether a name's other addresses have no server is beside the point.
   failures.clear();
-  for (const auto& peer : peers_) {
-    if (peer->alone || peer->replica->heard) failures.push_back(peer->failure);
+  for (const auto& state : states_) {
+    if (state->alone || state->replica->has_answered) failures.push_back(state->failure);
   }
   const bool all_excluded = std::ranges::all_of(
-      peers_, [](const auto& peer) { return peer->excluded || !peer->replica->heard; });
+      states_, [](const auto& state) { return state->excluded || !state->replica->has_answered; });
   return Combine(all_excluded
                      ? "no server can serve this request"
                      : "gave up after " + FormatSeconds(retry_.retry_timeout) + " without progress",
                  failures);
 }
 
-std::optional<Poller::Event> Supervisor::Poll() {
-  const Clock::time_point start = network_->Now();
-  std::optional<Poller::Event> event = network_->Poll(kTick);
-  // Any longer, and it was this process that stood still.
-  now_ += std::min<Duration>(network_->Now() - start, 10 * kTick);
-  return event;
-}
-
-absl::StatusOr<Supervisor::Event> Supervisor::OnStreamEvent(const Poller::Event& event) {
-  Stream& stream = streams_.at(event.call);
-  if (stream.state == Stream::kClosing) {
+absl::StatusOr<Supervisor::Event> Supervisor::OnAttemptEvent(const CallEvent& event) {
+  Attempt& attempt = attempts_.at(event.call);
+  ReplicaState& state = *attempt.state;
+  if (attempt.phase == Attempt::kClosing) {
     Remove(event.call);
     return Event{};
   }
+  attempt.phase = Attempt::kPaused;
   if (!event.end) {
-    Hear(*stream.peer);
-    stream.peer->link_bytes.reset();
-    stream.state = Stream::kPaused;
-    return Event{.kind = Event::kMessage, .stream = event.call, .message = event.message};
+    NoteAnswer(state);
+    state.link_bytes.reset();
+    return Event{.kind = Event::kMessage, .call = event.call};
   }
   const absl::Status reason =
-      event.end->ok() ? absl::DataLossError("a response ends early") : Tidy(*event.end);
-  const bool refused = Judge(reason, false) != Verdict::kRetry;
-  if (event.end->ok() || refused) Hear(*stream.peer);
-  if (IsFromProxy(reason)) stream.peer->replica->heard = true;
-  if (refused && stream.optional_method && !stream.admitted) {
-    stream.state = Stream::kPaused;
-    return Event{.kind = Event::kRefused, .stream = event.call, .refusal = reason};
-  }
+      event.end->ok() ? absl::DataLossError("a response ends early") : CleanStatus(*event.end);
+  const bool refused = RecoveryFrom(reason, false) != Recovery::kRetry;
+  if (event.end->ok() || refused) NoteAnswer(state);
+  if (IsFromProxy(reason)) state.replica->has_answered = true;
+  if (refused && !attempt.admitted) return Event{Event::kRefused, event.call, reason};
   TW_RETURN_IF_ERROR(Reject(event.call, reason));
-  return Event{.kind = Event::kLost, .stream = event.call};
+  return Event{.kind = Event::kLost, .call = event.call};
 }
 
-absl::StatusOr<Supervisor::Event> Supervisor::Next() {
-  if (IsCancelled(cancellation_)) return CancelledStatus();
-  TW_RETURN_IF_ERROR(CheckHope());
-  WatchPeers();
-  TW_ASSIGN_OR_RETURN(Event lost, WatchStreams());
-  if (lost.kind != Event::kNothing) return lost;
+Clock::duration Supervisor::AdvanceClock(Clock::duration waited) {
+  // Any longer, and it was this process that stood still.
+  return now_ += std::min<Duration>(waited, 10 * kTick);
+}
 
-  const std::optional<Poller::Event> event = Poll();
-  if (!event) return Event{};
-  if (streams_.contains(event->call)) return OnStreamEvent(*event);
-  for (const auto& peer : peers_) {
-    if (peer->probe == event->call) OnProbeEvent(*peer, *event);
+absl::StatusOr<Supervisor::Event> Supervisor::Receive(const CallEvent& event) {
+  if (attempts_.contains(event.call)) return OnAttemptEvent(event);
+  for (const auto& state : states_) {
+    if (state->health_check == event.call) OnHealthEvent(*state, event);
   }
   return Event{};
 }
 
-void Supervisor::Drain() {
-  const Duration end = now_ + kClosingTime;
-  while (!streams_.empty() && now_ < end && !IsCancelled(cancellation_)) {
-    if (const std::optional<Poller::Event> event = Poll()) streams_.erase(event->call);
-  }
+absl::StatusOr<Supervisor::Event> Supervisor::CheckTimers() {
+  TW_RETURN_IF_ERROR(FailIfNoReplicaLeft());
+  RunHealthChecks();
+  return EndSilentAttempt();
 }
 
 }  // namespace tensorwell::client_internal

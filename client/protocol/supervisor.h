@@ -6,159 +6,154 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <string_view>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "tensorwell/client/grpc/transport.h"
-#include "tensorwell/client/protocol/messages.h"
+#include "tensorwell/client/options.h"
+#include "tensorwell/client/protocol/network.h"
 #include "tensorwell/client/protocol/replica_set.h"
-#include "tensorwell/core/cancellation.h"
+#include "tensorwell/client/protocol/request.h"
 
 namespace tensorwell::client_internal {
 
-// All that a supervisor takes from outside: a Poller's calls, the time and chance. Tests script it.
-class Network {
- public:
-  static std::unique_ptr<Network> Real();
-  virtual ~Network() = default;
+// The longest that a driver may wait for an event, since timers are looked at only between waits.
+inline constexpr std::chrono::milliseconds kTick(20);
 
-  virtual CallId Start(const Replica& replica, Method method, std::string_view request) = 0;
-  virtual void Read(CallId call) = 0;
-  virtual void Finish(CallId call) = 0;
-  virtual void Abandon(CallId call) = 0;
-  virtual std::optional<Poller::Event> Poll(std::chrono::milliseconds timeout) = 0;
-  virtual void Reconnect(const Replica& replica) = 0;
-  virtual uint64_t BytesExchanged(const Replica& replica) = 0;
+// The longest of any RetryOptions, so that no sum of times overflows.
+inline constexpr std::chrono::hours kMaxTimeout(24 * 365);
 
-  virtual Clock::time_point Now() = 0;
-  virtual double Jitter() = 0;  // In [0, 1).
-};
-
-// Watches over the replicas for one call of a client: which may take work, which have gone silent,
-// when to try one again, and when to give up. The caller decides what to ask, and asks again for
-// whatever a lost stream left undone. Not thread-safe.
+// Watches over the replicas for one session: which may take work, which have gone silent, when to
+// try one again, and when to give up. The session decides what to ask, and asks again for whatever
+// a lost call left undone. Not thread-safe.
 //
 // A replica that fails gets no more work until it answers a health check, so a frozen one delays a
-// call once. A quiet stream is not a dead one while a slow link is busy, nor while it has
-// heartbeats and the time is plausible for the work asked. From a server that sends no heartbeats,
-// answers to health checks stand in for them.
+// session once. A quiet call is not a dead one while a slow link is busy, nor while it has
+// heartbeats and the time is plausible for the work asked. While a server reads a large request it
+// can send no heartbeat, and answers to health checks stand in for them.
 //
-// Its clock runs only inside Next(), so a slow consumer is never taken for a silent server.
+// Its clock runs only while the driver waits, so a slow consumer is never taken for a silent
+// server.
 class Supervisor {
  public:
-  // This call's view of a replica.
-  struct Peer;
+  // This session's view of a replica.
+  struct ReplicaState;
 
   struct Event {
-    // kRefused is for a method that older servers lack. Withdraw the stream, or Reject it.
+    // After kRefused, which comes before any data, the session must Withdraw the call or Reject it.
     enum Kind : uint8_t { kNothing, kMessage, kRefused, kLost };
     Kind kind = kNothing;
-    CallId stream = 0;
-    Pieces message = {};  // Valid until the next call of Next().
+    CallId call = 0;
     absl::Status refusal = {};
   };
 
-  Supervisor(ReplicaSet& replicas, const Cancellation* cancellation,
-             std::unique_ptr<Network> network = Network::Real());
+  // The arguments must outlive it. Of `options`, it reads `chunk_bytes`, `retry` and `on_retry`,
+  // and whether there is `tls`.
+  Supervisor(ReplicaSet& replicas, const RemoteOptions& options, Network& network);
   Supervisor(const Supervisor&) = delete;
   Supervisor& operator=(const Supervisor&) = delete;
   ~Supervisor();
 
+  // True until the servers' names have had their first look-ups. Until then, only AdvanceClock may
+  // be called.
+  bool AwaitsAddresses();
+
   size_t replica_count() const;
   size_t usable_count() const;
+  bool has_calls() const { return !attempts_.empty(); }
+  bool AnyHasAnswered() const;
 
-  // The usable replica with the fewest streams, if it has at most `max_streams`; or else null.
-  Peer* Pick(size_t max_streams = SIZE_MAX);
+  // The usable replica with the fewest calls, if it has at most `max_calls`; or else null.
+  ReplicaState* Pick(size_t max_calls = SIZE_MAX);
 
   // What requests should ask of a server.
   Delivery delivery() const;
 
-  // Whether, in this call, the replica is to get only GenerateTensor and DigestTensor.
-  static bool IsOlder(const Peer& peer);
-
   // `work` is the Cost::work that stands between the request, or the Read, and its data.
-  CallId Open(Peer& peer, Method method, std::string_view request, uint64_t work);
+  CallId Open(ReplicaState& state, Method method, std::string request, uint64_t work);
 
-  // After a message, the caller must either Reject it, or Accept it and later Read or Close.
-  void Accept(CallId stream);
-  void Read(CallId stream, uint64_t work);
-  void Close(CallId stream);
+  // After a message, the session must either Reject it, or Accept it and later Read or Close. A
+  // closed call is left to end in order, so that its server does not count it as cancelled.
+  void Accept(CallId call);
+  void Read(CallId call, uint64_t work);
+  void Close(CallId call);
 
   // Or, if it was a heartbeat, this reads on. That is a sign of life, but no progress.
   // `advanced`: it tells of more work done than the last, so the work's time starts again.
-  void Beat(CallId stream, bool advanced = false);
+  void AcceptHeartbeat(CallId call, bool advanced = false);
 
-  // Forgets a refused stream, so that the caller can ask in another way. It is not a failure.
-  void Withdraw(CallId stream, bool peer_is_older);
+  // Whether the call waits for that Read or Close.
+  bool Paused(CallId call) const { return attempts_.at(call).phase == Attempt::kPaused; }
 
-  // Whether the stream waits for that Read or Close.
-  bool Paused(CallId stream) const { return streams_.at(stream).state == Stream::kPaused; }
+  // Forgets a refused call, so that the session can ask in another way. It is not a failure.
+  void Withdraw(CallId call);
 
-  // Ends the stream, which is then lost. An error ends the whole call.
-  absl::Status Reject(CallId stream, const absl::Status& reason);
+  // Ends the call, which is then lost. An error ends the whole session, here and below.
+  absl::Status Reject(CallId call, const absl::Status& reason);
 
-  // Waits a moment for an event. Call it only while work remains, having opened what streams it
-  // can. An error ends the whole call.
-  absl::StatusOr<Event> Next();
+  // Counts a wait of the driver's, and returns the time so far.
+  Clock::duration AdvanceClock(Clock::duration waited);
 
-  // Lets closed streams end in order, so that servers do not count them as cancelled.
-  void Drain();
+  // Says what a driver's event means for the session.
+  absl::StatusOr<Event> Receive(const CallEvent& event);
+
+  // Starts the health checks that are due, and ends one call that has been silent for too long.
+  // Call it only while work remains, having opened what calls can be.
+  absl::StatusOr<Event> CheckTimers();
 
  private:
   using Duration = Clock::duration;
-  struct Stream {
-    enum State : uint8_t { kReading, kPaused, kClosing };
-    Peer* peer = nullptr;
-    State state = kReading;
-    bool optional_method = false;
-    bool admitted = false;
-    bool beats = false;         // It has sent a heartbeat.
-    bool seen_working = false;  // Since its last data, a heartbeat or a health check showed life.
-    Duration asked_at = {};     // When the wait for data began. A busy link starts it again.
-    Duration alive_at = {};     // That, or its last heartbeat.
-    Duration data_at = {};      // When it was opened, or last had data.
+
+  // A call that carries work.
+  struct Attempt {
+    enum Phase : uint8_t { kReading, kPaused, kClosing };
+    ReplicaState* state = nullptr;
+    Phase phase = kReading;
+    bool admitted = false;       // It has sent data.
+    bool has_heartbeat = false;  // It has sent one at some time.
+    bool seen_working = false;   // It has sent one since its last data.
+    Duration asked_at = {};      // When the wait for data began. A busy link starts it again.
+    Duration alive_at = {};      // That, or its last heartbeat.
+    Duration data_at = {};       // When it was opened, or last had data.
     uint64_t work = 0;
     uint64_t request_bytes = 0;
     uint64_t link_bytes = 0;  // What has crossed its link while it waits for this message.
   };
 
-  void AddPeers(Clock::duration max_age);
-  bool Usable(const Peer& peer) const;
-  bool Reading(const Peer& peer) const;
-  bool OutOfTime(const Peer& peer) const;
-  bool AnyHeard() const;
-  absl::Status CheckHope() const;
-  Duration Pulse() const;
-  Duration SilenceTimeout(const Peer& peer) const;
+  void AddReplicas(Duration max_age);
+  bool Usable(const ReplicaState& state) const;
+  bool Reading(const ReplicaState& state) const;
+  bool OutOfTime(const ReplicaState& state) const;
+  absl::Status FailIfNoReplicaLeft() const;
+  Duration HeartbeatInterval() const;
+  Duration SilenceTimeout(const ReplicaState& state) const;
 
-  std::optional<Poller::Event> Poll();
-  absl::StatusOr<Event> OnStreamEvent(const Poller::Event& event);
-  void OnProbeEvent(Peer& peer, const Poller::Event& event);
-  absl::StatusOr<Event> WatchStreams();
-  void WatchPeers();
-  void WatchLink(Peer& peer);
-  absl::Status CheckLife(Stream& stream);
+  absl::StatusOr<Event> OnAttemptEvent(const CallEvent& event);
+  void OnHealthEvent(ReplicaState& state, const CallEvent& event);
+  absl::StatusOr<Event> EndSilentAttempt();
+  void RunHealthChecks();
+  void SampleTraffic(ReplicaState& state);
+  absl::Status CheckLiveness(Attempt& attempt);
 
-  void Probe(Peer& peer);
-  void EndProbe(Peer& peer);
-  void Hear(Peer& peer);
-  Stream Remove(CallId stream);
-  void Suspend(Peer& peer, const absl::Status& failure);
+  void StartHealthCheck(ReplicaState& state);
+  void EndHealthCheck(ReplicaState& state);
+  void NoteAnswer(ReplicaState& state);
+  Attempt Remove(CallId call);
+  void Suspend(ReplicaState& state, const absl::Status& failure);
 
   ReplicaSet& replicas_;
+  const RemoteOptions& options_;
   const RetryOptions& retry_;
-  const Cancellation* const cancellation_;
-  size_t rotation_;
+  Network& network_;
+  const size_t rotation_;
 
-  const std::unique_ptr<Network> network_;
-  ReplicaSet::Servers servers_;
-  std::vector<std::unique_ptr<Peer>> peers_;
-  std::map<CallId, Stream> streams_;
+  ReplicaSet::Servers servers_;  // Null while it awaits addresses.
+  std::vector<std::unique_ptr<ReplicaState>> states_;
+  std::map<CallId, Attempt> attempts_;
 
   Duration now_ = {};
   std::optional<Duration> failing_since_;
-  Duration longest_lost_work_ = {};  // Since the call last made progress.
+  Duration longest_lost_work_ = {};  // Since the session last made progress.
 };
 
 }  // namespace tensorwell::client_internal

@@ -3,22 +3,20 @@
 #include <algorithm>
 #include <cstring>
 #include <deque>
-#include <memory>
 #include <optional>
 #include <utility>
 #include <vector>
 
-#include "tensorwell/client/protocol/batch_query.h"
 #include "tensorwell/client/protocol/failure.h"
-#include "tensorwell/client/protocol/messages.h"
-#include "tensorwell/client/protocol/supervisor.h"
+#include "tensorwell/client/protocol/request.h"
+#include "tensorwell/client/protocol/responses.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell::client_internal {
 namespace {
 
 constexpr uint64_t kMaxChunkBytes = uint64_t{4} << 20;
-constexpr uint64_t kBookkeepingBytesPerChunk = 64;
+constexpr uint64_t kBookkeepingBytesPerChunk = 256;
 
 // Some of one item's bytes, in a response.
 struct Part {
@@ -27,65 +25,55 @@ struct Part {
 };
 
 // A response that has passed its checks.
-struct Arrival {
+struct CheckedResponse {
   std::vector<Part> parts;
-  std::vector<std::byte> data;  // The parts' bytes, end to end.
+  std::span<const std::byte> data;    // The parts' bytes, end to end: in `copy`, or in the message.
+  std::shared_ptr<const void> owner;  // Of that message.
+  std::vector<std::byte> copy;
 
   uint64_t footprint() const {
-    return data.capacity() + parts.capacity() * sizeof(Part) + kBookkeepingBytesPerChunk;
+    return std::max(data.size(), copy.capacity()) + parts.capacity() * sizeof(Part) +
+           kBookkeepingBytesPerChunk;
   }
 };
 
-// A call for the start of what is left of a stripe: GenerateTensor, or with `batch`,
-// GenerateTensors.
-struct Stream {
+// A call for the start of what is left of a stripe.
+struct StripeCall {
   CallId id = 0;
-  std::unique_ptr<BatchQuery> batch = {};
-  std::shared_ptr<const Query> query = {};
+  CallRequest request;
   size_t first_item = 0;
-  uint64_t batch_work = 0;  // For a chunk of each of its items.
   Place end = {};
+  uint64_t batch_work = 0;      // For a chunk of each of its items.
   bool header_checked = false;  // Of the item that is next.
 };
 
-// Consecutive bytes that one stream at a time works on.
+// Consecutive bytes that one call at a time works on.
 struct Stripe {
   Place next;  // All before it has arrived, and passed its checksum.
   Place end;
-  Stream stream = {};  // Its id is 0 between streams.
-  std::deque<Arrival> waiting = {};
+  std::optional<StripeCall> call = {};
+  std::deque<CheckedResponse> waiting = {};
 
   bool complete() const { return next == end; }
 };
 
 // Cuts the items into stripes as replicas fall idle, so a faster replica takes more of them. Even
 // an empty item is asked for, so that a missing server or a bad token is never hidden.
-class Transfer {
+class Transfer final : public Session {
  public:
-  Transfer(ReplicaSet& replicas, std::span<const TransferItem> items,
-           const BatchChunkVisitor* visitor, const CallOptions& options)
-      : items_(items),
-        visitor_(visitor),
-        options_(options),
-        supervisor_(replicas, options.cancellation),
+  Transfer(ReplicaSet& replicas, const RemoteOptions& options, Network& network,
+           std::span<const TransferItem> items, TransferVisitor visitor)
+      : Session(replicas, options, network),
+        items_(items),
+        visitor_(std::move(visitor)),
         unassigned_(StartOf(items, 0)) {
     for (const TransferItem& item : items) {
       total_bytes_ += std::min(item.end - item.begin, UINT64_MAX - total_bytes_);
     }
-    AddStripe();
   }
 
-  absl::Status Run() {
-    while (!stripes_.empty() || unassigned_.item < items_.size()) {
-      TW_RETURN_IF_ERROR(Assign());
-      TW_ASSIGN_OR_RETURN(const Supervisor::Event event, supervisor_.Next());
-      if (event.kind != Supervisor::Event::kNothing) TW_RETURN_IF_ERROR(Handle(event));
-      TW_RETURN_IF_ERROR(Deliver());
-      if (options_.progress) options_.progress(done_bytes_);
-    }
-    supervisor_.Drain();
-    return absl::OkStatus();
-  }
+  bool complete() const override { return stripes_.empty() && unassigned_.item == items_.size(); }
+  uint64_t done_bytes() const override { return done_bytes_; }
 
  private:
   // Where the stripe's bytes of this item end.
@@ -98,9 +86,13 @@ class Transfer {
     return std::min(stripe.end, StartOf(items_, item + 1));
   }
 
+  Range RangeFrom(const Stripe& stripe, Place at) const {
+    return items_[at.item].RangeOf(at.offset, EndIn(stripe, at.item));
+  }
+
   // The most work that a server can have to do before it sends the stripe's next chunk.
   uint64_t WorkForChunk(const Stripe& stripe) const {
-    if (stripe.stream.batch) return stripe.stream.batch_work;
+    if (stripe.call->request.is_batch()) return stripe.call->batch_work;
     return WorkForChunk(stripe, stripe.next);
   }
 
@@ -113,75 +105,49 @@ class Transfer {
 
   void AddStripe() {
     const Place start = unassigned_;
-    const uint64_t bytes =
-        StripeBytes(total_bytes_, supervisor_.usable_count(), visitor_ != nullptr);
-    unassigned_ = supervisor_.replica_count() == 1 ? StartOf(items_, items_.size())
-                                                   : EndOfStripe(items_, start, bytes);
+    const uint64_t bytes = StripeBytes(total_bytes_, supervisor().usable_count(), bool{visitor_});
+    unassigned_ = supervisor().replica_count() == 1 ? StartOf(items_, items_.size())
+                                                    : EndOfStripe(items_, start, bytes);
     stripes_.push_back({.next = start, .end = unassigned_});
   }
 
-  Range RangeFrom(const Stripe& stripe, Place at) const {
-    return items_[at.item].RangeOf(at.offset, EndIn(stripe, at.item));
-  }
-
-  // False if there is only one item to ask for.
-  bool OpenBatch(Stripe& stripe, Supervisor::Peer& peer) {
-    if (After(stripe, stripe.next.item) == stripe.end) return false;
-    auto batch = std::make_unique<BatchQuery>();
-    Place at = stripe.next;
-    uint64_t work = 0;
-    while (at != stripe.end && batch->item_count() < max_batch_items_ &&
-           batch->Add(*items_[at.item].reader, RangeFrom(stripe, at))) {
-      work += std::min(WorkForChunk(stripe, at), UINT64_MAX - work);
-      at = After(stripe, at.item);
+  // Asks for as many of the stripe's items as one request can hold.
+  absl::Status Open(Stripe& stripe, Supervisor::ReplicaState& replica) {
+    const size_t first = stripe.next.item;
+    StripeCall& call = stripe.call.emplace(
+        StripeCall{.request = CallRequest(*items_[first].reader, RangeFrom(stripe, stripe.next)),
+                   .first_item = first,
+                   .end = After(stripe, first),
+                   .batch_work = WorkForChunk(stripe, stripe.next)});
+    while (call.end != stripe.end && call.request.item_count() < max_batch_items_ &&
+           call.request.Add(*items_[call.end.item].reader, RangeFrom(stripe, call.end))) {
+      call.batch_work += std::min(WorkForChunk(stripe, call.end), UINT64_MAX - call.batch_work);
+      call.end = After(stripe, call.end.item);
     }
-    if (batch->item_count() < 2) return false;
-    const CallId id = supervisor_.Open(peer, Method::kGenerateTensors,
-                                       batch->Request(supervisor_.delivery()), work);
-    stripe.stream = {.id = id,
-                     .batch = std::move(batch),
-                     .first_item = stripe.next.item,
-                     .batch_work = work,
-                     .end = at};
-    return true;
-  }
-
-  absl::Status Open(Stripe& stripe, Supervisor::Peer& peer) {
-    if (!Supervisor::IsOlder(peer) && OpenBatch(stripe, peer)) return absl::OkStatus();
-    const Reader& reader = *items_[stripe.next.item].reader;
-    if (last_query_ == nullptr || &last_query_->reader() != &reader) {
-      TW_ASSIGN_OR_RETURN(Query query, Query::Create(reader));
-      last_query_ = std::make_shared<Query>(std::move(query));
-    }
-    const Range range = RangeFrom(stripe, stripe.next);
-    stripe.stream = {.query = last_query_, .end = After(stripe, stripe.next.item)};
-    stripe.stream.id = supervisor_.Open(peer, Method::kGenerateTensor,
-                                        last_query_->GenerateRequest(range, supervisor_.delivery()),
-                                        WorkForChunk(stripe));
-    last_query_->Anticipate(range);
+    TW_ASSIGN_OR_RETURN(std::string request, call.request.Encode(supervisor().delivery()));
+    const Method method =
+        call.request.is_batch() ? Method::kGenerateTensors : Method::kGenerateTensor;
+    call.id = supervisor().Open(replica, method, std::move(request), call.batch_work);
     return absl::OkStatus();
   }
 
-  // The first stripe always moves, as all the others wait for it.
-  bool MayMove(const Stripe& stripe) const {
-    return &stripe == &stripes_.front() || waiting_bytes_ < kMaxWaitingBytes;
-  }
-
-  absl::Status Assign() {
+  absl::Status StartCalls() override {
     for (Stripe& stripe : stripes_) {
-      if (stripe.complete() || !MayMove(stripe)) continue;
-      if (const CallId id = stripe.stream.id; id != 0) {
-        if (supervisor_.Paused(id)) supervisor_.Read(id, WorkForChunk(stripe));
+      // The first stripe always moves, as all the others wait for it.
+      const bool is_first = &stripe == &stripes_.front();
+      if (stripe.complete() || (!is_first && waiting_bytes_ >= kMaxWaitingBytes)) continue;
+      if (stripe.call) {
+        const CallId id = stripe.call->id;
+        if (supervisor().Paused(id)) supervisor().Read(id, WorkForChunk(stripe));
         continue;
       }
-      // The first stripe cannot wait for an idle replica: all may be paused on later ones.
-      const size_t max_streams = &stripe == &stripes_.front() ? SIZE_MAX : 0;
-      if (Supervisor::Peer* peer = supervisor_.Pick(max_streams)) {
-        TW_RETURN_IF_ERROR(Open(stripe, *peer));
+      // It cannot wait for an idle replica either: all may be paused on later ones.
+      if (Supervisor::ReplicaState* replica = supervisor().Pick(is_first ? SIZE_MAX : 0)) {
+        TW_RETURN_IF_ERROR(Open(stripe, *replica));
       }
     }
     while (unassigned_.item < items_.size() && waiting_bytes_ < kMaxWaitingBytes) {
-      Supervisor::Peer* idle = supervisor_.Pick(0);
+      Supervisor::ReplicaState* idle = supervisor().Pick(0);
       if (idle == nullptr) break;
       AddStripe();
       TW_RETURN_IF_ERROR(Open(stripes_.back(), *idle));
@@ -189,44 +155,44 @@ class Transfer {
     return absl::OkStatus();
   }
 
-  absl::Status Handle(const Supervisor::Event& event) {
-    Stripe& stripe =
-        *std::ranges::find(stripes_, event.stream, [](const Stripe& s) { return s.stream.id; });
-    if (event.kind == Supervisor::Event::kLost) {
-      stripe.stream = {};
-      return absl::OkStatus();
+  Stripe& StripeOf(CallId id) {
+    return *std::ranges::find_if(stripes_,
+                                 [id](const Stripe& s) { return s.call && s.call->id == id; });
+  }
+
+  void OnLost(CallId id) override { StripeOf(id).call.reset(); }
+
+  absl::Status OnRefused(CallId id, const absl::Status& refusal) override {
+    const CallRequest request = std::move(StripeOf(id).call->request);
+    OnLost(id);
+    const std::optional<absl::Status> of_item = request.NameItem(refusal);
+    if (!request.is_batch() || !absl::IsResourceExhausted(refusal) || of_item) {
+      return supervisor().Reject(id, of_item.value_or(refusal));
     }
-    if (event.kind == Supervisor::Event::kRefused) {
-      return Renegotiate(std::exchange(stripe.stream, {}), event.refusal);
-    }
-    absl::StatusOr<Chunk> chunk =
-        stripe.stream.batch ? ParseBatchChunk(event.message) : ParseChunk(event.message);
-    if (chunk.ok() && chunk->heartbeat) {
-      supervisor_.Beat(event.stream);
-    } else if (const absl::Status status = chunk.ok() ? Receive(stripe, *chunk) : chunk.status();
-               !status.ok()) {
-      return supervisor_.Reject(std::exchange(stripe.stream, {}).id, status);
-    } else {
-      supervisor_.Accept(event.stream);
-      if (stripe.next == stripe.stream.end) supervisor_.Close(std::exchange(stripe.stream, {}).id);
-    }
+    max_batch_items_ = std::min(max_batch_items_, request.item_count() / 2);
+    supervisor().Withdraw(id);
     return absl::OkStatus();
   }
 
-  // Finds another way to ask for a batch that was refused, if one could help.
-  absl::Status Renegotiate(const Stream& stream, const absl::Status& refusal) {
-    const std::optional<absl::Status> of_item = stream.batch->NameItem(refusal);
-    // This client has checked every recipe, so a server that finds one invalid does not know it.
-    if (Judge(refusal, false) == Verdict::kElsewhere ||
-        (of_item && absl::IsInvalidArgument(refusal))) {
-      supervisor_.Withdraw(stream.id, /*peer_is_older=*/true);
-    } else if (absl::IsResourceExhausted(refusal) && !of_item) {
-      max_batch_items_ = std::min(max_batch_items_, stream.batch->item_count() / 2);
-      supervisor_.Withdraw(stream.id, /*peer_is_older=*/false);
-    } else {
-      return supervisor_.Reject(stream.id, of_item.value_or(refusal));
+  absl::Status OnMessage(const CallEvent& event) override {
+    Stripe& stripe = StripeOf(event.call);
+    absl::StatusOr<Chunk> chunk = stripe.call->request.is_batch() ? ParseBatchChunk(event.message)
+                                                                  : ParseChunk(event.message);
+    if (chunk.ok() && chunk->heartbeat) {
+      supervisor().AcceptHeartbeat(event.call);
+      return absl::OkStatus();
     }
-    return absl::OkStatus();
+    const absl::Status status = chunk.ok() ? Store(stripe, *chunk, event.owner) : chunk.status();
+    if (!status.ok()) {
+      stripe.call.reset();
+      return supervisor().Reject(event.call, status);
+    }
+    supervisor().Accept(event.call);
+    if (stripe.next == stripe.call->end) {
+      stripe.call.reset();
+      supervisor().Close(event.call);
+    }
+    return Deliver();
   }
 
   // Checks that `extent` is what comes at `at`, and moves on.
@@ -237,32 +203,39 @@ class Transfer {
         CheckChunkPlace(extent, at.offset, end, items_[at.item].reader->dtype().size()));
     if (extent.byte_count > 0) parts.push_back({at.item, extent});
     at.offset += extent.byte_count;
-    stripe.stream.header_checked = at.offset < end;
+    stripe.call->header_checked = at.offset < end;
     if (at.offset == end) at = After(stripe, at.item);
     return absl::OkStatus();
   }
 
   // Checks all but the data, lists its parts, and gives the place after them.
   absl::StatusOr<Place> Locate(Stripe& stripe, const Chunk& chunk, std::vector<Part>& parts) const {
-    const Stream& stream = stripe.stream;
+    const StripeCall& call = *stripe.call;
     Place at = stripe.next;
-    if (!stream.batch) {
-      if (!stream.header_checked) {
+    if (!call.request.is_batch()) {
+      if (!call.header_checked) {
         if (!chunk.header) return absl::DataLossError("the first response has no header");
-        TW_RETURN_IF_ERROR(stream.query->CheckHeader(*chunk.header));
+        TW_ASSIGN_OR_RETURN(const Header header, ParseHeader(*chunk.header));
+        TW_RETURN_IF_ERROR(call.request.CheckHeader(header));
       }
       TW_RETURN_IF_ERROR(Pass(stripe, {chunk.byte_offset, chunk.data_bytes}, at, parts));
       return at;
     }
     uint64_t bytes_left = chunk.data_bytes;
-    for (const std::string& piece : chunk.batch_pieces) {
-      if (at == stream.end) return absl::DataLossError("a response goes on past the last tensor");
-      TW_ASSIGN_OR_RETURN(
-          const Extent extent,
-          stream.batch->ReadPiece(piece, at.item - stream.first_item, !stream.header_checked));
-      if (extent.byte_count > bytes_left) return Malformed();
-      bytes_left -= extent.byte_count;
-      TW_RETURN_IF_ERROR(Pass(stripe, extent, at, parts));
+    for (const std::string& message : chunk.batch_pieces) {
+      if (at == call.end) return absl::DataLossError("a response goes on past the last tensor");
+      TW_ASSIGN_OR_RETURN(const BatchPiece piece, ParseBatchPiece(message));
+      if (const size_t index = at.item - call.first_item; piece.index != index) {
+        return absl::DataLossError(
+            absl::StrFormat("a piece has index %d, where %d was next", piece.index, index));
+      }
+      if (!call.header_checked) {
+        if (!piece.header) return absl::DataLossError("a tensor's first piece has no header");
+        TW_RETURN_IF_ERROR(call.request.CheckHeader(*piece.header, piece.index));
+      }
+      if (piece.extent.byte_count > bytes_left) return Malformed();
+      bytes_left -= piece.extent.byte_count;
+      TW_RETURN_IF_ERROR(Pass(stripe, piece.extent, at, parts));
     }
     if (chunk.batch_pieces.empty() || bytes_left != 0) return Malformed();
     return at;
@@ -273,47 +246,51 @@ class Transfer {
     return item.out.subspan(part.extent.byte_offset - item.begin, part.extent.byte_count);
   }
 
-  absl::Status Receive(Stripe& stripe, Chunk& chunk) {
-    Arrival arrival = TakeSpare();
-    TW_ASSIGN_OR_RETURN(const Place after, Locate(stripe, chunk, arrival.parts));
+  // Checks the chunk, and puts its data in place or in line for the visitor.
+  absl::Status Store(Stripe& stripe, Chunk& chunk, const std::shared_ptr<const void>& owner) {
+    CheckedResponse response = TakeSpare();
+    TW_ASSIGN_OR_RETURN(const Place after, Locate(stripe, chunk, response.parts));
     chunk.byte_offset = stripe.next.offset;
-    if (visitor_ == nullptr && arrival.parts.size() == 1) {
-      TW_RETURN_IF_ERROR(CopyChunkData(chunk, Destination(arrival.parts[0])));
+    if (!visitor_ && response.parts.size() == 1) {
+      TW_RETURN_IF_ERROR(CopyChunkData(chunk, Destination(response.parts[0])));
+      response.parts.clear();
+    } else if (chunk.data.size() == 1 && owner != nullptr) {
+      TW_RETURN_IF_ERROR(CheckChunkData(chunk, chunk.data[0]));
+      response.data = chunk.data[0];
+      response.owner = owner;
     } else {
-      arrival.data.reserve(chunk.data_bytes);
-      arrival.data.resize(chunk.data_bytes);
-      TW_RETURN_IF_ERROR(CopyChunkData(chunk, arrival.data));
-      if (visitor_ == nullptr) Scatter(arrival);
+      response.copy.reserve(chunk.data_bytes);
+      response.copy.resize(chunk.data_bytes);
+      TW_RETURN_IF_ERROR(CopyChunkData(chunk, response.copy));
+      response.data = response.copy;
     }
     stripe.next = after;
-    if (visitor_ == nullptr) {
-      done_bytes_ += chunk.data_bytes;
-      spares_.push_back(std::move(arrival));
-    } else {
-      waiting_bytes_ += arrival.footprint();
-      stripe.waiting.push_back(std::move(arrival));
+    if (visitor_) {
+      waiting_bytes_ += response.footprint();
+      stripe.waiting.push_back(std::move(response));
+      return absl::OkStatus();
     }
-    return absl::OkStatus();
-  }
-
-  void Scatter(const Arrival& arrival) const {
-    const std::byte* next = arrival.data.data();
-    for (const Part& part : arrival.parts) {
+    const std::byte* next = response.data.data();
+    for (const Part& part : response.parts) {
       std::copy_n(next, part.extent.byte_count, Destination(part).data());
       next += part.extent.byte_count;
     }
+    done_bytes_ += chunk.data_bytes;
+    Recycle(response);
+    return absl::OkStatus();
   }
 
-  absl::Status Visit(Arrival& arrival) {
+  absl::Status Visit(CheckedResponse& response) {
     size_t start = 0;
-    for (const auto& [item, extent] : arrival.parts) {
-      if (IsCancelled(options_.cancellation)) return CancelledStatus();
+    for (const auto& [item, extent] : response.parts) {
+      std::span<const std::byte> data = response.data.subspan(start, extent.byte_count);
       // A visitor may read elements in place. What lies before this part has had its turn.
-      const size_t aligned = start - start % alignof(std::max_align_t);
-      std::byte* const data = arrival.data.data() + aligned;
-      if (aligned != start) std::memmove(data, arrival.data.data() + start, extent.byte_count);
-      TW_RETURN_IF_ERROR((*visitor_)(item, extent.byte_offset, {data, extent.byte_count}));
-      start += extent.byte_count;
+      if (const size_t skew = start % alignof(std::max_align_t); skew != 0 && !response.owner) {
+        std::memmove(&response.copy[start - skew], data.data(), data.size());
+        data = response.data.subspan(start - skew, data.size());
+      }
+      TW_RETURN_IF_ERROR(visitor_(item, extent.byte_offset, data, response.owner));
+      start += data.size();
     }
     done_bytes_ += start;
     return absl::OkStatus();
@@ -325,45 +302,47 @@ class Transfer {
       for (auto& waiting = stripes_.front().waiting; !waiting.empty(); waiting.pop_front()) {
         TW_RETURN_IF_ERROR(Visit(waiting.front()));
         waiting_bytes_ -= waiting.front().footprint();
-        spares_.push_back(std::move(waiting.front()));
+        Recycle(waiting.front());
       }
       if (!stripes_.front().complete()) break;
       stripes_.pop_front();
     }
-    if (visitor_ == nullptr) std::erase_if(stripes_, [](const Stripe& s) { return s.complete(); });
+    if (!visitor_) std::erase_if(stripes_, [](const Stripe& s) { return s.complete(); });
     return absl::OkStatus();
   }
 
-  Arrival TakeSpare() {
+  void Recycle(CheckedResponse& response) {
+    response.parts.clear();
+    response.data = {};
+    response.owner.reset();
+    spares_.push_back(std::move(response));
+  }
+
+  CheckedResponse TakeSpare() {
     if (spares_.empty()) return {};
-    Arrival spare = std::move(spares_.back());
+    CheckedResponse spare = std::move(spares_.back());
     spares_.pop_back();
-    spare.parts.clear();
     return spare;
   }
 
   const std::span<const TransferItem> items_;
-  const BatchChunkVisitor* const visitor_;
-  const CallOptions& options_;
+  const TransferVisitor visitor_;
 
-  Supervisor supervisor_;
   std::deque<Stripe> stripes_;  // In order. They cover what is left before `unassigned_`.
   Place unassigned_;
   size_t max_batch_items_ = kMaxBatchItems;  // Halved whenever a batch is too much for a server.
-  std::shared_ptr<Query> last_query_;        // Stripes of one item share it.
   uint64_t total_bytes_ = 0;
   uint64_t done_bytes_ = 0;
   uint64_t waiting_bytes_ = 0;
-  std::vector<Arrival> spares_;
+  std::vector<CheckedResponse> spares_;  // Kept for their buffers.
 };
 
 }  // namespace
 
-absl::Status TransferItems(ReplicaSet& replicas, std::span<const TransferItem> items,
-                           const BatchChunkVisitor* visitor, const CallOptions& options) {
-  if (items.empty()) return absl::OkStatus();
-  TW_RETURN_IF_ERROR(replicas.AwaitFirstLookups(options.cancellation));
-  return Transfer(replicas, items, visitor, options).Run();
+std::unique_ptr<Session> MakeTransfer(ReplicaSet& replicas, const RemoteOptions& options,
+                                      Network& network, std::span<const TransferItem> items,
+                                      TransferVisitor visitor) {
+  return std::make_unique<Transfer>(replicas, options, network, items, std::move(visitor));
 }
 
 }  // namespace tensorwell::client_internal

@@ -31,6 +31,10 @@ file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/pytest_tensorwell"
 if(TENSORWELL_SANITIZE)
   set(readable_reports NOSTRIP)
 endif()
+# xxHash is compiled in from its header, so the package needs no library of it.
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+set(checksum_source "${PROJECT_SOURCE_DIR}/proto/checksum.cc")
+set_source_files_properties("${checksum_source}" PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Optimised for size, as nanobind would have it, making a Tensor takes a sixth longer.
 nanobind_add_module(tensorwell_python NB_SUPPRESS_WARNINGS NOMINSIZE PROTECT_STACK ${readable_reports}
   native/cuda.cc
@@ -39,11 +43,15 @@ nanobind_add_module(tensorwell_python NB_SUPPRESS_WARNINGS NOMINSIZE PROTECT_STA
   native/generator.cc
   native/module.cc
   native/plans.cc
+  native/remote.cc
   native/stores.cc
   native/support.cc
+  "${checksum_source}"
+  $<TARGET_OBJECTS:tensorwell_client_protocol>
 )
 tensorwell_target(tensorwell_python)
 target_link_libraries(tensorwell_python PRIVATE tensorwell::core)
+target_include_directories(tensorwell_python SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}")
 if(TARGET tensorwell::cuda)
   target_link_libraries(tensorwell_python PRIVATE tensorwell::cuda)
   set_source_files_properties(native/cuda.cc PROPERTIES COMPILE_DEFINITIONS TENSORWELL_WITH_CUDA)
@@ -54,26 +62,6 @@ set_target_properties(tensorwell_python PROPERTIES
 # A process may hold other copies of Abseil and Highway, in TensorFlow for one. Export none of ours.
 target_link_options(tensorwell_python PRIVATE "$<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>")
 
-# The service's messages, as data: generated code would tie the package to one Protobuf release.
-execute_process(COMMAND "${Python_EXECUTABLE}" -c "import grpc_tools.protoc"
-  RESULT_VARIABLE lacks_grpc_tools ERROR_QUIET)
-if(lacks_grpc_tools)
-  find_program(TENSORWELL_PROTOC protoc REQUIRED)
-  find_path(PROTOBUF_IMPORT_DIR google/protobuf/struct.proto REQUIRED)
-  set(protoc "${TENSORWELL_PROTOC}" "-I${PROTOBUF_IMPORT_DIR}")
-else()
-  set(protoc "${Python_EXECUTABLE}" -m grpc_tools.protoc)
-endif()
-set(descriptors "${package_dir}/tensor_service.binpb")
-file(GLOB protos "${PROJECT_SOURCE_DIR}/proto/tensorwell/v1/*.proto")
-add_custom_command(OUTPUT "${descriptors}"
-  COMMAND ${protoc} "-I${PROJECT_SOURCE_DIR}/proto" --include_imports
-    "--descriptor_set_out=${descriptors}" tensorwell/v1/tensor_service.proto
-  DEPENDS ${protos}
-  COMMENT "Describing the service for Python" VERBATIM)
-target_sources(tensorwell_python PRIVATE "${descriptors}")
-
 if(SKBUILD)
   install(TARGETS tensorwell_python LIBRARY DESTINATION tensorwell COMPONENT python)
-  install(FILES "${descriptors}" DESTINATION tensorwell COMPONENT python)
 endif()

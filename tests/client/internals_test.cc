@@ -5,10 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "tensorwell/client/grpc/resolver.h"
-#include "tensorwell/client/grpc/traffic.h"
-#include "tensorwell/client/protocol/chunk_parser.h"
+#include "tensorwell/client/driver/system.h"
 #include "tensorwell/client/protocol/failure.h"
+#include "tensorwell/client/protocol/responses.h"
 #include "tensorwell/proto/checksum.h"
 #include "tensorwell/tests/support/testing.h"
 
@@ -96,7 +95,7 @@ TEST(FailureTest, BackoffDoublesUpToItsCapWithJitter) {
 TEST(FailureTest, AFailedConnectionKeepsOnlyItsReason) {
   const auto tidy = [](const std::string& error) {
     const std::string start = "failed to connect to all addresses; last error: UNKNOWN: ";
-    return std::string(Tidy(absl::UnavailableError(start + error)).message());
+    return std::string(CleanStatus(absl::UnavailableError(start + error)).message());
   };
   EXPECT_EQ(tidy("ipv4:127.0.0.1:1: Failed to connect to remote host: Connection refused"),
             "cannot connect (Connection refused)");
@@ -105,19 +104,19 @@ TEST(FailureTest, AFailedConnectionKeepsOnlyItsReason) {
 }
 
 TEST(FailureTest, AProxysAnswerIsNamedAndJudgedByItsStatus) {
-  for (const auto& [status, verdict] : {std::pair("401", Verdict::kPermanent),
-                                        {"404", Verdict::kElsewhere},
-                                        {"405", Verdict::kPermanent},
-                                        {"413", Verdict::kPermanent},
-                                        {"429", Verdict::kRetry},
-                                        {"502", Verdict::kRetry}}) {
-    const absl::Status tidy =
-        Tidy(absl::UnknownError(std::string("Received http2 header with status: ") + status));
+  for (const auto& [status, verdict] : {std::pair("401", Recovery::kNone),
+                                        {"404", Recovery::kElsewhere},
+                                        {"405", Recovery::kNone},
+                                        {"413", Recovery::kNone},
+                                        {"429", Recovery::kRetry},
+                                        {"502", Recovery::kRetry}}) {
+    const absl::Status tidy = CleanStatus(
+        absl::UnknownError(std::string("Received http2 header with status: ") + status));
     EXPECT_TRUE(Fails(tidy, std::string("HTTP status ") + status, tidy.code()));
-    EXPECT_EQ(Judge(tidy, false), verdict) << status;
+    EXPECT_EQ(RecoveryFrom(tidy, false), verdict) << status;
   }
   const absl::Status quoted = absl::InvalidArgumentError("name \"http2 header with status: 502\"");
-  EXPECT_EQ(Tidy(quoted), quoted);
+  EXPECT_EQ(CleanStatus(quoted), quoted);
 }
 
 TEST(TrafficTest, CountsWhatHasArrivedFromOneAddressBeforeAnyoneReadsIt) {
@@ -131,20 +130,20 @@ TEST(TrafficTest, CountsWhatHasArrivedFromOneAddressBeforeAnyoneReadsIt) {
   ASSERT_TRUE(bind(listener, generic, size) == 0 && listen(listener, 1) == 0 &&
               getsockname(listener, generic, &size) == 0 && connect(client, generic, size) == 0);
   const int server = accept(listener, nullptr, nullptr);
-  const std::string port = std::to_string(ntohs(address.sin_port));
+  const uint16_t port = ntohs(address.sin_port);
 
-  const uint64_t before = BytesExchangedWith("127.0.0.1:" + port);
+  const uint64_t before = BytesExchangedWith({"127.0.0.1", port});
   std::array<char, 1000> bytes{};
   EXPECT_EQ(send(server, bytes.data(), bytes.size(), 0), 1000);
   EXPECT_EQ(recv(client, bytes.data(), bytes.size(), MSG_PEEK | MSG_WAITALL), 1000);
-  EXPECT_EQ(BytesExchangedWith("127.0.0.1:" + port) - before, 1000);
-  EXPECT_EQ(BytesExchangedWith("127.0.0.2:" + port), 0);
-  EXPECT_EQ(BytesExchangedWith("unix:/a"), 0);
+  EXPECT_EQ(BytesExchangedWith({"127.0.0.1", port}) - before, 1000);
+  EXPECT_EQ(BytesExchangedWith({"127.0.0.2", port}), 0);
+  EXPECT_EQ(BytesExchangedWith({.socket_path = "/a"}), 0);
   for (const int descriptor : {listener, client, server}) close(descriptor);
 }
 
 TEST(FailureTest, AServersTextStaysOnOneLineAndMovesNoCursor) {
-  EXPECT_EQ(Tidy(absl::InternalError("a\n\x1b[2Jb")), absl::InternalError("a  [2Jb"));
+  EXPECT_EQ(CleanStatus(absl::InternalError("a\n\x1b[2Jb")), absl::InternalError("a  [2Jb"));
 }
 
 }  // namespace

@@ -7,7 +7,6 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -26,6 +25,7 @@ struct ScriptedServer {
   std::optional<Clock::duration> heartbeat = {};   // How often a stream at work sends one.
   std::optional<Clock::duration> cuts_after = {};  // A stream's work, as a proxy might.
   bool streams_frozen = false;  // Health checks go on, as from another server behind a proxy.
+  bool checks_frozen = false;   // The reverse, as when they wait behind an upload.
   uint64_t link_bytes_per_second = 0;  // What crosses its connections, frozen or not.
 
   // What it was asked.
@@ -34,7 +34,7 @@ struct ScriptedServer {
   std::vector<Clock::time_point> health_checks = {};
 };
 
-// What outlasts one call. Time passes only while a supervisor polls, or as the test moves it.
+// What outlasts one call. Time passes only in Poll, or as the test moves it.
 struct Script {
   Clock::time_point now = Clock::time_point(std::chrono::hours(1));
   Clock::duration stall = {};                     // This process stands still in the next poll.
@@ -46,8 +46,8 @@ class ScriptedNetwork final : public Network {
  public:
   explicit ScriptedNetwork(Script& script) : script_(script) {}
 
-  CallId Start(const Replica& replica, Method method, std::string_view /*request*/) override {
-    ScriptedServer& server = script_.servers[replica.address];
+  CallId Start(const Replica& replica, Method method, std::string /*request*/) override {
+    ScriptedServer& server = script_.servers[replica.endpoint.ToString()];
     const bool health = method == Method::kHealthCheck;
     if (health) server.health_checks.push_back(script_.now);
     if (!health) ++server.streams;
@@ -74,10 +74,10 @@ class ScriptedNetwork final : public Network {
     if (!ended.empty() && !ended.mapped().health) ++script_.abandoned_streams;
   }
 
-  std::optional<Poller::Event> Poll(std::chrono::milliseconds timeout) override {
+  std::optional<CallEvent> Poll(std::chrono::milliseconds timeout) {
     script_.now += std::exchange(script_.stall, {});
     for (auto& [id, call] : calls_) {
-      std::optional<Poller::Event> event = Answer(id, call);
+      std::optional<CallEvent> event = Answer(id, call);
       if (!event) continue;
       call.asked_at.reset();
       if (event->end) calls_.erase(event->call);
@@ -89,12 +89,12 @@ class ScriptedNetwork final : public Network {
   }
 
   void Reconnect(const Replica& replica) override {
-    ++script_.servers[replica.address].reconnections;
+    ++script_.servers[replica.endpoint.ToString()].reconnections;
   }
 
   uint64_t BytesExchanged(const Replica& replica) override {
     const auto time = std::chrono::floor<std::chrono::milliseconds>(script_.now.time_since_epoch());
-    return script_.servers[replica.address].link_bytes_per_second * time.count() / 1000;
+    return script_.servers[replica.endpoint.ToString()].link_bytes_per_second * time.count() / 1000;
   }
 
   Clock::time_point Now() override { return script_.now; }
@@ -110,11 +110,12 @@ class ScriptedNetwork final : public Network {
     bool finishing = false;
   };
 
-  std::optional<Poller::Event> Answer(CallId id, Call& call) {
+  std::optional<CallEvent> Answer(CallId id, Call& call) {
     const ScriptedServer& server = *call.server;
     if (!call.asked_at || script_.now < server.frozen_until) return std::nullopt;
     if (script_.now < server.down_until) return {{id, absl::UnavailableError("refused")}};
     if (call.finishing) return {{id, absl::OkStatus()}};
+    if (call.health && server.checks_frozen) return std::nullopt;
     if (!call.health) {
       if (server.ends_streams_with) return {{id, server.ends_streams_with}};
       if (server.streams_frozen) return std::nullopt;
@@ -124,7 +125,7 @@ class ScriptedNetwork final : public Network {
       }
       if (worked < server.work_time) {
         call.beat = server.heartbeat && script_.now - *call.asked_at >= *server.heartbeat;
-        return call.beat ? std::optional(Poller::Event{.call = id}) : std::nullopt;
+        return call.beat ? std::optional(CallEvent{.call = id}) : std::nullopt;
       }
     }
     // A HealthCheckResponse. The supervisor does not look inside a stream's messages.

@@ -3,9 +3,11 @@
 #include "tensorwell/client/protocol/supervisor.h"
 
 #include <functional>
+#include <future>
 #include <limits>
 
 #include "gmock/gmock.h"
+#include "tensorwell/client/protocol/session.h"
 #include "tensorwell/core/status.h"
 #include "tensorwell/tests/client/scripted_network.h"
 #include "tensorwell/tests/support/testing.h"
@@ -23,31 +25,74 @@ using Code = absl::StatusCode;
 
 constexpr Clock::time_point kForever = Clock::time_point::max();
 constexpr uint64_t kLongWork = 1'000'000'000;  // Plausibly 300 s.
+constexpr size_t kLargeRequest = 60'000'000;   // Plausibly 72 s to read.
 
 struct Work {
   int messages = 1;
   uint64_t cost = 0;
+  size_t request_bytes = 0;
   bool advances = false;  // What its heartbeats say.
   // Gets each message's number. An error rejects the message.
   std::function<absl::Status(int)> on_message = [](int) { return absl::OkStatus(); };
+  std::function<void()> on_heartbeat = [] {};
+};
+
+// Takes the messages of its work, whatever they hold.
+class ScriptedSession final : public Session {
+ public:
+  ScriptedSession(ReplicaSet& replicas, const RemoteOptions& options, Network& network, Work work)
+      : Session(replicas, options, network), work_(std::move(work)) {}
+
+  bool complete() const override { return done_ == work_.messages; }
+  uint64_t done_bytes() const override { return done_; }
+
+ private:
+  absl::Status StartCalls() override {
+    if (Supervisor::ReplicaState* replica = call_ == 0 ? supervisor().Pick() : nullptr) {
+      call_ = supervisor().Open(*replica, Method::kGenerateTensor,
+                                std::string(work_.request_bytes, 0), work_.cost);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status OnMessage(const CallEvent& event) override {
+    if (ScriptedNetwork::IsHeartbeat(event.message)) {
+      work_.on_heartbeat();
+      supervisor().AcceptHeartbeat(call_, work_.advances);
+    } else if (const absl::Status fault = work_.on_message(done_); !fault.ok()) {
+      return OnRefused(call_, fault);
+    } else {
+      supervisor().Accept(call_);
+      ++done_;
+      complete() ? supervisor().Close(call_) : supervisor().Read(call_, work_.cost);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status OnRefused(CallId /*call*/, const absl::Status& refusal) override {
+    return supervisor().Reject(std::exchange(call_, 0), refusal);
+  }
+  void OnLost(CallId /*call*/) override { call_ = 0; }
+
+  const Work work_;
+  CallId call_ = 0;
+  int done_ = 0;
 };
 
 class SupervisorTest : public ::testing::Test {
  protected:
   // The host "both" has an IPv6 and an IPv4 address. No connection is ever made.
   void Connect(const std::vector<std::string>& names, const RetryOptions& retry = {}) {
-    const auto resolve = [](const std::string&) {
-      return std::vector<std::string>{"::1", "127.0.0.1"};
+    const auto look_up = [](const std::string&) {
+      std::promise<ReplicaSet::Addresses> addresses;
+      addresses.set_value(std::vector<std::string>{"::1", "127.0.0.1"});
+      return addresses.get_future();
     };
     const auto note = [this](const absl::Status& failure) {
       retries_.emplace_back(failure.message());
     };
-    replicas_.emplace(Must(internal::ParseEndpoints(names)),
-                      RemoteOptions{.retry = retry, .on_retry = note}, resolve);
-    // Real time passes only here, in the look-up's thread.
-    while (replicas_->Snapshot(kLookupLifetime)->front().replicas.empty()) {
-      Must(replicas_->AwaitFirstLookups(nullptr));
-    }
+    options_ = {.retry = retry, .on_retry = note};
+    replicas_.emplace(Must(internal::ParseEndpoints(names)), ReplicaSet::Driver{look_up});
     StartWith(0);
   }
 
@@ -57,35 +102,18 @@ class SupervisorTest : public ::testing::Test {
     }
   }
 
-  Supervisor NewCall() {
-    return {*replicas_, &cancellation_, std::make_unique<ScriptedNetwork>(script_)};
-  }
-
-  // One call, on one stream at a time.
+  // One session, on one call at a time.
   absl::Status Fetch(const Work& work = {}) {
     started_ = script_.now;
-    Supervisor supervisor = NewCall();
-    CallId stream = 0;
-    for (int done = 0, steps = 0; done < work.messages; ++steps) {
+    ScriptedNetwork network(script_);
+    ScriptedSession session(*replicas_, options_, network, work);
+    TW_RETURN_IF_ERROR(session.Step(std::nullopt, {}));
+    for (int steps = 0; !session.done(); ++steps) {
       if (steps == 1'000'000) return absl::InternalError("it neither finished nor gave up");
-      if (Supervisor::Peer* peer = stream == 0 ? supervisor.Pick() : nullptr) {
-        stream = supervisor.Open(*peer, Method::kGenerateTensor, {}, work.cost);
-      }
-      TW_ASSIGN_OR_RETURN(const Supervisor::Event event, supervisor.Next());
-      if (event.kind == Supervisor::Event::kNothing) continue;
-      if (event.kind == Supervisor::Event::kLost) {
-        stream = 0;
-      } else if (ScriptedNetwork::IsHeartbeat(event.message)) {
-        supervisor.Beat(stream, work.advances);
-      } else if (const absl::Status fault = work.on_message(done); !fault.ok()) {
-        TW_RETURN_IF_ERROR(supervisor.Reject(std::exchange(stream, 0), fault));
-      } else {
-        supervisor.Accept(stream);
-        if (++done < work.messages) supervisor.Read(stream, work.cost);
-      }
+      const Clock::time_point start = script_.now;
+      const std::optional<CallEvent> event = network.Poll(session.max_wait());
+      TW_RETURN_IF_ERROR(session.Step(event, script_.now - start));
     }
-    supervisor.Close(stream);
-    supervisor.Drain();
     return absl::OkStatus();
   }
 
@@ -97,7 +125,7 @@ class SupervisorTest : public ::testing::Test {
   Script script_;
   ScriptedServer& a_ = script_.servers[a_name_];
   ScriptedServer& b_ = script_.servers[b_name_];
-  Cancellation cancellation_;
+  RemoteOptions options_;
   std::vector<std::string> retries_;
   std::optional<ReplicaSet> replicas_;
   Clock::time_point started_;
@@ -114,13 +142,15 @@ TEST_F(SupervisorTest, AHealthyCallUsesOneStreamAndEndsItInOrder) {
 
 TEST_F(SupervisorTest, PicksTheLeastBusyReplicaWithinTheLimit) {
   Connect({a_name_, b_name_});
-  Supervisor supervisor = NewCall();
+  ScriptedNetwork network(script_);
+  Supervisor supervisor(*replicas_, options_, network);
+  ASSERT_FALSE(supervisor.AwaitsAddresses());
   const CallId first = supervisor.Open(*supervisor.Pick(), Method::kGenerateTensor, {}, 0);
   supervisor.Open(*supervisor.Pick(), Method::kGenerateTensor, {}, 0);
   EXPECT_EQ(std::pair(a_.streams, b_.streams), std::pair(1, 1));
   EXPECT_EQ(supervisor.Pick(0), nullptr);
 
-  EXPECT_EQ(Must(supervisor.Next()).stream, first);
+  EXPECT_EQ(Must(supervisor.Receive(*network.Poll(kTick))).call, first);
   EXPECT_TRUE(supervisor.Paused(first));
   supervisor.Accept(first);
   supervisor.Close(first);
@@ -226,20 +256,18 @@ TEST_F(SupervisorTest, NorIsAProcessThatStoodStill) {
   EXPECT_THAT(retries_, IsEmpty());
 }
 
-TEST_F(SupervisorTest, AQuietStreamLivesWhileItsTimeIsPlausible) {
+TEST_F(SupervisorTest, HealthChecksVouchOnlyWhileALargeRequestMayBeBeingRead) {
   Connect({a_name_});
-  a_.work_time = 200s;
-  for (const uint64_t cost : {kLongWork, std::numeric_limits<uint64_t>::max()}) {
-    Must(Fetch({.cost = cost}));
-  }
-  EXPECT_EQ(a_.streams, 2);
+  a_.work_time = 60s;
+  Must(Fetch({.request_bytes = kLargeRequest}));
+  EXPECT_EQ(a_.streams, 1);
   EXPECT_THAT(retries_, IsEmpty());
 
-  EXPECT_TRUE(Fails(Fetch({.cost = 0}), "gave up after 30 s", Code::kUnavailable));
+  EXPECT_TRUE(Fails(Fetch({.cost = kLongWork}), "gave up after 30 s", Code::kUnavailable));
   EXPECT_THAT(retries_, ElementsAre(HasSubstr("no answer for 5 s")));
 }
 
-TEST_F(SupervisorTest, PatienceGrowsUntilASlowServerGetsThrough) {
+TEST_F(SupervisorTest, TimeoutsGrowUntilASlowServerGetsThrough) {
   Connect({a_name_});
   a_.work_time = 8s;
   Must(Fetch());
@@ -250,7 +278,7 @@ TEST_F(SupervisorTest, ADrainingReplicaFinishesItsStream) {
   Connect({a_name_, b_name_});
   a_.serving = false;
   a_.work_time = 8s;
-  Must(Fetch({.cost = kLongWork}));
+  Must(Fetch({.request_bytes = kLargeRequest}));
   EXPECT_FALSE(a_.health_checks.empty());
   EXPECT_EQ(b_.streams, 0);
   EXPECT_THAT(retries_, IsEmpty());
@@ -268,7 +296,7 @@ TEST_F(SupervisorTest, AReplicaThatIsTooOldIsLeftOutOfThatCallOnly) {
   a_.ends_streams_with = absl::UnimplementedError("too old");
   Must(Fetch());
   StartWith(0);
-  b_.ends_streams_with = a_.ends_streams_with;
+  b_.ends_streams_with = absl::InvalidArgumentError("dist is unknown");
   EXPECT_TRUE(Fails(Fetch(), "no server can serve", Code::kUnimplemented));
   EXPECT_EQ(std::pair(a_.streams, b_.streams), std::pair(2, 2));
 }
@@ -287,14 +315,12 @@ TEST_F(SupervisorTest, OnlyFiveDamagedMessagesInARowEndAReplica) {
 }
 
 TEST_F(SupervisorTest, WorkThatIsCutAgainAndAgainGivesUpOnTime) {
-  for (const auto heartbeat : {std::optional<Clock::duration>(), {500ms}}) {
-    Connect({a_name_}, {.retry_timeout = 3s});
-    a_ = {.work_time = 60s, .heartbeat = heartbeat, .cuts_after = 2s};
-    EXPECT_TRUE(Fails(Fetch({.cost = kLongWork, .advances = true}), "gave up after 3 s",
-                      Code::kUnavailable));
-    EXPECT_EQ(a_.streams, 3);
-    EXPECT_NEAR(Seconds(), 6, 0.3);
-  }
+  Connect({a_name_}, {.retry_timeout = 3s});
+  a_ = {.work_time = 60s, .heartbeat = 500ms, .cuts_after = 2s};
+  EXPECT_TRUE(
+      Fails(Fetch({.cost = kLongWork, .advances = true}), "gave up after 3 s", Code::kUnavailable));
+  EXPECT_EQ(a_.streams, 3);
+  EXPECT_NEAR(Seconds(), 6, 0.3);
 }
 
 TEST_F(SupervisorTest, ARetryThatIsAliveMayOutlastTheRetryTimeout) {
@@ -329,26 +355,33 @@ TEST_F(SupervisorTest, HeartbeatsKeepAStreamAliveWhileItsTimeIsPlausibleOrItAdva
   Connect({a_name_});
   a_ = {.work_time = 200s, .heartbeat = 500ms};
   Must(Fetch({.cost = kLongWork}));
+  Must(Fetch({.cost = std::numeric_limits<uint64_t>::max()}));
   Must(Fetch({.advances = true}));
-  EXPECT_EQ(a_.streams, 2);
+  EXPECT_EQ(a_.streams, 3);
   EXPECT_THAT(a_.health_checks, IsEmpty());
   EXPECT_TRUE(Fails(Fetch(), "only heartbeats", Code::kUnavailable));
 }
 
 TEST_F(SupervisorTest, HealthChecksDoNotVouchForAStreamWhoseHeartbeatsStop) {
-  Connect({a_name_});
+  Connect({a_name_}, {.retry_timeout = 0s});
   a_ = {.work_time = 2s, .heartbeat = 500ms};
-  Supervisor supervisor = NewCall();
-  const CallId stream = supervisor.Open(*supervisor.Pick(), Method::kGenerateTensor, {}, kLongWork);
-  while (Must(supervisor.Next()).kind != Supervisor::Event::kMessage) {
-  }
-  supervisor.Beat(stream);
-  a_.streams_frozen = true;
-  started_ = script_.now;
-  while (Must(supervisor.Next()).kind != Supervisor::Event::kLost) {
-  }
+  const auto freeze = [&] {
+    a_.streams_frozen = true;
+    started_ = script_.now;
+  };
+  EXPECT_TRUE(
+      Fails(Fetch({.cost = kLongWork, .request_bytes = kLargeRequest, .on_heartbeat = freeze}),
+            "no answer for 5 s", Code::kUnavailable));
   EXPECT_NEAR(Seconds(), 5, 0.05);
   EXPECT_EQ(a_.reconnections, 1);
+}
+
+TEST_F(SupervisorTest, AServerThatEvictsAFirstUploadHasBeenReached) {
+  Connect({a_name_});
+  a_ = {.work_time = 60s, .cuts_after = 4s, .checks_frozen = true};
+  options_.on_retry = [&](const absl::Status&) { a_ = {}; };
+  Must(Fetch());
+  EXPECT_NEAR(Seconds(), 4, 0.1);
 }
 
 TEST_F(SupervisorTest, AStreamIsNotSilentWhileASlowLinkCarriesItsMessage) {
@@ -376,19 +409,36 @@ TEST_F(SupervisorTest, ADrainingReplicaIsUsedIfThereIsNoOtherOnANewConnection) {
   EXPECT_EQ(a_.reconnections, 1);
 }
 
-TEST_F(SupervisorTest, ARefusedNewMethodIsNoFailure) {
+TEST_F(SupervisorTest, AWithdrawnCallIsNoFailure) {
   Connect({a_name_});
-  a_.ends_streams_with = absl::UnimplementedError("");
-  Supervisor supervisor = NewCall();
-  const CallId stream = supervisor.Open(*supervisor.Pick(), Method::kStreamDigest, {}, 0);
-  EXPECT_EQ(Must(supervisor.Next()).kind, Supervisor::Event::kRefused);
-  supervisor.Withdraw(stream, /*peer_is_older=*/true);
-  ASSERT_NE(supervisor.Pick(0), nullptr);
-  EXPECT_TRUE(Supervisor::IsOlder(*supervisor.Pick(0)));
+  a_.ends_streams_with = absl::ResourceExhaustedError("");
+  ScriptedNetwork network(script_);
+  Supervisor supervisor(*replicas_, options_, network);
+  ASSERT_FALSE(supervisor.AwaitsAddresses());
+  const CallId call = supervisor.Open(*supervisor.Pick(), Method::kGenerateTensors, {}, 0);
+  EXPECT_EQ(Must(supervisor.Receive(*network.Poll(kTick))).kind, Supervisor::Event::kRefused);
+  supervisor.Withdraw(call);
+  EXPECT_NE(supervisor.Pick(0), nullptr);
   EXPECT_THAT(retries_, IsEmpty());
 }
 
-TEST_F(SupervisorTest, DrainWaitsOneSecondAtMost) {
+TEST_F(SupervisorTest, AProxysLostStatusIsAskedForAgainAtOnce) {
+  Connect({a_name_}, {.retry_timeout = 0s});
+  a_.ends_streams_with = absl::UnknownError("Data frame with END_STREAM flag received");
+  EXPECT_TRUE(Fails(Fetch(), "a page that is not gRPC", Code::kUnavailable));
+  EXPECT_EQ(a_.streams, 5);
+  EXPECT_LT(Seconds(), 0.01);
+}
+
+TEST_F(SupervisorTest, ALookUpWithNoAnswerCountsTowardTheConnectTimeout) {
+  std::promise<ReplicaSet::Addresses> never;
+  replicas_.emplace(Must(internal::ParseEndpoints({"pool:1"})),
+                    ReplicaSet::Driver{[&](const std::string&) { return never.get_future(); }});
+  EXPECT_TRUE(Fails(Fetch(), "pool:1: the name's look-up has no answer", Code::kUnavailable));
+  EXPECT_NEAR(Seconds(), 3, 0.05);
+}
+
+TEST_F(SupervisorTest, AClosedCallIsWaitedForOneSecondAtMost) {
   Connect({a_name_});
   const auto freeze = [&](int) {
     a_.frozen_until = kForever;
@@ -396,15 +446,6 @@ TEST_F(SupervisorTest, DrainWaitsOneSecondAtMost) {
   };
   Must(Fetch({.on_message = freeze}));
   EXPECT_NEAR(Seconds(), 1, 0.05);
-}
-
-TEST_F(SupervisorTest, CancellationEndsTheCall) {
-  Connect({a_name_});
-  const auto cancel = [&](int) {
-    cancellation_.Cancel();
-    return absl::OkStatus();
-  };
-  EXPECT_TRUE(Fails(Fetch({.messages = 2, .on_message = cancel}), "cancelled", Code::kCancelled));
 }
 
 }  // namespace

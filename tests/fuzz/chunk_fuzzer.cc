@@ -1,13 +1,15 @@
-// The input is a GenerateTensorResponse or a GenerateTensorsResponse. The client's parsers must
-// agree with Protobuf's, however the message is cut into pieces.
+// The input is a response of GenerateTensor, GenerateTensors or StreamDigest. The client's parsers
+// must agree with Protobuf's, however the message is cut into pieces.
 
 #include <algorithm>
+#include <array>
 #include <string>
 #include <vector>
 
-#include "tensorwell/client/protocol/batch_query.h"
-#include "tensorwell/client/protocol/chunk_parser.h"
+#include "grpc/health/v1/health.pb.h"
 #include "tensorwell/client/protocol/failure.h"
+#include "tensorwell/client/protocol/request.h"
+#include "tensorwell/client/protocol/responses.h"
 #include "tensorwell/proto/checksum.h"
 #include "tensorwell/proto/convert.h"
 #include "tensorwell/tests/fuzz/checks.h"
@@ -16,7 +18,39 @@ namespace tensorwell::fuzz {
 namespace {
 
 using client_internal::Chunk;
+using client_internal::Header;
 using Bytes = std::span<const std::byte>;
+
+bool IsSameAxis(const client_internal::HeaderAxis& axis, const v1::AxisSlice& message) {
+  const v1::IndexArray& array = message.indices();
+  return axis == client_internal::HeaderAxis{message.start(),
+                                             message.count(),
+                                             message.step(),
+                                             message.drop(),
+                                             message.new_axis(),
+                                             message.leading(),
+                                             {array.shape().begin(), array.shape().end()},
+                                             {array.values().begin(), array.values().end()},
+                                             array.sha256()};
+}
+
+void CheckAgreement(const Header& header, const v1::Header& message) {
+  Require(header.recipe == message.recipe() && header.byte_size == message.byte_size() &&
+              std::ranges::equal(header.shape, message.shape()) &&
+              std::ranges::equal(header.window, message.window().axes(), IsSameAxis) &&
+              header.range.first == message.range().first() &&
+              header.range.count.value_or(0) == message.range().count(),
+          "a header's fields are those that Protobuf reads");
+}
+
+// Protobuf takes more than any server writes: groups, tags with bits to spare, and endless windows.
+template <class Message>
+void CheckRefusal(const absl::Status& refusal, Message message, std::string_view input) {
+  Require(absl::IsDataLoss(refusal), "a malformed response is DATA_LOSS");
+  message.DiscardUnknownFields();
+  Require(message.SerializeAsString() != input || input.size() > 2000,
+          "what Protobuf writes is accepted");
+}
 
 void CheckAgreement(const Chunk& chunk, const v1::GenerateTensorResponse& message) {
   Require(chunk.byte_offset == message.byte_offset() && chunk.checksum == message.checksum() &&
@@ -31,6 +65,8 @@ void CheckAgreement(const Chunk& chunk, const v1::GenerateTensorResponse& messag
   Require(header.ParseFromString(*chunk.header) &&
               header.SerializeAsString() == message.header().SerializeAsString(),
           "the header is the one that Protobuf reads");
+  const absl::StatusOr<Header> ours = client_internal::ParseHeader(*chunk.header);
+  ours.ok() ? CheckAgreement(*ours, header) : CheckRefusal(ours.status(), header, *chunk.header);
 }
 
 void CheckAgreement(const Chunk& chunk, const v1::GenerateTensorsResponse& message) {
@@ -43,23 +79,36 @@ void CheckAgreement(const Chunk& chunk, const v1::GenerateTensorsResponse& messa
     Require(piece.ParseFromString(chunk.batch_pieces[i]) &&
                 piece.SerializeAsString() == message.pieces(i).SerializeAsString(),
             "a piece is the one that Protobuf reads");
+    const auto ours = client_internal::ParseBatchPiece(chunk.batch_pieces[i]);
+    if (!ours.ok()) return CheckRefusal(ours.status(), piece, chunk.batch_pieces[i]);
+    const Header header = ours->header.value_or(Header());
+    Require(ours->index == piece.index() && ours->extent.byte_offset == piece.byte_offset() &&
+                ours->extent.byte_count == piece.byte_count() &&
+                ours->header.has_value() == piece.has_header() &&
+                header.recipe == piece.header().recipe() &&
+                header.slice == piece.header().slice() &&
+                header.byte_size == piece.header().byte_size() &&
+                std::ranges::equal(header.shape, piece.header().shape()),
+            "a piece's fields are those that Protobuf reads");
   }
 }
 
 // Only a header of the same tensor is accepted, and a refusal may say anything.
-void CheckBatchQuery(const Chunk& chunk, std::string_view input) {
+void CheckBatchRequest(const Chunk& chunk, std::string_view input) {
   static const Reader reader = *Generator::Create({.shape = {4}})->Open({{.start = 1}});
-  client_internal::BatchQuery query;
+  client_internal::CallRequest query(reader, {0, 3});
   Require(query.Add(reader, {0, 3}), "an item fits");
   for (const std::string& bytes : chunk.batch_pieces) {
-    if (!query.ReadPiece(bytes, 0, /*is_first=*/true).ok()) continue;
-    v1::BatchPiece piece;
-    Require(piece.ParseFromString(bytes) && piece.header().recipe() == reader.generator().recipe(),
+    const auto piece = client_internal::ParseBatchPiece(bytes);
+    if (!piece.ok() || !piece->header || !query.CheckHeader(*piece->header).ok()) continue;
+    Require(piece->header->recipe == reader.generator().recipe(),
             "an accepted header is of the item");
   }
   const absl::Status refusal = absl::UnknownError(std::string(input));
-  Require(!query.NameItem(refusal) || input.starts_with("tensors[0"), "only an item is named");
-  Require(!client_internal::Tidy(refusal).ok(), "a failure stays one");
+  Require(
+      !query.NameItem(refusal) || input.starts_with("tensors[0") || input.starts_with("tensors[1"),
+      "only an item is named");
+  Require(!client_internal::CleanStatus(refusal).ok(), "a failure stays one");
 }
 
 void CheckData(const Chunk& chunk) {
@@ -92,13 +141,9 @@ void CheckParser(std::string_view input, absl::StatusOr<Chunk> (*parse)(client_i
     const std::vector<Bytes> pieces(storage.begin(), storage.end());
 
     const absl::StatusOr<Chunk> chunk = parse(pieces);
-    CheckBatchQuery(chunk.value_or(Chunk()), input);
+    CheckBatchRequest(chunk.value_or(Chunk()), input);
     if (!chunk.ok()) {
-      Require(absl::IsDataLoss(chunk.status()), "a malformed response is DATA_LOSS");
-      // Protobuf takes more than any server writes: groups, and tags with bits to spare.
-      Require(!well_formed || message.SerializeAsString() != input ||
-                  !message.GetReflection()->GetUnknownFields(message).empty(),
-              "what Protobuf writes is accepted");
+      CheckRefusal(chunk.status(), well_formed ? message : Message(), input);
       continue;
     }
     CheckData(*chunk);
@@ -106,11 +151,29 @@ void CheckParser(std::string_view input, absl::StatusOr<Chunk> (*parse)(client_i
   }
 }
 
+void CheckDigestParser(std::string_view input) {
+  const std::array pieces = {std::as_bytes(std::span(input))};
+  if (grpc::health::v1::HealthCheckResponse health; client_internal::ReadHealth(pieces).ok()) {
+    Require(!health.ParseFromArray(input.data(), static_cast<int>(input.size())) ||
+                health.status() == health.SERVING,
+            "only SERVING is healthy");
+  }
+  const auto ours = client_internal::ParseDigestResponse(pieces);
+  v1::StreamDigestResponse message;
+  if (!ours.ok() || !message.ParseFromArray(input.data(), static_cast<int>(input.size()))) return;
+  Require(ours->bytes_done == message.bytes_done() &&
+              ours->sha256.has_value() == message.has_result() &&
+              ours->sha256.value_or("") == message.result().sha256(),
+          "a digest's fields are those that Protobuf reads");
+  CheckAgreement(ours->header, message.result().header());
+}
+
 }  // namespace
 
 void Check(std::string_view input) {
   CheckParser<v1::GenerateTensorResponse>(input, client_internal::ParseChunk);
   CheckParser<v1::GenerateTensorsResponse>(input, client_internal::ParseBatchChunk);
+  CheckDigestParser(input);
 }
 
 }  // namespace tensorwell::fuzz

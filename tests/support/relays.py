@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import socket
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NoReturn
 
@@ -14,8 +14,7 @@ from support.gate import hang_up
 from support.server import Server
 from support.wire import HEALTH, SERVICE, Stub
 
-OLD_METHODS = ("GenerateTensor", "DigestTensor")
-METHODS = (*OLD_METHODS, "GenerateTensors", "StreamDigest")
+METHODS = ("GenerateTensor", "GenerateTensors", "StreamDigest")
 
 
 @dataclasses.dataclass
@@ -60,7 +59,7 @@ def faithful(call: Call) -> Iterable[Any]:
 class Replica(contextlib.ExitStack):
     """A gRPC server whose first `times` calls get the responses that `script` gives.
 
-    It always passes health checks, and has only `methods` of the calls that carry tensors.
+    It always passes health checks.
     """
 
     def __init__(
@@ -68,14 +67,13 @@ class Replica(contextlib.ExitStack):
         stub: Stub,
         script: Script = faithful,
         times: float = float("inf"),
-        methods: Sequence[str] = METHODS,
         listen: str = "127.0.0.1:0",
     ):
         super().__init__()
         self.calls: list[Call] = []
         self._stub, self._script, self._times = stub, script, times
         streaming, unary = grpc.unary_stream_rpc_method_handler, grpc.unary_unary_rpc_method_handler
-        handlers: dict[str, Any] = {name: streaming(self._handler(name)) for name in methods}
+        handlers: dict[str, Any] = {name: streaming(self._handler(name)) for name in METHODS}
         handlers["GetServerInfo"] = unary(lambda *_: stub.info().SerializeToString())
         serving = stub.wire.message("grpc.health.v1.HealthCheckResponse", status="SERVING")
         health: dict[str, Any] = {"Check": unary(lambda *_: serving.SerializeToString())}
@@ -101,8 +99,7 @@ class Replica(contextlib.ExitStack):
         def handle(payload: bytes, context: grpc.ServicerContext) -> Iterable[bytes]:
             request = type(wire.message(f"{method}Request")).FromString(payload)
             try:
-                answer = self._stub.call(f"{SERVICE}.{method}", payload)
-                answers = [answer] if method == "DigestTensor" else list(answer)
+                answers = list(self._stub.call(f"{SERVICE}.{method}", payload))
             except grpc.RpcError as error:
                 context.abort(error.code(), error.details() or "")
             if method == "StreamDigest":

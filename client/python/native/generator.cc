@@ -34,7 +34,7 @@ namespace {
 constexpr uint64_t kBriefWork = uint64_t{1} << 23;
 
 // A packed spec is a recipe that names its large parameter tensors by hash, and those tensors as
-// (SHA-256, shape, float64 bytes). It is the form for pickles and for requests.
+// (SHA-256, shape, float64 bytes). It is the form for pickles.
 constexpr size_t kMaxSpeltOutValues = 256;
 using PackedParameter = std::tuple<std::string, Shape, nb::bytes>;
 using PackedSpec = std::pair<std::string, std::vector<PackedParameter>>;
@@ -196,24 +196,6 @@ void Read(const Reader& reader, int threads,
                                : RunInterruptibly(work));
 }
 
-// The memory of a C-contiguous array or buffer. Its format is not asked for, so any dtype will do.
-class WritableBuffer {
- public:
-  explicit WritableBuffer(nb::handle owner) {
-    if (PyObject_GetBuffer(owner.ptr(), &view_, PyBUF_WRITABLE) != 0) throw nb::python_error();
-  }
-  WritableBuffer(const WritableBuffer&) = delete;
-  WritableBuffer& operator=(const WritableBuffer&) = delete;
-  ~WritableBuffer() { PyBuffer_Release(&view_); }
-
-  std::span<std::byte> bytes() const {
-    return {static_cast<std::byte*>(view_.buf), static_cast<size_t>(view_.len)};
-  }
-
- private:
-  Py_buffer view_ = {};
-};
-
 void Fill(const Reader& reader, nb::handle out, int threads, uint64_t first) {
   const WritableBuffer buffer(out);
   Read(reader, threads, [&](const ReadOptions& options) {
@@ -232,21 +214,6 @@ std::string Digest(const Reader& reader, int threads) {
   return hash.FinishHex();
 }
 
-// The window as a server must resolve it. Each axis is (start, count, step, drop, new_axis,
-// leading, shape of indices, their int64 bytes).
-nb::list ResolveSlice(const Generator& generator, std::string_view slice) {
-  const Shape& shape = generator.spec().shape;
-  nb::list axes;
-  for (const AxisSlice& axis : Check(ResolveWindow(Check(ParseSlice(slice, shape)), shape))) {
-    const auto values = axis.indices ? axis.indices->values() : std::span<const int64_t>();
-    axes.append(nb::make_tuple(axis.start.value_or(0), axis.count.value_or(0), axis.step, axis.drop,
-                               axis.new_axis, axis.leading,
-                               axis.indices ? axis.indices->shape() : Shape(),
-                               nb::bytes(values.data(), values.size_bytes())));
-  }
-  return axes;
-}
-
 }  // namespace
 
 void BindGenerator(nb::module_& module) {
@@ -258,7 +225,6 @@ void BindGenerator(nb::module_& module) {
       .def("quantized", Quantized)
       .def("lengths", [](const Generator& self) { return Compile(Check(PadLengths(self))); })
       .def("find_next_position", FindNextPosition)
-      .def("resolve_slice", ResolveSlice)
       .def("open", Open, nb::arg("index"), nb::arg("resident"))
       .def(
           "recipe",
@@ -266,12 +232,6 @@ void BindGenerator(nb::module_& module) {
             return FormatRecipe(self.spec(), elide_above);
           },
           nb::arg("elide_above") = nb::none())
-      .def("has_recipe",
-           [](const Generator& self, std::string_view recipe) {
-             const absl::StatusOr<Spec> spec = ParseRecipe(recipe);
-             if (!spec.ok()) return false;
-             return FormatRecipe(*spec, 0) == FormatRecipe(self.spec(), 0);
-           })
       .def_prop_ro("dtype", [](const Generator& self) { return self.spec().dtype.name(); })
       .def_prop_ro("tensor_scale", TensorScale)
       .def_prop_ro("is_packed", [](const Generator& self) { return self.spec().dtype.is_packed(); })
@@ -291,10 +251,6 @@ void BindGenerator(nb::module_& module) {
       .def_prop_ro("shape", [](const Reader& self) { return self.shape(); })
       .def_prop_ro("byte_size", &Reader::byte_size)
       .def_prop_ro("item_size", [](const Reader& self) { return self.dtype().size(); })
-      .def_prop_ro("slice", [](const Reader& self) { return FormatSlice(self.window()); })
-      .def_prop_ro("is_sequential", &Reader::sequential)
-      .def("work", [](const Reader& self, uint64_t first,
-                      uint64_t count) { return self.cost({first, count}).work; })
       .def("fill", Fill)
       .def("digest", Digest);
 }

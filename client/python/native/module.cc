@@ -70,6 +70,7 @@ void BindModule(nb::module_& module) {
   BindGenerator(module);
   BindCuda(module);
   BindPlans(module);
+  BindRemote(module);
   BindStores(module);
   BindDatasets(module);
 }

@@ -34,6 +34,24 @@ inline std::span<std::byte> Span(const WritableBytes& bytes) {
   return std::as_writable_bytes(std::span(bytes.data(), bytes.size()));
 }
 
+// The memory of a C-contiguous array or buffer. Its format is not asked for, so any dtype will do.
+class WritableBuffer {
+ public:
+  explicit WritableBuffer(nb::handle owner) {
+    if (PyObject_GetBuffer(owner.ptr(), &view_, PyBUF_WRITABLE) != 0) throw nb::python_error();
+  }
+  WritableBuffer(const WritableBuffer&) = delete;
+  WritableBuffer& operator=(const WritableBuffer&) = delete;
+  ~WritableBuffer() { PyBuffer_Release(&view_); }
+
+  std::span<std::byte> bytes() const {
+    return {static_cast<std::byte*>(view_.buf), static_cast<size_t>(view_.len)};
+  }
+
+ private:
+  Py_buffer view_ = {};
+};
+
 // Raises the Python exception `type`, with the status's message.
 [[noreturn]] void Raise(PyObject* type, const absl::Status& status);
 
@@ -123,6 +141,7 @@ Generator CreateGenerator(nb::handle spell, nb::handle recipe, const nb::tuple& 
 void BindGenerator(nb::module_& module);
 void BindCuda(nb::module_& module);
 void BindPlans(nb::module_& module);
+void BindRemote(nb::module_& module);
 void BindStores(nb::module_& module);
 void BindDatasets(nb::module_& module);
 

@@ -1,7 +1,7 @@
 # The native module, built from client/python/native.
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +14,6 @@ _Bytes: TypeAlias = NDArray[np.uint8]
 # A recipe, and the (SHA-256, shape, float64 bytes) of each parameter that it names by hash.
 _PackedSpec: TypeAlias = tuple[str, list[tuple[str, list[int], bytes]]]
 _Spell: TypeAlias = Callable[[str, object], tuple[str, Mapping[str, NDArray[np.float64]]]]
-# Start, count, step, drop, new_axis, leading, and the shape and int64 bytes of any indices.
-_Axis: TypeAlias = tuple[int, int, int, bool, bool, bool, list[int], bytes]
 # The start, step and stop of a range of shards.
 _Share: TypeAlias = tuple[int, int, int]
 _Source: TypeAlias = ServerFetcher | None
@@ -61,8 +59,6 @@ class Generator:
     def lengths(self) -> Generator: ...
     def open(self, index: tuple[object, ...], resident: bool) -> Reader: ...
     def recipe(self, elide_above: int | None = None) -> str: ...
-    def resolve_slice(self, text: str, /) -> list[_Axis]: ...
-    def has_recipe(self, recipe: str, /) -> bool: ...
     @property
     def dtype(self) -> str: ...
     @property
@@ -92,13 +88,41 @@ class Reader:
     def byte_size(self) -> int: ...
     @property
     def item_size(self) -> int: ...
-    @property
-    def slice(self) -> str: ...
-    @property
-    def is_sequential(self) -> bool: ...
-    def work(self, first: int, count: int, /) -> int: ...
     def fill(self, out: Memory, threads: int, first: int, /) -> None: ...
     def digest(self, threads: int, /) -> str: ...
+
+# What a tw.Server's reads have learnt of its replicas. `tls_name` is None without TLS.
+class ServerSet:
+    def __init__(
+        self,
+        addresses: Sequence[str],
+        tls_name: str | None,
+        connect_timeout: float,
+        retry_timeout: float,
+        silence_timeout: float,
+        chunk_bytes: int,
+        /,
+    ) -> None: ...
+
+# One read, as the state machine of client/protocol/session.h. `kind` is fill, stream or digest.
+class Session:
+    def __init__(self, servers: ServerSet, kind: str, parts: list[Any], /) -> None: ...
+    # Takes what the driver waited so many seconds for. Returns what the driver is to do: each is
+    # the name of a method of _remote._calls.Calls, and its arguments.
+    def step(self, event: tuple[int, object] | None, waited: float, /) -> list[tuple[Any, ...]]: ...
+    # The bytes that a stream has ready: a part's index, a message, and a start and stop within it.
+    def take_pieces(self) -> list[tuple[int, bytes, int, int]]: ...
+    @property
+    def is_done(self) -> bool: ...
+    @property
+    def max_wait(self) -> float: ...
+    # A status code and a message.
+    @property
+    def failure(self) -> tuple[int, bytes] | None: ...
+    @property
+    def has_reached_a_server(self) -> bool: ...
+    @property
+    def sha256(self) -> str | None: ...
 
 class BadShard:
     kind: Literal["missing", "short", "swapped", "corrupt", "unreadable", "unexpected"]

@@ -2,52 +2,24 @@
 
 import contextlib
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
-from support.wire import SERVICE
+from support.relays import Replica
 
 TENSOR = ["--recipe", "uint16[3000000] bits seed=5"]
 
 
-class Replica:
-    """`alter(responses, context)` stands in for the responses of its first `calls` calls."""
-
-    def __init__(self, stub, alter, calls):
-        self.stub, self.alter, self.altered_calls = stub, alter, calls
-        self.calls = 0
-        handlers = {
-            name: grpc.unary_stream_rpc_method_handler(self.handler(name))
-            for name in ("GenerateTensor", "DigestTensor")
-        }
-        self.server = grpc.server(
-            ThreadPoolExecutor(4), [grpc.method_handlers_generic_handler(SERVICE, handlers)]
-        )
-        self.address = f"127.0.0.1:{self.server.add_insecure_port('127.0.0.1:0')}"
-        self.server.start()
-
-    def handler(self, name):
-        def handle(request, context):
-            self.calls += 1
-            answer = self.stub.call(f"{SERVICE}.{name}", request)
-            responses = list(answer) if name == "GenerateTensor" else [answer]
-            if self.calls <= self.altered_calls:
-                responses = self.alter(responses, context)
-            for response in responses:
-                yield response.SerializeToString()
-
-        return handle
-
-
 @pytest.fixture
 def replica(stub):
+    """`alter(responses, context)` stands in for the responses of its first `calls` calls."""
     with contextlib.ExitStack() as stack:
 
         def start(alter, calls=float("inf")):
-            started = Replica(stub, alter, calls)
-            stack.callback(lambda: started.server.stop(0).wait())
-            return started
+            def script(call):
+                return alter(call.responses, call.context)
+
+            return stack.enter_context(Replica(stub, script, calls))
 
         yield start
 
@@ -96,7 +68,7 @@ def test_resumes_after_a_passing_fault(cli, replica, fault):
     alter, mention = FAULTS[fault]
     flags = ["--server", replica(alter, calls=1).address, "--connect-timeout", "60"]
     if alter is hang_midway:
-        flags += ["--silence-timeout", "1"]
+        flags += ["--silence-timeout", "0.5"]
     result = cli("gen", *TENSOR, *flags, "-o", "-", text=False)
     assert result.stdout == cli.raw(*TENSOR)
     assert mention in result.stderr.decode()
@@ -106,16 +78,16 @@ def test_a_replica_that_always_corrupts_is_given_up(cli, replica, server):
     bad = replica(flip_a_bit)
     assert "checksum" in cli.error("gen", *TENSOR, "--server", bad.address, "-o", "a.npy", status=1)
     assert cli.files() == []
-    assert bad.calls <= 6
+    assert len(bad.calls) <= 6
     assert cli.raw(*TENSOR, "--server", f"{bad.address},{server.address}") == cli.raw(*TENSOR)
 
 
 def test_a_replica_too_old_for_the_spec_is_passed_over(cli, replica, server):
     old = replica(refuse(grpc.StatusCode.UNIMPLEMENTED))
     assert cli.raw(*TENSOR, "--server", f"{old.address},{server.address}") == cli.raw(*TENSOR)
-    assert old.calls == 1
+    assert len(old.calls) == 1
     assert "as the test says" in cli.error("digest", *TENSOR, "--server", old.address)
-    assert old.calls == 2
+    assert len(old.calls) == 2
 
 
 @pytest.mark.parametrize(
@@ -127,20 +99,20 @@ def test_a_permanent_error_is_not_retried(cli, replica, code, status):
     assert "as the test says" in cli.error(
         "digest", *TENSOR, "--server", stern.address, status=status
     )
-    assert stern.calls == 1
+    assert len(stern.calls) == 1
 
 
 def test_retries_are_spaced_and_end(cli, replica):
     busy = replica(refuse(grpc.StatusCode.UNAVAILABLE))
     flags = ["--shape", "2", "--server", busy.address, "--retry-timeout", "1"]
     assert "gave up after 1 s" in cli.error("gen", *flags, status=1)
-    assert busy.calls <= 7
+    assert len(busy.calls) <= 7
 
 
 @pytest.mark.parametrize("field", ["recipe", "window", "shape"])
 def test_replicas_that_disagree_are_an_error_not_a_mixture(cli, replica, server, field):
     def disagree(responses, context):
-        header = responses[0].header
+        header = getattr(responses[0], "result", responses[0]).header
         if field == "recipe":
             header.recipe = header.recipe.replace("seed=5", "seed=6")
         else:

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from support.relays import OLD_METHODS, Replica
+from support.relays import Replica
 
 SMALL = {f"t{i:03}": f"float32[{i}] normal" for i in range(200)}
 
@@ -52,27 +52,12 @@ def test_a_sequential_tensors_shards_come_in_one_call_to_one_replica(cli, stub, 
     cli("dataset", "verify", "data", "--worker", worker)
 
 
-@pytest.mark.parametrize("older", [False, True])
-def test_verify_batches_the_small_tensors_and_names_each_bad_one(cli, stub, older):
+def test_verify_batches_the_small_tensors_and_names_each_bad_one(cli, stub):
     write_plan(cli, {**SMALL, "t100": "uint8[5000000]"})
     cli("gen", "--plan", "plan.json", "-o", "m.safetensors")
     write_plan(cli, {**SMALL, "t007": "float32[7]", "t100": "uint8[5000000]", "t150": "int8[2]"})
-    with Replica(stub, **{"methods": OLD_METHODS} if older else {}) as replica:
+    with Replica(stub) as replica:
         flags = ["--plan", "plan.json", "--server", replica.address]
         result = cli("verify", "m.safetensors", *flags, status=1)
     assert [line.split('"')[1] for line in result.stdout.splitlines()] == ["t007", "t150"]
-    expected = ["GenerateTensor"] * 200 if older else ["GenerateTensor", "GenerateTensors"]
-    assert sorted(methods(replica)) == expected
-
-
-def test_a_server_that_cannot_read_a_recipe_is_sent_specs(cli, stub):
-    def know_no_recipe(call):
-        if call.method == "GenerateTensors":
-            call.abort("INVALID_ARGUMENT", "tensors[1]: dist is unknown")
-        return call.responses
-
-    write_plan(cli, {"a": "int8[3]", "b": "int8[4]"})
-    with Replica(stub, know_no_recipe) as replica:
-        cli("gen", "--plan", "plan.json", "-o", "m.safetensors", "--server", replica.address)
-    assert methods(replica) == ["GenerateTensors", "GenerateTensor", "GenerateTensor"]
-    cli("verify", "m.safetensors")
+    assert sorted(methods(replica)) == ["GenerateTensor", "GenerateTensors"]

@@ -89,7 +89,7 @@ def test_a_gibibyte_survives_kill_9_of_a_replica(cli, start_server, gib_digest):
 @pytest.mark.slow
 def test_a_gibibyte_survives_a_frozen_replica(cli, start_server, gib_digest):
     frozen, other = start_server(), start_server()
-    flags = [*GIB_TENSOR, *addresses(frozen, other), "--silence-timeout", "2"]
+    flags = [*GIB_TENSOR, *addresses(frozen, other), "--silence-timeout", "1"]
     digest, warnings = fetch(cli, flags, frozen.freeze)
     assert digest == gib_digest
     assert f"{frozen.address}: no answer" in warnings
@@ -195,7 +195,8 @@ def closed_port(reserve_address):
 
 
 def test_says_so_when_no_server_is_reachable(cli, closed_port):
-    message = cli.error("gen", "--shape", "2", "-o", "a.npy", "--server", closed_port, status=1)
+    flags = ["--server", closed_port, "--connect-timeout", "0.1"]
+    message = cli.error("gen", "--shape", "2", "-o", "a.npy", *flags, status=1)
     assert "no server is reachable" in message and closed_port in message
     assert len(message.splitlines()) <= 3
     assert cli.files() == []

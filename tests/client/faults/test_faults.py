@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import pytest
 import xxhash
 from support.clients import DENIED, GAVE_UP, NOT_UNDERSTOOD, REFUSED, Job
-from support.relays import OLD_METHODS, BrokenLink, HttpProxy, Script
+from support.relays import BrokenLink, HttpProxy, Script
 
 STREAMS = ("tensor", "batch")
 ALL = (*STREAMS, "digest")
@@ -175,6 +175,7 @@ LASTING = {
     "no header": Fault(drop_the_header, STREAMS, error=GAVE_UP, mention="header"),
     "overload": Fault(refuse("UNAVAILABLE"), options={"retry_timeout": 0.2}, error=GAVE_UP),
     "too old": Fault(refuse("UNIMPLEMENTED"), error=NOT_UNDERSTOOD, mention="upgrade"),
+    "recipe unknown": Fault(refuse("INVALID_ARGUMENT"), error=NOT_UNDERSTOOD),
 }
 
 # These end the read at once.
@@ -183,7 +184,6 @@ PERMANENT = {
     "another window": Fault(shift_the_window, error=REFUSED, mention="window"),
     "another shape": Fault(reshape, error=REFUSED, mention="disagree"),
     "another size": Fault(enlarge, error=REFUSED, mention="disagree"),
-    "invalid": Fault(refuse("INVALID_ARGUMENT"), error=NOT_UNDERSTOOD),
     "limit": Fault(refuse("RESOURCE_EXHAUSTED"), error=REFUSED),
     "bad token": Fault(refuse("UNAUTHENTICATED"), error=DENIED),
     "forbidden": Fault(refuse("PERMISSION_DENIED"), error=DENIED),
@@ -206,7 +206,7 @@ def each(table):
 
 
 def assert_tried_once(requests):
-    """A client may go on to an older method, or to a smaller batch, but repeats nothing."""
+    """A client may go on to a smaller batch, but repeats nothing."""
     assert 0 < len(requests) == len(set(requests)) <= 5
 
 
@@ -248,7 +248,7 @@ def test_a_permanent_fault_is_tried_once(client, job, replica, fault):
     assert_tried_once(requests_to(faulty))
 
 
-def test_the_newest_method_is_used_and_asks_for_heartbeats(client, job, replica):
+def test_the_fitting_method_is_used_and_asks_for_heartbeats(client, job, replica):
     watched = replica()
     client.succeeds(job, watched.address)
     [call] = watched.calls
@@ -267,25 +267,14 @@ def test_heartbeats_may_come_before_any_response(client, job, replica):
     assert len(beating.calls) == 1
 
 
-def test_an_older_server_gets_the_methods_that_it_has(client, job, replica):
-    older = replica(methods=OLD_METHODS)
-    client.succeeds(job, older.address, **CHUNKS)
-    assert_tried_once(requests_to(older)[:1])
-    assert len(older.calls) <= len(job.recipes)
+def test_a_server_that_evicts_the_first_request_has_been_reached(client, job, replica):
+    def evict_after_the_connect_timeout(call):
+        call.wait(0.1)
+        call.abort("UNAVAILABLE", "evicted: the request was slow to arrive")
 
-
-@pytest.mark.parametrize("job", ["batch"], indirect=True)
-def test_a_batch_resumes_on_an_older_server(client, job, replica):
-    def evict_and_forget(call):
-        if call.method != "GenerateTensors":
-            return call.responses
-        return refuse("CANCELLED", after=2)(call) if len(mixed.calls) == 1 else refuse_method(call)
-
-    refuse_method = refuse("UNIMPLEMENTED")
-    mixed = replica(evict_and_forget)
-    client.succeeds(job, mixed.address, **CHUNKS)
-    singles = [call.data_bytes for call in mixed.calls if call.method == "GenerateTensor"]
-    assert 0 < sum(singles) < mixed.calls[0].data_bytes
+    evicting = replica(evict_after_the_connect_timeout, times=1)
+    client.succeeds(job, evicting.address, connect_timeout=0.01)
+    assert len(evicting.calls) == 2
 
 
 @pytest.mark.slow

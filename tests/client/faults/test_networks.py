@@ -5,6 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
+import numpy as np
 import pytest
 from support.clients import GAVE_UP, REFUSED, Job
 from support.loads import FAR_SEQUENTIAL, TERABYTE
@@ -131,8 +132,13 @@ def test_large_requests_and_responses_pass_the_example(client, server, proxy):
     client.succeeds(Job("batch", recipes), address)
 
 
-def test_a_chunk_may_take_longer_than_every_timeout_on_a_slow_link(client, start_server):
-    """The loopback of a network namespace carries 2 Mbit/s, so the first chunk takes over 4 s."""
+@pytest.mark.parametrize("message", ["chunk", "request"])
+def test_a_message_may_take_longer_than_every_timeout_on_a_slow_link(
+    client, start_server, tmp_path, message
+):
+    """The loopback of a network namespace carries 2 Mbit/s, so the message takes over 4 s."""
+    np.save(tmp_path / "weights.npy", np.arange(150_000.0))
+    recipes = {"chunk": "u8[1200000]", "request": f"i32[9] categorical(@{tmp_path}/weights.npy)"}
     shape = (
         f"{tool('ip')} link set lo up mtu 1500 && "
         f'{tool("tc")} qdisc add dev lo root tbf rate 2mbit burst 16k latency 400ms && exec "$@"'
@@ -140,7 +146,7 @@ def test_a_chunk_may_take_longer_than_every_timeout_on_a_slow_link(client, start
     server = start_server(through=["unshare", "--map-root-user", "--net", "sh", "-c", shape, "sh"])
     inside = ["nsenter", "--target", server.pid, "--user", "--net", "--preserve-credentials"]
     timeouts = {"connect_timeout": 2, "silence_timeout": 2, "retry_timeout": 2}
-    client.succeeds(Job("tensor", ["u8[1200000]"]), server.address, through=inside, **timeouts)
+    client.succeeds(Job("tensor", [recipes[message]]), server.address, through=inside, **timeouts)
     assert statuses(server) == ["OK"]
 
 

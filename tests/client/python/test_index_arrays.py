@@ -60,7 +60,7 @@ def test_any_index_gives_numpys_result(recipe):
 
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_a_server_gives_it_too(recipe, server):
-    pytest.importorskip("xxhash")
+    pytest.importorskip("grpc")
     remote = tw.Tensor.from_recipe(recipe, server=tw.Server(server.address, chunk_bytes=100))
     whole = tw.Tensor.from_recipe(recipe)[...]
     rng = random.Random(recipe)
@@ -71,7 +71,7 @@ def test_a_server_gives_it_too(recipe, server):
 
 
 def test_many_indices_cross_the_wire(server):
-    pytest.importorskip("xxhash")
+    pytest.importorskip("grpc")
     rows = np.random.default_rng(1).integers(0, 10**12, 200_000)
     assert np.array_equal(tw.Tensor(10**12, "int64", "iota", server=server.address)[rows], rows)
 

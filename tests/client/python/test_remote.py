@@ -90,6 +90,15 @@ def test_large_tensors_and_parameters_pass_grpcs_message_limit(server):
     assert np.array_equal(out, tw.Tensor(there.shape, dist=dist))
 
 
+@pytest.mark.parametrize("shape", [(0, 3), (2, 0, 3)])
+def test_parameters_and_indices_without_values_keep_their_shapes(server, shape):
+    dist = tw.Distribution("normal", np.zeros(shape))
+    empty = tw.Tensor(shape, dist=dist, server=server.address)
+    assert empty[...].shape == shape
+    assert [a.shape for a in tw.Plan({"a": empty, "b": empty}).read().values()] == [shape] * 2
+    assert tw.Tensor(9, server=server.address)[np.zeros(shape, int)].shape == shape
+
+
 def flip_a_bit(responses, _):
     responses[2].data = bytes([responses[2].data[0] ^ 1]) + responses[2].data[1:]
     return responses
@@ -169,8 +178,8 @@ def test_no_server_is_a_prompt_error_that_names_the_address(dead_address):
 def test_a_server_that_is_frozen_from_the_start_is_an_error(start_server):
     frozen = start_server()
     frozen.freeze()
-    with pytest.raises(ConnectionError, match="no server can be reached"):
-        fetch(frozen.address, connect_timeout=0.2)
+    with pytest.raises(ConnectionError, match="no server is reachable"):
+        fetch(frozen.address, connect_timeout=0.2, silence_timeout=0.2)
 
 
 @pytest.mark.parametrize(
@@ -183,6 +192,7 @@ def test_a_read_survives_a_fault_in_midstream(start_server, fault):
         [gate.before(replica) for replica in replicas],
         chunk_bytes=16384,
         connect_timeout=PATIENCE_SECONDS,
+        silence_timeout=1 if fault == "freeze" else PATIENCE_SECONDS,
     )
     tensor = tw.Tensor(64 << 20, "uint8", "uniform(1,256)", server=server)
     out = np.zeros(tensor.shape, np.uint8)
@@ -239,7 +249,9 @@ def test_a_tls_failure_names_its_cause(start_server, server, certificates):
 def test_a_failed_read_does_not_leave_grpc_reconnecting():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         with pytest.raises(ConnectionError):
-            fetch(f"127.0.0.1:{listener.getsockname()[1]}", connect_timeout=0.2)
+            fetch(
+                f"127.0.0.1:{listener.getsockname()[1]}", connect_timeout=0.2, silence_timeout=0.2
+            )
 
         def stays_quiet():
             try:

@@ -48,7 +48,7 @@ def _check_tls_files(_contents: Tls, ca: Any, key: Any, cert: Any) -> None:
         ) from None
 
 
-def explain_handshake(connection: socket.socket, tls: Tls, host: str) -> str:
+def explain_handshake(connection: socket.socket, tls: Tls, server_name: str) -> str:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.set_alpn_protocols(["h2"])
     if tls.roots is None:
@@ -56,7 +56,7 @@ def explain_handshake(connection: socket.socket, tls: Tls, host: str) -> str:
     else:
         context.load_verify_locations(cadata=tls.roots.decode("ascii", errors="ignore"))
     try:
-        context.wrap_socket(connection, server_hostname=tls.server_name or host).close()
+        context.wrap_socket(connection, server_hostname=server_name).close()
     except ssl.SSLCertVerificationError as error:
         reason = error.verify_message.rstrip(".")
         return f"its certificate is refused ({reason}); check tls_ca and tls_server_name"

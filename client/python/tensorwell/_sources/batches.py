@@ -32,7 +32,7 @@ def read(sources: Sequence[TensorSource], server: Server | None = None) -> list[
                 sources[i].fill(sources[i].open(...), arrays[i])
             continue
         remote = import_remote()
-        parts = [remote.Part(i, sources[i].generator, None, flat_bytes(arrays[i])) for i in indices]
+        parts = [remote.Part(sources[i].generator, None, arrays[i]) for i in indices]
         remote.fill(shared, parts)
     return arrays
 
@@ -46,7 +46,7 @@ def chunks(sources: Iterable[TensorSource]) -> Generator[memoryview, None, None]
                 yield from source.chunks(source.open(...))
             continue
         remote = import_remote()
-        parts = [remote.Part(index, source.generator) for index, source in enumerate(run)]
+        parts = [remote.Part(source.generator) for source in run]
         with closing(remote.stream(server, parts)) as pieces:
             yield from (data for _, data in pieces)
 

@@ -25,8 +25,8 @@ class ServerFetcher:
     ) -> None:
         try:
             parts = [
-                self._remote.Part(index, generator).narrow(first, count)
-                for index, (generator, first, count) in enumerate(items)
+                self._remote.Part(generator, first=first, length=count)
+                for generator, first, count in items
             ]
             with closing(self._remote.stream(self._server, parts)) as pieces:
                 for index, data in pieces:

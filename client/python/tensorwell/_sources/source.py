@@ -79,8 +79,8 @@ class TensorSource:
         if self.server is None:
             reader.fill(memory, self.threads, 0)
         else:
-            remote, out = import_remote(), buffers.flat_bytes(memory)
-            remote.fill(self.server, [remote.Part(0, self.generator, reader, out)])
+            remote = import_remote()
+            remote.fill(self.server, [remote.Part(self.generator, reader, memory)])
 
     def fill_buffer(self, reader: _core.Reader, out: object) -> None:
         """Checks a caller's array or buffer, which may have any strides, and writes a window."""
@@ -97,7 +97,7 @@ class TensorSource:
         """Yields a window's bytes in order. A chunk may be empty, and is valid until the next."""
         if self.server is not None:
             remote = import_remote()
-            parts = [remote.Part(0, self.generator, reader)]
+            parts = [remote.Part(self.generator, reader)]
             with closing(remote.stream(self.server, parts)) as pieces:
                 yield from (data for _, data in pieces)
             return
@@ -112,7 +112,7 @@ class TensorSource:
         if self.server is None:
             return reader.digest(self.threads)
         remote = import_remote()
-        return str(remote.digest(self.server, remote.Part(0, self.generator, reader)))
+        return str(remote.digest(self.server, remote.Part(self.generator, reader)))
 
     def __dask_tokenize__(self) -> object:
         return "tensorwell.Tensor", self.identity(), self.threads, repr(self.server)
