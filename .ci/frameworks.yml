@@ -1,43 +1,30 @@
 # The environment of `.ci/run frameworks`: CPU builds, at the versions that the profiles name.
+# frameworks.txt has the packages that come from pip.
 name: tensorwell-frameworks
 channels:
   - conda-forge
 dependencies:
-  # The subprocess module of 3.12.0 forks, and grpcio can then crash the child before its exec.
-  - python >=3.12.1,<3.13
+  - python 3.12.15
+  - pip 26.2.1
   - numpy 2.5.4
   # pip's build would bring gigabytes of CUDA libraries.
   - pytorch-cpu 2.13.0
-  - pip
-  - pip:
-      # conda-forge's build needs an older Protobuf than its PyTorch does.
-      - jax==0.10.2
 
-      # cuRAND's device header and those that it includes, as the reference for torch-cuda.
-      - nvidia-curand==10.4.*
-      - nvidia-cuda-runtime==13.0.*
-      - nvidia-cuda-crt==13.0.*
-      - nvidia-cuda-cccl==13.0.*
-
-      # References for the low-bit dtypes and the quantisers.
-      - gfloat==0.5.2
-      - torchao==0.18.0
-      - safetensors>=0.7
-
-      # To read models and run them. Transformers 4 is stricter about checkpoints than 5.
-      - accelerate==1.16.0
-      - ai-edge-litert==2.4.1
-      - onnx==1.24.0
-      - onnxruntime==1.32.0
-      - polygraphy==0.53.6
-      - transformers==4.57.6
-
-      # To build the package and test it.
-      - nanobind>=3.0,<4
-      - ml_dtypes>=0.5
-      - tqdm>=4.60
-      - grpcio>=1.51
-      - s3fs>=2024.12
-      - xxhash>=3.2
-      - pytest>=8
-      - pytest-xdist>=3.6
+  # The Python packages and the numerical libraries that those need.
+  - filelock 4.2.0
+  - fsspec 2026.9.0
+  - gmpy2 2.3.2
+  - jinja2 3.1.6
+  - markupsafe 3.0.4
+  - mkl 2026.1.0
+  - mpmath 1.4.1
+  - networkx 3.7
+  - onednn 3.13.4
+  - optree 0.20.0
+  - packaging 26.3
+  - pybind11 3.0.4
+  - setuptools 81.0.0
+  - sleef 3.9.0
+  - sympy 1.14.0
+  - typing_extensions 4.16.0
+  - wheel 0.48.0

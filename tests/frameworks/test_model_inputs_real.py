@@ -15,6 +15,7 @@ pytest.importorskip("onnx")
 pytest.importorskip("onnxruntime")
 pytest.importorskip("ai_edge_litert")
 
+from frameworks.hub_revisions import REVISIONS  # noqa: E402
 from frameworks.model_builders import session  # noqa: E402
 
 from tensorwell.models import feed, inputs  # noqa: E402
@@ -24,13 +25,17 @@ PIPER = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.
 KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"
 
 
+def download(name, path):
+    return hub.hf_hub_download(name, path, revision=REVISIONS[name])
+
+
 @pytest.mark.parametrize(
     ("source", "dims"),
     [(MINILM, {"batch_size": 4}), (PIPER, {}), (KOKORO, {"sequence_length": 3})],
     ids=["MiniLM", "Piper", "Kokoro"],
 )
 def test_outputs_are_finite_for_20_seeds(source, dims):
-    path = hub.hf_hub_download(*source)
+    path = download(*source)
     runner, plan = session(path), inputs(path, dims)
     recipes = json.loads(plan.to_json())["tensors"]
     firsts = set()
@@ -42,7 +47,7 @@ def test_outputs_are_finite_for_20_seeds(source, dims):
 
 
 def test_default_ranges_fail_on_minilm():
-    path = hub.hf_hub_download(*MINILM)
+    path = download(*MINILM)
     defaults = {name: tw.Tensor(t.shape, t.dtype) for name, t in inputs(path).items()}
     with pytest.raises(Exception, match="out of data bounds"):
         session(path).run(None, feed(defaults))
@@ -52,7 +57,7 @@ def test_the_documented_commands(tmp_path):
     """Runs the page's first table and its Polygraphy example."""
     page = (PROJECT_ROOT / "docs/guide/models.md").read_text()
     blocks = [block.split("\n", 1)[1] for block in page.split("```")[1::2]]
-    (tmp_path / "model.onnx").symlink_to(hub.hf_hub_download(*MINILM))
+    (tmp_path / "model.onnx").symlink_to(download(*MINILM))
 
     def shell(script):
         programs = (

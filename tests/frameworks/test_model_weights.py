@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from frameworks.hub_revisions import REVISIONS
 
 tw = pytest.importorskip("tensorwell")
 torch = pytest.importorskip("torch")
@@ -84,7 +85,7 @@ def stddev(plan, name):
 def test_a_model_from_the_hub_loads_and_computes(name, kind, tmp_path):
     folder = tmp_path / "random"
     command = [sys.executable, "-m", "tensorwell.models", "weights", name, "-o", folder]
-    subprocess.run(command, check=True)
+    subprocess.run([*command, "--revision", REVISIONS[name]], check=True)
     with torch.no_grad():
         check_alive(load(kind, folder)(**two_inputs(kind, side=224)).logits)
     if kind != "images":
