@@ -171,7 +171,8 @@ def test_overload_is_retried(cli, start_server):
     ids=["digest", "sequential"],
 )
 def test_long_work_is_not_silence_but_a_frozen_server_is(cli, start_server, arguments):
-    server = start_server("--metrics-listen", "127.0.0.1:0")
+    # Work on every core could delay a heartbeat past the timeout.
+    server = start_server("--threads", 1, "--metrics-listen", "127.0.0.1:0")
     flags = [*addresses(server), "--silence-timeout", "1", "--retry-timeout", "0"]
     with cli.start(*arguments, *flags, "--connect-timeout", "60", text=True) as process:
         wait_until(lambda: server.metrics()["tensorwell_active_streams"], "it is at work")

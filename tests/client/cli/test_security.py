@@ -58,7 +58,7 @@ def test_the_tls_server_name_is_the_host_alone(cli, certificates):
                 context.wrap_socket(connection, server_side=True).close()
 
         handshake = pool.submit(shake_hands_once)
-        flags = ["--connect-timeout", "3", "--server", address, "--tls-ca", certificates.ca]
+        flags = [*ONCE, "--server", address, "--tls-ca", certificates.ca]
         cli.error(*GEN, *flags, status=1)
         handshake.result()
     assert names == ["localhost"]
