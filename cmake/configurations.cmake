@@ -5,6 +5,10 @@ set(TENSORWELL_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined o
 if(TENSORWELL_SANITIZE)
   add_compile_options(-fsanitize=${TENSORWELL_SANITIZE} -fno-sanitize-recover=all
     -fno-omit-frame-pointer -g1)
+  # Optimising instrumented code doubles the time to compile it, and pays only where tests spend
+  # their time. Less inlining also keeps reports readable.
+  set(is_hot "$<BOOL:$<FILTER:$<TARGET_PROPERTY:NAME>,INCLUDE,^tensorwell_(core|scheduler)>>")
+  add_compile_options("$<IF:${is_hot},-O1,-O0>")
   add_link_options(-fsanitize=${TENSORWELL_SANITIZE})
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
 endif()

@@ -25,6 +25,13 @@ bad_usage() {
   exit 2
 }
 
+# Python may be told to store no bytecode, and then each process that a test starts compiles its
+# imports again, which takes seconds for Dask or PyTorch.
+cache_bytecode() {
+  unset PYTHONDONTWRITEBYTECODE
+  export PYTHONPYCACHEPREFIX=$PWD/.cache/bytecode
+}
+
 # True inside an environment made from environment.yml.
 in_conda() {
   [[ -n ${CONDA_PREFIX:-} ]] && compgen -G "$CONDA_PREFIX/conda-meta/cli11-*" >/dev/null

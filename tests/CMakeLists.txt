@@ -1,4 +1,5 @@
 find_package(GTest REQUIRED)
+set(TENSORWELL_SKIP_TESTS "^$" CACHE STRING "Test programs that match this are not built or run")
 
 # One executable, and one CTest test, for a folder's sources:
 #   tensorwell_test(core_test SOURCES a_test.cc b_test.cc LIBRARIES tensorwell::core)
@@ -13,6 +14,10 @@ function(tensorwell_test name)
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
   set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT
     "TENSORWELL_TEST_DATA=${PROJECT_SOURCE_DIR}/tests/data;TENSORWELL_BIN_DIR=${PROJECT_BINARY_DIR}/bin")
+  if(name MATCHES "${TENSORWELL_SKIP_TESTS}")
+    set_target_properties(${name} PROPERTIES EXCLUDE_FROM_ALL ON)
+    set_tests_properties(${name} PROPERTIES DISABLED ON)
+  endif()
 endfunction()
 
 # The same for tests that need a GPU. Only the target gpu_programs builds them; scripts/gpu-check
