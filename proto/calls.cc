@@ -55,7 +55,7 @@ absl::StatusOr<Value> ReadValue(const v1::Argument& argument) {
 
 // A name that this release does not know may be one that a newer replica does.
 template <class T>
-absl::StatusOr<T> UnimplementedIfUnknown(absl::StatusOr<T> found) {
+absl::StatusOr<T> UnimplementedIfUnknown(const absl::StatusOr<T>& found) {
   return found.ok() ? found : absl::UnimplementedError(found.status().message());
 }
 
