@@ -141,7 +141,7 @@ class Admission {
         Clock::now() + (needs.lane == Lane::kInline ? kInlineStageTime : kStageTime);
     uint64_t held_bytes = 0;
     do {
-      if (const absl::Status status = AdmitNextItem(); !status.ok()) {
+      if (absl::Status status = AdmitNextItem(); !status.ok()) {
         if (outline_.kind != RequestKind::kBatch) return status;
         const std::string item = absl::StrFormat("tensors[%d]", request_.items.size());
         return TagWithLimit(LimitTag(status), Annotate(status, item));
@@ -191,7 +191,8 @@ class Admission {
                      FormatByteCount(item.header_bytes), FormatByteCount(kMaxHeaderBytes));
     }
     // A batch counts one position for each header and each byte.
-    if (item.batch_header && (batch_bytes_ += 1 + item.bytes()) > INT64_MAX) {
+    batch_bytes_ += 1 + item.bytes();
+    if (item.batch_header && batch_bytes_ > INT64_MAX) {
       return Invalid("the batch takes 2^63 bytes or more; send several batches");
     }
     item_work_ += work;

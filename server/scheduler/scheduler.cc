@@ -61,7 +61,7 @@ class Scheduler::Core : public std::enable_shared_from_this<Core> {
     if (draining_) return ShuttingDown();
     had_streams_ = true;
     stream->client = clients_.Open(id);
-    const absl::Status status = OrOutOfMemory([&] { return limiter_.Enter(*stream); });
+    absl::Status status = OrOutOfMemory([&] { return limiter_.Enter(*stream); });
     if (status.ok()) return stream;
     clients_.Close(*stream->client);
     return status;
