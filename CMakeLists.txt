@@ -26,6 +26,17 @@ endforeach()
 tensorwell_check_floor(server FILES *.h *.cc)
 tensorwell_check_part(server MAX_MODULES 19)
 
+# The floors of client/. Python's module is built from those below grpc/, and so needs no gRPC.
+tensorwell_check_floor(client PUBLIC_HEADERS options.h)
+tensorwell_check_floor(client FOLDER protocol
+  USES tensorwell/proto/checksum.h tensorwell/proto/elision.h)
+tensorwell_check_floor(client FOLDER driver)
+tensorwell_check_floor(client FOLDER python)
+tensorwell_check_floor(client PUBLIC_HEADERS client.h FILES *.cc)
+tensorwell_check_floor(client FOLDER grpc GRPC)
+tensorwell_check_floor(client FOLDER cli GRPC)
+tensorwell_check_part(client MAX_MODULES 19)
+
 # It needs no gRPC, so its tests run even in a build without the service.
 add_subdirectory(server/scheduler EXCLUDE_FROM_ALL)
 add_subdirectory(client/protocol EXCLUDE_FROM_ALL)

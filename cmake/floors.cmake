@@ -9,8 +9,9 @@
 # FILES           It holds the files that match these patterns, unless a lower floor does.
 # PUBLIC_HEADERS  It holds these installed headers, which may include only installed ones.
 # GRPC            It may use gRPC, Protobuf and proto/.
+# USES            It may also include these headers of other parts, spelt as in an #include.
 function(tensorwell_check_floor part)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "GRPC" "FOLDER" "FILES;PUBLIC_HEADERS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "GRPC" "FOLDER" "FILES;PUBLIC_HEADERS;USES")
   if(NOT PROJECT_IS_TOP_LEVEL)
     return()
   endif()
@@ -42,7 +43,7 @@ function(tensorwell_check_floor part)
       REGEX "^ *# *include *[<\"](tensorwell/|grpc|google/protobuf|\\.\\./)")
     foreach(line IN LISTS lines)
       string(REGEX REPLACE "^[^<\"]*.(tensorwell/${part}/)?([^>\"]*).*" "\\2" header "${line}")
-      if(header IN_LIST visible)
+      if(header IN_LIST visible OR header IN_LIST arg_USES)
         if(file IN_LIST public AND NOT header IN_LIST public)
           message(SEND_ERROR "${part}/${file} is installed, but includes ${header}, which is not")
         endif()

@@ -20,6 +20,16 @@ FAULTS = [
     ("server/rpc/batch.h", '"tensorwell/client/client.h"', "batch.h includes tensorwell/client"),
     ("server/scheduler/budget.h", "<grpc/grpc.h>", "scheduler/budget.h includes grpc/grpc.h"),
     ("server/attic/old.h", "<string>", "server/attic/old.h is on no floor"),
+    (
+        "client/protocol/session.h",
+        '"tensorwell/client/grpc/transport.h"',
+        "includes grpc/transport",
+    ),
+    (
+        "client/protocol/stripes.cc",
+        '"tensorwell/proto/convert.h"',
+        "includes tensorwell/proto/conv",
+    ),
 ]
 CROWDED = "server/telemetry"
 COMPLAINTS = [wanted for _, _, wanted in FAULTS] + [f"{CROWDED} has more than 19 modules"]
@@ -28,7 +38,7 @@ COMPLAINTS = [wanted for _, _, wanted in FAULTS] + [f"{CROWDED} has more than 19
 @pytest.fixture(scope="module")
 def complaints(tmp_path_factory):
     copy = tmp_path_factory.mktemp("project")
-    for folder in ("cmake", "core", "server"):
+    for folder in ("client", "cmake", "core", "server"):
         shutil.copytree(PROJECT_ROOT / folder, copy / folder)
     for file in ("CMakeLists.txt", "LICENSE"):
         shutil.copy(PROJECT_ROOT / file, copy)
