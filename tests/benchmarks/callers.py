@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from .session import OURS, PEER, Session
-from .workers import MISSING, BenchmarkError, answer_requests, python_worker
+from .workers import MISSING, BenchmarkError, answer_requests, python_worker, seconds_per_call
 from .works import MIB
 
 SMALL_ARRAY = "A 4 x 4 array, beside `torch.randn`"
@@ -47,15 +47,6 @@ def measure_callers(session: Session) -> None:
     session.run(sizes.rounds)
 
 
-def _seconds_per_call(call: Callable[[], object], milliseconds: int = 0, batch: int = 1) -> float:
-    start, calls, seconds = time.perf_counter(), 0, 0.0
-    while not calls or 1000 * seconds < milliseconds:
-        for _ in range(batch):
-            call()
-        calls, seconds = calls + batch, time.perf_counter() - start
-    return seconds / calls
-
-
 def _generate(program: str, processes: int, count: int) -> None:
     recipe = f"float32[{count // processes}] normal"
     command = [program, "gen", "--recipe", recipe, "--threads", str(2 // processes), "-o", "-"]
@@ -68,7 +59,7 @@ def _generate(program: str, processes: int, count: int) -> None:
 def _longest_wait(build: Callable[[], object]) -> float:
     """From a signal to its exception, over signals that are spread through the work."""
     signal.signal(signal.SIGALRM, signal.default_int_handler)
-    whole, waits = _seconds_per_call(build), []
+    whole, waits = seconds_per_call(build), []
     for index in range(1, _INTERRUPTS + 1):
         delay = whole * index / (_INTERRUPTS + 1)
         due = time.perf_counter() + delay
@@ -105,12 +96,12 @@ def _answer(program: str) -> None:
     def measure(row: str, column: str, amount_text: str) -> float:
         ours, amount = column == OURS, int(amount_text)
         if row == COMMAND:
-            return _seconds_per_call(lambda: _generate(program, 1 if ours else 2, amount))
+            return seconds_per_call(lambda: _generate(program, 1 if ours else 2, amount))
         if row == INTERRUPT:
             weights = tw.Distribution("categorical", np.arange(1.0, amount + 1))
-            timer = _longest_wait if ours else _seconds_per_call
+            timer = _longest_wait if ours else seconds_per_call
             return timer(lambda: tw.Tensor(1, "int64", weights)[...])
-        return _seconds_per_call(from_spec(row, ours), amount, 1 if row == LARGE_TENSOR else 100)
+        return seconds_per_call(from_spec(row, ours), amount, 1 if row == LARGE_TENSOR else 100)
 
     answer_requests(torch.__version__, measure)
 

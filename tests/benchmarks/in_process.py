@@ -1,7 +1,6 @@
 """The sections that measure the library. Rates are in elements per second."""
 
 import random
-from collections.abc import Callable
 
 from . import works
 from .session import Session
@@ -102,25 +101,24 @@ def _add_limit(session: Session, kernels: Worker, row: str, threads: int) -> Non
         session.add(row, product(target), kernels, *request)
 
 
-def _add_fills(
-    session: Session, kernels: Worker, size: int, peers_for: Callable[[Work], list[str]]
-) -> None:
+def _add_fills(session: Session, kernels: Worker, measured: list[Work], size: int) -> None:
     peers = {peer: start_peer(session, peer) for peer in works.PEERS}
-    for work in works.WORKS:
+    for work in measured:
         _add_fill(session, kernels, work.name, work, size)
         count = size // work.element_bytes
-        for peer in peers_for(work):
+        for peer, worker in peers.items():
             request = ("fill", work.dtype, work.distribution, count, session.sizes.milliseconds)
-            session.add(work.name, peer, peers[peer], *request)
-    for work in WINDOW_WORKS:
-        for window in SLICES:
-            _add_fill(session, kernels, window_row(work, window), work, size, window=window)
+            session.add(work.name, peer, worker, *request)
 
 
 def measure_kernels(session: Session) -> None:
     kernels = start_kernels(session)
+    size = session.sizes.buffer_bytes
     _add_limit(session, kernels, XORS, 1)
-    _add_fills(session, kernels, session.sizes.buffer_bytes, lambda _: works.PEERS)
+    _add_fills(session, kernels, works.WORKS, size)
+    for work in WINDOW_WORKS:
+        for window in SLICES:
+            _add_fill(session, kernels, window_row(work, window), work, size, window=window)
     session.run(session.sizes.rounds)
 
 
@@ -142,13 +140,7 @@ def measure_steps(session: Session) -> None:
 
 
 def measure_large(session: Session) -> None:
-    def peers(work: Work) -> list[str]:
-        # The rest would take many minutes.
-        if work in works.MAIN_WORKS:
-            return works.PEERS
-        return [works.NUMPY] if work in works.COSTLY_WORKS else []
-
-    _add_fills(session, start_kernels(session), session.sizes.large_bytes, peers)
+    _add_fills(session, start_kernels(session), works.MAIN_WORKS, session.sizes.large_bytes)
     session.run(session.sizes.large_rounds)
 
 

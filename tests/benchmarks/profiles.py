@@ -7,14 +7,13 @@ import functools
 import importlib
 import itertools
 import sys
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from .in_process import PEER_ENVIRONMENT, start_kernels
 from .session import PEER, Session
-from .workers import MISSING, BenchmarkError, answer_requests, python_worker
+from .workers import MISSING, BenchmarkError, answer_requests, python_worker, seconds_per_call
 from .works import product
 
 _WEIGHTS = [1, 2, 3, 4, 5, 6, 7, 8]
@@ -150,12 +149,7 @@ def _answer_as(name: str) -> None:
         return draw
 
     def measure(row: str, count: str, milliseconds: str) -> float:
-        draw = prepare(row, int(count))
-        start, draws, seconds = time.perf_counter(), 0, 0.0
-        while not draws or 1000 * seconds < int(milliseconds):
-            draw()
-            draws, seconds = draws + 1, time.perf_counter() - start
-        return draws * int(count) / seconds
+        return int(count) / seconds_per_call(prepare(row, int(count)), int(milliseconds))
 
     answer_requests(framework.__version__, measure)
 

@@ -2,21 +2,22 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from . import callers, in_process, loopback, profiles, service, storage, tables, targets
 from .session import Results, Session
-from .tables import table
+from .tables import RATE, Table, medians, paired, table
 from .targets import Target
 from .workers import BenchmarkError
+from .works import MIB
 
 
 @dataclass(frozen=True)
 class Section:
     title: str
     measure: Callable[[Session], None]
-    targets: Callable[[], Iterable[Target]] = list
-    tables: Mapping[str, Callable[[Results], str]] = field(default_factory=dict)  # By block.
+    targets: Callable[[], Iterable[Target]]
+    table: Table
 
 
 SECTIONS = {
@@ -24,91 +25,82 @@ SECTIONS = {
         "every work and peer, into 1 MiB; the CPU's limits",
         in_process.measure_kernels,
         targets.kernel_targets,
-        {
-            "headline": tables.headline,
-            "kernels": tables.fills,
-            "windows": tables.windows,
-            "limits": tables.limits,
-        },
+        tables.fills,
     ),
     "steps": Section(
         "steps, low-bit dtypes and more distributions, into 1 MiB",
         in_process.measure_steps,
         targets.step_targets,
-        {"steps": tables.steps},
+        medians(RATE, 1e6),
     ),
     "profiles": Section(
         "each profile beside its framework",
         profiles.measure_profiles,
         targets.profile_targets,
-        {"profiles": tables.profiles},
+        medians(RATE, 1e6),
     ),
     "large": Section(
-        "the same into 256 MiB",
+        "the main works into 256 MiB",
         in_process.measure_large,
         targets.large_targets,
-        {
-            "large": tables.main_fills,
-            "large-all": tables.fills,
-            "large-windows": tables.windows,
-        },
+        medians(RATE, 1e6),
     ),
     "threads": Section(
         "two threads against one",
         in_process.measure_threads,
         targets.thread_targets,
-        {"threads": tables.threads},
+        medians("Million elements or lanes/s", 1e6),
     ),
     "small": Section(
         "small tensors, and batches by index",
         in_process.measure_small,
         targets.small_targets,
-        {"small": tables.small},
+        medians("Microseconds", 1e-6),
     ),
     "callers": Section(
         "Python's calls, and the command",
         callers.measure_callers,
         targets.caller_targets,
-        {"callers": tables.callers},
+        paired(1e-6, "Work", "tensorwell, µs", "The other, µs", "Times as fast"),
     ),
     "wire": Section(
-        "4 GiB over loopback", loopback.measure_wire, targets.wire_targets, {"wire": tables.wire}
+        "4 GiB over loopback", loopback.measure_wire, targets.wire_targets, tables.wire
     ),
     "calls": Section(
         "4 KB calls, idle and under load",
         loopback.measure_calls,
         targets.call_targets,
-        {"calls": tables.calls},
+        tables.calls,
     ),
     "batches": Section(
         "many tensors in one call",
         service.measure_batches,
         targets.batch_targets,
-        {"batches": tables.batches},
+        paired(1e-3, "Work", "In batches, ms", "Otherwise, ms", "Times as fast"),
     ),
     "sharing": Section(
         "a fetch beside a greedy client",
         service.measure_sharing,
         targets.sharing_targets,
-        {"sharing": tables.sharing},
+        paired(1e-3, "The other client's load", "Beside it, ms", "Idle, ms", "Speed"),
     ),
     "costs": Section(
         "real time beside declared work",
         service.measure_costs,
         targets.cost_targets,
-        {"costs": tables.costs},
+        medians("The worst ratio of the random recipes", 1),
     ),
     "memory": Section(
         "a 16 GiB stream's memory",
         loopback.measure_memory,
         targets.memory_targets,
-        {"memory": tables.memory},
+        medians("Peak resident over a 16 GiB stream, MiB", MIB),
     ),
     "storage": Section(
         "datasets, to disk and to S3",
         storage.measure_storage,
         targets.storage_targets,
-        {"storage": tables.storage},
+        paired(1, "Work", "tensorwell, s", "Peer, s", "Times as fast"),
     ),
 }
 
@@ -137,11 +129,9 @@ def _setting(all_results: Mapping[str, Results]) -> str:
 
 def blocks(all_results: Mapping[str, Results]) -> dict[str, str]:
     """Markdown by name: each section's medians, the setting, and the targets."""
-    made = {
-        block: make(results)
-        for name, results in all_results.items()
-        for block, make in SECTIONS[name].tables.items()
-    }
+    made = {name: SECTIONS[name].table(results) for name, results in all_results.items()}
+    if kernels := all_results.get("kernels"):
+        made |= {"headline": tables.headline(kernels), "windows": tables.other_fills(kernels)}
     vector_targets = next(iter(all_results.values())).vector_targets
     rows = [
         [target.work, target.goal, *(target.judge(results, name) for name in vector_targets)]
@@ -149,8 +139,7 @@ def blocks(all_results: Mapping[str, Results]) -> dict[str, str]:
         for target in SECTIONS[name].targets()
     ]
     made["setting"] = _setting(all_results)
-    if rows:
-        made["targets"] = table(["Work", "Target", *vector_targets], rows, text_columns=2)
+    made["targets"] = table(["Work", "Target", *vector_targets], rows, text_columns=2)
     return made
 
 

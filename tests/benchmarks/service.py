@@ -12,13 +12,13 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from . import loopback
 from .session import OURS, PEER, Session
-from .workers import answer_requests, python_worker, start_worker
+from .workers import answer_requests, python_worker, seconds_per_call, start_worker
 
 CPP = "1,000 tensors of 4 KB in C++, beside 1,000 calls"
 PYTHON = "The same in Python"
@@ -71,12 +71,6 @@ def measure_costs(session: Session) -> None:
     session.run(1)
 
 
-def _seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
 def _hog(folder: Path, load: str, address: str) -> None:
     """A stock stub, on one connection, until standard input ends."""
     from support.loads import NARROW_WINDOW
@@ -108,9 +102,9 @@ def _answer(folder: Path) -> None:
     def small_tensors(address: str, batched: bool) -> float:
         plan = tw.Plan({f"t{i}": "float32[1024]" for i in range(1000)})
         if batched:
-            return _seconds(lambda: plan.read(server=address))
+            return seconds_per_call(lambda: plan.read(server=address))
         tensors = [tw.Tensor.from_recipe(t.recipe, server=address) for t in plan.values()]
-        return _seconds(lambda: [tensor[...] for tensor in tensors])
+        return seconds_per_call(lambda: [tensor[...] for tensor in tensors])
 
     def dataset(address: str, remote: bool) -> float:
         np.save(folder / "w.npy", np.arange(1.0, 10**6 + 1))
@@ -120,11 +114,13 @@ def _answer(folder: Path) -> None:
         shutil.rmtree(folder / "out", ignore_errors=True)
         command = [built_program("tensorwell"), "dataset", "write", folder / "plan.json"]
         command += [folder / "out", *(["--server", address] if remote else [])]
-        return _seconds(lambda: subprocess.run(command, check=True, capture_output=True))
+        return seconds_per_call(lambda: subprocess.run(command, check=True, capture_output=True))
 
     def fetch(address: str) -> float:
         tensor, out = tw.Tensor(1 << 20, "float32", "normal", server=address), np.ones(1 << 20, "f")
-        return statistics.median(_seconds(lambda: tensor.fill(out)) for _ in range(_FETCHES))
+        return statistics.median(
+            seconds_per_call(lambda: tensor.fill(out)) for _ in range(_FETCHES)
+        )
 
     def measure(row: str, column: str, address: str) -> float:
         if row not in LOADS:

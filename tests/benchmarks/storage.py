@@ -6,12 +6,11 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 from .session import OURS, PEER, Session
-from .workers import answer_requests
+from .workers import answer_requests, seconds_per_call
 from .works import MIB
 
 SHARDS = 4
@@ -74,9 +73,7 @@ def _answer(folder: Path) -> None:
         out.mkdir()
         work = prepare(row, column == OURS, int(size))
         os.sync()
-        start = time.perf_counter()
-        work()
-        seconds = time.perf_counter() - start
+        seconds = seconds_per_call(work)
         shutil.rmtree(out)
         with contextlib.suppress(FileNotFoundError):
             s3.files.rm("data/out", recursive=True)

@@ -8,6 +8,7 @@ empty if it does not have that work. Only one works at a time, so they can share
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -81,3 +82,13 @@ def answer_requests(greeting: str, measure: Callable[..., float | None]) -> None
     for line in sys.stdin:
         sample = measure(*line.rstrip("\n").split("\t")[1:])
         print("" if sample is None else sample, flush=True)
+
+
+def seconds_per_call(call: Callable[[], object], milliseconds: int = 0, batch: int = 1) -> float:
+    """Makes a batch of calls, and then more batches until `milliseconds` have passed."""
+    start, calls, seconds = time.perf_counter(), 0, 0.0
+    while not calls or 1000 * seconds < milliseconds:
+        for _ in range(batch):
+            call()
+        calls, seconds = calls + batch, time.perf_counter() - start
+    return seconds / calls
