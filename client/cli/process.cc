@@ -8,6 +8,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <span>
 #include <string>
 
 #include "tensorwell/core/files/output_file.h"
@@ -70,11 +71,9 @@ void EndBySignalIfInterrupted() {
   _exit(128 + signal);  // The signal does not end a container's first process.
 }
 
-absl::Status Print(std::string_view text) { return PrintBytes(std::as_bytes(std::span(text))); }
-
-absl::Status PrintBytes(std::span<const std::byte> data) {
+absl::Status Print(std::string_view text) {
   TW_ASSIGN_OR_RETURN(OutputFile output, OutputFile::Open("-", {.cancellation = Interruption()}));
-  TW_RETURN_IF_ERROR(output.Append(data));
+  TW_RETURN_IF_ERROR(output.Append(std::as_bytes(std::span(text))));
   return output.Commit();
 }
 

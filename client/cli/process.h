@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstddef>
-#include <span>
 #include <string_view>
 
 #include "absl/status/status.h"
@@ -18,9 +16,8 @@ const Cancellation* Interruption();
 void InstallSignalHandlers();
 void EndBySignalIfInterrupted();
 
-// Write to standard output, unbuffered. A full disk or a closed pipe is an error.
+// Writes to standard output, unbuffered. A full disk or a closed pipe is an error.
 absl::Status Print(std::string_view text);
-absl::Status PrintBytes(std::span<const std::byte> data);
 
 // Writes `text` to standard error, in one piece.
 void PrintToStandardError(std::string_view text);

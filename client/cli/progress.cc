@@ -64,28 +64,18 @@ std::string FormatLine(const std::string& label, uint64_t done, uint64_t total, 
 
 ProgressBar::ProgressBar(std::string label, uint64_t total_bytes)
     : label_(std::move(label)), total_bytes_(total_bytes) {
-  if (StandardErrorIsTerminal()) painter_ = std::thread(&ProgressBar::Run, this);
-}
-
-ProgressBar::~ProgressBar() {
-  if (!painter_.joinable()) return;
-  {
-    const std::scoped_lock lock(mutex_);
-    stopping_ = true;
-  }
-  wake_.notify_one();
-  painter_.join();
+  if (!StandardErrorIsTerminal()) return;
+  painter_ = std::jthread([this, stopped = stop_.get_future()] { Run(stopped); });
 }
 
 CallOptions ProgressBar::call_options() {
   return {.cancellation = Interruption(), .progress = [this](uint64_t done) { Update(done); }};
 }
 
-void ProgressBar::Run() {
+void ProgressBar::Run(const std::future<void>& stopped) const {
   const auto start = std::chrono::steady_clock::now();
   bool drawn = false;
-  std::unique_lock lock(mutex_);
-  while (!wake_.wait_for(lock, drawn ? kRedraw : kFirstDraw, [this] { return stopping_; })) {
+  while (stopped.wait_for(drawn ? kRedraw : kFirstDraw) == std::future_status::timeout) {
     if (InBackground()) continue;
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
     // A line that filled the last column would wrap.

@@ -1,9 +1,8 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
 #include <cstdint>
-#include <mutex>
+#include <future>
 #include <string>
 #include <thread>
 
@@ -18,7 +17,7 @@ class ProgressBar {
   ProgressBar(std::string label, uint64_t total_bytes);
   ProgressBar(const ProgressBar&) = delete;
   ProgressBar& operator=(const ProgressBar&) = delete;
-  ~ProgressBar();
+  ~ProgressBar() { stop_.set_value(); }
 
   // Cheap enough to call for every chunk.
   void Update(uint64_t bytes_done) { bytes_done_.store(bytes_done, std::memory_order_relaxed); }
@@ -27,15 +26,14 @@ class ProgressBar {
   CallOptions call_options();
 
  private:
-  void Run();
+  void Run(const std::future<void>& stopped) const;
 
   const std::string label_;
   const uint64_t total_bytes_;
   std::atomic<uint64_t> bytes_done_ = 0;
-  std::mutex mutex_;
-  std::condition_variable wake_;
-  bool stopping_ = false;
-  std::thread painter_;  // Keeps the clock moving while the work is stalled.
+  std::promise<void> stop_;
+  // Keeps the clock moving while the work is stalled. Last, so that it is joined first.
+  std::jthread painter_;
 };
 
 }  // namespace tensorwell::cli
