@@ -30,21 +30,19 @@ SIX_SHARDS = {"shard_bytes": 8 * MIB, "tensors": {"x": "float32[12,1048576]"}}
 class Workspace:
     """A plan, and the command that works on it, in one folder."""
 
-    def __init__(self, program, folder):
-        self.program, self.folder, self.data = program, folder, folder / "data"
+    def __init__(self, cli):
+        self.cli, self.folder, self.data = cli, cli.folder, cli.folder / "data"
         self.save(PLAN)
 
     def save(self, plan, **changes):
         (self.folder / "plan.json").write_text(json.dumps(plan | changes))
 
-    def start(self, *words, through=(), **options):
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        command = [*through, self.program, *words]
-        return subprocess.Popen(command, cwd=self.folder, **pipes, **options)
+    def run(self, *words, **options):
+        result = self.cli(*words, **options)
+        return result.stdout, result.stderr
 
-    def run(self, *words, status=0, **options):
-        with self.start(*words, **options) as process:
-            return finish(process, status)
+    def start_writing(self, to, *flags):
+        return self.cli.start("dataset", "write", "plan.json", to, *flags, text=True)
 
     def write(self, *flags, to="data", **options):
         return self.run("dataset", "write", "plan.json", to, *flags, **options)
@@ -59,17 +57,14 @@ class Workspace:
 
 
 def finish(process, status=0):
-    try:
-        out, err = process.communicate(timeout=300)
-    finally:
-        process.kill()
+    out, err = process.communicate()
     assert process.returncode == status, out + err
     return out, err
 
 
 @pytest.fixture
-def work(command_program, tmp_path):
-    return Workspace(command_program, tmp_path)
+def work(cli):
+    return Workspace(cli)
 
 
 def files(folder):
@@ -112,13 +107,10 @@ def writer_inside_a_shard(work, server, folder):
     with Gate(after=SIX_SHARDS["shard_bytes"] + 3 * MIB) as gate:
         flags = ["--server", gate.before(server), "--silence-timeout", "600"]
         flags += ["--shards-in-flight", "1"]
-        with work.start("dataset", "write", "plan.json", folder, *flags) as writer:
-            try:
-                gate.wait_until_shut()
-                wait_until(is_inside, "the writer has written what it was sent")
-                yield writer, gate
-            finally:
-                writer.kill()
+        with work.start_writing(folder, *flags) as writer:
+            gate.wait_until_shut()
+            wait_until(is_inside, "the writer has written what it was sent")
+            yield writer, gate
 
 
 @contextlib.contextmanager
@@ -155,18 +147,19 @@ def test_the_bytes_do_not_depend_on_workers_threads_or_a_server(work, server):
     extra = {"mt": "uint32[2500] bits engine=mt19937", "scalar": "float64[]", "none": "int8[0,3]"}
     work.save(PLAN, tensors=PLAN["tensors"] | extra)
     work.write()
-    overlapping = [
-        work.start("dataset", "write", "plan.json", "many", "--worker", worker, *flags)
-        for worker, *flags in [
-            ("0/3", "--threads", "3", "--chunk-bytes", "100"),
-            ("1/3", "--server", server.address),
-            ("2/3",),
-            ("2/3",),
-            ("1/2",),
+    with contextlib.ExitStack() as stack:
+        overlapping = [
+            stack.enter_context(work.start_writing("many", "--worker", *flags))
+            for flags in [
+                ("0/3", "--threads", "3", "--chunk-bytes", "100"),
+                ("1/3", "--server", server.address),
+                ("2/3",),
+                ("2/3",),
+                ("1/2",),
+            ]
         ]
-    ]
-    for process in overlapping:
-        finish(process)
+        for process in overlapping:
+            finish(process)
     work.write("--server", server.address, to="remote")
     assert contents(work.folder / "many") == contents(work.data) == contents(work.folder / "remote")
     assert work.problems("--server", server.address, status=0) == {}
@@ -485,20 +478,20 @@ def test_a_failed_repair_keeps_the_old_shard(work):
 
 @pytest.mark.slow
 def test_ten_times_the_data_takes_no_more_memory(work):
-    if programs.is_sanitized(work.program):
+    if programs.is_sanitized(work.cli.program):
         pytest.skip("a sanitizer holds freed memory")
 
     def peak_bytes(mebibytes):
         """Read while the writer lives: after its end, the figure would count this process's too."""
         work.save({"tensors": {"x": f"uint32[{mebibytes},262144] bits"}})
-        writer = work.start("dataset", "write", "plan.json", str(mebibytes), "--threads", "2")
         peak = 0
-        while writer.poll() is None:
-            for line in Path(f"/proc/{writer.pid}/status").read_text().splitlines():
-                if line.startswith("VmHWM:"):
-                    peak = int(line.split()[1]) << 10
-            time.sleep(0.002)
-        finish(writer)
+        with work.start_writing(mebibytes, "--threads", "2") as writer:
+            while writer.poll() is None:
+                for line in Path(f"/proc/{writer.pid}/status").read_text().splitlines():
+                    if line.startswith("VmHWM:"):
+                        peak = int(line.split()[1]) << 10
+                time.sleep(0.002)
+            finish(writer)
         for shard in (work.folder / str(mebibytes)).glob("x/*"):
             shard.unlink()
         return peak

@@ -10,10 +10,6 @@ import pytest
 import safetensors
 from support.programs import PROJECT_ROOT
 
-NUMPY_DTYPES = ["bool", "float16", "float32", "float64", "complex64", "complex128", "S7"] + [
-    f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
-]
-
 
 def golden_lines(path):
     lines = [line for line in path.read_text().splitlines() if line and not line.startswith("#")]
@@ -92,14 +88,6 @@ def test_threads_and_chunks_never_change_the_bytes(cli, source):
         assert (
             cli.raw(*flags, "--threads", threads, "--chunk-bytes", chunk_bytes, *source) == expected
         )
-
-
-@pytest.mark.parametrize("dtype", NUMPY_DTYPES)
-def test_numpy_loads_npy(cli, dtype):
-    cli("gen", "--dtype", dtype, "--shape", "3,5", "-o", "a.npy")
-    loaded = np.load(cli.folder / "a.npy")
-    assert (loaded.dtype, loaded.shape) == (np.dtype(dtype), (3, 5))
-    assert loaded.tobytes() == cli.raw("--dtype", dtype, "--shape", "3,5")
 
 
 @pytest.mark.parametrize(("dtype", "tag"), [("bfloat16", "BF16"), ("float8_e5m2", "F8_E5M2")])

@@ -2,7 +2,6 @@
 
 import io
 import os
-import subprocess
 
 import ml_dtypes
 import numpy as np
@@ -17,14 +16,12 @@ NUMPY_DTYPES = [
 
 
 @pytest.fixture
-def tw(command_program, tmp_path, monkeypatch):
+def tw(cli, monkeypatch):
     """Runs a line of arguments in a new folder, checks its exit status and returns its output."""
-    monkeypatch.chdir(tmp_path)
+    monkeypatch.chdir(cli.folder)
 
     def run(line, *more, status=0):
-        command = [command_program, *line.split(), *more]
-        result = subprocess.run(command, capture_output=True, timeout=120, check=False)
-        assert result.returncode == status, result.stderr
+        result = cli(*line.split(), *more, status=status, text=False)
         return result.stdout if status == 0 else (result.stdout + result.stderr).decode()
 
     return run

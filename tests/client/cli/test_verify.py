@@ -41,12 +41,6 @@ def test_takes_the_dtype_and_shape_from_npy(cli):
     assert "[50,40]" in cli.error("verify", "a.npy", *SPEC[2:], "--shape", "50,40", status=1)
 
 
-def test_passes_what_numpy_saved_in_another_order(cli):
-    values = np.frombuffer(cli.raw(*SPEC), np.float32).reshape(40, 50)
-    np.save(cli.folder / "a.npy", np.asfortranarray(values.astype(">f4")))
-    cli("verify", "a.npy", *SPEC)
-
-
 def test_a_large_parameter_must_be_given_again(cli):
     np.save(cli.folder / "mean.npy", np.arange(2_000_000.0))
     dist = ["--dist", "normal(@mean.npy,1)"]

@@ -35,6 +35,24 @@ def run_python():
 
 
 @pytest.fixture(scope="session")
+def start_cluster():
+    """`start_cluster(3)` gives the client of that many Dask workers on loopback. Close it."""
+    return lambda workers: pytest.importorskip("distributed").Client(
+        n_workers=workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        set_as_default=False,
+    )
+
+
+@pytest.fixture(scope="module")
+def client(start_cluster):
+    with start_cluster(2) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
 def golden():
     """Each (digest, recipe) that pins the stream or a profile."""
     files = sorted((programs.PROJECT_ROOT / "tests" / "data").glob("golden*.txt"))

@@ -291,14 +291,11 @@ def test_a_profiler_that_samples_threads_as_dasks_does_causes_no_deadlock(run_py
 
 
 @pytest.mark.slow
-def test_a_cluster_writes_to_a_bucket(on_s3, tmp_path):
-    distributed = pytest.importorskip("distributed")
-    cluster = {"n_workers": 2, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with distributed.Client(set_as_default=False, **cluster) as client:
-        for written in 11, 0:
-            report = tw.write_dataset(ROWS, on_s3.url, client=client, **on_s3.keywords)
-            assert report.written_count == written
-        assert tw.verify_dataset(on_s3.url, client=client, **on_s3.keywords)
+def test_a_cluster_writes_to_a_bucket(on_s3, tmp_path, client):
+    for written in 11, 0:
+        report = tw.write_dataset(ROWS, on_s3.url, client=client, **on_s3.keywords)
+        assert report.written_count == written
+    assert tw.verify_dataset(on_s3.url, client=client, **on_s3.keywords)
     assert on_s3.contents() == local_contents(ROWS, tmp_path)
 
 

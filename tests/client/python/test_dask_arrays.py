@@ -2,7 +2,6 @@
 
 import pickle
 
-import distributed
 import numpy as np
 import pytest
 
@@ -27,16 +26,6 @@ def test_a_graph_that_an_old_release_pickled_finds_its_tensor():
         b"sVserver\nNsb."
     )
     assert np.array_equal(source[1:, :], tw.Tensor((2, 3), "int8", seed=7)[1:])
-
-
-@pytest.fixture(scope="module")
-def client():
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with (
-        distributed.LocalCluster(n_workers=2, **options) as cluster,
-        distributed.Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
 
 
 @pytest.mark.parametrize("dtype", ["float8_e5m2", "float8_e4m3fn", "bfloat16", "S3", "bool"])

@@ -16,7 +16,6 @@ from support.relays import Replica
 from support.server import PATIENCE_SECONDS, wait_until
 
 tw = pytest.importorskip("tensorwell")
-distributed = pytest.importorskip("distributed")
 
 PLAN = {
     "seed": 2**53 + 1,
@@ -24,18 +23,6 @@ PLAN = {
     "tensors": {"images": "uint8[200,10,10]", "labels": "int64[1200] uniform(0,1000)"},
 }
 SHARD_COUNT = 5 + 3
-
-
-def start_cluster(workers):
-    return distributed.LocalCluster(
-        n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
-    )
-
-
-@pytest.fixture(scope="module")
-def client():
-    with start_cluster(2) as cluster, distributed.Client(cluster, set_as_default=False) as client:
-        yield client
 
 
 @pytest.fixture(params=["in_process", "cluster"])
@@ -207,7 +194,9 @@ def test_a_vast_plan_starts_at_once_and_a_failure_ends_it(tmp_path, where):
 
 
 @pytest.mark.slow
-def test_a_cluster_that_loses_a_worker_writes_what_the_command_does(tmp_path, command_program):
+def test_a_cluster_that_loses_a_worker_writes_what_the_command_does(
+    tmp_path, command_program, start_cluster
+):
     plan = {
         "seed": "42",
         "shard_bytes": 64 << 20,
@@ -223,11 +212,7 @@ def test_a_cluster_that_loses_a_worker_writes_what_the_command_does(tmp_path, co
         return any(os.path.realpath(link).startswith(str(ours / "images") + "/") for link in links)
 
     try:
-        with (
-            ThreadPoolExecutor(1) as pool,
-            start_cluster(3) as cluster,
-            distributed.Client(cluster, set_as_default=False) as client,
-        ):
+        with ThreadPoolExecutor(1) as pool, start_cluster(3) as client:
             victim = min(client.run(os.getpid).values())
             writing = pool.submit(tw.write_dataset, plan, ours, client=client)
             wait_until(lambda: any(ours.glob("images/*.npy")), "a shard is written")
