@@ -83,14 +83,18 @@ function(tensorwell_check_part part)
 endfunction()
 
 # Declares the current folder a floor of core/. Its sources, if it has any, are the target
-# tensorwell_core_FLOOR. PUBLIC_HEADERS are relative to core/, and are the ones installed.
+# tensorwell_core_FLOOR. They are all the .cc files in the folder and below it, unless SOURCES lists
+# them. PUBLIC_HEADERS are relative to core/, and are the ones installed.
 #
-#   tensorwell_floor(SOURCES a.cc b.cc PUBLIC_HEADERS a.h)
+#   tensorwell_floor(PUBLIC_HEADERS a.h)
 function(tensorwell_floor)
   cmake_parse_arguments(PARSE_ARGV 0 arg "" "" "SOURCES;PUBLIC_HEADERS")
   cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME floor)
   set_property(GLOBAL APPEND PROPERTY TENSORWELL_PUBLIC_HEADERS ${arg_PUBLIC_HEADERS})
   tensorwell_check_floor(core FOLDER ${floor} PUBLIC_HEADERS ${arg_PUBLIC_HEADERS})
+  if(NOT arg_SOURCES)
+    file(GLOB_RECURSE arg_SOURCES CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cc)
+  endif()
   if(NOT arg_SOURCES)
     return()
   endif()

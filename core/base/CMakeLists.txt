@@ -1,19 +1,4 @@
 tensorwell_floor(
-  SOURCES
-    address.cc
-    byte_count.cc
-    cancellation_scope.cc
-    cgroup.cc
-    float_environment.cc
-    huge_pages.cc
-    json_string.cc
-    number.cc
-    resources.cc
-    sha256.cc
-    status.cc
-    text.cc
-    token.cc
-    version.cc
   PUBLIC_HEADERS
     base/exact.h
     cancellation.h

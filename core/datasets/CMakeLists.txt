@@ -1,18 +1,4 @@
 tensorwell_floor(
-  SOURCES
-    dataset.cc
-    internal/batch_feed.cc
-    internal/claims.cc
-    internal/content_producer.cc
-    internal/file_verifier.cc
-    internal/layout.cc
-    internal/ordered_pool.cc
-    internal/shard_finder.cc
-    internal/share_run.cc
-    internal/stored_plan.cc
-    internal/write_conflicts.cc
-    save.cc
-    share.cc
   PUBLIC_HEADERS
     datasets/dataset.h
     datasets/save.h

@@ -1,5 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cc)
-tensorwell_floor(SOURCES ${sources})
+tensorwell_floor()
 
 # Lets GCC weave together the independent chains of these kernels, as Clang does unasked.
 set_property(SOURCE beta.cc binomial.cc dirichlet.cc exponential.cc gamma.cc log_uniform.cc

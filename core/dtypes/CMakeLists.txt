@@ -1,11 +1,4 @@
 tensorwell_floor(
-  SOURCES
-    dtype.cc
-    dtype_parser.cc
-    literal.cc
-    numpy_type.cc
-    scalar.cc
-    small_float.cc
   PUBLIC_HEADERS
     dtype.h
     dtypes/float_format.h

@@ -1,15 +1,4 @@
-tensorwell_floor(
-  SOURCES
-    jump.cc
-    mt19937.cc
-    pcg64.cc
-    philox.cc
-    planes.cc
-    sequential_bits.cc
-    sources.cc
-    threefry.cc
-    xoroshiro.cc
-)
+tensorwell_floor()
 
 # Left to itself, GCC reorders the xors and runs the interleaved vectors one after another.
 set_property(SOURCE philox.cc threefry.cc

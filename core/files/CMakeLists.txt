@@ -1,22 +1,4 @@
 tensorwell_floor(
-  SOURCES
-    compare.cc
-    format.cc
-    internal/fortran_order.cc
-    internal/posix.cc
-    internal/python_literal.cc
-    internal/read_back.cc
-    internal/tolerance_tally.cc
-    internal/untyped.cc
-    load.cc
-    local_store.cc
-    npy.cc
-    output_file.cc
-    readable_file.cc
-    reader.cc
-    safetensors.cc
-    shuffle_npy.cc
-    writer.cc
   PUBLIC_HEADERS
     files/compare.h
     files/format.h

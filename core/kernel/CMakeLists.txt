@@ -1,10 +1,4 @@
 tensorwell_floor(
-  SOURCES
-    array_math.cc
-    float_range.cc
-    math.cc
-    output.cc
-    vector_target.cc
   PUBLIC_HEADERS
     vector_target.h
 )

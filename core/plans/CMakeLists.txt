@@ -1,14 +1,4 @@
 tensorwell_floor(
-  SOURCES
-    internal/overlap.cc
-    internal/parameter_files.cc
-    internal/plan_json.cc
-    internal/plan_reader.cc
-    internal/plan_writer.cc
-    internal/resolved_plan.cc
-    internal/sharding.cc
-    internal/shared_lengths.cc
-    plan.cc
   PUBLIC_HEADERS
     plans/plan.h
 )

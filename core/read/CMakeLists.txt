@@ -1,14 +1,4 @@
 tensorwell_floor(
-  SOURCES
-    chunks.cc
-    compile.cc
-    derived.cc
-    fill_sequence.cc
-    fill_tiles.cc
-    generator.cc
-    layout.cc
-    shuffle.cc
-    tensor.cc
   PUBLIC_HEADERS
     chunks.h
     derived.h

@@ -1,15 +1,4 @@
 tensorwell_floor(
-  SOURCES
-    arguments.cc
-    call.cc
-    lists.cc
-    name_warning.cc
-    seed.cc
-    shape.cc
-    signatures.cc
-    slice.cc
-    spec.cc
-    window.cc
   PUBLIC_HEADERS
     call.h
     shape.h

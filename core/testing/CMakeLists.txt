@@ -1,8 +1,4 @@
 tensorwell_floor(
-  SOURCES
-    convert.cc
-    convolution.cc
-    cursor.cc
   PUBLIC_HEADERS
     testing/convert.h
     testing/convolution.h
