@@ -6,13 +6,11 @@
 
 namespace tensorwell::internal {
 
-void PreferHugePages([[maybe_unused]] std::span<std::byte> memory) {
-#ifdef MADV_HUGEPAGE
+void PreferHugePages(std::span<std::byte> memory) {
   if (!SuitsHugePages(memory.size())) return;
   const std::span aligned =
       memory.subspan(-reinterpret_cast<uintptr_t>(memory.data()) % kHugePageBytes);
   madvise(aligned.data(), aligned.size(), MADV_HUGEPAGE);
-#endif
 }
 
 }  // namespace tensorwell::internal

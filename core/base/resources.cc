@@ -14,10 +14,8 @@ namespace tensorwell {
 namespace {
 
 int AffinityCount() {
-#ifdef CPU_COUNT
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) return CPU_COUNT(&allowed);
-#endif
   return std::max(static_cast<int>(std::thread::hardware_concurrency()), 1);
 }
 

@@ -4,27 +4,12 @@
 #include <utility>
 
 #include "tensorwell/core/datasets/internal/layout.h"
-#include "tensorwell/core/datasets/internal/share_run.h"
 #include "tensorwell/core/datasets/internal/stored_plan.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell {
 
 namespace fs = std::filesystem;
-
-namespace {
-
-absl::StatusOr<DatasetReport> WriteShare(const Plan& plan, Store& store,
-                                         internal::ShareAction action, const Share& share,
-                                         const DatasetOptions& options) {
-  TW_ASSIGN_OR_RETURN(const DatasetReport report,
-                      internal::RunShare(plan, store, action, share, options));
-  // The folder may have been given to another plan meanwhile.
-  if (report.written_count > 0) TW_RETURN_IF_ERROR(internal::MatchStoredPlan(plan, store).status());
-  return report;
-}
-
-}  // namespace
 
 std::string_view BadShardKindName(BadShard::Kind kind) {
   constexpr std::string_view kNames[] = {"missing", "short",      "swapped",
@@ -54,21 +39,6 @@ absl::StatusOr<Dataset> Dataset::OpenIn(std::shared_ptr<Store> store) {
 absl::Status Dataset::CheckFolder(const Plan& plan, const fs::path& folder) {
   const absl::Status status = internal::MatchStoredPlan(plan, *LocalStore(folder)).status();
   return absl::IsNotFound(status) ? absl::OkStatus() : status;
-}
-
-absl::StatusOr<DatasetReport> Dataset::Write(const Share& share,
-                                             const DatasetOptions& options) const {
-  return WriteShare(plan_, *store_, internal::ShareAction::kWrite, share, options);
-}
-
-absl::StatusOr<DatasetReport> Dataset::Verify(const Share& share,
-                                              const DatasetOptions& options) const {
-  return internal::RunShare(plan_, *store_, internal::ShareAction::kVerify, share, options);
-}
-
-absl::StatusOr<DatasetReport> Dataset::Repair(const Share& share,
-                                              const DatasetOptions& options) const {
-  return WriteShare(plan_, *store_, internal::ShareAction::kRepair, share, options);
 }
 
 void Dataset::RemoveLeftovers() const {

@@ -1,11 +1,14 @@
 #include "tensorwell/core/files/compare.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
+#include <limits>
 #include <utility>
+#include <vector>
 
+#include "tensorwell/core/base/float_environment.h"
 #include "tensorwell/core/files/internal/posix.h"
-#include "tensorwell/core/files/internal/tolerance_tally.h"
 #include "tensorwell/core/files/internal/untyped.h"
 #include "tensorwell/core/files/reader.h"
 #include "tensorwell/core/scalar.h"
@@ -19,11 +22,79 @@ constexpr size_t kBufferBytes = size_t{256} << 10;
 
 using OpenedFile = absl::StatusOr<std::shared_ptr<const ReadableFile>>;
 
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// Exact for integers that a double cannot tell apart.
+double Distance(const Number& a, const Number& b) {
+  const std::optional<absl::int128> whole_a = a.ToInteger();
+  const std::optional<absl::int128> whole_b = b.ToInteger();
+  if (whole_a && whole_b) return std::abs(Number(*whole_a - *whole_b).ToDouble());
+  const double x = a.ToDouble();
+  const double y = b.ToDouble();
+  if (x == y || (std::isnan(x) && std::isnan(y))) return 0;
+  return std::isfinite(x) && std::isfinite(y) ? std::abs(x - y) : kInfinity;
+}
+
+struct Deviation {
+  double error = 0;
+  double expected_magnitude = 0;
+};
+
+Deviation Measure(DType dtype, const std::byte* found, const std::byte* expected) {
+  if (dtype.is_string()) return {.error = kInfinity};
+  Deviation deviation;
+  for (size_t part = 0; part < dtype.scalar_count(); ++part) {
+    const Number wanted = LoadPart(dtype, expected, part);
+    deviation.error = std::hypot(deviation.error, Distance(LoadPart(dtype, found, part), wanted));
+    deviation.expected_magnitude = std::hypot(deviation.expected_magnitude, wanted.ToDouble());
+  }
+  return deviation;
+}
+
+// Counts the elements that are unequal or outside a tolerance, and keeps the worst.
+struct ToleranceTally {
+  struct Element {
+    uint64_t index = 0;
+    bool outside = false;
+    double error = -1;
+    std::vector<std::byte> found = {};
+    std::vector<std::byte> expected = {};
+  };
+
+  // Both hold the same elements, from `first` on.
+  void Add(uint64_t first, std::span<const std::byte> found, std::span<const std::byte> expected) {
+    const internal::DefaultFloatEnvironment environment;
+    const size_t size = dtype.size();
+    for (size_t at = 0; at < found.size(); at += size) {
+      if (std::memcmp(&found[at], &expected[at], size) == 0) continue;
+      const auto [error, magnitude] = Measure(dtype, &found[at], &expected[at]);
+      const bool outside =
+          error != 0 &&
+          !(error < kInfinity && error <= tolerance.absolute + tolerance.relative * magnitude);
+      ++unequal_count;
+      outside_count += outside ? 1 : 0;
+      if (std::pair(outside, error) <= std::pair(worst.outside, worst.error)) continue;
+      worst = {.index = first + at / size,
+               .outside = outside,
+               .error = error,
+               .found = {&found[at], &found[at] + size},
+               .expected = {&expected[at], &expected[at] + size}};
+    }
+  }
+
+  DType dtype;
+  Tolerance tolerance;
+  uint64_t unequal_count = 0;
+  uint64_t outside_count = 0;
+  // Only if some element is unequal. One outside the tolerance is worse than any inside.
+  Element worst = {};
+};
+
 class Comparison {
  public:
   // If there is a `tally`, unequal values are added to it, and are not reported as a difference.
   Comparison(const TensorInfo& expected, const Window& window, uint64_t data_bytes,
-             internal::ToleranceTally* tally = nullptr)
+             ToleranceTally* tally = nullptr)
       : expected_(expected),
         window_(window),
         element_bytes_(expected.dtype.size()),
@@ -182,7 +253,7 @@ class Comparison {
   const Window& window_;
   const size_t element_bytes_;
   const uint64_t data_bytes_;
-  internal::ToleranceTally* const tally_;
+  ToleranceTally* const tally_;
   std::vector<std::byte> buffer_;
 };
 
@@ -191,23 +262,23 @@ template <class Run>
 absl::StatusOr<Closeness> CompareWithin(const std::optional<Tolerance>& tolerance,
                                         const TensorInfo& expected, const Window& window, Run run) {
   TW_ASSIGN_OR_RETURN(const uint64_t data_bytes, CountBytes(expected.shape, expected.dtype.size()));
-  internal::ToleranceTally tally(expected.dtype, tolerance.value_or(Tolerance()));
+  ToleranceTally tally{expected.dtype, tolerance.value_or(Tolerance())};
   Comparison comparison(expected, window, data_bytes, tolerance ? &tally : nullptr);
   Closeness closeness;
   TW_ASSIGN_OR_RETURN(closeness.difference, run(comparison));
-  closeness.unequal_count = tally.unequal_count();
-  closeness.outside_count = tally.outside_count();
-  if (tally.unequal_count() == 0) return closeness;
+  closeness.unequal_count = tally.unequal_count;
+  closeness.outside_count = tally.outside_count;
+  if (tally.unequal_count == 0) return closeness;
 
-  const auto& [index, outside, error, found, wanted] = tally.worst();
+  const auto& [index, outside, error, found, wanted] = tally.worst;
   Difference worst = comparison.WrongValue(index, found, wanted);
   closeness.worst_error = error;
   closeness.worst_coordinates = worst.coordinates.value_or(Shape());
   if (outside && !closeness.difference) {
     worst.message =
         absl::StrFormat("%d of %d elements %s outside the tolerance; the worst is off by %.3g: %s",
-                        tally.outside_count(), data_bytes / expected.dtype.size(),
-                        tally.outside_count() == 1 ? "is" : "are", error, worst.message);
+                        tally.outside_count, data_bytes / expected.dtype.size(),
+                        tally.outside_count == 1 ? "is" : "are", error, worst.message);
     closeness.difference = std::move(worst);
   }
   return closeness;

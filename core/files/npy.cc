@@ -6,8 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "tensorwell/core/dtypes/numpy_type.h"
-#include "tensorwell/core/files/internal/header_errors.h"
-#include "tensorwell/core/files/internal/little_endian.h"
+#include "tensorwell/core/files/internal/header_bytes.h"
 #include "tensorwell/core/files/internal/python_literal.h"
 #include "tensorwell/core/status.h"
 

@@ -231,7 +231,6 @@ class OutputFile::State {
   }
 
   bool OpenUnnamed() {
-#ifdef O_TMPFILE
     if (!options_.allow_unnamed) return false;
     descriptor_ = Descriptor(
         ::open(target_.parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kNewFileMode));
@@ -240,9 +239,6 @@ class OutputFile::State {
       unnamed_ = Descriptor(::open(LinkTo(descriptor_).c_str(), O_PATH | O_CLOEXEC));
     }
     return unnamed_.valid();
-#else
-    return false;
-#endif
   }
 
   absl::Status CheckRoom(uint64_t freed_bytes = 0) const {
@@ -286,13 +282,11 @@ class OutputFile::State {
 
   // Keeps the disk busy while the next bytes are made, so that little is left for Commit().
   void StartWriteback() {
-#ifdef SYNC_FILE_RANGE_WRITE
     const uint64_t end = size_ - size_ % kWritebackBytes;
     if (target_.empty() || end == writeback_end_) return;
     ::sync_file_range(descriptor_.get(), static_cast<off_t>(writeback_end_),
                       static_cast<off_t>(end - writeback_end_), SYNC_FILE_RANGE_WRITE);
     writeback_end_ = end;
-#endif
   }
 
   // These three return an errno.

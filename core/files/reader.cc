@@ -46,6 +46,12 @@ void ReverseEach(std::span<std::byte> data) {
 
 }  // namespace
 
+absl::StatusOr<std::string> ReadableFile::ReadStart(uint64_t count) const {
+  std::string bytes(std::min(count, size()), '\0');
+  TW_RETURN_IF_ERROR(Read(0, std::as_writable_bytes(std::span(bytes))));
+  return bytes;
+}
+
 struct TensorFile::State {
   State(std::shared_ptr<const ReadableFile> opened, FileHeader parsed)
       : file(std::move(opened)), header(std::move(parsed)) {}

@@ -7,8 +7,7 @@
 
 #include "absl/strings/str_join.h"
 #include "nlohmann/json.hpp"
-#include "tensorwell/core/files/internal/header_errors.h"
-#include "tensorwell/core/files/internal/little_endian.h"
+#include "tensorwell/core/files/internal/header_bytes.h"
 #include "tensorwell/core/json_string.h"
 #include "tensorwell/core/status.h"
 

@@ -7,18 +7,13 @@
 #include "tensorwell/core/files/internal/posix.h"
 #include "tensorwell/core/files/reader.h"
 #include "tensorwell/core/json_string.h"
-#include "tensorwell/core/plans/internal/overlap.h"
-#include "tensorwell/core/plans/internal/plan_reader.h"
-#include "tensorwell/core/plans/internal/plan_writer.h"
+#include "tensorwell/core/plans/internal/resolved_plan.h"
 #include "tensorwell/core/plans/internal/sharding.h"
-#include "tensorwell/core/plans/internal/shared_lengths.h"
 #include "tensorwell/core/recipe.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell {
 namespace {
-
-constexpr size_t kMaxWarnings = 5;
 
 // A recipe with large parameter tensors named by their digests.
 std::string BriefRecipe(const PlannedTensor& tensor) {
@@ -68,11 +63,6 @@ absl::StatusOr<Plan> Plan::Create(std::vector<PlanEntry> entries, const PlanOpti
   return Plan(std::move(resolved));
 }
 
-absl::StatusOr<Plan> Plan::Parse(std::string_view text, const TensorLoader& loader) {
-  TW_ASSIGN_OR_RETURN(auto resolved, internal::ReadPlan(text, loader));
-  return Plan(std::move(resolved));
-}
-
 absl::StatusOr<Plan> Plan::Load(const std::filesystem::path& path) {
   TW_ASSIGN_OR_RETURN(const std::string text, ReadWholeFile(path, kMaxPlanBytes));
   absl::StatusOr<Plan> plan = Parse(text, LoaderBeside(path));
@@ -93,13 +83,6 @@ absl::StatusOr<Plan> Plan::WithSeed(uint64_t new_seed) const {
   return Plan(std::move(resolved));
 }
 
-std::string Plan::ToJson() const {
-  if (!CheckDataset().ok()) return ToTypedJson();
-  return internal::StoredJson(*state_);
-}
-
-std::string Plan::ToTypedJson() const { return internal::TypedJson(*state_); }
-
 const PlanOptions& Plan::options() const { return state_->options; }
 std::span<const NamedGenerator> Plan::generators() const { return state_->generators; }
 absl::Status Plan::CheckDataset() const { return state_->dataset_status; }
@@ -110,19 +93,6 @@ uint64_t Plan::byte_size() const { return state_->byte_size; }
 uint64_t Plan::shard_count() const { return state_->shard_count; }
 std::span<const PlannedTensor> Plan::tensors() const { return state_->tensors; }
 Shard Plan::shard(uint64_t index) const { return internal::ShardAt(*state_, index); }
-
-std::vector<std::string> Plan::Warnings() const {
-  std::vector<std::string> warnings;
-  for (std::vector<std::string> kind : {state_->warnings, internal::FindOverlaps(state_->tensors),
-                                        internal::FindDisagreeingLengths(state_->tensors)}) {
-    if (const size_t count = kind.size(); count > kMaxWarnings + 1) {
-      kind.resize(kMaxWarnings);
-      kind.push_back(absl::StrFormat("there are %d more like those", count - kMaxWarnings));
-    }
-    warnings.insert(warnings.end(), kind.begin(), kind.end());
-  }
-  return warnings;
-}
 
 std::string Plan::DifferenceFrom(const Plan& other) const {
   if (seed() != other.seed()) return absl::StrFormat("seed is %d, not %d", other.seed(), seed());

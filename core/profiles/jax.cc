@@ -4,7 +4,6 @@
 #include <cmath>
 #include <memory>
 #include <numeric>
-#include <vector>
 
 #include "tensorwell/core/dtypes/small_float.h"
 #include "tensorwell/core/engines/philox.h"

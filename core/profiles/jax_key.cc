@@ -1,6 +1,5 @@
 #include "tensorwell/core/profiles/jax_key.h"
 
-#include <array>
 #include <bit>
 #include <variant>
 #include <vector>

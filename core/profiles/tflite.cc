@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <limits>
 
 #include "tensorwell/core/distributions/distributions.h"
 #include "tensorwell/core/engines/mt19937.h"

@@ -1,7 +1,6 @@
 #include "tensorwell/core/datasets/internal/file_verifier.h"
 
 #include <algorithm>
-#include <utility>
 #include <vector>
 
 #include "tensorwell/core/files/compare.h"

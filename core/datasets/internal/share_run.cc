@@ -1,4 +1,5 @@
-#include "tensorwell/core/datasets/internal/share_run.h"
+// Dataset's Write, Verify and Repair. Each works on the files of a share, several at a time, and
+// reports in order.
 
 #include <algorithm>
 #include <atomic>
@@ -11,16 +12,21 @@
 #include <utility>
 #include <vector>
 
+#include "tensorwell/core/datasets/dataset.h"
 #include "tensorwell/core/datasets/internal/content_producer.h"
 #include "tensorwell/core/datasets/internal/file_verifier.h"
 #include "tensorwell/core/datasets/internal/layout.h"
 #include "tensorwell/core/datasets/internal/ordered_pool.h"
+#include "tensorwell/core/datasets/internal/stored_plan.h"
 #include "tensorwell/core/datasets/internal/write_conflicts.h"
 #include "tensorwell/core/resources.h"
 #include "tensorwell/core/status.h"
 
-namespace tensorwell::internal {
+namespace tensorwell {
+namespace internal {
 namespace {
+
+enum class ShareAction { kWrite, kVerify, kRepair };
 
 // What a listing found. It takes about a bit for each shard that is there.
 class Listing {
@@ -298,8 +304,6 @@ class ShareRun {
   std::shared_ptr<const Reader> reader_;
 };
 
-}  // namespace
-
 absl::StatusOr<DatasetReport> RunShare(const Plan& plan, Store& store, ShareAction action,
                                        const Share& share, const DatasetOptions& options) {
   if (share.step == 0) return Invalid("the share's step is 0; give the number of workers");
@@ -310,7 +314,29 @@ absl::StatusOr<DatasetReport> RunShare(const Plan& plan, Store& store, ShareActi
     return Invalid("shards_in_flight is %d; give 1 to %d", options.shards_in_flight,
                    kMaxShardsInFlight);
   }
-  return ShareRun(plan, store, action, share, options).Run();
+  TW_ASSIGN_OR_RETURN(const DatasetReport report,
+                      ShareRun(plan, store, action, share, options).Run());
+  // The folder may have been given to another plan meanwhile.
+  if (report.written_count > 0) TW_RETURN_IF_ERROR(MatchStoredPlan(plan, store).status());
+  return report;
 }
 
-}  // namespace tensorwell::internal
+}  // namespace
+}  // namespace internal
+
+absl::StatusOr<DatasetReport> Dataset::Write(const Share& share,
+                                             const DatasetOptions& options) const {
+  return internal::RunShare(plan_, *store_, internal::ShareAction::kWrite, share, options);
+}
+
+absl::StatusOr<DatasetReport> Dataset::Verify(const Share& share,
+                                              const DatasetOptions& options) const {
+  return internal::RunShare(plan_, *store_, internal::ShareAction::kVerify, share, options);
+}
+
+absl::StatusOr<DatasetReport> Dataset::Repair(const Share& share,
+                                              const DatasetOptions& options) const {
+  return internal::RunShare(plan_, *store_, internal::ShareAction::kRepair, share, options);
+}
+
+}  // namespace tensorwell

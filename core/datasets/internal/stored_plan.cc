@@ -2,7 +2,6 @@
 
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "tensorwell/core/datasets/internal/claims.h"
 #include "tensorwell/core/datasets/internal/layout.h"

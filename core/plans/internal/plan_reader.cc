@@ -1,4 +1,4 @@
-#include "tensorwell/core/plans/internal/plan_reader.h"
+// Plan::Parse: reads a typed or stored plan.
 
 #include <algorithm>
 #include <initializer_list>
@@ -6,11 +6,14 @@
 #include <utility>
 
 #include "tensorwell/core/plans/internal/plan_json.h"
+#include "tensorwell/core/plans/internal/resolved_plan.h"
 #include "tensorwell/core/plans/internal/sharding.h"
 #include "tensorwell/core/status.h"
 
-namespace tensorwell::internal {
+namespace tensorwell {
 namespace {
+
+using internal::JsonValue;
 
 const JsonValue* Find(const JsonValue& object, std::string_view key) {
   const auto found = std::ranges::find(object.members, key, &JsonValue::key);
@@ -45,7 +48,7 @@ absl::StatusOr<PlanOptions> ReadSettings(const JsonValue& root) {
   }
   // First, since a later format may have keys that this release does not know.
   TW_ASSIGN_OR_RETURN(const uint64_t version, NumberAt(root, "format_version", 1));
-  TW_RETURN_IF_ERROR(CheckFormatVersion(version));
+  TW_RETURN_IF_ERROR(internal::CheckFormatVersion(version));
   TW_RETURN_IF_ERROR(
       CheckKeys(root, {"seed", "format", "shard_bytes", "tensors", "format_version"}));
   PlanOptions options;
@@ -60,7 +63,7 @@ absl::StatusOr<PlanOptions> ReadSettings(const JsonValue& root) {
   return options;
 }
 
-absl::Status AddEntry(const JsonValue& entry, bool stored, PlanBuilder& builder) {
+absl::Status AddEntry(const JsonValue& entry, bool stored, internal::PlanBuilder& builder) {
   if (entry.kind == JsonValue::kString) return builder.Add({entry.key, entry.text});
   const std::string label = "tensor " + Quote(entry.key);
   if (!stored || entry.kind != JsonValue::kObject) {
@@ -76,7 +79,7 @@ absl::Status AddEntry(const JsonValue& entry, bool stored, PlanBuilder& builder)
   return builder.AddStored(entry.key, recipe->text);
 }
 
-absl::Status CheckStoredCut(const JsonValue& entry, const ResolvedPlan& plan) {
+absl::Status CheckStoredCut(const JsonValue& entry, const internal::ResolvedPlan& plan) {
   const PlannedTensor& tensor =
       *std::ranges::lower_bound(plan.tensors, entry.key, {}, &PlannedTensor::name);
   for (const auto& [key, derived] :
@@ -93,25 +96,24 @@ absl::Status CheckStoredCut(const JsonValue& entry, const ResolvedPlan& plan) {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<const ResolvedPlan>> ReadPlan(std::string_view text,
-                                                             const TensorLoader& loader) {
-  TW_ASSIGN_OR_RETURN(const JsonValue root, ParsePlanJson(text));
+absl::StatusOr<Plan> Plan::Parse(std::string_view text, const TensorLoader& loader) {
+  TW_ASSIGN_OR_RETURN(const JsonValue root, internal::ParsePlanJson(text));
   TW_ASSIGN_OR_RETURN(const PlanOptions options, ReadSettings(root));
   const JsonValue* entries = Find(root, "tensors");
   if (entries == nullptr || entries->kind != JsonValue::kObject) {
     return Invalid(R"(tensors is %s; give names and recipes, as in {"x": "float32[100,8]"})",
                    entries == nullptr ? "missing" : Show(*entries));
   }
-  PlanBuilder builder(options, loader);
+  internal::PlanBuilder builder(options, loader);
   for (const JsonValue& entry : entries->members) {
     TW_RETURN_IF_ERROR(AddEntry(entry, /*stored=*/options.format_version.has_value(), builder));
   }
-  TW_ASSIGN_OR_RETURN(std::shared_ptr<const ResolvedPlan> plan, std::move(builder).Finish());
+  TW_ASSIGN_OR_RETURN(auto plan, std::move(builder).Finish());
   for (const JsonValue& entry : entries->members) {
     if (entry.kind != JsonValue::kObject) continue;
     TW_RETURN_IF_ERROR(Annotate(CheckStoredCut(entry, *plan), "tensor " + Quote(entry.key)));
   }
-  return plan;
+  return Plan(std::move(plan));
 }
 
-}  // namespace tensorwell::internal
+}  // namespace tensorwell

@@ -1,12 +1,13 @@
-#include "tensorwell/core/plans/internal/plan_writer.h"
+// Plan::ToJson and Plan::ToTypedJson.
 
 #include <utility>
 
 #include "tensorwell/core/base/text.h"
 #include "tensorwell/core/json_string.h"
+#include "tensorwell/core/plans/internal/resolved_plan.h"
 #include "tensorwell/core/status.h"
 
-namespace tensorwell::internal {
+namespace tensorwell {
 namespace {
 
 // Leaves out what the tensor would inherit from the plan.
@@ -18,10 +19,11 @@ std::string ShortRecipe(const NamedGenerator& named, uint64_t plan_seed) {
   // A recipe that names its engine does not inherit its stream.
   const bool names_engine = spec.profile || spec.engine != Engine::kPhilox4x32 || spec.version != 1;
   if (!spec.name) {
-    const bool is_implied = names_engine && (spec.stream == 0 || TakesStreamFromSeed(spec));
+    const bool is_implied =
+        names_engine && (spec.stream == 0 || internal::TakesStreamFromSeed(spec));
     if (!is_implied) absl::StrAppendFormat(&text, " stream=%d", spec.stream);
   } else if (names_engine || spec.name != named.name) {
-    text += " name=" + FormatName(*spec.name);
+    text += " name=" + internal::FormatName(*spec.name);
   }
   if (spec.counter_offset != 0) absl::StrAppendFormat(&text, " offset=%d", spec.counter_offset);
   if (!names_engine) return text;
@@ -33,7 +35,9 @@ std::string ShortRecipe(const NamedGenerator& named, uint64_t plan_seed) {
 
 }  // namespace
 
-std::string StoredJson(const ResolvedPlan& plan) {
+std::string Plan::ToJson() const {
+  if (!CheckDataset().ok()) return ToTypedJson();
+  const internal::ResolvedPlan& plan = *state_;
   std::string json = absl::StrFormat(
       "{\n  \"format_version\": %d,\n  \"seed\": \"%d\",\n  \"format\": \"%s\",\n"
       "  \"shard_bytes\": %d,\n  \"tensors\": {",
@@ -52,8 +56,8 @@ std::string StoredJson(const ResolvedPlan& plan) {
   return json + "\n  }\n}\n";
 }
 
-std::string TypedJson(const ResolvedPlan& plan) {
-  const PlanOptions& options = plan.options;
+std::string Plan::ToTypedJson() const {
+  const PlanOptions& options = state_->options;
   std::string json = "{\n";
   if (options.format_version) {
     absl::StrAppendFormat(&json, "  \"format_version\": %d,\n", *options.format_version);
@@ -67,11 +71,11 @@ std::string TypedJson(const ResolvedPlan& plan) {
   }
   json += "  \"tensors\": {";
   const char* separator = "";
-  for (const NamedGenerator& named : plan.generators) {
+  for (const NamedGenerator& named : generators()) {
     absl::StrAppendFormat(&json, "%s\n    %s: %s", std::exchange(separator, ","),
                           JsonString(named.name), JsonString(ShortRecipe(named, options.seed)));
   }
   return json + "\n  }\n}\n";
 }
 
-}  // namespace tensorwell::internal
+}  // namespace tensorwell

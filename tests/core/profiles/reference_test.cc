@@ -1,6 +1,5 @@
 // The published vectors: tests/data/engines.json, and each framework's in tests/data/profiles.
 
-#include <algorithm>
 #include <array>
 #include <cmath>
 #include <fstream>
@@ -8,7 +7,6 @@
 #include <vector>
 
 #include "absl/strings/escaping.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "nlohmann/json.hpp"

@@ -5,9 +5,16 @@
 #include <string>
 #include <string_view>
 
-// The length fields of headers, which have up to 8 bytes.
+// What the headers of every file format share.
+#include "tensorwell/core/status.h"
+
 namespace tensorwell::internal {
 
+inline absl::Status TruncatedHeader() {
+  return Invalid("the file is truncated: it ends in its header");
+}
+
+// These two are for a length field, which has up to 8 bytes.
 inline uint64_t DecodeLittleEndian(std::string_view bytes) {
   uint64_t value = 0;
   for (size_t i = 0; i < bytes.size(); ++i) {

@@ -1,19 +1,25 @@
-#include "tensorwell/core/plans/internal/overlap.h"
+// Plan::Warnings: the likely mistakes that show only when tensors are compared with each other.
 
 #include <algorithm>
+#include <array>
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <set>
+#include <string_view>
 #include <tuple>
+#include <utility>
 
 #include "absl/numeric/int128.h"
+#include "tensorwell/core/plans/internal/resolved_plan.h"
 #include "tensorwell/core/recipe.h"
 #include "tensorwell/core/spec/profile_signatures.h"
 #include "tensorwell/core/status.h"
 #include "tensorwell/core/steps/pipeline.h"
 #include "tensorwell/core/steps/quantization.h"
 
-namespace tensorwell::internal {
+namespace tensorwell {
+namespace internal {
 namespace {
 
 // Tensors can share words only under one engine, seed and profile.
@@ -110,8 +116,7 @@ void AddClaims(const PlannedTensor& tensor, std::map<Sequence, std::vector<Claim
   if (end != 0) claims.push_back({0, end - 1, &tensor});
 }
 
-}  // namespace
-
+// A warning for each tensor that draws some of the same random words as another.
 std::vector<std::string> FindOverlaps(std::span<const PlannedTensor> tensors) {
   std::map<Sequence, std::vector<Claim>> sequences;
   for (const PlannedTensor& tensor : tensors) AddClaims(tensor, sequences);
@@ -136,4 +141,78 @@ std::vector<std::string> FindOverlaps(std::span<const PlannedTensor> tensors) {
   return {warnings.begin(), warnings.end()};
 }
 
-}  // namespace tensorwell::internal
+constexpr std::array<std::string_view, 4> kLengthsTraits = {"the seed", "min", "the longest length",
+                                                            "the number of rows"};
+
+// A `pad` step or a `lengths` distribution, with all that its lengths depend on.
+struct LengthsUser {
+  const PlannedTensor* tensor;
+  std::string name;
+  std::array<uint64_t, kLengthsTraits.size()> traits;
+};
+
+std::vector<LengthsUser> LengthsUsersIn(const PlannedTensor& tensor) {
+  Spec spec = tensor.generator.spec();
+  std::vector<LengthsUser> users;
+  if (!spec.distribution || spec.profile || tensor.byte_size == 0) return users;
+  const absl::StatusOr<Target> target = FindTarget(spec);
+  if (!target.ok()) return users;
+  const auto add = [&](const SharedLengths& lengths) {
+    const uint64_t rows = CountElements(lengths.shape).value_or(0);
+    users.push_back({&tensor, lengths.name, {spec.seed, lengths.least, lengths.greatest, rows}});
+  };
+  if (const auto own = RowOfDistribution(*spec.distribution).lengths) {
+    add(own(*spec.distribution, target->shape));
+  }
+  for (const SharedLengths& lengths : LengthsOfSteps(*spec.distribution, *target)) add(lengths);
+  return users;
+}
+
+// Empty if they agree.
+std::string DescribeDisagreement(const LengthsUser& a, const LengthsUser& b) {
+  for (size_t i = 0; i < kLengthsTraits.size(); ++i) {
+    if (a.traits[i] == b.traits[i]) continue;
+    return absl::StrFormat(
+        "tensors %s and %s both use the lengths %s, but disagree on them, as %s is %d and %d; make "
+        "it the same, or give one its own name for its lengths",
+        Quote(a.tensor->name), Quote(b.tensor->name), Quote(a.name), kLengthsTraits[i], a.traits[i],
+        b.traits[i]);
+  }
+  return "";
+}
+
+// A warning for each tensor whose `pad` or `lengths` has the name of another's, but not its values.
+std::vector<std::string> FindDisagreeingLengths(std::span<const PlannedTensor> tensors) {
+  std::map<std::pair<std::string, uint64_t>, LengthsUser> first_users;
+  std::set<std::string> warnings;
+  for (const PlannedTensor& tensor : tensors) {
+    for (const LengthsUser& user : LengthsUsersIn(tensor)) {
+      // Tensors that choose no name, and have different seeds, are not meant to agree.
+      const uint64_t seed = user.name == "default" ? tensor.generator.spec().seed : 0;
+      const LengthsUser& first = first_users.try_emplace({user.name, seed}, user).first->second;
+      if (std::string warning = DescribeDisagreement(first, user); !warning.empty()) {
+        warnings.insert(std::move(warning));
+      }
+    }
+  }
+  return {warnings.begin(), warnings.end()};
+}
+
+}  // namespace
+}  // namespace internal
+
+std::vector<std::string> Plan::Warnings() const {
+  constexpr size_t kMaxWarnings = 5;
+  std::vector<std::string> warnings;
+  for (std::vector<std::string> kind : {state_->warnings, internal::FindOverlaps(state_->tensors),
+                                        internal::FindDisagreeingLengths(state_->tensors)}) {
+    if (const size_t count = kind.size(); count > kMaxWarnings + 1) {
+      kind.resize(kMaxWarnings);
+      kind.push_back(absl::StrFormat("there are %d more like those", count - kMaxWarnings));
+    }
+    warnings.insert(warnings.end(), kind.begin(), kind.end());
+  }
+  return warnings;
+}
+
+}  // namespace tensorwell
