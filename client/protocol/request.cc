@@ -5,6 +5,7 @@
 #include <utility>
 #include <variant>
 
+#include "absl/strings/match.h"
 #include "tensorwell/client/protocol/failure.h"
 #include "tensorwell/client/protocol/wire.h"
 #include "tensorwell/core/recipe.h"
@@ -105,19 +106,18 @@ bool IsSameSlice(const std::string& theirs, const std::string& ours, const Shape
 
 CallRequest::CallRequest(const Reader& reader, const Range& range)
     : items_{{&reader, range, FormatRecipe(reader.generator().spec(), kHeaderElideAbove)}} {
-  AddParameters(NewParameters(reader));
+  AddParameters(NewParameters(items_[0]));
 }
 
-// Those that the recipe gives by their hashes, as it does where lists cannot show the shape.
-std::vector<const ParameterTensor*> CallRequest::NewParameters(const Reader& reader) const {
+// Those that the item's recipe names by their hashes, and that the request does not hold yet.
+std::vector<const ParameterTensor*> CallRequest::NewParameters(const Item& item) const {
   std::vector<const ParameterTensor*> tensors;
-  const std::optional<Distribution>& distribution = reader.generator().spec().distribution;
-  if (!distribution) return tensors;
+  const std::optional<Distribution>& distribution = item.reader->generator().spec().distribution;
+  if (!distribution || !absl::StrContains(item.recipe, "sha256:")) return tensors;
   for (const Argument& argument : distribution->arguments) {
     const auto* tensor = std::get_if<ParameterTensor>(&argument.value);
-    if (tensor != nullptr &&
-        (tensor->values().size() > kHeaderElideAbove || tensor->values().empty()) &&
-        !parameter_hashes_.contains(tensor->sha256())) {
+    if (tensor != nullptr && !parameter_hashes_.contains(tensor->sha256()) &&
+        absl::StrContains(item.recipe, tensor->sha256())) {
       tensors.push_back(tensor);
     }
   }
@@ -150,15 +150,15 @@ bool CallRequest::FitInBatch(Item& item) {
 
 bool CallRequest::Add(const Reader& reader, const Range& range) {
   if (items_.size() == kMaxBatchItems || (text_bytes_ == 0 && !FitInBatch(items_[0]))) return false;
-  // The first item's parameters may be of any size, so that the items which share them can follow.
-  const std::vector<const ParameterTensor*> tensors = NewParameters(reader);
-  size_t parameter_bytes = parameter_bytes_;
-  for (const ParameterTensor* tensor : tensors) parameter_bytes += tensor->values().size_bytes();
-  if (!tensors.empty() && parameter_bytes > kMaxParameterBytes) return false;
-
   const Spec& spec = reader.generator().spec();
   const bool repeats = &items_.back().reader->generator().spec() == &spec;
   Item item{&reader, range, repeats ? items_.back().recipe : FormatRecipe(spec, kHeaderElideAbove)};
+
+  // The first item's parameters may be of any size, so that the items which share them can follow.
+  const std::vector<const ParameterTensor*> tensors = NewParameters(item);
+  size_t parameter_bytes = parameter_bytes_;
+  for (const ParameterTensor* tensor : tensors) parameter_bytes += tensor->values().size_bytes();
+  if (!tensors.empty() && parameter_bytes > kMaxParameterBytes) return false;
   if (!FitInBatch(item)) return false;
   AddParameters(tensors);
   items_.push_back(std::move(item));

@@ -61,7 +61,7 @@ class CallRequest {
     std::string slice = {};  // Only in a batch, and empty for the whole tensor.
   };
 
-  std::vector<const ParameterTensor*> NewParameters(const Reader& reader) const;
+  std::vector<const ParameterTensor*> NewParameters(const Item& item) const;
   void AddParameters(const std::vector<const ParameterTensor*>& tensors);
   bool FitInBatch(Item& item);
   absl::Status WriteParameters(uint64_t field, std::string& message) const;

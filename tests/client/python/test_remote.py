@@ -242,11 +242,12 @@ def test_a_tls_failure_names_its_cause(start_server, server, certificates):
     ):
         # This name also has an IPv6 address, whose refusal must not hide the cause.
         with pytest.raises(ConnectionError, match=cause):
-            fetch(f"localhost:{target.port}", connect_timeout=1, **options)
+            fetch(f"localhost:{target.port}", connect_timeout=0.1, **options)
 
 
 @pytest.mark.slow
-def test_a_failed_read_does_not_leave_grpc_reconnecting():
+def test_a_failed_read_does_not_leave_grpc_reconnecting(monkeypatch):
+    monkeypatch.setattr("tensorwell._remote._channels._IDLE_MILLISECONDS", 1000)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         with pytest.raises(ConnectionError):
             fetch(
