@@ -238,6 +238,46 @@ def test_ctrl_c_stops_a_remote_read(run_python, start_server):
     assert output.split() == ["interrupted"] * 2
 
 
+def test_remote_reads_still_work_wherever_ctrl_c_lands(run_python, server):
+    output = run_python(
+        """
+        import itertools
+        tensor = tw.Tensor(10, server=sys.argv[1])
+        expected = tensor[:].tobytes()
+        # Python handles a signal as it enters a function, such as the __exit__ of a lock.
+        def interrupt(frame, event, _):
+            if event == "call" and next(entered) == target:
+                raise KeyboardInterrupt
+        for target in itertools.count():
+            entered = itertools.count()
+            sys.setprofile(interrupt)
+            try:
+                tensor[:]
+            except KeyboardInterrupt:
+                pass
+            sys.setprofile(None)
+            assert tensor[:].tobytes() == expected
+            if next(entered) <= target:
+                break
+        print(target)
+        """,
+        server.address,
+    )
+    assert int(output) > 10
+
+
+def test_python_exits_cleanly_with_a_remote_read_half_done(run_python, server):
+    output = run_python(
+        """
+        source = tw.Tensor(1 << 30, server=sys.argv[1])._source
+        chunks = source.chunks(source.open(...))
+        print(any(chunks))
+        """,
+        server.address,
+    )
+    assert output == "True"
+
+
 def test_a_full_disk_is_an_os_error_and_leaves_no_shard(run_python, tmp_path):
     output = run_python(
         """
