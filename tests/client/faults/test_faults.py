@@ -140,33 +140,40 @@ class Fault:
     in_midstream: bool = False
     options: Mapping[str, object] = dataclasses.field(default_factory=dict)
     error: Mapping[str, object] | None = None
-    mention: str = "as the test says"
+    mention: str = "as the test says"  # In the error, or in the command's warning.
 
 
 # When one of these strikes once, the read succeeds.
 PASSING = {
-    "bad checksum": Fault(flip_a_bit(2), STREAMS, True),
-    "chunk skipped": Fault(rearrange(lambda r: r[:2] + r[3:]), STREAMS, True),
-    "chunk repeated": Fault(rearrange(lambda r: r[:2] + r[1:]), STREAMS, True),
-    "short stream": Fault(rearrange(lambda r: r[:-1]), STREAMS, True),
-    "long stream": Fault(resize(-1, lambda data: data + b"??"), STREAMS, True),
-    "split element": Fault(resize(2, lambda data: data[:-1]), STREAMS, True),
+    "bad checksum": Fault(flip_a_bit(2), STREAMS, True, mention="checksum"),
+    "chunk skipped": Fault(
+        rearrange(lambda r: r[:2] + r[3:]), STREAMS, True, mention="byte_offset"
+    ),
+    "chunk repeated": Fault(
+        rearrange(lambda r: r[:2] + r[1:]), STREAMS, True, mention="byte_offset"
+    ),
+    "short stream": Fault(rearrange(lambda r: r[:-1]), STREAMS, True, mention="ends early"),
+    "long stream": Fault(resize(-1, lambda data: data + b"??"), STREAMS, True, mention="left"),
+    "split element": Fault(resize(2, lambda data: data[:-1]), STREAMS, True, mention="elements"),
     "eviction": Fault(refuse("CANCELLED", after=2), STREAMS, True),
     "reset": Fault(refuse("INTERNAL", after=2), STREAMS, True),
     "limit in midstream": Fault(refuse("RESOURCE_EXHAUSTED", after=2), STREAMS, True),
-    "piece of another tensor": Fault(misnumber_a_piece, ["batch"], True),
-    "piece past the data": Fault(overstate_a_piece, ["batch"], True),
-    "data past the pieces": Fault(pad_the_data, ["batch"], True),
-    "malformed digest": Fault(shorten_the_digest, ["digest"]),
-    "digest of another range": Fault(hash_another_range, ["digest"]),
-    "no response": Fault(rearrange(lambda r: [])),
-    "no header": Fault(drop_the_header),
-    "not a message": Fault(rearrange(lambda r: [b"\x1a\xff\xff"])),
+    "piece of another tensor": Fault(misnumber_a_piece, ["batch"], True, mention="index"),
+    "piece past the data": Fault(overstate_a_piece, ["batch"], True, mention="malformed"),
+    "data past the pieces": Fault(pad_the_data, ["batch"], True, mention="malformed"),
+    "malformed digest": Fault(shorten_the_digest, ["digest"], mention="malformed"),
+    "digest of another range": Fault(hash_another_range, ["digest"], mention="another range"),
+    "no response": Fault(rearrange(lambda r: []), mention="ends early"),
+    "no header": Fault(drop_the_header, STREAMS, mention="no header"),
+    "digest with no header": Fault(drop_the_header, ["digest"], mention="malformed"),
+    "not a message": Fault(rearrange(lambda r: [b"\x1a\xff\xff"]), mention="malformed"),
     "overload": Fault(refuse("UNAVAILABLE")),
-    "silence": Fault(hang(after=0), options=IMPATIENT),
-    "silence in midstream": Fault(hang(after=2), STREAMS, True, IMPATIENT),
-    "only heartbeats": Fault(beat_for_ever(after=0), options=IMPATIENT),
-    "only heartbeats in midstream": Fault(beat_for_ever(after=2), STREAMS, True, IMPATIENT),
+    "silence": Fault(hang(after=0), options=IMPATIENT, mention="no answer"),
+    "silence in midstream": Fault(hang(after=2), STREAMS, True, IMPATIENT, mention="no answer"),
+    "only heartbeats": Fault(beat_for_ever(after=0), options=IMPATIENT, mention="heartbeats"),
+    "only heartbeats in midstream": Fault(
+        beat_for_ever(2), STREAMS, True, IMPATIENT, mention="heartbeats"
+    ),
 }
 
 # When one of these strikes every time, the client gives up, but another replica can serve.
@@ -174,7 +181,7 @@ LASTING = {
     "bad checksum": Fault(flip_a_bit(0), STREAMS, error=GAVE_UP, mention="checksum"),
     "no header": Fault(drop_the_header, STREAMS, error=GAVE_UP, mention="header"),
     "overload": Fault(refuse("UNAVAILABLE"), options={"retry_timeout": 0.2}, error=GAVE_UP),
-    "too old": Fault(refuse("UNIMPLEMENTED"), error=NOT_UNDERSTOOD, mention="upgrade"),
+    "too old": Fault(refuse("UNIMPLEMENTED"), error=NOT_UNDERSTOOD, mention="too old"),
     "recipe unknown": Fault(refuse("INVALID_ARGUMENT"), error=NOT_UNDERSTOOD),
 }
 
@@ -217,9 +224,28 @@ def requests_to(replica):
 @each(PASSING)
 def test_a_passing_fault_is_mended(client, job, replica, fault):
     faulty = replica(fault.script, times=1)
-    client.succeeds(job, faulty.address, **CHUNKS, **fault.options)
+    outcome = client.succeeds(job, faulty.address, **CHUNKS, **fault.options)
+    if client.name == "command":
+        assert fault.mention in outcome.message
     first, second, *_ = faulty.calls
     assert (second.data_bytes < first.data_bytes) == fault.in_midstream
+
+
+@pytest.mark.parametrize("job", ["tensor"], indirect=True)
+@pytest.mark.parametrize(
+    "script",
+    [
+        *(
+            PASSING[n].script
+            for n in ("bad checksum", "chunk skipped", "chunk repeated", "eviction")
+        ),
+        rearrange(lambda r: r[:2]),
+    ],
+)
+def test_a_stream_resumes_from_its_last_good_byte(client, job, replica, script):
+    faulty = replica(script, times=2)
+    client.succeeds(job, faulty.address, chunk_bytes=4000)
+    assert [call.request.range.first for call in faulty.calls] == [0, 4000, 8000]
 
 
 @each(LASTING)
@@ -272,9 +298,9 @@ def test_a_server_that_evicts_the_first_request_has_been_reached(client, job, re
         call.wait(0.1)
         call.abort("UNAVAILABLE", "evicted: the request was slow to arrive")
 
-    evicting = replica(evict_after_the_connect_timeout, times=1)
+    evicting = replica(evict_after_the_connect_timeout, times=3)
     client.succeeds(job, evicting.address, connect_timeout=0.01)
-    assert len(evicting.calls) == 2
+    assert len(evicting.calls) == 4
 
 
 @pytest.mark.slow
@@ -310,7 +336,8 @@ def test_a_replica_that_refuses_connections_is_passed_over_or_named(client, job,
     reserved = keep(socket.socket())
     reserved.bind(("127.0.0.1", 0))
     dead = f"127.0.0.1:{reserved.getsockname()[1]}"
-    client.succeeds(job, f"{dead},{server.address}")
+    for _ in range(2):  # Python remembers the first read's failure.
+        client.succeeds(job, f"{dead}, {server.address}")
     message = client.fails(job, dead, GAVE_UP, connect_timeout=0.1)
     assert "no server" in message and dead in message
 
@@ -320,9 +347,8 @@ def test_a_frozen_server_is_passed_over_or_named(client, job, start_server, serv
     frozen = start_server()
     frozen.freeze()
     client.succeeds(job, f"{frozen.address},{server.address}", **IMPATIENT)
-    assert frozen.address in client.fails(
-        job, frozen.address, GAVE_UP, connect_timeout=0.2, **IMPATIENT
-    )
+    message = client.fails(job, frozen.address, GAVE_UP, connect_timeout=0.2, **IMPATIENT)
+    assert "no server is reachable" in message and frozen.address in message
 
 
 def test_a_real_limit_is_named(client, job, start_server):

@@ -1,7 +1,6 @@
-"""Tensor(server=...), against real servers, and a proxy that damages what they send."""
+"""Tensor(server=...), against real servers. tests/client/faults has those that misbehave."""
 
 import concurrent.futures
-import contextlib
 import hashlib
 import pickle
 import socket
@@ -9,10 +8,11 @@ import socket
 import numpy as np
 import pytest
 from support.gate import Gate
+from support.relays import Replica
 from support.server import PATIENCE_SECONDS, wait_until
 
 tw = pytest.importorskip("tensorwell")
-grpc = pytest.importorskip("grpc")
+pytest.importorskip("grpc")
 
 RECIPE = "float32[100,1000] normal seed=9"
 
@@ -24,45 +24,6 @@ def fetch(address, recipe=RECIPE, **options):
 
 def local(recipe=RECIPE):
     return tw.Tensor.from_recipe(recipe)[...].tobytes()
-
-
-@pytest.fixture
-def dead_address():
-    """A loopback port that is ours, and refuses connections."""
-    with socket.socket() as reserved:
-        reserved.bind(("127.0.0.1", 0))
-        yield f"127.0.0.1:{reserved.getsockname()[1]}"
-
-
-@pytest.fixture
-def start_proxy(wire, stub):
-    """`start_proxy(edit)` relays the shared server, through `edit(responses, context, call_index)`.
-
-    It returns its address, and the list of requests that it gets.
-    """
-    with contextlib.ExitStack() as stack:
-
-        def start(edit):
-            requests = []
-
-            def relay(request, context):
-                requests.append(request)
-                responses = list(stub.generate(request))
-                for response in edit(responses, context, len(requests) - 1):
-                    yield response.SerializeToString()
-
-            parse = type(wire.message("GenerateTensorRequest")).FromString
-            methods = {"GenerateTensor": grpc.unary_stream_rpc_method_handler(relay, parse)}
-            proxy = grpc.server(
-                concurrent.futures.ThreadPoolExecutor(2),
-                [grpc.method_handlers_generic_handler("tensorwell.v1.TensorService", methods)],
-            )
-            port = proxy.add_insecure_port("127.0.0.1:0")
-            proxy.start()
-            stack.callback(proxy.stop, None)
-            return f"127.0.0.1:{port}", requests
-
-        yield start
 
 
 @pytest.mark.filterwarnings("ignore:.*JAX keeps only the low 32 bits")
@@ -99,87 +60,10 @@ def test_parameters_and_indices_without_values_keep_their_shapes(server, shape):
     assert tw.Tensor(9, server=server.address)[np.zeros(shape, int)].shape == shape
 
 
-def flip_a_bit(responses, _):
-    responses[2].data = bytes([responses[2].data[0] ^ 1]) + responses[2].data[1:]
-    return responses
-
-
-def evict(responses, context):
-    yield from responses[:2]
-    context.abort(grpc.StatusCode.CANCELLED, "evicted")
-
-
-@pytest.mark.parametrize(
-    "damage",
-    [
-        flip_a_bit,
-        evict,
-        pytest.param(lambda r, _: r[:2] + r[3:], id="drop"),
-        pytest.param(lambda r, _: r[:2] + r[1:], id="repeat"),
-        pytest.param(lambda r, _: r[:2], id="end_early"),
-    ],
-)
-def test_a_damaged_stream_resumes_from_the_last_good_byte(start_proxy, damage):
-    address, requests = start_proxy(lambda r, context, call: damage(r, context) if call < 2 else r)
-    assert fetch(address, chunk_bytes=4000) == local()
-    assert [request.range.first for request in requests] == [0, 2000, 4000]
-
-
-def test_a_server_that_always_corrupts_is_given_up_on(start_proxy):
-    def corrupt(responses, *_):
-        responses[0].checksum ^= 1
-        return responses
-
-    with pytest.raises(ConnectionError, match="checksum"):
-        fetch(start_proxy(corrupt)[0], retry_timeout=0.2)
-
-
-def test_a_server_that_resolves_the_spec_differently_is_an_error(start_proxy):
-    def reseed(responses, *_):
-        responses[0].header.recipe = responses[0].header.recipe.replace("seed=9", "seed=8")
-        return responses
-
-    with pytest.raises(tw.ServerError, match="seed=8"):
-        fetch(start_proxy(reseed)[0])
-
-
-def test_an_old_replica_is_passed_over(start_proxy, server):
-    old, requests = start_proxy(lambda _, c, __: c.abort(grpc.StatusCode.UNIMPLEMENTED, "too old"))
-    with pytest.raises(tw.ServerError, match="too old"):
-        fetch(old)
-    assert len(requests) == 1
-
-    old, requests = start_proxy(lambda _, c, __: c.abort(grpc.StatusCode.UNIMPLEMENTED, "too old"))
-    assert [fetch([old, server.address]) for _ in range(4)] == [local()] * 4
-    assert 1 <= len(requests) <= 4  # It may know another recipe, so each read can ask it once.
-
-
-def test_an_overloaded_server_is_waited_for_beyond_the_connect_timeout(start_proxy):
-    def overloaded(responses, context, call):
-        return responses if call > 4 else context.abort(grpc.StatusCode.UNAVAILABLE, "busy")
-
-    assert fetch(start_proxy(overloaded)[0], connect_timeout=0.3) == local()
-
-
-def test_a_limit_is_reported_and_not_retried(start_server):
-    with pytest.raises(tw.ServerError, match="max-work"):
-        fetch(start_server("--max-work", 1000).address)
-
-
-def test_a_dead_replica_is_passed_over(server, dead_address):
-    assert [fetch(f"{dead_address}, {server.address}") for _ in range(2)] == [local()] * 2
-
-
-def test_no_server_is_a_prompt_error_that_names_the_address(dead_address):
-    with pytest.raises(ConnectionError, match=dead_address):
-        fetch(dead_address, connect_timeout=0.2)
-
-
-def test_a_server_that_is_frozen_from_the_start_is_an_error(start_server):
-    frozen = start_server()
-    frozen.freeze()
-    with pytest.raises(ConnectionError, match="no server is reachable"):
-        fetch(frozen.address, connect_timeout=0.2, silence_timeout=0.2)
+def test_a_read_asks_an_old_replica_once_at_most(stub, server):
+    with Replica(stub, lambda call: call.abort("UNIMPLEMENTED")) as old:
+        assert [fetch([old.address, server.address]) for _ in range(4)] == [local()] * 4
+    assert 1 <= len(old.calls) <= 4  # It may know another recipe, so each read can ask it.
 
 
 @pytest.mark.parametrize(
