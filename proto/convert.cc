@@ -304,8 +304,6 @@ v1::Counter ToProto(const Counter& counter) {
   return message;
 }
 
-Counter FromProto(const v1::Counter& message) { return {message.stream(), message.offset()}; }
-
 absl::StatusOr<TensorSelection> FromProto(const v1::GenerateTensorRequest& message) {
   return ReadSelection(message);
 }

@@ -37,7 +37,6 @@ v1::Range ToProto(const Range& range);
 absl::StatusOr<Range> FromProto(const v1::Range& message);
 
 v1::Counter ToProto(const Counter& counter);
-Counter FromProto(const v1::Counter& message);
 
 // What a request asks for, whichever way it was spelt.
 struct TensorSelection {
