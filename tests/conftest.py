@@ -20,6 +20,12 @@ pytest_plugins = ["support.skips"]
 os.environ.update(bucket.ISOLATION)
 
 
+@pytest.fixture(autouse=True)
+def _hide_pytest_options(monkeypatch):
+    """A test may run pytest itself, on a project that does not know our options."""
+    monkeypatch.delenv("PYTEST_ADDOPTS", raising=False)
+
+
 @pytest.fixture(scope="session")
 def bin_dir():
     return programs.BIN_DIR

@@ -19,7 +19,7 @@ SKIPS = {
 def passes(folder, code, *flags):
     (folder / "test_it.py").write_text(f"import pytest\n{code}\ndef test_other(): pass\n")
     (folder / "test_more.py").write_text("def test_more(): pass\n")
-    settings = {"PYTHONPATH": str(PROJECT_ROOT / "tests"), "PYTEST_ADDOPTS": ""}
+    settings = {"PYTHONPATH": str(PROJECT_ROOT / "tests")}
     command = [sys.executable, "-m", "pytest", "-p", "support.skips", *flags]
     result = subprocess.run(command, cwd=folder, env=os.environ | settings, capture_output=True)
     assert result.returncode == 0 or b"--fail-skips makes this a failure" in result.stdout

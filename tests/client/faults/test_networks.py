@@ -139,8 +139,10 @@ def test_a_message_may_take_longer_than_every_timeout_on_a_slow_link(
     """The loopback of a network namespace carries 2 Mbit/s, so the message takes over 4 s."""
     np.save(tmp_path / "weights.npy", np.arange(150_000.0))
     recipes = {"chunk": "u8[1200000]", "request": f"i32[9] categorical(@{tmp_path}/weights.npy)"}
+    # TCP's window fits in the link's queue. Recovering a dropped packet could be a real silence.
     shape = (
         f"{tool('ip')} link set lo up mtu 1500 && "
+        f"{tool('ip')} route replace local 127.0.0.1 dev lo table local window 32768 && "
         f'{tool("tc")} qdisc add dev lo root tbf rate 2mbit burst 16k latency 400ms && exec "$@"'
     )
     server = start_server(through=["unshare", "--map-root-user", "--net", "sh", "-c", shape, "sh"])

@@ -4,7 +4,6 @@ tests/reference checks the values themselves.
 """
 
 import copy
-import os
 import pickle
 import re
 import subprocess
@@ -182,7 +181,6 @@ def run_pytest(folder, *arguments):
     result = subprocess.run(
         [*command, *options, *arguments],
         cwd=folder,
-        env={**os.environ, "PYTEST_ADDOPTS": ""},
         capture_output=True,
         text=True,
         timeout=120,
