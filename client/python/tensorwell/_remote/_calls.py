@@ -25,6 +25,10 @@ Event: TypeAlias = tuple[int, bytes | tuple[int, str]]
 
 _THREAD_IDLE_SECONDS = 2
 
+# glibc would return each message's memory to the system, and fault it in again for the next. It
+# keeps twice the largest block that it has freed, unless the program has chosen its own thresholds.
+bytes(16 << 20)
+
 
 class _Call:
     """One call, which `relay` runs on another thread."""
