@@ -208,10 +208,7 @@ HWY_INLINE Vec<uint32_t> MultiplyHigh(Vec<uint32_t> a, uint32_t factor) {
 #endif
 }
 
-// Exact conversions between doubles and integers below 2^52, which AVX2 has no instructions for.
-HWY_INLINE Vec<double> SmallToDouble(Vec<uint64_t> integer) {
-  return As<double>(integer | As<uint64_t>(Splat<Vec<double>>(0x1p52))) - 0x1p52;
-}
+// Converts a whole number below 2^52 exactly, which AVX2 has no instruction for.
 HWY_INLINE Vec<uint64_t> SmallToInteger(Vec<double> whole) {
   return As<uint64_t>(whole + 0x1p52) ^ As<uint64_t>(Splat<Vec<double>>(0x1p52));
 }

@@ -1,4 +1,5 @@
-#include <cstring>
+#include <algorithm>
+#include <span>
 
 #include "../../../0.1.0/cpp/expect.h"
 #include "tensorwell/core/element.h"
@@ -22,7 +23,8 @@ void UseElements() {
   const tw::Elements x{.seed = 42, .stream = 1, .offset = 2};
   const auto is_element_5_of = [](auto value, const std::string& recipe) {
     const tw::Tensor tensor = Must(tw::Generate(recipe + " seed=42 stream=1 offset=2"));
-    return std::memcmp(&value, &tensor.bytes()[5 * sizeof(value)], sizeof(value)) == 0;
+    return std::ranges::equal(std::as_bytes(std::span(&value, 1)),
+                              tensor.bytes().subspan(5 * sizeof(value)));
   };
   Expect(is_element_5_of(x.Bits<uint64_t>(5), "uint64[6] bits"));
   Expect(is_element_5_of(x.Word(5), "uint32[6] bits") && x.Word(5, 1) != x.Word(5));
