@@ -269,7 +269,9 @@ def check_rank(rank, folder):
 
 def test_two_ranks_shards_equal_the_checkpoint(tmp_path):
     models.write_weights(build("decoder", "llama", **DECODER), tmp_path / "model", seed=7)
-    ranks = [subprocess.Popen([sys.executable, __file__, str(i), tmp_path]) for i in range(2)]
+    command = [sys.executable, "-m", "frameworks.test_model_weights"]
+    tests = Path(__file__).parents[1]
+    ranks = [subprocess.Popen([*command, str(i), tmp_path], cwd=tests) for i in range(2)]
     try:
         assert [rank.wait(240) for rank in ranks] == [0, 0]
     finally:
