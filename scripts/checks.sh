@@ -8,6 +8,7 @@ strict=(-DTENSORWELL_WERROR=ON)
 clang=(-DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 "${strict[@]}")
 asan=("${clang[@]}" '-DTENSORWELL_SANITIZE=address,undefined' -DTENSORWELL_BUILD_FUZZERS=ON)
 with_python=(-DTENSORWELL_BUILD_PYTHON=ON "-DPython_EXECUTABLE=$venv/bin/python")
+gigabyte_tests='test_a_cluster_that_loses_a_worker or test_a_large_shard_streams'
 
 # Where the system has no nvcc, `scripts/setup cuda` puts one here.
 PATH=$PATH:$cache_dir/cuda/bin
