@@ -136,8 +136,16 @@ std::string RewordCli11Error(const std::string& message) {
   return end == std::string::npos ? message : message.substr(0, end) + " needs a value";
 }
 
+// Newer releases of CLI11 would rewrap a footer, and lose the indentation of its lists.
+void KeepFootersAsWritten(auto& formatter) {
+  if constexpr (requires { formatter.enable_footer_formatting(false); }) {
+    formatter.enable_footer_formatting(false);
+  }
+}
+
 absl::Status ParseAndRun(const Command& root, int argc, const char* const* argv) {
   CLI::App app(root.summary, root.name);
+  KeepFootersAsWritten(*app.get_formatter());
   app.set_version_flag("--version", root.name + " " + std::string(LibraryVersion()));
   Declare(root, app);
   try {
