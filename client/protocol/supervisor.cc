@@ -239,8 +239,7 @@ absl::Status Supervisor::Reject(CallId call, const absl::Status& reason) {
   if (!attempt.admitted && IsLostProxyStatus(reason)) {
     state.replica->has_answered = true;
     if (++state.lost_statuses <= kMaxLostStatusesInARow) return absl::OkStatus();
-    Suspend(state,
-            absl::UnavailableError("a proxy answers with a page that is not gRPC; see its log"));
+    SuspendForLostStatus(state);
     return absl::OkStatus();
   }
   // Long work shows no progress until it ends. An attempt that got much further than any before it
@@ -268,6 +267,14 @@ void Supervisor::Suspend(ReplicaState& state, const absl::Status& failure) {
   if (!failing_since_) failing_since_ = now_;
 }
 
+void Supervisor::SuspendForLostStatus(ReplicaState& state) {
+  // An earlier page whose status was kept says more.
+  const absl::Status earlier = state.failure;
+  Suspend(state,
+          absl::UnavailableError("a proxy answers with a page that is not gRPC; see its log"));
+  if (IsFromProxy(earlier)) state.failure = earlier;
+}
+
 void Supervisor::NoteAnswer(ReplicaState& state) {
   state.answered_at = now_;
   state.replica->has_answered = true;
@@ -292,7 +299,7 @@ void Supervisor::OnHealthEvent(ReplicaState& state, const CallEvent& event) {
   if (!event.end) health = ReadHealth(event.message);
   EndHealthCheck(state);
 
-  if (IsFromProxy(end)) state.replica->has_answered = true;
+  if (IsFromProxy(end) || IsLostProxyStatus(end)) state.replica->has_answered = true;
   if (answered) NoteAnswer(state);
   if (health.ok()) {
     state.suspect = false;
@@ -310,6 +317,8 @@ void Supervisor::OnHealthEvent(ReplicaState& state, const CallEvent& event) {
     } else {
       state.suspect = false;
     }
+  } else if (IsLostProxyStatus(end)) {
+    SuspendForLostStatus(state);
   } else {
     state.seems_absent = true;
     Suspend(state, health);

@@ -140,6 +140,7 @@ class Supervisor {
   void NoteAnswer(ReplicaState& state);
   Attempt Remove(CallId call);
   void Suspend(ReplicaState& state, const absl::Status& failure);
+  void SuspendForLostStatus(ReplicaState& state);
 
   ReplicaSet& replicas_;
   const RemoteOptions& options_;

@@ -21,6 +21,7 @@ struct ScriptedServer {
   Clock::time_point down_until = {};    // Until then it refuses connections.
   Clock::duration work_time = {};       // Before each message of a stream.
   std::optional<absl::Status> ends_streams_with = {};
+  std::optional<absl::Status> ends_checks_with = {};
   bool serving = true;                             // What it tells a health check.
   std::optional<Clock::duration> heartbeat = {};   // How often a stream at work sends one.
   std::optional<Clock::duration> cuts_after = {};  // A stream's work, as a proxy might.
@@ -116,6 +117,7 @@ class ScriptedNetwork final : public Network {
     if (script_.now < server.down_until) return {{id, absl::UnavailableError("refused")}};
     if (call.finishing) return {{id, absl::OkStatus()}};
     if (call.health && server.checks_frozen) return std::nullopt;
+    if (call.health && server.ends_checks_with) return {{id, server.ends_checks_with}};
     if (!call.health) {
       if (server.ends_streams_with) return {{id, server.ends_streams_with}};
       if (server.streams_frozen) return std::nullopt;

@@ -430,6 +430,15 @@ TEST_F(SupervisorTest, AProxysLostStatusIsAskedForAgainAtOnce) {
   EXPECT_LT(Seconds(), 0.01);
 }
 
+TEST_F(SupervisorTest, AHealthChecksLostStatusDoesNotHideAProxysKeptOne) {
+  Connect({a_name_}, {.retry_timeout = 1s});
+  a_.ends_checks_with = absl::UnknownError("Data frame with END_STREAM flag received");
+  a_.ends_streams_with = absl::UnavailableError("Received http2 header with status: 502");
+  EXPECT_TRUE(Fails(Fetch(), "HTTP status 502", Code::kUnavailable));
+  a_.ends_streams_with = a_.ends_checks_with;
+  EXPECT_TRUE(Fails(Fetch(), "a page that is not gRPC", Code::kUnavailable));
+}
+
 TEST_F(SupervisorTest, ALookUpWithNoAnswerCountsTowardTheConnectTimeout) {
   std::promise<ReplicaSet::Addresses> never;
   replicas_.emplace(Must(internal::ParseEndpoints({"pool:1"})),
