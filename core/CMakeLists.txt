@@ -7,7 +7,7 @@ find_package(Threads REQUIRED)
 # What every floor is built with.
 set(public_libraries absl::int128 absl::status absl::statusor absl::str_format absl::strings)
 set(private_libraries absl::cleanup absl::function_ref absl::inlined_vector
-  hwy::hwy nlohmann_json::nlohmann_json OpenSSL::Crypto Threads::Threads)
+  hwy::hwy hwy::hwy_contrib nlohmann_json::nlohmann_json OpenSSL::Crypto Threads::Threads)
 add_library(tensorwell_core_settings INTERFACE)
 target_link_libraries(tensorwell_core_settings INTERFACE ${public_libraries} ${private_libraries})
 
@@ -32,8 +32,8 @@ tensorwell_target(tensorwell_core)
 target_link_libraries(tensorwell_core PUBLIC ${public_libraries} PRIVATE ${private_libraries})
 
 # From the bottom up. docs/development.md says what each holds.
-foreach(floor base dtypes spec element kernel engines distributions steps recipes profiles read
-    testing files plans datasets)
+foreach(floor base dtypes spec element kernel engines operands distributions steps recipes profiles
+    read testing files plans datasets)
   add_subdirectory(${floor})
 endforeach()
 get_property(core_objects GLOBAL PROPERTY TENSORWELL_FLOOR_OBJECTS)

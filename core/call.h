@@ -15,6 +15,7 @@
 #include "absl/status/statusor.h"
 #include "tensorwell/core/number.h"
 #include "tensorwell/core/shape.h"
+#include "tensorwell/core/window.h"
 
 namespace tensorwell {
 
@@ -44,8 +45,55 @@ class ParameterTensor {
   std::shared_ptr<Data> data_;
 };
 
-// A number, a tensor or a word (`xla` in `layout=xla`). A flag is the number 0 or 1.
-using Value = std::variant<Number, ParameterTensor, std::string>;
+struct Spec;
+
+// Limits on a recipe with its operands written out: how many it has, counting their lists and files
+// too; how many values those hold; and how many distributions and steps lie on one path through it.
+inline constexpr uint64_t kMaxOperands = 1024;
+inline constexpr uint64_t kMaxOperandValues = uint64_t{1} << 24;
+inline constexpr uint64_t kMaxOperandChain = 100;
+
+namespace internal {
+struct WrittenSize {
+  uint64_t operands = 0;
+  uint64_t values = 0;
+  uint64_t chain = 0;
+};
+}  // namespace internal
+
+// What an operand takes from the spec that it is part of, as a recipe in braces does if it sets no
+// seed, or neither a stream nor a name.
+struct Inheritance {
+  bool seed = false;
+  bool stream = false;  // It is derived from the outer stream and offset, and the operand's place.
+
+  friend bool operator==(const Inheritance&, const Inheritance&) = default;
+};
+
+// Another tensor, or a window of it, as an argument. Only the parts that a read needs are made.
+// Copies share the spec.
+//
+//   Distribution{"normal", {{"stddev", Operand(scale_spec)}}}
+class Operand {
+ public:
+  explicit Operand(Spec spec, Window window = {}, Inheritance inherits = {});
+
+  const Spec& spec() const;  // What it inherits is 0 here.
+  const Window& window() const;
+  Inheritance inherits() const;
+
+  // For the library's own use. It counts this operand too.
+  const internal::WrittenSize& written_size() const;
+
+  friend bool operator==(const Operand& a, const Operand& b);
+
+ private:
+  struct Data;
+  std::shared_ptr<const Data> data_;
+};
+
+// A number, a tensor, a word (`xla` in `layout=xla`) or an operand. A flag is the number 0 or 1.
+using Value = std::variant<Number, ParameterTensor, std::string, Operand>;
 
 struct Argument {
   std::string name;
@@ -58,6 +106,8 @@ struct Argument {
 //
 //   Distribution{"normal", {{"stddev", 0.02}}}
 //   Distribution{.name = "normal", .steps = {{"tril", {{"k", -1}}}}}      // normal | tril(k=-1)
+//   Distribution{"cast", {{"x", Operand(spec)}}}                          // An operand alone.
+//   Distribution{"concat", {{"x", Operand(a)}, {"x", Operand(b)}}}
 struct Call {
   std::string name;  // A distribution with steps may leave it empty, for the dtype's default range.
   std::vector<Argument> arguments = {};
@@ -84,16 +134,19 @@ struct Parameter {
   enum Kind {
     kReal,          // A float64.
     kExact,         // A number that stays exact when whole: a bound, a constant, a seed.
-    kRealOrTensor,  // A float64, or a tensor of them.
+    kRealOrTensor,  // A float64, or a tensor of them. A tensor is a list, an array or an operand.
     kTensor,
     kFlag,
     kWord,
     kExactOrTensor,
     kName,  // Any text, kept as it is.
+    kNameOrTensor,
+    kList,  // Of a few numbers, such as sizes or axes. It is never an operand, and never elided.
   };
   enum Style {
     kPositional,  // Printed without its name, while no earlier parameter is missing.
     kNamed,       // Printed with its name.
+    kRepeated,    // As kPositional, and given any number of times. Later parameters need names.
   };
 
   std::string_view name;

@@ -19,7 +19,8 @@ struct Cost {
   // sequential recipe must pass over.
   uint64_t work = 0;
   // The most that the reader and its generator hold on the heap, besides the caller's buffer:
-  // parameter tensors, tables, a permutation that is built whole, and the objects themselves.
+  // parameter tensors, tables, rows or a permutation that are built whole, and the objects
+  // themselves.
   uint64_t memory_bytes = 0;
   // Of that, what the generator holds, which all its readers share.
   uint64_t generator_bytes = 0;
@@ -93,7 +94,8 @@ class Reader {
 
   // Writes elements first, first + 1, ... of the window until `out` is full. `out` needs no
   // alignment, but must hold whole elements and end inside the window (else INVALID_ARGUMENT).
-  // Then it fails only if cancelled, or if cost().memory_bytes is more than the machine has.
+  // Then it fails only if cancelled, if cost().memory_bytes is more than the machine has, or with
+  // INVALID_ARGUMENT if one of these elements needs a bad element of an operand.
   absl::Status Fill(uint64_t first, std::span<std::byte> out,
                     const Cancellation* cancellation = nullptr) const;
 

@@ -44,7 +44,9 @@ struct SpecFields {
 //
 //   bfloat16[4096,4096] normal(0,0.02) | sparse(2,4) seed=42 name="layer 0"
 //
-// This checks the syntax; Generator::Create checks the meaning. Only the fields carry warnings.
+// A number may be an expression, and a tensor parameter may be another recipe in braces. Only a
+// plan has dims and `$name`. This checks the syntax; Generator::Create checks the meaning. Only the
+// fields carry warnings.
 absl::StatusOr<Spec> ParseRecipe(std::string_view text, const TensorLoader& loader = {});
 absl::StatusOr<SpecFields> ParseRecipeFields(std::string_view text,
                                              const TensorLoader& loader = {});

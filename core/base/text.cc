@@ -107,18 +107,34 @@ std::string_view Scanner::TakeUntil(std::string_view stops) {
   return Trim(TakePrefix(static_cast<size_t>(end - rest_.begin())));
 }
 
-std::string_view Scanner::TakeGroup() {
-  if (!NextIs('(') && !NextIs('[')) return {};
+std::string_view Scanner::TakeExpression(std::string_view stops) {
+  SkipSpace();
+  size_t depth = 0;
+  size_t end = 0;
+  for (; end < rest_.size(); ++end) {
+    const char c = rest_[end];
+    if (depth == 0 && std::ranges::count(stops, c) != 0) break;
+    if (c == '(') ++depth;
+    if (c == ')' && depth > 0) --depth;
+  }
+  return Trim(TakePrefix(end));
+}
+
+std::string_view Scanner::TakeEnclosed(std::string_view openers, std::string_view closers) {
+  if (AtEnd() || std::ranges::count(openers, rest_.front()) == 0) return {};
   size_t depth = 0;
   size_t end = 0;
   while (end < rest_.size()) {
     const char c = rest_[end];
     end += c == '"' ? QuotedLength(rest_.substr(end)) : 1;
-    if (c == '(' || c == '[') ++depth;
-    if ((c == ')' || c == ']') && --depth == 0) break;
+    if (c == openers.front() || c == openers.back()) ++depth;
+    if ((c == closers.front() || c == closers.back()) && --depth == 0) break;
   }
   return TakePrefix(end);
 }
+
+std::string_view Scanner::TakeGroup() { return TakeEnclosed("([", ")]"); }
+std::string_view Scanner::TakeBraces() { return TakeEnclosed("{", "}"); }
 
 absl::StatusOr<std::string> Scanner::TakeJsonString() {
   SkipSpace();

@@ -58,8 +58,14 @@ class Scanner {
   // Everything before the first of `stops`, or before white space if `stops` has a space; trimmed.
   std::string_view TakeUntil(std::string_view stops);
 
+  // The same, passing over whatever is in parentheses.
+  std::string_view TakeExpression(std::string_view stops);
+
   // A bracketed group with its brackets, if one is next. One that never closes runs to the end.
   std::string_view TakeGroup();
+
+  // The same for a group in braces.
+  std::string_view TakeBraces();
 
   // The value of the JSON string that is next.
   absl::StatusOr<std::string> TakeJsonString();
@@ -72,6 +78,7 @@ class Scanner {
  private:
   void SkipSpace();
   std::string_view TakePrefix(size_t size);
+  std::string_view TakeEnclosed(std::string_view openers, std::string_view closers);
 
   std::string_view rest_;
 };

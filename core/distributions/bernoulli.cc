@@ -15,7 +15,9 @@ namespace {
 class BernoulliSampler final : public Sampler {
  public:
   BernoulliSampler(Broadcast p, DType dtype)
-      : Sampler(p.varies() ? 6 : 2), p_(std::move(p)), dtype_(dtype) {}
+      : Sampler(p.varies() ? 6 : 2), p_(std::move(p)), dtype_(dtype) {
+    DependOn(p_.operand());
+  }
 
   void Sample(const Tile& tile, std::byte* out) const override {
     const size_t count = PaddedScalars(tile);

@@ -19,7 +19,10 @@ class BetaSampler final : public Sampler {
       : Sampler(40 * kWordsPerDraw<W> + (std::min(alpha.least(), beta.least()) < 1 ? 40 : 0)),
         alpha_(std::move(alpha)),
         beta_(std::move(beta)),
-        range_(FloatRange::Finite(dtype)) {}
+        range_(FloatRange::Finite(dtype)) {
+    DependOn(alpha_.operand(), 2);
+    DependOn(beta_.operand(), 2);
+  }
 
   void Sample(const Tile& tile, std::byte* out) const override {
     const size_t count = PaddedScalars(tile);

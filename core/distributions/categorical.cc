@@ -1,9 +1,10 @@
 #include <algorithm>
+#include <variant>
 
 #include "tensorwell/core/base/cancellation_poll.h"
 #include "tensorwell/core/distributions/alias_table.h"
 #include "tensorwell/core/distributions/distributions.h"
-#include "tensorwell/core/kernel/math.h"
+#include "tensorwell/core/distributions/weights.h"
 #include "tensorwell/core/scalar.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -37,7 +38,7 @@ struct Lists {
 class CategoricalSampler final : public Sampler {
  public:
   // `index` picks each scalar's list. With `literals`, an index stands for that literal.
-  CategoricalSampler(Lists lists, BroadcastIndex index, std::vector<uint64_t> literals, DType dtype)
+  CategoricalSampler(Lists lists, IndexMap index, std::vector<uint64_t> literals, DType dtype)
       : Sampler(lists.starts.back() > 1U << 16 ? 40 : 8),  // A large table misses the cache.
         lists_(std::move(lists)),
         index_(std::move(index)),
@@ -86,7 +87,7 @@ class CategoricalSampler final : public Sampler {
   }
 
   Lists lists_;
-  BroadcastIndex index_;
+  IndexMap index_;
   std::vector<uint64_t> literals_;
   size_t bytes_;
 };
@@ -94,30 +95,15 @@ class CategoricalSampler final : public Sampler {
 // `name` is "weights" or "logits".
 absl::StatusOr<Lists> ReadLists(SamplerContext& context, std::string_view name,
                                 const ParameterTensor& tensor) {
-  constexpr Domain kLogit{-kInfinity, kGreatestDouble, "it must be finite, or -inf"};
-  const bool logits = name == "logits";
-  context.KeepFloat64Parameters();
-  TW_RETURN_IF_ERROR(context.CheckElements(name, tensor, logits ? kLogit : kNotNegative));
+  TW_RETURN_IF_ERROR(context.CheckElements(name, tensor, WeightRule(name)));
   const auto list_axes = std::span(tensor.shape()).first(tensor.shape().size() - 1);
   const auto length = static_cast<size_t>(tensor.shape().back());
   TW_ASSIGN_OR_RETURN(const uint64_t count, CountElements(list_axes));
-  const double nothing = logits ? -kInfinity : 0;
   Lists lists;
-  std::vector<double> weights;
   for (uint64_t i = 0; i < count; ++i) {
-    const std::span<const double> list = tensor.values().subspan(i * length, length);
-    const double greatest = list.empty() ? nothing : std::ranges::max(list);
-    if (greatest == nothing) {
-      return Invalid("%s: %s%s has no value above %s; give at least one",
-                     context.arguments().call_name(), name,
-                     list_axes.empty() ? "" : FormatShape(Unravel(i, list_axes)),
-                     Number(nothing).ToString());
-    }
-    if (logits) {
-      const auto weigh = [&](double logit) { return math::Exp(logit - greatest); };
-      TW_ASSIGN_OR_RETURN(weights, MapValues<double>(list, weigh));
-    }
-    TW_ASSIGN_OR_RETURN(AliasTable table, MakeAliasTable(logits ? weights : list));
+    TW_ASSIGN_OR_RETURN(AliasTable table,
+                        TableOfList(context.arguments().call_name(), name, list_axes, i,
+                                    tensor.values().subspan(i * length, length)));
     lists.Add(std::move(table), tensor.values().size());
   }
   return lists;
@@ -130,17 +116,21 @@ SamplerOr MakeCategorical(SamplerContext& context) {
   if (name == "logits" && context.arguments().Has("weights")) {
     return Invalid("categorical: weights and logits say the same thing; give only one");
   }
-  TW_ASSIGN_OR_RETURN(const Value* value, context.arguments().Get(name));
-  const auto& tensor = std::get<ParameterTensor>(*value);
+  TW_ASSIGN_OR_RETURN(const Input given, context.RealTensor(name));
+  const Shape shape = given.shape.empty() ? Shape{1} : given.shape;
   const absl::int128 most = std::min<absl::int128>(GreatestInteger(dtype), UINT32_MAX) + 1;
-  if (tensor.shape().back() > most) {
+  if (shape.back() > most) {
     return Invalid("categorical: %s has %d values, but dtype %s can take %d; use a wider one", name,
-                   tensor.shape().back(), dtype.name(), most);
+                   shape.back(), dtype.name(), most);
   }
-  TW_ASSIGN_OR_RETURN(
-      BroadcastIndex index,
-      context.IndexInto(absl::StrFormat("%s, without its last axis,", name),
-                        std::span(tensor.shape()).first(tensor.shape().size() - 1)));
+  TW_ASSIGN_OR_RETURN(IndexMap index,
+                      context.IndexInto(context.Describe(name) + ", without its last axis,",
+                                        std::span(shape).first(shape.size() - 1)));
+  if (context.IsOperand(name)) {
+    TW_ASSIGN_OR_RETURN(Input indices, WeightedIndices(context, name, std::move(index)));
+    return context.Result(std::move(indices));
+  }
+  const auto& tensor = std::get<ParameterTensor>(*context.arguments().Find(name));
   TW_ASSIGN_OR_RETURN(Lists lists, ReadLists(context, name, tensor));
   return std::make_unique<CategoricalSampler>(std::move(lists), std::move(index),
                                               std::vector<uint64_t>(), dtype);
@@ -157,6 +147,8 @@ absl::StatusOr<ParameterTensor> WeightsOfChoice(SamplerContext& context,
 
 SamplerOr MakeChoice(SamplerContext& context) {
   TW_RETURN_IF_ERROR(context.RequireDType(!context.dtype().is_string(), "bool or a numeric dtype"));
+  if (context.IsOperand("values") || context.IsOperand("weights"))
+    return NewChoiceOfOperands(context);
   TW_ASSIGN_OR_RETURN(const Value* value, context.arguments().Get("values"));
   const auto& values = std::get<ParameterTensor>(*value);
   if (values.shape().size() != 1 || values.values().empty()) {
@@ -170,8 +162,8 @@ SamplerOr MakeChoice(SamplerContext& context) {
                    FormatShape(weights.shape()), FormatShape(values.shape()));
   }
   TW_ASSIGN_OR_RETURN(Lists lists, ReadLists(context, "weights", weights));
-  return std::make_unique<CategoricalSampler>(std::move(lists), BroadcastIndex(),
-                                              std::move(literals), context.dtype());
+  return std::make_unique<CategoricalSampler>(std::move(lists), IndexMap(), std::move(literals),
+                                              context.dtype());
 }
 
 }  // namespace

@@ -32,7 +32,7 @@ class ConstantSampler final : public Sampler {
 
 class TableSampler final : public Sampler {
  public:
-  TableSampler(std::vector<uint64_t> table, BroadcastIndex index, DType dtype)
+  TableSampler(std::vector<uint64_t> table, IndexMap index, DType dtype)
       : Sampler(2), table_(std::move(table)), index_(std::move(index)), dtype_(dtype) {}
 
   uint64_t memory_bytes() const override { return table_.size() * sizeof(uint64_t); }
@@ -47,7 +47,7 @@ class TableSampler final : public Sampler {
 
  private:
   std::vector<uint64_t> table_;
-  BroadcastIndex index_;
+  IndexMap index_;
   DType dtype_;
 };
 
@@ -55,8 +55,13 @@ SamplerOr NewConstantSampler(SamplerContext& context) {
   const DType dtype = context.dtype();
   TW_RETURN_IF_ERROR(context.RequireDType(!dtype.is_string(), "bool or a numeric dtype"));
   TW_ASSIGN_OR_RETURN(const Value* value, context.arguments().Get("value"));
+  if (context.IsOperand("value")) {
+    TW_ASSIGN_OR_RETURN(const Input literals, context.LiteralTensor("value"));
+    TW_ASSIGN_OR_RETURN(Input each, context.ForEachScalar("value", Converted(literals, dtype)));
+    return context.Result(std::move(each));
+  }
   if (const auto* tensor = std::get_if<ParameterTensor>(value)) {
-    TW_ASSIGN_OR_RETURN(BroadcastIndex index, context.IndexInto("value", tensor->shape()));
+    TW_ASSIGN_OR_RETURN(IndexMap index, context.IndexInto("value", tensor->shape()));
     TW_ASSIGN_OR_RETURN(std::vector<uint64_t> table, context.Literals("value", *tensor));
     return std::make_unique<TableSampler>(std::move(table), std::move(index), dtype);
   }

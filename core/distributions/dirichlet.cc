@@ -24,19 +24,22 @@ class DirichletSampler final : public Sampler {
         length_(length),
         count_(count),
         range_(FloatRange::Finite(dtype)),
-        rows_(count / std::max<uint64_t>(length, 1)) {}
-
-  uint64_t work_per_run(uint64_t /*scalars*/) const override {
-    return SaturateWork(absl::uint128(length_) * work_per_scalar());
+        rows_(count / std::max<uint64_t>(length, 1)) {
+    DependOn(alpha_.operand(), 5);
   }
-  uint64_t memory_bytes() const override { return rows_.memory_bytes(); }
+
+  double Work(const Demand& demand) const override {
+    const double surveyed = demand.runs * static_cast<double>(length_);
+    return Sampler::Work({demand.scalars + surveyed, demand.runs, demand.in_order});
+  }
+  uint64_t memory_bytes() const override { return Sampler::memory_bytes() + rows_.memory_bytes(); }
 
   void Sample(const Tile& tile, std::byte* out) const override {
     HWY_ALIGN double values[kTileScalars];
     HWY_ALIGN double sums[kTileScalars];
     std::fill_n(sums, PaddedScalars(tile), 1.0);
     LogDrops(tile, values);
-    ForEachRowPiece(tile, count_, length_, [&](const RowPiece& piece) {
+    ForEachPiece(tile, [&](const RowPiece& piece) {
       if (!drops() && piece.count == length_) return;
       const std::span<double> logs(values + piece.at, piece.count);
       const auto [greatest, sum] = piece.count == length_ ? Memo::Value{std::ranges::max(logs), 0}
@@ -45,7 +48,7 @@ class DirichletSampler final : public Sampler {
       sums[piece.at] = sum;
     });
     ToVariates(tile, values);
-    ForEachRowPiece(tile, count_, length_, [&](const RowPiece& piece) {
+    ForEachPiece(tile, [&](const RowPiece& piece) {
       const double* first = values + piece.at;
       std::fill_n(sums + piece.at, piece.count,
                   piece.count == length_ ? std::accumulate(first, first + piece.count, 0.0)
@@ -58,6 +61,13 @@ class DirichletSampler final : public Sampler {
 
  private:
   bool drops() const { return alpha_.least() < 1; }
+
+  // An operand gives no alpha for a scalar that is not wanted.
+  template <class Visit>
+  void ForEachPiece(const Tile& tile, const Visit& visit) const {
+    if (needs_masks()) return ForEachWantedRowPiece(tile, length_, visit);
+    ForEachRowPiece(tile, count_, length_, visit);
+  }
 
   void LogDrops(const Tile& tile, double* out) const {
     if (!drops()) {
@@ -88,13 +98,10 @@ class DirichletSampler final : public Sampler {
     const auto each_part = [&](const auto& visit) {
       const uint64_t end = (row + 1) * length_;
       for (uint64_t first = row * length_; first < end && !IsCancelled(cancellation);) {
-        const size_t skipped = first % kGroupScalars;
-        const size_t count = std::min<uint64_t>(end - first, kTileScalars - skipped);
-        const Tile tile{.count = (skipped + count + kGroupScalars - 1) / kGroupScalars,
-                        .first = first / kGroupScalars};
-        LogDrops(tile, values);
-        visit(tile, std::span(values + skipped, count));
-        first += count;
+        const RunTile run(first, end - first, kGroupScalars, cancellation);
+        LogDrops(run.tile, values);
+        visit(run.tile, std::span(values + run.skipped, run.taken));
+        first += run.taken;
       }
     };
     double greatest = drops() ? -kGreatestDouble : 0;

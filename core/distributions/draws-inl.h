@@ -60,6 +60,7 @@ struct TileParameter {
   }
 
   HWY_INLINE Vec<T> At(size_t i) const { return Load(values + (i & mask)); }
+  T Of(size_t i) const { return values[i & mask]; }
 
   // For SampleByRejection.
   const T* varying() const { return mask != 0 ? values : nullptr; }

@@ -16,7 +16,10 @@ class GammaSampler final : public Sampler {
       : Sampler(20 * kWordsPerDraw<W> + (shape.least() < 1 ? 20 : 0)),
         shape_(std::move(shape)),
         scale_(std::move(scale)),
-        range_(FloatRange::Finite(dtype)) {}
+        range_(FloatRange::Finite(dtype)) {
+    DependOn(shape_.operand(), 2);
+    DependOn(scale_.operand());
+  }
 
   void Sample(const Tile& tile, std::byte* out) const override {
     const size_t count = PaddedScalars(tile);

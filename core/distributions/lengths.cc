@@ -54,11 +54,10 @@ extern constexpr DistributionRow kLengthsDistribution = {
     .make = NewLengthsSampler,
     .uses_counters = false,
     .magnitude = nullptr,
-    .lengths =
-        [](const Call& call, const Shape& shape) {
-          return SharedLengths{std::get<std::string>(*call.Find("name")), WholeOf(call, "min"),
-                               WholeOf(call, "max"), shape};
-        },
+    .lengths = [](const Call& call, const Shape& shape) -> std::optional<SharedLengths> {
+      return SharedLengths{std::get<std::string>(*call.Find("name")), WholeOf(call, "min"),
+                           WholeOf(call, "max"), shape};
+    },
     .gpu = GpuKernel::kNone,
 };
 

@@ -56,8 +56,9 @@ constexpr Parameter kLognormalParameters[] = {
 };
 
 Magnitude LognormalMagnitude(const Call& call) {
-  const std::vector<double> means = ValuesOf(call, "mean");
-  return math::Exp((means.empty() ? 0 : std::ranges::max(means)) +
+  const auto* means = std::get_if<ParameterTensor>(call.Find("mean"));
+  const bool listed = means != nullptr && !means->values().empty();
+  return math::Exp((listed ? std::ranges::max(means->values()) : RealOr(call, "mean", 0)) +
                    kNormalTail * GreatestFinite(call, "stddev"));
 }
 

@@ -38,7 +38,10 @@ class NormalSampler final : public Sampler {
         stddev_(std::move(stddev)),
         range_(FloatRange::Finite(dtype)),
         plain_(!mean_.varies() && !stddev_.varies() &&
-               std::abs(mean_.least()) + 16 * stddev_.least() < range_.greatest / 2) {}
+               std::abs(mean_.least()) + 16 * stddev_.least() < range_.greatest / 2) {
+    DependOn(mean_.operand());
+    DependOn(stddev_.operand());
+  }
 
   // Two passes of short chains let the CPU overlap more vectors than one long chain would.
   void Sample(const Tile& tile, std::byte* out) const override {

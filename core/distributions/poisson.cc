@@ -112,7 +112,9 @@ void InvertSmallRates(V rate, Try<double>& attempt) {
 class PoissonSampler final : public Sampler {
  public:
   PoissonSampler(Broadcast rate, DType dtype)
-      : Sampler(rate.varies() ? 120 : 45), rate_(std::move(rate)), dtype_(dtype) {}
+      : Sampler(rate.varies() ? 120 : 45), rate_(std::move(rate)), dtype_(dtype) {
+    DependOn(rate_.operand());
+  }
 
   void Sample(const Tile& tile, std::byte* out) const override {
     const TileParameter<double> rate(rate_, tile);

@@ -5,18 +5,16 @@
 
 namespace tensorwell::internal {
 
-std::vector<double> ValuesOf(const Call& call, std::string_view name) {
-  const Value* value = call.Find(name);
-  if (const auto* number = std::get_if<Number>(value)) return {number->ToDouble()};
-  const auto* tensor = std::get_if<ParameterTensor>(value);
-  return tensor != nullptr ? std::vector(tensor->values().begin(), tensor->values().end())
-                           : std::vector<double>();
-}
-
 double GreatestFinite(const Call& call, std::string_view name) {
   double greatest = 0;
-  for (const double value : ValuesOf(call, name)) {
+  const auto add = [&](double value) {
     if (std::isfinite(value)) greatest = std::max(greatest, std::abs(value));
+  };
+  for (const Argument& argument : call.arguments) {
+    if (argument.name != name) continue;
+    if (const auto* number = std::get_if<Number>(&argument.value)) add(number->ToDouble());
+    if (const auto* tensor = std::get_if<ParameterTensor>(&argument.value))
+      std::ranges::for_each(tensor->values(), add);
   }
   return greatest;
 }

@@ -29,7 +29,8 @@ struct EveryRowMustSetThisField {
 inline constexpr EveryRowMustSetThisField kRequired;
 
 // A bound on the finite magnitudes of a float32 tensor, if its parameters give one that is of use.
-// nvfp4's default scale comes from it, so changing one changes that tensor's recipe.
+// nvfp4's default scale comes from it, so changing one changes that tensor's recipe. A row is asked
+// only once each operand has been replaced by a list of its least and greatest finite values.
 using Magnitude = std::optional<double>;
 
 // Random lengths of rows, which tensors share by giving them the same name.
@@ -39,8 +40,8 @@ struct SharedLengths {
   uint64_t greatest;
   Shape shape;  // There is one length for each element.
 };
-// `shape` is that of the Target.
-using LengthsFunction = SharedLengths(const Call& call, const Shape& shape);
+// `shape` is that of the Target. Empty if this call's lengths are not random ones.
+using LengthsFunction = std::optional<SharedLengths>(const Call& call, const Shape& shape);
 
 // The kernels of core/cuda. Any other tensor is made on the CPU and then copied.
 enum class GpuKernel { kNone, kBits, kBernoulli, kUniform, kNormal, kTruncatedNormal };
@@ -57,7 +58,7 @@ struct DistributionRow {
   std::string_view summary = kRequired;
   // Checks the arguments, and makes the sampler.
   MakeFunction* make = kRequired;
-  // Whether the values depend on the spec's stream and offset.
+  // Whether it draws from the spec's stream and offset.
   bool uses_counters = kRequired;
   // Null if there is never a bound.
   MagnitudeFunction* magnitude = kRequired;
@@ -73,10 +74,10 @@ const DistributionRow& RowOfDistribution(const Distribution& distribution);
 // Where the tails of a float32 normal end, in standard deviations.
 inline constexpr double kNormalTail = 6.67;
 
-// An argument's number, or its tensor's values. Empty if it is absent.
-std::vector<double> ValuesOf(const Call& call, std::string_view name);
-// The greatest of their finite magnitudes, or 0.
+// The greatest finite magnitude in the numbers and lists of this name, or 0.
 double GreatestFinite(const Call& call, std::string_view name);
+// The `magnitude` of a distribution whose values are those of its argument x.
+inline Magnitude MagnitudeOfX(const Call& call) { return GreatestFinite(call, "x"); }
 // An argument's number, if it is present and is no tensor.
 double RealOr(const Call& call, std::string_view name, double otherwise);
 // An argument that is present, whole and not negative.

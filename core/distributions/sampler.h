@@ -2,8 +2,10 @@
 
 #include <cstdint>
 #include <limits>
+#include <map>
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -13,6 +15,7 @@
 #include "tensorwell/core/engines/planes.h"
 #include "tensorwell/core/kernel/output.h"
 #include "tensorwell/core/kernel/source.h"
+#include "tensorwell/core/operands/input.h"
 #include "tensorwell/core/spec.h"
 #include "tensorwell/core/spec/arguments.h"
 #include "tensorwell/core/status.h"
@@ -21,12 +24,11 @@
 // makes one, and a DistributionRow (row.h).
 namespace tensorwell::internal {
 
-class Sampler : public TileSource {
+class Sampler : public Elementwise {
  public:
-  // `work` is per scalar; see Cost.
-  explicit Sampler(uint64_t work) : work_(work) {}
+  using Elementwise::Elementwise;
 
-  uint64_t work_per_scalar() const final { return work_; }
+  bool needs_masks() const override { return reads_others(); }
 
   // How many words of each plane a tensor of this many scalars uses.
   virtual absl::uint128 CountWords(uint64_t scalars) const { return scalars; }
@@ -41,7 +43,6 @@ class Sampler : public TileSource {
   const Planes& planes() const { return *planes_; }
 
  private:
-  uint64_t work_;
   std::unique_ptr<const Planes> planes_;
 };
 
@@ -51,8 +52,12 @@ using SamplerOr = absl::StatusOr<std::unique_ptr<Sampler>>;
 class SamplerWrapper : public Sampler {
  public:
   SamplerWrapper(std::unique_ptr<Sampler> inner, uint64_t work)
-      : Sampler(inner->work_per_scalar() + work), inner_(std::move(inner)) {}
+      : Sampler(work), inner_(std::move(inner)) {}
 
+  bool needs_masks() const final { return inner_->needs_masks(); }
+  double Work(const Demand& demand) const final {
+    return Sampler::Work(demand) + inner_->Work(demand);
+  }
   size_t group_scalars() const final { return inner_->group_scalars(); }
   uint64_t memory_bytes() const final { return inner_->memory_bytes(); }
   absl::uint128 CountWords(uint64_t scalars) const final { return inner_->CountWords(scalars); }
@@ -79,12 +84,18 @@ inline constexpr Domain kNotNegative{0, kGreatestDouble, "it must be finite, and
 inline constexpr Domain kPositive{0x1p-1074, kGreatestDouble, "it must be finite, and above 0"};
 inline constexpr Domain kProbability{0, 1, "it must be from 0 to 1"};
 
+// A spec's operands, compiled and sliced, by the address of each one's own spec.
+using OperandInputs = std::map<const Spec*, Input>;
+
 // The tensor that a distribution makes. That is the spec's, unless it is then packed or quantised.
 struct Target {
   DType dtype;
   Shape shape;
   uint64_t scalar_count;
   uint64_t seed;
+  Engine engine = Engine::kPhilox4x32;
+  absl::uint128 counter = 0;
+  const OperandInputs* operands = nullptr;
 };
 
 // A spec's distribution or step, being checked. Reading a parameter validates it and records its
@@ -102,11 +113,15 @@ class SamplerContext {
   }
 
   Arguments& arguments() { return arguments_; }
+  const std::string& call_name() const { return arguments_.call_name(); }
   DType dtype() const { return dtype_; }
   DType scalar() const { return dtype_.scalar(); }
   uint64_t scalar_count() const { return target_.scalar_count; }
   const Shape& shape() const { return target_.shape; }
   uint64_t seed() const { return target_.seed; }
+  std::unique_ptr<const Planes> NewPlanes(uint64_t first_plane = 0) const {
+    return MakePlanes(target_.engine, target_.seed, target_.counter, first_plane);
+  }
 
   // Whether the working type is float32. Parameters must then fit it, and are rounded to it.
   bool single() const { return !keep_doubles_ && scalar().is_real_float() && scalar().size() < 8; }
@@ -121,11 +136,18 @@ class SamplerContext {
   // `limit`.
   absl::StatusOr<double> GreatestCount(double limit) const;
 
+  // Refuses a dtype that lacks any whole number from 0 to `greatest`. `what` is as in "an index".
+  absl::Status RequireWholeNumbersUpTo(absl::int128 greatest, std::string_view what) const;
+
   // Refuses a shape with fewer axes.
   absl::Status RequireAxes(size_t count) const;
+  absl::Status RequireAxes(std::string_view name, const Input& input, size_t count) const;
 
   // The argument `axis`, which may count from the end. A shape with no axis is taken as [1].
   absl::StatusOr<AxisWalk> Axis(std::optional<Number> fallback = {});
+
+  // The same, as an index into a shape of this rank.
+  absl::StatusOr<size_t> AxisOf(size_t rank, std::optional<Number> fallback);
 
   // As given, not rounded.
   absl::StatusOr<double> Real(std::string_view name, const Domain& domain,
@@ -134,19 +156,40 @@ class SamplerContext {
   // A number or a tensor. A bad element is refused by its index.
   absl::StatusOr<Broadcast> PerElement(std::string_view name, const Domain& domain,
                                        std::optional<Number> fallback = {});
+  ElementRule RuleFor(const Domain& domain) const;
   absl::Status CheckElements(std::string_view name, const ParameterTensor& tensor,
-                             const Domain& domain) const;
+                             const ElementRule& rule) const;
   absl::Status RefuseElement(std::string_view name, const ParameterTensor& tensor, size_t index,
                              std::string_view requirement) const;
 
+  bool IsOperand(std::string_view name) const;
+
+  // An operand, a list or a number, converted to `dtype` unless that is left out.
+  absl::StatusOr<Input> Tensor(std::string_view name, std::optional<DType> dtype = {});
+  absl::StatusOr<Input> Tensor(const Argument& argument, std::optional<DType> dtype = {}) const;
+
+  // As it is, if that is real. A list or a number is held to the rule now, and an operand as it is
+  // read.
+  absl::StatusOr<Input> RealTensor(std::string_view name, std::optional<ElementRule> rule = {});
+
+  // Broadcast to the shape. With a real input, both parts of a complex element take one value.
+  absl::StatusOr<Input> ForEachScalar(std::string_view name, Input input) const;
+
+  // An argument for a message, with its tensor's name if it has one: `x ($lens)`.
+  std::string Describe(std::string_view name) const;
+
+  // The distribution whose values are those of `input`, which must have the shape.
+  SamplerOr Result(Input input) const;
+
   // For a parameter whose axes are these.
-  absl::StatusOr<BroadcastIndex> IndexInto(std::string_view name,
-                                           std::span<const int64_t> axes) const;
+  absl::StatusOr<IndexMap> IndexInto(std::string_view name, std::span<const int64_t> axes) const;
 
   // The bits of a scalar that is given as it is. docs/spec/stream.md defines literals.
   absl::StatusOr<uint64_t> Literal(std::string_view name, std::optional<Number> fallback = {});
   absl::StatusOr<std::vector<uint64_t>> Literals(std::string_view name,
                                                  const ParameterTensor& tensor) const;
+  // A tensor of them, in the dtype's scalars.
+  absl::StatusOr<Input> LiteralTensor(std::string_view name);
 
   // How far from 0 the bounds of a float's range may lie.
   double BoundLimit() const;
@@ -156,8 +199,7 @@ class SamplerContext {
   absl::Status RefuseEmptyRange(double low, double high, char closing_bracket) const;
 
  private:
-  // Empty if `value` will do.
-  std::string_view UnmetRequirement(double value, const Domain& domain) const;
+  ElementRule LiteralRule() const;
 
   Arguments arguments_;
   DType dtype_;

@@ -28,7 +28,19 @@ namespace internal {
   kBinomialDistribution, \
   kZipfDistribution, \
   kDirichletDistribution, \
-  kLengthsDistribution
+  kLengthsDistribution, \
+  kDistinctDistribution, \
+  kPartitionDistribution, \
+  kCastDistribution, \
+  kTakeDistribution, \
+  kConcatDistribution, \
+  kTransposeDistribution, \
+  kReshapeDistribution, \
+  kTopDistribution, \
+  kArgtopDistribution, \
+  kOffsetsDistribution, \
+  kCountDistribution, \
+  kSwizzleDistribution
 // clang-format on
 
 extern const DistributionRow TW_DISTRIBUTION_ROWS;

@@ -18,31 +18,78 @@ namespace {
 
 // `uniform` where each element has bounds of its own. It gets what it would with those as numbers.
 
+class EachSampler : public Sampler {
+ public:
+  // It reads each bound `reads` times.
+  EachSampler(const SamplerContext& context, uint64_t work, double reads, Broadcast low,
+              Broadcast high)
+      : Sampler(work),
+        low_(std::move(low)),
+        high_(std::move(high)),
+        dtype_(context.dtype()),
+        shape_(context.shape()) {
+    DependOn(low_.operand(), reads);
+    DependOn(high_.operand(), reads);
+  }
+
+ protected:
+  const Broadcast& low() const { return low_; }
+  const Broadcast& high() const { return high_; }
+  DType dtype() const { return dtype_.scalar(); }
+
+  // Operands' ranges can be checked only as they are read. `is_empty(i)` is about scalar i.
+  template <class T, class IsEmpty>
+  void RefuseEmptyRanges(const Tile& tile, const TileParameter<T>& lows,
+                         const TileParameter<T>& highs, const IsEmpty& is_empty) const {
+    if (!needs_masks()) return;
+    ForEachWantedRun(tile, [&](size_t at, uint64_t first, size_t count) {
+      for (size_t i = at; i < at + count; ++i) {
+        if (HWY_UNLIKELY(is_empty(i))) Refuse(first + (i - at), lows.Of(i), highs.Of(i));
+      }
+    });
+  }
+
+ private:
+  [[noreturn]] void Refuse(uint64_t scalar, double low, double high) const {
+    throw ReadFailure(
+        Invalid("uniform: for element %s, low is %s and high is %s, but [low, high) holds no %s",
+                FormatShape(Unravel(scalar / dtype_.scalar_count(), shape_)),
+                Number(low).ToString(), Number(high).ToString(), dtype().name()));
+  }
+
+  Broadcast low_;
+  Broadcast high_;
+  DType dtype_;
+  Shape shape_;
+};
+
 // Of a FloatRange, for each element.
 struct Ranges {
   Broadcast raise_below, least, greatest;
 };
 
 template <class W>
-class FloatsSampler final : public Sampler {
+class FloatsSampler final : public EachSampler {
  public:
-  FloatsSampler(Broadcast low, Broadcast high, Ranges ranges, uint64_t memory_bytes, DType dtype)
-      : Sampler(6 * kWordsPerDraw<W>),
-        low_(std::move(low)),
-        high_(std::move(high)),
+  FloatsSampler(const SamplerContext& context, Broadcast low, Broadcast high, Ranges ranges,
+                uint64_t memory_bytes)
+      : EachSampler(context, (low.operand() || high.operand() ? 300 : 6) * kWordsPerDraw<W>, 3,
+                    std::move(low), std::move(high)),
         ranges_(std::move(ranges)),
-        memory_bytes_(memory_bytes),
-        dtype_(dtype) {}
+        memory_bytes_(memory_bytes) {}
 
-  uint64_t memory_bytes() const override { return memory_bytes_; }
+  uint64_t memory_bytes() const override {
+    return SaturateWork(absl::uint128(3) * Sampler::memory_bytes() + memory_bytes_);
+  }
 
   void Sample(const Tile& tile, std::byte* out) const override {
     using V = Vec<W>;
     const TileDraws<W> draws(planes(), 0, tile);
-    const TileParameter<W> lows(low_, tile), highs(high_, tile);
+    const TileParameter<W> lows(low(), tile), highs(high(), tile);
     const TileParameter<W> raise_below(ranges_.raise_below, tile), least(ranges_.least, tile),
         greatest(ranges_.greatest, tile);
-    WriteClamped<W>(PaddedScalars(tile), dtype_, out, [&](W* values) HWY_ATTR {
+    RefuseEmptyRanges(tile, lows, highs, [&](size_t i) { return least.Of(i) > greatest.Of(i); });
+    WriteClamped<W>(PaddedScalars(tile), dtype(), out, [&](W* values) HWY_ATTR {
       for (size_t i = 0; i < PaddedScalars(tile); i += kLanesOf<W>) {
         const V u = Unit(draws.At(i)), low = lows.At(i), high = highs.At(i);
         const V x = hn::IfThenElse(std::numeric_limits<W>::max() < high - low,
@@ -54,31 +101,27 @@ class FloatsSampler final : public Sampler {
   }
 
  private:
-  Broadcast low_;
-  Broadcast high_;
   Ranges ranges_;
   uint64_t memory_bytes_;
-  DType dtype_;
 };
 
-class IntegersSampler final : public Sampler {
+class IntegersSampler final : public EachSampler {
  public:
-  IntegersSampler(Broadcast low, Broadcast high, DType dtype)
-      : Sampler(14), low_(std::move(low)), high_(std::move(high)), bytes_(dtype.size()) {}
+  using EachSampler::EachSampler;
 
   void Sample(const Tile& tile, std::byte* out) const override {
     const TileDraws<uint64_t> draws(planes(), 0, tile);
-    const TileParameter<double> lows(low_, tile), highs(high_, tile);
+    const TileParameter<double> lows(low(), tile), highs(high(), tile);
+    RefuseEmptyRanges(tile, lows, highs, [&](size_t i) { return lows.Of(i) >= highs.Of(i); });
     HWY_ALIGN uint64_t values[kTileScalars];
     for (size_t i = 0; i < PaddedScalars(tile); ++i) {
-      const auto low = static_cast<int64_t>(lows.values[i & lows.mask]);
-      const auto width =
-          static_cast<uint64_t>(static_cast<int64_t>(highs.values[i & highs.mask]) - low);
+      const auto low = static_cast<int64_t>(lows.Of(i));
+      const auto width = static_cast<uint64_t>(static_cast<int64_t>(highs.Of(i)) - low);
       const uint64_t scalar = tile.group(i / kGroupScalars) * kGroupScalars + i % kGroupScalars;
       values[i] =
           static_cast<uint64_t>(low) + Below(width, scalar, draws.words[0][i], draws.words[1][i]);
     }
-    WriteIntegers(values, PaddedScalars(tile), 0, bytes_, out);
+    WriteIntegers(values, PaddedScalars(tile), 0, dtype().size(), out);
   }
 
  private:
@@ -95,41 +138,41 @@ class IntegersSampler final : public Sampler {
       ReadWords(planes(), 2 * next + 1, scalar, 1, &second);
     }
   }
-
-  Broadcast low_;
-  Broadcast high_;
-  size_t bytes_;
 };
 
-// One bound, as a tensor even where it was given as a number.
+// One bound, or a function of it: an operand, or else a tensor even where a number was given.
 struct Bound {
+  std::optional<Input> operand;
   ParameterTensor given;
-  BroadcastIndex index;
+  IndexMap index;
 
   template <class Function>
-  absl::StatusOr<ParameterTensor> Map(const Function& function) const {
+  absl::StatusOr<Bound> Map(const Function& function) const {
+    constexpr uint64_t kWork = 100;
+    if (operand) return Bound{Mapped(*operand, kWork, function), given, index};
     TW_ASSIGN_OR_RETURN(std::vector<double> values, MapValues<double>(given.values(), function));
-    return ParameterTensor(given.shape(), std::move(values));
+    return Bound{{}, ParameterTensor(given.shape(), std::move(values)), index};
   }
-  Broadcast Each(const ParameterTensor& tensor) const { return {tensor, index, /*single=*/false}; }
+
+  Broadcast Each(const SamplerContext& context) const {
+    if (!operand) return {given, index, /*single=*/false};
+    return {context.ForEachScalar("", Converted(*operand, DType::kFloat64))->source, -kInfinity, 0,
+            /*single=*/false};
+  }
 };
 
-// `accepts` is asked about each element.
-template <class Accepts>
 absl::StatusOr<Bound> ReadBound(SamplerContext& context, std::string_view name, Number fallback,
-                                const Accepts& accepts, std::string_view requirement) {
+                                const ElementRule& rule) {
   TW_ASSIGN_OR_RETURN(const Value* value, context.arguments().Get(name, fallback));
   const auto* tensor = std::get_if<ParameterTensor>(value);
+  const auto* number = std::get_if<Number>(value);
   const ParameterTensor given =
-      tensor != nullptr ? *tensor : ParameterTensor({}, {std::get<Number>(*value).ToDouble()});
-  TW_ASSIGN_OR_RETURN(BroadcastIndex index, context.IndexInto(name, given.shape()));
-  const std::span<const double> values = given.values();
-  const CancellationPoll poll;
-  for (size_t i = 0; i < values.size(); ++i) {
-    TW_RETURN_IF_ERROR(poll.Step());
-    if (!accepts(values[i])) return context.RefuseElement(name, given, i, requirement);
-  }
-  return Bound{given, std::move(index)};
+      tensor != nullptr ? *tensor
+                        : ParameterTensor({}, {number != nullptr ? number->ToDouble() : 0});
+  TW_ASSIGN_OR_RETURN(Input input, context.RealTensor(name, rule));
+  TW_ASSIGN_OR_RETURN(IndexMap index, context.IndexInto(name, input.shape));
+  return Bound{context.IsOperand(name) ? std::optional(std::move(input)) : std::nullopt, given,
+               std::move(index)};
 }
 
 // For each place in `shared`, which broadcasts to the tensor's shape, the element that is first by
@@ -138,7 +181,7 @@ template <class Order>
 absl::StatusOr<std::vector<size_t>> Extremes(const ParameterTensor& tensor, const Shape& shared,
                                              const Order& order) {
   const std::span<const double> values = tensor.values();
-  const BroadcastIndex index = *BroadcastIndex::Of(shared, tensor.shape(), 1);
+  const IndexMap index = *IndexMap::Broadcasting(shared, tensor.shape(), 1);
   TW_ASSIGN_OR_RETURN(const uint64_t place_count, CountElements(shared));
   std::vector<size_t> extremes;
   extremes.reserve(place_count);
@@ -162,7 +205,8 @@ absl::StatusOr<std::vector<size_t>> Extremes(const ParameterTensor& tensor, cons
 absl::Status CheckEveryRange(const SamplerContext& context, const Bound& low,
                              const ParameterTensor& least, const Bound& high,
                              const ParameterTensor& greatest) {
-  if (least.values().empty() || greatest.values().empty()) return absl::OkStatus();
+  if (low.operand || high.operand || least.values().empty() || greatest.values().empty())
+    return absl::OkStatus();
   Shape shared(std::min(least.shape().size(), greatest.shape().size()));
   std::transform(least.shape().rbegin(), least.shape().rbegin() + std::ssize(shared),
                  greatest.shape().rbegin(), shared.rbegin(),
@@ -185,47 +229,48 @@ SamplerOr MakeIntegers(SamplerContext& context) {
   const absl::int128 end = GreatestInteger(dtype) + 1;
   const auto from = static_cast<double>(std::max<absl::int128>(LeastInteger(dtype), -kLimit));
   const auto to = static_cast<double>(std::min<absl::int128>(end, kLimit));
-  const auto accepts = [&](double x) { return x >= from && x <= to && x == std::floor(x); };
-  const std::string requirement =
-      absl::StrFormat("with a tensor of %s bounds, each must be a whole number from %.0f to %.0f",
-                      dtype.name(), from, to);
-  TW_ASSIGN_OR_RETURN(const Bound low,
-                      ReadBound(context, "low", LeastInteger(dtype), accepts, requirement));
-  TW_ASSIGN_OR_RETURN(const Bound high, ReadBound(context, "high", end, accepts, requirement));
-  TW_ASSIGN_OR_RETURN(const ParameterTensor greatest, high.Map([](double x) { return x - 1; }));
-  TW_RETURN_IF_ERROR(CheckEveryRange(context, low, low.given, high, greatest));
-  return std::make_unique<IntegersSampler>(low.Each(low.given), high.Each(high.given), dtype);
+  const ElementRule rule{
+      from, to, true, [=](double) {
+        return absl::StrFormat(
+            "with a tensor of %s bounds, each must be a whole number from %.0f to %.0f",
+            dtype.name(), from, to);
+      }};
+  TW_ASSIGN_OR_RETURN(const Bound low, ReadBound(context, "low", LeastInteger(dtype), rule));
+  TW_ASSIGN_OR_RETURN(const Bound high, ReadBound(context, "high", end, rule));
+  TW_ASSIGN_OR_RETURN(const Bound greatest, high.Map([](double x) { return x - 1; }));
+  TW_RETURN_IF_ERROR(CheckEveryRange(context, low, low.given, high, greatest.given));
+  return std::make_unique<IntegersSampler>(context, 14, 1, low.Each(context), high.Each(context));
 }
 
 SamplerOr MakeUniformEach(SamplerContext& context) {
   const DType dtype = context.scalar();
   if (dtype.is_integer()) return MakeIntegers(context);
   const double limit = context.BoundLimit();
-  const auto accepts = [&](double x) { return std::abs(context.Round(x)) <= limit; };
-  const std::string requirement =
-      absl::StrFormat("for %s it must be from -%s to %s", dtype.name(), Number(limit).ToString(),
-                      Number(limit).ToString());
-  TW_ASSIGN_OR_RETURN(const Bound low, ReadBound(context, "low", 0, accepts, requirement));
-  TW_ASSIGN_OR_RETURN(const Bound high, ReadBound(context, "high", 1, accepts, requirement));
+  const ElementRule rule{-limit, limit, false, [=, single = context.single()](double x) {
+                           if (single && std::abs(RoundParameter(x)) <= limit) return std::string();
+                           return absl::StrFormat("for %s it must be from -%s to %s", dtype.name(),
+                                                  Number(limit).ToString(),
+                                                  Number(limit).ToString());
+                         }};
+  TW_ASSIGN_OR_RETURN(const Bound low, ReadBound(context, "low", 0, rule));
+  TW_ASSIGN_OR_RETURN(const Bound high, ReadBound(context, "high", 1, rule));
 
   const FloatRange none{{.least = kInfinity, .greatest = -kInfinity}, dtype};
-  const auto from = [&](double x) {
+  const auto from = [=](double x) {
     return FloatRange::Closed(dtype, x, kInfinity).value_or(none);
   };
-  const auto below = [&](double x) {
+  const auto below = [=](double x) {
     return FloatRange::HalfOpen(dtype, -kInfinity, x).value_or(none);
   };
-  TW_ASSIGN_OR_RETURN(const ParameterTensor least,
-                      low.Map([&](double x) { return from(x).least; }));
-  TW_ASSIGN_OR_RETURN(const ParameterTensor greatest,
-                      high.Map([&](double x) { return below(x).greatest; }));
-  TW_RETURN_IF_ERROR(CheckEveryRange(context, low, least, high, greatest));
-  TW_ASSIGN_OR_RETURN(const ParameterTensor raise_below,
-                      low.Map([&](double x) { return from(x).raise_below; }));
-  Ranges ranges{low.Each(raise_below), low.Each(least), high.Each(greatest)};
+  TW_ASSIGN_OR_RETURN(const Bound least, low.Map([=](double x) { return from(x).least; }));
+  TW_ASSIGN_OR_RETURN(const Bound greatest, high.Map([=](double x) { return below(x).greatest; }));
+  TW_RETURN_IF_ERROR(CheckEveryRange(context, low, least.given, high, greatest.given));
+  TW_ASSIGN_OR_RETURN(const Bound raise_below,
+                      low.Map([=](double x) { return from(x).raise_below; }));
   return ForWorkingType<FloatsSampler>(
-      context, low.Each(low.given), high.Each(high.given), std::move(ranges),
-      2 * least.values().size_bytes() + greatest.values().size_bytes(), dtype);
+      context, context, low.Each(context), high.Each(context),
+      Ranges{raise_below.Each(context), least.Each(context), greatest.Each(context)},
+      2 * least.given.values().size_bytes() + greatest.given.values().size_bytes());
 }
 
 }  // namespace

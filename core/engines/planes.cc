@@ -71,9 +71,9 @@ class ThreefryPlanes final : public Planes {
   uint64_t counter_;
 };
 
-class OnePlane final : public TileSource {
+class OnePlane final : public Elementwise {
  public:
-  OnePlane(const Planes& planes, uint64_t plane) : planes_(planes), plane_(plane) {}
+  OnePlane(const Planes& planes, uint64_t plane) : Elementwise(1), planes_(planes), plane_(plane) {}
 
   void Sample(const Tile& tile, std::byte* out) const override {
     planes_.Read(plane_, tile, reinterpret_cast<uint32_t*>(out));

@@ -13,14 +13,14 @@
 namespace tensorwell::internal {
 namespace {
 
-class RuleTiles final : public TileSource {
+class RuleTiles final : public Elementwise {
  public:
-  explicit RuleTiles(TileRule rule) : rule_(std::move(rule)) {}
+  explicit RuleTiles(TileRule rule)
+      : Elementwise(rule.work_per_scalar, rule.work_per_run), rule_(std::move(rule)) {}
 
   size_t group_scalars() const override { return rule_.group_scalars; }
+  bool needs_masks() const override { return false; }
   void Sample(const Tile& tile, std::byte* out) const override { rule_.sample(tile, out); }
-  uint64_t work_per_scalar() const override { return rule_.work_per_scalar; }
-  uint64_t work_per_run(uint64_t /*scalars*/) const override { return rule_.work_per_run; }
   uint64_t memory_bytes() const override { return rule_.table_bytes; }
 
  private:

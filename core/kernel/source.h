@@ -1,10 +1,14 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
+#include <utility>
+#include <vector>
 
 #include "absl/numeric/int128.h"
 #include "tensorwell/core/cancellation.h"
@@ -29,6 +33,22 @@ constexpr size_t RoundUp(size_t count, size_t multiple) {
   return (count + multiple - 1) / multiple * multiple;
 }
 
+// A bit for each scalar of a tile, where groups have at most kGroupScalars.
+struct TileMask {
+  static constexpr size_t kWordBits = 32;
+
+  std::array<uint32_t, kTileScalars / kWordBits> words = {};
+
+  void Set(size_t at) { words[at / kWordBits] |= 1U << (at % kWordBits); }
+  void Set(size_t at, size_t count) {
+    for (const size_t end = at + count; at < end;) {
+      const size_t taken = std::min(end - at, kWordBits - at % kWordBits);
+      words[at / kWordBits] |= UINT32_MAX >> (kWordBits - taken) << (at % kWordBits);
+      at += taken;
+    }
+  }
+};
+
 // Up to kTileGroups groups, consecutive or scattered.
 struct Tile {
   size_t count = 0;
@@ -36,6 +56,9 @@ struct Tile {
   const uint64_t* groups = nullptr;  // Otherwise every group, readable up to padded_count().
   // A source whose tiles may take long looks at this, and if it is cancelled writes anything.
   const Cancellation* cancellation = nullptr;
+  // The words of a TileMask, if only some of the groups' scalars are wanted. The others may get any
+  // value. A source reads no operand for them, so that a bad element fails only reads that need it.
+  const uint32_t* wanted = nullptr;
 
   uint64_t group(size_t i) const { return groups != nullptr ? groups[i] : first + i; }
   size_t padded_count() const { return RoundUp(count, kGroupPadding); }
@@ -43,18 +66,26 @@ struct Tile {
   // With its padding as groups of its own.
   Tile Padded() const { return Part(0, padded_count()); }
 
-  // Some of its groups, from a multiple of kGroupPadding on.
+  // Some of its groups of kGroupScalars, from a multiple of kGroupPadding on.
   Tile Part(size_t from, size_t part_count) const {
-    return {part_count, first + from, groups != nullptr ? groups + from : nullptr, cancellation};
+    return {part_count, first + from, groups != nullptr ? groups + from : nullptr, cancellation,
+            wanted != nullptr ? wanted + from * kGroupScalars / TileMask::kWordBits : nullptr};
   }
 };
 
-// For a source's work: past any limit, with room left to add to it and double it.
+// For a source's work or memory: past any limit, with room left to add to it and double it.
 inline uint64_t SaturateWork(absl::uint128 work) {
   return static_cast<uint64_t>(work < (uint64_t{1} << 60) ? work : uint64_t{1} << 60);
 }
 
-// A source that reaches any scalar in O(1), and has no state.
+// How much of a source a read takes. The counts are estimates that can pass any integer's range.
+struct Demand {
+  double scalars = 0;
+  double runs = 0;       // Of consecutive scalars.
+  bool in_order = true;  // No run starts before the one before it.
+};
+
+// A source whose tiles can be made in any order, by any number of threads.
 class TileSource {
  public:
   virtual ~TileSource() = default;
@@ -64,14 +95,51 @@ class TileSource {
 
   // Writes the tile's groups one after another. `out` is aligned to a scalar, and has room for
   // padded_count() groups. The tensor's last group may reach past its end: write anything there.
+  // One that reads operands may throw a ReadFailure.
   virtual void Sample(const Tile& tile, std::byte* out) const = 0;
 
-  // See Cost.
-  virtual uint64_t work_per_scalar() const { return 1; }
-  // Besides that, for a run of this many scalars, which may need whole rows or blocks around it.
-  virtual uint64_t work_per_run(uint64_t /*scalars*/) const { return 0; }
+  // False if it, and every source that it reads, takes no notice of Tile::wanted.
+  virtual bool needs_masks() const { return true; }
+
+  // See Cost. It asks each source that it reads only once, or a deep recipe would take 2^depth.
+  virtual double Work(const Demand& demand) const = 0;
   // Its tables. Cost allows each distribution, step and profile a little for its objects.
   virtual uint64_t memory_bytes() const { return 0; }
+};
+
+using SharedSource = std::shared_ptr<const TileSource>;
+
+// A source that does a fixed amount of work on the same scalars of any number of others.
+class Elementwise : public TileSource {
+ public:
+  // Its own work for each scalar, and besides that for each run.
+  explicit Elementwise(uint64_t work, uint64_t run_work = 0) : work_(work), run_work_(run_work) {}
+
+  double Work(const Demand& demand) const override {
+    double work =
+        demand.scalars * static_cast<double>(work_) + demand.runs * static_cast<double>(run_work_);
+    for (const auto& [part, times] : parts_) work += times * part->Work(demand);
+    return work;
+  }
+
+  uint64_t memory_bytes() const override {
+    absl::uint128 bytes = 0;
+    for (const auto& [part, times] : parts_) bytes += part->memory_bytes();
+    return SaturateWork(bytes);
+  }
+
+ protected:
+  // Keeps a source that it reads so many times, and counts its work and memory. Null is no source.
+  const TileSource* DependOn(SharedSource part, double times = 1) {
+    return part != nullptr ? parts_.emplace_back(std::move(part), times).first.get() : nullptr;
+  }
+
+  bool reads_others() const { return !parts_.empty(); }
+
+ private:
+  uint64_t work_;
+  uint64_t run_work_;
+  std::vector<std::pair<SharedSource, double>> parts_;
 };
 
 // A source that must keep its place: a sequential engine, or a result that is built whole.
@@ -117,7 +185,7 @@ struct Place {
 
 // What a spec compiles to: exactly one of the two sources.
 struct Source {
-  std::unique_ptr<const TileSource> tiles = {};
+  SharedSource tiles = {};
   std::unique_ptr<const SequenceSource> sequence = {};
   absl::uint128 next_counter = 0;  // stream * 2^64 + offset.
   // Where `next_counter` may be past the tensor's end: a counter that is not.

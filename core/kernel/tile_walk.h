@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <numeric>
+#include <optional>
 
 #include "tensorwell/core/kernel/source.h"
 
@@ -24,6 +25,41 @@ void ForEachRun(const Tile& tile, uint64_t end, const Visit& visit) {
     visit(i * kGroupScalars, first,
           static_cast<size_t>(std::min<uint64_t>((next - i) * kGroupScalars, end - first)));
   }
+}
+
+// As ForEachRun, for just the scalars that are wanted. They all lie inside the tensor.
+template <class Visit>
+void ForEachWantedRun(const Tile& tile, const Visit& visit) {
+  constexpr size_t kBits = TileMask::kWordBits;
+  // The first place from `at` on whose bit is not that of `skipped`, or `end`.
+  const auto skip = [&](size_t at, size_t end, uint32_t skipped) {
+    for (; at < end; at += kBits - at % kBits) {
+      const uint32_t others = (tile.wanted[at / kBits] ^ skipped) >> (at % kBits);
+      if (others != 0) return std::min(end, at + std::countr_zero(others));
+    }
+    return end;
+  };
+  ForEachRun(tile, UINT64_MAX, [&](size_t at, uint64_t first, size_t count) {
+    if (tile.wanted == nullptr) return static_cast<void>(visit(at, first, count));
+    const size_t end = at + count;
+    for (size_t from = skip(at, end, 0), to = 0; from < end; from = skip(to, end, 0)) {
+      to = skip(from, end, UINT32_MAX);
+      visit(from, first + (from - at), to - from);
+    }
+  });
+}
+
+// Writes `value` wherever the tile has a scalar that is not wanted, and in its padding.
+template <class T>
+void FillUnwanted(const Tile& tile, T value, T* out) {
+  size_t next = tile.wanted == nullptr ? tile.count * kGroupScalars : 0;
+  if (tile.wanted != nullptr) {
+    ForEachWantedRun(tile, [&](size_t at, uint64_t /*first*/, size_t count) {
+      std::fill(out + next, out + at, value);
+      next = at + count;
+    });
+  }
+  std::fill(out + next, out + tile.padded_count() * kGroupScalars, value);
 }
 
 // Consecutive scalars within one row.
@@ -53,6 +89,14 @@ void ForEachRowPiece(const Tile& tile, uint64_t end, uint64_t length, const Visi
   });
 }
 
+// The same for the scalars that are wanted.
+template <class Visit>
+void ForEachWantedRowPiece(const Tile& tile, uint64_t length, const Visit& visit) {
+  ForEachWantedRun(tile, [&](size_t at, uint64_t first, size_t count) {
+    CutIntoRows(at, first, count, length, visit);
+  });
+}
+
 // Where the scalars lie on one axis. Lines along it are numbered in the order of the other axes.
 struct AxisWalk {
   uint64_t size;
@@ -74,25 +118,46 @@ struct AxisWalk {
   }
 };
 
+// The tile that holds some consecutive scalars, and wants only those.
+class RunTile {
+ public:
+  // It takes as many of the `count` as fit.
+  RunTile(uint64_t first, uint64_t count, size_t group_scalars, const Cancellation* cancellation)
+      : skipped(first & (group_scalars - 1)),
+        taken(std::min<uint64_t>(count, kTileGroups * group_scalars - skipped)) {
+    const int shift = std::countr_zero(group_scalars);
+    tile = {.count = (skipped + taken + group_scalars - 1) >> shift,
+            .first = first >> shift,
+            .cancellation = cancellation};
+    if (taken == tile.count << shift || group_scalars > kGroupScalars) return;
+    mask_.emplace().Set(skipped, taken);
+    tile.wanted = mask_->words.data();
+  }
+  RunTile(const RunTile&) = delete;
+  RunTile& operator=(const RunTile&) = delete;
+
+  const size_t skipped;  // The scalars before them.
+  const size_t taken;
+  Tile tile;
+
+ private:
+  std::optional<TileMask> mask_;
+};
+
 // Writes any consecutive scalars, each as large as a T, and nothing past them.
 template <class T>
 void ReadRun(const TileSource& source, uint64_t first, size_t count,
              const Cancellation* cancellation, T* out) {
   const size_t group_scalars = source.group_scalars();
-  const int shift = std::countr_zero(group_scalars);
   alignas(64) T whole[kTileGroups * kMaxGroupBytes / sizeof(T)];
   while (count > 0) {
-    const size_t skipped = first & (group_scalars - 1);
-    const size_t taken = std::min(count, kTileGroups * group_scalars - skipped);
-    const Tile tile{.count = (skipped + taken + group_scalars - 1) >> shift,
-                    .first = first >> shift,
-                    .cancellation = cancellation};
-    const bool direct = skipped == 0 && taken == tile.padded_count() * group_scalars;
-    source.Sample(tile, reinterpret_cast<std::byte*>(direct ? out : whole));
-    if (!direct) std::copy_n(whole + skipped, taken, out);
-    first += taken;
-    count -= taken;
-    out += taken;
+    const RunTile run(first, count, group_scalars, cancellation);
+    const bool direct = run.skipped == 0 && run.taken == run.tile.padded_count() * group_scalars;
+    source.Sample(run.tile, reinterpret_cast<std::byte*>(direct ? out : whole));
+    if (!direct) std::copy_n(whole + run.skipped, run.taken, out);
+    first += run.taken;
+    count -= run.taken;
+    out += run.taken;
   }
 }
 
@@ -106,11 +171,15 @@ void Gather(const TileSource& source, const uint64_t* indices, size_t count,
   alignas(64) T whole[kTileGroups * kMaxGroupBytes / sizeof(T)];
   for (size_t done = 0; done < count;) {
     Tile tile{.groups = groups, .cancellation = cancellation};
+    TileMask wanted;
+    if (source.group_scalars() <= kGroupScalars) tile.wanted = wanted.words.data();
     size_t end = done;
     for (; end < count; ++end) {
-      if (tile.count > 0 && groups[tile.count - 1] == indices[end] >> shift) continue;
-      if (tile.count == kTileGroups) break;
-      groups[tile.count++] = indices[end] >> shift;
+      if (tile.count == 0 || groups[tile.count - 1] != indices[end] >> shift) {
+        if (tile.count == kTileGroups) break;
+        groups[tile.count++] = indices[end] >> shift;
+      }
+      if (tile.wanted != nullptr) wanted.Set(((tile.count - 1) << shift) + (indices[end] & mask));
     }
     std::fill(groups + tile.count, groups + tile.padded_count(), groups[0]);
     source.Sample(tile, reinterpret_cast<std::byte*>(whole));
@@ -128,6 +197,11 @@ decltype(auto) WithUnsigned(size_t bytes, const Visit& visit) {
   if (bytes == 2) return visit(uint16_t{});
   if (bytes == 4) return visit(uint32_t{});
   return visit(uint64_t{});
+}
+
+inline void ZeroUnwanted(const Tile& tile, size_t scalar_bytes, std::byte* out) {
+  WithUnsigned(scalar_bytes,
+               [&]<class T>(T) { FillUnwanted(tile, T{0}, reinterpret_cast<T*>(out)); });
 }
 
 }  // namespace tensorwell::internal

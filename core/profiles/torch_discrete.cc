@@ -17,9 +17,9 @@
 namespace tensorwell::internal::profiles::torch {
 namespace {
 
-absl::StatusOr<BroadcastIndex> IndexFor(const ProfileContext& context, std::string_view what,
-                                        std::span<const int64_t> own) {
-  if (auto index = BroadcastIndex::Of(own, context.spec.shape, 1)) return *std::move(index);
+absl::StatusOr<IndexMap> IndexFor(const ProfileContext& context, std::string_view what,
+                                  std::span<const int64_t> own) {
+  if (auto index = IndexMap::Broadcasting(own, context.spec.shape, 1)) return *std::move(index);
   return Invalid("%s: %s %s, which does not broadcast to the tensor's %s",
                  context.parameters.call_name(), what, FormatShape(own),
                  FormatShape(context.spec.shape));
@@ -29,7 +29,7 @@ absl::StatusOr<BroadcastIndex> IndexFor(const ProfileContext& context, std::stri
 template <class W>
 absl::StatusOr<Source> EachBernoulli(const ProfileContext& context, const Fill& fill,
                                      const ParameterTensor& p) {
-  TW_ASSIGN_OR_RETURN(const BroadcastIndex index, IndexFor(context, "p has shape", p.shape()));
+  TW_ASSIGN_OR_RETURN(const IndexMap index, IndexFor(context, "p has shape", p.shape()));
   const CancellationPoll poll;
   for (const double value : p.values()) {
     TW_RETURN_IF_ERROR(poll.Step());
@@ -50,7 +50,7 @@ absl::StatusOr<Source> EachBernoulli(const ProfileContext& context, const Fill& 
 struct Weights {
   std::vector<float> values;
   size_t row_length;
-  BroadcastIndex rows;
+  IndexMap rows;
 
   uint64_t bytes() const { return values.size() * sizeof(float); }
 
@@ -79,7 +79,7 @@ absl::StatusOr<Weights> ReadWeights(ProfileContext& context) {
       std::equal(leading.begin(), leading.end(), shape.begin())) {
     leading.push_back(1);
   }
-  TW_ASSIGN_OR_RETURN(BroadcastIndex rows, IndexFor(context, "weights has rows in shape", leading));
+  TW_ASSIGN_OR_RETURN(IndexMap rows, IndexFor(context, "weights has rows in shape", leading));
 
   TW_ASSIGN_OR_RETURN(std::vector<float> singles, MapValues<float>(tensor.values()));
   Weights weights = {std::move(singles), static_cast<size_t>(length), std::move(rows)};

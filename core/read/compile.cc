@@ -1,13 +1,19 @@
 #include "tensorwell/core/read/compile.h"
 
+#include <utility>
+#include <variant>
+#include <vector>
+
 #include "tensorwell/core/base/float_environment.h"
 #include "tensorwell/core/base/text.h"
 #include "tensorwell/core/distributions/distributions.h"
 #include "tensorwell/core/engines/sequential_bits.h"
 #include "tensorwell/core/kernel/target_variable.h"
 #include "tensorwell/core/profiles/profiles.h"
+#include "tensorwell/core/read/layout.h"
 #include "tensorwell/core/recipes/check.h"
 #include "tensorwell/core/spec/arguments.h"
+#include "tensorwell/core/spec/operand.h"
 #include "tensorwell/core/spec/seed.h"
 #include "tensorwell/core/status.h"
 #include "tensorwell/core/steps/pipeline.h"
@@ -47,6 +53,53 @@ absl::Status ResolveName(Spec& spec) {
 
 bool HasSteps(const Spec& spec) { return spec.distribution && !spec.distribution->steps.empty(); }
 
+// Spells out the operand's defaults in place.
+absl::StatusOr<Input> CompileOperand(Spec own, Operand& operand) {
+  if (own.dtype.is_packed()) {
+    return Invalid(
+        "it is %s, which is packed; use the same recipe in %s, with a last axis twice as long",
+        own.dtype.name(), own.dtype.scalar().name());
+  }
+  TW_ASSIGN_OR_RETURN(Compiled compiled, Compile(own));
+  TW_ASSIGN_OR_RETURN(Window window, ResolveWindow(operand.window(), own.shape));
+  const Shape shape = WindowShape(window);
+  TW_RETURN_IF_ERROR(CountElements(shape, own.dtype.scalar_count()).status());
+  const size_t bytes = own.dtype.scalar().size();
+  Input input{compiled.source.tiles
+                  ? Regrouped(std::move(compiled.source.tiles), bytes)
+                  : TilesOf(std::move(compiled.source.sequence),
+                            compiled.element_count * own.dtype.scalar_count(), bytes),
+              own.dtype, own.shape};
+  if (HasStreams(own)) own.engine.reset();  // An operand's text leaves it out.
+  if (window == ResolveWindow({}, own.shape).value_or(Window())) window.clear();
+  operand = Operand(std::move(own), window, operand.inherits());
+  if (window.empty()) return input;
+
+  const auto kept = std::make_shared<Window>(std::move(window));
+  const Layout layout(*kept, input.shape, input.parts());
+  std::vector<IndexMap::Axis> axes = {{layout.run_length(), 1}};
+  for (const Layout::Axis& axis : layout.axes())
+    axes.push_back({axis.count, static_cast<uint64_t>(axis.stride), axis.picks});
+  return Viewed(std::move(input), IndexMap(axes, layout.origin()), shape, kept);
+}
+
+absl::StatusOr<OperandInputs> CompileOperands(Spec& spec) {
+  OperandInputs inputs;
+  for (size_t index = 0; spec.distribution && index <= spec.distribution->steps.size(); ++index) {
+    Call& call = index == 0 ? *spec.distribution : spec.distribution->steps[index - 1];
+    for (size_t i = 0; i < call.arguments.size(); ++i) {
+      auto* operand = std::get_if<Operand>(&call.arguments[i].value);
+      if (operand == nullptr) continue;
+      absl::StatusOr<Input> input = CompileOperand(Standalone(spec, index, i), *operand);
+      if (!input.ok()) return Annotate(input.status(), call.name + ": " + call.arguments[i].name);
+      inputs.emplace(&operand->spec(), *std::move(input));
+    }
+  }
+  // Their defaults may have added lists.
+  if (!inputs.empty()) TW_RETURN_IF_ERROR(CheckWrittenSize(*spec.distribution));
+  return inputs;
+}
+
 absl::StatusOr<Source> CompileNative(Spec& spec, uint64_t scalar_count) {
   const Engine engine = spec.engine.emplace(spec.engine.value_or(Engine::kPhilox4x32));
   if (engine == Engine::kPhilox4x64 || engine == Engine::kPcg64) {
@@ -58,8 +111,10 @@ absl::StatusOr<Source> CompileNative(Spec& spec, uint64_t scalar_count) {
                    spec.name ? "name" : "stream",
                    spec.name ? Quote(*spec.name) : std::to_string(spec.stream), EngineName(engine));
   }
-  if (engine == Engine::kPhilox4x32 || engine == Engine::kThreefry2x32)
-    return CompilePipeline(spec);
+  if (engine == Engine::kPhilox4x32 || engine == Engine::kThreefry2x32) {
+    TW_ASSIGN_OR_RETURN(const OperandInputs operands, CompileOperands(spec));
+    return CompilePipeline(spec, operands);
+  }
   if (!spec.distribution)
     spec.distribution =
         DefaultDistribution(spec.dtype.is_packed() ? spec.dtype.scalar() : spec.dtype);
@@ -80,6 +135,12 @@ absl::StatusOr<Source> CompileWithProfile(Spec& spec, Profile& profile, uint64_t
     return Invalid(
         "profile %s makes another framework's values, and takes no steps; leave out one or the "
         "other",
+        profile.name);
+  }
+  if (HasOperands(spec)) {
+    return Invalid(
+        "profile %s makes another framework's values, and takes no operands; give the values as a "
+        "list or a file",
         profile.name);
   }
   TW_ASSIGN_OR_RETURN(Source source, CompileProfile(spec, scalar_count));

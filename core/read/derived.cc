@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <variant>
 #include <vector>
 
 #include "tensorwell/core/base/float_environment.h"
 #include "tensorwell/core/base/text.h"
+#include "tensorwell/core/kernel/conversion.h"
 #include "tensorwell/core/scalar.h"
+#include "tensorwell/core/spec/operand.h"
 #include "tensorwell/core/status.h"
 #include "tensorwell/core/steps/pipeline.h"
 #include "tensorwell/core/steps/quantization.h"
@@ -32,9 +35,61 @@ bool FallsFarShort(const Generator& source, double bound) {
   return greatest > 0 && bound > kMostSlack * greatest;
 }
 
+internal::Magnitude BoundOf(const Spec& spec);
+
+// An operand's least and greatest finite values, which give the bound that its array would. Where
+// they cannot be found, they are as far apart as they could be.
+std::vector<double> FindExtremes(const Spec& own, const Window& window) {
+  using internal::kGreatestDouble;
+  using internal::kTileScalars;
+  constexpr uint64_t kMostMeasured = uint64_t{1} << 28;
+  const auto within = [](double bound) { return std::vector{-bound, bound}; };
+  const absl::StatusOr<Generator> generator = Generator::Create(own);
+  const absl::StatusOr<Reader> reader =
+      generator.ok() ? generator->Open(window) : generator.status();
+  if (!reader.ok() || own.dtype != own.dtype.scalar()) return within(kGreatestDouble);
+  if (reader->element_count() > kMostMeasured) {
+    const bool has_bound = own.dtype == DType::kFloat32 && !own.profile;
+    return within(
+        (has_bound ? BoundOf(generator->spec()) : std::nullopt).value_or(kGreatestDouble));
+  }
+  std::vector<double> extremes = within(-kGreatestDouble);
+  alignas(64) std::byte scalars[kTileScalars * sizeof(double)] = {};
+  alignas(64) double values[kTileScalars];
+  for (uint64_t first = 0; first < reader->element_count(); first += kTileScalars) {
+    const size_t count = std::min<uint64_t>(reader->element_count() - first, kTileScalars);
+    if (!reader->Fill(first, std::span(scalars, count * own.dtype.size())).ok())
+      return within(kGreatestDouble);
+    internal::ConvertScalars(scalars, own.dtype, kTileScalars, DType::kFloat64,
+                             reinterpret_cast<std::byte*>(values));
+    for (const double value : std::span(values, count)) {
+      if (!std::isfinite(value)) continue;
+      extremes[0] = std::min(extremes[0], value);
+      extremes[1] = std::max(extremes[1], value);
+    }
+  }
+  return extremes[0] <= extremes[1] ? extremes : within(0);
+}
+
+internal::Magnitude BoundOf(const Spec& spec) {
+  Distribution listed = *spec.distribution;
+  for (size_t index = 0; index <= listed.steps.size(); ++index) {
+    Call& call = index == 0 ? listed : listed.steps[index - 1];
+    for (size_t i = 0; i < call.arguments.size(); ++i) {
+      Value& value = call.arguments[i].value;
+      if (const auto* operand = std::get_if<Operand>(&value))
+        value =
+            ParameterTensor(FindExtremes(internal::Standalone(spec, index, i), operand->window()));
+    }
+  }
+  const internal::Magnitude bound = internal::MagnitudeBound(listed);
+  return internal::HasOperands(spec) && bound > GreatestFloat(DType::kFloat32) ? std::nullopt
+                                                                               : bound;
+}
+
 // The scale that takes the greatest value to the top of both types, rounded up to three digits.
 void SuggestTensorScale(const Generator& source, Step& step) {
-  const std::optional<double> bound = internal::MagnitudeBound(*source.spec().distribution);
+  const std::optional<double> bound = BoundOf(source.spec());
   if (!bound || FallsFarShort(source, *bound)) return;
   const double scale =
       *bound == 0
@@ -100,6 +155,21 @@ absl::StatusOr<QuantizedSpecs> Quantize(const Generator& source, std::string_vie
 absl::StatusOr<Spec> PadLengths(const Generator& padded) {
   Spec spec = padded.spec();
   TW_ASSIGN_OR_RETURN(const internal::Target target, internal::FindTarget(spec));
+  const std::vector<Step> steps = spec.distribution.value_or(Distribution{}).steps;
+  const auto pad = std::ranges::find(steps.rbegin(), steps.rend(), "pad", &Step::name);
+  if (pad != steps.rend() && !std::holds_alternative<std::string>(*pad->Find("lengths"))) {
+    // Sorting has put it first.
+    Value lengths = pad->arguments.front().value;
+    if (const auto* operand = std::get_if<Operand>(&lengths))
+      lengths = Operand(internal::Standalone(spec, static_cast<size_t>(steps.rend() - pad), 0),
+                        operand->window());
+    const auto axis = static_cast<ptrdiff_t>(internal::RealOr(*pad, "axis", -1));
+    return Spec{.dtype = DType::kInt64,
+                .shape = Shape(target.shape.begin(),
+                               (axis < 0 ? target.shape.end() : target.shape.begin()) + axis),
+                .distribution = Distribution{"cast", {{"x", std::move(lengths)}}},
+                .seed = spec.seed};
+  }
   const std::vector<internal::SharedLengths> all =
       internal::LengthsOfSteps(spec.distribution.value_or(Distribution{}), target);
   if (all.empty())

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <optional>
 
 #include "tensorwell/core/read/fill.h"
 
@@ -20,6 +21,7 @@ class TileFiller {
         scalar_bytes_(order.scalar_bytes),
         shift_(std::countr_zero(source.group_scalars())),
         mask_(source.group_scalars() - 1),
+        masks_(source.needs_masks() && source.group_scalars() <= kGroupScalars),
         out_(order.out) {}
 
   bool Add(Runs runs) {
@@ -64,6 +66,12 @@ class TileFiller {
       source_.Sample(tile, out_);
       out_ += padded_scalars * scalar_bytes_;
     } else {
+      std::optional<TileMask> wanted;
+      if (masks_) {
+        tile.wanted = wanted.emplace().words.data();
+        for (const Piece piece : std::span(pieces_, piece_count_))
+          wanted->Set(piece.first, piece.count);
+      }
       source_.Sample(tile, scratch_);
       CopyPieces();
     }
@@ -182,6 +190,7 @@ class TileFiller {
   const size_t scalar_bytes_;
   const int shift_;  // From scalars to groups.
   const uint64_t mask_;
+  const bool masks_;
   std::byte* out_;
 
   size_t group_count_ = 0;
@@ -202,10 +211,13 @@ bool FillFromTiles(const TileSource& source, const FillOrder& order) {
 
 absl::uint128 WorkOf(const TileSource& source, const Layout& layout, uint64_t count) {
   // Each run may start and end inside a group, and takes some bookkeeping.
-  constexpr uint64_t kWorkPerRun = 8;
-  const absl::uint128 runs = count / layout.run_length() + 1;
-  return (count + runs * (source.group_scalars() - 1)) * source.work_per_scalar() +
-         runs * (kWorkPerRun + source.work_per_run(std::min(count, layout.run_length())));
+  constexpr double kWorkPerRun = 8;
+  const uint64_t whole_runs = count / layout.run_length();
+  const auto runs = static_cast<double>(whole_runs + 1);
+  const double scalars =
+      static_cast<double>(count) + runs * static_cast<double>(source.group_scalars() - 1);
+  const double work = source.Work({scalars, runs, layout.ascending()}) + runs * kWorkPerRun;
+  return work < 0x1p64 ? static_cast<uint64_t>(work) : UINT64_MAX;  // It may be NaN, too.
 }
 
 }  // namespace tensorwell::internal

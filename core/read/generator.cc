@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cstring>
 #include <mutex>
+#include <variant>
 #include <vector>
 
 #include "tensorwell/core/base/float_environment.h"
+#include "tensorwell/core/kernel/read_failure.h"
 #include "tensorwell/core/profiles/profiles.h"
 #include "tensorwell/core/read/compile.h"
 #include "tensorwell/core/read/fill.h"
@@ -32,6 +34,12 @@ DType Stored(DType dtype) { return dtype.is_packed() ? DType::kUint8 : dtype; }
 // every distribution, step and profile to them.
 constexpr uint64_t kBytesPerCall = 512;  // Its source, and its place in the spec.
 constexpr uint64_t kBytesPerAxis = 32;
+// Its conversions, checks and views, each with a copy of the shape.
+constexpr uint64_t kBytesPerInput = 2048;
+constexpr uint64_t kInputBytesPerAxis = 128;
+
+uint64_t HeldBytes(const Spec& spec);
+uint64_t HeldBytes(const Window& window);
 
 uint64_t HeldBytes(const Call& call) {
   uint64_t bytes = kBytesPerCall + call.arguments.capacity() * sizeof(Argument);
@@ -41,14 +49,28 @@ uint64_t HeldBytes(const Call& call) {
           kBytesPerCall + tensor->values().size_bytes() + kBytesPerAxis * tensor->shape().size();
     } else if (const auto* text = std::get_if<std::string>(&argument.value)) {
       bytes += text->capacity();
+    } else if (const auto* operand = std::get_if<Operand>(&argument.value)) {
+      bytes += HeldBytes(operand->spec()) + 2 * HeldBytes(operand->window());
     }
   }
   for (const Step& step : call.steps) bytes += HeldBytes(step);
   return bytes;
 }
 
+// Each step and each tensor that it is given may have one.
+uint64_t CountInputs(const Call& call) {
+  auto count =
+      static_cast<uint64_t>(std::ranges::count_if(call.arguments, [](const Argument& argument) {
+        return !std::holds_alternative<Number>(argument.value);
+      }));
+  for (const Step& step : call.steps) count += 1 + CountInputs(step);
+  return count;
+}
+
 uint64_t HeldBytes(const Spec& spec) {
-  return kBytesPerCall + (spec.distribution ? HeldBytes(*spec.distribution) : 0) +
+  const uint64_t inputs = spec.distribution ? CountInputs(*spec.distribution) : 0;
+  return inputs * (kBytesPerInput + kInputBytesPerAxis * spec.shape.size()) + kBytesPerCall +
+         (spec.distribution ? HeldBytes(*spec.distribution) : 0) +
          (spec.profile ? HeldBytes(*spec.profile) : 0) + (spec.name ? spec.name->capacity() : 0) +
          kBytesPerAxis * spec.shape.size();
 }
@@ -191,6 +213,7 @@ Cost Reader::cost(const Range& range) const {
   const uint64_t count = std::min(range.count.value_or(UINT64_MAX), element_count() - first);
   const size_t scalars = Stored(dtype()).scalar_count();
   const internal::Source& source = state_->source();
+  const internal::DefaultFloatEnvironment environment;
   absl::uint128 work = 0;
   if (count > 0) {
     work = source.tiles
@@ -226,10 +249,16 @@ absl::Status Reader::Fill(uint64_t first, std::span<std::byte> out,
     TW_RETURN_IF_ERROR(CheckFitsInMemory(state_->source().sequence->cursor_bytes()));
   const internal::DefaultFloatEnvironment environment;
   const bool aligned = reinterpret_cast<uintptr_t>(out.data()) % dtype().scalar().size() == 0;
-  const bool finished =
-      !IsCancelled(cancellation) && (aligned ? state_->Fill(first, out, cancellation)
-                                             : state_->FillUnaligned(first, out, cancellation));
-  return finished ? absl::OkStatus() : absl::CancelledError("generation was cancelled");
+  try {
+    if (!IsCancelled(cancellation) && (aligned ? state_->Fill(first, out, cancellation)
+                                               : state_->FillUnaligned(first, out, cancellation))) {
+      return absl::OkStatus();
+    }
+  } catch (const internal::ReadFailure& failure) {
+    // A source that is cancelled may write anything, which another may then find fault with.
+    if (!IsCancelled(cancellation)) return failure.status();
+  }
+  return absl::CancelledError("generation was cancelled");
 }
 
 }  // namespace tensorwell

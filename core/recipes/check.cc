@@ -1,6 +1,7 @@
 #include "tensorwell/core/recipes/check.h"
 
 #include "tensorwell/core/spec/arguments.h"
+#include "tensorwell/core/spec/operand.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell::internal {
@@ -12,7 +13,7 @@ absl::Status CheckDistribution(Distribution& distribution) {
   TW_RETURN_IF_ERROR(CheckStepCount(distribution.steps.size()));
   for (Step& step : distribution.steps)
     TW_RETURN_IF_ERROR(CheckCall(StepSignatures(), "step", step).status());
-  return absl::OkStatus();
+  return CheckWrittenSize(distribution);
 }
 
 }  // namespace tensorwell::internal

@@ -1,7 +1,9 @@
 #include "tensorwell/core/recipe.h"
 
 #include "tensorwell/core/base/text.h"
+#include "tensorwell/core/recipes/scope.h"
 #include "tensorwell/core/spec/name_warning.h"
+#include "tensorwell/core/spec/operand.h"
 #include "tensorwell/core/spec/profile_signatures.h"
 #include "tensorwell/core/spec/seed.h"
 #include "tensorwell/core/status.h"
@@ -123,9 +125,10 @@ Spec SpecFields::Over(Spec base) const {
   return base;
 }
 
-absl::StatusOr<SpecFields> ParseRecipeFields(std::string_view text, const TensorLoader& loader) {
-  const std::string plain = WithPlainSpaces(internal::WithoutByteOrderMark(text));
-  Scanner scanner(plain);
+absl::StatusOr<SpecFields> internal::ParseRecipeFieldsIn(std::string_view text, const Scope& scope,
+                                                         size_t depth) {
+  const std::string plain = depth == 0 ? WithPlainSpaces(WithoutByteOrderMark(text)) : "";
+  Scanner scanner(depth == 0 ? std::string_view(plain) : text);
   const std::string_view dtype = scanner.TakeUntil(" [(");
   const std::string_view shape = scanner.TakeGroup();
   if (dtype.empty() || shape.empty()) {
@@ -134,29 +137,40 @@ absl::StatusOr<SpecFields> ParseRecipeFields(std::string_view text, const Tensor
   }
   SpecFields fields;
   TW_RETURN_IF_ERROR(fields.Set("dtype", dtype));
-  TW_RETURN_IF_ERROR(fields.Set("shape", shape));
+  TW_ASSIGN_OR_RETURN(fields.shape, ParseShape(shape, scope.dims));
+  const Parsing parsing{scope, fields.warnings, depth};
+  const auto set_distribution = [&](std::string_view own) {
+    return SetOnce("the distribution", fields.distribution, ParseDistributionIn(own, parsing));
+  };
   std::string steps;  // They may follow the fields too, as when added to a printed recipe.
   while (!scanner.AtEnd()) {
     const bool is_step = scanner.Take('|');
-    const std::string_view term = TakeTerm(scanner);
+    const std::string_view term =
+        StartsOperand(scanner) ? TakeOperandText(scanner) : TakeTerm(scanner);
     if (is_step) {
       steps.append("|").append(term);
     } else if (scanner.Take('=')) {
       TW_ASSIGN_OR_RETURN(const std::string value, TakeValue(term, scanner, fields.warnings));
-      TW_RETURN_IF_ERROR(fields.Set(term, value, loader));
+      TW_RETURN_IF_ERROR(SameName(term, "dist") ? set_distribution(value)
+                                                : fields.Set(term, value));
     } else if (fields.distribution || !steps.empty()) {
       return Invalid("recipe has %s where KEY=VALUE or | STEP belongs; write it like %s",
                      Quote(term), kExample);
     } else {
-      TW_RETURN_IF_ERROR(fields.Set("dist", term, loader));
+      TW_RETURN_IF_ERROR(set_distribution(term));
     }
   }
   if (steps.empty()) return fields;
-  TW_ASSIGN_OR_RETURN(const Distribution more, ParseDistribution(steps, loader));
+  TW_ASSIGN_OR_RETURN(const Distribution more, ParseDistributionIn(steps, parsing));
   std::vector<Step>& all =
       (fields.distribution ? *fields.distribution : fields.distribution.emplace()).steps;
   all.insert(all.end(), more.steps.begin(), more.steps.end());
+  TW_RETURN_IF_ERROR(CheckWrittenSize(*fields.distribution));
   return fields;
+}
+
+absl::StatusOr<SpecFields> ParseRecipeFields(std::string_view text, const TensorLoader& loader) {
+  return internal::ParseRecipeFieldsIn(text, {.loader = loader});
 }
 
 absl::StatusOr<Spec> ParseRecipe(std::string_view text, const TensorLoader& loader) {

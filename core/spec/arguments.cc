@@ -45,8 +45,17 @@ ParameterTensor WithPlainNans(const ParameterTensor& tensor) {
 // Leaves `value` holding the type that `kind` asks for. An error's message follows the name.
 absl::Status Conform(Parameter::Kind kind, Value& value) {
   const bool is_text = kind == Parameter::kWord || kind == Parameter::kName;
+  const bool takes_operand = kind == Parameter::kTensor || kind == Parameter::kRealOrTensor ||
+                             kind == Parameter::kExactOrTensor || kind == Parameter::kNameOrTensor;
+  if (std::holds_alternative<Operand>(value)) {
+    if (takes_operand) return absl::OkStatus();
+    return Invalid("is an operand, but must be %s", is_text                    ? "a word"
+                                                    : kind == Parameter::kList ? "a list"
+                                                                               : "one number");
+  }
   if (const auto* word = std::get_if<std::string>(&value)) {
-    if (!is_text) return Invalid("is %s, but must be a number", Quote(*word));
+    if (!is_text && kind != Parameter::kNameOrTensor)
+      return Invalid("is %s, but must be a number", Quote(*word));
     if (word->size() <= kMaxNameBytes && IsUtf8(*word)) return absl::OkStatus();
     return Invalid("is %s; use UTF-8 text of at most %d bytes", Quote(*word), kMaxNameBytes);
   }
@@ -55,8 +64,7 @@ absl::Status Conform(Parameter::Kind kind, Value& value) {
   if (const auto* tensor = std::get_if<ParameterTensor>(&value)) {
     TW_RETURN_IF_ERROR(CheckTensor(*tensor));
     if (!tensor->shape().empty()) {
-      if (kind == Parameter::kTensor || kind == Parameter::kRealOrTensor ||
-          kind == Parameter::kExactOrTensor) {
+      if (takes_operand || kind == Parameter::kList) {
         value = WithPlainNans(*tensor);
         return absl::OkStatus();
       }
@@ -66,9 +74,11 @@ absl::Status Conform(Parameter::Kind kind, Value& value) {
     value = Number(tensor->values()[0]);
   }
 
+  if (kind == Parameter::kNameOrTensor)
+    return Invalid("is a number, but must be a word or a tensor");
   if (IsOtherNan(std::get<Number>(value).ToDouble())) value = Number(kNan);
   const Number number = std::get<Number>(value);
-  if (kind == Parameter::kTensor) {
+  if (kind == Parameter::kTensor || kind == Parameter::kList) {
     value = ParameterTensor(std::vector{number.ToDouble()});
   } else if (kind == Parameter::kFlag) {
     if (number != Number(0) && number != Number(1)) {
@@ -126,13 +136,14 @@ absl::StatusOr<const Signature*> CheckCall(std::span<const Signature> signatures
     return Invalid("%s %s has steps; give them to the distribution", what, signature->name);
   }
   if (call.name != signature->name) call.name = signature->name;
+  TW_RETURN_IF_ERROR(CheckArgumentCount(call));
   for (Argument& argument : call.arguments) {
     const auto* number = std::get_if<Number>(&argument.value);
     TW_ASSIGN_OR_RETURN(const Parameter* parameter,
                         FindParameter(*signature, argument.name,
                                       number != nullptr ? std::optional(*number) : std::nullopt));
     if (argument.name != parameter->name) argument.name = parameter->name;
-    if (call.Find(argument.name) != &argument.value) {
+    if (parameter->style != Parameter::kRepeated && call.Find(argument.name) != &argument.value) {
       return Invalid("%s: %s is given twice; give it once", call.name, argument.name);
     }
     if (const absl::Status status = Conform(parameter->kind, argument.value); !status.ok()) {
@@ -140,6 +151,11 @@ absl::StatusOr<const Signature*> CheckCall(std::span<const Signature> signatures
     }
   }
   return signature;
+}
+
+absl::Status CheckArgumentCount(const Call& call) {
+  if (call.arguments.size() <= kMaxOperands + 1) return absl::OkStatus();
+  return Invalid("%s has more than %d tensors; use fewer", call.name, kMaxOperands);
 }
 
 absl::Status CheckStepCount(size_t count) {
@@ -150,17 +166,16 @@ absl::Status CheckStepCount(size_t count) {
 void SortArguments(std::span<const Parameter> parameters, Call& call) {
   auto next = call.arguments.begin();
   for (const Parameter& parameter : parameters) {
-    const auto found =
-        std::ranges::find(next, call.arguments.end(), parameter.name, &Argument::name);
-    if (found == call.arguments.end()) continue;
-    if (found != next) std::iter_swap(found, next);
-    ++next;
+    for (auto argument = next; argument != call.arguments.end(); ++argument) {
+      if (argument->name == parameter.name) std::rotate(next++, argument, argument + 1);
+    }
   }
 }
 
 bool Arguments::HasTensor() const {
   return std::ranges::any_of(call_.arguments, [](const Argument& argument) {
-    return std::holds_alternative<ParameterTensor>(argument.value);
+    return std::holds_alternative<ParameterTensor>(argument.value) ||
+           std::holds_alternative<Operand>(argument.value);
   });
 }
 

@@ -26,6 +26,7 @@ absl::StatusOr<const Parameter*> FindParameter(const Signature& signature, std::
 absl::StatusOr<const Signature*> CheckCall(std::span<const Signature> signatures,
                                            std::string_view what, Call& call);
 
+absl::Status CheckArgumentCount(const Call& call);
 absl::Status CheckStepCount(size_t count);
 
 // Puts the arguments in the parameters' order.
@@ -39,7 +40,9 @@ class Arguments {
 
   const std::string& call_name() const { return call_.name; }
   bool Has(std::string_view name) const { return call_.Find(name) != nullptr; }
-  bool HasTensor() const;
+  const Value* Find(std::string_view name) const { return call_.Find(name); }
+  bool HasTensor() const;  // Or an operand.
+  std::span<const Argument> all() const { return call_.arguments; }
   void Set(std::string_view name, Value value) { call_.Set(name, std::move(value)); }
   void Remove(std::string_view name);
 

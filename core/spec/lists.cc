@@ -45,7 +45,7 @@ class ListParser {
   absl::Status ParseElement(size_t axis) {
     if (axis + 1 != shape_.size()) return Ragged();
     has_items_ = true;
-    return add_(scanner_.TakeUntil(",[])"));
+    return add_(scanner_.TakeExpression(",[])"));
   }
 
   std::string_view field_;

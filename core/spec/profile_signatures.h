@@ -30,8 +30,8 @@ namespace signatures {
 
 inline constexpr Parameter kSecondSeed[] = {{"seed2", Parameter::kExact, Parameter::kNamed, "0"}};
 inline constexpr Parameter kJax[] = {
-    {"key_path", Parameter::kTensor, Parameter::kNamed, "[]"},
-    {"splits", Parameter::kTensor, Parameter::kNamed, "none"},
+    {"key_path", Parameter::kList, Parameter::kNamed, "[]"},
+    {"splits", Parameter::kList, Parameter::kNamed, "none"},
     {"partitionable", Parameter::kFlag, Parameter::kNamed, "true"},
     {"x64", Parameter::kFlag, Parameter::kNamed, "true"},
 };

@@ -5,6 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "tensorwell/core/base/text.h"
 #include "tensorwell/core/number.h"
+#include "tensorwell/core/spec/expression.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell {
@@ -34,26 +35,39 @@ absl::StatusOr<uint64_t> CountElements(std::span<const int64_t> shape, size_t sc
   return count;
 }
 
-absl::StatusOr<Shape> ParseShape(std::string_view text) {
-  if (internal::Trim(text).empty()) {
+absl::StatusOr<Shape> internal::ParseShape(std::string_view text, const DimLookup& dims) {
+  if (Trim(text).empty()) {
     return Invalid("shape is blank; write sizes as 2,3, or [] for a scalar");
   }
-  const std::vector<std::string_view> items =
-      internal::SplitList(internal::Unbracket(text), ",xX", kMaxRank + 1);
-  if (items.size() > kMaxRank) {
-    return Invalid("shape has rank %d or more, but the most is %d; merge some axes", items.size(),
-                   kMaxRank);
-  }
+  Scanner whole(text);
+  const bool enclosed = !whole.TakeGroup().empty() && whole.AtEnd();
   Shape shape;
-  for (const std::string_view item : items) {
-    const absl::StatusOr<int64_t> size = ParseInt64("a size", item);
-    if (!size.ok()) {
-      return Invalid("shape %s: %s, as in 2,3 or 2x3", Quote(text), size.status().message());
+  for (Scanner scanner(enclosed ? Unbracket(text) : text); !scanner.AtEnd(); scanner.Take(',')) {
+    // An x parts sizes only between numbers, since a dim's name may have one.
+    const std::string_view item = scanner.TakeExpression(",");
+    std::vector<std::string_view> sizes = SplitList(item, "xX", kMaxRank + 1);
+    if (sizes.empty() || !std::ranges::all_of(sizes, [](std::string_view size) {
+          return ParseNumber("", size).ok();
+        })) {
+      sizes = {item};
     }
-    shape.push_back(*size);
+    for (const std::string_view size : sizes) {
+      const absl::StatusOr<int64_t> value = EvaluateWhole("a size", size, dims);
+      if (!value.ok()) {
+        return Invalid("shape %s: %s%s", Quote(text), value.status().message(),
+                       dims ? "" : ", as in 2,3 or 2x3");
+      }
+      if (shape.size() == kMaxRank) {
+        return Invalid("shape has rank %d or more, but the most is %d; merge some axes",
+                       kMaxRank + 1, kMaxRank);
+      }
+      shape.push_back(*value);
+    }
   }
   return shape;
 }
+
+absl::StatusOr<Shape> ParseShape(std::string_view text) { return internal::ParseShape(text, {}); }
 
 std::string FormatShape(std::span<const int64_t> shape) {
   return "[" + absl::StrJoin(shape.begin(), shape.end(), ",") + "]";

@@ -14,6 +14,7 @@ using internal::signatures::kProfiles;
 std::string FormatSignature(const Signature& signature) {
   if (signature.parameters.empty()) return std::string(signature.name);
   const auto with_default = [](const Parameter& parameter) {
+    if (parameter.style == Parameter::kRepeated) return absl::StrFormat("%s, ...", parameter.name);
     return absl::StrFormat("%s%s%s", parameter.name, parameter.default_text.empty() ? "" : "=",
                            parameter.default_text);
   };

@@ -7,12 +7,16 @@
 #include "absl/strings/str_join.h"
 #include "tensorwell/core/base/text.h"
 #include "tensorwell/core/number.h"
+#include "tensorwell/core/spec/expression.h"
 #include "tensorwell/core/spec/lists.h"
 #include "tensorwell/core/status.h"
 #include "tensorwell/core/window.h"
 
 namespace tensorwell {
 namespace {
+
+using internal::DimLookup;
+using internal::EvaluateWhole;
 
 absl::StatusOr<AxisSlice> FromInteger(int64_t index, size_t axis, int64_t size) {
   if (index < -size || index >= size) {
@@ -80,7 +84,7 @@ bool AreArraysApart(std::span<const IndexItem> index) {
 }
 
 // The opening bracket has been taken.
-absl::StatusOr<IndexItem> ParseArray(internal::Scanner& scanner) {
+absl::StatusOr<IndexItem> ParseArray(internal::Scanner& scanner, const DimLookup& dims) {
   std::vector<int64_t> values;
   size_t flags = 0;
   const auto add = [&](std::string_view text) -> absl::Status {
@@ -90,7 +94,7 @@ absl::StatusOr<IndexItem> ParseArray(internal::Scanner& scanner) {
       values.push_back(set ? 1 : 0);
       return absl::OkStatus();
     }
-    TW_ASSIGN_OR_RETURN(values.emplace_back(), ParseInt64("an index", text));
+    TW_ASSIGN_OR_RETURN(values.emplace_back(), EvaluateWhole("an index", text, dims));
     return absl::OkStatus();
   };
   TW_ASSIGN_OR_RETURN(Shape shape, internal::ParseLists("the array", scanner, add));
@@ -99,7 +103,7 @@ absl::StatusOr<IndexItem> ParseArray(internal::Scanner& scanner) {
   return IndexItem{.kind = kind, .array = IndexArray(std::move(shape), std::move(values))};
 }
 
-absl::StatusOr<IndexItem> ParseItem(std::string_view text) {
+absl::StatusOr<IndexItem> ParseItem(std::string_view text, const DimLookup& dims) {
   if (text == "...") return IndexItem{.kind = IndexItem::kEllipsis};
   if (internal::SameName(text, "None") || text == "newaxis" || text == "np.newaxis") {
     return IndexItem{.kind = IndexItem::kNewAxis};
@@ -110,7 +114,7 @@ absl::StatusOr<IndexItem> ParseItem(std::string_view text) {
         "slices");
   }
   if (text.find(':') == std::string_view::npos) {
-    TW_ASSIGN_OR_RETURN(const int64_t index, ParseInt64("an index", text));
+    TW_ASSIGN_OR_RETURN(const int64_t index, EvaluateWhole("an index", text, dims));
     return IndexItem{.kind = IndexItem::kInteger, .start = index};
   }
   const std::vector<std::string_view> parts = internal::SplitList(text, ":", 4);
@@ -119,12 +123,12 @@ absl::StatusOr<IndexItem> ParseItem(std::string_view text) {
   const std::array fields = {&item.start, &item.stop, &item.step};
   for (size_t i = 0; i < parts.size(); ++i) {
     if (parts[i].empty() || internal::SameName(parts[i], "None")) continue;
-    TW_ASSIGN_OR_RETURN(*fields[i], ParseInt64("a bound or step", parts[i]));
+    TW_ASSIGN_OR_RETURN(*fields[i], EvaluateWhole("a bound or step", parts[i], dims));
   }
   return item;
 }
 
-absl::StatusOr<std::vector<IndexItem>> ParseItems(std::string_view text) {
+absl::StatusOr<std::vector<IndexItem>> ParseItems(std::string_view text, const DimLookup& dims) {
   internal::Scanner whole(text);
   const bool enclosed = !whole.TakeGroup().empty() && whole.AtEnd();
   internal::Scanner scanner(enclosed ? internal::Unbracket(text) : text);
@@ -134,8 +138,8 @@ absl::StatusOr<std::vector<IndexItem>> ParseItems(std::string_view text) {
       return Invalid(
           "it has more items than any tensor takes; put a list of rows in brackets of its own");
     TW_ASSIGN_OR_RETURN(items.emplace_back(), scanner.Take('[')
-                                                  ? ParseArray(scanner)
-                                                  : ParseItem(scanner.TakeUntil(",")));
+                                                  ? ParseArray(scanner, dims)
+                                                  : ParseItem(scanner.TakeExpression(","), dims));
     if (!scanner.Take(',') && !scanner.AtEnd())
       return Invalid("a comma is missing at %s", scanner.Here());
   }
@@ -191,7 +195,12 @@ absl::StatusOr<Window> WindowFromIndex(std::span<const IndexItem> index,
 }
 
 absl::StatusOr<Window> ParseSlice(std::string_view text, std::span<const int64_t> shape) {
-  const absl::StatusOr<std::vector<IndexItem>> index = ParseItems(text);
+  return internal::ParseSlice(text, shape, {});
+}
+
+absl::StatusOr<Window> internal::ParseSlice(std::string_view text, std::span<const int64_t> shape,
+                                            const DimLookup& dims) {
+  const absl::StatusOr<std::vector<IndexItem>> index = ParseItems(text, dims);
   if (!index.ok())
     return Invalid("slice %s: %s, as in 10:20,::2,-1", Quote(text), index.status().message());
   return WindowFromIndex(*index, shape);

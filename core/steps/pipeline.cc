@@ -1,39 +1,40 @@
 #include "tensorwell/core/steps/pipeline.h"
 
 #include <algorithm>
+#include <variant>
 
 #include "tensorwell/core/distributions/distributions.h"
+#include "tensorwell/core/spec/operand.h"
 #include "tensorwell/core/steps/quantization.h"
 #include "tensorwell/core/steps/step.h"
 
 namespace tensorwell::internal {
 namespace {
 
-// In groups of kGroupScalars, which steps expect and `bits` may not have.
-template <class T>
-class Regrouped final : public StepSource {
- public:
-  explicit Regrouped(std::unique_ptr<const TileSource> before) : StepSource(std::move(before), 1) {}
-
-  void Sample(const Tile& tile, std::byte* out) const override {
-    ForEachRun(tile.Padded(), UINT64_MAX, [&](size_t at, uint64_t first, size_t count) {
-      ReadRun(before(), first, count, tile.cancellation, reinterpret_cast<T*>(out) + at);
-    });
-  }
-};
-
 // Two scalars to a byte, which the reader takes as one.
 class Packed final : public StepSource {
  public:
-  explicit Packed(std::unique_ptr<const TileSource> before) : StepSource(std::move(before), 0) {}
+  explicit Packed(SharedSource before) : StepSource(std::move(before), 0) {}
 
   size_t group_scalars() const override { return before().group_scalars() / 2; }
-  uint64_t work_per_scalar() const override { return 2 * before().work_per_scalar(); }
-  uint64_t work_per_run(uint64_t bytes) const override { return before().work_per_run(2 * bytes); }
+  double Work(const Demand& demand) const override {
+    return before().Work({2 * demand.scalars, demand.runs, demand.in_order});
+  }
+  bool needs_masks() const override { return before().needs_masks(); }
 
   void Sample(const Tile& tile, std::byte* out) const override {
+    Tile halves = tile;
+    halves.wanted = nullptr;
+    TileMask wanted;
+    if (tile.wanted != nullptr && needs_masks()) {
+      halves.wanted = wanted.words.data();
+      for (size_t i = 0; i < tile.count * group_scalars(); ++i) {
+        if ((tile.wanted[i / TileMask::kWordBits] >> (i % TileMask::kWordBits) & 1) != 0)
+          wanted.Set(2 * i, 2);
+      }
+    }
     alignas(64) std::byte scalars[kTileGroups * kMaxGroupBytes];
-    before().Sample(tile, scalars);
+    before().Sample(halves, scalars);
     PackHalves(scalars, tile.count * before().group_scalars(), out);
   }
 };
@@ -52,21 +53,15 @@ absl::Status FindQuantizedSource(std::vector<Step>& steps, Target& target) {
 }
 
 // Returns how many words of each plane they use.
-absl::StatusOr<absl::uint128> AddSteps(Spec& spec, const Target& target,
-                                       std::unique_ptr<const TileSource>& source) {
+absl::StatusOr<absl::uint128> AddSteps(Spec& spec, const Target& target, SharedSource& source) {
   std::vector<Step>& steps = spec.distribution->steps;
   if (spec.dtype.is_string())
     return Invalid("dtype is %s, but steps take only bool or a numeric dtype", spec.dtype.name());
-  if (source->group_scalars() != kGroupScalars) {
-    source = WithUnsigned(target.dtype.scalar().size(),
-                          [&]<class T>(T) -> std::unique_ptr<const TileSource> {
-                            return std::make_unique<Regrouped<T>>(std::move(source));
-                          });
-  }
+  source = Regrouped(std::move(source), target.dtype.scalar().size());
   absl::uint128 words = target.scalar_count;
   for (auto step = steps.begin(); step != steps.end(); ++step) {
     const auto earlier = std::ranges::count(steps.begin(), step, step->name, &Step::name);
-    StepContext context(*step, target, spec, static_cast<uint64_t>(earlier), std::move(source));
+    StepContext context(*step, target, static_cast<uint64_t>(earlier), std::move(source));
     TW_ASSIGN_OR_RETURN(source, context.row().make(context));
     words = std::max(words, context.words());
     SortArguments(context.row().parameters, *step);
@@ -93,20 +88,22 @@ absl::StatusOr<Target> FindTarget(Spec& spec) {
   return target;
 }
 
-absl::StatusOr<Source> CompilePipeline(Spec& spec) {
-  TW_ASSIGN_OR_RETURN(const Target target, FindTarget(spec));
+absl::StatusOr<Source> CompilePipeline(Spec& spec, const OperandInputs& operands) {
+  TW_ASSIGN_OR_RETURN(Target target, FindTarget(spec));
+  target.engine = *spec.engine;
+  target.counter = absl::MakeUint128(spec.stream, spec.counter_offset);
+  target.operands = &operands;
   Distribution& distribution = spec.distribution ? *spec.distribution : spec.distribution.emplace();
   if (distribution.name.empty()) {
     Distribution usual = DefaultDistribution(target.dtype);
     usual.steps = std::move(distribution.steps);
     distribution = std::move(usual);
   }
-  std::unique_ptr<const Planes> planes =
-      MakePlanes(*spec.engine, spec.seed, absl::MakeUint128(spec.stream, spec.counter_offset));
+  std::unique_ptr<const Planes> planes = MakePlanes(target.engine, target.seed, target.counter);
   TW_ASSIGN_OR_RETURN(std::unique_ptr<Sampler> sampler, CompileDistribution(distribution, target));
   absl::uint128 words = sampler->CountWords(target.scalar_count);
   Sampler& first = *sampler;
-  std::unique_ptr<const TileSource> source = std::move(sampler);
+  SharedSource source = std::move(sampler);
   if (!distribution.steps.empty()) {
     TW_ASSIGN_OR_RETURN(const absl::uint128 step_words, AddSteps(spec, target, source));
     words = std::max(words, step_words);
@@ -118,9 +115,16 @@ absl::StatusOr<Source> CompilePipeline(Spec& spec) {
 }
 
 bool UsesCounters(const Distribution& distribution) {
+  const auto derives_stream = [](const Argument& argument) {
+    const auto* operand = std::get_if<Operand>(&argument.value);
+    return operand != nullptr && operand->inherits().stream && HasStreams(operand->spec()) &&
+           UsesCounters(*operand->spec().distribution);
+  };
   return RowOfDistribution(distribution).uses_counters ||
-         std::ranges::any_of(distribution.steps, [](const Step& step) {
-           return RowOfStep(step).plane_group != kDrawsNothing;
+         std::ranges::any_of(distribution.arguments, derives_stream) ||
+         std::ranges::any_of(distribution.steps, [&](const Step& step) {
+           return RowOfStep(step).plane_group != kDrawsNothing ||
+                  std::ranges::any_of(step.arguments, derives_stream);
          });
 }
 
@@ -138,7 +142,9 @@ Magnitude MagnitudeBound(const Distribution& distribution) {
 std::vector<SharedLengths> LengthsOfSteps(const Distribution& distribution, const Target& target) {
   std::vector<SharedLengths> all;
   for (const Step& step : distribution.steps) {
-    if (const auto lengths = RowOfStep(step).lengths) all.push_back(lengths(step, target.shape));
+    const auto find = RowOfStep(step).lengths;
+    if (auto lengths = find != nullptr ? find(step, target.shape) : std::nullopt)
+      all.push_back(*std::move(lengths));
   }
   return all;
 }

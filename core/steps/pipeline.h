@@ -16,13 +16,14 @@ absl::StatusOr<Target> FindTarget(Spec& spec);
 
 // Checks the distribution and steps of a spec for Philox or Threefry, spells out their defaults,
 // and chains their sources.
-absl::StatusOr<Source> CompilePipeline(Spec& spec);
+absl::StatusOr<Source> CompilePipeline(Spec& spec, const OperandInputs& operands);
 
 // These three combine the rows of a generator's distribution and of its steps.
 
 // Whether the values depend on the spec's stream and offset.
 bool UsesCounters(const Distribution& distribution);
 
+// It must have no operands; see Magnitude.
 Magnitude MagnitudeBound(const Distribution& distribution);
 
 // In the order of the steps.

@@ -201,7 +201,7 @@ constexpr Parameter kScalesParameters[] = {
     {"rounding", Parameter::kWord, Parameter::kNamed, "floor"},
     {"scale_dtype", Parameter::kWord, Parameter::kNamed, "float32"},
     {"tensor_scale", Parameter::kReal, Parameter::kNamed, "none"},
-    {"shape", Parameter::kTensor, Parameter::kNamed, "whole blocks"},
+    {"shape", Parameter::kList, Parameter::kNamed, "whole blocks"},
 };
 constexpr auto kQuantizeParameters =
     std::span(kScalesParameters).first(std::size(kScalesParameters) - 1);

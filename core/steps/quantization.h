@@ -41,7 +41,7 @@ absl::StatusOr<Shape> SourceShape(const Quantization& quantization, Step& step, 
                                   const Shape& shape);
 
 // `source` is float32, of that shape.
-std::unique_ptr<const TileSource> NewQuantizer(const Quantization& quantization, const Shape& shape,
-                                               std::unique_ptr<const TileSource> source);
+SharedSource NewQuantizer(const Quantization& quantization, const Shape& shape,
+                          SharedSource source);
 
 }  // namespace tensorwell::internal

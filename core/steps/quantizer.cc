@@ -58,8 +58,7 @@ HWY_INLINE void ChangeExactly(float* values, size_t count, const Change& change)
 // What the data, the scales and the values share.
 class BlockSource : public StepSource {
  public:
-  BlockSource(const Quantization& quantization, const Shape& shape,
-              std::unique_ptr<const TileSource> source)
+  BlockSource(const Quantization& quantization, const Shape& shape, SharedSource source)
       : StepSource(std::move(source), 4),
         quantization_(quantization),
         blocks_(quantization, shape),
@@ -70,12 +69,13 @@ class BlockSource : public StepSource {
   const Blocks& blocks() const { return blocks_; }
   float top() const { return top_; }
 
-  uint64_t work_per_block() const {
+  // For some of the tensor's scalars, and for a survey of so many blocks.
+  double WorkWith(const Demand& demand, double surveyed) const {
     // A row is read by itself, in whole vectors.
-    const uint64_t made = RoundUp(blocks_.width(), kGroupPadding * kGroupScalars);
-    const uint64_t row = SaturateWork(absl::uint128(made) * StepSource::work_per_scalar() +
-                                      StepSource::work_per_run(blocks_.width()));
-    return SaturateWork(absl::uint128(blocks_.height()) * row);
+    const auto made = static_cast<double>(RoundUp(blocks_.width(), kGroupPadding * kGroupScalars));
+    const double rows = surveyed * static_cast<double>(blocks_.height());
+    return StepSource::Work({demand.scalars + rows * made, demand.runs + rows,
+                             demand.in_order && blocks_.height() == 1});
   }
 
   // The greatest magnitude in each of blocks [first, first + count), from the source.
@@ -148,7 +148,9 @@ class Scales final : public BlockSource {
   using BlockSource::BlockSource;
 
   size_t group_scalars() const override { return 1; }
-  uint64_t work_per_scalar() const override { return work_per_block(); }
+  double Work(const Demand& demand) const override {
+    return WorkWith({0, 0, demand.in_order}, demand.scalars);
+  }
 
   void Sample(const Tile& tile, std::byte* out) const override {
     Padded<int32_t> greatest;
@@ -173,27 +175,24 @@ class Scales final : public BlockSource {
 // The quantised data, or the values that it stands for.
 class Elements final : public BlockSource {
  public:
-  Elements(const Quantization& quantization, const Shape& shape,
-           std::unique_ptr<const TileSource> source)
+  Elements(const Quantization& quantization, const Shape& shape, SharedSource source)
       : BlockSource(quantization, shape, std::move(source)), surveyed_(blocks().count()) {}
 
   // A block is surveyed once; or for each of its rows, if a band of them is too many to remember.
-  uint64_t work_per_scalar() const override {
+  double Work(const Demand& demand) const override {
+    const auto width = static_cast<double>(blocks().width());
     const bool forgets = blocks().across() > Memo::kMaxSlots;
-    const uint64_t share = forgets ? blocks().width() : blocks().width() * blocks().height();
+    const double share = forgets ? width : width * static_cast<double>(blocks().height());
     const bool within_tiles = blocks().height() == 1 && blocks().width() <= kTileScalars / 4;
-    constexpr uint64_t kWorkPerPiece = 40;
-    return SaturateWork(absl::uint128(StepSource::work_per_scalar()) +
-                        kWorkPerPiece / blocks().width() +
-                        (within_tiles ? 0 : work_per_block() / share));
-  }
-
-  // Of a block higher than a row, a run holds little, so it pays for a band's worth that it
-  // crosses.
-  uint64_t work_per_run(uint64_t scalars) const override {
-    const uint64_t crossed =
-        blocks().height() == 1 ? 1 : std::min(scalars / blocks().width() + 1, blocks().across());
-    return SaturateWork(absl::uint128(crossed) * work_per_block());
+    // Of a block higher than a row, a run holds little, so it pays for a band's worth that it
+    // crosses.
+    const double crossed = blocks().height() == 1
+                               ? demand.runs
+                               : std::min(demand.runs + demand.scalars / width,
+                                          demand.runs * static_cast<double>(blocks().across()));
+    constexpr double kWorkPerPiece = 40;
+    return demand.scalars * kWorkPerPiece / width +
+           WorkWith(demand, crossed + (within_tiles ? 0 : demand.scalars / share));
   }
 
   uint64_t memory_bytes() const override {
@@ -248,16 +247,14 @@ class Elements final : public BlockSource {
 
   HWY_FLATTEN void FindPieces(const Tile& tile, const float* x, Pieces& pieces) const {
     size_t count = 0;
-    ForEachRun(
-        tile, blocks().scalar_count(), [&](size_t at, uint64_t first, size_t length) HWY_ATTR {
-          blocks().Cut(at, first, length, [&](const BlockPiece& piece) HWY_ATTR {
-            pieces.starts[count] = static_cast<uint16_t>(piece.at);
-            pieces.lengths[count] = static_cast<uint16_t>(piece.count);
-            pieces.greatest.values[count++] = piece.whole
-                                                  ? GreatestMagnitude(x + piece.at, piece.count)
-                                                  : SurveyOnce(piece.block, tile.cancellation);
-          });
-        });
+    ForEachWantedRun(tile, [&](size_t at, uint64_t first, size_t length) HWY_ATTR {
+      blocks().Cut(at, first, length, [&](const BlockPiece& piece) HWY_ATTR {
+        pieces.starts[count] = static_cast<uint16_t>(piece.at);
+        pieces.lengths[count] = static_cast<uint16_t>(piece.count);
+        pieces.greatest.values[count++] = piece.whole ? GreatestMagnitude(x + piece.at, piece.count)
+                                                      : SurveyOnce(piece.block, tile.cancellation);
+      });
+    });
     pieces.count = count;
     FindScales(pieces.greatest.values, count, pieces.scales.values);
   }
@@ -290,9 +287,8 @@ class Elements final : public BlockSource {
   Memo surveyed_;
 };
 
-std::unique_ptr<const TileSource> MakeQuantizer(const Quantization& quantization,
-                                                const Shape& shape,
-                                                std::unique_ptr<const TileSource>& source) {
+SharedSource MakeQuantizer(const Quantization& quantization, const Shape& shape,
+                           SharedSource& source) {
   if (quantization.part == QuantizedPart::kScales)
     return std::make_unique<Scales>(quantization, shape, std::move(source));
   return std::make_unique<Elements>(quantization, shape, std::move(source));
@@ -307,8 +303,8 @@ namespace tensorwell::internal {
 
 HWY_EXPORT(MakeQuantizer);
 
-std::unique_ptr<const TileSource> NewQuantizer(const Quantization& quantization, const Shape& shape,
-                                               std::unique_ptr<const TileSource> source) {
+SharedSource NewQuantizer(const Quantization& quantization, const Shape& shape,
+                          SharedSource source) {
   return HWY_DYNAMIC_DISPATCH(MakeQuantizer)(quantization, shape, source);
 }
 

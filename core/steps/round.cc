@@ -14,7 +14,7 @@ namespace {
 template <class T>
 class RoundFloats final : public StepSource {
  public:
-  RoundFloats(std::unique_ptr<const TileSource> before, double step, DType dtype)
+  RoundFloats(SharedSource before, double step, DType dtype)
       : StepSource(std::move(before), 6),
         step_(step),
         range_(FloatRange::Finite(dtype)),
@@ -61,7 +61,7 @@ class RoundFloats final : public StepSource {
 template <class T>
 class RoundIntegers final : public StepSource {
  public:
-  RoundIntegers(std::unique_ptr<const TileSource> before, uint64_t step, DType dtype)
+  RoundIntegers(SharedSource before, uint64_t step, DType dtype)
       : StepSource(std::move(before), 12),
         step_(step),
         sign_(dtype.is_signed_integer() ? SignBit(dtype) : 0),

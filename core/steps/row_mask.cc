@@ -5,13 +5,14 @@
 #include <vector>
 
 #include "tensorwell/core/distributions/distributions.h"
+#include "tensorwell/core/operands/lookup.h"
 #include "tensorwell/core/steps/step.h"
 
 // tril, triu and pad: each keeps one stretch of every row, and fills the rest.
 namespace tensorwell::internal {
 namespace {
 
-// Elements [from, to) of a row.
+// Indices [from, to) on the axis.
 struct Kept {
   uint64_t from;
   uint64_t to;
@@ -19,30 +20,34 @@ struct Kept {
 
 class RowMask : public StepSource {
  public:
-  // `row_work` is that of finding what one row keeps.
-  RowMask(StepContext& context, uint64_t fill, uint64_t row_work)
+  // A row is the tensor from one axis on, and `row_work` is that of finding what it keeps.
+  RowMask(StepContext& context, AxisWalk axis, uint64_t fill, uint64_t row_work)
       : StepSource(context.TakeSource(),
-                   1 + row_work / std::max<int64_t>(context.shape().back(), 1), row_work),
-        count_(context.scalar_count()),
-        parts_(context.dtype().scalar_count()),
-        row_scalars_(static_cast<uint64_t>(context.shape().back()) * parts_),
+                   1 + row_work / std::max<uint64_t>(axis.size * axis.stride, 1), row_work),
+        index_scalars_(axis.stride * context.dtype().scalar_count()),
+        row_scalars_(axis.size * index_scalars_),
         bytes_(context.scalar().size()),
         filled_tile_(kTileScalars * bytes_) {
-    for (size_t at = 0; at < filled_tile_.size(); at += parts_ * bytes_)
+    for (size_t at = 0; at < filled_tile_.size(); at += context.dtype().size())
       std::memcpy(&filled_tile_[at], &fill, bytes_);
   }
 
-  uint64_t memory_bytes() const final { return StepSource::memory_bytes() + filled_tile_.size(); }
+  uint64_t memory_bytes() const override {
+    return StepSource::memory_bytes() + filled_tile_.size();
+  }
 
   void Sample(const Tile& tile, std::byte* out) const final {
     Gap storage[kTileScalars + 1];
-    const std::span<const Gap> gaps(storage, FindGaps(tile, storage));
+    TileMask wanted;
+    const std::span<const Gap> gaps(storage, FindGaps(tile, storage, wanted));
+    Tile kept = tile;
+    kept.wanted = wanted.words.data();
     // What lies in a wide gap need not be made.
     size_t next = 0;
     const auto sample_up_to = [&](size_t end) {
       const size_t groups = (end + kGroupScalars - 1) / kGroupScalars;
       if (groups > next)
-        before().Sample(tile.Part(next, groups - next), out + next * kGroupScalars * bytes_);
+        before().Sample(kept.Part(next, groups - next), out + next * kGroupScalars * bytes_);
     };
     for (const Gap gap : gaps) {
       if (gap.to - gap.from < kWideGap) continue;
@@ -56,6 +61,9 @@ class RowMask : public StepSource {
     }
   }
 
+ protected:
+  uint64_t row_scalars() const { return row_scalars_; }
+
  private:
   static constexpr int kWideGap = 192;
 
@@ -65,19 +73,20 @@ class RowMask : public StepSource {
     uint16_t to;
   };
 
-  virtual void FindKept(std::span<const uint64_t> rows, Kept* kept) const = 0;
+  virtual void FindKept(std::span<const uint64_t> rows, const Cancellation* cancellation,
+                        Kept* kept) const = 0;
 
   // Returns how many there are. Not inlined, so that its arrays are gone while the source runs.
-  [[gnu::noinline]] size_t FindGaps(const Tile& tile, Gap* gaps) const {
+  [[gnu::noinline]] size_t FindGaps(const Tile& tile, Gap* gaps, TileMask& wanted) const {
     RowPiece pieces[kTileScalars];
     uint64_t rows[kTileScalars];
     size_t piece_count = 0;
-    ForEachRowPiece(tile, count_, row_scalars_, [&](const RowPiece& piece) {
+    ForEachWantedRowPiece(tile, row_scalars_, [&](const RowPiece& piece) {
       pieces[piece_count] = piece;
       rows[piece_count++] = piece.row;
     });
     Kept kept[kTileScalars];
-    FindKept({rows, piece_count}, kept);
+    FindKept({rows, piece_count}, tile.cancellation, kept);
 
     size_t count = 0;
     const auto add = [&](size_t from, size_t to) {
@@ -89,17 +98,20 @@ class RowMask : public StepSource {
     for (size_t i = 0; i < piece_count; ++i) {
       const RowPiece& piece = pieces[i];
       const auto place = [&](uint64_t element) {
-        return piece.at + (std::clamp(element * parts_, piece.column, piece.column + piece.count) -
-                           piece.column);
+        return piece.at +
+               (std::clamp(element * index_scalars_, piece.column, piece.column + piece.count) -
+                piece.column);
       };
-      add(piece.at, place(kept[i].from));
-      add(place(kept[i].to), piece.at + piece.count);
+      const size_t from = place(kept[i].from);
+      const size_t to = place(kept[i].to);
+      add(piece.at, from);
+      wanted.Set(from, to - from);
+      add(to, piece.at + piece.count);
     }
     return count;
   }
 
-  uint64_t count_;
-  size_t parts_;
+  uint64_t index_scalars_;  // For each index on the axis.
   uint64_t row_scalars_;
   size_t bytes_;
   std::vector<std::byte> filled_tile_;
@@ -108,14 +120,15 @@ class RowMask : public StepSource {
 class Triangle final : public RowMask {
  public:
   Triangle(StepContext& context, uint64_t fill, bool lower, absl::int128 diagonal)
-      : RowMask(context, fill, 20),
+      : RowMask(context, {static_cast<uint64_t>(context.shape().back()), 1}, fill, 20),
         height_(static_cast<uint64_t>(context.shape().end()[-2])),
         width_(static_cast<uint64_t>(context.shape().back())),
         lower_(lower),
         edge_(diagonal + (lower ? 1 : 0)) {}
 
  private:
-  void FindKept(std::span<const uint64_t> rows, Kept* kept) const override {
+  void FindKept(std::span<const uint64_t> rows, const Cancellation* /*cancellation*/,
+                Kept* kept) const override {
     for (const uint64_t row : rows) {
       const auto edge =
           static_cast<uint64_t>(std::clamp<absl::int128>(edge_ + row % height_, 0, width_));
@@ -131,16 +144,34 @@ class Triangle final : public RowMask {
 
 class Pad final : public RowMask {
  public:
-  Pad(StepContext& context, uint64_t fill, std::unique_ptr<const TileSource> lengths)
-      : RowMask(context, fill, 36), lengths_(std::move(lengths)) {}
+  // `lengths` is uint64, with one for each row.
+  Pad(StepContext& context, AxisWalk axis, uint64_t fill, Input lengths)
+      : RowMask(context, axis, fill, 12),
+        size_(axis.size),
+        lengths_(std::move(lengths), /*rereads=*/false) {}
 
- private:
-  void FindKept(std::span<const uint64_t> rows, Kept* kept) const override {
-    Gather<uint64_t>(*lengths_, rows.data(), rows.size(), nullptr,
-                     [&](size_t i, uint64_t length) { kept[i] = {0, length}; });
+  double Work(const Demand& demand) const override {
+    // A long row's length is read for each of its tiles.
+    const double rows = demand.runs + demand.scalars / static_cast<double>(std::clamp<uint64_t>(
+                                                           row_scalars(), 1, kTileScalars));
+    const double reads = std::min(rows, demand.runs + demand.scalars / kTileScalars);
+    return RowMask::Work(demand) + lengths_.Work(rows, reads, 1, demand.in_order);
   }
 
-  std::unique_ptr<const TileSource> lengths_;
+  uint64_t memory_bytes() const override {
+    return RowMask::memory_bytes() + lengths_.memory_bytes();
+  }
+
+ private:
+  void FindKept(std::span<const uint64_t> rows, const Cancellation* cancellation,
+                Kept* kept) const override {
+    uint64_t lengths[kTileScalars];
+    lengths_.Pick(rows.data(), rows.size(), cancellation, reinterpret_cast<std::byte*>(lengths));
+    for (size_t i = 0; i < rows.size(); ++i) kept[i] = {0, std::min(lengths[i], size_)};
+  }
+
+  uint64_t size_;
+  Lookup lengths_;
 };
 
 StepOr NewTriangle(StepContext& context, bool lower) {
@@ -151,25 +182,61 @@ StepOr NewTriangle(StepContext& context, bool lower) {
   return std::make_unique<Triangle>(context, fill, lower, diagonal);
 }
 
-StepOr NewPadStep(StepContext& context) {
-  TW_RETURN_IF_ERROR(context.RequireAxes(1));
-  const auto width = static_cast<uint64_t>(context.shape().back());
+absl::StatusOr<Input> GivenLengths(StepContext& context, const Shape& rows, uint64_t size) {
+  if (context.arguments().Has("min"))
+    return Invalid("pad: min is for random lengths, but lengths is a tensor; leave min out");
+  const ElementRule rule{0, static_cast<double>(size), true, [size](double) {
+                           return absl::StrFormat(
+                               "the axis has size %d, so it must be a whole number from 0 to that",
+                               size);
+                         }};
+  TW_ASSIGN_OR_RETURN(Input lengths, context.RealTensor("lengths", rule));
+  // With fewer axes, broadcasting would line it up with the last of the rows' axes, not the batch.
+  std::optional<IndexMap> map = IndexMap::Broadcasting(lengths.shape, rows, 1);
+  if (!map || (lengths.shape.size() != rows.size() && lengths.scalar_count() != 1)) {
+    return Invalid(
+        "pad: %s has shape %s, but the axes before the padded one are %s; give that shape, or 1 "
+        "for an axis whose rows share a length, as in $lens[:,None]",
+        context.Describe("lengths"), FormatShape(lengths.shape), FormatShape(rows));
+  }
+  return Viewed(Converted(std::move(lengths), DType::kUint64), *std::move(map), rows);
+}
+
+absl::StatusOr<Input> RandomLengths(StepContext& context, const Shape& rows, uint64_t size) {
   const std::string name = context.arguments().Word("lengths", "default");
-  TW_ASSIGN_OR_RETURN(const absl::int128 least, context.arguments().Integer("min", 0, width, 1));
-  TW_ASSIGN_OR_RETURN(const uint64_t fill, context.Literal("fill", 0));
+  TW_ASSIGN_OR_RETURN(const absl::int128 least, context.arguments().Integer("min", 0, size, 1));
   TW_ASSIGN_OR_RETURN(
       std::unique_ptr<Sampler> lengths,
-      NewLengths(context.seed(), name, absl::Int128Low64(least), width, DType::kUint64));
-  return std::make_unique<Pad>(context, fill, std::move(lengths));
+      NewLengths(context.seed(), name, absl::Int128Low64(least), size, DType::kUint64));
+  return Input{std::move(lengths), DType::kUint64, rows};
+}
+
+StepOr NewPadStep(StepContext& context) {
+  TW_RETURN_IF_ERROR(context.RequireAxes(1));
+  const Shape& shape = context.shape();
+  TW_ASSIGN_OR_RETURN(const size_t axis, context.AxisOf(shape.size(), -1));
+  TW_ASSIGN_OR_RETURN(const AxisWalk walk, context.Axis());
+  if (axis + 1 == shape.size()) context.arguments().Remove("axis");  // As older releases print it.
+  const Shape rows(shape.begin(), shape.begin() + static_cast<ptrdiff_t>(axis));
+  const Value* given = context.arguments().Find("lengths");
+  const bool random = given == nullptr || std::holds_alternative<std::string>(*given);
+  TW_ASSIGN_OR_RETURN(Input lengths,
+                      (random ? RandomLengths : GivenLengths)(context, rows, walk.size));
+  TW_ASSIGN_OR_RETURN(const uint64_t fill, context.Literal("fill", 0));
+  return std::make_unique<Pad>(context, walk, fill, std::move(lengths));
 }
 
 Magnitude MagnitudeWithFill(const Call& call, double before) {
   return std::max(before, GreatestFinite(call, "fill"));
 }
 
-SharedLengths LengthsOfPad(const Call& call, const Shape& shape) {
-  return {std::get<std::string>(*call.Find("lengths")), WholeOf(call, "min"),
-          static_cast<uint64_t>(shape.back()), Shape(shape.begin(), shape.end() - 1)};
+std::optional<SharedLengths> LengthsOfPad(const Call& call, const Shape& shape) {
+  const auto* name = std::get_if<std::string>(call.Find("lengths"));
+  if (name == nullptr) return std::nullopt;
+  const auto given = static_cast<ptrdiff_t>(RealOr(call, "axis", -1));
+  const auto axis = (given < 0 ? shape.end() : shape.begin()) + given;
+  return SharedLengths{*name, WholeOf(call, "min"), static_cast<uint64_t>(*axis),
+                       Shape(shape.begin(), axis)};
 }
 
 }  // namespace
@@ -202,15 +269,16 @@ extern constexpr StepRow kTriuStep = {
 };
 
 constexpr Parameter kPadParameters[] = {
-    {"lengths", Parameter::kName, Parameter::kNamed, "default"},
+    {"lengths", Parameter::kNameOrTensor, Parameter::kNamed, "default"},
     {"min", Parameter::kExact, Parameter::kNamed, "1"},
     {"fill", Parameter::kExact, Parameter::kNamed, "0"},
+    {"axis", Parameter::kExact, Parameter::kNamed, "-1", {"dim"}},
 };
 
 extern constexpr StepRow kPadStep = {
     .name = "pad",
     .parameters = kPadParameters,
-    .summary = "Gives each row a random length, shared by tensors with the same seed and lengths.",
+    .summary = "Cuts each row to a length: from a tensor, or random and shared by name.",
     .make = NewPadStep,
     .plane_group = kDrawsNothing,
     .magnitude = MagnitudeWithFill,

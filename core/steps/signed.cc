@@ -14,8 +14,7 @@ namespace {
 template <class T>
 class Signed final : public StepSource {
  public:
-  Signed(std::unique_ptr<const TileSource> before, std::unique_ptr<const Planes> planes,
-         DType dtype)
+  Signed(SharedSource before, std::unique_ptr<const Planes> planes, DType dtype)
       : StepSource(std::move(before), 2), planes_(std::move(planes)), dtype_(dtype) {
     if (dtype.is_integer()) return;
     least_ = NanBits(dtype) == SignBit(dtype) ? 1 : 0;

@@ -154,7 +154,7 @@ class Chooser {
 template <class T>
 class Sparse final : public StepSource {
  public:
-  Sparse(std::unique_ptr<const TileSource> before, Chooser chooser, bool complex)
+  Sparse(SharedSource before, Chooser chooser, bool complex)
       : StepSource(std::move(before), chooser.work().per_element, chooser.work().per_run),
         chooser_(std::move(chooser)),
         complex_(complex) {}

@@ -27,8 +27,8 @@ struct Kind {
 template <class T>
 class Sprinkle final : public StepSource {
  public:
-  Sprinkle(std::unique_ptr<const TileSource> before, std::unique_ptr<const Planes> planes,
-           std::vector<Kind> kinds, DType dtype)
+  Sprinkle(SharedSource before, std::unique_ptr<const Planes> planes, std::vector<Kind> kinds,
+           DType dtype)
       : StepSource(std::move(before), 3),
         planes_(std::move(planes)),
         kinds_(std::move(kinds)),

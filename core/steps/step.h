@@ -15,28 +15,20 @@
 namespace tensorwell::internal {
 
 // A source that reworks the one before it.
-class StepSource : public TileSource {
+class StepSource : public Elementwise {
  public:
   // What it adds for each scalar, and besides that for each run; see Cost.
-  StepSource(std::unique_ptr<const TileSource> before, uint64_t work, uint64_t run_work = 0)
-      : before_(std::move(before)), work_(work), run_work_(run_work) {}
-
-  uint64_t work_per_scalar() const override { return before_->work_per_scalar() + work_; }
-  uint64_t work_per_run(uint64_t scalars) const override {
-    return before_->work_per_run(scalars) + run_work_;
-  }
-  uint64_t memory_bytes() const override { return before_->memory_bytes(); }
+  StepSource(SharedSource before, uint64_t work, uint64_t run_work = 0)
+      : Elementwise(work, run_work), before_(*DependOn(std::move(before))) {}
 
  protected:
-  const TileSource& before() const { return *before_; }
+  const TileSource& before() const { return before_; }
 
  private:
-  std::unique_ptr<const TileSource> before_;
-  uint64_t work_;
-  uint64_t run_work_;
+  const TileSource& before_;
 };
 
-using StepOr = absl::StatusOr<std::unique_ptr<const TileSource>>;
+using StepOr = absl::StatusOr<SharedSource>;
 
 class StepContext;
 
@@ -69,15 +61,15 @@ const StepRow& RowOfStep(const Step& step);
 
 // The `magnitude` of a step that makes nothing larger.
 inline Magnitude SameMagnitude(const Call& /*call*/, double before) { return before; }
+// And of one that makes nothing larger than 1.
+inline Magnitude UnitMagnitude(const Call& /*call*/, double /*before*/) { return 1; }
 
 class StepContext : public SamplerContext {
  public:
   // `earlier` counts the steps of the same name before this one.
-  StepContext(Step& step, const Target& target, const Spec& spec, uint64_t earlier,
-              std::unique_ptr<const TileSource> before)
+  StepContext(Step& step, const Target& target, uint64_t earlier, SharedSource before)
       : SamplerContext(step, target),
         row_(RowOfStep(step)),
-        spec_(spec),
         earlier_(earlier),
         before_(std::move(before)),
         words_(target.scalar_count) {}
@@ -85,13 +77,18 @@ class StepContext : public SamplerContext {
   const StepRow& row() const { return row_; }
 
   // The tensor so far, in groups of kGroupScalars.
-  std::unique_ptr<const TileSource> TakeSource() { return std::move(before_); }
+  SharedSource TakeSource() { return std::move(before_); }
+
+  // The same as an input, and the step's source from an input of the same shape.
+  Input TakeInput() { return {TakeSource(), dtype(), shape(), call_name() + ": result"}; }
+  SharedSource Finish(Input result) const {
+    result.label = call_name() + ": result";
+    return Converted(std::move(result), dtype()).source;
+  }
 
   std::unique_ptr<const Planes> OwnPlanes() const {
     assert(row_.plane_group != kDrawsNothing);
-    return MakePlanes(*spec_.engine, spec_.seed,
-                      absl::MakeUint128(spec_.stream, spec_.counter_offset),
-                      FirstPlaneOf(row_.plane_group, earlier_));
+    return NewPlanes(FirstPlaneOf(row_.plane_group, earlier_));
   }
 
   // Refuses the dtype unless `allowed`. `wanted` is as in "a signed dtype".
@@ -101,25 +98,30 @@ class StepContext : public SamplerContext {
                    dtype().name(), arguments().call_name(), wanted);
   }
 
+  absl::Status AcceptOnlyReal() {
+    return AcceptOnly(dtype() == scalar(), "bool, an integer or a real float dtype");
+  }
+  absl::Status AcceptOnlyFloats() {
+    return AcceptOnly(dtype().is_real_float(), "a real float dtype");
+  }
+
   // How many words of each plane the step may use: one for each scalar, unless it says more.
   absl::uint128 words() const { return words_; }
   void UseWords(absl::uint128 words) { words_ = words; }
 
  private:
   const StepRow& row_;
-  const Spec& spec_;
   uint64_t earlier_;
-  std::unique_ptr<const TileSource> before_;
+  SharedSource before_;
   absl::uint128 words_;
 };
 
 // S<T>, where T is the unsigned integer as large as a scalar.
 template <template <class> class S, class... Args>
-std::unique_ptr<const TileSource> ForScalarBits(StepContext& context, Args&&... args) {
-  return WithUnsigned(
-      context.scalar().size(), [&]<class T>(T) -> std::unique_ptr<const TileSource> {
-        return std::make_unique<S<T>>(context.TakeSource(), std::forward<Args>(args)...);
-      });
+SharedSource ForScalarBits(StepContext& context, Args&&... args) {
+  return WithUnsigned(context.scalar().size(), [&]<class T>(T) -> SharedSource {
+    return std::make_unique<S<T>>(context.TakeSource(), std::forward<Args>(args)...);
+  });
 }
 
 }  // namespace tensorwell::internal

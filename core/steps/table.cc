@@ -17,6 +17,21 @@ namespace internal {
   kSymmetricStep, \
   kSparseStep, \
   kPadStep, \
+  kAddStep, \
+  kMulStep, \
+  kDivStep, \
+  kModStep, \
+  kClipStep, \
+  kAbsStep, \
+  kExpStep, \
+  kLogStep, \
+  kSigmoidStep, \
+  kSoftplusStep, \
+  kPutStep, \
+  kSoftmaxStep, \
+  kNormalizeStep, \
+  kSortStep, \
+  kCumsumStep, \
   kQuantizeStep, \
   kScalesStep, \
   kDequantizeStep

@@ -51,6 +51,7 @@ std::vector<std::set<std::string>> Forms(const Parameter& parameter) {
     case Parameter::kRealOrTensor:
       return {{"double " + name, tensor}};
     case Parameter::kTensor:
+    case Parameter::kList:
       return {{"repeated double " + name, tensor},
               {"repeated uint32 " + name},
               {"repeated uint64 " + name}};
@@ -58,6 +59,7 @@ std::vector<std::set<std::string>> Forms(const Parameter& parameter) {
       return {{"bool " + name}};
     case Parameter::kWord:
     case Parameter::kName:
+    case Parameter::kNameOrTensor:
       return {{"string " + name}};
     case Parameter::kExactOrTensor:
       return {{"Value " + name, tensor}};

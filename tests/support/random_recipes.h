@@ -137,6 +137,7 @@ class RandomRecipes {
         if (Below(3) != 0) return AnyValue(Parameter::kExact, shape);
         return AnyTensor(shape);
       case Parameter::kTensor:
+      case Parameter::kList:
         return AnyTensor(shape);
       case Parameter::kReal:
         return Number(AnyReal());
@@ -145,6 +146,7 @@ class RandomRecipes {
       case Parameter::kFlag:
         return Number(Below(2));
       case Parameter::kName:
+      case Parameter::kNameOrTensor:
         return AnyName();
       case Parameter::kWord:
         return Pick<std::string>(

@@ -162,7 +162,7 @@ std::vector<LengthsUser> LengthsUsersIn(const PlannedTensor& tensor) {
     users.push_back({&tensor, lengths.name, {spec.seed, lengths.least, lengths.greatest, rows}});
   };
   if (const auto own = RowOfDistribution(*spec.distribution).lengths) {
-    add(own(*spec.distribution, target->shape));
+    if (const auto lengths = own(*spec.distribution, target->shape)) add(*lengths);
   }
   for (const SharedLengths& lengths : LengthsOfSteps(*spec.distribution, *target)) add(lengths);
   return users;

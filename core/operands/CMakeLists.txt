@@ -1,0 +1,1 @@
+tensorwell_floor()
