@@ -1,15 +1,20 @@
 #include "tensorwell/core/plans/plan.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "tensorwell/core/base/text.h"
 #include "tensorwell/core/files/internal/posix.h"
 #include "tensorwell/core/files/reader.h"
 #include "tensorwell/core/json_string.h"
+#include "tensorwell/core/plans/internal/plan_builder.h"
 #include "tensorwell/core/plans/internal/resolved_plan.h"
 #include "tensorwell/core/plans/internal/sharding.h"
+#include "tensorwell/core/plans/internal/typed_recipe.h"
 #include "tensorwell/core/recipe.h"
+#include "tensorwell/core/spec/operand.h"
+#include "tensorwell/core/spec/seed.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell {
@@ -58,7 +63,7 @@ Plan::Plan(std::shared_ptr<const internal::ResolvedPlan> state) : state_(std::mo
 absl::StatusOr<Plan> Plan::Create(std::vector<PlanEntry> entries, const PlanOptions& options,
                                   const TensorLoader& loader) {
   internal::PlanBuilder builder(options, loader);
-  for (PlanEntry& entry : entries) TW_RETURN_IF_ERROR(builder.Add(std::move(entry)));
+  for (PlanEntry& entry : entries) builder.Add(std::move(entry));
   TW_ASSIGN_OR_RETURN(auto resolved, std::move(builder).Finish());
   return Plan(std::move(resolved));
 }
@@ -73,17 +78,59 @@ absl::StatusOr<Plan> Plan::Load(const std::filesystem::path& path) {
 absl::StatusOr<Plan> Plan::WithSeed(uint64_t new_seed) const {
   PlanOptions new_options = options();
   new_options.seed = new_seed;
-  internal::PlanBuilder builder(new_options, {});
-  for (const auto& [name, generator] : generators()) {
-    TW_RETURN_IF_ERROR(generator.spec().seed == seed()
-                           ? builder.AddWithPlansSeed(name, generator.spec())
-                           : builder.Add({name, generator}));
+  internal::PlanBuilder builder(new_options, {}, state_->files);
+  for (size_t i = 0; i < generators().size(); ++i) {
+    const auto& [name, generator] = generators()[i];
+    if (const std::string& recipe = state_->texts[i].recipe; !recipe.empty()) {
+      builder.Add({name, internal::FollowingPlansSeed(recipe, seed(), new_seed)});
+      continue;
+    }
+    Spec spec = generator.spec();
+    std::vector<std::string> warnings;
+    TW_RETURN_IF_ERROR(internal::ChangeEachSpec(spec, [&](Spec& each) {
+      if (each.seed != seed()) return absl::OkStatus();
+      each.seed = new_seed;
+      if (internal::TakesStreamFromSeed(each) && !each.name) each.stream = 0;
+      if (auto warning = internal::WarnOfSeed(each)) warnings = {*std::move(warning)};
+      return absl::OkStatus();
+    }));
+    const bool is_same = spec == generator.spec();
+    builder.Add(is_same ? PlanEntry{name, generator} : PlanEntry{name, std::move(spec)},
+                std::move(warnings));
+  }
+  TW_ASSIGN_OR_RETURN(auto resolved, std::move(builder).Finish());
+  return Plan(std::move(resolved));
+}
+
+absl::StatusOr<Plan> Plan::WithDims(std::span<const Dim> changes) const {
+  if (changes.empty()) return *this;
+  if (dims().empty()) {
+    return Invalid(
+        "dim %s cannot be changed, for the plan has no dims. The plan that a dataset stores has "
+        "only numbers; give the plan that it was made from",
+        Quote(changes.front().name));
+  }
+  PlanOptions new_options = options();
+  std::set<size_t> changed;
+  for (const Dim& change : changes) {
+    TW_ASSIGN_OR_RETURN(const size_t place, state_->dims.Find(change.name));
+    if (!changed.insert(place).second) {
+      return Invalid("dim %s is repeated; give it once", change.name);
+    }
+    new_options.dims[place] = change;
+  }
+  internal::PlanBuilder builder(new_options, {}, state_->files);
+  for (size_t i = 0; i < generators().size(); ++i) {
+    const auto& [name, generator] = generators()[i];
+    const auto& [recipe, warnings] = state_->texts[i];
+    builder.Add(recipe.empty() ? PlanEntry{name, generator} : PlanEntry{name, recipe}, warnings);
   }
   TW_ASSIGN_OR_RETURN(auto resolved, std::move(builder).Finish());
   return Plan(std::move(resolved));
 }
 
 const PlanOptions& Plan::options() const { return state_->options; }
+std::span<const DimValue> Plan::dims() const { return state_->dims.values(); }
 std::span<const NamedGenerator> Plan::generators() const { return state_->generators; }
 absl::Status Plan::CheckDataset() const { return state_->dataset_status; }
 uint64_t Plan::seed() const { return options().seed; }

@@ -28,6 +28,10 @@ inline constexpr uint64_t kDefaultShardBytes = uint64_t{1} << 28;
 inline constexpr std::string_view kStoredPlanName = "tensorwell-plan.json";
 inline constexpr uint64_t kMaxPlanBytes = uint64_t{1} << 30;
 
+// Limits on what all of a plan's `$name` stand for when written out, counted as in call.h.
+inline constexpr uint64_t kMaxPlanOperands = uint64_t{1} << 18;
+inline constexpr uint64_t kMaxPlanOperandValues = uint64_t{1} << 25;
+
 enum class DatasetFormat {
   kNpy,          // A folder for each tensor, cut by rows.
   kSafetensors,  // The same.
@@ -36,6 +40,19 @@ enum class DatasetFormat {
 
 // "npy", "safetensors" or "checkpoint".
 std::string_view DatasetFormatName(DatasetFormat format);
+
+// A named size, which a plan's recipes and its other dims can use.
+struct Dim {
+  std::string name;
+  std::string expression;  // Such as "8" or "cdiv(T,PAGE)".
+};
+
+struct DimValue {
+  std::string name;
+  int64_t value = 0;
+
+  friend bool operator==(const DimValue&, const DimValue&) = default;
+};
 
 struct PlanOptions {
   uint64_t seed = 0;  // For each recipe that sets none.
@@ -46,6 +63,7 @@ struct PlanOptions {
   // The default is the version of the dataset that the plan joins, or else the lowest version that
   // can express the plan.
   std::optional<uint64_t> format_version = {};
+  std::vector<Dim> dims = {};  // In any order.
 
   // Parses `text` into the field called `key`.
   absl::Status Set(std::string_view key, std::string_view text);
@@ -53,8 +71,8 @@ struct PlanOptions {
 
 struct PlanEntry {
   std::string name;  // Any UTF-8. In an npy or safetensors dataset, it must also suit a folder.
-  // A recipe takes the plan's seed, and its stream from the name, unless it sets them. A spec or a
-  // generator is kept exactly.
+  // A recipe takes the plan's seed, and its stream from the name, unless it sets them. It may use
+  // dims, and `$name` for any other entry. A spec or a generator is kept exactly.
   std::variant<std::string, Spec, Generator> tensor;
 };
 
@@ -106,19 +124,25 @@ class Plan {
   // beside the plan.
   static absl::StatusOr<Plan> Load(const std::filesystem::path& path);
 
-  // Returns the plan with another seed, as if it had been edited in ToTypedJson(). Tensors that had
-  // the plan's seed take the new one.
+  // Returns the plan with another seed. Tensors that had the plan's seed take the new one, and so
+  // do operands, so tensors that agreed with each other still do.
   absl::StatusOr<Plan> WithSeed(uint64_t new_seed) const;
 
+  // Returns the plan with other expressions for some of its dims. Whatever uses those follows.
+  // Refuses a dim that the plan does not have; a stored plan has none.
+  absl::StatusOr<Plan> WithDims(std::span<const Dim> changes) const;
+
   // The text that a dataset stores as kStoredPlanName, which refers to large parameter tensors in
-  // files beside it. A plan that cannot be a dataset gives ToTypedJson().
+  // files beside it. Its recipes have only numbers, and their operands are written out. A plan that
+  // cannot be a dataset gives ToTypedJson().
   std::string ToJson() const;
 
   // The plan as people would type it: self-contained, in the order given, and with no more in a
-  // recipe than it needs.
+  // recipe than it needs. It keeps the dims, and the text of recipes that use them or `$name`.
   std::string ToTypedJson() const;
 
   const PlanOptions& options() const;                  // As given.
+  std::span<const DimValue> dims() const;              // In the order given.
   std::span<const NamedGenerator> generators() const;  // In the order given.
 
   // Fails if the plan cannot be a dataset, because it names no format and npy cannot hold it. Such

@@ -100,7 +100,7 @@ std::vector<PlannedFile> ParameterFiles(const ResolvedPlan& plan) {
   std::set<std::string> names;
   for (const PlannedTensor& tensor : plan.tensors) {
     for (const ParameterTensor& parameter : LargeParameters(tensor.generator.spec())) {
-      const std::string name = ParameterFileName(parameter);
+      const std::string name = ParameterFileName(parameter.sha256());
       if (!names.insert(name).second) continue;
       files.push_back(
           {name, EncodeNpyHeader("'<f8'", parameter.shape()), std::as_bytes(parameter.values())});

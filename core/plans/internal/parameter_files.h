@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -13,10 +15,14 @@ namespace tensorwell::internal {
 
 inline constexpr size_t kMaxValuesInPlan = size_t{1} << 16;
 
-// The spec's parameter tensors that have more than kMaxValuesInPlan values.
+// By the path that a loader was given.
+using LoadedFiles = std::map<std::string, ParameterTensor>;
+
+// The parameter tensors of the spec, its steps and its operands that have more than
+// kMaxValuesInPlan values.
 std::vector<ParameterTensor> LargeParameters(const Spec& spec);
 
-std::string ParameterFileName(const ParameterTensor& tensor);
+std::string ParameterFileName(std::string_view sha256);
 
 // Gives each elided parameter its values, if there is a loader.
 absl::Status LoadParameterFiles(const TensorLoader& loader, Spec& spec);

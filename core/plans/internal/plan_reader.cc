@@ -4,7 +4,9 @@
 #include <initializer_list>
 #include <string>
 #include <utility>
+#include <vector>
 
+#include "tensorwell/core/plans/internal/plan_builder.h"
 #include "tensorwell/core/plans/internal/plan_json.h"
 #include "tensorwell/core/plans/internal/resolved_plan.h"
 #include "tensorwell/core/plans/internal/sharding.h"
@@ -41,6 +43,21 @@ absl::StatusOr<uint64_t> NumberAt(const JsonValue& object, std::string_view key,
   return value == nullptr ? fallback : ParseUint64(key, value->text);
 }
 
+absl::StatusOr<std::vector<Dim>> ReadDims(const JsonValue& object) {
+  if (object.kind != JsonValue::kObject) {
+    return Invalid(R"(dims is %s; give names and sizes, as in {"B": 8, "T": "2*B"})", Show(object));
+  }
+  std::vector<Dim> dims;
+  for (const JsonValue& member : object.members) {
+    if (member.kind != JsonValue::kNumber && member.kind != JsonValue::kString) {
+      return Invalid("dim %s is %s; give a whole number, or an expression in double quotes",
+                     Quote(member.key), Show(member));
+    }
+    dims.push_back({member.key, member.text});
+  }
+  return dims;
+}
+
 absl::StatusOr<PlanOptions> ReadSettings(const JsonValue& root) {
   if (root.kind != JsonValue::kObject) {
     return Invalid(R"(it is %s; give an object, such as {"tensors": {"x": "float32[100,8]"}})",
@@ -50,10 +67,14 @@ absl::StatusOr<PlanOptions> ReadSettings(const JsonValue& root) {
   TW_ASSIGN_OR_RETURN(const uint64_t version, NumberAt(root, "format_version", 1));
   TW_RETURN_IF_ERROR(internal::CheckFormatVersion(version));
   TW_RETURN_IF_ERROR(
-      CheckKeys(root, {"seed", "format", "shard_bytes", "tensors", "format_version"}));
+      CheckKeys(root, {"seed", "format", "shard_bytes", "tensors", "format_version", "dims"}));
   PlanOptions options;
   for (const JsonValue& member : root.members) {
     if (member.key == "tensors") continue;
+    if (member.key == "dims") {
+      TW_ASSIGN_OR_RETURN(options.dims, ReadDims(member));
+      continue;
+    }
     if (member.key != "format" && member.kind != JsonValue::kNumber &&
         member.kind != JsonValue::kString) {
       return Invalid("%s is %s; give a whole number", member.key, Show(member));
@@ -64,7 +85,10 @@ absl::StatusOr<PlanOptions> ReadSettings(const JsonValue& root) {
 }
 
 absl::Status AddEntry(const JsonValue& entry, bool stored, internal::PlanBuilder& builder) {
-  if (entry.kind == JsonValue::kString) return builder.Add({entry.key, entry.text});
+  if (entry.kind == JsonValue::kString) {
+    builder.Add({entry.key, entry.text});
+    return absl::OkStatus();
+  }
   const std::string label = "tensor " + Quote(entry.key);
   if (!stored || entry.kind != JsonValue::kObject) {
     return Invalid(R"(%s: it is %s; give a recipe, such as "float32[100,8] normal")", label,
@@ -76,7 +100,8 @@ absl::Status AddEntry(const JsonValue& entry, bool stored, internal::PlanBuilder
   if (recipe == nullptr || recipe->kind != JsonValue::kString) {
     return Invalid("%s: it has no recipe", label);
   }
-  return builder.AddStored(entry.key, recipe->text);
+  builder.AddStored(entry.key, recipe->text);
+  return absl::OkStatus();
 }
 
 absl::Status CheckStoredCut(const JsonValue& entry, const internal::ResolvedPlan& plan) {

@@ -5,6 +5,7 @@
 #include "tensorwell/core/base/text.h"
 #include "tensorwell/core/json_string.h"
 #include "tensorwell/core/plans/internal/resolved_plan.h"
+#include "tensorwell/core/plans/internal/typed_recipe.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell {
@@ -69,11 +70,23 @@ std::string Plan::ToTypedJson() const {
   if (options.shard_bytes != kDefaultShardBytes) {
     absl::StrAppendFormat(&json, "  \"shard_bytes\": %d,\n", options.shard_bytes);
   }
+  for (size_t i = 0; i < options.dims.size(); ++i) {
+    const auto& [name, expression] = options.dims[i];
+    const bool is_integer = expression == std::to_string(dims()[i].value);
+    absl::StrAppendFormat(&json, "%s\n    %s: %s", i == 0 ? "  \"dims\": {" : ",", JsonString(name),
+                          is_integer ? expression : JsonString(expression));
+  }
+  if (!options.dims.empty()) json += "\n  },\n";
   json += "  \"tensors\": {";
-  const char* separator = "";
-  for (const NamedGenerator& named : generators()) {
-    absl::StrAppendFormat(&json, "%s\n    %s: %s", std::exchange(separator, ","),
-                          JsonString(named.name), JsonString(ShortRecipe(named, options.seed)));
+  for (size_t i = 0; i < generators().size(); ++i) {
+    const NamedGenerator& named = generators()[i];
+    const std::string& given = state_->texts[i].recipe;
+    const std::string recipe =
+        given.empty() ? ShortRecipe(named, seed())
+                      : internal::WithFilesAsLists(
+                            internal::FollowingPlansSeed(given, seed(), seed()), state_->files);
+    absl::StrAppendFormat(&json, "%s\n    %s: %s", i == 0 ? "" : ",", JsonString(named.name),
+                          JsonString(recipe));
   }
   return json + "\n  }\n}\n";
 }

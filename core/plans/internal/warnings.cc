@@ -22,6 +22,16 @@ namespace tensorwell {
 namespace internal {
 namespace {
 
+std::vector<std::string> WarningsOfTexts(const ResolvedPlan& plan) {
+  std::vector<std::string> warnings;
+  for (size_t i = 0; i < plan.texts.size(); ++i) {
+    for (const std::string& warning : plan.texts[i].warnings) {
+      warnings.push_back("tensor " + Quote(plan.generators[i].name) + ": " + warning);
+    }
+  }
+  return warnings;
+}
+
 // Tensors can share words only under one engine, seed and profile.
 using Sequence = std::tuple<Engine, uint64_t, std::string>;
 
@@ -204,8 +214,9 @@ std::vector<std::string> FindDisagreeingLengths(std::span<const PlannedTensor> t
 std::vector<std::string> Plan::Warnings() const {
   constexpr size_t kMaxWarnings = 5;
   std::vector<std::string> warnings;
-  for (std::vector<std::string> kind : {state_->warnings, internal::FindOverlaps(state_->tensors),
-                                        internal::FindDisagreeingLengths(state_->tensors)}) {
+  for (std::vector<std::string> kind :
+       {internal::WarningsOfTexts(*state_), internal::FindOverlaps(state_->tensors),
+        internal::FindDisagreeingLengths(state_->tensors)}) {
     if (const size_t count = kind.size(); count > kMaxWarnings + 1) {
       kind.resize(kMaxWarnings);
       kind.push_back(absl::StrFormat("there are %d more like those", count - kMaxWarnings));

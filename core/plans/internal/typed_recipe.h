@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "tensorwell/core/plans/internal/parameter_files.h"
+
+// Edits to a valid recipe that uses dims or `$name`. Its spec has lost those, so a plan keeps the
+// text.
+namespace tensorwell::internal {
+
+// Leaves out the recipe's own `seed=` if that is `plan_seed`, and gives `new_seed` to each recipe
+// in braces that has `plan_seed`.
+std::string FollowingPlansSeed(std::string_view recipe, uint64_t plan_seed, uint64_t new_seed);
+
+// Writes out each `@file` and `sha256:HEX[SHAPE]` as a list.
+std::string WithFilesAsLists(std::string_view recipe, const LoadedFiles& files);
+
+}  // namespace tensorwell::internal
