@@ -29,7 +29,7 @@ tensorwell_check_part(server MAX_MODULES 19)
 # The floors of client/. Python's module is built from those below grpc/, and so needs no gRPC.
 tensorwell_check_floor(client PUBLIC_HEADERS options.h)
 tensorwell_check_floor(client FOLDER protocol
-  USES tensorwell/proto/checksum.h tensorwell/proto/elision.h)
+  USES tensorwell/proto/bad_element.h tensorwell/proto/checksum.h tensorwell/proto/elision.h)
 tensorwell_check_floor(client FOLDER driver)
 tensorwell_check_floor(client FOLDER python)
 tensorwell_check_floor(client PUBLIC_HEADERS client.h FILES *.cc)

@@ -13,7 +13,9 @@
 
 #include "absl/strings/ascii.h"
 #include "tensorwell/core/base/text.h"
+#include "tensorwell/core/recipes/scope.h"
 #include "tensorwell/core/spec/arguments.h"
+#include "tensorwell/core/spec/operand.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell::internal {
@@ -30,6 +32,8 @@ void WriteCall(const Call& call, std::optional<size_t> elide_above, v1::Call& me
       argument.set_text(*text);
     } else if (const auto* tensor = std::get_if<ParameterTensor>(&value)) {
       WriteTensor(*tensor, elide_above, *argument.mutable_tensor());
+    } else if (const auto* operand = std::get_if<Operand>(&value)) {
+      argument.set_operand(FormatOperand(*operand, elide_above));
     } else if (const auto& number = std::get<Number>(value); Number(number.ToDouble()) == number) {
       argument.set_number(number.ToDouble());
     } else {
@@ -38,7 +42,17 @@ void WriteCall(const Call& call, std::optional<size_t> elide_above, v1::Call& me
   }
 }
 
-absl::StatusOr<Value> ReadValue(const v1::Argument& argument) {
+absl::StatusOr<Value> ReadOperand(std::string_view text, std::vector<std::string>& warnings) {
+  Scanner scanner(text);
+  if (StartsOperand(scanner)) {
+    TW_ASSIGN_OR_RETURN(Operand operand, ParseOperand(scanner, {{}, warnings}));
+    if (scanner.AtEnd()) return Value(std::move(operand));
+  }
+  return Invalid("operand is %s; give a recipe in braces and at most a slice, as in {f32[4]}[:2]",
+                 Quote(text));
+}
+
+absl::StatusOr<Value> ReadValue(const v1::Argument& argument, std::vector<std::string>& warnings) {
   switch (argument.value_case()) {
     case v1::Argument::kNumber:
       return Value(Number(argument.number()));
@@ -48,8 +62,10 @@ absl::StatusOr<Value> ReadValue(const v1::Argument& argument) {
       return Value(argument.text());
     case v1::Argument::kTensor:
       return ReadTensor(argument.tensor());
+    case v1::Argument::kOperand:
+      return ReadOperand(argument.operand(), warnings);
     default:
-      return Invalid("the argument has no value; set number, decimal, text or tensor");
+      return Invalid("the argument has no value; set number, decimal, text, tensor or operand");
   }
 }
 
@@ -60,7 +76,7 @@ absl::StatusOr<T> UnimplementedIfUnknown(const absl::StatusOr<T>& found) {
 }
 
 absl::StatusOr<Call> ReadCall(const v1::Call& message, std::span<const Signature> signatures,
-                              std::string_view what) {
+                              std::string_view what, std::vector<std::string>& warnings) {
   if (message.name().empty()) return Invalid("a %s's call has no name; give one", what);
   TW_ASSIGN_OR_RETURN(const Signature* signature,
                       UnimplementedIfUnknown(FindSignature(signatures, what, message.name())));
@@ -69,12 +85,14 @@ absl::StatusOr<Call> ReadCall(const v1::Call& message, std::span<const Signature
     if (argument.name().empty()) return Invalid("%s: an argument has no name; give one", call.name);
     TW_ASSIGN_OR_RETURN(const Parameter* parameter,
                         UnimplementedIfUnknown(FindParameter(*signature, argument.name(), {})));
-    if (call.Find(parameter->name) != nullptr) {
+    if (parameter->style != Parameter::kRepeated && call.Find(parameter->name) != nullptr) {
       return Invalid("%s: %s is given twice; give it once", call.name, parameter->name);
     }
-    absl::StatusOr<Value> value = ReadValue(argument);
+    absl::StatusOr<Value> value = ReadValue(argument, warnings);
     if (!value.ok()) return Annotate(Annotate(value.status(), parameter->name), call.name);
-    call.Set(parameter->name, *std::move(value));
+    call.arguments.push_back({std::string(parameter->name), *std::move(value)});
+    TW_RETURN_IF_ERROR(CheckArgumentCount(call));
+    TW_RETURN_IF_ERROR(CheckWrittenSize(call));
   }
   return call;
 }
@@ -93,15 +111,15 @@ void WriteCalls(const Spec& spec, std::optional<size_t> elide_above, v1::Spec& m
     WriteCall(*spec.distribution, elide_above, *message.mutable_distribution_call());
   }
   for (const Step& step : spec.distribution->steps) {
-    WriteCall(step, std::nullopt, *message.add_step_calls());
+    WriteCall(step, elide_above, *message.add_step_calls());
   }
 }
 
-absl::Status ReadCalls(const v1::Spec& message, Spec& spec) {
+absl::Status ReadCalls(const v1::Spec& message, Spec& spec, std::vector<std::string>& warnings) {
   if (message.has_profile_call()) {
     if (message.has_profile()) return Invalid("profile and profile_call are both set; give one");
     TW_ASSIGN_OR_RETURN(spec.profile,
-                        ReadCall(message.profile_call(), ProfileSignatures(), "profile"));
+                        ReadCall(message.profile_call(), ProfileSignatures(), "profile", warnings));
   }
   if (!message.has_distribution_call() && message.step_calls().empty()) return absl::OkStatus();
   if (message.has_distribution()) {
@@ -110,12 +128,13 @@ absl::Status ReadCalls(const v1::Spec& message, Spec& spec) {
   Distribution& distribution = spec.distribution.emplace();
   if (message.has_distribution_call()) {
     TW_ASSIGN_OR_RETURN(distribution, ReadCall(message.distribution_call(),
-                                               DistributionSignatures(), "distribution"));
+                                               DistributionSignatures(), "distribution", warnings));
   }
   TW_RETURN_IF_ERROR(CheckStepCount(message.step_calls().size()));
   for (const v1::Call& step : message.step_calls()) {
     TW_ASSIGN_OR_RETURN(distribution.steps.emplace_back(),
-                        ReadCall(step, StepSignatures(), "step"));
+                        ReadCall(step, StepSignatures(), "step", warnings));
+    TW_RETURN_IF_ERROR(CheckWrittenSize(distribution));
   }
   return absl::OkStatus();
 }

@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "tensorwell/core/spec.h"
@@ -12,12 +14,12 @@ namespace tensorwell::internal {
 
 bool HasCalls(const v1::Spec& message);
 
-// The spec's calls must have been checked. As in a recipe, only the distribution's own tensors are
-// ever elided.
+// The spec's calls must have been checked. As in a recipe, a profile's lists are never elided.
 void WriteCalls(const Spec& spec, std::optional<size_t> elide_above, v1::Spec& message);
 
-// Sets only what the message gives by name. An unknown call or argument is UNIMPLEMENTED.
-absl::Status ReadCalls(const v1::Spec& message, Spec& spec);
+// Sets only what the message gives by name. An unknown call or argument is UNIMPLEMENTED. The
+// text of an operand may add to `warnings`.
+absl::Status ReadCalls(const v1::Spec& message, Spec& spec, std::vector<std::string>& warnings);
 
 // A tensor with more than `elide_above` values is written as its shape and hash.
 void WriteTensor(const ParameterTensor& tensor, std::optional<size_t> elide_above,

@@ -14,6 +14,7 @@
 #include "tensorwell/core/recipes/check.h"
 #include "tensorwell/core/sha256.h"
 #include "tensorwell/core/spec/arguments.h"
+#include "tensorwell/core/spec/operand.h"
 #include "tensorwell/core/spec/seed.h"
 #include "tensorwell/core/status.h"
 #include "tensorwell/proto/calls.h"
@@ -106,11 +107,40 @@ absl::StatusOr<IndexArray> ReadIndices(const v1::IndexArray& message) {
   return IndexArray({message.shape().begin(), message.shape().end()}, std::move(values));
 }
 
+// Gives the spec's calls their canonical names, and refuses what the wire would change.
+absl::Status CheckWritable(Spec& spec) {
+  // On the wire, zero would mean 1.
+  if (spec.version == 0) return Invalid("version is 0; versions start at 1");
+  TW_RETURN_IF_ERROR(internal::CheckSeedSign(spec));
+  if (spec.name && !internal::IsUtf8(*spec.name)) {
+    return Invalid("name is %s, which is not UTF-8; encode it so", Quote(*spec.name));
+  }
+  if (spec.distribution) TW_RETURN_IF_ERROR(internal::CheckDistribution(*spec.distribution));
+  if (!spec.profile) return absl::OkStatus();
+  return internal::CheckCall(ProfileSignatures(), "profile", *spec.profile).status();
+}
+
+absl::StatusOr<Spec> ReadSpecMessage(const v1::Spec& message, std::vector<std::string>& warnings) {
+  TW_RETURN_IF_ERROR(CheckKnown(message));
+  Spec spec{.shape = {message.shape().begin(), message.shape().end()},
+            .seed = message.seed(),
+            .stream = message.stream(),
+            .counter_offset = message.counter_offset(),
+            .version = std::max<uint32_t>(message.version(), 1)};
+  TW_ASSIGN_OR_RETURN(spec.dtype, ReadDType(message));
+  if (message.has_name()) spec.name = message.name();
+  for (const auto& [engine, on_wire] : kWireEngines) {
+    if (message.engine() == on_wire) spec.engine = engine;
+  }
+  TW_RETURN_IF_ERROR(internal::ReadTypedCalls(message, spec));
+  TW_RETURN_IF_ERROR(internal::ReadCalls(message, spec, warnings));
+  return spec;
+}
+
 template <class Request>
-absl::Status ReadSpec(const Request& request, AttachedTensors& attached,
-                      TensorSelection& selection) {
+absl::Status ReadSpec(const Request& request, TensorSelection& selection) {
   if (request.has_spec()) {
-    TW_ASSIGN_OR_RETURN(selection.spec, FromProto(request.spec()));
+    TW_ASSIGN_OR_RETURN(selection.spec, ReadSpecMessage(request.spec(), selection.warnings));
     if (internal::HasCalls(request.spec())) selection.form = CallForm::kByName;
   } else if (request.tensor_case() == Request::kRecipe) {
     TW_ASSIGN_OR_RETURN(SpecFields fields, ParseRecipeFields(request.recipe()));
@@ -120,7 +150,7 @@ absl::Status ReadSpec(const Request& request, AttachedTensors& attached,
     return Invalid(R"(spec and recipe are both missing; give one, as in {"recipe": "f32[2,3]"})");
   }
   if (auto warning = internal::WarnOfSeed(selection.spec)) selection.warnings.push_back(*warning);
-  return attached.FillIn(selection.spec);
+  return absl::OkStatus();
 }
 
 template <class Request>
@@ -141,7 +171,8 @@ template <class Request>
 absl::StatusOr<TensorSelection> ReadSelection(const Request& request) {
   TW_ASSIGN_OR_RETURN(AttachedTensors attached, AttachedTensors::Read(request.parameter_tensors()));
   TensorSelection selection;
-  TW_RETURN_IF_ERROR(ReadSpec(request, attached, selection));
+  TW_RETURN_IF_ERROR(ReadSpec(request, selection));
+  TW_RETURN_IF_ERROR(attached.FillIn(selection.spec));
   TW_RETURN_IF_ERROR(ReadPart(request, selection.spec.shape, selection));
   return selection;
 }
@@ -163,35 +194,47 @@ absl::StatusOr<AttachedTensors> AttachedTensors::Read(
   return attached;
 }
 
-absl::Status AttachedTensors::FillIn(Spec& spec) {
-  for (std::optional<Call>* call : {&spec.distribution, &spec.profile}) {
-    if (!call->has_value()) continue;
-    for (Argument& argument : (*call)->arguments) {
-      auto* wanted = std::get_if<ParameterTensor>(&argument.value);
-      if (wanted == nullptr || !wanted->elided()) continue;
-      for (const ParameterTensor& tensor : std::exchange(unhashed_, {})) {
-        if (!tensor.elided()) by_hash_.emplace(tensor.sha256(), tensor);
-      }
-      const auto found = by_hash_.find(wanted->sha256());
-      if (found == by_hash_.end()) {
-        return Invalid(
-            "%s: %s names a tensor with SHA-256 %s; send its values in parameter_tensors",
-            (*call)->name, argument.name, wanted->sha256());
-      }
-      // The hash covers only the values, so the shape is the argument's.
-      ParameterTensor& tensor = found->second;
-      if (tensor.shape() != wanted->shape()) {
-        tensor = ParameterTensor(wanted->shape(), {tensor.values().begin(), tensor.values().end()});
-      }
-      *wanted = tensor;
-    }
+absl::StatusOr<ParameterTensor*> AttachedTensors::Find(const ParameterTensor& elided) {
+  for (const ParameterTensor& tensor : std::exchange(unhashed_, {})) {
+    if (!tensor.elided()) by_hash_.emplace(tensor.sha256(), tensor);
   }
-  return absl::OkStatus();
+  const auto found = by_hash_.find(elided.sha256());
+  if (found != by_hash_.end()) return &found->second;
+  return Invalid("a parameter names a tensor with SHA-256 %s; send its values in parameter_tensors",
+                 Quote(elided.sha256()));
 }
 
-absl::Status ReadTensorOf(const v1::BatchItem& item, AttachedTensors& attached,
-                          TensorSelection& selection) {
-  return ReadSpec(item, attached, selection);
+uint64_t AttachedTensors::NamedBytes(const Spec& spec) {
+  uint64_t bytes = 0;
+  internal::ForEachParameterTensor(spec, [&](const ParameterTensor& wanted) {
+    if (!wanted.elided()) return;
+    if (const auto found = Find(wanted); found.ok()) bytes += (*found)->values().size_bytes();
+  });
+  return bytes;
+}
+
+absl::Status AttachedTensors::FillIn(Spec& spec) {
+  const auto fill_in = [&](ParameterTensor& wanted) -> absl::Status {
+    if (!wanted.elided()) return absl::OkStatus();
+    TW_ASSIGN_OR_RETURN(ParameterTensor* const tensor, Find(wanted));
+    // The hash covers only the values, so the shape is the argument's.
+    if (tensor->shape() != wanted.shape()) {
+      *tensor = ParameterTensor(wanted.shape(), {tensor->values().begin(), tensor->values().end()});
+    }
+    wanted = *tensor;
+    return absl::OkStatus();
+  };
+  if (spec.profile) {
+    for (Argument& argument : spec.profile->arguments) {
+      if (auto* list = std::get_if<ParameterTensor>(&argument.value))
+        TW_RETURN_IF_ERROR(fill_in(*list));
+    }
+  }
+  return internal::ChangeParameterTensors(spec, fill_in);
+}
+
+absl::Status ReadTensorOf(const v1::BatchItem& item, TensorSelection& selection) {
+  return ReadSpec(item, selection);
 }
 
 absl::Status ReadPartOf(const v1::BatchItem& item, const Shape& shape, TensorSelection& selection) {
@@ -200,8 +243,8 @@ absl::Status ReadPartOf(const v1::BatchItem& item, const Shape& shape, TensorSel
 
 absl::StatusOr<v1::Spec> ToProto(const Spec& spec, std::optional<size_t> elide_above,
                                  CallForm form) {
-  // On the wire, zero would mean 1.
-  if (spec.version == 0) return Invalid("version is 0; versions start at 1");
+  Spec checked = spec;
+  TW_RETURN_IF_ERROR(internal::ChangeEachSpec(checked, CheckWritable));
   v1::Spec message;
   message.set_version(spec.version);
   message.set_dtype(static_cast<v1::DType>(spec.dtype.row().wire));
@@ -210,46 +253,22 @@ absl::StatusOr<v1::Spec> ToProto(const Spec& spec, std::optional<size_t> elide_a
         std::min<size_t>(spec.dtype.size(), std::numeric_limits<uint32_t>::max()));
   }
   message.mutable_shape()->Add(spec.shape.begin(), spec.shape.end());
-  TW_RETURN_IF_ERROR(internal::CheckSeedSign(spec));
   message.set_seed(spec.seed);
   message.set_stream(spec.stream);
   message.set_counter_offset(spec.counter_offset);
-  if (spec.name) {
-    if (!internal::IsUtf8(*spec.name)) {
-      return Invalid("name is %s, which is not UTF-8; encode it so", Quote(*spec.name));
-    }
-    message.set_name(*spec.name);
-  }
+  if (spec.name) message.set_name(*spec.name);
   for (const auto& [engine, on_wire] : kWireEngines) {
     if (spec.engine == engine) message.set_engine(on_wire);
   }
-  Spec calls{.distribution = spec.distribution, .profile = spec.profile};
-  if (calls.distribution) TW_RETURN_IF_ERROR(internal::CheckDistribution(*calls.distribution));
-  if (calls.profile) {
-    TW_RETURN_IF_ERROR(
-        internal::CheckCall(ProfileSignatures(), "profile", *calls.profile).status());
-  }
-  if (form == CallForm::kByName || !internal::WriteTypedCalls(calls, elide_above, message)) {
-    internal::WriteCalls(calls, elide_above, message);
+  if (form == CallForm::kByName || !internal::WriteTypedCalls(checked, elide_above, message)) {
+    internal::WriteCalls(checked, elide_above, message);
   }
   return message;
 }
 
 absl::StatusOr<Spec> FromProto(const v1::Spec& message) {
-  TW_RETURN_IF_ERROR(CheckKnown(message));
-  Spec spec{.shape = {message.shape().begin(), message.shape().end()},
-            .seed = message.seed(),
-            .stream = message.stream(),
-            .counter_offset = message.counter_offset(),
-            .version = std::max<uint32_t>(message.version(), 1)};
-  TW_ASSIGN_OR_RETURN(spec.dtype, ReadDType(message));
-  if (message.has_name()) spec.name = message.name();
-  for (const auto& [engine, on_wire] : kWireEngines) {
-    if (message.engine() == on_wire) spec.engine = engine;
-  }
-  TW_RETURN_IF_ERROR(internal::ReadTypedCalls(message, spec));
-  TW_RETURN_IF_ERROR(internal::ReadCalls(message, spec));
-  return spec;
+  std::vector<std::string> warnings;
+  return ReadSpecMessage(message, warnings);
 }
 
 v1::Window ToProto(const Window& window, std::optional<size_t> elide_above) {
@@ -315,8 +334,11 @@ absl::StatusOr<TensorSelection> FromProto(const v1::DigestTensorRequest& message
 absl::StatusOr<v1::Header> MakeHeader(const Reader& reader, const Range& range, CallForm form) {
   const Generator& generator = reader.generator();
   v1::Header header;
-  TW_ASSIGN_OR_RETURN(*header.mutable_spec(), ToProto(generator.spec(), kHeaderElideAbove, form));
-  header.set_recipe(FormatRecipe(generator.spec(), kHeaderElideAbove));
+  const std::string recipe = FormatRecipe(generator.spec(), kHeaderElideAbove);
+  header.set_recipe(RecipeInHeader(recipe));
+  if (recipe.size() <= kMaxHeaderRecipeBytes) {
+    TW_ASSIGN_OR_RETURN(*header.mutable_spec(), ToProto(generator.spec(), kHeaderElideAbove, form));
+  }
   header.mutable_shape()->Add(reader.shape().begin(), reader.shape().end());
   header.set_byte_size(reader.byte_size());
   *header.mutable_next_counter() = ToProto(generator.next_counter());

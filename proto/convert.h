@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
@@ -55,18 +56,22 @@ class AttachedTensors {
   static absl::StatusOr<AttachedTensors> Read(
       const google::protobuf::RepeatedPtrField<v1::ParameterTensor>& messages);
 
-  // Puts a tensor in the place of each argument that names it.
+  // The size of the tensors that a spec and its operands name, each as often as it is named.
+  uint64_t NamedBytes(const Spec& spec);
+
+  // Puts a tensor in the place of each argument that names it. That may copy NamedBytes.
   absl::Status FillIn(Spec& spec);
 
  private:
+  absl::StatusOr<ParameterTensor*> Find(const ParameterTensor& elided);
+
   std::vector<ParameterTensor> unhashed_;
   std::map<std::string, ParameterTensor> by_hash_;
 };
 
-// The two halves of a batch's item. The first fills in `spec`, `warnings` and `form`, and the
-// second `window` and `range`, for a tensor of `shape`.
-absl::Status ReadTensorOf(const v1::BatchItem& item, AttachedTensors& attached,
-                          TensorSelection& selection);
+// The two halves of a batch's item. The first sets `warnings`, `form` and a `spec` that is still to
+// be filled in, and the second `window` and `range`, for a tensor of `shape`.
+absl::Status ReadTensorOf(const v1::BatchItem& item, TensorSelection& selection);
 absl::Status ReadPartOf(const v1::BatchItem& item, const Shape& shape, TensorSelection& selection);
 
 // The header for a resolved range of `reader`.

@@ -83,7 +83,7 @@ bool WriteNumber(const Number& number, const FieldDescriptor* field, Message& me
 bool WriteArgument(const Argument& argument, std::optional<size_t> elide_above, Message& message) {
   const Reflection& reflection = *message.GetReflection();
   const FieldDescriptor* field = FindField(message, argument.name);
-  if (field == nullptr) return false;
+  if (field == nullptr || std::holds_alternative<Operand>(argument.value)) return false;
   if (const auto* number = std::get_if<Number>(&argument.value)) {
     return WriteNumber(*number, field, message);
   }

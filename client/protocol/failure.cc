@@ -1,6 +1,7 @@
 #include "tensorwell/client/protocol/failure.h"
 
 #include <algorithm>
+#include <charconv>
 #include <optional>
 #include <string_view>
 
@@ -9,6 +10,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "tensorwell/core/status.h"
+#include "tensorwell/proto/bad_element.h"
 
 namespace tensorwell::client_internal {
 namespace {
@@ -78,14 +80,31 @@ Recovery RecoveryFrom(const absl::Status& failure, bool admitted) {
     case absl::StatusCode::kResourceExhausted:
       // Servers check their limits first. Later, it is gRPC refusing a damaged message's length.
       return admitted ? Recovery::kRetry : Recovery::kNone;
-    // This client has compiled the recipe, so a server that finds it invalid is an older release.
     case absl::StatusCode::kInvalidArgument:
+      // This client has compiled the recipe, so a server that finds it invalid is an older release.
+      return IsBadElement(failure) ? Recovery::kNone : Recovery::kElsewhere;
     case absl::StatusCode::kUnimplemented:
     case absl::StatusCode::kNotFound:  // A proxy's.
       return Recovery::kElsewhere;
     default:
       return Recovery::kNone;
   }
+}
+
+ItemFailure SplitOffItem(const absl::Status& failure) {
+  constexpr std::string_view kStart = "tensors[", kEnd = "]: ";
+  const std::string_view text(failure.message().data(), failure.message().size());
+  if (!text.starts_with(kStart)) return {std::nullopt, text};
+  size_t index = 0;
+  const auto [stop, error] =
+      std::from_chars(text.data() + kStart.size(), text.data() + text.size(), index);
+  const std::string_view rest = text.substr(stop - text.data());
+  if (error != std::errc() || !rest.starts_with(kEnd)) return {std::nullopt, text};
+  return {index, rest.substr(kEnd.size())};
+}
+
+bool IsBadElement(const absl::Status& failure) {
+  return absl::IsInvalidArgument(failure) && SplitOffItem(failure).cause.starts_with(kBadElement);
 }
 
 std::chrono::milliseconds Backoff(const RetryOptions& retry, int failures, double jitter) {

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +22,16 @@ enum class Recovery : uint8_t {
 
 // `admitted`: the replica had already sent part of the answer.
 Recovery RecoveryFrom(const absl::Status& failure, bool admitted);
+
+// A server's message, and the item of a batch that it starts by naming, if any.
+struct ItemFailure {
+  std::optional<size_t> index;
+  std::string_view cause;  // Points into the status.
+};
+ItemFailure SplitOffItem(const absl::Status& failure);
+
+// Whether a server met a bad element of an operand, as any other would.
+bool IsBadElement(const absl::Status& failure);
 
 // The pause after a replica's `failures`-th failure in a row: between half and all of a doubling,
 // capped time. `jitter` is in [0, 1).

@@ -1,15 +1,13 @@
 #include "tensorwell/client/protocol/request.h"
 
 #include <algorithm>
-#include <charconv>
 #include <utility>
-#include <variant>
 
-#include "absl/strings/match.h"
 #include "tensorwell/client/protocol/failure.h"
 #include "tensorwell/client/protocol/wire.h"
 #include "tensorwell/core/recipe.h"
 #include "tensorwell/core/sha256.h"
+#include "tensorwell/core/spec/operand.h"
 #include "tensorwell/core/status.h"
 #include "tensorwell/proto/elision.h"
 
@@ -109,24 +107,25 @@ CallRequest::CallRequest(const Reader& reader, const Range& range)
   AddParameters(NewParameters(items_[0]));
 }
 
-// Those that the item's recipe names by their hashes, and that the request does not hold yet.
+// Those that the item's recipe may name by their hashes, and that the request does not hold yet. A
+// list cannot show the shape of every empty tensor.
 std::vector<const ParameterTensor*> CallRequest::NewParameters(const Item& item) const {
   std::vector<const ParameterTensor*> tensors;
-  const std::optional<Distribution>& distribution = item.reader->generator().spec().distribution;
-  if (!distribution || !absl::StrContains(item.recipe, "sha256:")) return tensors;
-  for (const Argument& argument : distribution->arguments) {
-    const auto* tensor = std::get_if<ParameterTensor>(&argument.value);
-    if (tensor != nullptr && !parameter_hashes_.contains(tensor->sha256()) &&
-        absl::StrContains(item.recipe, tensor->sha256())) {
-      tensors.push_back(tensor);
-    }
-  }
+  std::set<std::string_view> hashes;
+  internal::ForEachParameterTensor(
+      item.reader->generator().spec(), [&](const ParameterTensor& tensor) {
+        const bool is_named = tensor.values().empty() || tensor.values().size() > kHeaderElideAbove;
+        if (is_named && !parameter_hashes_.contains(tensor.sha256()) &&
+            hashes.insert(tensor.sha256()).second) {
+          tensors.push_back(&tensor);
+        }
+      });
   return tensors;
 }
 
 void CallRequest::AddParameters(const std::vector<const ParameterTensor*>& tensors) {
   for (const ParameterTensor* tensor : tensors) {
-    if (!parameter_hashes_.insert(tensor->sha256()).second) continue;
+    parameter_hashes_.insert(tensor->sha256());
     parameters_.push_back(tensor);
     parameter_bytes_ += tensor->values().size_bytes();
   }
@@ -229,7 +228,9 @@ absl::StatusOr<std::string> CallRequest::EncodeDigest(const Delivery& delivery) 
 absl::Status CallRequest::CheckHeader(const Header& header, size_t index) const {
   const Item& item = items_[index];
   const Reader& reader = *item.reader;
-  if (header.recipe != item.recipe) return Disagreement("spec", header.recipe, item.recipe);
+  if (const std::string ours = RecipeInHeader(item.recipe); header.recipe != ours) {
+    return Disagreement("spec", header.recipe, ours);
+  }
   if (header.shape != reader.shape()) {
     return Disagreement("shape", FormatShape(header.shape), FormatShape(reader.shape()));
   }
@@ -246,16 +247,10 @@ absl::Status CallRequest::CheckHeader(const Header& header, size_t index) const 
 }
 
 std::optional<absl::Status> CallRequest::NameItem(const absl::Status& refusal) const {
-  constexpr std::string_view kStart = "tensors[", kEnd = "]: ";
-  const std::string_view text(refusal.message().data(), refusal.message().size());
-  if (!text.starts_with(kStart)) return std::nullopt;
-  size_t index = 0;
-  const auto [stop, error] =
-      std::from_chars(text.data() + kStart.size(), text.data() + text.size(), index);
-  const std::string_view rest = text.substr(stop - text.data());
-  if (error != std::errc() || index >= item_count() || !rest.starts_with(kEnd)) return std::nullopt;
-  return absl::Status(refusal.code(), absl::StrFormat("%s: %s", Quote(items_[index].recipe),
-                                                      rest.substr(kEnd.size())));
+  const auto [index, cause] = SplitOffItem(refusal);
+  if (!index || *index >= item_count()) return std::nullopt;
+  return absl::Status(refusal.code(),
+                      absl::StrFormat("%s: %s", Quote(items_[*index].recipe), cause));
 }
 
 }  // namespace tensorwell::client_internal

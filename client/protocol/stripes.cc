@@ -1,7 +1,8 @@
 #include "tensorwell/client/protocol/stripes.h"
 
 #include <algorithm>
-#include <variant>
+
+#include "tensorwell/core/spec/operand.h"
 
 namespace tensorwell::client_internal {
 namespace {
@@ -13,23 +14,22 @@ constexpr uint64_t kMaxVisitedStripeBytes = 8 * kMiB;
 constexpr uint64_t kMaxFilledStripeBytes = 64 * kMiB;
 // While only one replica is up: long enough to cost nothing, and short enough for others to rejoin.
 constexpr uint64_t kLoneStripeBytes = 256 * kMiB;
+// About what it takes to make a byte and send it, in Cost's units.
+constexpr uint64_t kWorkPerSentByte = 4;
 
-// What every request for this window carries.
+// What every request for this window has a server read and compile.
 uint64_t ArrayBytes(const Reader& reader) {
   uint64_t bytes = 0;
   for (const AxisSlice& axis : reader.window()) {
     if (axis.indices) bytes += axis.indices->values().size_bytes();
   }
-  if (const auto& distribution = reader.generator().spec().distribution) {
-    for (const Argument& argument : distribution->arguments) {
-      const auto* tensor = std::get_if<ParameterTensor>(&argument.value);
-      if (tensor != nullptr) bytes += tensor->values().size_bytes();
-    }
-  }
+  internal::ForEachParameterTensor(reader.generator().spec(), [&](const ParameterTensor& tensor) {
+    bytes += tensor.values().size_bytes();
+  });
   return bytes;
 }
 
-// Every stream repeats any set-up, such as a whole permutation.
+// Every stream repeats any set-up, such as a whole permutation or a sorted row.
 bool IsWorthCutting(const TransferItem& item, uint64_t stripe_bytes) {
   const auto work_for_last = [&](uint64_t bytes) {
     return item.reader->cost(item.RangeOf(item.end - bytes, item.end)).work;
@@ -38,10 +38,12 @@ bool IsWorthCutting(const TransferItem& item, uint64_t stripe_bytes) {
          work_for_last(item.reader->dtype().size()) <= work_for_last(stripe_bytes) / 2;
 }
 
-// A server goes on from one such item to the next, but another would start the tensor again.
-bool ContinuesSequence(const TransferItem& before, const TransferItem& item) {
-  return item.reader->sequential() &&
-         &item.reader->generator().spec() == &before.reader->generator().spec();
+// A server goes on from one such item to the next, but another would start the tensor or a long row
+// again.
+bool SharesSetUp(const TransferItem& before, const TransferItem& item, uint64_t stripe_bytes) {
+  const Reader& reader = *item.reader;
+  return &reader.generator().spec() == &before.reader->generator().spec() &&
+         (reader.sequential() || reader.cost({0, 1}).work > kWorkPerSentByte * stripe_bytes);
 }
 
 Place CutAfter(std::span<const TransferItem> items, Place start, uint64_t bytes) {
@@ -77,7 +79,7 @@ uint64_t StripeBytes(uint64_t total_bytes, size_t usable_replicas, bool is_visit
 Place EndOfStripe(std::span<const TransferItem> items, Place start, uint64_t bytes) {
   Place end = CutAfter(items, start, bytes);
   while (end.item < items.size() && end == StartOf(items, end.item) &&
-         ContinuesSequence(items[end.item - 1], items[end.item])) {
+         SharesSetUp(items[end.item - 1], items[end.item], bytes)) {
     end = StartOf(items, end.item + 1);
   }
   return end;

@@ -229,11 +229,15 @@ Supervisor::Attempt Supervisor::Remove(CallId call) {
   return attempt;
 }
 
+absl::Status Supervisor::Fail(CallId call, const absl::Status& reason) {
+  return AtServer(Remove(call).state->replica->label, reason);
+}
+
 absl::Status Supervisor::Reject(CallId call, const absl::Status& reason) {
+  const Recovery recovery = RecoveryFrom(reason, attempts_.at(call).admitted);
+  if (recovery == Recovery::kNone) return Fail(call, reason);
   const Attempt attempt = Remove(call);
   ReplicaState& state = *attempt.state;
-  const Recovery recovery = RecoveryFrom(reason, attempt.admitted);
-  if (recovery == Recovery::kNone) return AtServer(state.replica->label, reason);
 
   // Asking again at once is likely to get the status, which may call for something else.
   if (!attempt.admitted && IsLostProxyStatus(reason)) {
@@ -467,7 +471,8 @@ absl::StatusOr<Supervisor::Event> Supervisor::OnAttemptEvent(const CallEvent& ev
   const bool refused = RecoveryFrom(reason, false) != Recovery::kRetry;
   if (event.end->ok() || refused) NoteAnswer(state);
   if (IsFromProxy(reason)) state.replica->has_answered = true;
-  if (refused && !attempt.admitted) return Event{Event::kRefused, event.call, reason};
+  if ((refused && !attempt.admitted) || IsBadElement(reason))
+    return Event{Event::kRefused, event.call, reason};
   TW_RETURN_IF_ERROR(Reject(event.call, reason));
   return Event{.kind = Event::kLost, .call = event.call};
 }

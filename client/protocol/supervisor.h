@@ -40,7 +40,8 @@ class Supervisor {
   struct ReplicaState;
 
   struct Event {
-    // After kRefused, which comes before any data, the session must Withdraw the call or Reject it.
+    // After kRefused, the session must Withdraw the call, Reject it or Fail. It comes before any
+    // data, unless the server has met a bad element.
     enum Kind : uint8_t { kNothing, kMessage, kRefused, kLost };
     Kind kind = kNothing;
     CallId call = 0;
@@ -90,6 +91,9 @@ class Supervisor {
 
   // Ends the call, which is then lost. An error ends the whole session, here and below.
   absl::Status Reject(CallId call, const absl::Status& reason);
+
+  // Ends the call, and returns `reason` as the session's error.
+  absl::Status Fail(CallId call, const absl::Status& reason);
 
   // Counts a wait of the driver's, and returns the time so far.
   Clock::duration AdvanceClock(Clock::duration waited);

@@ -166,6 +166,7 @@ class Transfer final : public Session {
     const CallRequest request = std::move(StripeOf(id).call->request);
     OnLost(id);
     const std::optional<absl::Status> of_item = request.NameItem(refusal);
+    if (IsBadElement(refusal)) return supervisor().Fail(id, of_item.value_or(refusal));
     if (!request.is_batch() || !absl::IsResourceExhausted(refusal) || of_item) {
       return supervisor().Reject(id, of_item.value_or(refusal));
     }

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "absl/numeric/int128.h"
 #include "tensorwell/core/chunks.h"
 #include "tensorwell/core/number.h"
@@ -25,6 +26,10 @@ constexpr std::chrono::microseconds kStageTime{2000};
 constexpr uint64_t kParsingCopies = 3;
 // Compiling holds the values, the two columns of an alias table, and the scratch that builds it.
 constexpr uint64_t kCompilingCopies = 6;
+// An operand takes about as much time and memory to compile as this many bytes of values.
+constexpr uint64_t kOperandBytes = 2 << 10;
+// Looking for a closing brace is this many times as quick as parsing the text before it.
+constexpr uint64_t kScansPerParse = 8;
 // What is kept for each item until it is sent, besides its header's bytes.
 constexpr uint64_t kItemBytes = 384;
 
@@ -45,11 +50,12 @@ absl::Status NeverFits(std::string_view limit, const absl::FormatSpec<Args...>& 
 
 absl::Status CheckMemory(uint64_t bytes, uint64_t room, const Limits& limits) {
   if (bytes <= std::max(room, kUnbudgetedBytes)) return absl::OkStatus();
-  return NeverFits(
-      "memory-budget",
-      "the request needs %s for its parameters and tables, but the server's --memory-budget of %s "
-      "leaves %s for those; raise the flag, or generate in-process",
-      FormatByteCount(bytes), FormatByteCount(limits.memory_budget), FormatByteCount(room));
+  return NeverFits("memory-budget",
+                   "the request needs %s for its parameters, rows and tables, but the server's "
+                   "--memory-budget of %s "
+                   "leaves %s for those; raise the flag, or generate in-process",
+                   FormatByteCount(bytes), FormatByteCount(limits.memory_budget),
+                   FormatByteCount(room));
 }
 
 absl::Status CheckCost(absl::uint128 work, uint64_t memory_bytes, const Limits& limits) {
@@ -76,28 +82,73 @@ Resources PlanParsing(const RequestOutline& outline, const Limits& limits) {
   return StageResources(outline.bytes, outline.bytes * kParsingCopies + overhead, limits);
 }
 
-absl::StatusOr<Resources> PlanCompiling(const RequestOutline& outline,
-                                        const v1::GenerateTensorsRequest& request,
-                                        const Limits& limits) {
-  if (request.tensors().empty()) return Invalid("tensors is empty; give at least one");
-  if (outline.bytes <= kInlineRequestBytes) return Resources{.lane = Lane::kInline};
-  uint64_t value_bytes = 0;
-  for (const v1::BatchItem& item : request.tensors()) {
-    // A list in a recipe or slice takes more room parsed, so it is measured first.
-    const uint64_t listed =
-        std::ranges::count(item.recipe(), ',') + std::ranges::count(item.slice(), ',');
-    const uint64_t unlisted = item.ByteSizeLong() - item.recipe().size() - item.slice().size();
-    value_bytes = std::max(value_bytes, listed * sizeof(double) + unlisted);
-  }
-  for (const v1::ParameterTensor& tensor : request.parameter_tensors()) {
-    value_bytes += tensor.ByteSizeLong();
-  }
-  const uint64_t shared = Budget::SharedBytes(limits);
-  const uint64_t room = std::clamp(limits.max_request_bytes, shared / 3, shared);
-  TW_RETURN_IF_ERROR(CheckMemory(value_bytes, room, limits));
-  const uint64_t each = std::max<uint64_t>(value_bytes, outline.bytes / request.tensors().size());
-  return StageResources(each, request.SpaceUsedLong() + each * kCompilingCopies, limits);
+// Visits the texts of an item that the recipes' parser reads.
+void ForEachText(const v1::BatchItem& item, absl::FunctionRef<void(std::string_view)> visit) {
+  const auto visit_operands = [&](const v1::Call& call) {
+    for (const v1::Argument& argument : call.arguments()) visit(argument.operand());
+  };
+  visit(item.recipe());
+  visit(item.slice());
+  visit_operands(item.spec().distribution_call());
+  visit_operands(item.spec().profile_call());
+  std::ranges::for_each(item.spec().step_calls(), visit_operands);
 }
+
+// What compiling any one item of a request needs.
+class CompilingPlan {
+ public:
+  CompilingPlan() = default;
+  CompilingPlan(const RequestOutline& outline, const v1::GenerateTensorsRequest& request)
+      : request_bytes_(outline.bytes),
+        parsed_bytes_(request.SpaceUsedLong()),
+        bytes_per_item_(outline.bytes / request.tensors().size()) {
+    for (const v1::BatchItem& item : request.tensors()) AllowFor(item);
+    for (const v1::ParameterTensor& tensor : request.parameter_tensors())
+      named_bytes_ += tensor.ByteSizeLong();
+  }
+
+  // It allows for each parameter tensor once, until it is told of an item that names more. Returns
+  // whether this is one.
+  bool AllowForNamed(uint64_t bytes) {
+    return bytes > std::exchange(named_bytes_, std::max(named_bytes_, bytes));
+  }
+
+  absl::StatusOr<Resources> Needs(const Limits& limits) const {
+    const uint64_t value_bytes = own_bytes_ + named_bytes_;
+    // A short request's lists alone never come to more than this.
+    if (request_bytes_ <= kInlineRequestBytes &&
+        value_bytes <= kInlineRequestBytes * sizeof(double))
+      return Resources{.lane = Lane::kInline};
+    const uint64_t shared = Budget::SharedBytes(limits);
+    const uint64_t room = std::clamp(limits.max_request_bytes, shared / 3, shared);
+    TW_RETURN_IF_ERROR(CheckMemory(value_bytes, room, limits));
+    const uint64_t each = std::max(value_bytes, bytes_per_item_);
+    return StageResources(std::max(each, scanned_bytes_ / kScansPerParse),
+                          parsed_bytes_ + each * kCompilingCopies, limits);
+  }
+
+ private:
+  // A text's lists and operands take more room parsed, so they are measured first.
+  void AllowFor(const v1::BatchItem& item) {
+    uint64_t value_bytes = item.ByteSizeLong();
+    uint64_t scanned_bytes = 0;
+    ForEachText(item, [&](std::string_view text) {
+      const uint64_t operands = std::ranges::count(text, '{');
+      value_bytes -= text.size();
+      value_bytes += std::ranges::count(text, ',') * sizeof(double) + operands * kOperandBytes;
+      scanned_bytes += text.size() * std::min(operands, kMaxOperandChain);
+    });
+    own_bytes_ = std::max(own_bytes_, value_bytes);
+    scanned_bytes_ = std::max(scanned_bytes_, scanned_bytes);
+  }
+
+  uint64_t request_bytes_ = 0;
+  uint64_t parsed_bytes_ = 0;
+  uint64_t bytes_per_item_ = 0;
+  uint64_t own_bytes_ = 0;  // The values that an item holds itself.
+  uint64_t named_bytes_ = 0;
+  uint64_t scanned_bytes_ = 0;  // Text is scanned again for each pair of braces around it.
+};
 
 size_t ChunkBytes(RequestKind kind, uint64_t asked) {
   if (IsDigest(kind)) return kDigestBlockBytes;
@@ -132,28 +183,28 @@ class Admission {
       if (needs.lane != Lane::kInline) return std::nullopt;
     }
     ItemReaders& readers = *request_.readers;
-    if (request_.items.empty()) {
+    if (request_.sink_bytes == 0) {
       TW_RETURN_IF_ERROR(readers.ReadParameterTensors());
       request_.items.reserve(readers.item_count());
       request_.sink_bytes = kItemBytes * readers.item_count();
     }
     const Clock::time_point end =
         Clock::now() + (needs.lane == Lane::kInline ? kInlineStageTime : kStageTime);
-    uint64_t held_bytes = 0;
+    const auto held_bytes = [&] { return readers.memory_bytes() + request_.sink_bytes; };
     do {
-      if (absl::Status status = AdmitNextItem(); !status.ok()) {
-        if (outline_.kind != RequestKind::kBatch) return status;
-        const std::string item = absl::StrFormat("tensors[%d]", request_.items.size());
-        return TagWithLimit(LimitTag(status), Annotate(status, item));
+      const absl::StatusOr<bool> admitted = TryNextItem();
+      if (!admitted.ok()) {
+        if (outline_.kind != RequestKind::kBatch) return admitted.status();
+        return AtItem(request_.items.size(), admitted.status());
       }
+      if (!*admitted) break;
       // A refusal of the totals names no item, which tells a client to ask for fewer at once.
-      held_bytes = readers.memory_bytes() + request_.sink_bytes;
-      TW_RETURN_IF_ERROR(CheckCost(item_work_ + readers.compile_work(), held_bytes, limits_));
+      TW_RETURN_IF_ERROR(CheckCost(item_work_ + readers.compile_work(), held_bytes(), limits_));
       if (request_.items.size() == readers.item_count()) return make_task_(Finish());
     } while (Clock::now() < end);
     needs = {.lane = compiling_.lane == Lane::kHeavy ? Lane::kHeavy : Lane::kPool,
              .memory_bytes =
-                 std::min(compiling_.memory_bytes + held_bytes, Budget::SharedBytes(limits_))};
+                 std::min(compiling_.memory_bytes + held_bytes(), Budget::SharedBytes(limits_))};
     return std::nullopt;
   }
 
@@ -161,11 +212,24 @@ class Admission {
   absl::Status Parse() {
     TW_ASSIGN_OR_RETURN(const std::string bytes, take_bytes_());
     TW_ASSIGN_OR_RETURN(v1::GenerateTensorsRequest message, ParseRequest(outline_, bytes));
-    TW_ASSIGN_OR_RETURN(compiling_, PlanCompiling(outline_, message, limits_));
+    if (message.tensors().empty()) return Invalid("tensors is empty; give at least one");
+    compiling_plan_ = CompilingPlan(outline_, message);
+    TW_ASSIGN_OR_RETURN(compiling_, compiling_plan_.Needs(limits_));
     request_.chunk_bytes = ChunkBytes(outline_.kind, message.chunk_bytes());
     request_.readers =
         std::make_shared<ItemReaders>(std::move(message), Budget::SharedBytes(limits_) / 4);
     return absl::OkStatus();
+  }
+
+  // False if the item needs more than this stage has, and must wait for the next.
+  absl::StatusOr<bool> TryNextItem() {
+    TW_ASSIGN_OR_RETURN(const uint64_t named_bytes, request_.readers->ReadNext());
+    if (compiling_plan_.AllowForNamed(named_bytes)) {
+      TW_ASSIGN_OR_RETURN(compiling_, compiling_plan_.Needs(limits_));
+      return false;
+    }
+    TW_RETURN_IF_ERROR(AdmitNextItem());
+    return true;
   }
 
   absl::Status AdmitNextItem() {
@@ -187,8 +251,10 @@ class Admission {
 
     TW_RETURN_IF_ERROR(AddHeader(opened, item));
     if (item.header_bytes > kMaxHeaderBytes) {
-      return Invalid("the spec would make a header of %s, above the %s that fit; shorten its name",
-                     FormatByteCount(item.header_bytes), FormatByteCount(kMaxHeaderBytes));
+      return Invalid(
+          "the request would make a header of %s, above the %s that fit; shorten its names or its "
+          "slice",
+          FormatByteCount(item.header_bytes), FormatByteCount(kMaxHeaderBytes));
     }
     // A batch counts one position for each header and each byte.
     batch_bytes_ += 1 + item.bytes();
@@ -238,7 +304,8 @@ class Admission {
   const Limits limits_;
   const TakeBytes take_bytes_;
   const MakeTask make_task_;
-  Resources compiling_;  // What compiling any one item needs.
+  CompilingPlan compiling_plan_;
+  Resources compiling_;  // What that plan needs.
   AdmittedRequest request_;
   absl::uint128 item_work_ = 0;
   absl::uint128 batch_bytes_ = 0;

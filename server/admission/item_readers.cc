@@ -5,6 +5,8 @@
 
 #include "tensorwell/core/recipe.h"
 #include "tensorwell/core/status.h"
+#include "tensorwell/proto/bad_element.h"
+#include "tensorwell/server/scheduler/limits.h"
 
 namespace tensorwell::server {
 namespace {
@@ -35,6 +37,14 @@ absl::Status ItemReaders::ReadParameterTensors() {
   return absl::OkStatus();
 }
 
+absl::StatusOr<uint64_t> ItemReaders::ReadNext() {
+  const v1::BatchItem& item = request_.tensors(next_item_);
+  next_tensor_ = &TensorOf(item);
+  if (next_tensor_->generator) return 0;
+  if (!unopened_) TW_RETURN_IF_ERROR(ReadTensorOf(item, unopened_.emplace()));
+  return attached_.NamedBytes(unopened_->spec);
+}
+
 absl::StatusOr<ItemReaders::Opened> ItemReaders::OpenNext() {
   const int index = next_item_++;
   const v1::BatchItem& item = request_.tensors(index);  // BeginRun may free it.
@@ -43,7 +53,7 @@ absl::StatusOr<ItemReaders::Opened> ItemReaders::OpenNext() {
   if (item.has_range()) {
     TW_ASSIGN_OR_RETURN(range, FromProto(item.range()));
   }
-  Tensor& tensor = TensorOf(item);
+  Tensor& tensor = *next_tensor_;
   if (index == 0 || runs_.back().tensor != &tensor ||
       !SameWindow(item, request_.tensors(index - 1))) {
     TW_RETURN_IF_ERROR(BeginRun(index, tensor));
@@ -87,7 +97,13 @@ absl::Status ItemReaders::Open(Run& run) {
   Tensor& tensor = *run.tensor;
   std::optional<Generator>& generator = tensor.generator;
   TensorSelection selection;
-  if (!generator) TW_RETURN_IF_ERROR(ReadTensorOf(item, attached_, selection));
+  if (unopened_) {
+    selection = *std::move(unopened_);
+    unopened_.reset();
+  } else if (!generator) {
+    TW_RETURN_IF_ERROR(ReadTensorOf(item, selection));
+  }
+  TW_RETURN_IF_ERROR(attached_.FillIn(selection.spec));
   TW_RETURN_IF_ERROR(
       ReadPartOf(item, (generator ? generator->spec() : selection.spec).shape, selection));
   // A sole item is never compiled again, so its message need not take memory beside its tables.
@@ -105,7 +121,7 @@ const std::string& ItemReaders::Recipe() {
   const Run& run = runs_.back();
   std::string& recipe = run.tensor->recipe;
   if (recipe.empty()) {
-    recipe = FormatRecipe(run.reader->generator().spec(), kHeaderElideAbove);
+    recipe = RecipeInHeader(FormatRecipe(run.reader->generator().spec(), kHeaderElideAbove));
     kept_bytes_ += recipe.capacity();
   }
   return recipe;
@@ -145,6 +161,16 @@ absl::StatusOr<const Reader*> ItemReaders::ReaderOf(size_t run) {
   }
   if (!wanted.reader) TW_RETURN_IF_ERROR(Open(wanted));
   return &*wanted.reader;
+}
+
+absl::Status FillAdmitted(const Reader& reader, uint64_t first, std::span<std::byte> out,
+                          const Cancellation& cancellation) {
+  absl::Status status = reader.Fill(first, out, &cancellation);
+  return absl::IsInvalidArgument(status) ? Invalid("%s%s", kBadElement, status.message()) : status;
+}
+
+absl::Status AtItem(size_t index, const absl::Status& failure) {
+  return TagWithLimit(LimitTag(failure), Annotate(failure, absl::StrFormat("tensors[%d]", index)));
 }
 
 }  // namespace tensorwell::server

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <deque>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -45,8 +46,11 @@ class ItemReaders {
   // Large generators are kept while all that is kept fits in `keep_bytes`.
   ItemReaders(v1::GenerateTensorsRequest request, uint64_t keep_bytes);
 
-  // Call these in order, and OpenNext once for each item.
+  // Call these in order, and the middle two for each item. ReadNext compiles nothing, and may be
+  // repeated. It returns the bytes of the parameter tensors that OpenNext will compile, each as
+  // often as the item names it.
   absl::Status ReadParameterTensors();
+  absl::StatusOr<uint64_t> ReadNext();
   absl::StatusOr<Opened> OpenNext();
   void FinishOpening();
 
@@ -85,6 +89,8 @@ class ItemReaders {
   std::deque<Run> runs_;
 
   int next_item_ = 0;
+  Tensor* next_tensor_ = nullptr;
+  std::optional<TensorSelection> unopened_;  // A spec that is read, and not yet compiled.
   size_t current_run_ = 0;
   bool in_order_ = false;
   bool recompiles_ = false;
@@ -92,5 +98,12 @@ class ItemReaders {
   uint64_t transient_bytes_ = 0;  // The most that one reader adds while it has its turn.
   absl::uint128 compile_work_ = 0;
 };
+
+// Reader::Fill, for a range that was admitted. It marks the failure that a bad element causes.
+absl::Status FillAdmitted(const Reader& reader, uint64_t first, std::span<std::byte> out,
+                          const Cancellation& cancellation);
+
+// A failure as a batch reports it, with the index of its item.
+absl::Status AtItem(size_t index, const absl::Status& failure);
 
 }  // namespace tensorwell::server

@@ -102,8 +102,9 @@ absl::Status Batch::Fill(ItemReaders& readers, uint64_t first, std::span<std::by
     const size_t bytes = std::min<uint64_t>(item.bytes() - done, out.size());
     if (bytes == 0) continue;
     TW_ASSIGN_OR_RETURN(const Reader* reader, readers.ReaderOf(item.run));
-    TW_RETURN_IF_ERROR(
-        reader->Fill(item.first + done / item.element_bytes, out.first(bytes), &cancellation));
+    const absl::Status status = FillAdmitted(*reader, item.first + done / item.element_bytes,
+                                             out.first(bytes), cancellation);
+    if (!status.ok()) return AtItem(i, status);
     out = out.subspan(bytes);
   }
   return absl::OkStatus();

@@ -192,7 +192,7 @@ class SingleCall : public ScheduledCall {
     const bool is_sent = kind_ == RequestKind::kTensor;
     if (is_sent && runtime_.fill_block)
       return runtime_.fill_block(*reader, first, out, cancellation);
-    TW_RETURN_IF_ERROR(reader->Fill(first, out, &cancellation));
+    TW_RETURN_IF_ERROR(FillAdmitted(*reader, first, out, cancellation));
     // The checksum is cheapest now, while the block is in this core's cache.
     return is_sent ? std::optional(ChunkChecksum(out)) : std::nullopt;
   }

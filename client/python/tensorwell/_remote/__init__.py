@@ -96,6 +96,8 @@ def _run(session: _core.Session, calls: Calls) -> Generator[None, None, None]:
 
 
 def _error(code: grpc.StatusCode, message: str) -> Exception:
+    if code is _Code.INVALID_ARGUMENT:
+        return ValueError(message)
     if code is _Code.UNAUTHENTICATED:
         return PermissionError(f"{message} (Server takes it as token or token_file)")
     if code is _Code.PERMISSION_DENIED:
