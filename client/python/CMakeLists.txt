@@ -42,6 +42,7 @@ nanobind_add_module(tensorwell_python NB_SUPPRESS_WARNINGS NOMINSIZE PROTECT_STA
   native/fields.cc
   native/generator.cc
   native/module.cc
+  native/operands.cc
   native/plans.cc
   native/remote.cc
   native/stores.cc

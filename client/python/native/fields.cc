@@ -3,9 +3,9 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/map.h>
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 
 #include <array>
 #include <cstdint>
@@ -14,9 +14,11 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <utility>
 #include <vector>
 
+#include "tensorwell/client/python/native/operands.h"
 #include "tensorwell/client/python/native/support.h"
 #include "tensorwell/core/base/cancellation_poll.h"
 #include "tensorwell/core/files/reader.h"
@@ -100,11 +102,13 @@ class Overrides {
       if (const auto& text = texts_[i])
         TW_RETURN_IF_ERROR(fields.Set(kFields[i].key, *text, loader));
     }
+    if (fields.distribution) PlaceOperands(tensors_, *fields.distribution);
     return fields;
   }
 
-  // `@KEY` stands for one of the arrays, and otherwise for a file.
+  // `@KEY` stands for one of the arrays or tensors, and otherwise for a file.
   absl::StatusOr<ParameterTensor> Load(const std::string& path) const {
+    if (tensors_.contains(path)) return Placeholder(path);
     const auto found = arrays_.find(path);
     if (found == arrays_.end()) return LoadParameterTensor(path);
     const Doubles& array = found->second;
@@ -127,15 +131,17 @@ class Overrides {
       texts_[i] = std::to_string(*integer);
       return;
     }
-    auto [text, arrays] =
-        nb::cast<std::pair<nb::str, Arrays>>(Invoke(nb::borrow(spell), key, value));
+    auto [text, arrays, tensors] =
+        nb::cast<std::tuple<nb::str, Arrays, GivenTensors>>(Invoke(nb::borrow(spell), key, value));
     texts_[i] = Utf8(text);
     arrays_.merge(arrays);
+    tensors_.merge(tensors);
   }
 
   std::optional<Shape> shape_;
   std::array<std::optional<std::string>, kFields.size()> texts_;
   Arrays arrays_;
+  GivenTensors tensors_;
 };
 
 }  // namespace

@@ -10,7 +10,10 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <map>
 #include <optional>
+#include <set>
+#include <span>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -25,6 +28,7 @@
 #include "tensorwell/core/profiles/profiles.h"
 #include "tensorwell/core/recipe.h"
 #include "tensorwell/core/sha256.h"
+#include "tensorwell/core/spec/operand.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell::python {
@@ -36,6 +40,7 @@ constexpr uint64_t kBriefWork = uint64_t{1} << 23;
 // A packed spec is a recipe that names its large parameter tensors by hash, and those tensors as
 // (SHA-256, shape, float64 bytes). It is the form for pickles.
 constexpr size_t kMaxSpeltOutValues = 256;
+using ParameterKey = std::pair<std::string, Shape>;
 using PackedParameter = std::tuple<std::string, Shape, nb::bytes>;
 using PackedSpec = std::pair<std::string, std::vector<PackedParameter>>;
 
@@ -62,31 +67,34 @@ std::string DTypeForCursor(std::string_view profile) {
 }
 
 PackedSpec Pack(const Generator& generator) {
-  const Spec& spec = generator.spec();
-  PackedSpec packed = {FormatRecipe(spec, kMaxSpeltOutValues), {}};
-  if (!spec.distribution) return packed;
-  for (const Argument& argument : spec.distribution->arguments) {
-    const auto* tensor = std::get_if<ParameterTensor>(&argument.value);
-    if (tensor == nullptr || tensor->values().size() <= kMaxSpeltOutValues) continue;
-    packed.second.emplace_back(tensor->sha256(), tensor->shape(),
-                               nb::bytes(tensor->values().data(), tensor->values().size_bytes()));
-  }
+  PackedSpec packed = {FormatRecipe(generator.spec(), kMaxSpeltOutValues), {}};
+  std::set<ParameterKey> seen;
+  internal::ForEachParameterTensor(generator.spec(), [&](const ParameterTensor& tensor) {
+    // Lists cannot show every empty shape.
+    const std::span<const double> values = tensor.values();
+    if (!values.empty() && values.size() <= kMaxSpeltOutValues) return;
+    if (!seen.emplace(tensor.sha256(), tensor.shape()).second) return;
+    packed.second.emplace_back(tensor.sha256(), tensor.shape(),
+                               nb::bytes(values.data(), values.size_bytes()));
+  });
   return packed;
 }
 
 Generator Unpack(const PackedSpec& packed) {
-  Spec spec = Check(ParseRecipe(packed.first));
+  std::map<ParameterKey, ParameterTensor> tensors;
   for (const auto& [sha256, shape, bytes] : packed.second) {
-    if (!spec.distribution) break;
     // Python aligns the contents of a bytes object to 8.
     const std::span values(static_cast<const double*>(bytes.data()), bytes.size() / sizeof(double));
     const auto copy = [&] { return internal::MapValues<double>(values); };
-    const Value tensor =
-        ParameterTensor(shape, WaitFor<std::vector<double>>(copy, ReleaseGil::kIfLong));
-    for (Argument& argument : spec.distribution->arguments) {
-      if (argument.value == tensor) argument.value = tensor;  // Equal, but perhaps elided.
-    }
+    const ParameterTensor tensor(shape, WaitFor<std::vector<double>>(copy, ReleaseGil::kIfLong));
+    tensors.emplace(ParameterKey(tensor.sha256(), shape), tensor);
   }
+  Spec spec = Check(ParseRecipe(packed.first));
+  Check(internal::ChangeParameterTensors(spec, [&](ParameterTensor& tensor) {
+    const auto found = tensors.find({tensor.sha256(), tensor.shape()});
+    if (found != tensors.end()) tensor = found->second;
+    return absl::OkStatus();
+  }));
   return Compile(std::move(spec));
 }
 
@@ -190,10 +198,12 @@ void Read(const Reader& reader, int threads,
   const auto work = [&](const Cancellation* cancellation) {
     return read({.threads = threads, .cancellation = cancellation});
   };
-  const Cost cost = reader.cost();
-  CheckMemory(cost.memory_bytes);
-  Check(cost.work < kBriefWork ? RunWithoutGil([&] { return work(nullptr); })
-                               : RunInterruptibly(work));
+  // The cost's memory is a ceiling that this window may never reach, so the read checks for itself.
+  const absl::Status status = reader.cost().work < kBriefWork
+                                  ? RunWithoutGil([&] { return work(nullptr); })
+                                  : RunInterruptibly(work);
+  if (absl::IsResourceExhausted(status)) Raise(PyExc_MemoryError, status);
+  Check(status);
 }
 
 void Fill(const Reader& reader, nb::handle out, int threads, uint64_t first) {

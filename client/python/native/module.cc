@@ -68,6 +68,7 @@ void BindModule(nb::module_& module) {
              nb::arg("out").noconvert(), nb::arg("inverse"));
   module.def("view_new_memory", ViewNewMemory);
   BindGenerator(module);
+  BindOperands(module);
   BindCuda(module);
   BindPlans(module);
   BindRemote(module);

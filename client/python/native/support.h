@@ -139,6 +139,7 @@ void RunDatasetWork(int threads, nb::handle source, const nb::callable& on_progr
 Generator CreateGenerator(nb::handle spell, nb::handle recipe, const nb::tuple& values);
 
 void BindGenerator(nb::module_& module);
+void BindOperands(nb::module_& module);
 void BindCuda(nb::module_& module);
 void BindPlans(nb::module_& module);
 void BindRemote(nb::module_& module);

@@ -17,7 +17,7 @@ from tensorwell._datasets.shards import BadShard, DatasetReport
 from tensorwell._plan import Plan
 from tensorwell._server import Server, ServerError
 from tensorwell._shuffle import shuffle, unshuffle
-from tensorwell._spec import Distribution
+from tensorwell._spec import Distribution, Step
 from tensorwell._tensor import Counter, Quantized, Tensor
 
 __version__ = _core.VERSION
@@ -35,6 +35,7 @@ __all__ = [
     "Quantized",
     "Server",
     "ServerError",
+    "Step",
     "Tensor",
     "shuffle",
     "unshuffle",

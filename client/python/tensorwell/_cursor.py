@@ -66,7 +66,10 @@ class Cursor:
             return self._profile
 
     def draw(
-        self, shape: AnyShape, dtype: AnyDType = "float32", dist: str | Distribution | None = None
+        self,
+        shape: AnyShape,
+        dtype: AnyDType = "float32",
+        dist: str | Distribution | Tensor | None = None,
     ) -> Tensor:
         """The arguments are `Tensor`'s. If they are invalid, the cursor does not move."""
         with self._lock:

@@ -16,7 +16,16 @@ from tensorwell._base.extras import importing_extra
 from tensorwell._base.index import Index
 from tensorwell._server import AnyServer
 from tensorwell._sources.source import TensorSource
-from tensorwell._spec import AnyShape, Distribution, Integer, check_seed, scheme_text, spell_field
+from tensorwell._spec import (
+    AnyShape,
+    Distribution,
+    Integer,
+    Operand,
+    check_seed,
+    scheme_text,
+    spell_field,
+    spell_field_for_profile,
+)
 
 if TYPE_CHECKING:
     import dask.array
@@ -35,7 +44,7 @@ class Counter(NamedTuple):
     offset: int
 
 
-class Tensor:
+class Tensor(Operand):
     """A random tensor that holds only its spec. Reading a part generates only that part.
 
     It is immutable, picklable and safe to share between threads. Tensors are equal if their
@@ -45,8 +54,9 @@ class Tensor:
         shape: Axis sizes, or one size.
         dtype: A name such as "bfloat16", "u8" or "S16", or a NumPy, PyTorch, JAX or TensorFlow
             dtype.
-        dist: Text such as "normal(0,0.02)" or "normal | tril", or a `Distribution`. The
-            default is a range that suits the dtype as a model's test input.
+        dist: Text such as "normal(0,0.02)" or "normal | tril", a `Distribution`, or another
+            `Tensor`, whose values are converted and broadcast. The default is a range that suits
+            the dtype as a model's test input.
         seed: From 0 to 2**64 - 1.
         stream: Picks one of the seed's 2**64 independent streams. The default is 0.
         name: Picks the stream by a name instead.
@@ -67,7 +77,7 @@ class Tensor:
         self,
         shape: AnyShape,
         dtype: AnyDType = "float32",
-        dist: str | Distribution | None = None,
+        dist: str | Distribution | Tensor | None = None,
         *,
         seed: Integer = 0,
         stream: Integer | None = None,
@@ -83,7 +93,8 @@ class Tensor:
             raise ValueError("shape is None; give axis sizes, or () for a scalar")
         check_seed(seed)
         fields = shape, dtype, dist, seed, stream, name, offset, engine, profile, version
-        generator = _core.Generator.create(spell_field, None, fields)
+        spell = spell_field if profile is None else spell_field_for_profile
+        generator = _core.Generator.create(spell, None, fields)
         self._source = TensorSource(generator, threads, server)
 
     @classmethod
@@ -110,6 +121,10 @@ class Tensor:
         tensor = cls.__new__(cls)
         tensor._source = source
         return tensor
+
+    @property
+    def _generator(self) -> _core.Generator:
+        return self._source.generator
 
     @property
     def shape(self) -> tuple[int, ...]:

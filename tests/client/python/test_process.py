@@ -55,6 +55,8 @@ def test_a_missing_extra_is_named(run_python):
         "tw.Tensor(10**18, threads=1).digest()",
         "tw.Tensor(10**18, 'int32', 'uniform(0,100)', profile='tflite')[-1]",
         "tw.verify_dataset(sys.argv[1])",
+        "tw.Tensor(3, 'int64', 'count({int8[1e15] uniform(0,3)})')[0]",
+        "tw.Tensor(10**7, dist='{float32[1e7,1e7] normal | sort}[:,0]')[:]",
     ],
 )
 def test_other_threads_run_and_ctrl_c_stops_the_work(run_python, tmp_path, endless):
@@ -192,6 +194,29 @@ def test_forked_workers_generate_the_right_bytes(run_python):
             print(pool.map(row_digest, range(4), chunksize=1) == expected)
     """)
     assert output == "True"
+
+
+def test_a_forked_child_reads_a_row_that_its_parent_was_making(run_python):
+    # The parent's thread spends nearly all its time making the row of the tensor that is current.
+    output = run_python("""
+        import os, threading
+        recipe = "float32[1000000] normal | sort"
+        expected = tw.Tensor.from_recipe(recipe)[0]
+        begun = threading.Semaphore(0)
+        def read_for_ever():
+            global current
+            while True:
+                current = tw.Tensor.from_recipe(recipe)
+                begun.release()
+                current[0]
+        threading.Thread(target=read_for_ever, daemon=True).start()
+        begun.acquire()
+        for _ in range(3):
+            if os.fork() == 0:
+                os._exit(int(current[0] != expected))
+            print(os.wait()[1])
+    """)
+    assert output.split() == ["0"] * 3
 
 
 def test_remote_reads_after_a_fork_work_or_fail_at_once(run_python, server):

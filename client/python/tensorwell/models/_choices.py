@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import fnmatch
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
@@ -38,6 +39,20 @@ def parse_recipe(recipe: str, subject: str) -> Tensor:
         return Tensor.from_recipe(recipe)
     except ValueError as error:
         raise ValueError(f"{subject}: {error}") from None
+
+
+def split_operands(recipe: str) -> tuple[str, list[str]]:
+    """The recipe with nothing in its braces, and the recipes that were in them."""
+    own, operands, depth = "", [], 0
+    for token in re.findall(r'"(?:\\.|[^"\\])*"|[^"{}]+|.', recipe, re.DOTALL):
+        depth -= token == "}" and depth > 0
+        if depth == 0:
+            own += token
+            operands += [""] * (token == "{")
+        else:
+            operands[-1] += token
+        depth += token == "{"
+    return own, operands
 
 
 def match_overrides(

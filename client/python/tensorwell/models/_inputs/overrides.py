@@ -8,8 +8,9 @@ from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike, NDArray
 
-from tensorwell import Distribution, Tensor
-from tensorwell.models._choices import parse_recipe
+from tensorwell import Distribution, Tensor, _core
+from tensorwell._spec import replace_keys, spell_field
+from tensorwell.models._choices import parse_recipe, split_operands
 from tensorwell.models._inputs.graph import MAX_CONSTANT_SIZE, STRING, Input
 from tensorwell.models._inputs.recipes import spell_numbers
 
@@ -17,6 +18,7 @@ AnyOverride: TypeAlias = str | Distribution | Tensor | ArrayLike
 
 _WHOLE_RECIPE = re.compile(r"[<>|=]?[\w.]+\s*\[")
 _HEAD_AND_STEPS = re.compile(r"[^\]]+\]\s*(\|.*)?")
+_OWN_SEED_AND_STREAM = re.compile(r" seed=\d+ (stream|name)=")
 _LITERAL = re.compile(r"[-+.\d\[]|(true|false)$", re.IGNORECASE)
 
 
@@ -56,15 +58,20 @@ def parse_override(declared: Input, given: AnyOverride) -> Override:
 def _as_text(declared: Input, given: Distribution | ArrayLike) -> str:
     try:
         distribution = given if isinstance(given, Distribution) else Distribution("constant", given)
+        text, arrays, operands = spell_field("dist", distribution)
     except ValueError as error:
         raise ValueError(f"override of {declared.name!r}: {error}") from None
-    arrays = distribution._arrays
-    return re.sub(r"@(array\d+)", lambda key: spell_numbers(arrays[key[1]]), distribution._text)
+    texts = {key: spell_numbers(array) for key, array in arrays.items()}
+    texts |= {key: _core.format_operand(operand) for key, operand in operands.items()}
+    return replace_keys(text, texts)
 
 
 def constant_values(name: str, recipe: str) -> NDArray[Any] | None:
     """The values, if no seed changes them. Other inputs' domains may depend on them."""
     tensor = parse_recipe(recipe, f"input {name!r}")
-    is_fixed = re.fullmatch(r"\S+ (constant|iota)\([^|]*", tensor.recipe) is not None
+    own, operands = split_operands(tensor.recipe)
+    is_fixed = re.fullmatch(r"\S+ (constant|iota)\([^|]*", own) is not None and all(
+        _OWN_SEED_AND_STREAM.search(split_operands(operand)[0]) for operand in operands
+    )
     is_read = is_fixed and tensor.size <= MAX_CONSTANT_SIZE and tensor.dtype.kind != "c"
     return tensor[...] if is_read else None

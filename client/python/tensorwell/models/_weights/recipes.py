@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import TypeAlias
 
 from tensorwell import Distribution, Tensor
-from tensorwell.models._choices import Choice, match_overrides, parse_recipe
+from tensorwell.models._choices import Choice, match_overrides, parse_recipe, split_operands
 from tensorwell.models._weights.architecture import Architecture, Weight
 from tensorwell.models._weights.quantized import QuantizedWeight, find_quantized
 from tensorwell.models._weights.roles import Initializer, Network, find_role
@@ -113,7 +113,7 @@ def _as_text(weight: Weight, override: object) -> str:
 
 
 def _is_recipe(override: str) -> bool:
-    return re.match(r"[^\s(]+\s*\[", override) is not None
+    return re.match(r"[^\s({]+\s*\[", override) is not None
 
 
 def _overridden(weight: Weight, override: str) -> str:
@@ -140,7 +140,7 @@ def _stddev_of(data: Weight, override: str) -> float:
 
 def on_stream_of(name: str, recipe: str) -> str:
     """Makes a recipe draw from the stream of `name`, unless it picks a stream itself."""
-    if re.search(r"\s(name|stream|engine|profile)=", recipe):
+    if re.search(r"\s(name|stream|engine|profile)=", split_operands(recipe)[0]):
         return recipe
     quoted = Tensor((), name=name).recipe.partition(" name=")[2].rpartition(" engine=")[0]
     return f"{recipe} name={quoted}"
