@@ -9,6 +9,8 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <optional>
@@ -24,6 +26,8 @@
 #include "tensorwell/core/datasets/share.h"
 #include "tensorwell/core/files/reader.h"
 #include "tensorwell/core/number.h"
+#include "tensorwell/core/plans/internal/resolved_plan.h"
+#include "tensorwell/core/plans/internal/typed_recipe.h"
 #include "tensorwell/core/plans/plan.h"
 #include "tensorwell/core/sha256.h"
 
@@ -32,10 +36,19 @@ namespace {
 
 using Path = std::filesystem::path;
 
+// Names and their texts, in order.
+using Texts = std::vector<std::pair<std::string, std::string>>;
+
+std::vector<Dim> ToDims(const Texts& expressions) {
+  std::vector<Dim> dims;
+  for (const auto& [name, expression] : expressions) dims.push_back({name, expression});
+  return dims;
+}
+
 // Each tensor is a recipe or a generator.
 Plan Create(const std::vector<std::pair<std::string, nb::object>>& tensors,
-            const std::map<std::string, std::string>& settings) {
-  PlanOptions options;
+            const std::map<std::string, std::string>& settings, const Texts& dims) {
+  PlanOptions options{.dims = ToDims(dims)};
   for (const auto& [key, text] : settings) Check(options.Set(key, text));
   std::vector<PlanEntry> entries;
   for (const auto& [name, tensor] : tensors) {
@@ -53,6 +66,29 @@ std::vector<std::pair<std::string, Generator>> Generators(const Plan& plan) {
   std::vector<std::pair<std::string, Generator>> generators;
   for (const auto& [name, generator] : plan.generators()) generators.emplace_back(name, generator);
   return generators;
+}
+
+// Each with its expression and its value.
+std::vector<std::tuple<std::string, std::string, int64_t>> ListDims(const Plan& plan) {
+  std::vector<std::tuple<std::string, std::string, int64_t>> dims;
+  for (const auto& [name, value] : plan.dims())
+    dims.emplace_back(name, plan.options().dims[dims.size()].expression, value);
+  return dims;
+}
+
+// The recipes that use dims or `$name`. They need no file, and mean the same under any plan's seed.
+Texts TypedRecipes(const Plan& plan) {
+  Texts recipes;
+  for (size_t i = 0; i < plan.generators().size(); ++i) {
+    const auto& [name, generator] = plan.generators()[i];
+    const std::string& given = plan.resolved().texts[i].recipe;
+    if (given.empty()) continue;
+    std::string recipe = internal::WithFilesAsLists(
+        internal::FollowingPlansSeed(given, plan.seed(), plan.seed()), plan.resolved().files);
+    if (generator.spec().seed == plan.seed()) recipe += " seed=" + std::to_string(plan.seed());
+    recipes.emplace_back(name, std::move(recipe));
+  }
+  return recipes;
 }
 
 std::optional<std::string_view> Format(const Plan& plan) {
@@ -106,6 +142,12 @@ void BindPlans(nb::module_& module) {
              const uint64_t seed = Check(ParseUint64("seed", text));
              return WaitFor<Plan>([&] { return self.WithSeed(seed); });
            })
+      .def("with_dims",
+           [](const Plan& self, const Texts& changes) {
+             return WaitFor<Plan>([&] { return self.WithDims(ToDims(changes)); });
+           })
+      .def("dims", ListDims)
+      .def("typed_recipes", TypedRecipes)
       .def("to_typed_json", &Plan::ToTypedJson)
       .def("fingerprint",
            [](const Plan& self) {

@@ -9,6 +9,7 @@ import posixpath
 import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from numpy.typing import NDArray
@@ -45,16 +46,18 @@ class Plan(Mapping[str, Tensor]):
 
     >>> plan = Plan({"ids": "int64[8,512] uniform(0,32000)", "w": "bf16[64,64] normal"}, seed=42)
     >>> plan.save("all.safetensors")
+    >>> Plan({"lens": "int32[B] partition(64)", "cu": "int32[B+1] offsets($lens)"}, dims={"B": 8})
 
     Args:
         tensors: A recipe takes the plan's seed, and its stream from its name, unless it sets them.
-            A `Tensor` is kept exactly. If this is a `Plan` and `seed` is given, the tensors that
-            had the plan's seed take the new one.
+            It may use the dims, and `$name` for any other entry. A `Tensor` is kept exactly. If
+            this is a `Plan`, `seed` and `dims` change it as they do in `replace`.
         seed: From 0 to 2**64 - 1.
         format: How a dataset stores the tensors: "npy" (the default), "safetensors" or
             "checkpoint". The first two make a folder of each name; the last allows any name.
         shard_bytes: The most data in a shard, such as "1GiB". The default is 256 MiB.
         format_version: The dataset format's version. The default is the lowest that fits the plan.
+        dims: Named sizes, each an integer or an expression of the others, such as "cdiv(T,PAGE)".
 
     Raises:
         ValueError: The message names the tensor, the value and the remedy.
@@ -70,13 +73,17 @@ class Plan(Mapping[str, Tensor]):
         shard_bytes: Integer | None = None,
         *,
         format_version: Integer | None = None,
+        dims: Mapping[str, Integer] | None = None,
     ) -> None:
         check_seed(seed)
         checked = self
-        if isinstance(tensors, Plan) and seed is not _DEFAULT_SEED:
-            tensors = checked = tensors._with_seed(seed)  # It has the new seed's warnings.
+        if isinstance(tensors, Plan):
+            changed = tensors._replaced(seed, dims)
+            if seed is not _DEFAULT_SEED:
+                checked = changed  # It has the new seed's warnings.
+            tensors, dims = changed._definition()
         settings = {"format": format, "shard_bytes": shard_bytes, "format_version": format_version}
-        self._set_up(_create(tensors, {"seed": seed, **settings}), tensors)
+        self._set_up(_create(tensors, {"seed": seed, "dims": dims, **settings}), tensors)
         checked._warn()
 
     @classmethod
@@ -92,24 +99,36 @@ class Plan(Mapping[str, Tensor]):
         plan._warn()
         return plan
 
-    def replace(self, *, seed: Integer) -> Plan:
-        """This plan with another seed, which every tensor that had the old one takes.
+    def replace(
+        self, *, seed: Integer = _DEFAULT_SEED, dims: Mapping[str, Integer] | None = None
+    ) -> Plan:
+        """This plan with another seed, other values for some of its dims, or both.
 
-        It is what editing the seed in `to_json()` gives, so the other settings are kept.
+        Every tensor that had the old seed takes the new one, and whatever uses a changed dim
+        follows it. The other settings are kept.
         """
         check_seed(seed)
-        plan = self._with_seed(seed)
+        plan = self._replaced(seed, dims)
         plan._warn()
         return plan
 
-    def _with_seed(self, seed: Integer) -> Plan:
+    def _replaced(self, seed: Integer, dims: object) -> Plan:
+        if seed is _DEFAULT_SEED and dims is None:
+            return self
         plan = type(self).__new__(type(self))
-        plan._plan = self._plan.with_seed(scalar_text(seed))
+        plan._plan = self._plan.with_dims(_dim_texts(dims))
+        if seed is not _DEFAULT_SEED:
+            plan._plan = plan._plan.with_seed(scalar_text(seed))
         plan._tensors = {
             name: self[name]._with_generator(generator)
             for name, generator in plan._plan.generators()
         }
         return plan
+
+    def _definition(self) -> tuple[dict[str, str | Tensor], dict[str, str]]:
+        """Tensors and dims that make this plan again, with its uses of dims and `$name`."""
+        dims = {name: expression for name, expression, _ in self._plan.dims()}
+        return {**self._tensors, **dict(self._plan.typed_recipes())}, dims
 
     def _set_up(self, plan: _core.Plan, given: Mapping[str, object]) -> None:
         self._plan = plan
@@ -126,6 +145,11 @@ class Plan(Mapping[str, Tensor]):
     @property
     def seed(self) -> int:
         return self._plan.seed
+
+    @property
+    def dims(self) -> Mapping[str, int]:
+        """The value of each dim, in the order given. A dataset's stored plan has none."""
+        return MappingProxyType({name: value for name, _, value in self._plan.dims()})
 
     @property
     def format(self) -> str | None:
@@ -257,11 +281,14 @@ class Plan(Mapping[str, Tensor]):
 
     def __repr__(self) -> str:
         names = ", ".join([*map(repr, list(self)[:3]), *["..."] * (len(self) > 3)])
-        return f"<tensorwell.Plan of {len(self)} ({names}), {self.nbytes} bytes, seed={self.seed}>"
+        settings = f"seed={self.seed}" + (f", dims={dict(self.dims)}" if self.dims else "")
+        return f"<tensorwell.Plan of {len(self)} ({names}), {self.nbytes} bytes, {settings}>"
 
     def __getstate__(self) -> dict[str, Any]:
         keys = ("seed", "format", "shard_bytes", "format_version")
-        return {"tensors": self._tensors, "settings": {key: getattr(self, key) for key in keys}}
+        settings = {key: getattr(self, key) for key in keys}
+        tensors, dims = self._definition()
+        return {"tensors": tensors, "settings": settings | {"dims": dims or None}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._set_up(_create(state["tensors"], state["settings"]), state["tensors"])
@@ -289,10 +316,13 @@ def read_plan(source: PlanSource, storage_options: Mapping[str, Any] | None) -> 
 
 def _from_mapping(source: Mapping[str, Any]) -> _core.Plan:
     tensors = source.get("tensors")
-    if isinstance(tensors, Plan) and source.get("seed") is not None:
-        tensors = tensors._with_seed(source["seed"])
+    settings = {key: source[key] for key in source if key != "tensors"}
+    if isinstance(tensors, Plan):
+        seed = _DEFAULT_SEED if source.get("seed") is None else source["seed"]
+        tensors, settings["dims"] = tensors._replaced(seed, source.get("dims"))._definition()
+        return _create(tensors, settings)
     if isinstance(tensors, Mapping) and any(isinstance(t, Tensor) for t in tensors.values()):
-        return _create(tensors, {key: source[key] for key in source if key != "tensors"})
+        return _create(tensors, settings)
     return _core.Plan.parse(json.dumps(source, default=_to_json))
 
 
@@ -305,6 +335,28 @@ def _to_json(value: Any) -> object:
         raise ValueError(
             f'plan holds {value!r}; give recipes or Tensors under "tensors", or a Plan'
         ) from None
+
+
+def _dim_texts(dims: object) -> list[tuple[str, str]]:
+    if dims is None:
+        return []
+    if not isinstance(dims, Mapping):
+        raise ValueError(
+            f'dims is of type {type(dims).__name__}; give a mapping, as in {{"B": 8, "T": "2*B"}}'
+        )
+    texts = []
+    for name, value in dims.items():
+        if not isinstance(name, str):
+            raise ValueError(f"a dim's name is {name!r}; give a str")
+        is_whole = hasattr(value, "__index__") and not isinstance(value, bool)
+        text = scalar_text(value)
+        if not isinstance(value, str) and not (is_whole and text.lstrip("-").isdecimal()):
+            raise ValueError(
+                f"dim {name!r} is {value!r}; give an integer, or an expression as a str"
+            )
+        (name + text).encode()  # As for a tensor's name.
+        texts.append((name, text))
+    return texts
 
 
 def _create(tensors: Mapping[str, object], settings: Mapping[str, object]) -> _core.Plan:
@@ -326,5 +378,6 @@ def _create(tensors: Mapping[str, object], settings: Mapping[str, object]) -> _c
         for text in (name, tensor if isinstance(tensor, str) else ""):
             text.encode()  # For a lone surrogate, this gives a clearer error than the binding.
         entries.append((name, str(tensor) if isinstance(tensor, str) else tensor._source.generator))
-    texts = {key: scalar_text(value) for key, value in settings.items() if value is not None}
-    return _core.Plan.create(entries, texts)
+    given = {key: value for key, value in settings.items() if value is not None}
+    dims = _dim_texts(given.pop("dims", None))
+    return _core.Plan.create(entries, {key: scalar_text(given[key]) for key in given}, dims)

@@ -69,15 +69,13 @@ def test_one_distribution_serves_with_and_without_a_profile():
     assert "{" in tw.Cursor().draw(3, dist=dist).recipe
 
 
-@pytest.mark.parametrize(
-    ("twice", "steps"), [(False, " | ".join(["add(1)"] * 9)), (True, "add(1)")]
-)
+@pytest.mark.parametrize(("twice", "steps"), [(False, " | ".join(["abs"] * 9)), (True, "abs")])
 def test_a_tensor_past_the_operand_limits_is_read(twice, steps):
     lazy = read = tw.Tensor(4, dist="uniform(1,2)")
     for seed in range(13):
         lazy, read = (
             tw.Tensor(
-                4, dist=tw.Distribution("beta", given, given if twice else 1) | steps, seed=seed
+                4, dist=tw.Distribution("normal", given, given if twice else 1) | steps, seed=seed
             )
             for given in (lazy, np.asarray(read))
         )
