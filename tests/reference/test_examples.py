@@ -1,4 +1,4 @@
-"""The examples in docs/reference and docs/spec do what their pages say."""
+"""The examples in the manual that need no framework do what their pages say."""
 
 import doctest
 import json
@@ -26,7 +26,9 @@ def grammar_table(header):
     return [[cell.strip("`").replace(r"\|", "|") for cell in row] for row in rows]
 
 
-@pytest.mark.parametrize("name", ["reference/recipes.md", "reference/operations.md"])
+@pytest.mark.parametrize(
+    "name", ["reference/recipes.md", "reference/operations.md", "guide/composing.md"]
+)
 def test_the_examples_are_true(name):
     test = doctest.DocTestParser().get_doctest(page(name).replace("```", ""), {}, name, name, 0)
     results = doctest.DocTestRunner().run(test)
@@ -61,6 +63,16 @@ def test_the_catalogues_recipes_are_valid():
     assert any("profile=" in recipe for recipe in recipes)
     for recipe in recipes:
         tw.Tensor.from_recipe(recipe.replace(r"\|", "|"))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["guide/composing.md", "guide/datasets.md"])
+def test_the_guides_plans_load_without_warnings_and_their_recipes_stand_alone(name):
+    plans = blocks(name, "json")
+    assert plans
+    for text in plans:
+        for tensor in tw.Plan.load(text).values():
+            assert tw.Tensor.from_recipe(tensor.recipe)[:64].tobytes() == tensor[:64].tobytes()
 
 
 def test_the_protocols_requests_are_served(stub):

@@ -45,6 +45,12 @@ def test_the_core_example(cli):
     np.testing.assert_allclose(np.array(printed, float), np.frombuffer(small + row, "f4"), 1e-5)
 
 
+def test_the_operand_example(cli):
+    printed = subprocess.check_output([built_program("operand_example")], text=True).split()
+    lengths = np.frombuffer(cli.raw("--recipe", "int32[3] partition(10) seed=7"), np.int32)
+    assert list(map(int, printed)) == [0, *lengths.cumsum()]
+
+
 def test_the_client_example(cli, server):
     recipe = ["--recipe", "int64[8,512] uniform(0,32000) seed=7"]
     ids = np.frombuffer(cli.raw(*recipe), np.int64)

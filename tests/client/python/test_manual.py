@@ -44,7 +44,7 @@ def test_a_permutation_shows_the_wrong_strides_that_iota_hides():
 
 
 def test_zipf_less_one_is_an_index():
-    assert set(tw.Tensor(10_000, "int32", "zipf(1.2,10)")[:] - 1) == set(range(10))
+    assert set(tw.Tensor(10_000, "int32", "zipf(1.2,10) | add(-1)")[:]) == set(range(10))
 
 
 def test_narrow_floats_are_float32_rounded_until_a_step_follows():
