@@ -249,8 +249,12 @@ absl::Status CallRequest::CheckHeader(const Header& header, size_t index) const 
 std::optional<absl::Status> CallRequest::NameItem(const absl::Status& refusal) const {
   const auto [index, cause] = SplitOffItem(refusal);
   if (!index || *index >= item_count()) return std::nullopt;
-  return absl::Status(refusal.code(),
-                      absl::StrFormat("%s: %s", Quote(items_[*index].recipe), cause));
+  const Item& item = items_[*index];
+  const absl::Status failure =
+      Annotate(absl::Status(refusal.code(), std::string(cause)), Quote(item.recipe));
+  // A recipe's name comes last, where the quotation of a long one has ended.
+  const std::optional<std::string>& name = item.reader->generator().spec().name;
+  return name ? Annotate(failure, "tensor " + Quote(*name)) : failure;
 }
 
 }  // namespace tensorwell::client_internal

@@ -49,8 +49,8 @@ class CallRequest {
   // FAILED_PRECONDITION if the header is of another tensor than the item at `index`.
   absl::Status CheckHeader(const Header& header, size_t index = 0) const;
 
-  // If a server's refusal is about one item of a batch, the same with its recipe in place of its
-  // index, which means nothing to the caller.
+  // If a server's refusal is about one item of a batch, the same with its name and recipe in place
+  // of its index, which means nothing to the caller.
   std::optional<absl::Status> NameItem(const absl::Status& refusal) const;
 
  private:

@@ -8,6 +8,8 @@
 #include "tensorwell/client/driver/system.h"
 #include "tensorwell/client/protocol/failure.h"
 #include "tensorwell/client/protocol/responses.h"
+#include "tensorwell/client/protocol/stripes.h"
+#include "tensorwell/core/recipe.h"
 #include "tensorwell/proto/checksum.h"
 #include "tensorwell/tests/support/testing.h"
 
@@ -32,6 +34,37 @@ constexpr std::string_view kMessage =
     "\x10\x80\x80\x80\x80\x10"  // byte_offset
     "\x1a\x04wxyz"              // data
     "\x0a\x02HH"sv;             // header
+
+TEST(RecoveryTest, OnlyTheStartOfAMessageTellsABadElementFromAnOlderServer) {
+  const auto recovery = [](const char* message) {
+    return RecoveryFrom(absl::InvalidArgumentError(message), false);
+  };
+  EXPECT_EQ(recovery("bad element: stddev[3] is -1"), Recovery::kNone);
+  EXPECT_EQ(recovery("tensors[12]: bad element: stddev[3] is -1"), Recovery::kNone);
+  EXPECT_EQ(recovery(R"(mean is "{f32[] name="bad element: "}")"), Recovery::kElsewhere);
+  EXPECT_EQ(recovery(R"(tensors[0]: mean is "tensors[1]: bad element: ")"), Recovery::kElsewhere);
+}
+
+TEST(StripesTest, ALongRowStaysOnOneReplica) {
+  constexpr uint64_t kCount = 1 << 26, kStripeBytes = 2 << 20;
+  for (const std::string step : {"sort", "softmax", "cumsum"}) {
+    for (const std::string shape : {"[67108864]", "[65536,1024]"}) {
+      const Generator generator =
+          Must(Generator::Create(Must(ParseRecipe("f32" + shape + " | " + step))));
+      const Reader reader = Must(generator.Open());
+      const bool is_one_row = reader.shape().size() == 1;
+      const std::vector whole = {ItemOf(reader, {0, kCount})};
+      EXPECT_EQ(EndOfStripe(whole, {}, kStripeBytes),
+                (is_one_row ? Place{1, 0} : Place{0, kStripeBytes}))
+          << generator.recipe();
+      std::vector<TransferItem> parts;
+      for (uint64_t first = 0; first < kCount; first += kStripeBytes / 4)
+        parts.push_back(ItemOf(reader, {first, kStripeBytes / 4}));
+      EXPECT_EQ(EndOfStripe(parts, {}, kStripeBytes), StartOf(parts, is_one_row ? parts.size() : 1))
+          << generator.recipe();
+    }
+  }
+}
 
 TEST(ChunkParserTest, ReadsAMessageHoweverItIsCut) {
   const Bytes bytes = AsBytes(kMessage);

@@ -4,10 +4,14 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
+#include "tensorwell/core/recipe.h"
+#include "tensorwell/core/spec/operand.h"
 #include "tensorwell/core/status.h"
+#include "tensorwell/proto/bad_element.h"
 #include "tensorwell/proto/convert.h"
 #include "tensorwell/server/admission/admission.h"
 #include "tensorwell/server/rpc/batch.h"
@@ -49,13 +53,29 @@ void CheckWithinLimits(const server::AdmittedItem& item, const Reader& reader) {
 }
 
 void CheckHeader(const v1::Header& header, const Reader& reader) {
-  Require(
-      Must(FromProto(header.spec()), "a header's spec can be read") == reader.generator().spec(),
-      "a header has the resolved spec", header.recipe());
+  const Spec& resolved = reader.generator().spec();
+  Require(header.has_spec() != header.recipe().starts_with("sha256:"),
+          "a header has a spec unless its recipe is too long", header.recipe());
+  if (header.has_spec()) {
+    const Spec spec = Must(FromProto(header.spec()), "a header's spec can be read");
+    // An operand's text leaves out the stream that its name picks.
+    Require(internal::HasOperands(resolved)
+                ? FormatRecipe(spec, kHeaderElideAbove) == header.recipe()
+                : spec == resolved,
+            "a header has the resolved spec", header.recipe());
+  }
   Require(Must(FromProto(header.window()), "a header's window can be read") == reader.window(),
           "a header has the resolved window", header.recipe());
   Require(v1::Header().ParseFromString(header.SerializeAsString()), "a client can parse a header",
           header.recipe());
+}
+
+void CheckFillOfBatch(const absl::Status& status) {
+  const std::string message(status.message());
+  Require(status.ok() ||
+              (absl::IsInvalidArgument(status) && message.starts_with("tensors[") &&
+               std::string_view(message).substr(message.find(' ') + 1).starts_with(kBadElement)),
+          "a batch can be filled, unless it names an item with a bad element", status.ToString());
 }
 
 // Cuts and fills a batch's first blocks, unless that is costly.
@@ -75,7 +95,7 @@ void CheckBatch(server::AdmittedRequest request) {
     Require(extent.count > 0 && extent.bytes <= server::kSmallBlockBytes,
             "a batch makes progress, in blocks that fit their buffers");
     std::vector<std::byte> data(extent.bytes);
-    if (work <= kMostWork) Must(task.fill(position, data, {}), "a batch can be filled");
+    if (work <= kMostWork) CheckFillOfBatch(task.fill(position, data, {}).status());
     v1::GenerateTensorsResponse response;
     batch.AddPieces(position, extent.count, response);
     uint64_t bytes = 0;

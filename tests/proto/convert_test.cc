@@ -183,6 +183,29 @@ TEST(ConvertTest, WhatTypedMessagesCannotHoldGoesByName) {
   }
 }
 
+TEST(ConvertTest, OperandsAndNewerParametersGoByName) {
+  std::string deepest = "f32[2]";
+  for (uint64_t i = 1; i < kMaxOperandChain; ++i) deepest = "f32[2] {" + deepest + "}";
+  for (const std::string& recipe : std::vector<std::string>{
+           "f32[4,3] normal(0,{f32[4] uniform(1,2)}[:,None]) seed=1",
+           "f32[2] constant({f32[9] normal seed=0 name=\"a }\"}[[7,1]])",
+           "f32[7] concat({f32[2] stream=0},[1,2,3],{f64[2] normal profile=torch})",
+           "i8[2,4] | pad(lengths={i8[2] uniform(0,5)})",
+           "i8[2,4] | pad(axis=0)",
+           deepest,
+       }) {
+    SCOPED_TRACE(recipe);
+    const Generator original = Must(Generator::Create(Must(ParseRecipe(recipe))));
+    for (const Spec& spec : {Must(ParseRecipe(recipe)), original.spec()}) {
+      v1::Spec received;
+      ASSERT_TRUE(
+          received.ParseFromString(Must(ToProto(spec, {}, CallForm::kTyped)).SerializeAsString()));
+      EXPECT_FALSE(received.has_distribution());
+      EXPECT_EQ(Must(Generator::Create(Must(FromProto(received)))).spec(), original.spec());
+    }
+  }
+}
+
 TEST(ConvertTest, CallsTakeTheNamesOfRecipes) {
   EXPECT_EQ(Must(ReadText(R"(
       distribution_call { name: "Log-Uniform" arguments { name: "high" number: 2 } }
@@ -211,7 +234,15 @@ TEST(ConvertTest, MalformedCallIsInvalid) {
   };
   std::string many_steps;
   for (size_t i = 0; i <= kMaxSteps; ++i) many_steps += R"(step_calls { name: "signed" })";
+  std::string many_operands;
+  for (size_t i = 0; i <= kMaxOperands; ++i)
+    many_operands += R"(arguments { name: "x" operand: "{i8[1]}" })";
   const std::pair<std::string, const char*> cases[] = {
+      {normal(R"(arguments { name: "mean" operand: "f32[2]" })"), "in braces"},
+      {normal(R"(arguments { name: "mean" operand: "{f32[2]} | abs" })"), "at most a slice"},
+      {normal(R"(arguments { name: "mean" operand: "$a" })"), "only a plan"},
+      {normal(R"x(arguments { name: "mean" operand: "{f32[2] normal(@a.npy)}" })x"), "no file"},
+      {R"(distribution_call { name: "concat" )" + many_operands + "}", "the limit is 1024"},
       {"distribution_call {}", "no name"},
       {normal("arguments { number: 1 }"), "no name"},
       {normal(R"(arguments { name: "mean" })"), "no value"},
@@ -241,6 +272,8 @@ TEST(ConvertTest, RefusesWhatTheWireWouldChange) {
   EXPECT_TRUE(Fails(ToProto(Spec{.seed = UINT64_MAX, .negative_seed = true}), "negative seed"));
   EXPECT_TRUE(Fails(ToProto(Spec{.version = 0}), "version"));
   EXPECT_TRUE(Fails(ToProto(Spec{.name = "\xff"}), "UTF-8"));
+  const Distribution badly_named{"cast", {{"x", Operand(Spec{.name = "\xff"})}}};
+  EXPECT_TRUE(Fails(ToProto(Spec{.distribution = badly_named}), "UTF-8"));
   EXPECT_TRUE(Fails(ToProto(Spec{.distribution = Distribution{"cauchy"}}), "cauchy"));
   EXPECT_TRUE(Fails(ToProto(Spec{.distribution = Distribution{"normal", {{"sd", 1}}}}), "sd"));
 }

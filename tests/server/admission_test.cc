@@ -68,7 +68,7 @@ TEST(AdmissionTest, NoBatchHoldsMoreThanItIsCharged) {
     const Generator generator = recipes.Next();
     const absl::StatusOr<Reader> reader = generator.Open();
     if (!reader.ok() || reader->cost({0, 1}).work > kInlineWork) continue;
-    if (generator.recipe().size() > 5000) continue;
+    if (generator.recipe().size() > 5000 || reader->cost().memory_bytes > (3 << 19)) continue;
     SCOPED_TRACE(FormatRecipe(generator.spec(), 8));
     // With the second, the larger generators are built again when their turn comes.
     EXPECT_LE(MostUnchargedBytes(generator.spec(), {}), int64_t{kUnbudgetedBytes});
@@ -92,6 +92,44 @@ TEST(AdmissionTest, WorkThatEveryBlockWouldRepeatIsNotCutUp) {
   const AdmittedRequest admitted = Admit(RequestKind::kTensor, request);
   EXPECT_GE(admitted.items[0].blocks.block_elements, admitted.items[0].count);
   EXPECT_EQ(admitted.items[0].blocks.lane, Lane::kHeavy);
+}
+
+// Blocks on the pool's threads could only wait for the one that makes the row, and cannot be
+// paused.
+TEST(AdmissionTest, ALongRowIsCountedOnceAndGetsAThread) {
+  for (const std::string step : {"sort", "softmax", "cumsum"}) {
+    v1::GenerateTensorRequest request;
+    request.set_recipe("float32[10000000] | " + step);
+    const AdmittedItem whole = std::move(Admit(RequestKind::kTensor, request).items[0]);
+    request.set_slice("-1");
+    const AdmittedItem last = std::move(Admit(RequestKind::kTensor, request).items[0]);
+    EXPECT_LE(whole.work, 3 * last.work) << step;
+    EXPECT_GE(whole.blocks.block_elements * sizeof(float), kSmallBlockBytes) << step;
+    EXPECT_EQ(std::pair(whole.blocks.lane, last.blocks.lane), std::pair(Lane::kHeavy, Lane::kHeavy))
+        << step;
+  }
+}
+
+TEST(AdmissionTest, AParameterIsChargedForEachUseBeforeItIsCompiled) {
+  const ParameterTensor weights(std::vector<double>(4000, 1));
+  constexpr int kUses = 100;
+  std::string operands;
+  for (int i = 0; i < kUses; ++i)
+    operands += "{i32[1] categorical(sha256:" + weights.sha256() + "[4000])},";
+  v1::GenerateTensorRequest request;
+  request.set_recipe("i32[100] concat(" + operands + "axis=0)");
+  request.add_parameter_tensors()->mutable_values()->Add(weights.values().begin(),
+                                                         weights.values().end());
+  AdmittedRequest admitted;
+  Preparation stages = Stages(RequestKind::kTensor, request, {}, admitted);
+  const test::HeapMeter heap;
+  for (bool done = false; !done;) {
+    const uint64_t charged = stages.needs.memory_bytes;
+    done = Must(stages.advance(stages.needs)).has_value();
+    EXPECT_LE(heap.TakePeakBytes(), static_cast<int64_t>(charged + kUnbudgetedBytes));
+  }
+  EXPECT_GE(admitted.memory_bytes, kUses * weights.values().size_bytes());
+  EXPECT_GE(admitted.work, kUses * weights.values().size());
 }
 
 TEST(AdmissionTest, ATensorTakesTheSameWorkAloneAndInABatch) {

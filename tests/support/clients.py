@@ -93,7 +93,7 @@ class PythonClient:
                 if job.kind == "digest":
                     return Outcome(tensor.digest(slice(job.first_row, None)))
                 arrays = [tensor[job.first_row :]]
-        except (tw.ServerError, ConnectionError, PermissionError) as error:
+        except (tw.ServerError, ConnectionError, PermissionError, ValueError) as error:
             return Outcome(error=type(error).__name__, message=str(error))
         return Outcome(hashlib.sha256(b"".join(a.tobytes() for a in arrays)).hexdigest())
 
@@ -127,6 +127,7 @@ CLIENTS = ("command", "python")
 GAVE_UP = {"command": 1, "python": "ConnectionError"}
 REFUSED = {"command": 1, "python": "ServerError"}
 NOT_UNDERSTOOD = {"command": 2, "python": "ServerError"}
+INVALID = {"command": 2, "python": "ValueError"}
 DENIED = {"command": 1, "python": "PermissionError"}
 
 _expected: dict[str, str | None] = {}
