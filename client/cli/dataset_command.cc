@@ -248,6 +248,7 @@ Command DatasetCommand() {
                      .help = "A JSON file, a dataset's folder, or -",
                      .required = true},
                     {"DIR", "", "The dataset's folder"},
+                    DimFlag(),
                     {"--dry-run", "", "Print sizes and shard counts, and write nothing"},
                     {"--repair", "", "Verify the shards that are there, and rewrite the bad ones"},
                     InPlaceFlag(),
@@ -255,7 +256,10 @@ Command DatasetCommand() {
                 .footer = R"text(A plan names tensors by recipe. Only "tensors" is required:
   {"seed": "42", "format": "npy", "shard_bytes": 268435456,
    "tensors": {"images": "uint8[1000000,224,224,3]", "labels": "int64[1000000] uniform(0,1000)"}}
-The format may also be "safetensors", or "checkpoint" for Hugging Face's layout.)text",
+The format may also be "safetensors", or "checkpoint" for Hugging Face's layout.
+Recipes may use the plan's dims, and read its other tensors:
+  {"dims": {"B": 8, "T": "512*B"},
+   "tensors": {"lens": "int32[B] partition(T)", "cu": "int32[B+1] offsets($lens)"}})text",
                 .extra_word_advice = "give one PLAN and one DIR, quote paths that have spaces",
                 .run = RunWrite};
   Command verify{

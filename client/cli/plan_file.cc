@@ -10,6 +10,7 @@
 #include "tensorwell/client/cli/process.h"
 #include "tensorwell/client/cli/progress.h"
 #include "tensorwell/client/cli/read_ahead.h"
+#include "tensorwell/core/base/text.h"
 #include "tensorwell/core/datasets/save.h"
 #include "tensorwell/core/status.h"
 
@@ -23,6 +24,20 @@ absl::Status CheckNoSpecFlags(const Arguments& arguments) {
     }
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<Dim>> DimsFromFlags(const Arguments& arguments) {
+  std::vector<Dim> dims;
+  for (const std::string_view text : arguments.GetAll("--dim")) {
+    const size_t equals = text.find('=');
+    if (equals == std::string_view::npos || text.find('=', equals + 1) != std::string_view::npos) {
+      return Invalid("--dim is %s; give one NAME=SIZE each time, as in --dim B=4 --dim T=512",
+                     Quote(text));
+    }
+    dims.push_back({std::string(internal::Trim(text.substr(0, equals))),
+                    std::string(internal::Trim(text.substr(equals + 1)))});
+  }
+  return dims;
 }
 
 using Generators = std::map<std::string, Generator>;
@@ -60,10 +75,25 @@ absl::StatusOr<Generators> PlanGenerators(const Arguments& arguments) {
 
 }  // namespace
 
+Flag DimFlag() {
+  return {.names = "--dim",
+          .value_name = "NAME=SIZE",
+          .help = "Change one of the plan's dims, as in B=4; may be repeated",
+          .repeated = true};
+}
+
+absl::Status CheckDimsHavePlan(const Arguments& arguments) {
+  if (!arguments.Has("--dim") || arguments.Has("--plan")) return absl::OkStatus();
+  return Invalid("--dim changes a plan's dims; give --plan too, or leave it out");
+}
+
 absl::StatusOr<Plan> PlanFromFlag(const Arguments& arguments, const std::string& name) {
+  TW_ASSIGN_OR_RETURN(const std::vector<Dim> dims, DimsFromFlags(arguments));
   absl::StatusOr<Plan> plan = LoadPlanOrDataset(arguments.Get(name).value_or(""));
   if (absl::IsNotFound(plan.status())) return Invalid("%s: %s", name, plan.status().message());
   TW_RETURN_IF_ERROR(plan.status());
+  plan = plan->WithDims(dims);
+  TW_RETURN_IF_ERROR(Annotate(plan.status(), "--dim"));
   for (const std::string& warning : plan->Warnings()) Report("warning: " + warning);
   return plan;
 }
@@ -121,7 +151,7 @@ absl::Status VerifyPlanFile(const Arguments& arguments, const std::string& path,
     const auto& entry = entries.emplace_back(left.extract(tensor.header().name));
     expected.push_back(entry.empty() ? nullptr : &entry.mapped());
   }
-  ReadAhead read_ahead(*client, expected);
+  ReadAhead read_ahead(*client, expected, arguments.Has("--server"));
   ProgressBar bar("verify", tensors->front().header().file_bytes);
   for (size_t i = 0; i < tensors->size(); ++i) {
     TensorFile& tensor = (*tensors)[i];
@@ -133,10 +163,12 @@ absl::Status VerifyPlanFile(const Arguments& arguments, const std::string& path,
     const Spec& spec = expected[i]->spec();
     const auto source = [&](const ChunkVisitor& visitor) {
       const auto progress = [&](uint64_t done) { bar.Update(header.data_offset + done); };
-      return read_ahead.Visit(i, visitor, {.cancellation = Interruption(), .progress = progress});
+      return read_ahead.Visit(i, header.name, visitor,
+                              {.cancellation = Interruption(), .progress = progress});
     };
     TW_ASSIGN_OR_RETURN(const Closeness closeness,
                         CompareTensor(tolerance, tensor, {spec.dtype, spec.shape}, source));
+    entries[i] = {};  // Its generator may hold whole rows.
     if (closeness.difference) TW_RETURN_IF_ERROR(fail(header.name, closeness.difference->message));
   }
   for (const auto& missing : left) TW_RETURN_IF_ERROR(fail(missing.first, "it is not in the file"));

@@ -12,7 +12,14 @@
 // Reading a plan from the command line, and writing or verifying a file with all of its tensors.
 namespace tensorwell::cli {
 
-// The plan that the flag or positional argument `name` gives. Also reports its warnings.
+// --dim, for every command that takes a plan.
+Flag DimFlag();
+
+// Refuses --dim without --plan.
+absl::Status CheckDimsHavePlan(const Arguments& arguments);
+
+// The plan that the flag or positional argument `name` gives, with the changes of --dim. Also
+// reports its warnings.
 absl::StatusOr<Plan> PlanFromFlag(const Arguments& arguments, const std::string& name);
 
 // Takes shards from `client`, which must outlive the result.

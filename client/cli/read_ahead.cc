@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "tensorwell/core/datasets/internal/tensor_reading.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell::cli {
@@ -16,21 +17,23 @@ bool IsSmall(const Generator& generator) {
 
 }  // namespace
 
-absl::Status ReadAhead::Visit(size_t index, const ChunkVisitor& visitor,
+absl::Status ReadAhead::Visit(size_t index, std::string_view name, const ChunkVisitor& visitor,
                               const CallOptions& options) {
-  if (!IsSmall(*generators_[index])) {
+  if (!is_remote_ || !IsSmall(*generators_[index])) {
     const auto visit = [&](size_t /*index*/, uint64_t byte_offset,
                            std::span<const std::byte> data) { return visitor(byte_offset, data); };
-    return client_.VisitAll(std::array{TensorRange{generators_[index]}}, visit, options);
+    return internal::NamingTensor(
+        name, client_.VisitAll(std::array{TensorRange{generators_[index]}}, visit, options));
   }
-  if (!ready_.contains(index)) TW_RETURN_IF_ERROR(Refill(index, options.cancellation));
+  if (!ready_.contains(index)) TW_RETURN_IF_ERROR(Refill(index, name, options.cancellation));
   const std::vector<std::byte>& bytes = ready_.at(index);
   if (!bytes.empty()) TW_RETURN_IF_ERROR(visitor(0, bytes));
   if (options.progress) options.progress(bytes.size());
   return absl::OkStatus();
 }
 
-absl::Status ReadAhead::Refill(size_t first, const Cancellation* cancellation) {
+absl::Status ReadAhead::Refill(size_t first, std::string_view name,
+                               const Cancellation* cancellation) {
   ready_.clear();
   std::vector<TensorRange> ranges;
   std::vector<std::vector<std::byte>*> buffers;
@@ -47,9 +50,10 @@ absl::Status ReadAhead::Refill(size_t first, const Cancellation* cancellation) {
     buffers[index]->insert(buffers[index]->end(), data.begin(), data.end());
     return absl::OkStatus();
   };
-  absl::Status status = client_.VisitAll(ranges, keep, {.cancellation = cancellation});
+  const absl::Status status = client_.VisitAll(ranges, keep, {.cancellation = cancellation});
   if (!status.ok()) ready_.clear();
-  return status;
+  // Of several tensors, the client says which failed.
+  return ranges.size() == 1 ? internal::NamingTensor(name, status) : status;
 }
 
 }  // namespace tensorwell::cli

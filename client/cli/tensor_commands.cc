@@ -32,6 +32,7 @@ absl::StatusOr<std::string> Show(const Client& client, const Reader& reader) {
 }
 
 absl::Status Gen(const Arguments& arguments) {
+  TW_RETURN_IF_ERROR(CheckDimsHavePlan(arguments));
   if (arguments.Has("--plan")) return WritePlanFile(arguments);
   TW_ASSIGN_OR_RETURN(const Reader reader, ReaderFromFlags(arguments));
   TW_ASSIGN_OR_RETURN(const std::unique_ptr<Client> client, ClientFromFlags(arguments));
@@ -64,7 +65,7 @@ Command GenCommand() {
   return {
       .name = "gen",
       .summary = "Show a tensor, or write it to a file",
-      .flags = ConcatFlags({{output, plan, InPlaceFlag()},
+      .flags = ConcatFlags({{output, plan, DimFlag(), InPlaceFlag()},
                             SpecFlags(),
                             {SliceFlag()},
                             ReadOptionFlags(),

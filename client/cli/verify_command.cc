@@ -141,6 +141,7 @@ absl::Status Verify(const Arguments& arguments) {
         Quote(path));
   }
   TW_ASSIGN_OR_RETURN(const std::optional<Tolerance> tolerance, ToleranceFromFlags(arguments));
+  TW_RETURN_IF_ERROR(CheckDimsHavePlan(arguments));
   if (arguments.Has("--plan") || MeansEveryTensor(arguments, path)) {
     return VerifyPlanFile(arguments, path, tolerance);
   }
@@ -176,6 +177,7 @@ Command VerifyCommand() {
       file,
       {"--tensor", "NAME", "Which tensor of a .safetensors file. It does not change the stream"},
       {"--plan", "PLAN", "Check that a .safetensors file holds exactly this plan's tensors"},
+      DimFlag(),
       {"--rtol", "X", "Let an element be off by X times its expected size (default 0)"},
       {"--atol", "X", "And by X more (default 0)"}};
   return {

@@ -1,6 +1,7 @@
 #include "tensorwell/core/files/format.h"
 
 #include <system_error>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "tensorwell/core/files/internal/posix.h"
@@ -14,6 +15,14 @@ namespace {
 
 // Two parameter tensors of this many values, at up to 25 characters each, still fit in a header.
 constexpr size_t kMaxSpeltValues = size_t{1} << 20;
+
+// With operands, a recipe can have many more parameter tensors than two.
+std::string RecipeForHeader(const Spec& spec) {
+  constexpr size_t kMaxRecipeBytes = kMaxHeaderBytes - (size_t{1} << 20);
+  constexpr size_t kFewValues = 1024;
+  std::string recipe = FormatRecipe(spec, kMaxSpeltValues);
+  return recipe.size() <= kMaxRecipeBytes ? std::move(recipe) : FormatRecipe(spec, kFewValues);
+}
 
 bool Holds(FileFormat format, DType dtype) {
   if (format == FileFormat::kNpy) return NpyTypeText(dtype).has_value();
@@ -59,7 +68,7 @@ TensorInfo DescribeWindow(const Spec& spec, const Window& resolved) {
   return {.dtype = spec.dtype,
           .shape = WindowShape(resolved),
           .name = spec.name.value_or(""),
-          .recipe = FormatRecipe(spec, kMaxSpeltValues),
+          .recipe = RecipeForHeader(spec),
           .window = FormatSlice(resolved)};
 }
 

@@ -11,10 +11,7 @@
 #include "tensorwell/core/plans/internal/plan_builder.h"
 #include "tensorwell/core/plans/internal/resolved_plan.h"
 #include "tensorwell/core/plans/internal/sharding.h"
-#include "tensorwell/core/plans/internal/typed_recipe.h"
 #include "tensorwell/core/recipe.h"
-#include "tensorwell/core/spec/operand.h"
-#include "tensorwell/core/spec/seed.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell {
@@ -73,33 +70,6 @@ absl::StatusOr<Plan> Plan::Load(const std::filesystem::path& path) {
   absl::StatusOr<Plan> plan = Parse(text, LoaderBeside(path));
   if (!plan.ok()) return Annotate(plan.status(), "plan " + internal::QuotePath(path));
   return plan;
-}
-
-absl::StatusOr<Plan> Plan::WithSeed(uint64_t new_seed) const {
-  PlanOptions new_options = options();
-  new_options.seed = new_seed;
-  internal::PlanBuilder builder(new_options, {}, state_->files);
-  for (size_t i = 0; i < generators().size(); ++i) {
-    const auto& [name, generator] = generators()[i];
-    if (const std::string& recipe = state_->texts[i].recipe; !recipe.empty()) {
-      builder.Add({name, internal::FollowingPlansSeed(recipe, seed(), new_seed)});
-      continue;
-    }
-    Spec spec = generator.spec();
-    std::vector<std::string> warnings;
-    TW_RETURN_IF_ERROR(internal::ChangeEachSpec(spec, [&](Spec& each) {
-      if (each.seed != seed()) return absl::OkStatus();
-      each.seed = new_seed;
-      if (internal::TakesStreamFromSeed(each) && !each.name) each.stream = 0;
-      if (auto warning = internal::WarnOfSeed(each)) warnings = {*std::move(warning)};
-      return absl::OkStatus();
-    }));
-    const bool is_same = spec == generator.spec();
-    builder.Add(is_same ? PlanEntry{name, generator} : PlanEntry{name, std::move(spec)},
-                std::move(warnings));
-  }
-  TW_ASSIGN_OR_RETURN(auto resolved, std::move(builder).Finish());
-  return Plan(std::move(resolved));
 }
 
 absl::StatusOr<Plan> Plan::WithDims(std::span<const Dim> changes) const {

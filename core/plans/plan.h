@@ -28,7 +28,8 @@ inline constexpr uint64_t kDefaultShardBytes = uint64_t{1} << 28;
 inline constexpr std::string_view kStoredPlanName = "tensorwell-plan.json";
 inline constexpr uint64_t kMaxPlanBytes = uint64_t{1} << 30;
 
-// Limits on what all of a plan's `$name` stand for when written out, counted as in call.h.
+// Limits on what all of a plan's `$name` stand for when written out, counted as in call.h. Each
+// character of a name counts as a value too.
 inline constexpr uint64_t kMaxPlanOperands = uint64_t{1} << 18;
 inline constexpr uint64_t kMaxPlanOperandValues = uint64_t{1} << 25;
 
@@ -124,8 +125,9 @@ class Plan {
   // beside the plan.
   static absl::StatusOr<Plan> Load(const std::filesystem::path& path);
 
-  // Returns the plan with another seed. Tensors that had the plan's seed take the new one, and so
-  // do operands, so tensors that agreed with each other still do.
+  // Returns the plan with another seed. Tensors that had the plan's seed take the new one, also
+  // where they are written out as operands of others, so tensors that agreed with each other still
+  // do.
   absl::StatusOr<Plan> WithSeed(uint64_t new_seed) const;
 
   // Returns the plan with other expressions for some of its dims. Whatever uses those follows.

@@ -1,7 +1,9 @@
 // The input is a dataset plan.
 
+#include <algorithm>
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "tensorwell/core/datasets/share.h"
 #include "tensorwell/core/plans/internal/sharding.h"
@@ -36,6 +38,29 @@ void CheckShards(const Plan& plan, const PlannedTensor& tensor) {
           "a shard has its window's size", tensor.stored_recipe);
 }
 
+// Both are refused, or both make the same tensors.
+bool AreAlike(const absl::StatusOr<Plan>& a, const absl::StatusOr<Plan>& b) {
+  return Accepted(a) == Accepted(b) && (!a.ok() || a->DifferenceFrom(*b).empty());
+}
+
+void CheckTypedForm(const Plan& plan, const std::string& typed) {
+  const Plan again = Must(Plan::Parse(typed), "a printed plan parses");
+  Require(again.DifferenceFrom(plan).empty() && std::ranges::equal(again.dims(), plan.dims()) &&
+              again.ToTypedJson() == typed,
+          "a printed plan reads back the same", typed);
+  Require(AreAlike(plan.WithSeed(plan.seed()), plan), "its own seed changes nothing", typed);
+  Require(AreAlike(plan.WithSeed(plan.seed() + 1), again.WithSeed(plan.seed() + 1)),
+          "a printed plan takes a seed as the plan does", typed);
+  if (plan.dims().empty()) return;
+
+  std::vector<Dim> values;
+  for (const auto& [name, value] : plan.dims()) values.push_back({name, std::to_string(value)});
+  Require(AreAlike(plan.WithDims(values), plan), "the dims' own values change nothing", typed);
+  values = {{values.front().name, "3"}};
+  Require(AreAlike(plan.WithDims(values), again.WithDims(values)),
+          "a printed plan takes dims as the plan does", typed);
+}
+
 }  // namespace
 
 void Check(std::string_view input) {
@@ -43,8 +68,7 @@ void Check(std::string_view input) {
   if (!Accepted(plan)) return;
 
   const std::string typed = plan->ToTypedJson();
-  Require(Must(Plan::Parse(typed), "a printed plan parses").DifferenceFrom(*plan).empty(),
-          "a printed plan reads back the same", typed);
+  CheckTypedForm(*plan, typed);
   if (!Accepted(plan->CheckDataset())) {
     Require(plan->shard_count() == 0, "a plan that is no dataset has no shards", typed);
     return;
@@ -54,6 +78,7 @@ void Check(std::string_view input) {
   const Plan again = Must(Plan::Parse(stored), "a stored plan parses");
   Require(again.DifferenceFrom(*plan).empty() && again.ToJson() == stored,
           "a stored plan reads back the same", stored);
+  Require(again.dims().empty(), "a stored plan has no dims", stored);
   Require(again.Warnings() == plan->Warnings(), "a stored plan keeps its warnings", stored);
 
   for (const PlannedTensor& tensor : plan->tensors()) CheckShards(*plan, tensor);

@@ -83,8 +83,8 @@ Texts TypedRecipes(const Plan& plan) {
     const auto& [name, generator] = plan.generators()[i];
     const std::string& given = plan.resolved().texts[i].recipe;
     if (given.empty()) continue;
-    std::string recipe = internal::WithFilesAsLists(
-        internal::FollowingPlansSeed(given, plan.seed(), plan.seed()), plan.resolved().files);
+    std::string recipe = internal::WithFilesAsLists(internal::WithoutSeed(given, plan.seed()),
+                                                    plan.resolved().files);
     if (generator.spec().seed == plan.seed()) recipe += " seed=" + std::to_string(plan.seed());
     recipes.emplace_back(name, std::move(recipe));
   }

@@ -6,8 +6,9 @@
 #include <optional>
 #include <thread>
 #include <utility>
-#include <variant>
 
+#include "tensorwell/core/datasets/internal/tensor_reading.h"
+#include "tensorwell/core/spec/operand.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell::internal {
@@ -20,7 +21,14 @@ constexpr size_t kMaxQueuedBytes = size_t{4} << 20;
 bool IsCostlyToResume(const PlannedTensor& tensor) {
   if (tensor.shard_count < 2) return false;
   const absl::StatusOr<Reader> reader = tensor.generator.Open();
-  if (!reader.ok() || !reader->sequential()) return false;
+  if (!reader.ok()) return false;
+  if (!reader->sequential()) {
+    // The margins allow for the rounding of costs, and for the fixed cost of any read.
+    constexpr uint64_t kMaxRepeats = 4;
+    constexpr uint64_t kNegligibleWork = uint64_t{1} << 16;
+    const uint64_t work = reader->cost(RowsOf(tensor, 0, tensor.rows_per_shard).range).work;
+    return work > kNegligibleWork && work / kMaxRepeats > reader->cost().work / tensor.shard_count;
+  }
   // An engine that can jump takes a fixed time to resume, which is little beside a large tensor.
   constexpr uint64_t kMaxResumptions = 64;
   return reader->cost({reader->element_count() - 1, 1}).work >
@@ -32,13 +40,9 @@ bool IsWorthBatching(const Piece& piece) {
   // fetching this many bytes.
   constexpr uint64_t kBytesPerValue = 1024;
   uint64_t call_cost = kDefaultChunkBytes;
-  if (const std::optional<Distribution>& distribution =
-          piece.tensor->generator.spec().distribution) {
-    for (const Argument& argument : distribution->arguments) {
-      const auto* tensor = std::get_if<ParameterTensor>(&argument.value);
-      if (tensor != nullptr) call_cost += kBytesPerValue * tensor->values().size();
-    }
-  }
+  ForEachParameterTensor(piece.tensor->generator.spec(), [&](const ParameterTensor& tensor) {
+    call_cost += kBytesPerValue * tensor.values().size();
+  });
   return piece.byte_size > 0 && (piece.byte_size < call_cost || IsCostlyToResume(*piece.tensor));
 }
 
@@ -65,6 +69,8 @@ class BatchFeed::Call {
     }
     return std::nullopt;
   }
+
+  bool HasOneTensor() const { return ranges_.front().generator == ranges_.back().generator; }
 
   // `index` is what Find() gave. After the visitor's own error, the call can still be used.
   absl::Status Serve(size_t index, const Piece& piece, const ChunkVisitor& visitor,
@@ -203,8 +209,9 @@ absl::Status BatchFeed::Turn::Serve(const Piece& piece, const ChunkVisitor& visi
         return visited = visitor(offset, data);
       },
       cancellation);
-  if (visited.ok()) feed_.failure_ = status;
-  return status;
+  if (!visited.ok()) return status;
+  // In a call for several tensors, a later one may have failed, and the source says which.
+  return feed_.failure_ = call->HasOneTensor() ? NamingTensor(piece.tensor->name, status) : status;
 }
 
 }  // namespace tensorwell::internal

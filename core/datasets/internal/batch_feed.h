@@ -14,7 +14,8 @@
 namespace tensorwell::internal {
 
 // Whether making each of the tensor's shards separately would repeat much work. That happens when a
-// profile must pass over all earlier values, or builds a whole permutation.
+// profile or a running sum must pass over all earlier values, or a permutation or a sorted row is
+// built whole.
 bool IsCostlyToResume(const PlannedTensor& tensor);
 
 // Whether a call of its own would add much to the piece's cost.

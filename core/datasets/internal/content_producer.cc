@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/cleanup/cleanup.h"
+#include "tensorwell/core/datasets/internal/tensor_reading.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell::internal {
@@ -32,7 +33,7 @@ void ContentProducer::BatchPiecesOf(const PlannedFile& file) {
   });
 }
 
-absl::Status ContentProducer::Fetch(const Piece& piece, const ChunkVisitor& visitor) {
+absl::Status ContentProducer::Produce(const Piece& piece, const ChunkVisitor& visitor) {
   if (piece.byte_size == 0) return absl::OkStatus();
   if (own_turn_) return own_turn_->Serve(piece, visitor, cancellation());
   for (const std::shared_ptr<BatchFeed::Turn>& turn : setup_.turns) {
@@ -40,6 +41,16 @@ absl::Status ContentProducer::Fetch(const Piece& piece, const ChunkVisitor& visi
     const absl::Cleanup end = [&turn] { turn->End(); };
     return turn->Serve(piece, visitor, cancellation());
   }
+  absl::Status visited;
+  const auto visit = [&](uint64_t offset, std::span<const std::byte> data) {
+    return visited = visitor(offset, data);
+  };
+  const absl::Status status =
+      setup_.batch_source != nullptr ? Fetch(piece, visit) : Generate(piece, visit);
+  return visited.ok() ? NamingTensor(piece.tensor->name, status) : status;
+}
+
+absl::Status ContentProducer::Fetch(const Piece& piece, const ChunkVisitor& visitor) {
   const TensorRange range = {&piece.tensor->generator, piece.range};
   return (*setup_.batch_source)(
       {&range, 1},
@@ -48,10 +59,9 @@ absl::Status ContentProducer::Fetch(const Piece& piece, const ChunkVisitor& visi
 }
 
 absl::Status ContentProducer::Generate(const Piece& piece, const ChunkVisitor& visitor) {
-  if (setup_.batch_source != nullptr) return Fetch(piece, visitor);
   std::optional<Reader> own;
   if (setup_.reader_tensor != piece.tensor) {
-    TW_ASSIGN_OR_RETURN(own, piece.tensor->generator.Open());
+    TW_ASSIGN_OR_RETURN(own, OpenWithOwnCaches(piece.tensor->generator));
   }
   const Reader& reader = own ? *own : *setup_.reader;
   if (setup_.slots == nullptr) return VisitChunks(reader, piece.range, visitor, setup_.read);
@@ -71,7 +81,7 @@ ChunkSource ContentProducer::OfPiece(const Piece& piece, std::optional<uint64_t>
   return [this, &piece, bytes_before](const ChunkVisitor& visitor) {
     absl::Status visitor_status;
     absl::Status status = VisitExactly(
-        [&](const ChunkVisitor& counted) { return Generate(piece, counted); }, piece.byte_size,
+        [&](const ChunkVisitor& counted) { return Produce(piece, counted); }, piece.byte_size,
         [&](uint64_t offset, std::span<const std::byte> data) {
           if (IsCancelled(cancellation())) return absl::CancelledError("cancelled");
           visitor_status = visitor(offset, data);

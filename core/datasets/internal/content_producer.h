@@ -70,6 +70,7 @@ class ContentProducer {
   const Cancellation* cancellation() const { return setup_.read.cancellation; }
 
  private:
+  absl::Status Produce(const Piece& piece, const ChunkVisitor& visitor);
   absl::Status Generate(const Piece& piece, const ChunkVisitor& visitor);
   absl::Status Fetch(const Piece& piece, const ChunkVisitor& visitor);
 

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "tensorwell/core/datasets/internal/layout.h"
+#include "tensorwell/core/datasets/internal/tensor_reading.h"
 #include "tensorwell/core/files/reader.h"
 #include "tensorwell/core/files/safetensors.h"
 #include "tensorwell/core/status.h"
@@ -66,7 +67,7 @@ ShardFinder::ShardFinder(const ResolvedPlan& plan, uint64_t center,
   }
   uint64_t work_left = kMaxWork;
   for (const PlannedTensor& tensor : plan.tensors) {
-    const absl::StatusOr<Reader> reader = tensor.generator.Open();
+    const absl::StatusOr<Reader> reader = OpenWithOwnCaches(tensor.generator);
     if (!reader.ok()) continue;
     const DType dtype = reader->dtype();
     const uint64_t end = std::min(first + count, tensor.first_shard + tensor.shard_count);

@@ -18,6 +18,7 @@
 #include "tensorwell/core/datasets/internal/layout.h"
 #include "tensorwell/core/datasets/internal/ordered_pool.h"
 #include "tensorwell/core/datasets/internal/stored_plan.h"
+#include "tensorwell/core/datasets/internal/tensor_reading.h"
 #include "tensorwell/core/datasets/internal/write_conflicts.h"
 #include "tensorwell/core/resources.h"
 #include "tensorwell/core/status.h"
@@ -171,13 +172,15 @@ class ShareRun {
       if (tensor == reader_tensor_) {
         task.waits_for_previous = reader_->sequential();
       } else {
-        TW_ASSIGN_OR_RETURN(Reader reader, tensor->generator.Open());
+        TW_ASSIGN_OR_RETURN(Reader reader, OpenWithOwnCaches(tensor->generator));
         reader_ = std::make_shared<const Reader>(std::move(reader));
         reader_tensor_ = tensor;
       }
       setup.reader = reader_;
       setup.reader_tensor = tensor;
     }
+    // Otherwise each shard in flight could hold the rows of another tensor.
+    if (!options_.batch_source && StartsLargeTensor(work->file)) task.waits_for_previous = true;
     setup.on_progress = [this, work](uint64_t bytes) {
       Count(*work, bytes);
       return pool_.NotifyProgress();
@@ -188,6 +191,16 @@ class ShareRun {
       return Process(*work, producer);
     };
     return task;
+  }
+
+  // Whether the file has the share's first shard of a tensor that takes much memory to read.
+  bool StartsLargeTensor(const PlannedFile& file) {
+    constexpr uint64_t kLargeBytes = uint64_t{128} << 20;
+    return std::ranges::any_of(file.pieces, [this](const Piece& piece) {
+      if (std::exchange(last_tensor_, piece.tensor) == piece.tensor) return false;
+      const absl::StatusOr<Reader> reader = piece.tensor->generator.Open();
+      return reader.ok() && reader->cost().generator_bytes > kLargeBytes;
+    });
   }
 
   // The ranges of the shards that will take turns at the feed, from shard `number` on.
@@ -300,6 +313,7 @@ class ShareRun {
   Listing listing_;
   DatasetReport report_;
   std::atomic<uint64_t> done_bytes_ = 0;
+  const PlannedTensor* last_tensor_ = nullptr;    // The last that StartsLargeTensor looked at.
   const PlannedTensor* reader_tensor_ = nullptr;  // The tensor of the last shard prepared.
   std::shared_ptr<const Reader> reader_;
 };

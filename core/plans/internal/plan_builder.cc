@@ -12,6 +12,7 @@
 #include "tensorwell/core/plans/internal/sharding.h"
 #include "tensorwell/core/recipe.h"
 #include "tensorwell/core/recipes/scope.h"
+#include "tensorwell/core/spec/operand.h"
 #include "tensorwell/core/spec/seed.h"
 #include "tensorwell/core/status.h"
 
@@ -26,6 +27,25 @@ std::string_view DTypeAndShape(std::string_view recipe) {
   scanner.TakeUntil("[(");
   scanner.TakeGroup();
   return recipe.substr(0, recipe.size() - scanner.rest().size());
+}
+
+// Of the names and words in the spec and its operands.
+uint64_t CountCharacters(Spec spec) {
+  uint64_t count = 0;
+  const auto add_words = [&](const Call& call) {
+    for (const Argument& argument : call.arguments) {
+      if (const auto* word = std::get_if<std::string>(&argument.value)) count += word->size();
+    }
+  };
+  // The parser refuses an operand that is too large to walk.
+  ChangeEachSpec(spec, [&](Spec& each) {
+    if (each.name) count += each.name->size();
+    if (!each.distribution) return absl::OkStatus();
+    add_words(*each.distribution);
+    for (const Step& step : each.distribution->steps) add_words(step);
+    return absl::OkStatus();
+  }).IgnoreError();
+  return count;
 }
 
 absl::StatusOr<uint64_t> ChooseVersion(const ResolvedPlan& plan) {
@@ -119,7 +139,7 @@ absl::Status PlanBuilder::ReadTyped(Entry& entry, const std::string& recipe,
                       TW_ASSIGN_OR_RETURN(Spec spec, Reference(name, order));
                       const WrittenSize size = Operand(spec).written_size();
                       referenced.operands += size.operands;
-                      referenced.values += size.values;
+                      referenced.values += size.values + CountCharacters(spec);
                       return spec;
                     }};
   TW_ASSIGN_OR_RETURN(SpecFields fields, ParseRecipeFieldsIn(recipe, scope));
@@ -169,7 +189,7 @@ absl::Status PlanBuilder::CountReferences(const WrittenSize& size) {
       "with it, the plan's uses of $name come to %d %s when written out, but the limit is %d; use "
       "fewer, or split the plan",
       has_many ? referenced_.operands : referenced_.values,
-      has_many ? "operands and lists" : "values in lists and files",
+      has_many ? "operands and lists" : "values of lists and files and characters of names",
       has_many ? kMaxPlanOperands : kMaxPlanOperandValues);
 }
 

@@ -82,9 +82,9 @@ std::string Plan::ToTypedJson() const {
     const NamedGenerator& named = generators()[i];
     const std::string& given = state_->texts[i].recipe;
     const std::string recipe =
-        given.empty() ? ShortRecipe(named, seed())
-                      : internal::WithFilesAsLists(
-                            internal::FollowingPlansSeed(given, seed(), seed()), state_->files);
+        given.empty()
+            ? ShortRecipe(named, seed())
+            : internal::WithFilesAsLists(internal::WithoutSeed(given, seed()), state_->files);
     absl::StrAppendFormat(&json, "%s\n    %s: %s", i == 0 ? "" : ",", JsonString(named.name),
                           JsonString(recipe));
   }

@@ -13,14 +13,8 @@
 namespace tensorwell::internal {
 namespace {
 
-// Where a field or a value may start.
-struct PlaceInRecipe {
-  bool is_field;  // It is between a recipe's terms, and not among a call's arguments.
-  bool in_braces;
-};
-
 // Either takes text from the scanner and returns what replaces it, or returns nothing.
-using RecipeEdit = absl::FunctionRef<std::optional<std::string>(Scanner&, PlaceInRecipe)>;
+using RecipeEdit = absl::FunctionRef<std::optional<std::string>(Scanner&, bool is_nested)>;
 
 // Takes `key=` if that is next.
 bool TakeKey(Scanner& scanner, std::string_view key) {
@@ -44,13 +38,13 @@ std::string EditRecipe(std::string_view rest, RecipeEdit edit) {
   std::string open;  // The brackets that are not yet closed.
   while (!rest.empty()) {
     const char next = rest.front();
-    const PlaceInRecipe place{open.empty() || open.back() == '{', !open.empty()};
+    const bool is_nested = !open.empty();
     const auto is_in_word = [](char c) {
       return absl::ascii_isalnum(static_cast<unsigned char>(c)) || c == '_';
     };
     Scanner scanner(rest);
     if (is_in_word(next) || next == '@') {
-      if (const std::optional<std::string> replacement = edit(scanner, place)) {
+      if (const std::optional<std::string> replacement = edit(scanner, is_nested)) {
         edited += *replacement;
         rest = scanner.rest();
         continue;
@@ -61,9 +55,9 @@ std::string EditRecipe(std::string_view rest, RecipeEdit edit) {
     if (next == '"' || (next == '@' && scanner.Take('@'))) {
       TakeText(scanner, ",)");
     } else if (next == '$' && scanner.Take('$')) {
-      TakeText(scanner, place.in_braces ? " ,()[|}" : " ,()[|");
-    } else if (place.is_field && TakeKey(scanner, "name")) {
-      TakeText(scanner, place.in_braces ? " }" : " ");
+      TakeText(scanner, is_nested ? " ,()[|}" : " ,()[|");
+    } else if ((!is_nested || open.back() == '{') && TakeKey(scanner, "name")) {
+      TakeText(scanner, is_nested ? " }" : " ");
     } else if (next == '(' || next == '[' || next == '{') {
       open += next;
     } else if ((next == ')' || next == ']' || next == '}') && !open.empty()) {
@@ -80,36 +74,36 @@ std::string EditRecipe(std::string_view rest, RecipeEdit edit) {
 
 }  // namespace
 
-std::string FollowingPlansSeed(std::string_view recipe, uint64_t plan_seed, uint64_t new_seed) {
-  const auto edit = [&](Scanner& scanner, PlaceInRecipe place) -> std::optional<std::string> {
-    if (!place.is_field || !TakeKey(scanner, "seed")) return std::nullopt;
+std::string WithoutSeed(std::string_view recipe, uint64_t seed) {
+  const auto edit = [&](Scanner& scanner, bool is_nested) -> std::optional<std::string> {
     SpecFields fields;
-    if (!fields.Set("seed", TakeText(scanner, " |}")).ok() || fields.seed != plan_seed) {
-      return std::nullopt;
-    }
-    return place.in_braces ? "seed=" + std::to_string(new_seed) : "";
+    const bool is_seed =
+        !is_nested && TakeKey(scanner, "seed") && fields.Set("seed", TakeText(scanner, " |")).ok();
+    return is_seed && fields.seed == seed ? std::optional<std::string>("") : std::nullopt;
   };
   return std::string(Trim(EditRecipe(recipe, edit)));
 }
 
 std::string WithFilesAsLists(std::string_view recipe, const LoadedFiles& files) {
   constexpr std::string_view kElided = "sha256:";
-  return EditRecipe(recipe, [&](Scanner& scanner, PlaceInRecipe) -> std::optional<std::string> {
-    std::string path;
-    std::optional<Shape> shape;
-    if (scanner.Take('@')) {
-      path = TakeText(scanner, ",)");
-    } else if (scanner.rest().starts_with(kElided)) {
-      path = ParameterFileName(scanner.TakeUntil(",)[").substr(kElided.size()));
-      shape = tensorwell::ParseShape(scanner.TakeGroup()).value_or(Shape{0});
-    }
-    const auto file = files.find(path);
-    if (file == files.end()) return std::nullopt;
-    const std::span<const double> values = file->second.values();
-    if (!shape) shape = file->second.shape();
-    if (values.empty() || CountElements(*shape).value_or(0) != values.size()) return std::nullopt;
-    return FormatLists(*shape, [&](size_t i) { return Number(values[i]).ToString(); });
-  });
+  return EditRecipe(
+      recipe, [&](Scanner& scanner, bool /*is_nested*/) -> std::optional<std::string> {
+        std::string path;
+        std::optional<Shape> shape;
+        if (scanner.Take('@')) {
+          path = TakeText(scanner, ",)");
+        } else if (scanner.rest().starts_with(kElided)) {
+          path = ParameterFileName(scanner.TakeUntil(",)[").substr(kElided.size()));
+          shape = tensorwell::ParseShape(scanner.TakeGroup()).value_or(Shape{0});
+        }
+        const auto file = files.find(path);
+        if (file == files.end()) return std::nullopt;
+        const std::span<const double> values = file->second.values();
+        if (!shape) shape = file->second.shape();
+        if (values.empty() || CountElements(*shape).value_or(0) != values.size())
+          return std::nullopt;
+        return FormatLists(*shape, [&](size_t i) { return Number(values[i]).ToString(); });
+      });
 }
 
 }  // namespace tensorwell::internal

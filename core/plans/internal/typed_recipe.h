@@ -10,9 +10,8 @@
 // text.
 namespace tensorwell::internal {
 
-// Leaves out the recipe's own `seed=` if that is `plan_seed`, and gives `new_seed` to each recipe
-// in braces that has `plan_seed`.
-std::string FollowingPlansSeed(std::string_view recipe, uint64_t plan_seed, uint64_t new_seed);
+// Leaves out the recipe's own `seed=` if it has that value.
+std::string WithoutSeed(std::string_view recipe, uint64_t seed);
 
 // Writes out each `@file` and `sha256:HEX[SHAPE]` as a list.
 std::string WithFilesAsLists(std::string_view recipe, const LoadedFiles& files);

@@ -56,7 +56,10 @@ std::string SourceRecipe(Spec spec) {
     spec.shape = source->shape;
     spec.distribution->steps.pop_back();
   }
-  spec.name.reset();  // Its stream remains.
+  spec.name.reset();  // Its stream remains, unless it draws nothing, as `$weights` does.
+  if (spec.distribution && !UsesCounters(*spec.distribution)) {
+    spec.seed = spec.stream = spec.counter_offset = 0;
+  }
   return FormatRecipe(spec, 0);
 }
 

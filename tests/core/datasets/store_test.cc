@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "tensorwell/core/datasets/dataset.h"
+#include "tensorwell/core/datasets/internal/batch_feed.h"
 #include "tensorwell/core/status.h"
 #include "tensorwell/core/tensor.h"
 #include "tensorwell/core/testing/cursor.h"
@@ -286,6 +287,19 @@ TEST_F(StoreTest, ASequentialTensorTakesOneCallForEachPassHoweverManyShardsItHas
     EXPECT_EQ(Must(dataset.Repair({}, options)).written_count, 40);
     EXPECT_EQ(calls.exchange(0), 2);
     EXPECT_TRUE(store_->files == whole);
+  }
+}
+
+// A server would make the row again for each call.
+TEST_F(StoreTest, ARowThatSpansManyShardsIsCostlyToResume) {
+  for (const auto& [recipe, is_costly] :
+       {std::pair("f32[1e8] normal | sort", true),
+        std::pair("i64[1e8] uniform(0,9) | cumsum", true),
+        std::pair("f32[1e8] {f64[1e8] normal profile=numpy-legacy} | abs", true),
+        std::pair("f32[100,1e6] normal | sort", false),
+        std::pair("f32[1e8] normal | abs", false)}) {
+    const Plan plan = Must(Plan::Create({{"x", recipe}}, {.shard_bytes = 4'000'000}));
+    EXPECT_EQ(internal::IsCostlyToResume(plan.tensors()[0]), is_costly) << recipe;
   }
 }
 

@@ -5,6 +5,7 @@
 #include <fstream>
 #include <set>
 #include <sstream>
+#include <stdexcept>
 #include <thread>
 #include <tuple>
 #include <vector>
@@ -17,6 +18,27 @@ namespace {
 
 using test::Fails;
 using test::Must;
+
+TEST(CursorTest, TheSameRecipeInBracesDiffersInTheNextDraw) {
+  for (const char* recipe :
+       {"float32[4] {float32[4] normal}", "float32[4] top({float32[9] normal})",
+        "float32[4] constant(1) | add({float32[4] {float32[4] normal}})",
+        "int64[4] offsets({int32[3] uniform(0,1000000)})"}) {
+    SCOPED_TRACE(recipe);
+    Cursor cursor(7);
+    const std::vector<float> first = Must(ToFloats(cursor.Draw(recipe)));
+    const std::vector<float> second = Must(ToFloats(cursor.Draw(recipe)));
+    EXPECT_NE(first, second);
+    EXPECT_EQ(Must(ToFloats(Must(Generate(cursor.last_recipe())))), second);
+  }
+}
+
+TEST(CursorTest, ABadElementThrowsAndLeavesItWhereItWas) {
+  Cursor cursor(7);
+  EXPECT_THROW(cursor.Draw("float32[4] normal(0,{float32[4] uniform(-2,-1)})"),
+               std::invalid_argument);
+  EXPECT_EQ(cursor.counter(), Counter());
+}
 
 TEST(CursorTest, ThreadsThatShareOneGetEachDrawOnce) {
   for (Cursor shared : {Cursor(7), Cursor::WithProfile(7, "torch")}) {
