@@ -24,6 +24,7 @@
 #include "tensorwell/client/python/native/support.h"
 #include "tensorwell/core/base/cancellation_poll.h"
 #include "tensorwell/core/chunks.h"
+#include "tensorwell/core/datasets/internal/tensor_reading.h"
 #include "tensorwell/core/derived.h"
 #include "tensorwell/core/profiles/profiles.h"
 #include "tensorwell/core/recipe.h"
@@ -190,7 +191,10 @@ Reader Open(const Generator& generator, const nb::tuple& index, bool resident) {
   absl::StatusOr<Reader> reader = generator.Open(*window);
   if (!reader.ok()) Raise(resident ? PyExc_MemoryError : PyExc_ValueError, reader.status());
   if (resident) CheckMemory(reader->byte_size());
-  return *std::move(reader);
+  if (!is_whole) return *std::move(reader);
+  // No later piece will want this read's rows, so the tensor should not go on holding them.
+  return WaitFor<Reader>([&] { return internal::OpenWithOwnCaches(generator); },
+                         ReleaseGil::kIfLong);
 }
 
 void Read(const Reader& reader, int threads,

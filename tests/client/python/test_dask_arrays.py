@@ -37,3 +37,13 @@ def test_chunks_cross_a_cluster(client, dtype):
     array = client.submit(np.transpose, chunk, workers=[other]).result(timeout=60)
     assert array.dtype == tensor.dtype
     assert array.T.tobytes() == tensor[:].tobytes()
+
+
+def test_chunks_read_operands():
+    scale = tw.Tensor(6, "float32", "uniform(1,2)")
+    tensor = tw.Tensor((5, 6), dist=tw.Distribution("normal", 0, scale) | "softmax")
+    assert np.array_equal(pickle.loads(pickle.dumps(tensor.to_dask((2, 4)))).compute(), tensor[...])
+    bad = tw.Tensor(3, dist="normal(0,{int8[3] constant([1,1,-1])})").to_dask(2)
+    assert np.isfinite(bad[:2].compute()).all()
+    with pytest.raises(ValueError, match=r"stddev\[2\] is -1"):
+        bad.compute()

@@ -177,15 +177,6 @@ def test_a_cursors_draws_have_operands_of_their_own():
     assert [tw.Tensor.from_recipe(tensor.recipe).digest() for tensor in draws(0)] == digests[:2]
 
 
-def test_dask_reads_operands():
-    pytest.importorskip("dask.array")
-    tensor = tw.Tensor((5, 6), dist=tw.Distribution("normal", WHOLE, POSITIVE) | "softmax")
-    lazy = pickle.loads(pickle.dumps(tensor.to_dask((2, 4))))
-    assert np.array_equal(lazy.compute(), tensor[...])
-    with pytest.raises(ValueError, match=BAD_ELEMENT):
-        tw.Tensor.from_recipe(BAD).to_dask(300_000).compute()
-
-
 READS = {
     "index": lambda tensor, _: tensor[699_999:700_001],
     "picks": lambda tensor, _: tensor[[3, 700_000]],

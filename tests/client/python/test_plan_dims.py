@@ -90,6 +90,12 @@ def test_tensors_taken_from_a_plan_still_agree_under_another_seed():
     assert np.diff(arrays["cu"]).tolist() == arrays["lens"].tolist() == make(8)["lens"][:].tolist()
 
 
+def test_a_tensor_given_as_a_parameter_keeps_its_values_under_another_seed():
+    given = tw.Tensor(4, "float32", "normal", name="given")
+    plan = tw.Plan({"x": tw.Tensor(4, dist=tw.Distribution("constant", given))})
+    assert plan.replace(seed=1)["x"].digest() == given.digest()
+
+
 def test_a_pickle_needs_no_file(tmp_path):
     np.save(path := tmp_path / "rates.npy", np.arange(1000.0))
     plan = tw.Plan({"x": f"int32[B,1000] poisson(@{path})"}, dims={"B": 2})

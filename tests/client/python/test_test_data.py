@@ -155,7 +155,7 @@ def test_ordinary_spellings_of_parameters():
     assert tw.Tensor((2, 2), "i8", "iota(dim=0)") == tw.Tensor((2, 2), "i8", "iota(axis=0)")
     numbered = tw.Tensor((2, 4), dist='| pad("3")')
     assert tw.Tensor.from_recipe(numbered.recipe) == numbered
-    for dist in ("| pad(3)", "| pad(lengths=[1,2])"):
+    for dist in ("| pad(3)", "lengths([1,2], 4)"):
         with pytest.raises(ValueError, match="takes a name"):
             tw.Tensor((2, 4), dist=dist)
     source = tw.Tensor((2, 16))

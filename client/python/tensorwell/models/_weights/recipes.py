@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import TypeAlias
 
-from tensorwell import Distribution, Tensor
+from tensorwell import Distribution, Step, Tensor
 from tensorwell.models._choices import Choice, match_overrides, parse_recipe, split_operands
 from tensorwell.models._weights.architecture import Architecture, Weight
 from tensorwell.models._weights.quantized import QuantizedWeight, find_quantized
@@ -104,7 +104,8 @@ def _as_text(weight: Weight, override: object) -> str:
             recipe = Tensor(weight.shape, weight.dtype, override).recipe
         except ValueError as error:
             raise ValueError(f"the override of {weight.name!r}: {error}") from None
-        return recipe.partition(" ")[2].rpartition(" seed=")[0]
+        text = recipe.partition(" ")[2].rpartition(" seed=")[0]
+        return text[text.index("|") :] if isinstance(override, Step) else text
     if not isinstance(override, str) or not override.strip():
         raise ValueError(
             f"the override of {weight.name!r} is {override!r}; give text such as 'constant(0)'"

@@ -1,0 +1,48 @@
+"""The importers of models read recipes as text, in which an operand has fields of its own."""
+
+import numpy as np
+import pytest
+
+tw = pytest.importorskip("tensorwell")
+
+from tensorwell.models._choices import split_operands  # noqa: E402
+from tensorwell.models._inputs.graph import Input  # noqa: E402
+from tensorwell.models._inputs.overrides import constant_values, parse_override  # noqa: E402
+from tensorwell.models._weights.architecture import Weight  # noqa: E402
+from tensorwell.models._weights.recipes import _as_text, on_stream_of  # noqa: E402
+
+GIVEN = tw.Tensor(4, "float32", "normal | abs")
+
+
+def test_braces_in_a_name_are_no_operand():
+    recipe = r'int8[2] concat({int8[1] {int8[1]}},{int8[1] name="\"}"}) name="{"'
+    assert split_operands(recipe) == (
+        'int8[2] concat({},{}) name="{"',
+        ["int8[1] {int8[1]}", r'int8[1] name="\"}"'],
+    )
+
+
+def test_an_inputs_override_keeps_its_operands_values_under_any_seed():
+    dist = tw.Distribution("constant", GIVEN) | tw.Step("add", np.ones(4))
+    text = parse_override(Input("x", "float32", (4,)), dist).text
+    plan = tw.Plan({"x": f"float32[4] {text}"}, seed=3)
+    assert "{" in text and np.array_equal(plan["x"][:], GIVEN[:] + 1)
+
+
+def test_a_step_follows_the_distribution_that_the_importer_chose():
+    step = tw.Step("add", [1, 2])
+    assert parse_override(Input("x", "float32", (2,)), step).text == "| add([1,2])"
+    assert _as_text(Weight("w", "float32", (2,)), step) == "| add([1,2])"
+
+
+def test_a_constant_is_fixed_unless_its_operand_follows_the_plan():
+    fixed = tw.Tensor(4, dist=tw.Distribution("constant", GIVEN))
+    assert np.array_equal(constant_values("x", fixed.recipe), GIVEN[:])
+    for operand in ("float32[4]", "float32[4] seed=1", "float32[4] name=a"):
+        assert constant_values("x", f"float32[4] constant({{{operand}}})") is None
+
+
+def test_tied_weights_share_a_stream_whatever_their_operands_have():
+    recipe = on_stream_of("owner", "float32[4] normal(0,{float32[4] uniform seed=1 stream=2})")
+    plan = tw.Plan({"owner": recipe, "tied": recipe})
+    assert plan["owner"] == plan["tied"]
