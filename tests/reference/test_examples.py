@@ -83,7 +83,7 @@ def test_the_protocols_requests_are_served(stub):
 
 
 def test_the_stored_formats_example_is_what_a_dataset_holds(tmp_path):
-    plan, stored = blocks("spec/datasets.md", "json")[:2]
+    plan, stored = blocks("spec/datasets.md", "json")
     [files] = blocks("spec/datasets.md", "text")
     tw.write_dataset(tw.Plan.load(plan), tmp_path)
     assert {str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*.*")} == set(files.split())
