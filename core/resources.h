@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 #include "absl/status/status.h"
 
@@ -12,5 +13,9 @@ int AvailableCpuCount();
 // RESOURCE_EXHAUSTED if `bytes` is more than the machine, or its container, has. A system that
 // overcommits would grant that much, and kill the process as it was filled.
 absl::Status CheckFitsInMemory(uint64_t bytes);
+
+// RESOURCE_EXHAUSTED for want of memory, which can then be told from a full disk's.
+absl::Status OutOfMemory(std::string_view message);
+bool IsOutOfMemory(const absl::Status& status);
 
 }  // namespace tensorwell

@@ -20,16 +20,17 @@ class BetaSampler final : public Sampler {
         alpha_(std::move(alpha)),
         beta_(std::move(beta)),
         range_(FloatRange::Finite(dtype)) {
-    DependOn(alpha_.operand(), 2);
-    DependOn(beta_.operand(), 2);
+    DependOn(alpha_.operand());
+    DependOn(beta_.operand());
   }
 
   void Sample(const Tile& tile, std::byte* out) const override {
     const size_t count = PaddedScalars(tile);
     HWY_ALIGN W x[kTileScalars];
     HWY_ALIGN W y[kTileScalars];
-    SampleLiftedGamma(planes(), 2, 6, alpha_, tile, x);
-    SampleLiftedGamma(planes(), 5, 6, beta_, tile, y);
+    const LoadedOnce alpha(alpha_, tile), beta(beta_, tile);
+    SampleLiftedGamma(planes(), 2, 6, *alpha, tile, x);
+    SampleLiftedGamma(planes(), 5, 6, *beta, tile, y);
 
     HWY_ALIGN double values[kTileScalars];
     if (alpha_.least() >= 1 && beta_.least() >= 1) {
@@ -37,7 +38,7 @@ class BetaSampler final : public Sampler {
         Store(Share(LoadWidened<double>(x + i), LoadWidened<double>(y + i)), values + i);
       }
     } else {
-      ShareAfterDrops(tile, x, y, values);
+      ShareAfterDrops(tile, *alpha, *beta, x, y, values);
     }
     WriteFloats(values, count, range_, out);
   }
@@ -49,11 +50,12 @@ class BetaSampler final : public Sampler {
   static HWY_INLINE V Share(V x, V y) { return (0.5 * x) / (0.5 * x + 0.5 * y); }
 
   // With tiny parameters both variates underflow, so only the ratio of their drops is applied.
-  void ShareAfterDrops(const Tile& tile, const W* x, const W* y, double* values) const {
+  void ShareAfterDrops(const Tile& tile, const Broadcast& each_alpha, const Broadcast& each_beta,
+                       const W* x, const W* y, double* values) const {
     const TileDraws<double> x_draws(planes(), 0, tile);
     const TileDraws<double> y_draws(planes(), 1, tile);
-    const TileParameter<double> alphas(alpha_, tile);
-    const TileParameter<double> betas(beta_, tile);
+    const TileParameter<double> alphas(each_alpha, tile);
+    const TileParameter<double> betas(each_beta, tile);
     for (size_t i = 0; i < PaddedScalars(tile); i += kLanesOf<double>) {
       const V alpha = alphas.At(i), beta = betas.At(i);
       const V least = hn::Min(alpha, beta);

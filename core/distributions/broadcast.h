@@ -31,12 +31,33 @@ class Broadcast {
   void Load(const Tile& tile, float* out) const;
 
  private:
+  friend class LoadedOnce;
+
+  void LoadOperand(const Tile& tile, double* out) const;
+
   double least_;
   bool single_;
   std::optional<ParameterTensor> tensor_;
   IndexMap index_;
   SharedSource operand_;
   double harmless_ = 0;
+  const double* loaded_ = nullptr;  // The operand's values for the one tile that will be asked for.
+};
+
+// A parameter for a sampler that loads it more than once for a tile. Reading an operand each time
+// would make a chain of them take 2^depth.
+class LoadedOnce {
+ public:
+  LoadedOnce(const Broadcast& parameter, const Tile& tile);
+  LoadedOnce(const LoadedOnce&) = delete;
+  LoadedOnce& operator=(const LoadedOnce&) = delete;
+
+  const Broadcast& operator*() const { return loaded_ ? *loaded_ : parameter_; }
+
+ private:
+  const Broadcast& parameter_;
+  std::optional<Broadcast> loaded_;
+  alignas(64) double values_[kTileScalars];
 };
 
 }  // namespace tensorwell::internal

@@ -25,7 +25,7 @@ class DirichletSampler final : public Sampler {
         count_(count),
         range_(FloatRange::Finite(dtype)),
         rows_(count / std::max<uint64_t>(length, 1)) {
-    DependOn(alpha_.operand(), 5);
+    DependOn(alpha_.operand(), 2);
   }
 
   double Work(const Demand& demand) const override {
@@ -38,7 +38,8 @@ class DirichletSampler final : public Sampler {
     HWY_ALIGN double values[kTileScalars];
     HWY_ALIGN double sums[kTileScalars];
     std::fill_n(sums, PaddedScalars(tile), 1.0);
-    LogDrops(tile, values);
+    const LoadedOnce alpha(alpha_, tile);
+    LogDrops(*alpha, tile, values);
     ForEachPiece(tile, [&](const RowPiece& piece) {
       if (!drops() && piece.count == length_) return;
       const std::span<double> logs(values + piece.at, piece.count);
@@ -47,7 +48,7 @@ class DirichletSampler final : public Sampler {
       for (double& drop : logs) drop -= greatest;
       sums[piece.at] = sum;
     });
-    ToVariates(tile, values);
+    ToVariates(*alpha, tile, values);
     ForEachPiece(tile, [&](const RowPiece& piece) {
       const double* first = values + piece.at;
       std::fill_n(sums + piece.at, piece.count,
@@ -69,22 +70,22 @@ class DirichletSampler final : public Sampler {
     ForEachRowPiece(tile, count_, length_, visit);
   }
 
-  void LogDrops(const Tile& tile, double* out) const {
+  void LogDrops(const Broadcast& alphas, const Tile& tile, double* out) const {
     if (!drops()) {
       std::fill_n(out, PaddedScalars(tile), 0.0);
       return;
     }
     const TileDraws<double> draws(planes(), 0, tile);
-    const TileParameter<double> alpha(alpha_, tile);
+    const TileParameter<double> alpha(alphas, tile);
     Tabulate(PaddedScalars(tile), out, [&](size_t i) TW_INLINE_LAMBDA {
       return LogOfDrop(draws.At(i), alpha.At(i)) / alpha.At(i);
     });
   }
 
   // From the logarithms of the drops to apply.
-  void ToVariates(const Tile& tile, double* values) const {
+  void ToVariates(const Broadcast& alphas, const Tile& tile, double* values) const {
     HWY_ALIGN W lifted[kTileScalars];
-    SampleLiftedGamma(planes(), 1, 3, alpha_, tile, lifted);
+    SampleLiftedGamma(planes(), 1, 3, alphas, tile, lifted);
     Tabulate(PaddedScalars(tile), values, [&](size_t i) TW_INLINE_LAMBDA {
       const auto variate = LoadWidened<double>(lifted + i);
       return drops() ? variate * Exp(Load(values + i)) : variate;
@@ -99,21 +100,22 @@ class DirichletSampler final : public Sampler {
       const uint64_t end = (row + 1) * length_;
       for (uint64_t first = row * length_; first < end && !IsCancelled(cancellation);) {
         const RunTile run(first, end - first, kGroupScalars, cancellation);
-        LogDrops(run.tile, values);
-        visit(run.tile, std::span(values + run.skipped, run.taken));
+        const LoadedOnce alpha(alpha_, run.tile);
+        LogDrops(*alpha, run.tile, values);
+        visit(*alpha, run.tile, std::span(values + run.skipped, run.taken));
         first += run.taken;
       }
     };
     double greatest = drops() ? -kGreatestDouble : 0;
     if (drops()) {
-      each_part([&](const Tile&, std::span<double> part) {
+      each_part([&](const Broadcast&, const Tile&, std::span<double> part) {
         greatest = std::max(greatest, std::ranges::max(part));
       });
     }
     double sum = 0;
-    each_part([&](const Tile& tile, std::span<double> part) {
+    each_part([&](const Broadcast& alpha, const Tile& tile, std::span<double> part) {
       for (double& drop : part) drop -= greatest;
-      ToVariates(tile, values);
+      ToVariates(alpha, tile, values);
       sum = std::accumulate(part.begin(), part.end(), sum);
     });
     if (IsCancelled(cancellation)) return {0, 1};

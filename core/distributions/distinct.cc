@@ -20,13 +20,13 @@ class FloatGrid {
         exponent_(exponent),
         step_(std::ldexp(1.0, exponent)),
         first_multiple_(int64_t{1} << std::max(format.least_exponent - exponent, 0)),
-        last_even_((int64_t{2} << bits_) - first_multiple_) {}
+        last_multiple_((int64_t{2} << bits_) - first_multiple_) {}
 
   // The points up to this number, and down to its negative, are the evenly spaced ones.
-  int64_t last_even() const { return last_even_; }
+  int64_t last_even() const { return last_multiple_ + 1; }
 
   double At(int64_t number) const {
-    const int64_t beyond = std::abs(number) - last_even_ - 1;
+    const int64_t beyond = std::abs(number) - last_multiple_ - 1;
     const int64_t implicit = int64_t{1} << bits_;
     const double magnitude =
         beyond < 0 ? static_cast<double>(std::abs(number) - 1 + first_multiple_) * step_
@@ -46,7 +46,7 @@ class FloatGrid {
     if (beyond < 0)
       return std::max<int64_t>(
           static_cast<int64_t>(std::ldexp(x, -exponent_)) - first_multiple_ + 1, 0);
-    return last_even_ + 1 + (int64_t{beyond} - 1) * (int64_t{1} << bits_) +
+    return last_multiple_ + 1 + (int64_t{beyond} - 1) * (int64_t{1} << bits_) +
            static_cast<int64_t>(std::ldexp(x, bits_ - std::ilogb(x)));
   }
 
@@ -54,7 +54,7 @@ class FloatGrid {
   int exponent_;
   double step_;
   int64_t first_multiple_;
-  int64_t last_even_;
+  int64_t last_multiple_;
 };
 
 // Takes all the grid's points from `first` to `last` that lie further apart than its step, and
@@ -123,7 +123,8 @@ SamplerOr NewDistinctFloats(SamplerContext& context, AxisWalk axis) {
   TW_ASSIGN_OR_RETURN(const double high, context.Real("high", kFinite, 1));
   TW_ASSIGN_OR_RETURN(const FloatRange range, context.HalfOpenRange(low, high));
   const FloatFormat& format = FormatOf(context.dtype());
-  const double reach = std::max({-range.least, range.greatest, PowerOfTwo(format.least_exponent)});
+  const double reach = std::max(std::nextafter(std::max(-range.least, range.greatest), 0),
+                                PowerOfTwo(format.least_exponent));
   for (int binade = std::ilogb(reach);; --binade) {
     const FloatGrid grid(format, binade - format.fraction_bits);
     const int64_t first = -grid.Floor(-range.least);

@@ -17,14 +17,15 @@ class GammaSampler final : public Sampler {
         shape_(std::move(shape)),
         scale_(std::move(scale)),
         range_(FloatRange::Finite(dtype)) {
-    DependOn(shape_.operand(), 2);
+    DependOn(shape_.operand());
     DependOn(scale_.operand());
   }
 
   void Sample(const Tile& tile, std::byte* out) const override {
     const size_t count = PaddedScalars(tile);
     HWY_ALIGN W lifted[kTileScalars];
-    SampleLiftedGamma(planes(), 1, 3, shape_, tile, lifted);
+    const LoadedOnce shapes(shape_, tile);
+    SampleLiftedGamma(planes(), 1, 3, *shapes, tile, lifted);
 
     const TileParameter<double> scale(scale_, tile);
     HWY_ALIGN double values[kTileScalars];
@@ -34,7 +35,7 @@ class GammaSampler final : public Sampler {
       }
     } else {
       const TileDraws<double> draws(planes(), 0, tile);
-      const TileParameter<double> shape(shape_, tile);
+      const TileParameter<double> shape(*shapes, tile);
       for (size_t i = 0; i < count; i += kLanesOf<double>) {
         // In two halves, so that a large scale can bring back what would have underflowed.
         const auto root = Exp(LogOfDrop(draws.At(i), shape.At(i)) / shape.At(i) * 0.5);

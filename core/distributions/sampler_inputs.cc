@@ -39,6 +39,7 @@ absl::StatusOr<Input> SamplerContext::Tensor(const Argument& argument,
                 : list != nullptr  ? InputOf(*list)
                                    : InputOf(std::get<Number>(argument.value));
   input.label = absl::StrFormat("%s: %s", arguments_.call_name(), argument.name);
+  if (operand != nullptr && operand->spec().name) input.name = Quote(*operand->spec().name);
   if (!dtype) return input;
   if (IsConvertible(input.dtype, *dtype)) return Converted(std::move(input), *dtype);
   return Invalid("%s is %s, which does not convert to %s", input.label, input.dtype.name(),
@@ -105,6 +106,7 @@ SamplerOr SamplerContext::Result(Input input) const {
                    input.dtype.name(), dtype_.name());
   }
   input.label = arguments_.call_name() + ": result";
+  input.name.clear();
   return std::make_unique<InputSampler>(Converted(std::move(input), dtype_).source);
 }
 

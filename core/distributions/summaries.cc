@@ -50,7 +50,7 @@ SamplerOr NewCount(SamplerContext& context) {
                                bins - 1);
                          }};
   TW_ASSIGN_OR_RETURN(Input x, context.RealTensor("x", rule));
-  x = Converted(std::move(x), DType::kUint64);
+  x = Converted(std::move(x), DType::kInt64);
   constexpr int64_t kCachedBins = 1 << 16;
   return context.Result(MadeByRows(
       {.dtype = DType::kUint64,

@@ -4,6 +4,7 @@
 
 #include "tensorwell/core/base/cancellation_poll.h"
 #include "tensorwell/core/distributions/distributions.h"
+#include "tensorwell/core/dtypes/small_float.h"
 #include "tensorwell/core/engines/philox.h"
 #include "tensorwell/core/scalar.h"
 
@@ -20,16 +21,14 @@ namespace {
 
 class EachSampler : public Sampler {
  public:
-  // It reads each bound `reads` times.
-  EachSampler(const SamplerContext& context, uint64_t work, double reads, Broadcast low,
-              Broadcast high)
+  EachSampler(const SamplerContext& context, uint64_t work, Broadcast low, Broadcast high)
       : Sampler(work),
         low_(std::move(low)),
         high_(std::move(high)),
         dtype_(context.dtype()),
         shape_(context.shape()) {
-    DependOn(low_.operand(), reads);
-    DependOn(high_.operand(), reads);
+    DependOn(low_.operand());
+    DependOn(high_.operand());
   }
 
  protected:
@@ -63,7 +62,7 @@ class EachSampler : public Sampler {
   Shape shape_;
 };
 
-// Of a FloatRange, for each element.
+// Of a FloatRange, for each element. Where a bound is an operand, each tile finds its own instead.
 struct Ranges {
   Broadcast raise_below, least, greatest;
 };
@@ -73,21 +72,21 @@ class FloatsSampler final : public EachSampler {
  public:
   FloatsSampler(const SamplerContext& context, Broadcast low, Broadcast high, Ranges ranges,
                 uint64_t memory_bytes)
-      : EachSampler(context, (low.operand() || high.operand() ? 300 : 6) * kWordsPerDraw<W>, 3,
+      : EachSampler(context, (low.operand() || high.operand() ? 50 : 6) * kWordsPerDraw<W>,
                     std::move(low), std::move(high)),
         ranges_(std::move(ranges)),
         memory_bytes_(memory_bytes) {}
 
-  uint64_t memory_bytes() const override {
-    return SaturateWork(absl::uint128(3) * Sampler::memory_bytes() + memory_bytes_);
-  }
+  uint64_t memory_bytes() const override { return Sampler::memory_bytes() + memory_bytes_; }
 
   void Sample(const Tile& tile, std::byte* out) const override {
     using V = Vec<W>;
     const TileDraws<W> draws(planes(), 0, tile);
-    const TileParameter<W> lows(low(), tile), highs(high(), tile);
-    const TileParameter<W> raise_below(ranges_.raise_below, tile), least(ranges_.least, tile),
+    const LoadedOnce each_low(low(), tile), each_high(high(), tile);
+    const TileParameter<W> lows(*each_low, tile), highs(*each_high, tile);
+    TileParameter<W> raise_below(ranges_.raise_below, tile), least(ranges_.least, tile),
         greatest(ranges_.greatest, tile);
+    if (needs_masks()) FindRanges(tile, *each_low, *each_high, raise_below, least, greatest);
     RefuseEmptyRanges(tile, lows, highs, [&](size_t i) { return least.Of(i) > greatest.Of(i); });
     WriteClamped<W>(PaddedScalars(tile), dtype(), out, [&](W* values) HWY_ATTR {
       for (size_t i = 0; i < PaddedScalars(tile); i += kLanesOf<W>) {
@@ -101,6 +100,21 @@ class FloatsSampler final : public EachSampler {
   }
 
  private:
+  HWY_NOINLINE void FindRanges(const Tile& tile, const Broadcast& each_low,
+                               const Broadcast& each_high, TileParameter<W>& raise_below,
+                               TileParameter<W>& least, TileParameter<W>& greatest) const {
+    const TileParameter<double> lows(each_low, tile), highs(each_high, tile);
+    raise_below.mask = least.mask = greatest.mask = SIZE_MAX;
+    ClampBounds bounds;
+    for (size_t i = 0; i < PaddedScalars(tile); ++i) {
+      if (i == 0 || lows.Of(i) != lows.Of(i - 1) || highs.Of(i) != highs.Of(i - 1))
+        bounds = HalfOpenBounds(FormatOf(dtype()), lows.Of(i), highs.Of(i));
+      raise_below.values[i] = static_cast<W>(bounds.raise_below);
+      least.values[i] = static_cast<W>(bounds.least);
+      greatest.values[i] = static_cast<W>(bounds.greatest);
+    }
+  }
+
   Ranges ranges_;
   uint64_t memory_bytes_;
 };
@@ -140,7 +154,7 @@ class IntegersSampler final : public EachSampler {
   }
 };
 
-// One bound, or a function of it: an operand, or else a tensor even where a number was given.
+// One bound, or a function of it, as a tensor even where it was a number. An operand's is just 0.
 struct Bound {
   std::optional<Input> operand;
   ParameterTensor given;
@@ -148,8 +162,6 @@ struct Bound {
 
   template <class Function>
   absl::StatusOr<Bound> Map(const Function& function) const {
-    constexpr uint64_t kWork = 100;
-    if (operand) return Bound{Mapped(*operand, kWork, function), given, index};
     TW_ASSIGN_OR_RETURN(std::vector<double> values, MapValues<double>(given.values(), function));
     return Bound{{}, ParameterTensor(given.shape(), std::move(values)), index};
   }
@@ -239,7 +251,7 @@ SamplerOr MakeIntegers(SamplerContext& context) {
   TW_ASSIGN_OR_RETURN(const Bound high, ReadBound(context, "high", end, rule));
   TW_ASSIGN_OR_RETURN(const Bound greatest, high.Map([](double x) { return x - 1; }));
   TW_RETURN_IF_ERROR(CheckEveryRange(context, low, low.given, high, greatest.given));
-  return std::make_unique<IntegersSampler>(context, 14, 1, low.Each(context), high.Each(context));
+  return std::make_unique<IntegersSampler>(context, 14, low.Each(context), high.Each(context));
 }
 
 SamplerOr MakeUniformEach(SamplerContext& context) {

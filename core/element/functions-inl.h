@@ -64,7 +64,8 @@ TW_FORMULA Vec<double> Log(Vec<double> x) {
 }
 
 // log(1 + x), for finite x > -1. Within 3 ulp.
-TW_FORMULA Vec<double> Log1p(Vec<double> x) {
+template <class V>
+TW_FORMULA V Log1p(V x) {
   const auto u = 1.0 + x;
   return Log(u) + (x - (u - 1.0)) / u;
 }

@@ -16,7 +16,8 @@ enum class Operation : uint8_t {
   kModulo,
   kAtLeast,
   kAtMost,
-  kAbs,  // It ignores y.
+  kBetween,  // y is two numbers in order.
+  kAbs,      // It ignores y.
   // For whole float64 values below 2^52 in magnitude.
   kWholeDivide,
   kWholeModulo,
@@ -28,6 +29,7 @@ void Combine(Operation operation, double* x, const double* y, bool each, size_t 
 
 enum class Function : uint8_t { kExp, kLog, kSigmoid, kSoftplus };
 
+void Apply(Function function, float* x, size_t count);
 void Apply(Function function, double* x, size_t count);
 
 // factor * x + addend, for an integer x from `low` to `high`. Each field holds a scalar's bits.
@@ -42,5 +44,9 @@ struct IntegerLine {
 
 // For an integer dtype of whole bytes.
 void Apply(const IntegerLine& line, DType dtype, std::byte* x, size_t count);
+
+// Divides downward by a divisor from 2 to 2^31 - 1, or takes the remainder. Returns false and
+// changes nothing unless the dtype has 32 or 64 bits, and int32 holds every value.
+bool DivideIfSmall(DType dtype, std::byte* x, size_t count, uint32_t divisor, bool remainder);
 
 }  // namespace tensorwell::internal

@@ -25,22 +25,33 @@ constexpr auto kRounderBits = std::bit_cast<uint64_t>(kRounder);
 
 template <class Bits>
 void WidenSmallFloats(const Bits* codes, size_t count, DType dtype, float* values) {
-  if (sizeof(Bits) == 2 && dtype == DType::kBfloat16) {
-    for (size_t i = 0; i < count; i += hn::Lanes(Tag<float>()))
+  const Tag<float> d;
+  if constexpr (sizeof(Bits) == 1) {
+    WidenFloats(reinterpret_cast<const std::byte*>(codes), count, dtype, values);
+  } else if (dtype == DType::kBfloat16) {
+#pragma GCC unroll 2
+    for (size_t i = 0; i < count; i += hn::Lanes(d))
       Store(As<float>(hn::ShiftLeft<16>(LoadWidened<uint32_t>(codes + i))), values + i);
-    return;
+  } else {
+    const hn::Rebind<hwy::float16_t, Tag<float>> half;
+    const hn::Rebind<Bits, Tag<float>> narrow;
+#pragma GCC unroll 2
+    for (size_t i = 0; i < count; i += hn::Lanes(d))
+      Store(hn::PromoteTo(d, hn::BitCast(half, hn::LoadU(narrow, codes + i))), values + i);
   }
-  WidenFloats(reinterpret_cast<const std::byte*>(codes), count, dtype, values);
-  // In every format, NaN has a code of its own, and the other specials lie above the greatest.
-  const auto magnitude = static_cast<Bits>(HasSign(FormatOf(dtype)) ? SignBit(dtype) - 1 : 0xFF);
+  // The special values are mended one by one. They lie above the greatest, or in the place of -0.
+  const FloatFormat& format = FormatOf(dtype);
+  const auto magnitude = static_cast<Bits>(HasSign(format) ? SignBit(dtype) - 1 : ValueMask(dtype));
   const auto least_special = static_cast<Bits>(InfinityBits(dtype).value_or(magnitude));
   const auto nan = static_cast<Bits>(NanBits(dtype).value_or(magnitude));
-  Bits suspects = 0;
-  for (size_t i = 0; i < count; ++i)
-    suspects |= static_cast<Bits>(((codes[i] & magnitude) >= least_special) | (codes[i] == nan));
-  for (size_t i = 0; suspects != 0 && i < count; ++i) {
-    if ((codes[i] & magnitude) >= least_special || codes[i] == nan)
-      values[i] = static_cast<float>(DecodeSmallFloat(codes[i], dtype));
+  Bits greatest = 0;
+  for (size_t i = 0; i < count; ++i) greatest = std::max<Bits>(greatest, codes[i] & magnitude);
+  if (greatest < least_special && format.specials != Specials::kNanAsZero) return;
+  for (size_t i = 0; i < count; ++i) {
+    if ((codes[i] & magnitude) < least_special && codes[i] != nan) continue;
+    const double value = DecodeSmallFloat(codes[i], dtype);
+    values[i] =
+        std::isnan(value) ? std::numeric_limits<float>::quiet_NaN() : static_cast<float>(value);
   }
 }
 
@@ -59,19 +70,31 @@ void IntegersToDoubles(const T* HWY_RESTRICT in, size_t count, double* HWY_RESTR
   for (size_t i = 0; i < count; ++i) values[i] = static_cast<double>(in[i]);
 }
 
+// Whether no magnitude is above `limit`. As integers, the bits of NaN are above any.
 template <class W>
-bool AllFinite(const W* values, size_t count) {
-  const Tag<W> d;
-  auto zeros = hn::Zero(Tag<hwy::MakeUnsigned<W>>());
+bool NoneAbove(const W* values, size_t count, W limit) {
+  using Bits = hwy::MakeSigned<W>;
+  const Tag<Bits> d;
+  const auto most = Constant(std::bit_cast<Bits>(limit));
+  auto signs = hn::Zero(d);
+#pragma GCC unroll 2
   for (size_t i = 0; i < count; i += hn::Lanes(d))
-    zeros = zeros | As<hwy::MakeUnsigned<W>>(Load(values + i) - Load(values + i));
-  return hn::AllTrue(d, As<W>(zeros) == hn::Zero(d));
+    signs = signs | (most - As<Bits>(hn::Abs(Load(values + i))));
+  return hn::AllFalse(d, signs < hn::Zero(d));
 }
 
 template <class W>
 bool ToFloats(const W* values, size_t count, DType dtype, std::byte* out) {
+  if constexpr (sizeof(W) == 4) {
+    const FloatFormat& format = FormatOf(dtype);
+    if (dtype.size() < 4 && HasSign(format) &&
+        NoneAbove(values, count, static_cast<W>(format.greatest))) {
+      NarrowFloats(values, count, dtype, out);
+      return true;
+    }
+  }
   WriteFloats(values, count, FloatRange::Finite(dtype), out);
-  if (AllFinite(values, count)) return true;
+  if (NoneAbove(values, count, std::numeric_limits<W>::max())) return true;
   const std::optional<uint64_t> nan = NanBits(dtype);
   const std::optional<uint64_t> infinity = InfinityBits(dtype);
   bool held = true;
@@ -143,12 +166,7 @@ bool FromSmallFloats(const std::byte* in, DType from, size_t count, DType to, st
   } else {
     WidenSmallFloats(reinterpret_cast<const uint16_t*>(in), count, from, values);
   }
-  if (to != DType::kFloat32) return FromFloats(values, count, to, out);
-  if (AllFinite(values, count)) return true;
-  std::replace_if(
-      values, values + count, [](float x) { return std::isnan(x); },
-      std::numeric_limits<float>::quiet_NaN());
-  return true;
+  return to == DType::kFloat32 || FromFloats(values, count, to, out);
 }
 
 bool Convert(const std::byte* in, DType from, size_t count, DType to, std::byte* out) {

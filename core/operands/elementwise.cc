@@ -104,7 +104,7 @@ bool IsConvertible(DType from, DType to) {
 
 Input Converted(Input input, DType dtype) {
   if (input.dtype == dtype) return input;
-  Input result{input.source, dtype, input.shape, input.label};
+  Input result{input.source, dtype, input.shape, input.label, input.name};
   if (dtype.is_complex() && !input.dtype.is_complex()) {
     Input real = Converted(std::move(input), dtype.scalar());
     real.shape = {static_cast<int64_t>(real.scalar_count()), 1};
@@ -121,6 +121,7 @@ std::string ElementRule::ObjectionTo(double value) const {
 }
 
 Input Checked(Input input, ElementRule rule) {
+  rule.whole = rule.whole && input.dtype.is_real_float();
   input.source = std::make_shared<Check>(input, std::move(rule));
   return input;
 }

@@ -38,6 +38,8 @@ class Taking final : public TileSource {
     ZeroUnwanted(tile, values_.input().scalar_bytes(), out);
     alignas(64) uint64_t slabs[kTileScalars];
     FindSlabs(tile, slabs);
+    if (inner_ == 1 && tile.wanted == nullptr)
+      return values_.Pick(slabs, tile.count * kGroupScalars, tile.cancellation, out);
     Copy(tile, slabs, out);
   }
 
@@ -61,15 +63,19 @@ class Taking final : public TileSource {
     reader.Finish();
     const auto size = static_cast<uint64_t>(size_);
     ForEachSlabRun(tile, [&](const RowPiece& piece) {
-      for (size_t i = 0; i < piece.count; ++i) {
-        const uint64_t given = slabs[piece.at + i];
-        const uint64_t index = given + (given > INT64_MAX ? size : 0);
-        if (index >= size) {
-          indices_.input().RefuseElement(piece.column + i, static_cast<int64_t>(given),
-                                         IndexRequirement(axis_, size_));
-        }
-        slabs[piece.at + i] = piece.row * size + index;
+      const std::span<uint64_t> given(slabs + piece.at, piece.count);
+      // The sign of either term is set if an index is outside, which needs no 64-bit comparison.
+      uint64_t outside = 0;
+      for (const uint64_t index : given)
+        outside |=
+            (index + (size & (0 - (index >> 63)))) | (size - 1 - (index & ((index >> 63) - 1)));
+      for (size_t i = 0; outside > INT64_MAX && i < piece.count; ++i) {
+        const auto index = static_cast<int64_t>(given[i]);
+        if (index < -size_ || index >= size_)
+          indices_.input().RefuseElement(piece.column + i, index, IndexRequirement(axis_, size_));
       }
+      const uint64_t row_start = piece.row * size;
+      for (uint64_t& index : given) index += row_start + (size & (0 - (index >> 63)));
     });
   }
 

@@ -86,7 +86,8 @@ void Input::Read(uint64_t first, uint64_t count, const Cancellation* cancellatio
 void Input::RefuseElement(uint64_t scalar, const Number& value,
                           std::string_view requirement) const {
   const std::string place = shape.empty() ? "" : FormatShape(Unravel(scalar / parts(), shape));
-  throw ReadFailure(Invalid("%s%s is %s, but %s", label, place, value.ToString(), requirement));
+  throw ReadFailure(Invalid("%s%s is %s, but %s%s", label, place, value.ToString(), requirement,
+                            name.empty() ? "" : " (it is from tensor " + name + ")"));
 }
 
 Input InputOf(const ParameterTensor& tensor) {

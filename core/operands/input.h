@@ -23,7 +23,9 @@ struct Input {
   SharedSource source;  // In groups of kGroupScalars.
   DType dtype;          // Never a packed one.
   Shape shape;
-  std::string label = {};  // For errors about its elements: "normal: stddev".
+  // For errors about its elements: "normal: stddev", and the name of an operand that has one.
+  std::string label = {};
+  std::string name = {};
 
   size_t parts() const { return dtype.scalar_count(); }
   size_t scalar_bytes() const { return dtype.scalar().size(); }

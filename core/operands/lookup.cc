@@ -1,8 +1,12 @@
 #include "tensorwell/core/operands/lookup.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <cstring>
+#include <memory>
 #include <utility>
+#include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "tensorwell/core/base/huge_pages.h"
@@ -15,76 +19,136 @@ constexpr uint64_t kMaxKeptBytes = uint64_t{16} << 20;
 // Of finding a scattered scalar, besides making its group.
 constexpr double kWorkPerPick = 12;
 
+// A block may take this much, besides twice the work of one of its groups.
+constexpr double kWorkPerBlock = 2048;
+
+// What a few reads of a cheap input add up to.
+constexpr double kWorkWithoutTable = 100'000;
+
 }  // namespace
+
+class Lookup::Table {
+ public:
+  Table(const Input& input, int block_bits)
+      : input_(input),
+        block_bits_(block_bits),
+        stages_(((input.scalar_count() - 1) >> block_bits) + 1),
+        missing_(stages_.size()),
+        scalars_(std::make_unique_for_overwrite<std::byte[]>(input.scalar_count() *
+                                                             input.scalar_bytes())) {
+    PreferHugePages({scalars_.get(), input.scalar_count() * input.scalar_bytes()});
+  }
+
+  const std::byte* scalars() const { return scalars_.get(); }
+  bool is_whole() const { return missing_ == 0; }
+
+  // Makes the scalar's block if nobody has begun to. Returns whether it is there.
+  bool Has(uint64_t scalar, const Cancellation* cancellation) {
+    return stages_[scalar >> block_bits_] == kMade || Make(scalar >> block_bits_, cancellation);
+  }
+
+ private:
+  enum Stage : uint8_t { kMissing, kMaking, kMade, kBad };
+
+  bool Make(uint64_t block, const Cancellation* cancellation) {
+    Stage stage = kMissing;
+    if (!stages_[block].compare_exchange_strong(stage, kMaking)) return false;
+    const absl::Cleanup publish = [&] {
+      stages_[block] = stage;
+      if (stage == kMade) --missing_;
+    };
+    const uint64_t first = block << block_bits_;
+    try {
+      input_.Read(first, std::min(input_.scalar_count() - first, uint64_t{1} << block_bits_),
+                  cancellation, scalars_.get() + first * input_.scalar_bytes());
+      stage = kMade;
+    } catch (const ReadFailure&) {
+      // A bad element is no fault of a read that needs only its neighbours.
+      ThrowIfCancelled(cancellation);
+      stage = kBad;
+    }
+    return stage == kMade;
+  }
+
+  const Input& input_;
+  const int block_bits_;
+  std::vector<std::atomic<Stage>> stages_;
+  std::atomic<uint64_t> missing_;
+  std::unique_ptr<std::byte[]> scalars_;
+};
 
 Lookup::Lookup(Input input, bool rereads)
     : input_(std::move(input)),
       rereads_(rereads),
-      keeps_(rereads && input_.scalar_count() <= kMaxKeptBytes / input_.scalar_bytes()),
-      stage_(keeps_ ? Stage::kInPieces : Stage::kNeverWhole) {
+      keeps_(rereads && input_.scalar_count() <= kMaxKeptBytes / input_.scalar_bytes()) {
   if (!keeps_) return;
-  whole_work_ = input_.source->Work({static_cast<double>(input_.scalar_count()), 1});
-  pick_work_ = input_.source->Work({kGroupScalars, 1, false}) + kWorkPerPick;
+  const auto work_of = [&](int bits) { return input_.source->Work({std::ldexp(1.0, bits), 1}); };
+  block_bits_ = std::countr_zero(kGroupScalars);
+  const double group_work = work_of(block_bits_);
+  while (input_.scalar_count() >> block_bits_ > 0 &&
+         work_of(block_bits_ + 1) <= 2 * group_work + kWorkPerBlock)
+    ++block_bits_;
+  scalars_to_table_ = static_cast<int64_t>(
+      group_work < kWorkWithoutTable ? kWorkWithoutTable / (group_work + kWorkPerPick) : 0);
 }
+
+Lookup::~Lookup() { delete table_.load(); }
 
 double Lookup::Work(double scalars, double runs, uint64_t run_length, bool in_order) const {
   // A run may start and end inside a group, and a long one is made in whole vectors.
   const bool picked = run_length < kLongRun;
-  const double made = scalars + runs * (picked ? kGroupScalars - 1 : kLongRun);
-  const double work = input_.source->Work({made, runs, in_order});
-  return (picked ? kWorkPerPick : 1) * scalars + kWorkPerPick * runs +
-         (keeps_ ? std::min(work, 2 * whole_work_) : work);
+  Demand demand{scalars + runs * (picked ? kGroupScalars - 1 : kLongRun), runs, in_order};
+  if (keeps_) {
+    const double block = std::ldexp(1.0, block_bits_);
+    const auto all = static_cast<double>(input_.scalar_count());
+    const double blocks = std::min(runs + std::floor(scalars / block), std::ceil(all / block));
+    demand = {std::min(blocks * block, all), blocks, in_order};
+  }
+  return (picked ? kWorkPerPick : 1) * scalars + kWorkPerPick * runs + input_.source->Work(demand);
 }
 
 uint64_t Lookup::memory_bytes() const {
+  const uint64_t count = input_.scalar_count();
   return input_.source->memory_bytes() +
-         (keeps_ ? input_.scalar_count() * input_.scalar_bytes() : 0);
+         (keeps_ ? count * input_.scalar_bytes() + (count >> block_bits_) : 0);
 }
 
-const std::byte* Lookup::Whole(double work, const Cancellation* cancellation) const {
-  Stage stage = stage_;
-  if (stage == Stage::kWhole) return whole_.get();
-  if (stage != Stage::kInPieces) return nullptr;
-  const uint64_t spent = spent_ += static_cast<uint64_t>(work < 0x1p50 ? work + 1 : 0x1p50);
-  if (static_cast<double>(spent) < whole_work_ ||
-      !stage_.compare_exchange_strong(stage, Stage::kMaking))
-    return nullptr;
-  const absl::Cleanup publish = [&] { stage_ = stage; };
-  const size_t size = input_.scalar_count() * input_.scalar_bytes();
-  auto scalars = std::make_unique_for_overwrite<std::byte[]>(size);
-  PreferHugePages({scalars.get(), size});
-  try {
-    input_.Read(0, input_.scalar_count(), cancellation, scalars.get());
-  } catch (const ReadFailure&) {
-    // A bad element is no fault of a read that does not need it.
-    ThrowIfCancelled(cancellation);
-    stage = Stage::kNeverWhole;
-    return nullptr;
-  }
-  whole_ = std::move(scalars);
-  stage = Stage::kWhole;
-  return whole_.get();
+Lookup::Table* Lookup::TableFor(size_t scalars) const {
+  Table* table = table_;
+  if (table != nullptr || !keeps_ || (scalars_to_table_ -= static_cast<int64_t>(scalars)) > 0)
+    return table;
+  auto fresh = std::make_unique<Table>(input_, block_bits_);
+  return table_.compare_exchange_strong(table, fresh.get()) ? fresh.release() : table;
 }
 
 void Lookup::Read(uint64_t first, size_t count, const Cancellation* cancellation,
                   std::byte* out) const {
-  const double share = static_cast<double>(count) / static_cast<double>(input_.scalar_count());
-  const std::byte* whole = Whole(pick_work_ + share * whole_work_, cancellation);
-  if (whole == nullptr) return input_.Read(first, count, cancellation, out);
-  std::memcpy(out, whole + first * input_.scalar_bytes(), count * input_.scalar_bytes());
+  Table* table = TableFor(count);
+  bool kept = table != nullptr;
+  for (uint64_t block = first >> block_bits_; kept && block << block_bits_ < first + count; ++block)
+    kept = table->Has(block << block_bits_, cancellation);
+  if (!kept) return input_.Read(first, count, cancellation, out);
+  std::memcpy(out, table->scalars() + first * input_.scalar_bytes(), count * input_.scalar_bytes());
 }
 
 void Lookup::Pick(const uint64_t* indices, size_t count, const Cancellation* cancellation,
                   std::byte* out) const {
-  const std::byte* whole = Whole(static_cast<double>(count) * pick_work_, cancellation);
+  if (count == 0) return;
+  Table* table = TableFor(count);
+  const bool kept = table != nullptr && (table->is_whole() ||
+                                         std::all_of(indices, indices + count, [&](uint64_t index) {
+                                           return table->Has(index, cancellation);
+                                         }));
   WithUnsigned(input_.scalar_bytes(), [&]<class T>(T) {
     auto* scalars = reinterpret_cast<T*>(out);
-    if (whole == nullptr) {
+    if (!kept) {
       Gather<T>(*input_.source, indices, count, cancellation,
                 [&](size_t i, T value) { scalars[i] = value; });
       return ThrowIfCancelled(cancellation);
     }
-    for (size_t i = 0; i < count; ++i) scalars[i] = reinterpret_cast<const T*>(whole)[indices[i]];
+    const auto* all = reinterpret_cast<const T*>(table->scalars());
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; ++i) scalars[i] = all[indices[i]];
   });
 }
 

@@ -3,15 +3,14 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 
 #include "tensorwell/core/operands/input.h"
 
 namespace tensorwell::internal {
 
-// Reads any scalars of an input. One that is small and may be read many times is made whole and
-// kept, but only once reading it in pieces has cost as much. So a small window never pays for that,
-// and a large one pays at most twice. Thread-safe, and never waits.
+// Reads any scalars of an input. If that is small and may be read many times, a table keeps it, one
+// block at a time. A block costs little more than any one of its scalars, so a small window stays
+// cheap. Thread-safe, and never waits: a block that another thread is making is read around.
 class Lookup {
  public:
   // Runs at least this long are read as they are, and shorter ones scalar by scalar.
@@ -19,6 +18,9 @@ class Lookup {
 
   // `rereads` is whether reading the result once may make a scalar of the input more than once.
   Lookup(Input input, bool rereads);
+  Lookup(const Lookup&) = delete;
+  Lookup& operator=(const Lookup&) = delete;
+  ~Lookup();
 
   const Input& input() const { return input_; }
   bool rereads() const { return rereads_; }
@@ -33,19 +35,17 @@ class Lookup {
             std::byte* out) const;
 
  private:
-  enum class Stage : uint8_t { kInPieces, kMaking, kWhole, kNeverWhole };
+  class Table;
 
-  // The whole input, or null if it is still to be read in pieces. `work` is that of the next piece.
-  const std::byte* Whole(double work, const Cancellation* cancellation) const;
+  // Null until so much has been read that a table is worth its pages.
+  Table* TableFor(size_t scalars) const;
 
   Input input_;
   bool rereads_;
   bool keeps_;
-  double whole_work_ = 0;
-  double pick_work_ = 0;
-  mutable std::atomic<Stage> stage_;
-  mutable std::atomic<uint64_t> spent_ = 0;
-  mutable std::unique_ptr<std::byte[]> whole_;
+  int block_bits_ = 0;
+  mutable std::atomic<int64_t> scalars_to_table_ = 0;
+  mutable std::atomic<Table*> table_ = nullptr;
 };
 
 // Collects the pieces of one tile that come from one input, so that the short ones share a read.

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "hwy/contrib/sort/vqsort.h"
+#include "tensorwell/core/kernel/insertion.h"
 #include "tensorwell/core/operands/row_source.h"
 
 namespace tensorwell::internal {
@@ -77,7 +78,7 @@ class Keys {
   explicit Keys(DType dtype)
       : real_(dtype.is_real_float()), bias_(dtype == DType::kUint64 ? 0 : kSign) {}
 
-  // Every NaN becomes the usual one. `flip` is all ones for the opposite order.
+  // Every NaN becomes the usual one. The bits of `flip` are then turned over.
   void Encode(Key* keys, size_t count, Key flip) const {
     if (!real_) return Flip(keys, count, bias_ ^ flip);
     for (Key& key : std::span(keys, count)) {
@@ -137,7 +138,8 @@ Input Sorted(const Input& input, bool descending) {
        .work_per_row = 60 + static_cast<double>(length) * SortingWork(length, sizeof(Key)),
        .make = [=](uint64_t first, size_t count, const Cancellation* cancellation, std::byte* out) {
          const Keys<Key> coder(input.dtype);
-         const Key flip = descending ? ~Key{0} : 0;
+         // AVX2 compares only signed lanes, so the order is moved to theirs.
+         const Key flip = (descending ? ~Key{0} : 0) ^ (Key{1} << (8 * sizeof(Key) - 1));
          auto* keys = reinterpret_cast<Key*>(out);
          const auto each_part = [&](const auto& visit) {
            for (size_t done = 0; done < count * length; done += 16 * kTileScalars)
@@ -148,7 +150,8 @@ Input Sorted(const Input& input, bool descending) {
            coder.Encode(keys + at, size, flip);
          });
          for (size_t row = 0; row < count; ++row)
-           SortKeys(keys + row * length, length, cancellation);
+           SortKeys(reinterpret_cast<std::make_signed_t<Key>*>(keys) + row * length, length,
+                    cancellation);
          each_part([&](size_t at, size_t size) {
            ThrowIfCancelled(cancellation);
            coder.Decode(keys + at, size, flip);
@@ -260,11 +263,45 @@ class Selection {
   std::optional<Key> bar_;  // A later key must be above it.
 };
 
+// The same for many short rows of 32 bits, a few of each.
+constexpr uint64_t kLongestTogether = 1024;
+
+void WriteGreatestTogether(const Input& input, size_t wanted, bool indices, uint64_t first_row,
+                           size_t rows, const Cancellation* cancellation, std::byte* out) {
+  constexpr uint32_t kSign = 1U << 31;
+  const size_t length = input.row_length();
+  const Keys<uint32_t> coder(input.dtype);
+  std::vector<uint32_t> keys(kRowsTogether * length);
+  std::vector<int32_t> ranks(keys.size());  // The same, signed, and with both zeros as +0.
+  for (size_t done = 0; done < rows; done += kRowsTogether) {
+    const size_t count = std::min(rows - done, kRowsTogether);
+    input.Read((first_row + done) * length, count * length, cancellation, keys.data());
+    coder.Encode(keys.data(), count * length, 0);
+    std::ranges::transform(keys, ranks.begin(), [coder](uint32_t key) {
+      return static_cast<int32_t>((key + (coder.IsNegativeZero(key) ? 1 : 0)) ^ kSign);
+    });
+    int32_t places[kMostInserted * kRowsTogether];
+    FindGreatestTogether(ranks.data(), length, wanted, places);
+    for (size_t row = 0, at = done * wanted; row < count; ++row) {
+      for (size_t i = 0; i < wanted; ++i, ++at) {
+        const auto place = static_cast<size_t>(places[i * kRowsTogether + row]);
+        if (indices) {
+          reinterpret_cast<uint64_t*>(out)[at] = place;
+        } else {
+          reinterpret_cast<uint32_t*>(out)[at] = keys[row * length + place];
+        }
+      }
+    }
+  }
+  if (!indices) coder.Decode(reinterpret_cast<uint32_t*>(out), rows * wanted, 0);
+}
+
 template <class Key>
 Input Greatest(const Input& input, uint64_t wanted, bool indices) {
   using Candidate = typename Selection<Key>::Candidate;
   const uint64_t length = input.row_length();
   const uint64_t capacity = Selection<Key>::Capacity(length, wanted);
+  const bool together = sizeof(Key) == 4 && wanted <= kMostInserted && length <= kLongestTogether;
   Shape shape = input.shape;
   shape.back() = static_cast<int64_t>(wanted);
   return MadeByRows(
@@ -274,8 +311,11 @@ Input Greatest(const Input& input, uint64_t wanted, bool indices) {
        .reads_per_row = length,
        // In an ascending row, every key is a candidate.
        .work_per_row = 60 + static_cast<double>(length) * SortingWork(capacity, sizeof(Candidate)),
-       .scratch_per_row = absl::uint128(capacity) * sizeof(Candidate),
+       .scratch_per_row = absl::uint128(capacity) * sizeof(Candidate) +
+                          (together ? 2 * kRowsTogether * length * sizeof(Key) : 0),
        .make = [=](uint64_t first, size_t count, const Cancellation* cancellation, std::byte* out) {
+         if (together && count >= kRowsTogether / 4)
+           return WriteGreatestTogether(input, wanted, indices, first, count, cancellation, out);
          Selection<Key>(input, wanted, indices, cancellation).Write(first, count, out);
        }});
 }

@@ -121,7 +121,7 @@ RowCache::Row RowCache::Find(uint64_t row, const Cancellation* cancellation,
     state.Erase(entry);
   };
   if (!CheckFitsInMemory(row_bytes_).ok()) {
-    throw ReadFailure(absl::ResourceExhaustedError(absl::StrFormat(
+    throw ReadFailure(OutOfMemory(absl::StrFormat(
         "a row must be made whole, but its %s do not fit in memory; use shorter rows",
         FormatByteCount(row_bytes_))));
   }

@@ -46,28 +46,51 @@ class RowSource final : public TileSource {
     uint64_t made_end = 0;
     std::shared_ptr<const Row> kept;
     uint64_t kept_row = 0;
+    struct Run {
+      uint64_t first;
+      uint16_t at;
+      uint16_t count;
+    };
+    Run runs[kTileScalars];
+    size_t run_count = 0;
     ForEachWantedRun(tile, [&](size_t at, uint64_t first, size_t count) {
-      for (const uint64_t end = first + count; first < end;) {
-        const uint64_t row = first / length_;
-        const bool whole = first == row * length_ && end - first >= length_;
+      runs[run_count++] = {first, static_cast<uint16_t>(at), static_cast<uint16_t>(count)};
+    });
+    for (size_t run = 0; run < run_count; ++run) {
+      size_t at = runs[run].at;
+      for (uint64_t first = runs[run].first, end = first + runs[run].count; first < end;) {
         const std::byte* from = nullptr;
         uint64_t stop = 0;
-        if (is_cached() && (!whole || is_costly())) {
-          if (kept == nullptr || kept_row != row) {
-            kept.reset();
-            kept =
-                cache_.Get(row, tile.cancellation, [&] { return MakeRow(row, tile.cancellation); });
-            kept_row = row;
-          }
-          from = kept->get() + (first - row * length_) * bytes_;
-          stop = (row + 1) * length_;
-        } else {
-          if (row < made_first || row >= made_end) {
-            const uint64_t needed = (is_cached() ? end / length_ : (end - 1) / length_ + 1) - row;
+        if (first < made_first * length_ || first >= made_end * length_) {
+          const uint64_t row = first / length_;
+          const bool whole = first == row * length_ && end - first >= length_;
+          if (is_cached() && (!whole || is_costly())) {
+            if (kept == nullptr || kept_row != row) {
+              kept.reset();
+              kept = cache_.Get(row, tile.cancellation,
+                                [&] { return MakeRow(row, tile.cancellation); });
+              kept_row = row;
+            }
+            from = kept->get() + (first - row * length_) * bytes_;
+            stop = (row + 1) * length_;
+          } else {
+            // The next runs' rows are made with these, as long as no row lies between.
+            uint64_t reach = end;
+            for (size_t next = run + 1;
+                 !is_cached() && next < run_count && reach - first < kTileScalars; ++next) {
+              if (runs[next].first < reach ||
+                  runs[next].first / length_ > (reach - 1) / length_ + 1)
+                break;
+              reach = runs[next].first + runs[next].count;
+            }
+            const uint64_t needed =
+                (is_cached() ? reach / length_ : (reach - 1) / length_ + 1) - row;
             made_first = row;
             made_end = row + std::min(needed, kTileScalars / length_);
             rule_.make(row, made_end - row, tile.cancellation, made);
           }
+        }
+        if (from == nullptr) {
           from = made + (first - made_first * length_) * bytes_;
           stop = made_end * length_;
         }
@@ -76,7 +99,7 @@ class RowSource final : public TileSource {
         at += taken;
         first += taken;
       }
-    });
+    }
   }
 
  private:

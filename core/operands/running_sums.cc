@@ -63,9 +63,11 @@ class Sums final : public TileSource {
     const auto flush = [&] {
       alignas(64) T sums[kTileScalars];
       const Sum before = SumBefore(start, tile.cancellation, sums);
-      Accumulate(before, start, end - start, tile.cancellation, sums);
-      for (const Run run : std::span(runs, std::exchange(run_count, 0)))
-        std::copy_n(sums + run.offset, run.count, results + run.at);
+      Accumulate(before, start, end - start, tile.cancellation,
+                 run_count == 1 ? results + runs[0].at : sums);
+      for (size_t i = 0; run_count > 1 && i < run_count; ++i)
+        std::copy_n(sums + runs[i].offset, runs[i].count, results + runs[i].at);
+      run_count = 0;
     };
     ForEachWantedRun(tile, [&](size_t at, uint64_t first, size_t count) {
       const bool joins = first >= end && first + count - start <= kTileScalars &&
@@ -95,6 +97,21 @@ class Sums final : public TileSource {
              : sum < 0                  ? Limits::min()
                                         : Limits::max();
     }
+  }
+
+  static Sum AddUp(Sum sum, std::span<T> values) {
+    auto value = values.begin();
+    if constexpr (!kReal) {
+      // Nearly always, 64 bits are enough.
+      if (auto narrow = static_cast<T>(sum); narrow == sum) {
+        for (T next = 0; value != values.end() && !__builtin_add_overflow(narrow, *value, &next);
+             ++value)
+          *value = narrow = next;
+        sum = narrow;
+      }
+    }
+    for (; value != values.end(); ++value) *value = Finish(sum += *value);
+    return sum;
   }
 
   // Of the scalars in its row before `scalar`.
@@ -135,7 +152,7 @@ class Sums final : public TileSource {
         stop = std::min(
             {stop, at + (kSecondLevel - at % kSecondLevel), at < last_mark ? last_mark : end});
       }
-      for (T& value : std::span(sums + (at - first), stop - at)) value = Finish(sum += value);
+      sum = AddUp(sum, std::span(sums + (at - first), stop - at));
       column += stop - at;
       at = stop;
       if (column == length_) {

@@ -135,7 +135,7 @@ class Concatenation final : public TileSource {
 }  // namespace
 
 Input Viewed(Input input, IndexMap map, Shape shape, std::shared_ptr<const void> owner) {
-  Input result{input.source, input.dtype, std::move(shape), input.label};
+  Input result{input.source, input.dtype, std::move(shape), input.label, input.name};
   if (!map.is_identity())
     result.source = std::make_shared<View>(std::move(input), std::move(map), std::move(owner));
   return result;

@@ -4,6 +4,7 @@
 #include <variant>
 #include <vector>
 
+#include "tensorwell/core/base/cancellation_poll.h"
 #include "tensorwell/core/base/float_environment.h"
 #include "tensorwell/core/base/text.h"
 #include "tensorwell/core/distributions/distributions.h"
@@ -60,6 +61,14 @@ absl::StatusOr<Input> CompileOperand(Spec own, Operand& operand) {
         "it is %s, which is packed; use the same recipe in %s, with a last axis twice as long",
         own.dtype.name(), own.dtype.scalar().name());
   }
+  if (operand.inherits() == Inheritance{true, true} && !own.profile && !HasStreams(own)) {
+    return Invalid(
+        "engine %s has no streams, so its values would be those of every such operand; give it a "
+        "seed of its own",
+        EngineName(*own.engine));
+  }
+  constexpr size_t kStepsPerOperand = 1024;
+  TW_RETURN_IF_ERROR(CancellationPoll().Step(kStepsPerOperand));
   TW_ASSIGN_OR_RETURN(Compiled compiled, Compile(own));
   TW_ASSIGN_OR_RETURN(Window window, ResolveWindow(operand.window(), own.shape));
   const Shape shape = WindowShape(window);

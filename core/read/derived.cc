@@ -7,7 +7,7 @@
 
 #include "tensorwell/core/base/float_environment.h"
 #include "tensorwell/core/base/text.h"
-#include "tensorwell/core/kernel/conversion.h"
+#include "tensorwell/core/read/magnitude.h"
 #include "tensorwell/core/scalar.h"
 #include "tensorwell/core/spec/operand.h"
 #include "tensorwell/core/status.h"
@@ -35,68 +35,17 @@ bool FallsFarShort(const Generator& source, double bound) {
   return greatest > 0 && bound > kMostSlack * greatest;
 }
 
-internal::Magnitude BoundOf(const Spec& spec);
-
-// An operand's least and greatest finite values, which give the bound that its array would. Where
-// they cannot be found, they are as far apart as they could be.
-std::vector<double> FindExtremes(const Spec& own, const Window& window) {
-  using internal::kGreatestDouble;
-  using internal::kTileScalars;
-  constexpr uint64_t kMostMeasured = uint64_t{1} << 28;
-  const auto within = [](double bound) { return std::vector{-bound, bound}; };
-  const absl::StatusOr<Generator> generator = Generator::Create(own);
-  const absl::StatusOr<Reader> reader =
-      generator.ok() ? generator->Open(window) : generator.status();
-  if (!reader.ok() || own.dtype != own.dtype.scalar()) return within(kGreatestDouble);
-  if (reader->element_count() > kMostMeasured) {
-    const bool has_bound = own.dtype == DType::kFloat32 && !own.profile;
-    return within(
-        (has_bound ? BoundOf(generator->spec()) : std::nullopt).value_or(kGreatestDouble));
-  }
-  std::vector<double> extremes = within(-kGreatestDouble);
-  alignas(64) std::byte scalars[kTileScalars * sizeof(double)] = {};
-  alignas(64) double values[kTileScalars];
-  for (uint64_t first = 0; first < reader->element_count(); first += kTileScalars) {
-    const size_t count = std::min<uint64_t>(reader->element_count() - first, kTileScalars);
-    if (!reader->Fill(first, std::span(scalars, count * own.dtype.size())).ok())
-      return within(kGreatestDouble);
-    internal::ConvertScalars(scalars, own.dtype, kTileScalars, DType::kFloat64,
-                             reinterpret_cast<std::byte*>(values));
-    for (const double value : std::span(values, count)) {
-      if (!std::isfinite(value)) continue;
-      extremes[0] = std::min(extremes[0], value);
-      extremes[1] = std::max(extremes[1], value);
-    }
-  }
-  return extremes[0] <= extremes[1] ? extremes : within(0);
-}
-
-internal::Magnitude BoundOf(const Spec& spec) {
-  Distribution listed = *spec.distribution;
-  for (size_t index = 0; index <= listed.steps.size(); ++index) {
-    Call& call = index == 0 ? listed : listed.steps[index - 1];
-    for (size_t i = 0; i < call.arguments.size(); ++i) {
-      Value& value = call.arguments[i].value;
-      if (const auto* operand = std::get_if<Operand>(&value))
-        value =
-            ParameterTensor(FindExtremes(internal::Standalone(spec, index, i), operand->window()));
-    }
-  }
-  const internal::Magnitude bound = internal::MagnitudeBound(listed);
-  return internal::HasOperands(spec) && bound > GreatestFloat(DType::kFloat32) ? std::nullopt
-                                                                               : bound;
-}
-
 // The scale that takes the greatest value to the top of both types, rounded up to three digits.
-void SuggestTensorScale(const Generator& source, Step& step) {
-  const std::optional<double> bound = BoundOf(source.spec());
-  if (!bound || FallsFarShort(source, *bound)) return;
+absl::Status SuggestTensorScale(const Generator& source, Step& step) {
+  TW_ASSIGN_OR_RETURN(const std::optional<double> bound, internal::MagnitudeOf(source.spec()));
+  if (!bound || FallsFarShort(source, *bound)) return absl::OkStatus();
   const double scale =
       *bound == 0
           ? 1
           : *bound / (GreatestFloat(DType::kFloat4E2M1Fn) * GreatestFloat(DType::kFloat8E4M3Fn));
   step.Set("tensor_scale",
            *ParseNumber("", absl::StrFormat("%.3g", std::clamp(scale * 1.005, 1e-30, 1e30))));
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Step> ParseScheme(std::string_view scheme) {
@@ -119,7 +68,7 @@ absl::StatusOr<QuantizedSpecs> Quantize(const Generator& source, std::string_vie
   TW_ASSIGN_OR_RETURN(Step step, ParseScheme(scheme));
   const auto* name = std::get_if<std::string>(step.Find("scheme"));
   if (name != nullptr && *name == "nvfp4" && step.Find("tensor_scale") == nullptr)
-    SuggestTensorScale(source, step);
+    TW_RETURN_IF_ERROR(SuggestTensorScale(source, step));
   TW_RETURN_IF_ERROR(internal::CheckCall(StepSignatures(), "step", step).status());
   TW_ASSIGN_OR_RETURN(
       const internal::Quantization quantization,

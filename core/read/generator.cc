@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <mutex>
+#include <new>
 #include <variant>
 #include <vector>
 
@@ -35,7 +36,7 @@ DType Stored(DType dtype) { return dtype.is_packed() ? DType::kUint8 : dtype; }
 constexpr uint64_t kBytesPerCall = 512;  // Its source, and its place in the spec.
 constexpr uint64_t kBytesPerAxis = 32;
 // Its conversions, checks and views, each with a copy of the shape.
-constexpr uint64_t kBytesPerInput = 2048;
+constexpr uint64_t kBytesPerInput = 3072;
 constexpr uint64_t kInputBytesPerAxis = 128;
 
 uint64_t HeldBytes(const Spec& spec);
@@ -76,7 +77,7 @@ uint64_t HeldBytes(const Spec& spec) {
 }
 
 uint64_t HeldBytes(const Window& window) {
-  uint64_t bytes = window.capacity() * sizeof(AxisSlice) + 2 * kBytesPerAxis * window.size();
+  uint64_t bytes = window.capacity() * sizeof(AxisSlice) + 2 * kBytesPerAxis * (window.size() + 1);
   for (const AxisSlice& slice : window) {
     if (slice.indices) bytes += kBytesPerCall + slice.indices->values().size_bytes();
   }
@@ -257,6 +258,8 @@ absl::Status Reader::Fill(uint64_t first, std::span<std::byte> out,
   } catch (const internal::ReadFailure& failure) {
     // A source that is cancelled may write anything, which another may then find fault with.
     if (!IsCancelled(cancellation)) return failure.status();
+  } catch (const std::bad_alloc&) {
+    return OutOfMemory("out of memory while a row or a table was made whole; use a smaller one");
   }
   return absl::CancelledError("generation was cancelled");
 }

@@ -44,7 +44,7 @@ absl::StatusOr<Tensor> Tensor::Allocate(DType dtype, Shape shape) {
   absl::Status fits = CheckFitsInMemory(bytes);
   if (fits.ok()) {
     tensor.data_.reset(AllocateBytes(bytes));
-    if (!tensor.data_) fits = absl::ResourceExhaustedError("out of memory; take a smaller window");
+    if (!tensor.data_) fits = OutOfMemory("out of memory; take a smaller window");
   }
   if (!fits.ok()) return Annotate(fits, dtype.name() + FormatShape(shape));
   tensor.dtype_ = dtype;

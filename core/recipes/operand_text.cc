@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "tensorwell/core/base/cancellation_poll.h"
 #include "tensorwell/core/recipes/scope.h"
 #include "tensorwell/core/spec/seed.h"
 #include "tensorwell/core/status.h"
@@ -32,6 +33,7 @@ absl::StatusOr<Operand> ParseBraces(Scanner& scanner, const Parsing& parsing) {
   if (parsing.depth + 1 >= kMaxOperandChain)
     return Invalid("operands nest %d deep, which is past the limit; use fewer", kMaxOperandChain);
   const std::string_view text = scanner.TakeBraces();
+  TW_RETURN_IF_ERROR(CancellationPoll().Step(text.size()));
   if (!text.ends_with('}')) return Invalid("%s is not closed; add }", Quote(text));
   TW_ASSIGN_OR_RETURN(
       const SpecFields fields,

@@ -2,6 +2,7 @@
 
 #include "tensorwell/core/base/text.h"
 #include "tensorwell/core/recipes/scope.h"
+#include "tensorwell/core/spec/arguments.h"
 #include "tensorwell/core/spec/name_warning.h"
 #include "tensorwell/core/spec/operand.h"
 #include "tensorwell/core/spec/profile_signatures.h"
@@ -142,26 +143,34 @@ absl::StatusOr<SpecFields> internal::ParseRecipeFieldsIn(std::string_view text, 
   const auto set_distribution = [&](std::string_view own) {
     return SetOnce("the distribution", fields.distribution, ParseDistributionIn(own, parsing));
   };
-  std::string steps;  // They may follow the fields too, as when added to a printed recipe.
+  // Text that can hold operands is parsed where it lies, or each level would hold a copy of it.
+  Distribution more;  // Steps may follow the fields too, as when added to a printed recipe.
   while (!scanner.AtEnd()) {
+    const std::string_view start = scanner.rest();
     const bool is_step = scanner.Take('|');
     const std::string_view term =
         StartsOperand(scanner) ? TakeOperandText(scanner) : TakeTerm(scanner);
     if (is_step) {
-      steps.append("|").append(term);
+      TW_RETURN_IF_ERROR(CheckStepCount(more.steps.size() + 1));
+      TW_ASSIGN_OR_RETURN(
+          const Distribution own,
+          ParseDistributionIn(start.substr(0, start.size() - scanner.rest().size()), parsing));
+      more.steps.insert(more.steps.end(), own.steps.begin(), own.steps.end());
+      TW_RETURN_IF_ERROR(CheckWrittenSize(more));
     } else if (scanner.Take('=')) {
+      if (depth > 0 && SameName(term, "dist"))
+        return Invalid("a recipe in braces has dist=; write its distribution after its shape");
       TW_ASSIGN_OR_RETURN(const std::string value, TakeValue(term, scanner, fields.warnings));
       TW_RETURN_IF_ERROR(SameName(term, "dist") ? set_distribution(value)
                                                 : fields.Set(term, value));
-    } else if (fields.distribution || !steps.empty()) {
+    } else if (fields.distribution || !more.steps.empty()) {
       return Invalid("recipe has %s where KEY=VALUE or | STEP belongs; write it like %s",
                      Quote(term), kExample);
     } else {
       TW_RETURN_IF_ERROR(set_distribution(term));
     }
   }
-  if (steps.empty()) return fields;
-  TW_ASSIGN_OR_RETURN(const Distribution more, ParseDistributionIn(steps, parsing));
+  if (more.steps.empty()) return fields;
   std::vector<Step>& all =
       (fields.distribution ? *fields.distribution : fields.distribution.emplace()).steps;
   all.insert(all.end(), more.steps.begin(), more.steps.end());

@@ -54,8 +54,10 @@ absl::StatusOr<Shape> internal::ParseShape(std::string_view text, const DimLooku
     for (const std::string_view size : sizes) {
       const absl::StatusOr<int64_t> value = EvaluateWhole("a size", size, dims);
       if (!value.ok()) {
-        return Invalid("shape %s: %s%s", Quote(text), value.status().message(),
-                       dims ? "" : ", as in 2,3 or 2x3");
+        const bool plain = !dims && size.find_first_of("+*/%(") == std::string_view::npos;
+        return Invalid("shape %s: %s%s%s", Quote(text), value.status().message(),
+                       plain ? ", as in 2,3 or 2x3" : "",
+                       plain && IsDimName(size) ? " (only a plan has dims)" : "");
       }
       if (shape.size() == kMaxRank) {
         return Invalid("shape has rank %d or more, but the most is %d; merge some axes",

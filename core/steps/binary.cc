@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <optional>
 #include <string>
@@ -14,10 +15,10 @@
 namespace tensorwell::internal {
 namespace {
 
-// The second term: one value, or else a source that has one for each scalar.
+// The second term: one value or clip's two, or else a source that has one for each scalar.
 template <class T>
 struct Term {
-  T value = 0;
+  std::array<T, 2> values = {};
   SharedSource source = nullptr;
 };
 
@@ -27,14 +28,14 @@ class FloatArithmetic final : public StepSource {
   FloatArithmetic(SharedSource before, Operation operation, Term<W> term)
       : StepSource(std::move(before), operation == Operation::kModulo ? 300 : sizeof(W) / 4),
         operation_(operation),
-        value_(term.value),
+        values_(term.values),
         each_(DependOn(std::move(term.source))) {}
 
   void Sample(const Tile& tile, std::byte* out) const override {
     before().Sample(tile, out);
     const size_t count = tile.padded_count() * kGroupScalars;
     if (each_ != nullptr) return CombineEach(tile, reinterpret_cast<W*>(out), count);
-    Combine(operation_, reinterpret_cast<W*>(out), &value_, false, count);
+    Combine(operation_, reinterpret_cast<W*>(out), values_.data(), false, count);
   }
 
  private:
@@ -46,7 +47,7 @@ class FloatArithmetic final : public StepSource {
   }
 
   Operation operation_;
-  W value_;
+  std::array<W, 2> values_;
   const TileSource* each_;
 };
 
@@ -105,6 +106,12 @@ class IntegerArithmetic final : public StepSource {
 
   void Sample(const Tile& tile, std::byte* out) const override {
     before().Sample(tile, out);
+    const bool remainder = operation_ == Operation::kWholeModulo;
+    const bool quick = (remainder || operation_ == Operation::kWholeDivide) && value_ &&
+                       *value_ >= 2 && *value_ <= INT32_MAX;
+    if (quick && DivideIfSmall(dtype_, out, tile.padded_count() * kGroupScalars,
+                               static_cast<uint32_t>(*value_), remainder))
+      return;
     Change(tile, out);
   }
 
@@ -236,14 +243,13 @@ absl::StatusOr<Input> WithFloats(StepContext& context, Input x, Operation operat
   x = Converted(std::move(x), sizeof(W) == 4 ? DType::kFloat32 : DType::kFloat64);
   Term<W> term;
   if (const auto* number = std::get_if<Number>(context.arguments().Find(name))) {
-    const bool clips = operation == Operation::kAtLeast || operation == Operation::kAtMost;
-    if (std::isnan(number->ToDouble()) && !clips) {
-      term.value = static_cast<W>(number->ToDouble());
-    } else {
-      TW_ASSIGN_OR_RETURN(const double value,
-                          context.Real(name, {-kInfinity, kInfinity, "a bound cannot be NaN"}));
-      term.value = static_cast<W>(value);
-    }
+    const auto read = [&](std::string_view own) {
+      return context.Real(own, {-kInfinity, kInfinity, "a bound cannot be NaN"});
+    };
+    const bool may_be_nan = name == "x" && std::isnan(number->ToDouble());
+    TW_ASSIGN_OR_RETURN(const double value, may_be_nan ? number->ToDouble() : read(name));
+    TW_ASSIGN_OR_RETURN(const double high, operation == Operation::kBetween ? read("high") : 0.0);
+    term.values = {static_cast<W>(value), static_cast<W>(high)};
   } else if (!name.empty()) {
     TW_ASSIGN_OR_RETURN(const Input given, context.RealTensor(name));
     TW_ASSIGN_OR_RETURN(const Input each, context.ForEachScalar(name, Converted(given, x.dtype)));
@@ -278,6 +284,10 @@ StepOr NewClip(StepContext& context) {
   if (context.arguments().all().empty())
     return Invalid("clip: low and high are missing; give one or both");
   Input x = context.TakeInput();
+  if (low != nullptr && high != nullptr && context.dtype().is_real_float()) {
+    TW_ASSIGN_OR_RETURN(x, Combined(context, std::move(x), Operation::kBetween, "low"));
+    return context.Finish(std::move(x));
+  }
   for (const auto& [name, operation] :
        {std::pair("low", Operation::kAtLeast), std::pair("high", Operation::kAtMost)}) {
     if (!context.arguments().Has(name)) continue;

@@ -8,15 +8,16 @@
 namespace tensorwell::internal {
 namespace {
 
+template <class W>
 class FunctionStep final : public StepSource {
  public:
   FunctionStep(SharedSource before, Function function)
-      : StepSource(std::move(before), function == Function::kSoftplus ? 20 : 10),
+      : StepSource(std::move(before), sizeof(W) * (function == Function::kSoftplus ? 3 : 2)),
         function_(function) {}
 
   void Sample(const Tile& tile, std::byte* out) const override {
     before().Sample(tile, out);
-    Apply(function_, reinterpret_cast<double*>(out), tile.padded_count() * kGroupScalars);
+    Apply(function_, reinterpret_cast<W*>(out), tile.padded_count() * kGroupScalars);
   }
 
  private:
@@ -26,8 +27,10 @@ class FunctionStep final : public StepSource {
 template <Function kFunction>
 StepOr NewFunctionStep(StepContext& context) {
   TW_RETURN_IF_ERROR(context.AcceptOnlyFloats());
-  Input x = Converted(context.TakeInput(), DType::kFloat64);
-  x.source = std::make_shared<FunctionStep>(x.source, kFunction);
+  Input x = context.TakeInWorkingType();
+  x.source = context.single()
+                 ? SharedSource(std::make_shared<FunctionStep<float>>(x.source, kFunction))
+                 : std::make_shared<FunctionStep<double>>(x.source, kFunction);
   return context.Finish(std::move(x));
 }
 

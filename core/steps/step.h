@@ -81,6 +81,9 @@ class StepContext : public SamplerContext {
 
   // The same as an input, and the step's source from an input of the same shape.
   Input TakeInput() { return {TakeSource(), dtype(), shape(), call_name() + ": result"}; }
+  Input TakeInWorkingType() {
+    return Converted(TakeInput(), single() ? DType::kFloat32 : DType::kFloat64);
+  }
   SharedSource Finish(Input result) const {
     result.label = call_name() + ": result";
     return Converted(std::move(result), dtype()).source;

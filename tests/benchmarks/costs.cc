@@ -87,7 +87,9 @@ absl::StatusOr<Samples> MeasureCosts(Arguments arguments) {
     const double least = server::kInlineWork * unit;
     const uint64_t work = reader->cost(range).work;
     const size_t block = server::PlanBlocks(*reader, range, 1 << 20, work).block_elements;
-    TW_ASSIGN_OR_RETURN(const double whole, TimeFill(*reader, range, count, out));
+    const absl::StatusOr<double> timed = TimeFill(*reader, range, count, out);
+    if (absl::IsInvalidArgument(timed.status())) continue;  // An operand has a bad element.
+    TW_ASSIGN_OR_RETURN(const double whole, timed);
     filling.Offer(whole / std::max(least, static_cast<double>(work) * unit), *reader, range);
     if (block < count) {
       TW_ASSIGN_OR_RETURN(const double cut, TimeFill(*reader, range, block, out));

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
-from . import callers, in_process, loopback, profiles, service, storage, tables, targets
+from . import callers, composing, in_process, loopback, profiles, service, storage, tables, targets
 from .session import Results, Session
 from .tables import RATE, Table, medians, paired, table
 from .targets import Target
@@ -32,6 +32,12 @@ SECTIONS = {
         in_process.measure_steps,
         targets.step_targets,
         medians(RATE, 1e6),
+    ),
+    "composing": Section(
+        "composed recipes beside NumPy, and arithmetic beside its source",
+        composing.measure_composing,
+        targets.composing_targets,
+        paired(1e-3, "Work", "The recipe, ms", "NumPy or the source, ms", "Times as fast"),
     ),
     "profiles": Section(
         "each profile beside its framework",

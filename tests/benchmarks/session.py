@@ -109,7 +109,12 @@ class Session(ExitStack):
         return worker
 
     def start_with_package(
-        self, module: str, *, peer: str | None = None, environment: Mapping[str, str] | None = None
+        self,
+        module: str,
+        *,
+        peer: str | None = None,
+        one_cpu: bool = False,
+        environment: Mapping[str, str] | None = None,
     ) -> Worker:
         """Runs a module in the project's own Python, with a scratch folder as its argument."""
         build_dir, tests = self.bin_dir.parent, Path(__file__).parents[1]
@@ -119,7 +124,9 @@ class Session(ExitStack):
         }
         scratch = self.enter_context(TemporaryDirectory(dir=build_dir, ignore_cleanup_errors=True))
         command = (tests.parent / ".venv" / "bin" / "python", "-m", module, scratch)
-        return self.start(command, peer=peer, environment={**paths, **(environment or {})})
+        return self.start(
+            command, peer=peer, one_cpu=one_cpu, environment={**paths, **(environment or {})}
+        )
 
     def add(
         self, rows: str | list[str], column: str, worker: Worker, *request: object, every: int = 1

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from . import callers, in_process, loopback, profiles, service, storage, works
+from . import callers, composing, in_process, loopback, profiles, service, storage, works
 from .in_process import thread_row, window_row
 from .session import OURS, PEER, Results
 from .works import MIB, Work, product
@@ -211,6 +211,13 @@ def caller_targets() -> Iterator[Target]:
         "s",
         lambda results, _: results.median(callers.INTERRUPT, OURS),
     )
+
+
+def composing_targets() -> Iterator[Target]:
+    for case in composing.CASES:
+        yield _times(case.name, 1, "its operands and NumPy", _speed(case.name))
+    for row in (composing.arithmetic_row(*work) for work in composing.ARITHMETIC):
+        yield _share(row, 0.8, "its source", _speed(row))
 
 
 def batch_targets() -> Iterator[Target]:

@@ -4,14 +4,15 @@ find_package(nlohmann_json CONFIG REQUIRED)
 tensorwell_test(golden_test SOURCES golden_test.cc LIBRARIES tensorwell::core)
 
 # It links only while parsing and printing need no floor above their own.
-tensorwell_test(text_test SOURCES address_test.cc text_test.cc LIBRARIES tensorwell_core_recipes)
+tensorwell_test(text_test SOURCES address_test.cc expression_test.cc text_test.cc
+  LIBRARIES tensorwell_core_recipes)
 
 tensorwell_test(core_test
   SOURCES cancellation_test.cc generator_test.cc growth_test.cc index_test.cc kernels_test.cc
     laws_test.cc machine_test.cc
   LIBRARIES tensorwell::core nlohmann_json::nlohmann_json)
 
-tensorwell_test(rows_test SOURCES rows_test.cc LIBRARIES tensorwell::core)
+tensorwell_test(rows_test SOURCES operands_test.cc rows_test.cc LIBRARIES tensorwell::core)
 
 # On its own, as it replaces `new`.
 tensorwell_test(cost_test SOURCES cost_test.cc ../support/heap.cc LIBRARIES tensorwell::core)

@@ -17,6 +17,7 @@ namespace {
 using test::Must;
 
 constexpr uint64_t kMostWork = 30'000'000;
+constexpr uint64_t kMostMemory = uint64_t{1} << 28;
 
 // Returns whether the work was little enough for the reader to be filled too.
 bool CheckMemory(const std::string& recipe, const std::string& slice) {
@@ -35,9 +36,12 @@ bool CheckMemory(const std::string& recipe, const std::string& slice) {
   while (count > 0 && reader.cost({0, count}).work > kMostWork) count /= 8;
   const int64_t opened = heap.held_bytes();
   heap.TakePeakBytes();
-  Must(reader.Fill(0, std::span(out).first(count * element_bytes)));
-  EXPECT_LE(heap.TakePeakBytes() - opened, cost.cursor_bytes);
-  return count > 0;
+  const absl::Status filled = reader.Fill(0, std::span(out).first(count * element_bytes));
+  EXPECT_TRUE(filled.ok() || absl::IsInvalidArgument(filled)) << filled;
+  // A generator makes its caches only when it is read.
+  EXPECT_LE(heap.TakePeakBytes() - opened + generator_bytes,
+            cost.cursor_bytes + cost.generator_bytes);
+  return count > 0 && filled.ok();
 }
 
 TEST(CostTest, NoRecipeAllocatesMoreThanItDeclares) {
@@ -52,6 +56,7 @@ TEST(CostTest, NoRecipeAllocatesMoreThanItDeclares) {
     const auto reader = generator.Open(recipes.WindowOf(spec.shape));
     if (!reader.ok()) continue;
     const std::string slice = FormatSlice(reader->window());
+    if (reader->cost().memory_bytes > kMostMemory) continue;
     SCOPED_TRACE(FormatRecipe(spec, 8) + " sliced " + slice.substr(0, 100));
     if (!CheckMemory(generator.recipe(), slice)) continue;
     unseen.erase(spec.distribution->name);

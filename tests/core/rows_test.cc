@@ -11,7 +11,9 @@
 #include <string_view>
 #include <vector>
 
+#include "tensorwell/core/read/magnitude.h"
 #include "tensorwell/core/recipe.h"
+#include "tensorwell/core/spec/operand.h"
 #include "tensorwell/core/steps/pipeline.h"
 #include "tensorwell/core/steps/step.h"
 #include "tensorwell/tests/support/random_recipes.h"
@@ -22,9 +24,9 @@ namespace {
 
 using test::Must;
 
-constexpr int kRecipeCount = 500;
+constexpr int kRecipeCount = 1000;
 
-// The tensor's first values, unless they are costly.
+// The tensor's first values, unless they are costly or need a bad element.
 template <class T>
 std::optional<std::vector<T>> FirstValues(const Generator& generator) {
   constexpr uint64_t kMostWork = 1'000'000;
@@ -32,8 +34,22 @@ std::optional<std::vector<T>> FirstValues(const Generator& generator) {
   const uint64_t count = std::min<uint64_t>(reader.element_count(), 1000);
   if (reader.cost({0, count}).work > kMostWork) return std::nullopt;
   std::vector<T> values(count * reader.dtype().size() / sizeof(T));
-  Must(reader.Fill(0, std::as_writable_bytes(std::span(values))));
+  const absl::Status filled = reader.Fill(0, std::as_writable_bytes(std::span(values)));
+  if (absl::IsInvalidArgument(filled)) return std::nullopt;
+  Must(filled);
   return values;
+}
+
+// Finding a bound reads them whole.
+bool HasSmallOperands(const Spec& spec) {
+  bool small = true;
+  Spec copy = spec;
+  Must(ChangeEachSpec(copy, [&](const Spec& each) {
+    small = small &&
+            (&each == &copy || Must(Must(Generator::Create(each)).Open()).cost().work < 30'000'000);
+    return absl::OkStatus();
+  }));
+  return small;
 }
 
 TEST(RowsTest, NoTwoShareANameOrAGroupOfPlanes) {
@@ -57,11 +73,14 @@ TEST(RowsTest, OnlyWhatUsesCountersChangesWithTheOffset) {
   }
   test::RandomRecipes recipes(2);
   for (int i = 0; i < kRecipeCount; ++i) {
-    const Generator generator = recipes.Next();
-    Spec moved = generator.spec();
+    Spec moved = recipes.Next().spec();
     if (moved.profile) continue;
+    // Only without steps does a change show that the distribution itself draws.
+    if (never_changed.contains(moved.distribution->name)) moved.distribution->steps.clear();
+    const absl::StatusOr<Generator> generator = Generator::Create(moved);
+    if (!generator.ok()) continue;
     moved.counter_offset ^= 1000;
-    const auto values = FirstValues<std::byte>(generator);
+    const auto values = FirstValues<std::byte>(*generator);
     if (!values || values == FirstValues<std::byte>(Must(Generator::Create(moved)))) continue;
     EXPECT_TRUE(UsesCounters(*moved.distribution)) << FormatRecipe(moved, 8);
     if (moved.distribution->steps.empty()) never_changed.erase(moved.distribution->name);
@@ -84,9 +103,10 @@ TEST(RowsTest, NoValuePassesItsMagnitude) {
     const absl::StatusOr<Generator> generator = Generator::Create(spec);
     if (spec.profile || !generator.ok()) continue;
     const Distribution& distribution = *generator->spec().distribution;
-    const Magnitude bound = MagnitudeBound(distribution);
     const auto values = FirstValues<float>(*generator);
-    if (!bound || !values) continue;
+    if (!values || !HasSmallOperands(generator->spec())) continue;
+    const Magnitude bound = Must(MagnitudeOf(generator->spec()));
+    if (!bound) continue;
     double greatest = 0;
     for (const float value : *values) {
       if (std::isnormal(value)) greatest = std::max<double>(greatest, std::abs(value));

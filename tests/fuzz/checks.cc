@@ -24,9 +24,13 @@ bool IsCheap(const Reader& reader, uint64_t first, uint64_t count) {
   return cost.work <= kMostCost.work && cost.memory_bytes <= kMostCost.memory_bytes;
 }
 
-std::vector<std::byte> Read(const Reader& reader, uint64_t first, uint64_t count) {
+// Only where `may_fail` can it find a bad element, and it is then empty.
+std::vector<std::byte> Read(const Reader& reader, uint64_t first, uint64_t count,
+                            bool may_fail = false) {
   std::vector<std::byte> bytes(count * reader.dtype().size());
-  Must(reader.Fill(first, bytes), "a range inside the window can be read");
+  const absl::Status status = reader.Fill(first, bytes);
+  if (may_fail && absl::IsInvalidArgument(status)) return {};
+  Must(status, "a range can be read if a larger one can");
   return bytes;
 }
 
@@ -89,7 +93,8 @@ void CheckWindowEqualsWhole(const Reader& reader) {
 
   for (const uint64_t first : {uint64_t{0}, reader.element_count() - count}) {
     if (!IsCheap(reader, first, count)) continue;
-    const std::vector<std::byte> together = Read(reader, first, count);
+    const std::vector<std::byte> together = Read(reader, first, count, /*may_fail=*/true);
+    if (together.empty()) continue;
     const std::span<const std::byte> elements = together;
 
     const uint64_t cut = count / 3;
