@@ -203,11 +203,8 @@ void Read(const Reader& reader, int threads,
     return read({.threads = threads, .cancellation = cancellation});
   };
   // The cost's memory is a ceiling that this window may never reach, so the read checks for itself.
-  const absl::Status status = reader.cost().work < kBriefWork
-                                  ? RunWithoutGil([&] { return work(nullptr); })
-                                  : RunInterruptibly(work);
-  if (absl::IsResourceExhausted(status)) Raise(PyExc_MemoryError, status);
-  Check(status);
+  Check(reader.cost().work < kBriefWork ? RunWithoutGil([&] { return work(nullptr); })
+                                        : RunInterruptibly(work));
 }
 
 void Fill(const Reader& reader, nb::handle out, int threads, uint64_t first) {

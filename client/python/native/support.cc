@@ -150,14 +150,10 @@ void Raise(PyObject* type, const absl::Status& status) {
 void Check(const absl::Status& status) {
   if (status.ok()) return;
   if (absl::IsCancelled(status) && RunSignalHandlers()) throw nb::python_error();
-  Raise(ExceptionType(status.code()), status);
+  Raise(IsOutOfMemory(status) ? PyExc_MemoryError : ExceptionType(status.code()), status);
 }
 
-void CheckMemory(uint64_t bytes) {
-  if (const absl::Status status = CheckFitsInMemory(bytes); !status.ok()) {
-    Raise(PyExc_MemoryError, status);
-  }
-}
+void CheckMemory(uint64_t bytes) { Check(CheckFitsInMemory(bytes)); }
 
 // PyGILState_Release would delete a foreign thread's state with the GIL held, which takes the lock
 // on the list of threads. Before Python 3.12, sys._current_frames can wait for the GIL under that

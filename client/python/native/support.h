@@ -55,7 +55,8 @@ class WritableBuffer {
 // Raises the Python exception `type`, with the status's message.
 [[noreturn]] void Raise(PyObject* type, const absl::Status& status);
 
-// Raises ValueError for bad input, and otherwise the fitting kind of OSError.
+// Raises ValueError for bad input, MemoryError for want of memory, and otherwise the fitting kind
+// of OSError.
 void Check(const absl::Status& status);
 
 template <class T>

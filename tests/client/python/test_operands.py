@@ -201,7 +201,7 @@ def test_a_bad_element_fails_each_read_that_needs_it(how, threads, tmp_path):
     assert np.isfinite(tensor[699_990:700_000]).all()
 
 
-@pytest.mark.parametrize("how", ["index", "digest", "npz"])
+@pytest.mark.parametrize("how", ["index", "digest", "npz", "safetensors", "dataset"])
 def test_a_row_that_cannot_be_held_is_a_memory_error(how, tmp_path):
     tensor = tw.Tensor(10**6, dist=f"{{{LONG_ROW}}}[:1000000]")
     with pytest.raises(MemoryError, match="row"):

@@ -319,13 +319,20 @@ def test_a_full_disk_is_an_os_error_and_leaves_no_shard(run_python, tmp_path):
     assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["tensorwell-plan.json"]
 
 
-def test_a_permutation_that_cannot_be_built_is_a_memory_error(run_python):
-    output = run_python("""
+@pytest.mark.parametrize(
+    "read",
+    [
+        "tw.Tensor(2**30, 'int64', 'permutation', profile='torch')[:1]",
+        "tw.Tensor(2**28, dist='normal | sort', threads=2)[: 10**6]",
+    ],
+)
+def test_a_permutation_that_cannot_be_built_is_a_memory_error(run_python, read):
+    output = run_python(f"""
         import resource
         in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**30,) * 2)
         try:
-            tw.Tensor(2**30, "int64", "permutation", profile="torch")[:1]
+            {read}
         except MemoryError:
             print("refused")
     """)
