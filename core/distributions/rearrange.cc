@@ -97,7 +97,7 @@ SamplerOr NewTranspose(SamplerContext& context) {
     shape.push_back(x.shape[axis]);
     axes.insert(axes.begin() + 1, {static_cast<uint64_t>(x.shape[axis]), x.scalar_count(axis + 1)});
   }
-  return context.Result(Viewed(std::move(x), IndexMap(axes), std::move(shape)));
+  return context.Result(Viewed(x, IndexMap(axes), std::move(shape)));
 }
 
 SamplerOr NewReshape(SamplerContext& context) {

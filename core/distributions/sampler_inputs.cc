@@ -85,7 +85,7 @@ absl::StatusOr<Input> SamplerContext::ForEachScalar(std::string_view name, Input
   } else if (dtype_.scalar_count() > 1) {
     scalars.push_back(static_cast<int64_t>(dtype_.scalar_count()));
   }
-  return Viewed(std::move(input), std::move(map), std::move(scalars));
+  return Viewed(input, std::move(map), std::move(scalars));
 }
 
 SamplerOr SamplerContext::Result(Input input) const {

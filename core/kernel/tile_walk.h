@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <numeric>
 #include <optional>
 
@@ -199,9 +200,11 @@ decltype(auto) WithUnsigned(size_t bytes, const Visit& visit) {
   return visit(uint64_t{});
 }
 
+// For a source that will then write only the scalars that are wanted.
 inline void ZeroUnwanted(const Tile& tile, size_t scalar_bytes, std::byte* out) {
-  WithUnsigned(scalar_bytes,
-               [&]<class T>(T) { FillUnwanted(tile, T{0}, reinterpret_cast<T*>(out)); });
+  const size_t group_bytes = kGroupScalars * scalar_bytes;
+  const size_t from = tile.wanted != nullptr ? 0 : tile.count;
+  std::memset(out + from * group_bytes, 0, (tile.padded_count() - from) * group_bytes);
 }
 
 }  // namespace tensorwell::internal

@@ -64,18 +64,17 @@ class Taking final : public TileSource {
     const auto size = static_cast<uint64_t>(size_);
     ForEachSlabRun(tile, [&](const RowPiece& piece) {
       const std::span<uint64_t> given(slabs + piece.at, piece.count);
-      // The sign of either term is set if an index is outside, which needs no 64-bit comparison.
-      uint64_t outside = 0;
-      for (const uint64_t index : given)
-        outside |=
-            (index + (size & (0 - (index >> 63)))) | (size - 1 - (index & ((index >> 63) - 1)));
-      for (size_t i = 0; outside > INT64_MAX && i < piece.count; ++i) {
+      // A sign is set if an index is negative or too great, which needs no 64-bit comparison.
+      uint64_t signs = 0;
+      for (const uint64_t index : given) signs |= index | (size - 1 - index);
+      for (size_t i = 0; signs > INT64_MAX && i < piece.count; ++i) {
         const auto index = static_cast<int64_t>(given[i]);
         if (index < -size_ || index >= size_)
           indices_.input().RefuseElement(piece.column + i, index, IndexRequirement(axis_, size_));
+        given[i] += index < 0 ? size : 0;
       }
-      const uint64_t row_start = piece.row * size;
-      for (uint64_t& index : given) index += row_start + (size & (0 - (index >> 63)));
+      if (piece.row == 0) return;
+      for (uint64_t& index : given) index += piece.row * size;
     });
   }
 

@@ -15,7 +15,7 @@ class Listed final : public Elementwise {
 
   void Sample(const Tile& tile, std::byte* out) const override {
     auto* values = reinterpret_cast<double*>(out);
-    FillUnwanted(tile, 0.0, values);
+    ZeroUnwanted(tile, sizeof(double), out);
     ForEachWantedRun(tile, [&](size_t at, uint64_t first, size_t count) {
       std::ranges::copy(tensor_.values().subspan(first, count), values + at);
     });
@@ -49,7 +49,7 @@ class Regrouping final : public Elementwise {
   void Sample(const Tile& tile, std::byte* out) const override {
     WithUnsigned(bytes_, [&]<class T>(T) {
       auto* scalars = reinterpret_cast<T*>(out);
-      FillUnwanted(tile, T{0}, scalars);
+      ZeroUnwanted(tile, sizeof(T), out);
       ForEachWantedRun(tile, [&](size_t at, uint64_t first, size_t count) {
         ReadRun(source_, first, count, tile.cancellation, scalars + at);
       });

@@ -78,7 +78,8 @@ Input Mapped(Input input, uint64_t work, std::function<double(double)> function)
 
 // The tensor of this shape that takes the scalars that `map` says. It keeps `owner` alive, which
 // holds the map's picks.
-Input Viewed(Input input, IndexMap map, Shape shape, std::shared_ptr<const void> owner = nullptr);
+Input Viewed(const Input& input, IndexMap map, Shape shape,
+             std::shared_ptr<const void> owner = nullptr);
 
 // They have one dtype, and the same sizes on every other axis.
 Input Concatenated(std::span<const Input> inputs, size_t axis);

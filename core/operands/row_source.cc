@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <memory>
+#include <span>
 #include <utility>
 
 #include "tensorwell/core/base/huge_pages.h"
@@ -40,70 +42,69 @@ class RowSource final : public TileSource {
 
   void Sample(const Tile& tile, std::byte* out) const override {
     ZeroUnwanted(tile, bytes_, out);
-    // Rows [made_first, made_end) are here.
-    alignas(64) std::byte made[kTileScalars * sizeof(uint64_t)];
-    uint64_t made_first = 0;
-    uint64_t made_end = 0;
-    std::shared_ptr<const Row> kept;
-    uint64_t kept_row = 0;
-    struct Run {
-      uint64_t first;
-      uint16_t at;
-      uint16_t count;
-    };
     Run runs[kTileScalars];
     size_t run_count = 0;
     ForEachWantedRun(tile, [&](size_t at, uint64_t first, size_t count) {
       runs[run_count++] = {first, static_cast<uint16_t>(at), static_cast<uint16_t>(count)};
     });
-    for (size_t run = 0; run < run_count; ++run) {
-      size_t at = runs[run].at;
-      for (uint64_t first = runs[run].first, end = first + runs[run].count; first < end;) {
-        const std::byte* from = nullptr;
-        uint64_t stop = 0;
-        if (first < made_first * length_ || first >= made_end * length_) {
-          const uint64_t row = first / length_;
-          const bool whole = first == row * length_ && end - first >= length_;
-          if (is_cached() && (!whole || is_costly())) {
-            if (kept == nullptr || kept_row != row) {
-              kept.reset();
-              kept = cache_.Get(row, tile.cancellation,
-                                [&] { return MakeRow(row, tile.cancellation); });
-              kept_row = row;
-            }
-            from = kept->get() + (first - row * length_) * bytes_;
-            stop = (row + 1) * length_;
-          } else {
-            // The next runs' rows are made with these, as long as no row lies between.
-            uint64_t reach = end;
-            for (size_t next = run + 1;
-                 !is_cached() && next < run_count && reach - first < kTileScalars; ++next) {
-              if (runs[next].first < reach ||
-                  runs[next].first / length_ > (reach - 1) / length_ + 1)
-                break;
-              reach = runs[next].first + runs[next].count;
-            }
-            const uint64_t needed =
-                (is_cached() ? reach / length_ : (reach - 1) / length_ + 1) - row;
-            made_first = row;
-            made_end = row + std::min(needed, kTileScalars / length_);
-            rule_.make(row, made_end - row, tile.cancellation, made);
-          }
+    alignas(64) std::byte made[kTileScalars * sizeof(uint64_t)];
+    Held held;
+    for (size_t i = 0; i < run_count; ++i) {
+      for (Run& run = runs[i]; run.count > 0;) {
+        if (run.first < held.first || run.first >= held.end) {
+          held = {};  // The cache may need its place.
+          held = Find({runs + i, runs + run_count}, tile.cancellation, made);
         }
-        if (from == nullptr) {
-          from = made + (first - made_first * length_) * bytes_;
-          stop = made_end * length_;
+        const auto taken =
+            static_cast<uint16_t>(std::min<uint64_t>(run.count, held.end - run.first));
+        const std::byte* from = held.scalars + (run.first - held.first) * bytes_;
+        if (taken == 1 && bytes_ == 4) {
+          std::memcpy(out + run.at * bytes_, from, 4);  // One move, where the other is a call.
+        } else {
+          std::memcpy(out + run.at * bytes_, from, taken * bytes_);
         }
-        const size_t taken = std::min(stop, end) - first;
-        std::memcpy(out + at * bytes_, from, taken * bytes_);
-        at += taken;
-        first += taken;
+        run = {run.first + taken, static_cast<uint16_t>(run.at + taken),
+               static_cast<uint16_t>(run.count - taken)};
       }
     }
   }
 
  private:
   using Row = std::unique_ptr<std::byte[]>;
+
+  struct Run {
+    uint64_t first;
+    uint16_t at;
+    uint16_t count;
+  };
+
+  // Scalars [first, end), which are whole rows.
+  struct Held {
+    uint64_t first = 0;
+    uint64_t end = 0;
+    const std::byte* scalars = nullptr;
+    std::shared_ptr<const Row> cached = nullptr;
+  };
+
+  // The row in which the first run starts: from the cache, or else in `made` with those after it
+  // that the runs need too.
+  Held Find(std::span<const Run> runs, const Cancellation* cancellation, std::byte* made) const {
+    const uint64_t row = runs[0].first / length_;
+    const uint64_t first = row * length_;
+    const bool whole = runs[0].first == first && runs[0].count >= length_;
+    if (is_cached() && (!whole || is_costly())) {
+      auto cached = cache_.Get(row, cancellation, [&] { return MakeRow(row, cancellation); });
+      return {first, first + length_, cached->get(), cached};
+    }
+    const uint64_t limit = first + kTileScalars / length_ * length_;
+    uint64_t end = first + (is_cached() ? runs[0].count / length_ * length_ : length_);
+    for (size_t i = 0; !is_cached() && i < runs.size() && end < limit; ++i) {
+      if (runs[i].first < first || runs[i].first >= end + length_) break;
+      while (end < limit && end < runs[i].first + runs[i].count) end += length_;
+    }
+    rule_.make(row, (end - first) / length_, cancellation, made);
+    return {first, end, made};
+  }
 
   // Even a short row is worth keeping if it sums up a long one.
   bool is_costly() const { return rule_.reads_per_row > 64 * kTileScalars; }

@@ -48,7 +48,7 @@ class Sums final : public TileSource {
 
   void Sample(const Tile& tile, std::byte* out) const override {
     auto* results = reinterpret_cast<T*>(out);
-    FillUnwanted(tile, T{0}, results);
+    ZeroUnwanted(tile, sizeof(T), out);
     // Runs that are close together in one row need all that lies between them, so they share a
     // read.
     struct Run {

@@ -11,14 +11,22 @@
 namespace tensorwell::internal {
 namespace {
 
+// Scalars that are far apart each cost a group. For a cheap source, that still takes less time
+// than missing the CPU's cache in a large table.
+bool IsWorthKeeping(const Input& input) {
+  constexpr uint64_t kCachedScalars = uint64_t{1} << 18;
+  constexpr double kWorkOfAMiss = 40;
+  return input.scalar_count() <= kCachedScalars ||
+         input.source->Work({kGroupScalars, 1}) > kWorkOfAMiss;
+}
+
 class View final : public TileSource {
  public:
-  View(Input input, IndexMap map, std::shared_ptr<const void> owner)
+  View(const Input& input, IndexMap map, std::shared_ptr<const void> owner)
       : map_(std::move(map)),
         owner_(std::move(owner)),
         consecutive_(map_.inner().stride == 1 && map_.inner().picks == nullptr),
-        // Scalars that are far apart each cost a group, which is as bad as making them again.
-        lookup_(std::move(input), map_.repeats() || !map_.in_order()) {}
+        lookup_(input, map_.repeats() || (!map_.in_order() && IsWorthKeeping(input))) {}
 
   double Work(const Demand& demand) const override {
     const uint64_t size = map_.inner().size;
@@ -134,10 +142,10 @@ class Concatenation final : public TileSource {
 
 }  // namespace
 
-Input Viewed(Input input, IndexMap map, Shape shape, std::shared_ptr<const void> owner) {
+Input Viewed(const Input& input, IndexMap map, Shape shape, std::shared_ptr<const void> owner) {
   Input result{input.source, input.dtype, std::move(shape), input.label, input.name};
   if (!map.is_identity())
-    result.source = std::make_shared<View>(std::move(input), std::move(map), std::move(owner));
+    result.source = std::make_shared<View>(input, std::move(map), std::move(owner));
   return result;
 }
 

@@ -89,7 +89,7 @@ absl::StatusOr<Input> CompileOperand(Spec own, Operand& operand) {
   std::vector<IndexMap::Axis> axes = {{layout.run_length(), 1}};
   for (const Layout::Axis& axis : layout.axes())
     axes.push_back({axis.count, static_cast<uint64_t>(axis.stride), axis.picks});
-  return Viewed(std::move(input), IndexMap(axes, layout.origin()), shape, kept);
+  return Viewed(input, IndexMap(axes, layout.origin()), shape, kept);
 }
 
 absl::StatusOr<OperandInputs> CompileOperands(Spec& spec) {
