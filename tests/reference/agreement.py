@@ -20,18 +20,48 @@ def assert_same(actual, expected, recipe):
         )
 
 
+def _indices(spec, window):
+    indices = np.zeros((), np.uint64)
+    for axis, size in enumerate(spec.shape):
+        taken = range(size)[window[axis]] if axis < len(window) else range(size)
+        indices = indices[..., None] * size + np.array(taken, np.uint64)
+    return indices
+
+
+def assert_reads_alike(recipe, *windows):
+    """Compares windows of a valid recipe, or all of it, and the next counter.
+
+    Returns how many of the reads fail on both sides, because of a bad element.
+    """
+    spec, tensor, failures = stream.parse_recipe(recipe), tw.Tensor.from_recipe(recipe), 0
+    assert tensor.next_counter == stream.next_counter(spec), recipe
+    assert tw.Tensor.from_recipe(tensor.recipe) == tensor, recipe
+    for window in windows or [()]:
+        try:
+            expected = stream.elements(spec, _indices(spec, window))
+        except stream.RefusedError as reason:
+            try:
+                tensor[(*window, ...)]
+            except ValueError:
+                failures += 1
+                continue
+            pytest.fail(f"{recipe} is read at {window}, but {reason}")
+        try:
+            actual = tensor[(*window, ...)]
+        except ValueError as error:
+            pytest.fail(f"{recipe} has no bad element at {window}, but: {error}")
+        assert_same(actual, expected, f"{recipe} at {window}")
+    return failures
+
+
 def assert_agrees(recipe, window=()):
     """Compares a window, which has one slice for each leading axis, and the next counter.
 
     Returns False if both sides refuse the spec.
     """
     spec = stream.parse_recipe(recipe)
-    indices = np.zeros((), np.uint64)
-    for axis, size in enumerate(spec.shape):
-        taken = range(size)[window[axis]] if axis < len(window) else range(size)
-        indices = indices[..., None] * size + np.array(taken, np.uint64)
     try:
-        expected = stream.elements(spec, indices)
+        expected = stream.elements(spec, _indices(spec, window))
     except stream.RefusedError as reason:
         try:
             tw.Tensor.from_recipe(recipe)

@@ -79,19 +79,19 @@ def _distribution(rng, shape):
     return rng.choice(choices)
 
 
-def _slice(rng, size, most):
+def random_slice(rng, size, most):
     step = rng.choice([1, 1, 1, -1, 2, -3, rng.randint(1, size)])
     start = rng.randrange(size)
     stop = start + step * rng.randint(1, most)
     return slice(start, stop if stop >= 0 else None, step)
 
 
-def _call(name, *arguments, **keywords):
+def call(name, *arguments, **keywords):
     named = (f"{key}={value}" for key, value in keywords.items())
     return f"{name}({','.join([*map(str, arguments), *named])})"
 
 
-def _fields(rng):
+def fields(rng):
     def number():
         return rng.choice([0, rng.getrandbits(8), rng.getrandbits(64), 2**64 - rng.randint(1, 50)])
 
@@ -105,11 +105,11 @@ def recipe_and_window(rng):
     if shape:
         shape[rng.randrange(len(shape))] = rng.randint(1, 2 ** rng.choice([4, 10, 34, 54]))
     window = tuple(
-        slice(None) if size < 20 and rng.random() < 0.5 else _slice(rng, size, 200)
+        slice(None) if size < 20 and rng.random() < 0.5 else random_slice(rng, size, 200)
         for size in shape
     )
     dtype, name, arguments = _distribution(rng, shape)
-    return f"{dtype}{shape} {_call(name, *arguments)} {_fields(rng)}", window
+    return f"{dtype}{shape} {call(name, *arguments)} {fields(rng)}", window
 
 
 def _any_distribution(rng, dtype, shape):
@@ -119,43 +119,43 @@ def _any_distribution(rng, dtype, shape):
         return _parameter(rng, shape, value)
 
     def literal(rng):
-        return _literal(rng, dtype)
+        return any_literal(rng, dtype)
 
-    calls = ["", _call("constant", parameter(literal))]
-    calls.append(_call("choice", [literal(rng) for _ in range(rng.randint(1, 9))]))
+    calls = ["", call("constant", parameter(literal))]
+    calls.append(call("choice", [literal(rng) for _ in range(rng.randint(1, 9))]))
     if dtype.name == "bool":
         return rng.choice(calls)
     axis = rng.randrange(-len(shape), len(shape))
     calls += [
         "bits",
-        _call("uniform", parameter(lambda rng: rng.randint(1, 2)), rng.randint(4, 6)),
-        _call("normal", parameter(_real), parameter(_magnitude)),
-        _call("truncated_normal", rng.uniform(1, 5), rng.uniform(1, 30)),
-        _call("lognormal", parameter(lambda rng: rng.gauss(0, 3)), _magnitude(rng)),
+        call("uniform", parameter(lambda rng: rng.randint(1, 2)), rng.randint(4, 6)),
+        call("normal", parameter(_real), parameter(_magnitude)),
+        call("truncated_normal", rng.uniform(1, 5), rng.uniform(1, 30)),
+        call("lognormal", parameter(lambda rng: rng.gauss(0, 3)), _magnitude(rng)),
     ]
     if dtype.name not in COMPLEX:
         most = int(min(dtype.greatest, 10 ** rng.uniform(1, 12)))
         calls += [
-            _call("binomial", rng.randint(0, most), rng.random() ** rng.choice([1, 9])),
-            _call("zipf", rng.choice([1, rng.uniform(0, 3)]), most),
-            _call("iota", rng.randint(0, 3), _real(rng) if dtype.is_float else 1, axis),
+            call("binomial", rng.randint(0, most), rng.random() ** rng.choice([1, 9])),
+            call("zipf", rng.choice([1, rng.uniform(0, 3)]), most),
+            call("iota", rng.randint(0, 3), _real(rng) if dtype.is_float else 1, axis),
         ]
         if dtype.is_float and shape[-1] < 50:
-            calls.append(_call("dirichlet", parameter(_magnitude)))
+            calls.append(call("dirichlet", parameter(_magnitude)))
     if dtype.is_integer:
         logits = parameter(lambda rng: 0)
         logits = np.reshape(
             [rng.gauss(0, 2) for _ in range(5 * np.size(logits))], (*np.shape(logits), 5)
         )
         calls += [
-            _call("categorical", logits=logits.tolist()),
-            _call("permutation", inverse=rng.choice(["false", "true"]), axis=axis),
-            _call("lengths", "batch", rng.randint(1, min(dtype.greatest, 2**40))),
+            call("categorical", logits=logits.tolist()),
+            call("permutation", inverse=rng.choice(["false", "true"]), axis=axis),
+            call("lengths", "batch", rng.randint(1, min(dtype.greatest, 2**40))),
         ]
     return rng.choice(calls)
 
 
-def _literal(rng, dtype):
+def any_literal(rng, dtype):
     if not dtype.is_float:
         return rng.randint(max(dtype.least, -(2**52)), min(dtype.greatest, 2**52))
     return rng.choice([math.nan, -math.inf, -0.0]) if rng.random() < 0.1 else rng.gauss(0, 3)
@@ -169,14 +169,16 @@ def _steps(rng, dtype, shape):
         of = min(shape[-1], rng.choice([2, 4, rng.randint(1, 20), rng.randint(1, 600)]))
         diagonal = rng.choice([0, rng.randint(-5, 5), rng.randint(-max(shape), max(shape))])
         calls = [
-            _call("sprinkle", **{kind: rng.random() / 3 for kind in rng.sample(kinds, 2)}),
-            _call("round", _magnitude(rng) if dtype.is_float else rng.randint(1, 7)),
-            _call("sparse", rng.randint(0, of), of),
-            _call("pad", rng.choice("ab"), rng.randint(0, min(shape[-1], 3)), _literal(rng, dtype)),
+            call("sprinkle", **{kind: rng.random() / 3 for kind in rng.sample(kinds, 2)}),
+            call("round", _magnitude(rng) if dtype.is_float else rng.randint(1, 7)),
+            call("sparse", rng.randint(0, of), of),
+            call(
+                "pad", rng.choice("ab"), rng.randint(0, min(shape[-1], 3)), any_literal(rng, dtype)
+            ),
             *["signed"] * (dtype.least < 0),
         ]
         if len(shape) > 1:
-            calls += [_call(name, diagonal, _literal(rng, dtype)) for name in ("tril", "triu")]
+            calls += [call(name, diagonal, any_literal(rng, dtype)) for name in ("tril", "triu")]
             calls += ["symmetric"] * 3 * (shape[-1] == shape[-2])
         steps.append(f" | {rng.choice(calls)}")
     return "".join(steps)
@@ -192,7 +194,7 @@ def _rows(rng, longest):
 def _window(rng, shape, longest):
     most = [2, 4, longest][-len(shape) :]
     return tuple(
-        slice(None) if size <= 2 * limit and rng.random() < 0.5 else _slice(rng, size, limit)
+        slice(None) if size <= 2 * limit and rng.random() < 0.5 else random_slice(rng, size, limit)
         for size, limit in zip(shape, most, strict=True)
     )
 
@@ -209,7 +211,7 @@ def with_steps(rng):
         shape[-1] -= rng.randint(0, 1)
     text = _any_distribution(rng, dtype, shape) + _steps(rng, dtype, shape)
     shape = _packed(name, shape)
-    return f"{name}{shape} {text} {_fields(rng)}", _window(rng, shape, rng.choice([30, 1500]))
+    return f"{name}{shape} {text} {fields(rng)}", _window(rng, shape, rng.choice([30, 1500]))
 
 
 def quantised(rng):
@@ -236,5 +238,5 @@ def quantised(rng):
     elif f"{name}_x2" in PACKED and rng.random() < 0.5:
         name += "_x2"
     shape = _packed(name, shape)
-    recipe = f"{name}{shape} {source} | {_call(output, scheme, **options)} {_fields(rng)}"
+    recipe = f"{name}{shape} {source} | {call(output, scheme, **options)} {fields(rng)}"
     return recipe, _window(rng, shape, 20)

@@ -4,8 +4,11 @@ import doctest
 import json
 import re
 
+import numpy as np
 import pytest
 from support.programs import PROJECT_ROOT
+
+from reference import stream
 
 tw = pytest.importorskip("tensorwell", reason="this build has no Python package")
 
@@ -51,6 +54,16 @@ def test_the_bad_recipes_get_their_errors(recipe, error):
 def test_the_slices_have_their_shapes(stub, text, shape):
     header = stub.digest(recipe="int8[100,20,3]", slice=text).header
     assert list(header.shape) == json.loads(shape)
+
+
+def test_the_worked_values_of_operands():
+    section = page("spec/operands.md").partition("## Worked values")[2].partition("\n## ")[0]
+    rows = re.findall(r"^\| `(.*?)` \| `(.*?)` \|", section, re.MULTILINE)
+    assert len(rows) == section.count("\n| `") > 0
+    for recipe, text in rows:
+        values = [int(word, 16) if "bits" in recipe else float(word) for word in text.split()]
+        for tensor in tw.Tensor.from_recipe(recipe)[:], stream.whole(stream.parse_recipe(recipe)):
+            assert tensor.tolist() == np.array(values, tensor.dtype).tolist(), recipe
 
 
 def test_the_catalogues_recipes_are_valid():

@@ -11,13 +11,12 @@ from reference.stream.dtypes import NUMERIC
 from reference.stream.quantisation import QUANTISING, SCHEMES
 from reference.stream.steps import STEPS
 
-FILES = ["golden.txt", "golden-steps.txt"]
+FILES = ["golden.txt", "golden-steps.txt", "golden-operands.txt"]
 
 
 def goldens(file):
     lines = (PROJECT_ROOT / "tests" / "data" / file).read_text().splitlines()
-    native = (line for line in lines if line and line[0] != "#" and "profile=" not in line)
-    return [line.split(maxsplit=1) for line in native]
+    return [line.split(maxsplit=1) for line in lines if line and line[0] != "#"]
 
 
 @pytest.mark.parametrize("file", FILES)
@@ -28,7 +27,7 @@ def test_the_reference_gives_every_digest(file):
         assert hashlib.sha256(values.tobytes()).hexdigest() == digest, recipe
 
 
-def test_everything_that_the_page_defines_is_pinned():
+def test_everything_that_the_pages_define_is_pinned():
     specs = [stream.parse_recipe(recipe) for file in FILES for _, recipe in goldens(file)]
     steps = [step for spec in specs for step in spec.steps]
     assert {spec.dtype.name for spec in specs} >= set(NUMERIC)

@@ -56,7 +56,7 @@ def test_text_and_pickles_keep_every_golden_recipe(golden):
 
 @pytest.mark.filterwarnings("ignore:.*JAX keeps only the low 32 bits")
 def test_every_recipe_of_a_profile_overlaps_itself(golden):
-    recipes = [recipe for _, recipe in golden if "profile=" in recipe and "name=" not in recipe]
+    recipes = [r for _, r in golden if "profile=" in r and "name=" not in r and "{" not in r]
     assert any("curand" in recipe for recipe in recipes)
     for recipe in recipes:
         if tw.Tensor.from_recipe(recipe).size:

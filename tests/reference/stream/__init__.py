@@ -1,10 +1,10 @@
-"""Stream version 1 in NumPy, written from docs/spec/stream.md and not from the C++.
+"""Stream version 1 in NumPy, written from docs/spec/{stream,operands}.md and not from the C++.
 
     spec = parse_recipe("bfloat16[1000000,1000000] normal(0,0.02) seed=42")
     elements(spec, [0, 1, 10**12 - 1])
 
-It is meant to be read beside that page, so it keeps the page's names and order of operations. Of
-bad specs it refuses only those that the page mentions.
+It is meant to be read beside those pages, so it keeps their names and order of operations. Of bad
+specs it refuses only those that they mention.
 """
 
 from .dtypes import RefusedError

@@ -7,6 +7,9 @@ import numpy as np
 from .dtypes import require
 from .engines import MASK64
 from .functions import exp
+from .operand import Operand, tensor
+from .planes import as_parameter
+from .rows import whole_rows
 
 
 def alias_table(weights):
@@ -30,11 +33,30 @@ def alias_table(weights):
     return own, limit, alias
 
 
-def _indices(scalars, weights):
-    require(np.isfinite(weights) & (weights >= 0), "a bad weight")
-    require((weights > 0).any(axis=-1), "a list has no weight above 0")
-    lists = weights.reshape(-1, weights.shape[-1])
-    which = scalars.parameter(np.arange(len(lists)).reshape(weights.shape[:-1]))
+def _lists(scalars, argument, prepare):
+    """The lists that the scalars use, after `prepare`, and which of them each scalar has."""
+    source = tensor(argument)
+    *leading, length = source.shape or (1,)
+    which = scalars.broadcast(leading)
+    if isinstance(source, Operand):
+        lists, which = whole_rows(lambda at: source.read(at, as_parameter), which, length)
+        return prepare(lists), which
+    return prepare(np.float64(argument).reshape(-1, length)), which
+
+
+def _weights(lists):
+    require(np.isfinite(lists) & (lists >= 0), "a bad weight")
+    require((lists > 0).any(axis=-1), "a list has no weight above 0")
+    return lists
+
+
+def _weights_of_logits(lists):
+    greatest = np.max(lists, axis=-1, keepdims=True)
+    require(np.isfinite(greatest), "a list's greatest logit is not finite")
+    return exp(lists - greatest)
+
+
+def _indices(scalars, lists, which):
     draws, chosen = scalars.draw(0), np.empty(len(scalars), np.intp)
     for number in np.unique(which):
         own, limit, alias = alias_table(lists[number])
@@ -48,17 +70,21 @@ def _indices(scalars, weights):
 def categorical(scalars, weights=None, logits=None):
     dtype = scalars.spec.dtype
     require((weights is None) != (logits is None), "it takes weights or logits")
-    if logits is not None:
-        greatest = np.max(np.float64(logits), axis=-1, keepdims=True)
-        require(np.isfinite(greatest), "a list's greatest logit is not finite")
-        weights = exp(np.float64(logits) - greatest)
-    weights = np.float64(weights)
-    require(weights.shape[-1] - 1 <= dtype.greatest, f"{dtype.name} does not hold every index")
-    return dtype.integers(_indices(scalars, weights))
+    if logits is None:
+        lists, which = _lists(scalars, weights, _weights)
+    else:
+        lists, which = _lists(scalars, logits, _weights_of_logits)
+    require(lists.shape[-1] - 1 <= dtype.greatest, f"{dtype.name} does not hold every index")
+    return dtype.integers(_indices(scalars, lists, which))
 
 
 def choice(scalars, values, weights=None):
-    require(np.ndim(values) == 1, "the values are not a flat list")
-    weights = np.ones(len(values)) if weights is None else np.float64(weights)
-    require(weights.shape == (len(values),), "the weights are not as long as the values")
-    return scalars.spec.dtype.literals(values)[_indices(scalars, weights)]
+    values = tensor(values)
+    shape = values.shape or (1,)
+    require(len(shape) == 1, "the values are not a flat list")
+    if weights is None:
+        chosen = (scalars.draw(0).astype(object) * shape[0] >> 64).astype(np.int64)
+    else:
+        require((tensor(weights).shape or (1,)) == shape, "the weights and values differ in shape")
+        chosen = _indices(scalars, *_lists(scalars, weights, _weights))
+    return values.read(chosen, lambda x: scalars.spec.dtype.literals(as_parameter(x)))

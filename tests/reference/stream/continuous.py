@@ -14,7 +14,7 @@ from .functions import (
     gauss,
     log,
     log1p,
-    log_of_bound,
+    log_of_any,
     poly,
     positive,
     radius,
@@ -23,7 +23,7 @@ from .functions import (
 )
 
 
-def _half_open_extremes(dtype, low, high):
+def half_open_extremes(dtype, low, high):
     _, defaults = dtype.default_distribution
     limit = max(dtype.greatest, defaults[1])
     for bound in map(dtype.round_parameter, (low, high)):
@@ -33,9 +33,11 @@ def _half_open_extremes(dtype, low, high):
 
 def uniform(scalars, low=0, high=1):
     dtype = scalars.spec.dtype
-    rounded = [scalars.parameter(dtype.round_parameter(bound)) for bound in (low, high)]
-    extremes = [scalars.parameter(end) for end in _half_open_extremes(dtype, low, high)]
-    low, high = rounded
+
+    def prepare(low, high):
+        return *map(dtype.round_parameter, (low, high)), *half_open_extremes(dtype, low, high)
+
+    low, high, *extremes = scalars.parameters(prepare, low, high)
     u = unit(scalars.draw(0, dtype.working))
     x = np.where(
         np.isfinite(high - low), low + u * (high - low), 2 * (low / 2 + u * (high / 2 - low / 2))
@@ -45,7 +47,14 @@ def uniform(scalars, low=0, high=1):
 
 def normal(scalars, mean=0, stddev=1):
     dtype = scalars.spec.dtype
-    mean, stddev = (scalars.parameter(dtype.round_parameter(p)) for p in (mean, stddev))
+
+    def prepare(mean, stddev):
+        mean, stddev = np.float64(mean), np.float64(stddev)
+        require(np.isfinite(mean), "a bad mean")
+        require(np.isfinite(stddev) & (stddev >= 0), "a bad stddev")
+        return dtype.round_parameter(mean), dtype.round_parameter(stddev)
+
+    mean, stddev = scalars.parameters(prepare, mean, stddev)
     d = scalars.at(scalars.indices >> 1 << 1).draw(0, dtype.working)
     e = scalars.at(scalars.indices | 1).draw(0, dtype.working)
     first_of_pair = (flip(e) * radius(d)) * sinpi(0.5 - np.abs(fold(e)))
@@ -134,13 +143,13 @@ def exponential(scalars, rate=1, max=math.inf, percentile=None, value=None):
 
 def log_uniform(scalars, low, high):
     dtype = scalars.spec.dtype
-    extremes = _half_open_extremes(dtype, low, high)
+    extremes = half_open_extremes(dtype, low, high)
     low, high = dtype.round_unless_zero([low, high])
     u = unit(scalars.draw(0))
     if high / low <= 2.0**512:
         x = low * exp(u * log(high / low))
     else:
-        x = exp(log_of_bound(low) + u * (log_of_bound(high) - log_of_bound(low)))
+        x = exp(log_of_any(low) + u * (log_of_any(high) - log_of_any(low)))
     return dtype.finish(x, extremes)
 
 
@@ -171,16 +180,25 @@ def _drop(draw, shape):
     return np.where(shape < 1, log(positive(draw)), 0)
 
 
+def _positive_parameters(scalars, *values):
+    def prepare(*values):
+        for value in map(np.float64, values):
+            require(np.isfinite(value) & (value > 0), "a parameter is not finite and above 0")
+        return [scalars.spec.dtype.round_unless_zero(value) for value in values]
+
+    return scalars.parameters(prepare, *values)
+
+
 def gamma(scalars, shape, scale=1):
     dtype = scalars.spec.dtype
-    shape, scale = (scalars.parameter(dtype.round_unless_zero(p)) for p in (shape, scale))
+    shape, scale = _positive_parameters(scalars, shape, scale)
     h = exp(_drop(scalars.draw(0), shape) / shape * 0.5)
     return dtype.finish((_lifted(scalars, shape, 1, 3) * h) * (scale * h))
 
 
 def beta(scalars, alpha, beta):
     dtype = scalars.spec.dtype
-    alpha, beta = (scalars.parameter(dtype.round_unless_zero(p)) for p in (alpha, beta))
+    alpha, beta = _positive_parameters(scalars, alpha, beta)
     p, q = _lifted(scalars, alpha, 2, 6), _lifted(scalars, beta, 5, 6)
     m = np.minimum(alpha, beta)
     drops = _drop(scalars.draw(0), alpha), _drop(scalars.draw(1), beta)
@@ -191,11 +209,15 @@ def beta(scalars, alpha, beta):
 
 def dirichlet(scalars, alpha):
     dtype = scalars.spec.dtype
-    require((np.float64(alpha) >= 1e-250) & (np.float64(alpha) <= 1e250), "alpha is out of range")
+
+    def prepare(alpha):
+        require((np.float64(alpha) >= 1e-250) & (np.float64(alpha) <= 1e250), "a bad alpha")
+        return [dtype.round_unless_zero(alpha)]
+
     row, column, length = scalars.along(-1)
     rows, which = np.unique(row, return_inverse=True)
     whole = scalars.at((rows[:, None] * length + np.arange(length, dtype=np.uint64)).ravel())
-    alpha = whole.parameter(dtype.round_unless_zero(alpha))
+    [alpha] = whole.parameters(prepare, alpha)
     t = (_drop(whole.draw(0), alpha) / alpha).reshape(-1, length)
     y = _lifted(whole, alpha, 1, 3).reshape(-1, length) * exp(t - t.max(axis=1, keepdims=True))
     sums = np.cumsum(y, axis=1)[:, -1]  # In order, which np.sum() does not promise.

@@ -52,14 +52,18 @@ def poisson_proposal(rate, u, v):
 
 def poisson(scalars, rate):
     dtype = scalars.spec.dtype
-    require(np.max(rate) <= min(1e15, dtype.greatest), "the rate is too great")
+
+    def prepare(rate):
+        rate = np.float64(rate)
+        require((rate >= 0) & (rate <= min(1e15, dtype.greatest)), "a bad rate")
+        return [rate]
 
     def attempt(t, waiting, rate):
         u, v = unit(waiting.draw(2 * t)) - 0.5, positive(waiting.draw(2 * t + 1))
         k, left, right = poisson_proposal(rate, u, v)
         return k, (k >= 0) & (left < right)
 
-    rate = scalars.parameter(np.float64(rate))
+    [rate] = scalars.parameters(prepare, rate)
     low, count = rate < 10, np.empty(len(scalars))
     count[low] = _poisson_by_inversion(scalars.at(scalars.indices[low]), rate[low])
     count[~low] = scalars.at(scalars.indices[~low]).first_accepted(np.float64, attempt, rate[~low])

@@ -7,11 +7,12 @@ import numpy as np
 from . import continuous
 from .dtypes import COMPLEX, require, whole_number
 from .engines import stream_for_name
+from .operand import Operand
 from .planes import Scalars, step_planes
 
 
 def _in_range(scalars, low, high):
-    """Python's integers, since a product has up to 128 bits. Bounds may be tensors of them."""
+    """Python's integers, since a product has up to 128 bits. Each scalar has its own bounds."""
 
     def attempt(a, waiting, low, r):
         narrow = r <= 2**24
@@ -19,25 +20,30 @@ def _in_range(scalars, low, high):
         modulus = np.array([2**64, 2**32], object)[narrow.astype(np.intp)]
         return low + m // modulus, m % modulus >= modulus % r
 
-    low, high = (scalars.parameter(np.array(bound, object)) for bound in (low, high))
     return scalars.first_accepted(object, attempt, low, high - low)
 
 
 def uniform(scalars, low=None, high=None):
     dtype = scalars.spec.dtype
     bounds = dtype.least if low is None else low, dtype.greatest + 1 if high is None else high
-    low, high = (np.vectorize(whole_number, [object])(np.array(b, object)) for b in bounds)
-    require((dtype.least <= low) & (low < high) & (high <= dtype.greatest + 1), "bad bounds")
-    if np.ndim(low) or np.ndim(high):
-        require((abs(low) < 2**53) & (abs(high) < 2**53), "a bound is too great beside a tensor")
-    return dtype.integers(_in_range(scalars, low, high))
+
+    def prepare(*given):
+        low, high = (np.vectorize(whole_number, [object])(np.array(b, object)) for b in given)
+        require((dtype.least <= low) & (low < high) & (high <= dtype.greatest + 1), "bad bounds")
+        if np.ndim(low) or np.ndim(high):
+            require((abs(low) < 2**53) & (abs(high) < 2**53), "too great a bound beside a tensor")
+        return low, high
+
+    bounds = [bound if isinstance(bound, Operand) else np.array(bound, object) for bound in bounds]
+    return dtype.integers(_in_range(scalars, *scalars.parameters(prepare, *bounds)))
 
 
 def named_lengths(spec, indices, name, max, min):
     """What `lengths` and `pad` share. Of the spec, only the seed matters."""
     require(0 <= whole_number(min) <= whole_number(max), "min is not from 0 to max")
     source = replace(spec, engine="philox4x32", stream=stream_for_name(name), offset=0)
-    return _in_range(Scalars(source, indices, step_planes(4)), int(min), int(max) + 1)
+    low, high = (np.full(len(indices), bound, object) for bound in (int(min), int(max) + 1))
+    return _in_range(Scalars(source, indices, step_planes(4)), low, high)
 
 
 def lengths(scalars, name, max, min=1):
@@ -47,13 +53,15 @@ def lengths(scalars, name, max, min=1):
 
 
 def bernoulli(scalars, p=0.5):
-    ones = scalars.word(0) < np.floor(scalars.parameter(np.float64(p)) * 2.0**32)
+    p = np.float64(scalars.parameter(p))
+    require((p >= 0) & (p <= 1), "a bad p")
+    ones = scalars.word(0) < np.floor(p * 2.0**32)
     return scalars.spec.dtype.literals([0, 1])[ones.astype(np.intp)]
 
 
 def constant(scalars, value):
     dtype = scalars.spec.dtype
-    values = scalars.parameter(dtype.literals(value).reshape(np.shape(value)))
+    [values] = scalars.parameters(lambda x: [dtype.literals(x).reshape(np.shape(x))], value)
     if dtype.name in COMPLEX:
         values[scalars.indices % 2 == 1] = 0
     return values

@@ -1,13 +1,23 @@
 """Which sampler serves which distribution and dtype."""
 
 import functools
+import string
 
 import numpy as np
 
-from . import categorical, continuous, counts, discrete, permutation
+from . import categorical, continuous, counts, discrete, distinct, moves, partition, permutation
 from .dtypes import COMPLEX, INTEGERS, require
 from .engines import BLOCK_WORDS, COUNTER_BASED
+from .operand import inherit
 from .sequential import SEQUENTIAL
+
+_ALPHABET = np.frombuffer(
+    (string.digits + string.ascii_uppercase + string.ascii_lowercase).encode(), np.uint8
+)
+
+
+def _characters(scalars, low, high):
+    return _ALPHABET[discrete.uniform(scalars, low, high)]
 
 
 def _bits(scalars):
@@ -40,7 +50,7 @@ def _or_rounded(sampler):
 SAMPLERS = {
     "bits": _serves(_bits, "integer real complex"),
     "uniform": _serves(
-        continuous.uniform, "real complex", integer=discrete.uniform, string=discrete.uniform
+        continuous.uniform, "real complex", integer=discrete.uniform, string=_characters
     ),
     "bernoulli": _serves(discrete.bernoulli, "bool integer real"),
     "normal": _or_rounded(continuous.normal),
@@ -60,6 +70,18 @@ SAMPLERS = {
     "zipf": _serves(counts.zipf, "integer real"),
     "dirichlet": _serves(continuous.dirichlet, "real"),
     "lengths": _serves(discrete.lengths, "integer"),
+    "cast": _serves(moves.cast, "bool integer real complex string"),
+    "take": _serves(moves.take, "bool integer real complex string"),
+    "concat": _serves(moves.concat, "bool integer real complex string"),
+    "transpose": _serves(moves.transpose, "bool integer real complex string"),
+    "reshape": _serves(moves.reshape, "bool integer real complex string"),
+    "swizzle": _serves(moves.swizzle, "bool integer real"),
+    "top": _serves(moves.top, "bool integer real complex"),
+    "argtop": _serves(moves.argtop, "bool integer real"),
+    "offsets": _serves(moves.offsets, "bool integer real complex"),
+    "count": _serves(moves.count, "bool integer real complex"),
+    "distinct": _serves(distinct.floats, "real", integer=distinct.integers),
+    "partition": _serves(partition.partition, "bool integer real"),
 }
 
 
@@ -78,4 +100,6 @@ def sample(scalars):
     require(spec.engine in COUNTER_BASED or name == "bits", f"{spec.engine} serves only bits")
     sampler = SAMPLERS[name].get(_kind(spec.dtype))
     require(sampler is not None, f"{name} does not serve {spec.dtype.name}")
-    return sampler(scalars, *arguments, **spec.keywords)
+    named = SAMPLERS[name].get("real", sampler)  # A rounded sampler does not name its parameters.
+    arguments, keywords = inherit(named, spec, 0, arguments, spec.keywords)
+    return sampler(scalars, *arguments, **keywords)

@@ -59,7 +59,7 @@ _DEFAULT_RANGES = {
 
 
 class RefusedError(ValueError):
-    """The spec is one that the page says is refused."""
+    """The page says that the spec is refused, or that the read meets a bad element."""
 
 
 def require(condition, reason):
@@ -142,6 +142,15 @@ class DType:
         if self.is_float:
             return self.format.least_normal if self.name == E8M0 else -self.greatest
         return 0 if self.name == "bool" else int(ml_dtypes.iinfo(self.scalar).min)
+
+    @property
+    def greatest_in_sequence(self):
+        """The dtype holds every whole number from 0 to this."""
+        if not self.is_float:
+            return self.greatest
+        if self.name == E8M0:
+            return -1
+        return min(2 ** (self.format.fraction_bits + 1), int(self.greatest))
 
     @property
     def default_distribution(self):

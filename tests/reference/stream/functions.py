@@ -58,9 +58,9 @@ def log(x):
     return e * LN2 + (f - s * (f - z * poly(z, LOG_COEFFICIENTS[x.dtype.name])))
 
 
-def log_of_bound(x):
-    """log of one float64, which may be subnormal."""
-    return log(x * 2.0**64) - 64 * LN2 if x < 2.0**-1022 else log(x)
+def log_of_any(x):
+    """log of values that may be subnormal."""
+    return np.where(x < np.finfo(x.dtype).smallest_normal, log(x * 2.0**64) - 64 * LN2, log(x))
 
 
 def log1p(x):
@@ -78,6 +78,18 @@ def exp(x):
     r = (x - k * LN2_HIGH) - k * LN2_LOW
     k = k.astype(np.int32)
     return (1 + near(r)) * np.ldexp(1.0, k // 2) * np.ldexp(1.0, k - k // 2)
+
+
+def exp_in_w(x):
+    """The exp of operands.md, which works in the type of its argument."""
+    if x.dtype == np.float64:
+        return exp(x)
+    x = np.clip(x, -104, 89)
+    k = np.rint(x * LOG2_E)
+    r = (x - k * float.fromhex("0x1.62e4p-1")) - k * float.fromhex("0x1.7f7d1cp-20")
+    k, one = k.astype(np.int32), np.float32(1)
+    near_r = r + (r * r) * poly(r, EXP_COEFFICIENTS[:6])
+    return (1 + near_r) * np.ldexp(one, k // 2) * np.ldexp(one, k - k // 2)
 
 
 def expm1(x):

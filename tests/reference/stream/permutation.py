@@ -28,8 +28,8 @@ def _feistel_pass(x, bits, keys, inverse):
 def permuted(scalars, line, place, n, inverse=False):
     """The value at each place of each line of n, from the planes that `scalars` reads."""
     if n <= 256:
-        lines, which = np.unique(line, return_inverse=True)
-        draws = scalars.at((lines[:, None] * n + np.arange(n, dtype=np.uint64)).ravel()).draw(0)
+        wanted, which = np.unique(line, return_inverse=True)
+        draws = scalars.at((wanted[:, None] * n + np.arange(n, dtype=np.uint64)).ravel()).draw(0)
         order = np.argsort(draws.reshape(-1, n), kind="stable")
         return (order if inverse else np.argsort(order))[which, place]
     keys = np.array([scalars.at(line).word(r) for r in range(12)])
@@ -41,12 +41,16 @@ def permuted(scalars, line, place, n, inverse=False):
     return x
 
 
-def permutation(scalars, inverse=False, axis=None):
-    dtype = scalars.spec.dtype
+def lines(scalars, axis):
+    """Each scalar's line and its place in that line, and the length of a line."""
     require(scalars.spec.shape or axis in (None, 0, -1), f"the shape has no axis {axis}")
     if axis is None or not scalars.spec.shape:
-        line, place, n = np.zeros_like(scalars.indices), scalars.indices, scalars.spec.size
-    else:
-        line, place, n = scalars.along(axis)
+        return np.zeros_like(scalars.indices), scalars.indices, scalars.spec.size
+    return scalars.along(axis)
+
+
+def permutation(scalars, inverse=False, axis=None):
+    dtype = scalars.spec.dtype
+    line, place, n = lines(scalars, axis)
     require(n - 1 <= dtype.greatest, f"{dtype.name} does not hold {n - 1}")
     return dtype.integers(permuted(scalars, line, place, n, inverse))

@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .conversion import exact
 from .dtypes import require
 from .engines import BLOCK_WORDS, COUNTER_BASED, philox
+from .operand import Operand
 from .recipe import Spec
 
 
@@ -22,6 +24,11 @@ def plane_key(seed, plane):
 def step_planes(k, earlier=0):
     """The first plane of the step with the number k, after `earlier` steps of the same name."""
     return 2**63 + k * 2**48 + earlier * 2**32
+
+
+def as_parameter(elements):
+    """Those of an operand, as a distribution takes them."""
+    return exact(elements).astype(np.float64)
 
 
 @dataclass(frozen=True)
@@ -66,15 +73,36 @@ class Scalars:
         outer, place = np.divmod(rest, shape[axis])
         return outer * stride + inner, place, shape[axis]
 
-    def parameter(self, value):
-        """Each scalar's value of a parameter, which may be a tensor."""
-        value = np.asarray(value)
+    def parts(self, elements):
+        """Each one's part of its element, given an element for each."""
+        dtype = self.spec.dtype
+        parts = elements.view(dtype.scalar).reshape(len(self), dtype.scalars_per_element)
+        return parts[np.arange(len(self)), self.indices % dtype.scalars_per_element]
+
+    def broadcast(self, shape):
+        """The row-major index of each one's element in a tensor that is broadcast from `shape`."""
         flat = np.zeros(len(self), np.uint64)
-        for axis, size in enumerate(value.shape, -value.ndim):
+        for axis, size in enumerate(shape, -len(shape)):
             _, place, length = self.along(axis)
             require(size in (1, length), "a parameter does not broadcast to the shape")
             flat = flat * size + place % size
-        return value.ravel()[flat]
+        return flat
+
+    def parameter(self, value):
+        """Each scalar's value of a parameter, which may be a tensor or an operand."""
+        if isinstance(value, Operand):
+            return value.read(self.broadcast(value.shape), as_parameter)
+        value = np.asarray(value)
+        return value.ravel()[self.broadcast(value.shape)]
+
+    def parameters(self, prepare, *values):
+        """Each scalar's part of every array that `prepare(*values)` gives.
+
+        `prepare` checks and rounds. It sees all of a list, but only what is read of an operand.
+        """
+        if any(isinstance(value, Operand) for value in values):
+            return prepare(*map(self.parameter, values))
+        return [self.parameter(array) for array in prepare(*values)]
 
     def first_accepted(self, kind, attempt, *parameters):
         """Each scalar's value from its first accepted try.

@@ -61,7 +61,7 @@ class Quantiser:
         # A short block repeats its last row and column, which leaves its maximum as it is.
         indices = (matrix * rows + np.minimum(r, rows - 1)) * columns + np.minimum(c, columns - 1)
         x = after_steps(self.source, indices.ravel())
-        return np.abs(x).reshape(len(blocks), -1).max(axis=1)[which]
+        return np.abs(x).reshape(indices.shape).max(axis=(1, 2))[which]
 
     def _scale(self, amax):
         """As a float32, which holds every value of every scale type."""

@@ -9,9 +9,12 @@ from fractions import Fraction
 
 import numpy as np
 
+from . import arithmetic, distinct, rows
+from .conversion import whole_numbers
 from .discrete import constant, named_lengths
 from .distributions import sample
-from .dtypes import E8M0, require, whole_number
+from .dtypes import COMPLEX, E8M0, require, whole_number
+from .operand import inherit, places, tensor
 from .permutation import permuted
 from .planes import Scalars, step_planes
 
@@ -88,7 +91,10 @@ def round_(scalars, before, step):
 
 
 def _mask(scalars, before, kept, fill):
-    return _where(kept, before(scalars.indices), constant(scalars, fill))
+    """An element that is not kept is never read."""
+    values = constant(scalars, fill)
+    values[kept] = before(scalars.indices[kept])
+    return values
 
 
 def _diagonal(scalars):
@@ -122,17 +128,55 @@ def sparse(scalars, before, keep, of):
         kept = patterns[scalars.at(block).word(0) * len(patterns) >> 32] >> j & 1 == 1
     else:
         kept = permuted(scalars, block, j, of) < keep
-    return _mask(scalars, before, kept, 0)
+    return _where(kept, before(scalars.indices), constant(scalars, 0))
 
 
-def pad(scalars, before, lengths="default", min=1, fill=0):
-    row, column, length = scalars.along(-1)
-    rows, which = np.unique(row, return_inverse=True)
-    kept = named_lengths(scalars.spec, rows, lengths, length, min).astype(np.uint64)
-    return _mask(scalars, before, column < kept[which], fill)
+def _given_lengths(lengths, place, leading, size):
+    """The length at each place on the `leading` axes."""
+
+    def prepare(values):
+        x = whole_numbers(values)
+        require((x >= 0) & (x <= size), "a bad length")
+        return x
+
+    flat = np.zeros(len(place), np.int64)
+    if math.prod(lengths.shape) != 1 or len(lengths.shape) > len(leading):
+        require(len(lengths.shape) == len(leading), "the lengths have other axes")
+        for at, own, full in zip(places(place, leading), lengths.shape, leading, strict=True):
+            require(own in (1, full), "the lengths have another shape")
+            flat = flat * own + at % own
+    return lengths.read(flat, prepare)
 
 
-STEPS = {
+def pad(scalars, before, lengths="default", min=None, fill=0, axis=-1):
+    shape = scalars.spec.shape
+    _, index, size = scalars.along(axis)
+    wanted, which = np.unique(scalars.elements // math.prod(shape[axis:]), return_inverse=True)
+    if isinstance(lengths, str):
+        kept = named_lengths(scalars.spec, wanted, lengths, size, 1 if min is None else min)
+    else:
+        require(min is None, "a tensor of lengths takes no min")
+        kept = _given_lengths(tensor(lengths), wanted, shape[:axis], size)
+    return _mask(scalars, before, index < kept.astype(np.uint64)[which], fill)
+
+
+_REAL_ONLY = {
+    "add": arithmetic.add,
+    "mul": arithmetic.mul,
+    "div": arithmetic.div,
+    "mod": arithmetic.mod,
+    "clip": arithmetic.clip,
+    "abs": arithmetic.abs_,
+    "exp": arithmetic.exp,
+    "log": arithmetic.log,
+    "sigmoid": arithmetic.sigmoid,
+    "softplus": arithmetic.softplus,
+    "softmax": rows.softmax,
+    "normalize": rows.normalize,
+    "sort": rows.sort,
+    "cumsum": rows.cumsum,
+}
+STEPS = _REAL_ONLY | {
     "sprinkle": sprinkle,
     "signed": signed,
     "round": round_,
@@ -141,6 +185,7 @@ STEPS = {
     "symmetric": symmetric,
     "sparse": sparse,
     "pad": pad,
+    "put": arithmetic.put,
 }
 _NUMBERS = {"sprinkle": 1, "signed": 2, "sparse": 3}
 
@@ -153,18 +198,23 @@ def after_steps(spec, indices, count=None):
     require(not spec.dtype.is_string, "strings take no steps")
     *earlier, last = steps
     require(last.name in STEPS, f"{last.name} is not the last step")
+    require(spec.dtype.name not in COMPLEX or last.name not in _REAL_ONLY, "the dtype is complex")
     same = sum(step.name == last.name for step in earlier)
     scalars = Scalars(spec, indices, step_planes(_NUMBERS.get(last.name, 0), same))
 
     def before(indices):
         return after_steps(spec, indices, len(earlier))
 
-    return STEPS[last.name](scalars, before, *last.arguments, **last.keywords)
+    step = STEPS[last.name]
+    arguments, keywords = inherit(step, spec, len(steps), last.arguments, last.keywords)
+    return step(scalars, before, *arguments, **keywords)
 
 
 def words_used(spec):
     """The page's n: the most words that the distribution or a step may own in one plane."""
     elements = spec.size
+    if spec.distribution == "distinct":
+        elements = distinct.scalars_used(spec, *spec.arguments, **spec.keywords)
     for step in spec.steps:
         if step.name == "sparse":
             of = int(step.keywords["of"] if "of" in step.keywords else step.arguments[1])

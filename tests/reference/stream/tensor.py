@@ -1,6 +1,5 @@
 """From a spec to its elements."""
 
-import string
 from dataclasses import replace
 
 import numpy as np
@@ -10,10 +9,6 @@ from .engines import BLOCK_WORDS, COUNTER_BASED
 from .quantisation import quantiser
 from .steps import after_steps, words_used
 
-_ALPHABET = np.frombuffer(
-    (string.digits + string.ascii_uppercase + string.ascii_lowercase).encode(), np.uint8
-)
-
 
 def _unpacked(spec):
     if not spec.dtype.is_packed:
@@ -22,7 +17,16 @@ def _unpacked(spec):
     return replace(spec, dtype=spec.dtype.unpacked, shape=(*leading, 2 * last))
 
 
+def _from_profile(spec):
+    """Profiles have their own page. This one, from NumPy itself, stands for them in operands."""
+    offered = spec.profile, spec.dtype.name, spec.distribution, spec.steps
+    assert offered == ("numpy-default", "float64", "normal", ())
+    return np.random.default_rng(spec.seed).normal(*spec.arguments, size=spec.size)
+
+
 def _scalars(spec, indices):
+    if spec.profile:
+        return _from_profile(spec)[indices]
     require(len(spec.steps) <= 16, "too many steps")
     require(not spec.steps or spec.engine in COUNTER_BASED, f"{spec.engine} serves no steps")
     blocks = quantiser(spec)
@@ -32,8 +36,8 @@ def _scalars(spec, indices):
 def elements(spec, indices):
     """The elements at an array of row-major indices, in that array's shape.
 
-    A sequential engine makes everything between the least index and the greatest. `dirichlet` makes
-    each row that an index is in, and quantisation each block.
+    A sequential engine makes everything between the least index and the greatest. An operation
+    along a row makes each row that an index is in, and quantisation each block.
     """
     indices = np.asarray(indices, np.uint64)
     if indices.size == 0:
@@ -43,8 +47,6 @@ def elements(spec, indices):
     # Overflow is part of the definition, and the side of a branch that is not taken may be NaN.
     with np.errstate(all="ignore"):
         values = _scalars(_unpacked(spec), parts)
-    if spec.dtype.is_string:
-        values = _ALPHABET[values]
     if spec.dtype.is_packed:
         values = values.view(np.uint8)[0::2] | values.view(np.uint8)[1::2] << 4
     return values.view(spec.dtype.element).reshape(indices.shape)
