@@ -172,6 +172,10 @@ class SamplerContext {
   // read.
   absl::StatusOr<Input> RealTensor(std::string_view name, std::optional<ElementRule> rule = {});
 
+  // Refuses a list whose values may have been rounded, where the dtype could have held them.
+  absl::Status CheckExactlyListed(const Argument& argument) const;
+  absl::Status CheckExactlyListed(std::string_view name) const;
+
   // Broadcast to the shape. With a real input, both parts of a complex element take one value.
   absl::StatusOr<Input> ForEachScalar(std::string_view name, Input input) const;
 

@@ -1,5 +1,6 @@
 // The members of SamplerContext that hand out tensors.
 
+#include <cmath>
 #include <string>
 #include <utility>
 #include <variant>
@@ -41,6 +42,7 @@ absl::StatusOr<Input> SamplerContext::Tensor(const Argument& argument,
   input.label = absl::StrFormat("%s: %s", arguments_.call_name(), argument.name);
   if (operand != nullptr && operand->spec().name) input.name = Quote(*operand->spec().name);
   if (!dtype) return input;
+  TW_RETURN_IF_ERROR(CheckExactlyListed(argument));
   if (IsConvertible(input.dtype, *dtype)) return Converted(std::move(input), *dtype);
   return Invalid("%s is %s, which does not convert to %s", input.label, input.dtype.name(),
                  dtype->name());
@@ -68,6 +70,23 @@ absl::StatusOr<Input> SamplerContext::RealTensor(std::string_view name,
   const std::string objection = rule->ObjectionTo(number.ToDouble());
   if (objection.empty()) return input;
   return arguments_.Refuse(name, number, objection);
+}
+
+absl::Status SamplerContext::CheckExactlyListed(const Argument& argument) const {
+  const auto* list = std::get_if<ParameterTensor>(&argument.value);
+  if (list == nullptr || !dtype_.is_integer() || dtype_.size() < 8) return absl::OkStatus();
+  const auto objection = [](double value) -> std::string {
+    if (!(std::abs(value) <= 0x1p64)) return {};
+    return "a list or an array is float64, which is exact only below 2^53; give one number, or an "
+           "operand";
+  };
+  return CheckElements(argument.name, *list, {1 - 0x1p53, 0x1p53 - 1, false, objection});
+}
+
+absl::Status SamplerContext::CheckExactlyListed(std::string_view name) const {
+  const Value* value = arguments_.Find(name);
+  return value != nullptr ? CheckExactlyListed(Argument{std::string(name), *value})
+                          : absl::OkStatus();
 }
 
 absl::Status SamplerContext::RequireAxes(std::string_view name, const Input& input,

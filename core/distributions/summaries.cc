@@ -13,6 +13,7 @@ namespace {
 SamplerOr NewTop(SamplerContext& context, bool indices) {
   TW_ASSIGN_OR_RETURN(Input x, context.RealTensor("x"));
   TW_RETURN_IF_ERROR(context.RequireAxes("x", x, 1));
+  if (!indices) TW_RETURN_IF_ERROR(context.CheckExactlyListed("x"));
   TW_RETURN_IF_ERROR(context.RequireAxes(1));
   const auto count = static_cast<uint64_t>(context.shape().back());
   if (count > x.row_length()) {
@@ -30,6 +31,7 @@ SamplerOr NewTop(SamplerContext& context, bool indices) {
 SamplerOr NewOffsets(SamplerContext& context) {
   TW_ASSIGN_OR_RETURN(Input lengths, context.RealTensor("lengths"));
   TW_RETURN_IF_ERROR(context.RequireAxes("lengths", lengths, 1));
+  TW_RETURN_IF_ERROR(context.CheckExactlyListed("lengths"));
   if (lengths.row_length() == INT64_MAX)
     return Invalid("offsets: lengths has 2^63 - 1 in a row; use fewer");
   const Input sums = RunningSums(std::move(lengths));

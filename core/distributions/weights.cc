@@ -28,7 +28,7 @@ class IndexDraws final : public TileSource {
         choices_(choices),
         list_count_(weights_ ? weights_->scalar_count() / choices : 0),
         lists_(std::move(lists)),
-        tables_(list_count_, kBytesPerWeight * choices + 256, kMostTables) {}
+        tables_(NewCache()) {}
 
   double Work(const Demand& demand) const override {
     if (!weights_) return 16 * demand.scalars;
@@ -75,7 +75,15 @@ class IndexDraws final : public TileSource {
 
  private:
   static constexpr uint64_t kBytesPerWeight = 48;
-  static constexpr uint64_t kMostTables = 4096;
+
+  // Lists that the tensor goes through again and again are all kept, as an array's are. A cache
+  // with room for only some of them would miss every time.
+  RowCache NewCache() const {
+    constexpr uint64_t kMostBytes = uint64_t{4} << 30;
+    const uint64_t bytes = kBytesPerWeight * choices_ + 256;
+    if (lists_.in_order() || list_count_ > kMostBytes / bytes) return {list_count_, bytes};
+    return {list_count_, bytes, UINT64_MAX, UINT64_MAX};
+  }
 
   AliasTable MakeTable(uint64_t list, const Cancellation* cancellation) const {
     std::vector<double> weights(choices_);

@@ -25,9 +25,8 @@ HWY_INLINE auto IsFiniteLane(V x) {
 // `result` where `x` is a number, and elsewhere the usual NaN.
 template <class V>
 HWY_INLINE V UnlessNan(V x, V result) {
-  return hn::IfThenElse(
-      x == x, result,
-      Constant(std::numeric_limits<LaneOf<V>>::quiet_NaN()));  // NOLINT(misc-redundant-expression)
+  return hn::IfThenElse(hn::IsNaN(x), Constant(std::numeric_limits<LaneOf<V>>::quiet_NaN()),
+                        result);
 }
 
 // Replaces x by `formula(x, y)`. Several vectors share one test for results that need mending.
@@ -81,6 +80,19 @@ void CombineModulo(W* x, const W* y, size_t mask, size_t count) {
       if (HWY_LIKELY(hn::AllTrue(d, hn::And(hn::Abs(quotient) < 0x1p24, IsFiniteLane(b))))) {
         const hn::Rebind<float, Tag<double>> half;
         hn::StoreU(hn::DemoteTo(half, hn::CopySign(a - quotient * b, b)), half, x + i);
+        continue;
+      }
+    } else {
+      // So it does for float64, from two halves of the divisor whose products are exact.
+      const auto a = Load(x + i), b = Load(y + (i & mask)), divisor = hn::Abs(b);
+      const auto quotient = hn::Floor(hn::Abs(a) / divisor);
+      const auto head = As<double>(hn::ShiftLeft<27>(hn::ShiftRight<27>(As<uint64_t>(divisor))));
+      const auto rest = (hn::Abs(a) - quotient * head) - quotient * (divisor - head);
+      // A quotient that was rounded up to a whole number leaves less than nothing.
+      if (HWY_LIKELY(hn::AllTrue(
+              d, hn::And(hn::And(quotient < 0x1p20, hn::Zero(d) <= rest), IsFiniteLane(b + b))))) {
+        const auto wraps = hn::And(hn::Zero(d) < rest, hn::Xor(a < 0.0, b < 0.0));
+        Store(hn::CopySign(hn::IfThenElse(wraps, divisor - rest, rest), b), x + i);
         continue;
       }
     }

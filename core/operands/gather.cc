@@ -17,8 +17,9 @@ class Taking final : public TileSource {
         size_(input.shape[axis]),
         inner_(input.scalar_count(axis + 1)),
         index_count_(indices.scalar_count()),
-        values_(input, /*rereads=*/true),
-        indices_(indices, /*rereads=*/input.scalar_count() != input.scalar_count(axis)) {}
+        values_(input, /*rereads=*/true, inner_),
+        indices_(indices, /*rereads=*/input.scalar_count() != input.scalar_count(axis),
+                 index_count_) {}
 
   double Work(const Demand& demand) const override {
     const double slabs =

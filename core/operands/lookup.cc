@@ -10,11 +10,14 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "tensorwell/core/base/huge_pages.h"
+#include "tensorwell/core/operands/row_cache.h"
 
 namespace tensorwell::internal {
 namespace {
 
-constexpr uint64_t kMaxKeptBytes = uint64_t{16} << 20;
+// The second is for an input that would otherwise be made over and over.
+constexpr uint64_t kSmallTableBytes = uint64_t{16} << 20;
+constexpr uint64_t kLargeTableBytes = uint64_t{1} << 30;
 
 // Of finding a scattered scalar, besides making its group.
 constexpr double kWorkPerPick = 12;
@@ -25,18 +28,34 @@ constexpr double kWorkPerBlock = 2048;
 // What a few reads of a cheap input add up to.
 constexpr double kWorkWithoutTable = 100'000;
 
+bool IsWorthATable(const Input& input, uint64_t run_length) {
+  const uint64_t count = input.scalar_count();
+  if (count <= kSmallTableBytes / input.scalar_bytes()) return true;
+  if (count > kLargeTableBytes / input.scalar_bytes()) return false;
+  // Each run takes far more than its share if it needs a whole row, and that is not remembered.
+  constexpr double kMostShares = 16;
+  const auto run = static_cast<double>(std::max<uint64_t>(run_length, kGroupScalars));
+  const double one_more =
+      input.source->Work({2 * run, 2, false}) - input.source->Work({run, 1, false});
+  return one_more > kMostShares * run * input.source->Work({static_cast<double>(count), 1}) /
+                        static_cast<double>(count);
+}
+
 }  // namespace
 
 class Lookup::Table {
  public:
-  Table(const Input& input, int block_bits)
+  Table(const Input& input, int block_bits, bool waits)
       : input_(input),
         block_bits_(block_bits),
+        waits_(waits),
         stages_(((input.scalar_count() - 1) >> block_bits) + 1),
         missing_(stages_.size()),
         scalars_(std::make_unique_for_overwrite<std::byte[]>(input.scalar_count() *
                                                              input.scalar_bytes())) {
-    PreferHugePages({scalars_.get(), input.scalar_count() * input.scalar_bytes()});
+    // A small window of a large table would otherwise touch far more memory than it needs.
+    const size_t size = input.scalar_count() * input.scalar_bytes();
+    if (size <= kSmallTableBytes) PreferHugePages({scalars_.get(), size});
   }
 
   const std::byte* scalars() const { return scalars_.get(); }
@@ -52,7 +71,11 @@ class Lookup::Table {
 
   bool Make(uint64_t block, const Cancellation* cancellation) {
     Stage stage = kMissing;
-    if (!stages_[block].compare_exchange_strong(stage, kMaking)) return false;
+    while (!stages_[block].compare_exchange_strong(stage, kMaking)) {
+      if (stage != kMaking || !waits_ || fork_depth_ != ForkDepth()) return stage == kMade;
+      RowCache::Wait(cancellation);
+      stage = kMissing;
+    }
     const absl::Cleanup publish = [&] {
       stages_[block] = stage;
       if (stage == kMade) --missing_;
@@ -72,15 +95,17 @@ class Lookup::Table {
 
   const Input& input_;
   const int block_bits_;
+  const bool waits_;
+  const uint64_t fork_depth_ = ForkDepth();
   std::vector<std::atomic<Stage>> stages_;
   std::atomic<uint64_t> missing_;
   std::unique_ptr<std::byte[]> scalars_;
 };
 
-Lookup::Lookup(Input input, bool rereads)
+Lookup::Lookup(Input input, bool rereads, uint64_t run_length)
     : input_(std::move(input)),
       rereads_(rereads),
-      keeps_(rereads && input_.scalar_count() <= kMaxKeptBytes / input_.scalar_bytes()) {
+      keeps_(rereads && IsWorthATable(input_, run_length)) {
   if (!keeps_) return;
   const auto work_of = [&](int bits) { return input_.source->Work({std::ldexp(1.0, bits), 1}); };
   block_bits_ = std::countr_zero(kGroupScalars);
@@ -88,8 +113,8 @@ Lookup::Lookup(Input input, bool rereads)
   while (input_.scalar_count() >> block_bits_ > 0 &&
          work_of(block_bits_ + 1) <= 2 * group_work + kWorkPerBlock)
     ++block_bits_;
-  scalars_to_table_ = static_cast<int64_t>(
-      group_work < kWorkWithoutTable ? kWorkWithoutTable / (group_work + kWorkPerPick) : 0);
+  is_costly_ = !(group_work < kWorkWithoutTable);
+  scalars_to_table_ = static_cast<int64_t>(is_costly_ ? 0 : kWorkWithoutTable / (group_work + kWorkPerPick));
 }
 
 Lookup::~Lookup() { delete table_.load(); }
@@ -117,7 +142,7 @@ Lookup::Table* Lookup::TableFor(size_t scalars) const {
   Table* table = table_;
   if (table != nullptr || !keeps_ || (scalars_to_table_ -= static_cast<int64_t>(scalars)) > 0)
     return table;
-  auto fresh = std::make_unique<Table>(input_, block_bits_);
+  auto fresh = std::make_unique<Table>(input_, block_bits_, is_costly_);
   return table_.compare_exchange_strong(table, fresh.get()) ? fresh.release() : table;
 }
 

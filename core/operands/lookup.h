@@ -8,16 +8,18 @@
 
 namespace tensorwell::internal {
 
-// Reads any scalars of an input. If that is small and may be read many times, a table keeps it, one
-// block at a time. A block costs little more than any one of its scalars, so a small window stays
-// cheap. Thread-safe, and never waits: a block that another thread is making is read around.
+// Reads any scalars of an input. If that may be read many times, and is not too large, a table keeps
+// it, one block at a time. A block costs little more than any one of its scalars, so a small window
+// stays cheap. Thread-safe: a block that another thread is making is waited for if it is costly, and
+// otherwise read around.
 class Lookup {
  public:
   // Runs at least this long are read as they are, and shorter ones scalar by scalar.
   static constexpr uint64_t kLongRun = 32;
 
   // `rereads` is whether reading the result once may make a scalar of the input more than once.
-  Lookup(Input input, bool rereads);
+  // `run_length` is that of the runs that will be asked for.
+  Lookup(Input input, bool rereads, uint64_t run_length = 1);
   Lookup(const Lookup&) = delete;
   Lookup& operator=(const Lookup&) = delete;
   ~Lookup();
@@ -43,6 +45,7 @@ class Lookup {
   Input input_;
   bool rereads_;
   bool keeps_;
+  bool is_costly_ = false;
   int block_bits_ = 0;
   mutable std::atomic<int64_t> scalars_to_table_ = 0;
   mutable std::atomic<Table*> table_ = nullptr;

@@ -46,9 +46,9 @@ size_t Partition(Key* keys, size_t count, const Cancellation* cancellation,
 template <class Key>
 void SortKeys(Key* keys, size_t count, const Cancellation* cancellation) {
   constexpr size_t kFewKeys = 8;
-  if (count <= kFewKeys)
-    return std::sort(keys, keys + count, [](const Key& a, const Key& b) { return IsBelow(a, b); });
-  while (count > kKeysPerPoll) {
+  // Highway sorts 128 bits only on a vector target, and aborts on any other.
+  constexpr bool kHasVectorSort = std::is_integral_v<Key>;
+  while (count > (kHasVectorSort ? kKeysPerPoll : kKeysPerPoll / 16)) {
     // No recipe can foresee this sample, so none can make the parts uneven. The order is the same.
     std::minstd_rand random(std::random_device{}());
     std::uniform_int_distribution<size_t> any(0, count - 1);
@@ -65,8 +65,12 @@ void SortKeys(Key* keys, size_t count, const Cancellation* cancellation) {
     keys += done;
     count -= done;
   }
-  thread_local const hwy::Sorter kSorter;
-  kSorter(keys, count, hwy::SortAscending());
+  if (!kHasVectorSort || count <= kFewKeys) {
+    std::sort(keys, keys + count, [](const Key& a, const Key& b) { return IsBelow(a, b); });
+  } else if constexpr (kHasVectorSort) {
+    thread_local const hwy::Sorter kSorter;
+    kSorter(keys, count, hwy::SortAscending());
+  }
   if (count > kTileScalars) ThrowIfCancelled(cancellation);
 }
 

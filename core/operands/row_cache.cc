@@ -22,17 +22,15 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr uint64_t kCacheBytes = uint64_t{32} << 20;
 constexpr uint64_t kBytesPerEntry = 320;
 
-// How many forks lie between the first process and this one.
+}  // namespace
+
 uint64_t ForkDepth() {
   static std::atomic<uint64_t> depth = 0;
   [[maybe_unused]] static const int kRegistered = pthread_atfork(nullptr, nullptr, [] { ++depth; });
   return depth;
 }
-
-}  // namespace
 
 struct RowCache::State {
   struct Entry {
@@ -74,10 +72,10 @@ struct RowCache::State {
   std::map<uint64_t, Entries::iterator> by_row;
 };
 
-RowCache::RowCache(uint64_t row_count, uint64_t row_bytes, uint64_t most_rows)
+RowCache::RowCache(uint64_t row_count, uint64_t row_bytes, uint64_t most_rows, uint64_t most_bytes)
     : row_bytes_(row_bytes),
-      capacity_(
-          std::min(row_count, std::clamp<uint64_t>(kCacheBytes / (row_bytes + 1), 2, most_rows))),
+      capacity_(std::min(row_count, std::clamp<uint64_t>(most_bytes / (row_bytes + kBytesPerEntry),
+                                                         2, most_rows))),
       holds_all_(capacity_ == row_count) {}
 
 RowCache::~RowCache() {

@@ -10,6 +10,10 @@
 
 namespace tensorwell::internal {
 
+// How many forks lie between the first process and this one. What a thread had begun at a lesser
+// depth will never be finished.
+uint64_t ForkDepth();
+
 // Keeps the last few rows that had to be made whole, so that reading a tensor in order makes each
 // once, however many threads and calls share the work. It saves time, and never changes a value.
 //
@@ -18,7 +22,9 @@ namespace tensorwell::internal {
 class RowCache {
  public:
   // `row_bytes` is the most that a row takes, even while it is being made.
-  RowCache(uint64_t row_count, uint64_t row_bytes, uint64_t most_rows = 128);
+  // It keeps two rows even if they are past the limits.
+  RowCache(uint64_t row_count, uint64_t row_bytes, uint64_t most_rows = 128,
+           uint64_t most_bytes = uint64_t{32} << 20);
   RowCache(const RowCache&) = delete;
   RowCache& operator=(const RowCache&) = delete;
   ~RowCache();

@@ -26,7 +26,8 @@ class View final : public TileSource {
       : map_(std::move(map)),
         owner_(std::move(owner)),
         consecutive_(map_.inner().stride == 1 && map_.inner().picks == nullptr),
-        lookup_(input, map_.repeats() || (!map_.in_order() && IsWorthKeeping(input))) {}
+        lookup_(input, map_.repeats() || (!map_.in_order() && IsWorthKeeping(input)),
+                consecutive_ ? map_.inner().size : 1) {}
 
   double Work(const Demand& demand) const override {
     const uint64_t size = map_.inner().size;

@@ -49,7 +49,7 @@ absl::StatusOr<std::vector<double>> FindExtremes(const Spec& own, const Window& 
   ScopedCancellation cancellation;
   for (uint64_t first = 0; first < reader->element_count(); first += kTileScalars) {
     const size_t count = std::min<uint64_t>(reader->element_count() - first, kTileScalars);
-    const absl::Status filled =
+    absl::Status filled =
         reader->Fill(first, std::span(scalars, count * own.dtype.size()), &cancellation);
     if (absl::IsCancelled(filled)) return filled;
     if (!filled.ok()) return within(kGreatestDouble);

@@ -74,6 +74,13 @@ absl::StatusOr<Value> ParseValue(const Parameter& parameter, Scanner& scanner,
   if (parameter.kind == Parameter::kName) return ParseName(parameter.name, scanner);
   if (internal::StartsOperand(scanner)) return internal::ParseOperand(scanner, parsing);
   if (scanner.Take('[')) return ParseNumbers(parameter.name, scanner, parsing.scope.dims);
+  if (parameter.kind == Parameter::kList && scanner.NextIs('(')) {
+    const std::string list = std::string(internal::Unbracket(scanner.TakeGroup())) + ']';
+    Scanner items(list);
+    TW_ASSIGN_OR_RETURN(Value value, ParseNumbers(parameter.name, items, parsing.scope.dims));
+    if (items.AtEnd()) return value;
+    return Invalid("%s needs , or ) at %s", parameter.name, items.Here());
+  }
   if (scanner.Take('@')) return LoadFile(parameter.name, scanner, parsing.scope.loader);
 
   Scanner ahead = scanner;

@@ -201,6 +201,7 @@ absl::StatusOr<Input> WithIntegers(StepContext& context, Input x, Operation oper
   Input term = InputOf(0);
   if (!name.empty()) {
     TW_ASSIGN_OR_RETURN(term, context.RealTensor(name));
+    TW_RETURN_IF_ERROR(context.CheckExactlyListed(name));
     const bool is_float = term.dtype.is_real_float();
     const double limit = is_float ? std::nextafter(0x1p63, 0) : kInfinity;
     const auto objection = [=, dtype = x.dtype](double y) -> std::string {

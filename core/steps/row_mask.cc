@@ -192,12 +192,16 @@ absl::StatusOr<Input> GivenLengths(StepContext& context, const Shape& rows, uint
                          }};
   TW_ASSIGN_OR_RETURN(Input lengths, context.RealTensor("lengths", rule));
   // With fewer axes, broadcasting would line it up with the last of the rows' axes, not the batch.
-  std::optional<IndexMap> map = IndexMap::Broadcasting(lengths.shape, rows, 1);
-  if (!map || (lengths.shape.size() != rows.size() && lengths.scalar_count() != 1)) {
+  const bool is_single = lengths.scalar_count() == 1;
+  std::optional<IndexMap> map =
+      is_single ? IndexMap() : IndexMap::Broadcasting(lengths.shape, rows, 1);
+  if (!map || (lengths.shape.size() != rows.size() && !is_single)) {
     return Invalid(
-        "pad: %s has shape %s, but the axes before the padded one are %s; give that shape, or 1 "
-        "for an axis whose rows share a length, as in $lens[:,None]",
-        context.Describe("lengths"), FormatShape(lengths.shape), FormatShape(rows));
+        "pad: %s has shape %s, but the axes before the padded one are %s; give that shape%s",
+        context.Describe("lengths"), FormatShape(lengths.shape), FormatShape(rows),
+        lengths.shape.size() < rows.size()
+            ? ", or 1 for an axis whose rows share a length, as in $lens[:,None]"
+            : "");
   }
   return Viewed(Converted(std::move(lengths), DType::kUint64), *std::move(map), rows);
 }

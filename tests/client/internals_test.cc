@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/str_format.h"
 #include "tensorwell/client/driver/system.h"
 #include "tensorwell/client/protocol/failure.h"
 #include "tensorwell/client/protocol/responses.h"
@@ -50,7 +51,7 @@ TEST(StripesTest, ALongRowStaysOnOneReplica) {
   for (const std::string step : {"sort", "softmax", "cumsum"}) {
     for (const std::string shape : {"[67108864]", "[65536,1024]"}) {
       const Generator generator =
-          Must(Generator::Create(Must(ParseRecipe("f32" + shape + " | " + step))));
+          Must(Generator::Create(Must(ParseRecipe(absl::StrFormat("f32%s | %s", shape, step)))));
       const Reader reader = Must(generator.Open());
       const bool is_one_row = reader.shape().size() == 1;
       const std::vector whole = {ItemOf(reader, {0, kCount})};

@@ -11,6 +11,7 @@
 #include <thread>
 #include <vector>
 
+#include "absl/strings/str_format.h"
 #include "tensorwell/core/derived.h"
 #include "tensorwell/tests/support/core.h"
 #include "tensorwell/tests/support/random_recipes.h"
@@ -93,9 +94,9 @@ TEST(OperandsTest, AWindowOfHugeTensorsCostsItsOwnSize) {
   const std::string x = "{float32[1e6,1e6] uniform(1,2)}";
   for (const std::string& recipe :
        {"float32[1e6,1e6] normal(0," + x + ")",
-        "float64[1e6,1e6] transpose(" + x + ") | add(" + x + "[::-1])",
+        absl::StrFormat("float64[1e6,1e6] transpose(%s) | add(%s[::-1])", x, x),
         "float32[1e6,1e6] take(" + x + ",{int32[1e6] permutation},axis=1)",
-        "float32[2e6,1e6] concat(" + x + "," + x + ")",
+        absl::StrFormat("float32[2e6,1e6] concat(%s,%s)", x, x),
         "float32[999936,1e6] swizzle(" + x + "[:999900])",
         std::string("int64[1e6,1e6] distinct | pad(lengths={int32[1e6] uniform(0,1e6)})"),
         std::string("int8[1e6,1e6] categorical(logits={float32[1e6,1e6,5] normal})"),
@@ -165,6 +166,20 @@ TEST(OperandsTest, ReadingALongRowInOrderIsLinear) {
   }
 }
 
+TEST(OperandsTest, GoingRoundManyRowsMakesEachOnce) {
+  // Each operand is larger than a small table, or has more lists than a usual cache.
+  for (const auto& [recipe, slice] :
+       {std::pair("float64[4096,520] transpose({float64[520,4096] bits | cumsum})", ":20"),
+        std::pair("float64[4096,520] transpose({float64[520,4096] uniform | normalize})", ":20"),
+        std::pair("float64[9000] take({float64[2200000] uniform | cumsum},{int32[9000] "
+                  "uniform(0,2200000)})",
+                  ":"),
+        std::pair("int32[20,8] categorical({float32[8,100000] uniform(1,2)})", ":")}) {
+    Polls polls(30'000);
+    EXPECT_TRUE(TryRead(Open(recipe, slice), {}, &polls).ok()) << recipe;
+  }
+}
+
 TEST(OperandsTest, ACancelledReadLeavesNothingWrongBehind) {
   for (const std::string_view recipe : kLongRows) {
     const Reader reader = Open(recipe, "-5:");
@@ -184,6 +199,7 @@ TEST(OperandsTest, ThreadsShareCachesAndGetTheSameBytes) {
     std::vector<std::string> results(4);
     {
       std::vector<std::jthread> threads;
+      threads.reserve(results.size());
       for (std::string& result : results)
         threads.emplace_back([&] { result = TryRead(reader).value_or(""); });
     }
@@ -219,8 +235,9 @@ TEST(OperandsTest, AChildThatIsForkedWhileARowIsBeingMadeMakesItToo) {
 std::string Nested(const std::string& outer, uint64_t depth) {
   std::string recipe = "float32[3,3] uniform(1,2)";
   for (uint64_t i = 0; i < depth; ++i) {
-    std::string next = outer;
-    recipe = "float32[3,3] " + next.replace(next.find('X'), 1, '{' + recipe + '}');
+    const size_t at = outer.find('X');
+    recipe =
+        absl::StrFormat("float32[3,3] %s{%s}%s", outer.substr(0, at), recipe, outer.substr(at + 1));
   }
   return recipe;
 }
@@ -320,9 +337,16 @@ TEST(OperandsTest, ThePadsLengthsAreThoseOfItsOperand) {
               Must(lengths.View<int64_t>())[row]);
 }
 
+TEST(OperandsTest, OrdinarySpellingsWork) {
+  EXPECT_THAT(Values<int8_t>("int8[2,1] transpose([[1,2]],(1,0))"), ElementsAre(1, 2));
+  EXPECT_THAT(Values<int8_t>("int8[3] constant(1) | pad([2])"), ElementsAre(1, 1, 0));
+}
+
 TEST(OperandsTest, MistakesAreRefusedByName) {
   for (const auto& [recipe, message] : std::initializer_list<std::pair<const char*, const char*>>{
            {"f32[2] {f32[2] engine=threefry2x32}", "a seed of its own"},
+           {"i64[2] iota | add([9007199254740993,1])", "exact only below 2^53"},
+           {"u64[1] take([1,9007199254740993],[1])", "x[1] is 9007199254740992"},
            {"f32[2] $x", "only a plan has other tensors"},
            {"f32[2] {f32[2] normal", "is not closed"},
            {"f32[2] {f32[3] name=lens}",

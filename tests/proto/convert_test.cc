@@ -1,4 +1,5 @@
 #include "tensorwell/proto/convert.h"
+#include "absl/strings/str_format.h"
 
 #include <google/protobuf/text_format.h>
 #include <google/protobuf/unknown_field_set.h>
@@ -185,7 +186,7 @@ TEST(ConvertTest, WhatTypedMessagesCannotHoldGoesByName) {
 
 TEST(ConvertTest, OperandsAndNewerParametersGoByName) {
   std::string deepest = "f32[2]";
-  for (uint64_t i = 1; i < kMaxOperandChain; ++i) deepest = "f32[2] {" + deepest + "}";
+  for (uint64_t i = 1; i < kMaxOperandChain; ++i) deepest = absl::StrFormat("f32[2] {%s}", deepest);
   for (const std::string& recipe : std::vector<std::string>{
            "f32[4,3] normal(0,{f32[4] uniform(1,2)}[:,None]) seed=1",
            "f32[2] constant({f32[9] normal seed=0 name=\"a }\"}[[7,1]])",

@@ -27,6 +27,7 @@ namespace {
 absl::StatusOr<std::vector<Spec>> ReseededSpecs(const ResolvedPlan& plan, uint64_t new_seed) {
   std::vector<Spec> specs;
   std::vector<uint64_t> sizes;
+  sizes.reserve(plan.generators.size());
   for (const NamedGenerator& named : plan.generators) {
     sizes.push_back(Operand(specs.emplace_back(named.generator.spec())).written_size().operands);
   }

@@ -9,7 +9,7 @@ from . import functions
 from .conversion import convert, dtype_of, exact, from_exact, python_integers
 from .discrete import constant
 from .dtypes import DType, require
-from .operand import is_number, tensor
+from .operand import is_number, tensor, values_for
 
 
 def _argument(scalars, argument, *, can_be_infinite=False):
@@ -28,7 +28,7 @@ def _argument(scalars, argument, *, can_be_infinite=False):
             return python_integers(y)
         return y
 
-    source = tensor(argument)
+    source = values_for(scalars, argument)
     return source.read(scalars.broadcast(source.shape), prepare)
 
 
@@ -120,7 +120,7 @@ def put(scalars, before, value, where):
     if is_number(value):
         new = constant(scalars, value)
     else:
-        source = tensor(value)
+        source = values_for(scalars, value)
         new = scalars.parts(convert(source.read(scalars.broadcast(source.shape)), dtype))
     old = before(scalars.indices)
     return np.where(chosen, new.view(dtype.raw), old.view(dtype.raw)).view(dtype.scalar)

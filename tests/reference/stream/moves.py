@@ -6,7 +6,7 @@ import numpy as np
 
 from .conversion import convert, exact, from_exact, whole_numbers
 from .dtypes import DType, require
-from .operand import places, tensor
+from .operand import places, tensor, values_for
 from .rows import ranks, running_sums, whole_rows
 
 
@@ -32,12 +32,12 @@ def _makes(scalars, shape):
 
 
 def cast(scalars, x):
-    x = tensor(x)
+    x = values_for(scalars, x)
     return scalars.parts(_converted(scalars, x, scalars.broadcast(x.shape)))
 
 
 def take(scalars, x, indices, axis=0):
-    x, indices = tensor(x), tensor(indices)
+    x, indices = values_for(scalars, x), tensor(indices)
     axis = _axis(x, axis)
     n, end = x.shape[axis], axis + len(indices.shape)
     _makes(scalars, x.shape[:axis] + indices.shape + x.shape[axis + 1 :])
@@ -55,7 +55,7 @@ def take(scalars, x, indices, axis=0):
 
 
 def concat(scalars, *x, axis=0):
-    parts = [tensor(part) for part in x]
+    parts = [values_for(scalars, part) for part in x]
     axis, shape = _axis(parts[0], axis), scalars.spec.shape
     total = sum(part.shape[axis] for part in parts)
     at, start = places(scalars.elements, shape), 0
@@ -71,7 +71,7 @@ def concat(scalars, *x, axis=0):
 
 
 def transpose(scalars, x, axes=None):
-    x = tensor(x)
+    x = values_for(scalars, x)
     every = list(range(len(x.shape)))
     axes = every[::-1] if axes is None else [_axis(x, axis) for axis in np.ravel(axes).tolist()]
     require(sorted(axes) == every, "the axes are not a permutation")
@@ -82,13 +82,13 @@ def transpose(scalars, x, axes=None):
 
 
 def reshape(scalars, x):
-    x = tensor(x)
+    x = values_for(scalars, x)
     require(math.prod(x.shape) == scalars.spec.size, "the sizes differ")
     return scalars.parts(_converted(scalars, x, scalars.elements))
 
 
 def swizzle(scalars, scales):
-    x, dtype = tensor(scales), scalars.spec.dtype
+    x, dtype = values_for(scalars, scales), scalars.spec.dtype
     require(len(x.shape) >= 2, "the scales are not matrices")
     *leading, rows, columns = x.shape
     down, across = -(-rows // 128), -(-columns // 4)
@@ -113,7 +113,7 @@ def _greatest_first(scalars, x):
 
 
 def top(scalars, x):
-    values, _ = _greatest_first(scalars, tensor(x))
+    values, _ = _greatest_first(scalars, values_for(scalars, x))
     return scalars.parts(from_exact(exact(values), scalars.spec.dtype))
 
 
@@ -125,7 +125,7 @@ def argtop(scalars, x):
 
 
 def offsets(scalars, lengths):
-    x = tensor(lengths)
+    x = values_for(scalars, lengths)
     require(len(x.shape) > 0, "the lengths have no axis")
     _makes(scalars, (*x.shape[:-1], x.shape[-1] + 1))
     row, column, _ = scalars.along(-1)

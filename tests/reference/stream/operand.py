@@ -135,6 +135,15 @@ def tensor(argument):
     return Given(np.array(argument, np.float64))
 
 
+def values_for(scalars, argument):
+    """The same, for an argument whose values become the tensor's."""
+    source, dtype = tensor(argument), scalars.spec.dtype
+    if isinstance(source, Given) and source.shape and dtype.name in ("int64", "uint64"):
+        magnitude = np.abs(source.values)
+        require(~((magnitude >= 2.0**53) & (magnitude <= 2.0**64)), "a list may have been rounded")
+    return source
+
+
 def inherit(function, outer, call, arguments, keywords):
     """The arguments of `function`, with its operands placed in call number `call` of `outer`."""
 
