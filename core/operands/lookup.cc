@@ -114,7 +114,8 @@ Lookup::Lookup(Input input, bool rereads, uint64_t run_length)
          work_of(block_bits_ + 1) <= 2 * group_work + kWorkPerBlock)
     ++block_bits_;
   is_costly_ = !(group_work < kWorkWithoutTable);
-  scalars_to_table_ = static_cast<int64_t>(is_costly_ ? 0 : kWorkWithoutTable / (group_work + kWorkPerPick));
+  scalars_to_table_ =
+      static_cast<int64_t>(is_costly_ ? 0 : kWorkWithoutTable / (group_work + kWorkPerPick));
 }
 
 Lookup::~Lookup() { delete table_.load(); }

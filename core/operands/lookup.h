@@ -8,10 +8,10 @@
 
 namespace tensorwell::internal {
 
-// Reads any scalars of an input. If that may be read many times, and is not too large, a table keeps
-// it, one block at a time. A block costs little more than any one of its scalars, so a small window
-// stays cheap. Thread-safe: a block that another thread is making is waited for if it is costly, and
-// otherwise read around.
+// Reads any scalars of an input. If that may be read many times, and is not too large, a table
+// keeps it, one block at a time. A block costs little more than any one of its scalars, so a small
+// window stays cheap. Thread-safe: a block that another thread is making is waited for if it is
+// costly, and otherwise read around.
 class Lookup {
  public:
   // Runs at least this long are read as they are, and shorter ones scalar by scalar.

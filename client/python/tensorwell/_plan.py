@@ -181,7 +181,7 @@ class Plan(Mapping[str, Tensor]):
         _core.check_memory(self.nbytes)
         thread_count(threads)
         sources = self._sources(threads if server is None else None, None)
-        arrays = batches.read(list(sources.values()), as_server(server))
+        arrays = batches.read(list(sources.values()), as_server(server), list(sources))
         return dict(zip(self, arrays, strict=True))
 
     def to_torch(

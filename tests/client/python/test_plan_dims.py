@@ -140,3 +140,9 @@ def test_a_bad_dim_is_a_value_error(dims, words):
 def test_replace_refuses_a_dim_that_the_plan_lacks():
     with pytest.raises(ValueError, match="batch"):
         make().replace(dims={"batch": 4})
+
+
+def test_reading_a_plan_names_the_tensor_with_a_bad_element():
+    plan = tw.Plan({"fine": "f32[2]", "noise": "f32[2] normal(0,{f32[2] iota(1,-2)})"})
+    with pytest.raises(ValueError, match=r"tensor 'noise': normal: stddev\[1\] is -1"):
+        plan.read()

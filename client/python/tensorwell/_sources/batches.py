@@ -20,8 +20,10 @@ _MAX_PREFETCHED_TENSOR_BYTES = 2 << 20
 _MAX_PREFETCHED_BYTES = 64 << 20
 
 
-def read(sources: Sequence[TensorSource], server: Server | None = None) -> list[NDArray[Any]]:
-    """Reads each into a new array. `server` overrides the sources' own servers."""
+def read(
+    sources: Sequence[TensorSource], server: Server | None = None, names: Sequence[str] = ()
+) -> list[NDArray[Any]]:
+    """Reads each into a new array. `server` overrides the sources' own; `names` is for errors."""
     arrays = [np.empty(source.generator.shape, source.dtype) for source in sources]
     groups: dict[object, list[int]] = {}
     for index, source in enumerate(sources):
@@ -29,7 +31,12 @@ def read(sources: Sequence[TensorSource], server: Server | None = None) -> list[
     for indices in groups.values():
         if (shared := server or sources[indices[0]].server) is None:
             for i in indices:
-                sources[i].fill(sources[i].open(...), arrays[i])
+                try:
+                    sources[i].fill(sources[i].open(...), arrays[i])
+                except ValueError as error:
+                    if not names:
+                        raise
+                    raise ValueError(f"tensor {names[i]!r}: {error}") from None
             continue
         remote = import_remote()
         parts = [remote.Part(sources[i].generator, None, arrays[i]) for i in indices]
