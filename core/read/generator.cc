@@ -259,7 +259,7 @@ absl::Status Reader::Fill(uint64_t first, std::span<std::byte> out,
     // A source that is cancelled may write anything, which another may then find fault with.
     if (!IsCancelled(cancellation)) return failure.status();
   } catch (const std::bad_alloc&) {
-    return OutOfMemory("out of memory while a row or a table was made whole; use a smaller one");
+    return OutOfMemory("out of memory for a row, a table or a permutation that must be made whole");
   }
   return absl::CancelledError("generation was cancelled");
 }

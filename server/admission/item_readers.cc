@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "tensorwell/core/recipe.h"
+#include "tensorwell/core/resources.h"
 #include "tensorwell/core/status.h"
 #include "tensorwell/proto/bad_element.h"
 #include "tensorwell/server/scheduler/limits.h"
@@ -166,6 +167,8 @@ absl::StatusOr<const Reader*> ItemReaders::ReaderOf(size_t run) {
 absl::Status FillAdmitted(const Reader& reader, uint64_t first, std::span<std::byte> out,
                           const Cancellation& cancellation) {
   absl::Status status = reader.Fill(first, out, &cancellation);
+  // The budget had room, so another try or another server may do better.
+  if (IsOutOfMemory(status)) return absl::UnavailableError(status.message());
   return absl::IsInvalidArgument(status) ? Invalid("%s%s", kBadElement, status.message()) : status;
 }
 

@@ -3,11 +3,11 @@
 import resource
 from pathlib import Path
 
-import flatbuffers
 import numpy as np
 import pytest
 
 tw = pytest.importorskip("tensorwell")
+flatbuffers = pytest.importorskip("flatbuffers")
 onnx = pytest.importorskip("onnx")
 pytest.importorskip("onnxruntime")
 schema = pytest.importorskip("ai_edge_litert.schema_py_generated")

@@ -56,7 +56,7 @@ def test_conversions_at_ties_and_limits(name):
     ]
     # These round differently if they do not pass through float64, or through float32.
     twice = f"{{int64[3] iota({2**60 + 2**36 - 1})}},{{int32[3] iota({2**24 + 2**16 - 1})}}"
-    parts = f"{halves},{np.array(near).tolist()},{twice}"
+    parts = f"{halves},{{float64[{len(near)}] constant({np.array(near).tolist()})}},{twice}"
     assert not assert_reads_alike(f"{name}[{1106 + len(near)}] concat({parts})")
 
 
@@ -246,7 +246,7 @@ def test_each_kind_of_bad_element(recipe):
         "int8[2] | exp",
         "float32[2] | normalize(17)",
         "float32[] | sort",
-        "int8[2] | pad([1])",
+        "int64[2] | add([9007199254740993,1])",
         "int8[2,2,2] | pad([1,1])",
         "int8[2,2] | pad([1,1],min=1)",
     ],

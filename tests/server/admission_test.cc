@@ -32,11 +32,23 @@ Preparation Stages(RequestKind kind, const google::protobuf::Message& request, c
       }));
 }
 
+constexpr uint64_t kSeedCount = 100;
+
+// A profile's stream may follow from its seed, and an operand may have a bad element.
+bool WorksWithEverySeed(Spec spec) {
+  for (spec.seed = 1; spec.seed <= kSeedCount; ++spec.seed) {
+    const absl::StatusOr<Generator> generator = Generator::Create(spec);
+    std::vector<std::byte> first(spec.dtype.size());
+    if (!generator.ok() || !Must(generator->Open()).Fill(0, first).ok()) return false;
+  }
+  return true;
+}
+
 // At any stage of a batch of the tensor's first element, under many seeds.
 int64_t MostUnchargedBytes(Spec spec, const Limits& limits) {
   std::vector<std::byte> out(kSmallBlockBytes);
   v1::GenerateTensorsRequest request;
-  for (spec.seed = 1; spec.seed <= 100; ++spec.seed) {
+  for (spec.seed = 1; spec.seed <= kSeedCount; ++spec.seed) {
     v1::BatchItem& item = *request.add_tensors();
     item.set_recipe(FormatRecipe(spec));
     item.mutable_range()->set_count(1);
@@ -69,6 +81,7 @@ TEST(AdmissionTest, NoBatchHoldsMoreThanItIsCharged) {
     const absl::StatusOr<Reader> reader = generator.Open();
     if (!reader.ok() || reader->cost({0, 1}).work > kInlineWork) continue;
     if (generator.recipe().size() > 5000 || reader->cost().memory_bytes > (3 << 19)) continue;
+    if (!WorksWithEverySeed(generator.spec())) continue;
     SCOPED_TRACE(FormatRecipe(generator.spec(), 8));
     // With the second, the larger generators are built again when their turn comes.
     EXPECT_LE(MostUnchargedBytes(generator.spec(), {}), int64_t{kUnbudgetedBytes});

@@ -140,7 +140,7 @@ def _given_lengths(lengths, place, leading, size):
         return x
 
     flat = np.zeros(len(place), np.int64)
-    if math.prod(lengths.shape) != 1 or len(lengths.shape) > len(leading):
+    if math.prod(lengths.shape) != 1:
         require(len(lengths.shape) == len(leading), "the lengths have other axes")
         for at, own, full in zip(places(place, leading), lengths.shape, leading, strict=True):
             require(own in (1, full), "the lengths have another shape")
