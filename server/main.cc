@@ -1,11 +1,9 @@
 #include <pthread.h>
 #include <sys/resource.h>
 
-#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <csignal>
-#include <cstddef>
 #include <cstdlib>
 #include <iostream>
 #include <memory>
@@ -26,21 +24,7 @@ namespace {
 // After the drain, neither a frozen client nor an unread log keeps the process longer than this.
 constexpr std::chrono::seconds kExitGrace{1};
 
-// The deepest recipe takes several MB of stack on whichever thread compiles or fills it, which may
-// be one of gRPC's. The default follows `ulimit -s`, and is only 2 MB if that is unlimited.
-void EnlargeThreadStacks() {
-  constexpr size_t kLeastStackBytes = size_t{8} << 20;
-  pthread_attr_t defaults;
-  if (pthread_getattr_default_np(&defaults) != 0) return;
-  size_t bytes = 0;
-  pthread_attr_getstacksize(&defaults, &bytes);
-  pthread_attr_setstacksize(&defaults, std::max(bytes, kLeastStackBytes));
-  pthread_setattr_default_np(&defaults);
-  pthread_attr_destroy(&defaults);
-}
-
 void TuneProcess() {
-  EnlargeThreadStacks();
   std::signal(SIGPIPE, SIG_IGN);
   // Debian builds Abseil with this check on, and each of gRPC's locks pays for it.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);

@@ -54,6 +54,10 @@ SharedSource Regrouped(SharedSource source, size_t scalar_bytes);
 SharedSource TilesOf(std::shared_ptr<const SequenceSource> sequence, uint64_t scalar_count,
                      size_t scalar_bytes);
 
+// For an operand that is `chain` distributions and steps deep, each with tiles on the stack. A tile
+// that this thread's stack has no room for is made on another thread, while this one waits.
+SharedSource WithEnoughStack(SharedSource source, uint64_t chain);
+
 // A string converts only to itself, and a complex number only to a complex dtype.
 bool IsConvertible(DType from, DType to);
 // As docs/spec/stream.md defines. A NaN that `dtype` lacks is a bad element.

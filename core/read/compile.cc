@@ -79,6 +79,7 @@ absl::StatusOr<Input> CompileOperand(Spec own, Operand& operand) {
                   : TilesOf(std::move(compiled.source.sequence),
                             compiled.element_count * own.dtype.scalar_count(), bytes),
               own.dtype, own.shape};
+  input.source = WithEnoughStack(std::move(input.source), operand.written_size().chain);
   if (HasStreams(own)) own.engine.reset();  // An operand's text leaves it out.
   if (window == ResolveWindow({}, own.shape).value_or(Window())) window.clear();
   operand = Operand(std::move(own), window, operand.inherits());

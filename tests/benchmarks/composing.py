@@ -189,7 +189,7 @@ def measure_composing(session: Session) -> None:
     for row in [case.name for case in CASES] + [arithmetic_row(*work) for work in ARITHMETIC]:
         for column in (OURS, PEER):
             session.add(row, column, worker, "time", row, column, count, milliseconds)
-    session.run(session.sizes.rounds)
+    session.run(session.sizes.long_rounds)
 
 
 def _prepare_case(np: Any, tw: Any, case: Case, count: int) -> dict[str, Callable[[], Any]]:
@@ -220,7 +220,7 @@ def _prepare_arithmetic(np: Any, tw: Any, row: str, count: int) -> dict[str, Cal
 def _answer() -> None:
     np, tw = map(importlib.import_module, ("numpy", "tensorwell"))
 
-    @functools.lru_cache(maxsize=1)
+    @functools.cache
     def prepare(row: str, count: int) -> dict[str, Callable[[], Any]]:
         case = next((case for case in CASES if case.name == row), None)
         if case is None:

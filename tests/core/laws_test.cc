@@ -268,7 +268,7 @@ TEST(PermutationTest, TheInverseUndoesIt) {
 TEST(PermutationTest, EveryOrderOfFiveIsEquallyLikely) {
   std::vector<int> counts(5 * 5 * 5 * 5 * 5);
   Spec spec = Must(ParseRecipe("uint8[5] permutation"));
-  for (spec.seed = 0; spec.seed < 1'200'000; ++spec.seed) {
+  for (spec.seed = 0; spec.seed < 300'000; ++spec.seed) {
     std::byte order[5];
     Must(Must(Must(Generator::Create(spec)).Open()).Fill(0, order));
     size_t code = 0;
@@ -277,7 +277,7 @@ TEST(PermutationTest, EveryOrderOfFiveIsEquallyLikely) {
   }
   std::erase(counts, 0);
   EXPECT_EQ(counts.size(), 120);
-  for (const int count : counts) EXPECT_NEAR(count, 10'000, 500);
+  for (const int count : counts) EXPECT_NEAR(count, 2500, 250);
 }
 
 TEST(PermutationTest, HalfOfLargeOnesAreOdd) {

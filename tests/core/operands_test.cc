@@ -275,23 +275,21 @@ TEST(OperandsTest, AChainReadsEachOperandOnce) {
   }
 }
 
-TEST(OperandsTest, TheDeepestRecipesFitTheUsualStack) {
-  // The sanitizers make frames several times as large.
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || !defined(__OPTIMIZE__)
-  constexpr size_t kStackBytes = size_t{64} << 20;
-#else
-  constexpr size_t kStackBytes = size_t{6} << 20;
-#endif
+TEST(OperandsTest, TheDeepestRecipesNeedOnlyASmallStack) {
+  constexpr size_t kStackBytes = size_t{2} << 20;
   const auto read_all = [](void* /*nothing*/) -> void* {
-    for (const char* outer : {"transpose(X)", "X[::-1]", "take(X,[2,0,1])", "take([1,2,1],X)",
-                              "top(X)", "concat(X[:1],[[1,1,1],[1,1,1]])", "normal(X[::-1],0)",
-                              "gamma(X[::-1])", "beta(1,X[::-1])", "dirichlet(X[::-1])",
-                              "constant(X[::-1])", "choice(X[0])", "uniform(-1,X[::-1])"}) {
+    for (const char* outer :
+         {"transpose(X)", "X[::-1]", "take(X,[2,0,1])", "take([1,2,1],X)", "top(X)",
+          "concat(X[:1],[[1,1,1],[1,1,1]])", "normal(X[::-1],0)", "gamma(X[::-1])",
+          "beta(1,X[::-1])", "dirichlet(X[::-1])", "constant(X[::-1])", "choice(X[0])",
+          "uniform(-1,X[::-1])", "uniform(X[::-1,:1],1e9)"}) {
       // Any failure comes only once the innermost operand has been read.
       Polls polls(2000);
       TryRead(Open(Nested(outer, kMaxOperandChain - 1)), {}, &polls).IgnoreError();
       EXPECT_GT(polls.count(), 1) << outer;
     }
+    EXPECT_EQ(BytesOf(Make(Nested("X[::-1]", 98) + " seed=1")),
+              BytesOf(Make(Nested("X", 98) + " seed=1")));
     return nullptr;
   };
   pthread_attr_t attributes;
