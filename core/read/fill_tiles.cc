@@ -2,6 +2,7 @@
 #include <bit>
 #include <cstring>
 #include <optional>
+#include <span>
 
 #include "tensorwell/core/read/fill.h"
 
@@ -216,7 +217,13 @@ absl::uint128 WorkOf(const TileSource& source, const Layout& layout, uint64_t co
   const auto runs = static_cast<double>(whole_runs + 1);
   const double scalars =
       static_cast<double>(count) + runs * static_cast<double>(source.group_scalars() - 1);
-  const double work = source.Work({scalars, runs, layout.ascending()}) + runs * kWorkPerRun;
+  // An index that is repeated goes back to its start.
+  const bool in_order =
+      layout.ascending() && std::ranges::none_of(layout.axes(), [](const Layout::Axis& axis) {
+        const std::span picks(axis.picks, axis.picks != nullptr ? axis.count : 0);
+        return std::ranges::adjacent_find(picks) != picks.end();
+      });
+  const double work = source.Work({scalars, runs, in_order}) + runs * kWorkPerRun;
   return work < 0x1p64 ? static_cast<uint64_t>(work) : UINT64_MAX;  // It may be NaN, too.
 }
 

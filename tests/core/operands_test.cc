@@ -117,6 +117,11 @@ TEST(OperandsTest, WorkCountsAllThatAWindowNeeds) {
         "int64[1000000000001] offsets({int8[1e12] uniform(0,4)})"}) {
     EXPECT_GT(Open(recipe, "-1").cost().work, 1'000'000'000'000) << recipe;
   }
+  EXPECT_GT(
+      Open("float32[1,2,1] reshape({float32[2,1] top({float32[2,9000]})})", "[0,0,0,0,0,0,0,0],:")
+          .cost()
+          .work,
+      2 * Open("float32[1,2,1] reshape({float32[2,1] top({float32[2,9000]})})").cost().work);
   const Reader sorted = Open("float32[1e15] normal | sort", "0");
   EXPECT_GT(sorted.cost().memory_bytes, 4'000'000'000'000'000);
   EXPECT_TRUE(Fails(TryRead(sorted), "made whole", absl::StatusCode::kResourceExhausted));
