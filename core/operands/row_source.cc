@@ -92,7 +92,7 @@ class RowSource final : public TileSource {
     const uint64_t row = runs[0].first / length_;
     const uint64_t first = row * length_;
     const bool whole = runs[0].first == first && runs[0].count >= length_;
-    if (is_cached() && (!whole || is_costly())) {
+    if (is_cached() && (!whole || is_costly() || cache_.holds_all())) {
       auto cached = cache_.Get(row, cancellation, [&] { return MakeRow(row, cancellation); });
       return {first, first + length_, cached->get(), cached};
     }

@@ -247,14 +247,20 @@ class Elements final : public BlockSource {
 
   HWY_FLATTEN void FindPieces(const Tile& tile, const float* x, Pieces& pieces) const {
     size_t count = 0;
-    ForEachWantedRun(tile, [&](size_t at, uint64_t first, size_t length) HWY_ATTR {
+    const auto add_run = [&](size_t at, uint64_t first, size_t length) HWY_ATTR {
       blocks().Cut(at, first, length, [&](const BlockPiece& piece) HWY_ATTR {
         pieces.starts[count] = static_cast<uint16_t>(piece.at);
         pieces.lengths[count] = static_cast<uint16_t>(piece.count);
         pieces.greatest.values[count++] = piece.whole ? GreatestMagnitude(x + piece.at, piece.count)
                                                       : SurveyOnce(piece.block, tile.cancellation);
       });
-    });
+    };
+    // A source that makes every scalar of the tile saves surveying the blocks that it holds.
+    if (before().needs_masks()) {
+      ForEachWantedRun(tile, add_run);
+    } else {
+      ForEachRun(tile, blocks().scalar_count(), add_run);
+    }
     pieces.count = count;
     FindScales(pieces.greatest.values, count, pieces.scales.values);
   }

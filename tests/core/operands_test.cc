@@ -185,6 +185,14 @@ TEST(OperandsTest, GoingRoundManyRowsMakesEachOnce) {
   }
 }
 
+TEST(OperandsTest, RowsThatAreCountedOnceAreMadeOnce) {
+  std::string indices = "[0";
+  for (int i = 0; i < 99; ++i) indices += ",0";
+  const Reader reader = Open("float32[2,1024] normal | sort | cumsum | softmax", indices + "],:");
+  Polls polls(150);
+  EXPECT_TRUE(TryRead(reader, {}, &polls).ok());
+}
+
 TEST(OperandsTest, ACancelledReadLeavesNothingWrongBehind) {
   for (const std::string_view recipe : kLongRows) {
     const Reader reader = Open(recipe, "-5:");
