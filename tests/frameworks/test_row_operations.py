@@ -17,12 +17,17 @@ def assert_same(ours, theirs):
     torch.testing.assert_close(ours.to_torch(), theirs, rtol=0, atol=0, equal_nan=True)
 
 
-def assert_rounded(ours, exact):
-    """`exact` is in float64, and ours may differ from it by one rounding."""
+def assert_rounded(ours, exact, roundings):
+    """`exact` is in float64. Ours is rounded `roundings` times in float32, then to its dtype."""
     values = ours.to_torch()
     limits = torch.finfo(values.dtype)
-    rtol, atol = limits.eps / 2 + 1e-12, limits.tiny * limits.eps
-    torch.testing.assert_close(values.double(), exact, rtol=rtol, atol=atol, equal_nan=True)
+    rtol = limits.eps / 2 + roundings * torch.finfo(torch.float32).eps / 2
+    if values.dtype == torch.float64:
+        rtol = 1e-12  # PyTorch's own sums are rounded too.
+    assert torch.equal(values.isnan(), exact.isnan())
+    assert not (
+        (values.double() - exact).abs() > rtol * exact.abs() + limits.tiny * limits.eps
+    ).any()
 
 
 def applied(x, step):
@@ -62,7 +67,10 @@ def test_sort_is_pytorchs(dtype, dist, shape):
 @pytest.mark.parametrize("dist", ["normal(0,30)", "normal | sprinkle(neg_inf=0.5)", HARD])
 def test_softmax_is_pytorchs_in_float64(dist, dtype, shape):
     x = tw.Tensor(shape, dtype, dist, name="x")
-    assert_rounded(applied(x, "softmax"), x.to_torch().double().softmax(-1))
+    v = x.to_torch().double()
+    # exp turns the one rounding of v - max into as many as its magnitude.
+    distance = (v.amax(-1, keepdim=True) - v).nan_to_num(nan=0, posinf=0)
+    assert_rounded(applied(x, "softmax"), v.softmax(-1), roundings=8 + distance)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -71,7 +79,9 @@ def test_softmax_is_pytorchs_in_float64(dist, dtype, shape):
 def test_normalize_is_pytorchs_in_float64(p, dtype, shape):
     x = tw.Tensor(shape, dtype, "normal | pad(min=0)", name="x")
     expected = torch.nn.functional.normalize(x.to_torch().double(), p, dim=-1)
-    assert_rounded(applied(x, f"normalize(p={p})"), expected)
+    assert_rounded(
+        applied(x, f"normalize(p={p})"), expected, roundings=2 if p in (1, 2, math.inf) else 8
+    )
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (128, 4), (127, 3), (129, 5), (256, 8), (300, 33)])
