@@ -96,7 +96,7 @@ extern constexpr DistributionRow kTopDistribution = {
 extern constexpr DistributionRow kArgtopDistribution = {
     .name = "argtop",
     .parameters = kSummaryParameters,
-    .summary = "Their indices. Ties go to the lower index.",
+    .summary = "The indices of the elements that top gives. Ties go to the lower index.",
     .make = [](SamplerContext& context) { return NewTop(context, /*indices=*/true); },
     .uses_counters = false,
     .magnitude = nullptr,
