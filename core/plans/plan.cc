@@ -92,8 +92,9 @@ absl::StatusOr<Plan> Plan::WithDims(std::span<const Dim> changes) const {
   internal::PlanBuilder builder(new_options, {}, state_->files);
   for (size_t i = 0; i < generators().size(); ++i) {
     const auto& [name, generator] = generators()[i];
-    const auto& [recipe, warnings] = state_->texts[i];
-    builder.Add(recipe.empty() ? PlanEntry{name, generator} : PlanEntry{name, recipe}, warnings);
+    const internal::TensorText& text = state_->texts[i];
+    builder.Add(text.recipe.empty() ? PlanEntry{name, generator} : PlanEntry{name, text.recipe},
+                text.warnings);
   }
   TW_ASSIGN_OR_RETURN(auto resolved, std::move(builder).Finish());
   return Plan(std::move(resolved));

@@ -19,7 +19,9 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_format.h"
 #include "tensorwell/client/python/native/support.h"
+#include "tensorwell/core/base/text.h"
 #include "tensorwell/core/datasets/internal/batch_feed.h"
 #include "tensorwell/core/datasets/internal/stored_plan.h"
 #include "tensorwell/core/datasets/save.h"
@@ -76,7 +78,8 @@ std::vector<std::tuple<std::string, std::string, int64_t>> ListDims(const Plan& 
   return dims;
 }
 
-// The recipes that use dims or `$name`. They need no file, and mean the same under any plan's seed.
+// The recipes whose text the plan keeps. They need no file, and mean the same under any plan's
+// seed.
 Texts TypedRecipes(const Plan& plan) {
   Texts recipes;
   for (size_t i = 0; i < plan.generators().size(); ++i) {
@@ -89,6 +92,21 @@ Texts TypedRecipes(const Plan& plan) {
     recipes.emplace_back(name, std::move(recipe));
   }
   return recipes;
+}
+
+std::vector<std::string> NamesWithoutDistribution(const Plan& plan) {
+  std::vector<std::string> names;
+  for (size_t i = 0; i < plan.generators().size(); ++i) {
+    if (plan.resolved().texts[i].lacks_distribution) names.push_back(plan.generators()[i].name);
+  }
+  return names;
+}
+
+// For a recipe that names none.
+std::string WithDistribution(std::string_view recipe, std::string_view distribution) {
+  const std::string_view start = internal::DTypeAndShape(recipe);
+  return absl::StrFormat("%s %s %s", start, distribution,
+                         internal::Trim(recipe.substr(start.size())));
 }
 
 std::optional<std::string_view> Format(const Plan& plan) {
@@ -111,6 +129,7 @@ void BindPlans(nb::module_& module) {
     const Share share = Check(ParseWorker(text));
     return std::pair(share.first, share.step);
   });
+  module.def("with_distribution", WithDistribution);
   module.def("npy_header", [](const Generator& generator) {
     const Spec& spec = generator.spec();
     const std::string header = Check(EncodeHeader(FileFormat::kNpy, {spec.dtype, spec.shape}));
@@ -148,6 +167,7 @@ void BindPlans(nb::module_& module) {
            })
       .def("dims", ListDims)
       .def("typed_recipes", TypedRecipes)
+      .def("names_without_distribution", NamesWithoutDistribution)
       .def("to_typed_json", &Plan::ToTypedJson)
       .def("fingerprint",
            [](const Plan& self) {

@@ -1,4 +1,4 @@
-"""The `tw_random` fixture.
+"""The `tw_random` fixture, and `--tw-seed`.
 
 pytest imports this in every run, so it is a package of its own, and leaves tensorwell and NumPy
 alone until a test asks for the fixture.
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 _DRAWS = pytest.StashKey[list["tensorwell.Tensor"]]()
 
+current_seed = 0  # `tensorwell.testing.check` reads it.
+
 
 def seed(text: str) -> int:
     """argparse names this function in its message for a ValueError."""
@@ -30,8 +32,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         type=seed,
         default=0,
         metavar="N",
-        help="the seed of every tw_random cursor, from 0 to 2**64 - 1 (default: 0)",
+        help="the seed of every tw_random cursor and every check, from 0 to 2**64 - 1 (default: 0)",
     )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    patch = pytest.MonkeyPatch()
+    patch.setattr(f"{__name__}.current_seed", config.getoption("tw_seed"))
+    config.add_cleanup(patch.undo)
 
 
 @pytest.fixture

@@ -112,6 +112,14 @@ class Plan(Mapping[str, Tensor]):
         plan._warn()
         return plan
 
+    @classmethod
+    def _without_warnings(
+        cls, tensors: Mapping[str, str | Tensor], seed: int, dims: Mapping[str, Integer]
+    ) -> Plan:
+        plan = cls.__new__(cls)
+        plan._set_up(_create(tensors, {"seed": seed, "dims": dims}), tensors)
+        return plan
+
     def _replaced(self, seed: Integer, dims: object) -> Plan:
         if seed is _DEFAULT_SEED and dims is None:
             return self

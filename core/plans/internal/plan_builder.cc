@@ -10,6 +10,7 @@
 #include "tensorwell/core/base/text.h"
 #include "tensorwell/core/plans/internal/parameter_files.h"
 #include "tensorwell/core/plans/internal/sharding.h"
+#include "tensorwell/core/plans/internal/typed_recipe.h"
 #include "tensorwell/core/recipe.h"
 #include "tensorwell/core/recipes/scope.h"
 #include "tensorwell/core/spec/operand.h"
@@ -20,14 +21,6 @@ namespace tensorwell::internal {
 namespace {
 
 std::string TensorLabel(std::string_view name) { return "tensor " + Quote(name); }
-
-// The recipe as far as the end of its shape.
-std::string_view DTypeAndShape(std::string_view recipe) {
-  Scanner scanner(recipe);
-  scanner.TakeUntil("[(");
-  scanner.TakeGroup();
-  return recipe.substr(0, recipe.size() - scanner.rest().size());
-}
 
 // Of the names and words in the spec and its operands.
 uint64_t CountCharacters(Spec spec) {
@@ -152,7 +145,9 @@ absl::Status PlanBuilder::ReadTyped(Entry& entry, const std::string& recipe,
   entry.spec = fields.Over({.seed = plan_->options.seed});
   entry.text.warnings = std::move(fields.warnings);
   if (auto warning = WarnOfSeed(entry.spec)) entry.text.warnings.push_back(*std::move(warning));
-  if (!entry.dims.empty() || referenced.operands > 0) entry.text.recipe = recipe;
+  entry.text.has_references = !entry.dims.empty() || referenced.operands > 0;
+  entry.text.lacks_distribution = !fields.distribution || fields.distribution->name.empty();
+  if (entry.text.has_references || entry.text.lacks_distribution) entry.text.recipe = recipe;
   return LoadParameterFiles(scope.loader, entry.spec);
 }
 

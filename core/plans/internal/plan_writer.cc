@@ -80,11 +80,11 @@ std::string Plan::ToTypedJson() const {
   json += "  \"tensors\": {";
   for (size_t i = 0; i < generators().size(); ++i) {
     const NamedGenerator& named = generators()[i];
-    const std::string& given = state_->texts[i].recipe;
+    const internal::TensorText& given = state_->texts[i];
     const std::string recipe =
-        given.empty()
-            ? ShortRecipe(named, seed())
-            : internal::WithFilesAsLists(internal::WithoutSeed(given, seed()), state_->files);
+        given.has_references
+            ? internal::WithFilesAsLists(internal::WithoutSeed(given.recipe, seed()), state_->files)
+            : ShortRecipe(named, seed());
     absl::StrAppendFormat(&json, "%s\n    %s: %s", i == 0 ? "" : ",", JsonString(named.name),
                           JsonString(recipe));
   }

@@ -14,7 +14,9 @@ namespace tensorwell::internal {
 
 // What a plan keeps of the text that a tensor was given as.
 struct TensorText {
-  std::string recipe = {};  // Empty unless it uses dims or `$name`.
+  std::string recipe = {};      // Empty unless one of the next two is set, which a spec cannot say.
+  bool has_references = false;  // To dims, or as `$name`.
+  bool lacks_distribution = false;
   std::vector<std::string> warnings = {};
 };
 

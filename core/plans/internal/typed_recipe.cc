@@ -74,6 +74,13 @@ std::string EditRecipe(std::string_view rest, RecipeEdit edit) {
 
 }  // namespace
 
+std::string_view DTypeAndShape(std::string_view recipe) {
+  Scanner scanner(recipe);
+  scanner.TakeUntil("[(");
+  scanner.TakeGroup();
+  return recipe.substr(0, recipe.size() - scanner.rest().size());
+}
+
 std::string WithoutSeed(std::string_view recipe, uint64_t seed) {
   const auto edit = [&](Scanner& scanner, bool is_nested) -> std::optional<std::string> {
     SpecFields fields;

@@ -6,9 +6,11 @@
 
 #include "tensorwell/core/plans/internal/parameter_files.h"
 
-// Edits to a valid recipe that uses dims or `$name`. Its spec has lost those, so a plan keeps the
-// text.
+// Edits to the text that a plan keeps of a valid recipe, because its spec has lost the dims, say.
 namespace tensorwell::internal {
+
+// The recipe as far as the end of its shape.
+std::string_view DTypeAndShape(std::string_view recipe);
 
 // Leaves out the recipe's own `seed=` if it has that value.
 std::string WithoutSeed(std::string_view recipe, uint64_t seed);

@@ -26,11 +26,11 @@ def is_cpu(device: torch.device | str | int) -> bool:
 
 def dtype_for(generator: _core.Generator) -> torch.dtype:
     """Packed integers are uint8, as PyTorch's own kernels take them."""
-    return _dtype_named(generator.dtype)
+    return dtype_named(generator.dtype)
 
 
 @functools.cache
-def _dtype_named(name: str) -> torch.dtype:
+def dtype_named(name: str) -> torch.dtype:
     dtype = getattr(torch, name, torch.uint8 if name.endswith("_x2") else None)
     if not isinstance(dtype, torch.dtype):
         packed = f"{name}_x2"

@@ -1,0 +1,154 @@
+"""What the reference gives for one case, and how far from that a right result may lie."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from tensorwell._plan import Plan
+from tensorwell._tensor import Tensor
+from tensorwell.testing._floats import Array, Precision, as_numbers, largest_magnitude, precision
+from tensorwell.testing._inputs import other_draws
+from tensorwell.testing._reference import Reference
+
+_MOVES = 8
+_ORDINARY_MAGNITUDE = 16
+
+
+def input_rounding(own: Precision) -> float:
+    """The relative error that a kernel may commit on an input, or on what it makes from one."""
+    if own.bits > 16:
+        return own.epsilon * (4 if own.bits == 32 else 512)
+    return min(own.epsilon / 2, 2**-8)  # No kernel computes in less than bfloat16.
+
+
+class Expectation:
+    """Everything but `truth` and `own` is computed only when a comparison asks for it.
+
+    Attributes:
+        truth: The reference's results from float64 inputs.
+        own: Its results in the inputs' own precision.
+    """
+
+    def __init__(self, reference: Reference, plan: Plan, inputs: list[Array]) -> None:
+        self._reference = reference
+        self.plan = plan
+        self.inputs = inputs
+        self.truth = reference.in_float64(inputs)
+        self.own = reference.in_own_precision(inputs)
+        self._movements: list[Array] = [np.zeros(())] * len(self.truth)
+        self._move_count = 0
+        self._other_draws: list[Expectation | None] = []
+
+    @functools.cached_property
+    def truth_overflows(self) -> bool:
+        """Whether a NaN or an infinity in the truth goes away when the inputs are scaled down."""
+        if not self._fits(self.own):
+            return True
+        if all(np.isfinite(array).all() for array in self.truth if precision(array.dtype)):
+            return False
+        scaled = [_scaled_down(array) for array in self.inputs]
+        if all(new is old for new, old in zip(scaled, self.inputs, strict=True)):
+            return False
+        results = self._try_in_float64(scaled)
+        return results is not None and any(map(_has_more_finite, results, self.truth))
+
+    def overflows(self, dtypes: list[np.dtype[np.generic]]) -> bool:
+        """In the inputs' own precision, or in results of these dtypes."""
+        for truth, dtype in zip(self.truth, dtypes, strict=False):
+            if (own := precision(dtype)) and largest_magnitude(truth) > own.largest:
+                return True
+        return any(map(_has_more_finite, self.truth, self.own))
+
+    def movements(self, output: int) -> Iterator[Array]:
+        """Growing estimates of how far each element moves if the inputs are rounded again."""
+        if self._move_count:
+            yield self._movements[output]
+        while self._move_count < _MOVES and any(precision(array.dtype) for array in self.inputs):
+            self._move()
+            yield self._movements[output]
+
+    def _move(self) -> None:
+        """It measures from a point just beside the inputs, so that breaking a tie moves nothing."""
+        self._move_count += 1
+        steps = [_step(array, self._move_count, i) for i, array in enumerate(self.inputs)]
+        near, far = (
+            self._try_in_float64(
+                [a if s is None else a + s * share for a, s in zip(self.inputs, steps, strict=True)]
+            )
+            for share in (2**-8, 1)
+        )
+        for i, truth in enumerate(self.truth):
+            moved = np.zeros(truth.shape)
+            if near is not None and far is not None and precision(truth.dtype):
+                moved = distance(near[i], far[i])
+            self._movements[i] = np.maximum(self._movements[i], moved)
+
+    def own_in_layouts(self, layouts: Mapping[str, str]) -> list[Array] | None:
+        """None if they are all contiguous, or if the reference cannot take them."""
+        if any(layouts[name] != "contiguous" for name in self._reference.dtype_names):
+            with contextlib.suppress(Exception):
+                results = self._reference.in_layouts(self.inputs, layouts)
+                return results if self._fits(results) else None
+        return None
+
+    def other_draws(self, count: int) -> list[Expectation]:
+        """For the same recipes with other seeds. The reference may refuse some."""
+        names = list(self._reference.dtype_names)
+        name = next((name for name in names if precision(self.plan[name].dtype)), names[0])
+        plans = other_draws(self.plan, self.plan[name].seed)
+        if count > len(self._other_draws):
+            for plan in itertools.islice(plans, len(self._other_draws), count):
+                self._other_draws.append(self._try_draw(plan))
+        return [draw for draw in self._other_draws[:count] if draw]
+
+    def _try_draw(self, plan: Plan) -> Expectation | None:
+        with contextlib.suppress(Exception):
+            draw = Expectation(self._reference, plan, self._reference.read(plan))
+            if self._fits(draw.truth) and self._fits(draw.own):
+                return draw
+        return None
+
+    def _try_in_float64(self, inputs: list[Array]) -> list[Array] | None:
+        """The reference need not accept inputs that the plan did not make."""
+        with contextlib.suppress(Exception):
+            results = self._reference.in_float64(inputs)
+            return results if self._fits(results) else None
+        return None
+
+    def _fits(self, results: list[Array]) -> bool:
+        return [array.shape for array in results] == [array.shape for array in self.truth]
+
+
+def distance(a: Array, b: Array) -> Array:
+    """It is 0 where either is not finite."""
+    gaps = np.abs(as_numbers(a) - as_numbers(b))
+    return np.where(np.isfinite(gaps), gaps, 0)
+
+
+def _has_more_finite(a: Array, b: Array) -> bool:
+    are_floats = precision(a.dtype) and precision(b.dtype)
+    return bool(are_floats and (np.isfinite(a) & ~np.isfinite(b)).any())
+
+
+def _scaled_down(array: Array) -> Array:
+    if not precision(array.dtype) or (size := largest_magnitude(array)) <= _ORDINARY_MAGNITUDE:
+        return array
+    return np.asarray(as_numbers(array) * 2.0 ** -math.ceil(math.log2(size)))
+
+
+def _step(array: Array, seed: int, stream: int) -> Array | None:
+    """A random rounding error for each element. Zeros, NaN and infinities stay as they are."""
+    if not (own := precision(array.dtype)):
+        return None
+    sizes = np.abs(as_numbers(array))
+    can_move = np.isfinite(sizes) & (sizes > 0)
+    dtype = "complex64" if array.dtype.kind == "c" else "float32"
+    noise = Tensor(array.shape, dtype, "uniform(-1,1)", seed=seed, stream=stream)[...]
+    scale = np.where(can_move, np.maximum(sizes, own.smallest_normal), 0) * input_rounding(own)
+    return np.asarray(scale * noise)

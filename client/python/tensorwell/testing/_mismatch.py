@@ -1,0 +1,139 @@
+"""Finds the wrong elements of a result, and describes them."""
+
+from __future__ import annotations
+
+import dataclasses
+
+import numpy as np
+
+from tensorwell.testing._floats import Array, as_numbers, precision
+from tensorwell.testing._tolerances import Tolerance
+from tensorwell.testing._words import listing, plural
+
+_BLOCK = 1 << 14  # Its temporaries stay in the cache.
+
+
+@dataclasses.dataclass(frozen=True)
+class Mismatch:
+    """The arrays have an entry for each wrong element."""
+
+    shape: tuple[int, ...]
+    places: Array  # Flat indices, in order.
+    got: Array
+    want: Array
+    allowed: Array | None = None  # None if the comparison is exact.
+
+    def describe(self, name: str) -> str:
+        return f"{self.summary(name)} {self._worst(name)}"
+
+    def summary(self, name: str) -> str:
+        count, size = self.places.size, int(np.prod(self.shape))
+        verb = "is" if count == 1 else "are"
+        text = f"{count:,} of {plural(size, 'element')} of {name} {verb} wrong"
+        return f"{text}{locate(self.places, self.shape)}."
+
+    def _worst(self, name: str) -> str:
+        worst, detail = 0, ""
+        if self.got.dtype.kind not in "SU":
+            errors = np.abs(as_numbers(self.got) - as_numbers(self.want))
+            if self.allowed is None or not self.allowed.all():
+                worst = int(np.argmax(errors))  # A NaN comes first.
+            else:
+                worst = int(np.argmax(errors / self.allowed))
+            if self.allowed is not None and np.isfinite(errors[worst]):
+                detail = f": off by {errors[worst]:.3g}, where {self.allowed[worst]:.3g} is allowed"
+        index = ",".join(map(str, np.unravel_index(self.places[worst], self.shape)))
+        element = f"{name}[{index}]" if self.shape else name
+        got, want = (_format(array[worst : worst + 1], self.got) for array in (self.got, self.want))
+        return f"The worst is {element}, which is {got} and should be {want}{detail}."
+
+
+def _format(element: Array, like: Array) -> str:
+    """With enough digits to tell apart two values of the dtype of `like`."""
+    if not precision(element.dtype):
+        return repr(element.item())
+    own = precision(like.dtype)
+    digits = {32: 9, 64: 17}.get(own.bits, 5) if own else 9
+    return f"{as_numbers(element).item():.{digits}g}"
+
+
+def find_unequal(got: Array, truth: Array, own: Array) -> Mismatch | None:
+    """An element may also equal `own`, which is the reference's result at another precision."""
+    places = np.flatnonzero(~(_same(got, truth) | _same(got, own)))
+    if not places.size:
+        return None
+    return Mismatch(got.shape, places, got.flat[places], truth.flat[places])
+
+
+def find_distant(got: Array, truth: Array, tolerance: Tolerance) -> Mismatch | None:
+    """NaN and infinities must be in the same places."""
+    flat_got, flat_truth = got.reshape(-1), truth.reshape(-1)
+    suspects = [np.empty(0, np.intp)]
+    for start in range(0, got.size, _BLOCK):
+        target = tolerance.target(flat_truth[start : start + _BLOCK])
+        errors = np.abs(as_numbers(flat_got[start : start + _BLOCK]) - target)
+        errors -= tolerance.first(np.abs(target))
+        if not errors.max() <= 0:
+            suspects.append(start + np.flatnonzero(~(errors <= 0)))
+    places = np.concatenate(suspects)
+    places = places[~_same(flat_got[places], tolerance.target(flat_truth[places]))]
+    if not places.size:
+        return None
+
+    target = tolerance.target(flat_truth[places])
+    errors = np.abs(as_numbers(flat_got[places]) - target)
+    errors[~np.isfinite(errors)] = np.nan
+    allowed = tolerance.first(np.abs(target))
+    for bound in tolerance.wider(places):
+        allowed = np.maximum(allowed, bound)
+        if (errors <= allowed).all():
+            return None
+    wrong = ~(errors <= allowed)
+    return Mismatch(
+        got.shape, places[wrong], flat_got[places[wrong]], target[wrong], allowed[wrong]
+    )
+
+
+def _same(a: Array, b: Array) -> Array:
+    if not precision(a.dtype) and not precision(b.dtype):
+        return np.asarray(a == b)
+    a, b = as_numbers(a), as_numbers(b)
+    return np.asarray((a == b) | (np.isnan(a) & np.isnan(b)))
+
+
+def locate(places: Array, shape: tuple[int, ...]) -> str:
+    """Words to follow a count of elements, such as ", in the last column". They may be none."""
+    if places.size == np.prod(shape):
+        return ""
+    indices = np.unravel_index(places, shape)
+    if len(shape) > 1 and min(shape[-2:]) > 2 and places.size > 2:
+        sides = np.unique(np.sign(indices[-1] - indices[-2]))
+        if sides.size == 1 and min(np.unique(axis).size for axis in indices[-2:]) > 1:
+            return f", {('below', 'on', 'above')[sides[0] + 1]} the diagonal"
+    parts = []
+    for axis, size in enumerate(shape):
+        used = np.unique(indices[axis])
+        noun = {-1: "column", -2: "row"}.get(axis - len(shape), "position")
+        if used.size < size and len(shape) == 1:
+            parts.append(_name_indices(used, size, "position"))
+        elif used.size < size:
+            parts.append(
+                _name_indices(used, size, noun) + f" of axis {axis}" * (noun == "position")
+            )
+    return f", in {' and in '.join(parts)}" if parts else ", spread over all of it"
+
+
+def _name_indices(used: Array, size: int, noun: str) -> str:
+    first, last, steps = int(used[0]), int(used[-1]), set(np.diff(used).tolist())
+    if first == 1 and used.size == size - 1 and (size > 2 or noun == "row"):
+        return f"every {noun} after the first"
+    if not steps:
+        return {0: f"the first {noun}", size - 1: f"the last {noun}"}.get(first, f"{noun} {first}")
+    if steps == {1}:
+        end = " (the last)" * (last == size - 1)
+        return f"{noun}s {first} to {last}{end}"
+    if used.size <= 5:
+        return f"{noun}s {listing(used)}"
+    if len(steps) == 1:
+        return f"{noun}s {first} to {last} in steps of {steps.pop()}"
+    return f"{used.size:,} {noun}s from {first} to {last}"

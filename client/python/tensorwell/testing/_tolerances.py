@@ -1,0 +1,175 @@
+"""How wrong an element may be: as the user says, or as the reference's own errors suggest."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from tensorwell.testing._expectation import Expectation, distance, input_rounding
+from tensorwell.testing._floats import Array, Precision, as_numbers, precision
+
+# How many times the reference's own error, or a result's movement, a kernel may be off.
+_MULTIPLE = 3
+# The error of an elementary function, and of a few operations, in units of the accumulator's.
+_BASE_ROUNDINGS = 16
+# A sum is taken to have no more terms than this, unless the shapes prove that it has.
+_MOST_TERMS = 8192
+# Statistics of a large result come from a sample, and those of a small one from other draws too.
+_SAMPLE_SIZE = 16384
+_FEWEST_ELEMENTS = 128
+_MOST_DRAWS = 24
+
+
+class Tolerance(Protocol):
+    def target(self, truth: Array) -> Array:
+        """What to measure from, in float64."""
+
+    def first(self, sizes: Array) -> Array:
+        """A cheap bound on the error, from the magnitudes of the targets."""
+
+    def wider(self, places: Array) -> Iterator[Array]:
+        """Further bounds at these flat indices, each costlier. An error need only meet one."""
+
+
+@dataclasses.dataclass(frozen=True)
+class GivenTolerance:
+    rtol: float
+    atol: float
+    dtype: np.dtype[Any] | None = None
+
+    @classmethod
+    def parse(cls, rtol: Any, atol: Any) -> GivenTolerance | None:
+        for name, value in ("rtol", rtol), ("atol", atol):
+            is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+            if value is not None and not (is_number and 0 <= value < math.inf):
+                raise ValueError(f"{name} is {value!r}; give None, or a finite number from 0 up")
+        return None if rtol is atol is None else cls(float(rtol or 0), float(atol or 0))
+
+    def of(self, dtype: np.dtype[Any]) -> GivenTolerance:
+        return dataclasses.replace(self, dtype=dtype)
+
+    def target(self, truth: Array) -> Array:
+        """The truth is rounded, so that with no tolerance a correctly rounded result passes."""
+        return as_numbers(truth if self.dtype is None else _rounded(truth, self.dtype))
+
+    def first(self, sizes: Array) -> Array:
+        return self.atol + self.rtol * sizes
+
+    def wider(self, places: Array) -> Iterator[Array]:
+        return iter(())
+
+
+class RoundingTolerance:
+    """What any right computation of `truth` may lose, going by dtypes and shapes alone."""
+
+    def __init__(
+        self, truth: Array, dtype: np.dtype[Any], own: Precision, inputs: Sequence[Array] = ()
+    ) -> None:
+        self._truth = truth
+        self._dtype = dtype
+        # Kernels add in float32, unless everything is float64.
+        bits = min(each.bits for each in [own, *_precisions(inputs)])
+        accumulator = np.finfo(np.float64 if bits == 64 else np.float32)
+        self._rounding = float(accumulator.eps) / 2
+        terms = _count_terms(truth, inputs)
+        # A running sum's error grows as the root of the count, or as the count if it is biased.
+        self._growth = 2 * math.sqrt(terms)
+        self._relative = own.epsilon * (2 if own.bits > 8 else 1)
+        self._relative += self._rounding * (_BASE_ROUNDINGS + terms / 4)
+        # A kernel may flush subnormal intermediates to zero.
+        flushed = 256 * float(accumulator.smallest_normal)
+        self._absolute = max(own.smallest_normal * own.epsilon, flushed)
+
+    def target(self, truth: Array) -> Array:
+        return as_numbers(truth)
+
+    def first(self, sizes: Array) -> Array:
+        return self._relative * sizes + self._absolute
+
+    def wider(self, places: Array) -> Iterator[Array]:
+        yield self._shared_bound([self._truth], [self._truth])
+
+    def _shared_bound(self, truths: Sequence[Array], owns: Sequence[Array]) -> Array:
+        """An element that is small because it cancels may have the error of a typical one."""
+        truth = np.concatenate([as_numbers(_sample(array)) for array in truths])
+        own = np.concatenate([_rounded(_sample(array), self._dtype) for array in owns])
+        errors = distance(own, truth)
+        cancelled = self._rounding * (_BASE_ROUNDINGS + self._growth) * _typical(np.abs(truth))
+        # The typical error limits the largest, so that a few huge elements excuse no others.
+        observed = _MULTIPLE * min(errors.max(initial=0), 3 * _typical(errors))
+        return np.array(max(cancelled, observed))
+
+
+class DerivedTolerance(RoundingTolerance):
+    def __init__(
+        self,
+        expectation: Expectation,
+        output: int,
+        dtype: np.dtype[Any],
+        own: Precision,
+        layouts: Mapping[str, str],
+    ) -> None:
+        super().__init__(expectation.truth[output], dtype, own, expectation.inputs)
+        self._expectation = expectation
+        self._output = output
+        self._layouts = layouts
+
+    def wider(self, places: Array) -> Iterator[Array]:
+        expectation, output = self._expectation, self._output
+        yield self._from_own(expectation.own[output], places)
+
+        moved_by = max(map(input_rounding, _precisions(expectation.inputs)), default=1)
+        for movement in expectation.movements(output):
+            multiple = _MULTIPLE + self._growth * self._rounding / moved_by
+            yield multiple * np.maximum(movement.flat[places], _typical(_sample(movement)))
+
+        if results := expectation.own_in_layouts(self._layouts):
+            yield self._from_own(results[output], places)
+
+        if self._truth.size < _FEWEST_ELEMENTS:
+            count = min(_FEWEST_ELEMENTS // self._truth.size, _MOST_DRAWS)
+            draws = [expectation, *expectation.other_draws(count)]
+            truths = [draw.truth[output] for draw in draws]
+            yield self._shared_bound(truths, [draw.own[output] for draw in draws])
+
+    def _from_own(self, own: Array, places: Array) -> Array:
+        errors = distance(own.flat[places], self._truth.flat[places])
+        return np.maximum(_MULTIPLE * errors, self._shared_bound([self._truth], [own]))
+
+
+def _precisions(arrays: Sequence[Array]) -> list[Precision]:
+    return [own for array in arrays if (own := precision(array.dtype))]
+
+
+def _count_terms(result: Array, inputs: Sequence[Array]) -> int:
+    """A guess at how many terms are added to make an element."""
+    certain = max((array.size // max(result.size, 1) for array in inputs), default=1)
+    possible = max(
+        array.size // max(min(array.shape), 1) if array.ndim > 1 else array.size
+        for array in (result, *inputs)
+    )
+    return max(certain, min(possible, _MOST_TERMS))
+
+
+def _rounded(array: Array, dtype: np.dtype[Any]) -> Array:
+    return array if array.dtype.kind == "c" != dtype.kind else np.asarray(array, dtype)
+
+
+def _sample(array: Array) -> Array:
+    if array.size <= _SAMPLE_SIZE:
+        return array.ravel()
+    # Steps of the golden ratio favour no row and no column.
+    shares = np.arange(_SAMPLE_SIZE) * ((math.sqrt(5) - 1) / 2) % 1
+    return np.asarray(array.flat[(shares * array.size).astype(np.intp)])
+
+
+def _typical(sizes: Array) -> float:
+    """The ninetieth percentile of those that are finite."""
+    sizes = sizes[np.isfinite(sizes)]
+    place = sizes.size * 9 // 10
+    return float(np.partition(sizes, place)[place]) if sizes.size else 0

@@ -1,0 +1,250 @@
+"""Runs a kernel on one case, and judges what it did."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from tensorwell.testing._buffers import Buffer, Region
+from tensorwell.testing._devices import NumpyDevice, as_arrays
+from tensorwell.testing._expectation import Expectation
+from tensorwell.testing._floats import Array, precision
+from tensorwell.testing._inputs import Case
+from tensorwell.testing._mismatch import Mismatch, find_distant, find_unequal, locate
+from tensorwell.testing._reference import Reference
+from tensorwell.testing._tolerances import DerivedTolerance, GivenTolerance
+from tensorwell.testing._words import plural
+
+_LOG = logging.getLogger("tensorwell.testing")
+
+
+class RefusedInputs(ValueError):
+    """The plan found a bad element while it made a case's inputs."""
+
+
+@dataclasses.dataclass
+class Run:
+    """What a kernel did with one case."""
+
+    case: Case
+    buffers: dict[str, Buffer]
+    results: dict[str, Array] = dataclasses.field(default_factory=dict)
+    exception: Exception | None = None
+    memory_faults: list[str] = dataclasses.field(default_factory=list)
+    form_faults: list[str] = dataclasses.field(default_factory=list)  # In counts and shapes.
+    mismatches: dict[str, Mismatch] = dataclasses.field(default_factory=dict)
+    is_left_out: bool = False
+
+    @property
+    def only_raised(self) -> bool:
+        return self.exception is not None and not self.memory_faults
+
+    @property
+    def failed(self) -> bool:
+        is_wrong = self.exception is not None or self.form_faults or self.mismatches
+        return bool(self.memory_faults or (is_wrong and not self.is_left_out))
+
+    @property
+    def passed(self) -> bool:
+        return not self.failed and not self.is_left_out
+
+
+class Trials:
+    """Attributes:
+    declined: Each buffer and layout for which the kernel has raised an exception.
+    """
+
+    def __init__(
+        self,
+        kernel: Callable[..., object],
+        reference: Callable[..., object],
+        device: NumpyDevice,
+        given: GivenTolerance | None,
+        layouts: Mapping[str, list[str]],
+    ) -> None:
+        self._kernel = kernel
+        self._reference = reference
+        self._device = device
+        self.given = given
+        self.layouts = layouts
+        self.declined: set[tuple[str, str]] = set()
+        self._last: Expectation | None = None
+
+    def run(self, case: Case) -> Run:
+        """The run that it returns has a plainer layout in place of any that the kernel declines.
+
+        Raises:
+            RefusedInputs, or whatever the reference raises.
+        """
+        first = self.run_exactly(case)
+        if not first.only_raised or first.is_left_out:
+            return first
+        layouts = case.choices.layouts
+        plainest = {name: own[0] for name, own in self.layouts.items()}
+        known = {name: plainest[name] for name in layouts if (name, layouts[name]) in self.declined}
+        runs = [first]
+        for changes in known, plainest, dict.fromkeys(layouts, "contiguous"):
+            plainer = case.in_layouts(changes)
+            if plainer.choices.layouts == runs[-1].case.choices.layouts:
+                continue
+            if (run := self.run_exactly(plainer)).only_raised:
+                runs.append(run)
+            elif changes is known or not run.passed:
+                return run
+            else:
+                return self._find_declined(runs[-1], run)
+        return first
+
+    def _find_declined(self, raised: Run, passed: Run) -> Run:
+        """Gives each buffer its layout in turn, so that one declined layout hides no other."""
+        for name, layout in raised.case.choices.layouts.items():
+            if layout == passed.case.choices.layouts[name]:
+                continue
+            run = self.run_exactly(passed.case.in_layouts({name: layout}))
+            if run.only_raised:
+                self.declined.add((name, layout))
+            elif run.passed:
+                passed = run
+            else:
+                return run
+        return passed
+
+    def run_exactly(self, case: Case) -> Run:
+        expectation = self.expectation(case)
+        run = self.execute(case)
+        if not run.exception and not run.form_faults:
+            self._check_form(run, expectation.truth)
+        if expectation.truth_overflows:
+            run.is_left_out = True
+            return run
+        if not run.exception and not run.form_faults:
+            for output, (name, got) in enumerate(run.results.items()):
+                if mismatch := self.compare(case, output, got):
+                    run.mismatches[name] = mismatch
+        if run.exception or run.mismatches:
+            run.is_left_out = expectation.overflows([got.dtype for got in run.results.values()])
+        return run
+
+    def compare(self, case: Case, output: int, got: Array) -> Mismatch | None:
+        expectation = self.expectation(case)
+        truth = expectation.truth[output]
+        if not (own := precision(got.dtype)) or not precision(truth.dtype):
+            return find_unequal(got, truth, expectation.own[output])
+        if self.given:
+            return find_distant(got, truth, self.given.of(got.dtype))
+        derived = DerivedTolerance(expectation, output, got.dtype, own, case.choices.layouts)
+        return find_distant(got, truth, derived)
+
+    def expectation(self, case: Case) -> Expectation:
+        if self._last is None or self._last.plan != case.plan:
+            self._last = None
+            names = {name: tensor._generator.dtype for name, tensor in case.inputs.items()}
+            reference = Reference(self._reference, self._device, names)
+            try:
+                inputs = reference.read(case.plan)
+            except ValueError as error:
+                raise RefusedInputs(*error.args) from None
+            self._last = Expectation(reference, case.plan, inputs)
+        if case.outputs:
+            _check_declared(case, self._last.truth)
+        return self._last
+
+    def execute(self, case: Case, zeroed: tuple[str, Region] | None = None) -> Run:
+        """Calls the kernel and looks at its memory. `zeroed` gets zeros in place of poison."""
+        expectation = self.expectation(case)
+        inputs = dict(zip(case.inputs, expectation.inputs, strict=True))
+        run = Run(case, _place(case, inputs, zeroed))
+        names = [tensor._generator.dtype for tensor in case.buffers.values()]
+        if _LOG.isEnabledFor(logging.DEBUG):  # A kernel that crashes leaves no other trace.
+            _LOG.debug("layouts %s, plan %s", case.choices.layouts, case.plan.to_json())
+        if not case.outputs:
+            for result in expectation.own:
+                self._device.spoil_free_memory(result.nbytes)
+        try:
+            returned = self._device.call(self._kernel, [*run.buffers.values()], names)
+            if case.outputs:
+                run.results = {name: run.buffers[name].array() for name in case.outputs}
+            else:
+                _take_returned(run, returned)
+        except Exception as error:
+            run.exception = error
+        if zeroed is None:
+            run.memory_faults = _memory_faults(run, inputs)
+        return run
+
+    def _check_form(self, run: Run, truths: list[Array]) -> None:
+        if len(run.results) != len(truths):
+            run.form_faults.append(
+                f"The kernel returns {plural(len(run.results), 'result')}, but the reference "
+                f"returns {len(truths)}."
+            )
+            return
+        for (name, got), truth in zip(run.results.items(), truths, strict=True):
+            if got.shape != truth.shape:
+                run.form_faults.append(
+                    f"The shape of {name} is {list(got.shape)}, but should be {list(truth.shape)}."
+                )
+
+
+def _check_declared(case: Case, truths: list[Array]) -> None:
+    if len(truths) != len(case.outputs):
+        raise ValueError(
+            f"the reference returned {plural(len(truths), 'result')}, but outputs has "
+            f"{len(case.outputs)}; it must return one for each, in that order"
+        )
+    for (name, output), truth in zip(case.outputs.items(), truths, strict=True):
+        if truth.shape != output.shape:
+            raise ValueError(
+                f"output {name!r} has shape {list(output.shape)}, but the reference's result for "
+                f"it has shape {list(truth.shape)}"
+            )
+
+
+def _place(
+    case: Case, inputs: Mapping[str, Array], zeroed: tuple[str, Region] | None
+) -> dict[str, Buffer]:
+    placed = {}
+    for position, (name, tensor) in enumerate(case.buffers.items()):
+        buffer = placed[name] = Buffer(
+            tensor.dtype,
+            tensor.shape,
+            case.choices.layouts[name],
+            case.choices.poison,
+            position=position,
+            is_written=name in case.outputs,
+        )
+        if zeroed and zeroed[0] == name:
+            buffer.refill(zeroed[1], "zero")
+        if name in inputs:
+            buffer.write(inputs[name])
+    return placed
+
+
+def _take_returned(run: Run, returned: object) -> None:
+    try:
+        arrays = as_arrays(returned)
+    except TypeError as error:
+        run.form_faults.append(
+            f"The kernel returns {error}, and not an array. If it writes into buffers, name them "
+            "in `outputs`."
+        )
+        return
+    names = ["result"] if len(arrays) == 1 else [f"result[{i}]" for i in range(len(arrays))]
+    run.results = dict(zip(names, arrays, strict=True))
+
+
+def _memory_faults(run: Run, inputs: Mapping[str, Array]) -> list[str]:
+    faults = []
+    for name, buffer in run.buffers.items():
+        for region, count in buffer.changed_outside().items():
+            faults.append(f"The kernel writes outside {name}: {plural(count, 'element')} {region}.")
+        if name not in run.case.outputs and (changed := buffer.differences(inputs[name])).any():
+            places = np.flatnonzero(changed)
+            faults.append(
+                f"The kernel changes its input {name}: {plural(places.size, 'element')}"
+                f"{locate(places, buffer.shape)}. If it should, name that input in `outputs`."
+            )
+    return faults
