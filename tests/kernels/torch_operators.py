@@ -78,6 +78,14 @@ def _windows(x, size, step):
     return x.unfold(2, size, step).unfold(3, size, step)
 
 
+def _rms_norm(x, w):
+    return x * (x.square().mean(-1, keepdim=True) + EPSILON).rsqrt() * w
+
+
+def _gelu(x):
+    return 0.5 * x * (1 + torch.erf(x / math.sqrt(2)))
+
+
 def _gelu_tanh(x):
     return 0.5 * x * (1 + torch.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
 
@@ -154,7 +162,7 @@ def _operators():
         "rms_norm",
         {"x": "[M,N]", "w": "[N]"},
         lambda x, w: F.rms_norm(x, w.shape, w, EPSILON),
-        lambda x, w: x * (x.square().mean(-1, keepdim=True) + EPSILON).rsqrt() * w,
+        _rms_norm,
     )
 
     yield "softmax", rows, lambda x: x.softmax(-1), _softmax
@@ -197,7 +205,7 @@ def _operators():
     )
     yield "logcumsumexp", {"x": "[M,S]"}, lambda x: x.logcumsumexp(-1), None
 
-    yield "gelu", rows, F.gelu, lambda x: 0.5 * x * (1 + torch.erf(x / math.sqrt(2)))
+    yield "gelu", rows, F.gelu, _gelu
     yield "gelu with tanh", rows, lambda x: F.gelu(x, approximate="tanh"), _gelu_tanh
     yield "silu", rows, F.silu, lambda x: x / (1 + (-x).exp())
     yield "softplus", rows, F.softplus, lambda x: x.clamp(min=0) + (-x.abs()).exp().log1p()
@@ -246,11 +254,19 @@ def _operators():
         _backward(_softmax),
     )
     yield (
-        "layer_norm backward",
-        {**affine, "dy": "[M,N]"},
-        _backward(_layer_norm),
-        _backward(lambda x, w, b: _standardized(x) * w + b),
+        "rms_norm backward",
+        {"x": "[M,N]", "w": "[N]", "dy": "[M,N]"},
+        _backward(lambda x, w: F.rms_norm(x, w.shape, w, EPSILON)),
+        _backward(_rms_norm),
     )
+    # It loses most of its digits if both k and v are far from zero, so the values are named.
+    yield (
+        "attention backward",
+        {name: f"{shape} normal" for name, shape in {**heads, "dy": "[B,2,M,P]"}.items()},
+        _backward(F.scaled_dot_product_attention),
+        _backward(_attention),
+    )
+    yield "gelu backward", pair, _backward(F.gelu), _backward(_gelu)
 
 
 def subjects():

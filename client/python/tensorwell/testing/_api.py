@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -15,14 +15,14 @@ from tensorwell.testing._buffers import LAYOUTS
 from tensorwell.testing._cases import choose_cases
 from tensorwell.testing._devices import NumpyDevice, TorchDevice, as_arrays
 from tensorwell.testing._floats import precision
-from tensorwell.testing._inputs import Case, CaseMaker
+from tensorwell.testing._inputs import Case, CaseMaker, other_draws
 from tensorwell.testing._mismatch import find_distant, find_unequal
 from tensorwell.testing._regimes import ORDINARY
 from tensorwell.testing._replay import function_name, replay_line
 from tensorwell.testing._results import CheckFailure, CheckReport
 from tensorwell.testing._shrinking import Variations, shrink
 from tensorwell.testing._tolerances import GivenTolerance, RoundingTolerance
-from tensorwell.testing._trials import RefusedInputs, Run, Trials
+from tensorwell.testing._trials import NoVerdict, Run, Trials
 from tensorwell.testing._vacuity import Vacuity
 from tensorwell.testing._words import assignments, plural
 
@@ -37,7 +37,7 @@ def check(
     reference: Callable[..., object],
     inputs: PlanSource,
     *,
-    dims: Mapping[str, int | str | Iterable[int | str]] | None = None,
+    dims: Mapping[str, int | str | Sequence[int | str]] | None = None,
     outputs: Mapping[str, str] | Sequence[str] | None = None,
     layouts: _Layouts | Mapping[str, _Layouts] | None = None,
     device: torch.device | str | int | None = None,
@@ -112,15 +112,16 @@ def _run_all(cases: list[Case], trials: Trials, replay: Callable[[Case], str]) -
     for case in cases:
         try:
             run = trials.run(case)
-        except RefusedInputs as error:
-            refusal = refusal or ValueError(*error.args)
-            continue
-        except Exception as error:
+        except NoVerdict as problem:
+            error = problem.error
+            if not problem.from_reference:
+                refusal = refusal or error
+                continue
             # A reference may refuse extreme values, but not those that the user asked for.
             if set(case.choices.regimes.values()) <= {ORDINARY}:
                 note = f"This came from the reference, in the case of {replay(case)}"
                 vars(error).setdefault("__notes__", []).append(note)
-                raise
+                raise error from error.__cause__
             left_out += 1
             continue
         if run.failed:
@@ -137,16 +138,22 @@ def _run_all(cases: list[Case], trials: Trials, replay: Callable[[Case], str]) -
     if not passed:
         complaint = f"The reference overflows in {plural(left_out, 'case')}, and no other is left."
     # A replayed case may have failed for its memory, though its results are zeros.
-    elif len({case.identity[:-1] for case in cases}) == 1 and not trials.given:
+    elif not trials.given and _is_replay(cases):
         complaint = None
     if complaint:
-        last = cases[-1]
-        raise CheckFailure(f"This test cannot fail. {complaint}", last.plan, last.choices.layouts)
+        plan, layouts = next(other_draws(cases[-1].plan)), cases[-1].choices.layouts
+        raise CheckFailure(f"This test cannot fail. {complaint}", plan, layouts)
     declined = {
         layout: tuple(name for name in trials.layouts if (name, layout) in trials.declined)
         for layout in LAYOUTS
     }
     return CheckReport(passed, {layout: own for layout, own in declined.items() if own}, left_out)
+
+
+def _is_replay(cases: list[Case]) -> bool:
+    """Whether they differ only in their poison."""
+    first, *others = ((case.plan, case.choices.layouts) for case in cases)
+    return bool(others) and all(other == first for other in others)
 
 
 def _describe(failure: Run, variations: Variations, kernel_name: str) -> str:

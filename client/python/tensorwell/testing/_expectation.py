@@ -76,17 +76,16 @@ class Expectation:
     def _move(self) -> None:
         """It measures from a point just beside the inputs, so that breaking a tie moves nothing."""
         self._move_count += 1
-        steps = [_step(array, self._move_count, i) for i, array in enumerate(self.inputs)]
-        near, far = (
-            self._try_in_float64(
-                [a if s is None else a + s * share for a, s in zip(self.inputs, steps, strict=True)]
-            )
-            for share in (2**-8, 1)
-        )
+        near, far = list(self.inputs), list(self.inputs)
+        for i, array in enumerate(self.inputs):
+            if own := precision(array.dtype):
+                step, numbers = _step(array, own, self._move_count, i), as_numbers(array)
+                near[i], far[i] = np.asarray(numbers + step / 256), np.asarray(numbers + step)
+        start, end = self._try_in_float64(near), self._try_in_float64(far)
         for i, truth in enumerate(self.truth):
             moved = np.zeros(truth.shape)
-            if near is not None and far is not None and precision(truth.dtype):
-                moved = distance(near[i], far[i])
+            if start and end and precision(truth.dtype):
+                moved = distance(start[i], end[i])
             self._movements[i] = np.maximum(self._movements[i], moved)
 
     def own_in_layouts(self, layouts: Mapping[str, str]) -> list[Array] | None:
@@ -99,19 +98,46 @@ class Expectation:
 
     def other_draws(self, count: int) -> list[Expectation]:
         """For the same recipes with other seeds. The reference may refuse some."""
-        names = list(self._reference.dtype_names)
-        name = next((name for name in names if precision(self.plan[name].dtype)), names[0])
-        plans = other_draws(self.plan, self.plan[name].seed)
+        plans = other_draws(self.plan)
         if count > len(self._other_draws):
             for plan in itertools.islice(plans, len(self._other_draws), count):
                 self._other_draws.append(self._try_draw(plan))
         return [draw for draw in self._other_draws[:count] if draw]
 
     def _try_draw(self, plan: Plan) -> Expectation | None:
+        try:
+            return self._try_with(self._reference.read(plan))
+        except ValueError:
+            return None
+
+    @functools.cached_property
+    def narrowed(self) -> list[Expectation]:
+        """With wide inputs scaled to a deviation of 1 about their mean: each alone, then all."""
+        narrow = [_narrowed(array) for array in self.inputs]
+        wide = [i for i, array in enumerate(self.inputs) if narrow[i] is not array]
+        variants = [self._inputs_with(i, narrow[i]) for i in wide] + [narrow] * (len(wide) > 1)
+        return [result for inputs in variants if (result := self._try_with(inputs))]
+
+    def cancelled_inputs(self, output: int) -> list[Array]:
+        """The floats that have an axis of one element, and have no effect on an output."""
+        truth = self.truth[output]
+        cancelled = []
+        for i, array in enumerate(self.inputs):
+            if 1 in array.shape and (own := precision(array.dtype)):
+                step = _step(array, own, seed=0, stream=i) / (4 * input_rounding(own))
+                results = self._try_in_float64(self._inputs_with(i, as_numbers(array) + step))
+                if results and not (distance(results[output], truth) > 2**-40 * abs(truth)).any():
+                    cancelled.append(array)
+        return cancelled
+
+    def _inputs_with(self, place: int, array: Array) -> list[Array]:
+        return [*self.inputs[:place], np.asarray(array), *self.inputs[place + 1 :]]
+
+    def _try_with(self, inputs: list[Array]) -> Expectation | None:
         with contextlib.suppress(Exception):
-            draw = Expectation(self._reference, plan, self._reference.read(plan))
-            if self._fits(draw.truth) and self._fits(draw.own):
-                return draw
+            other = Expectation(self._reference, self.plan, inputs)
+            if self._fits(other.truth) and self._fits(other.own):
+                return other
         return None
 
     def _try_in_float64(self, inputs: list[Array]) -> list[Array] | None:
@@ -142,10 +168,18 @@ def _scaled_down(array: Array) -> Array:
     return np.asarray(as_numbers(array) * 2.0 ** -math.ceil(math.log2(size)))
 
 
-def _step(array: Array, seed: int, stream: int) -> Array | None:
+def _narrowed(array: Array) -> Array:
+    if not precision(array.dtype) or not (finite := np.isfinite(array)).any():
+        return array
+    numbers = as_numbers(array)
+    mean, spread = numbers.mean(where=finite), numbers.std(where=finite)
+    if not spread > 2:
+        return array
+    return np.asarray((numbers - mean) / spread + mean, array.dtype)
+
+
+def _step(array: Array, own: Precision, seed: int, stream: int) -> Array:
     """A random rounding error for each element. Zeros, NaN and infinities stay as they are."""
-    if not (own := precision(array.dtype)):
-        return None
     sizes = np.abs(as_numbers(array))
     can_move = np.isfinite(sizes) & (sizes > 0)
     dtype = "complex64" if array.dtype.kind == "c" else "float32"

@@ -28,7 +28,7 @@ def precision(dtype: np.dtype[Any]) -> Precision | None:
     if dtype.kind in "biuSUO":
         return None
     try:
-        info = ml_dtypes.finfo(dtype)
+        info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
     except ValueError:
         return None
     limits = float(info.eps), float(info.max), float(info.smallest_normal)

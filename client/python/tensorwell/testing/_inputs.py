@@ -51,7 +51,7 @@ class Case:
         return sum(tensor.size for tensor in self.buffers.values())
 
     @property
-    def identity(self) -> tuple[Hashable, ...]:
+    def identity(self) -> Hashable:
         layouts = frozenset(self.choices.layouts.items())
         return self.plan, tuple(self.plan.dims.values()), layouts, self.choices.poison
 
@@ -62,9 +62,11 @@ class Case:
 
 
 class CaseMaker:
-    """Attributes:
-    sizes: What each dim may be.
-    seed: That of the plan, if one was given.
+    """Makes cases from the `inputs`, `dims` and `outputs` of a check.
+
+    Attributes:
+        sizes: What each dim may be.
+        seed: That of the plan, if one was given.
     """
 
     def __init__(self, inputs: Any, dims: Any, outputs: Any) -> None:
@@ -150,8 +152,9 @@ class CaseMaker:
             )
 
 
-def other_draws(plan: Plan, seed: int) -> Iterator[Plan]:
-    """The plan again and again, with new values in every tensor that has this seed."""
+def other_draws(plan: Plan) -> Iterator[Plan]:
+    """The plan again and again, with new values wherever it has the seed of its first float."""
+    seed = min(plan.values(), key=lambda tensor: not precision(tensor.dtype)).seed
     tensors, dims = plan._definition()
     following = Plan._without_warnings(tensors, seed, dims)
     for other in itertools.count(1):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 
 import numpy as np
 
@@ -22,6 +23,14 @@ class Mismatch:
     got: Array
     want: Array
     allowed: Array | None = None  # None if the comparison is exact.
+
+    @property
+    def excess(self) -> float:
+        """The largest ratio of an error to its tolerance."""
+        if self.allowed is None:
+            return math.inf
+        ratios = np.abs(as_numbers(self.got) - self.want) / self.allowed
+        return float(ratios.max()) if np.isfinite(ratios).all() else math.inf
 
     def describe(self, name: str) -> str:
         return f"{self.summary(name)} {self._worst(name)}"

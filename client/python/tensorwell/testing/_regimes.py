@@ -28,11 +28,11 @@ REGIMES = (
 
 
 def distribution(regime: Regime, precision: Precision) -> str:
-    # The exponential of 200 overflows float32, and that of -200 is zero.
+    # In float32, exp(200) overflows and exp(-200) is zero. The square of 256 overflows float16.
     far = min({64: 1e6, 32: 1e3}.get(precision.bits, 200), precision.largest / 2)
     return regime.distribution.format(
         large=min(100, precision.largest / 4),
-        very_large=1e4 if precision.largest > 1e6 else min(1e3, precision.largest / 2),
+        very_large=1e4 if precision.largest > 1e6 else min(256, precision.largest / 2),
         tiny=max(1e-3, precision.smallest_normal),
         very_tiny=max(1e-8, precision.smallest_normal / 4),
         far=far,

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from tensorwell.testing._expectation import Expectation, distance, input_rounding
-from tensorwell.testing._floats import Array, Precision, as_numbers, precision
+from tensorwell.testing._floats import Array, Precision, as_numbers, largest_magnitude, precision
 
 # How many times the reference's own error, or a result's movement, a kernel may be off.
 _MULTIPLE = 3
@@ -19,6 +19,9 @@ _MULTIPLE = 3
 _BASE_ROUNDINGS = 16
 # A sum is taken to have no more terms than this, unless the shapes prove that it has.
 _MOST_TERMS = 8192
+_MOST_BIAS = 2**14
+# What may be left of an input that cancels, in units of the accumulator's error.
+_RESIDUE = 2**11
 # Statistics of a large result come from a sample, and those of a small one from other draws too.
 _SAMPLE_SIZE = 16384
 _FEWEST_ELEMENTS = 128
@@ -76,11 +79,14 @@ class RoundingTolerance:
         bits = min(each.bits for each in [own, *_precisions(inputs)])
         accumulator = np.finfo(np.float64 if bits == 64 else np.float32)
         self._rounding = float(accumulator.eps) / 2
-        terms = _count_terms(truth, inputs)
+        certain, terms = _count_terms(truth, inputs)
         # A running sum's error grows as the root of the count, or as the count if it is biased.
         self._growth = 2 * math.sqrt(terms)
-        self._relative = own.epsilon * (2 if own.bits > 8 else 1)
-        self._relative += self._rounding * (_BASE_ROUNDINGS + terms / 4)
+        bias = min(terms / 4, _MOST_BIAS)
+        self._accumulated = self._rounding * (_BASE_ROUNDINGS + self._growth + bias)
+        # A sum may also round its partial sums to the dtype, if it adds them in pairs.
+        roundings = 2 + math.sqrt(math.log2(certain)) / 2 if own.bits > 8 else 1
+        self._relative = own.epsilon * roundings + self._accumulated
         # A kernel may flush subnormal intermediates to zero.
         flushed = 256 * float(accumulator.smallest_normal)
         self._absolute = max(own.smallest_normal * own.epsilon, flushed)
@@ -98,11 +104,11 @@ class RoundingTolerance:
         """An element that is small because it cancels may have the error of a typical one."""
         truth = np.concatenate([as_numbers(_sample(array)) for array in truths])
         own = np.concatenate([_rounded(_sample(array), self._dtype) for array in owns])
-        errors = distance(own, truth)
-        cancelled = self._rounding * (_BASE_ROUNDINGS + self._growth) * _typical(np.abs(truth))
-        # The typical error limits the largest, so that a few huge elements excuse no others.
-        observed = _MULTIPLE * min(errors.max(initial=0), 3 * _typical(errors))
-        return np.array(max(cancelled, observed))
+        errors, sizes = distance(own, truth), np.abs(truth)
+        # A huge element's mere rounding says nothing of the others, but a loss of digits does.
+        lost = errors.max(initial=0, where=errors > self._relative * sizes)
+        observed = max(lost, min(errors.max(initial=0), 3 * _typical(errors)))
+        return np.array(max(self._accumulated * _typical(sizes), _MULTIPLE * observed))
 
 
 class DerivedTolerance(RoundingTolerance):
@@ -131,33 +137,48 @@ class DerivedTolerance(RoundingTolerance):
         if results := expectation.own_in_layouts(self._layouts):
             yield self._from_own(results[output], places)
 
-        if self._truth.size < _FEWEST_ELEMENTS:
-            count = min(_FEWEST_ELEMENTS // self._truth.size, _MOST_DRAWS)
-            draws = [expectation, *expectation.other_draws(count)]
-            truths = [draw.truth[output] for draw in draws]
-            yield self._shared_bound(truths, [draw.own[output] for draw in draws])
+        count = min(_FEWEST_ELEMENTS // self._truth.size, _MOST_DRAWS)
+        draws = [expectation, *expectation.other_draws(count)]
+        truths = [draw.truth[output] for draw in draws]
+        yield self._shared_bound(truths, [draw.own[output] for draw in draws])
+
+        # Where wide inputs saturate a function, nearly all of its results vanish, but its errors
+        # may not. The gradient of a softmax is an example.
+        middle = _typical(np.abs(np.concatenate([_sample(truth) for truth in truths])), share=0.5)
+        for narrow in expectation.narrowed:
+            truth = narrow.truth[output]
+            if middle < self._rounding * (size := largest_magnitude(truth)):
+                own = narrow.own[output]
+                yield np.maximum(self._accumulated * size, self._shared_bound([truth], [own]))
+
+        # An axis of one element can cancel an input entirely, as in a layer norm of one column.
+        # Moving that input then shows nothing, though a kernel may amplify its rounding.
+        if cancelled := expectation.cancelled_inputs(output):
+            size = math.prod(max(largest_magnitude(array), 1) for array in cancelled)
+            yield np.array(_RESIDUE * self._rounding * size)
 
     def _from_own(self, own: Array, places: Array) -> Array:
         errors = distance(own.flat[places], self._truth.flat[places])
-        return np.maximum(_MULTIPLE * errors, self._shared_bound([self._truth], [own]))
+        return np.asarray(np.maximum(_MULTIPLE * errors, self._shared_bound([self._truth], [own])))
 
 
 def _precisions(arrays: Sequence[Array]) -> list[Precision]:
     return [own for array in arrays if (own := precision(array.dtype))]
 
 
-def _count_terms(result: Array, inputs: Sequence[Array]) -> int:
-    """A guess at how many terms are added to make an element."""
-    certain = max((array.size // max(result.size, 1) for array in inputs), default=1)
+def _count_terms(result: Array, inputs: Sequence[Array]) -> tuple[int, int]:
+    """How many terms the shapes show an element to have, and how many it may have."""
+    certain = max([1, *(array.size // max(result.size, 1) for array in inputs)])
     possible = max(
         array.size // max(min(array.shape), 1) if array.ndim > 1 else array.size
         for array in (result, *inputs)
     )
-    return max(certain, min(possible, _MOST_TERMS))
+    return certain, max(certain, min(possible, _MOST_TERMS))
 
 
 def _rounded(array: Array, dtype: np.dtype[Any]) -> Array:
-    return array if array.dtype.kind == "c" != dtype.kind else np.asarray(array, dtype)
+    rounded: Array = array if array.dtype.kind == "c" != dtype.kind else array.astype(dtype)
+    return rounded
 
 
 def _sample(array: Array) -> Array:
@@ -168,8 +189,8 @@ def _sample(array: Array) -> Array:
     return np.asarray(array.flat[(shares * array.size).astype(np.intp)])
 
 
-def _typical(sizes: Array) -> float:
-    """The ninetieth percentile of those that are finite."""
+def _typical(sizes: Array, share: float = 0.9) -> float:
+    """A quantile of those that are finite."""
     sizes = sizes[np.isfinite(sizes)]
-    place = sizes.size * 9 // 10
+    place = int(sizes.size * share)
     return float(np.partition(sizes, place)[place]) if sizes.size else 0

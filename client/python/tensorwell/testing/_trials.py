@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import itertools
 import logging
+import math
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -12,7 +15,7 @@ from tensorwell.testing._buffers import Buffer, Region
 from tensorwell.testing._devices import NumpyDevice, as_arrays
 from tensorwell.testing._expectation import Expectation
 from tensorwell.testing._floats import Array, precision
-from tensorwell.testing._inputs import Case
+from tensorwell.testing._inputs import Case, other_draws
 from tensorwell.testing._mismatch import Mismatch, find_distant, find_unequal, locate
 from tensorwell.testing._reference import Reference
 from tensorwell.testing._tolerances import DerivedTolerance, GivenTolerance
@@ -20,9 +23,19 @@ from tensorwell.testing._words import plural
 
 _LOG = logging.getLogger("tensorwell.testing")
 
+# An error within this many times its tolerance counts only if most other draws fail too.
+_NEAR_MISS = 32
+_CONFIRMATIONS = 6
+_PASSES_THAT_EXCUSE = 2
 
-class RefusedInputs(ValueError):
-    """The plan found a bad element while it made a case's inputs."""
+
+class NoVerdict(Exception):
+    """A case cannot be judged, because the plan or the reference raised `error`."""
+
+    def __init__(self, error: Exception, *, from_reference: bool) -> None:
+        super().__init__(error)
+        self.error = error
+        self.from_reference = from_reference
 
 
 @dataclasses.dataclass
@@ -43,6 +56,11 @@ class Run:
         return self.exception is not None and not self.memory_faults
 
     @property
+    def is_near_miss(self) -> bool:
+        excesses = [mismatch.excess for mismatch in self.mismatches.values()]
+        return not self.memory_faults and max(excesses, default=math.inf) < _NEAR_MISS
+
+    @property
     def failed(self) -> bool:
         is_wrong = self.exception is not None or self.form_faults or self.mismatches
         return bool(self.memory_faults or (is_wrong and not self.is_left_out))
@@ -53,8 +71,11 @@ class Run:
 
 
 class Trials:
-    """Attributes:
-    declined: Each buffer and layout for which the kernel has raised an exception.
+    """Runs one kernel and its reference.
+
+    Attributes:
+        layouts: Those that each buffer may have, plainest first.
+        declined: Each buffer and layout for which the kernel has raised an exception.
     """
 
     def __init__(
@@ -77,9 +98,9 @@ class Trials:
         """The run that it returns has a plainer layout in place of any that the kernel declines.
 
         Raises:
-            RefusedInputs, or whatever the reference raises.
+            NoVerdict: The plan or the reference refuses the case.
         """
-        first = self.run_exactly(case)
+        first = self._run_confirmed(case)
         if not first.only_raised or first.is_left_out:
             return first
         layouts = case.choices.layouts
@@ -90,7 +111,7 @@ class Trials:
             plainer = case.in_layouts(changes)
             if plainer.choices.layouts == runs[-1].case.choices.layouts:
                 continue
-            if (run := self.run_exactly(plainer)).only_raised:
+            if (run := self._run_confirmed(plainer)).only_raised:
                 runs.append(run)
             elif changes is known or not run.passed:
                 return run
@@ -103,7 +124,7 @@ class Trials:
         for name, layout in raised.case.choices.layouts.items():
             if layout == passed.case.choices.layouts[name]:
                 continue
-            run = self.run_exactly(passed.case.in_layouts({name: layout}))
+            run = self._run_confirmed(passed.case.in_layouts({name: layout}))
             if run.only_raised:
                 self.declined.add((name, layout))
             elif run.passed:
@@ -112,7 +133,23 @@ class Trials:
                 return run
         return passed
 
-    def run_exactly(self, case: Case) -> Run:
+    def _run_confirmed(self, case: Case) -> Run:
+        run = self._run_once(case)
+        if run.failed and not self.given and run.is_near_miss and not self._recurs(case):
+            run.mismatches.clear()
+        return run
+
+    def _recurs(self, case: Case) -> bool:
+        """A derived tolerance is an estimate, which a right kernel may exceed on rare values."""
+        passes = 0
+        for plan in itertools.islice(other_draws(case.plan), _CONFIRMATIONS):
+            with contextlib.suppress(NoVerdict):
+                passes += self._run_once(dataclasses.replace(case, plan=plan)).passed
+            if passes == _PASSES_THAT_EXCUSE:
+                return False
+        return True
+
+    def _run_once(self, case: Case) -> Run:
         expectation = self.expectation(case)
         run = self.execute(case)
         if not run.exception and not run.form_faults:
@@ -139,18 +176,25 @@ class Trials:
         return find_distant(got, truth, derived)
 
     def expectation(self, case: Case) -> Expectation:
-        if self._last is None or self._last.plan != case.plan:
-            self._last = None
-            names = {name: tensor._generator.dtype for name, tensor in case.inputs.items()}
-            reference = Reference(self._reference, self._device, names)
-            try:
-                inputs = reference.read(case.plan)
-            except ValueError as error:
-                raise RefusedInputs(*error.args) from None
-            self._last = Expectation(reference, case.plan, inputs)
-        if case.outputs:
-            _check_declared(case, self._last.truth)
+        if self._last is None or self._last.plan is not case.plan:
+            self._last = None  # Its memory is free for the next.
+            self._last = self._expect(case)
         return self._last
+
+    def _expect(self, case: Case) -> Expectation:
+        names = {name: tensor._generator.dtype for name, tensor in case.inputs.items()}
+        reference = Reference(self._reference, self._device, names)
+        try:
+            inputs = reference.read(case.plan)
+        except ValueError as error:  # An operand has a bad element.
+            raise NoVerdict(error, from_reference=False) from None
+        try:
+            expectation = Expectation(reference, case.plan, inputs)
+            if case.outputs:
+                _check_declared(case, expectation.truth)
+        except Exception as error:
+            raise NoVerdict(error, from_reference=True) from None
+        return expectation
 
     def execute(self, case: Case, zeroed: tuple[str, Region] | None = None) -> Run:
         """Calls the kernel and looks at its memory. `zeroed` gets zeros in place of poison."""
