@@ -6,7 +6,7 @@ import contextlib
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
@@ -58,12 +58,13 @@ class Expectation:
         results = self._try_in_float64(scaled)
         return results is not None and any(map(_has_more_finite, results, self.truth))
 
-    def overflows(self, dtypes: list[np.dtype[np.generic]]) -> bool:
+    def overflows(self, dtypes: list[np.dtype[np.generic]], layouts: Mapping[str, str]) -> bool:
         """In the inputs' own precision, or in results of these dtypes."""
         for truth, dtype in zip(self.truth, dtypes, strict=False):
             if (own := precision(dtype)) and largest_magnitude(truth) > own.largest:
                 return True
-        return any(map(_has_more_finite, self.truth, self.own))
+        owns = self.own, self.own_in_layouts(layouts) or []
+        return any(any(map(_has_more_finite, self.truth, own)) for own in owns)
 
     def movements(self, output: int) -> Iterator[Array]:
         """Growing estimates of how far each element moves if the inputs are rounded again."""
@@ -74,19 +75,30 @@ class Expectation:
             yield self._movements[output]
 
     def _move(self) -> None:
-        """It measures from a point just beside the inputs, so that breaking a tie moves nothing."""
         self._move_count += 1
+        moved = self._distances(lambda array, i: _noise(array, self._move_count, stream=i))
+        self._movements = [*map(np.maximum, self._movements, moved)]
+
+    @functools.cached_property
+    def drift(self) -> list[Array]:
+        """How far each element moves if every input is rounded upwards."""
+        return self._distances(lambda array, i: 1)
+
+    def _distances(self, direction: Callable[[Array, int], Array | int]) -> list[Array]:
+        """It measures from a point just beside the inputs, so that breaking a tie moves nothing."""
         near, far = list(self.inputs), list(self.inputs)
         for i, array in enumerate(self.inputs):
             if own := precision(array.dtype):
-                step, numbers = _step(array, own, self._move_count, i), as_numbers(array)
+                numbers = as_numbers(array)
+                step = _scale(numbers, own) * input_rounding(own) * direction(array, i)
                 near[i], far[i] = np.asarray(numbers + step / 256), np.asarray(numbers + step)
         start, end = self._try_in_float64(near), self._try_in_float64(far)
-        for i, truth in enumerate(self.truth):
-            moved = np.zeros(truth.shape)
-            if start and end and precision(truth.dtype):
-                moved = distance(start[i], end[i])
-            self._movements[i] = np.maximum(self._movements[i], moved)
+        return [
+            distance(start[i], end[i])
+            if start and end and precision(truth.dtype)
+            else np.zeros(truth.shape)
+            for i, truth in enumerate(self.truth)
+        ]
 
     def own_in_layouts(self, layouts: Mapping[str, str]) -> list[Array] | None:
         """None if they are all contiguous, or if the reference cannot take them."""
@@ -124,8 +136,9 @@ class Expectation:
         cancelled = []
         for i, array in enumerate(self.inputs):
             if 1 in array.shape and (own := precision(array.dtype)):
-                step = _step(array, own, seed=0, stream=i) / (4 * input_rounding(own))
-                results = self._try_in_float64(self._inputs_with(i, as_numbers(array) + step))
+                numbers = as_numbers(array)
+                changed = numbers + _scale(numbers, own) * _noise(array, seed=0, stream=i) / 4
+                results = self._try_in_float64(self._inputs_with(i, changed))
                 if results and not (distance(results[output], truth) > 2**-40 * abs(truth)).any():
                     cancelled.append(array)
         return cancelled
@@ -178,11 +191,12 @@ def _narrowed(array: Array) -> Array:
     return np.asarray((numbers - mean) / spread + mean, array.dtype)
 
 
-def _step(array: Array, own: Precision, seed: int, stream: int) -> Array:
-    """A random rounding error for each element. Zeros, NaN and infinities stay as they are."""
-    sizes = np.abs(as_numbers(array))
-    can_move = np.isfinite(sizes) & (sizes > 0)
-    dtype = "complex64" if array.dtype.kind == "c" else "float32"
-    noise = Tensor(array.shape, dtype, "uniform(-1,1)", seed=seed, stream=stream)[...]
-    scale = np.where(can_move, np.maximum(sizes, own.smallest_normal), 0) * input_rounding(own)
-    return np.asarray(scale * noise)
+def _scale(numbers: Array, own: Precision) -> Array:
+    """What an element's rounding error is relative to. Zeros, NaN and infinities have none."""
+    sizes = np.abs(numbers)
+    return np.where(np.isfinite(sizes) & (sizes > 0), np.maximum(sizes, own.smallest_normal), 0)
+
+
+def _noise(like: Array, seed: int, stream: int) -> Array:
+    dtype = "complex64" if like.dtype.kind == "c" else "float32"
+    return np.asarray(Tensor(like.shape, dtype, "uniform(-1,1)", seed=seed, stream=stream))

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import itertools
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -76,31 +79,56 @@ def find_unequal(got: Array, truth: Array, own: Array) -> Mismatch | None:
 
 def find_distant(got: Array, truth: Array, tolerance: Tolerance) -> Mismatch | None:
     """NaN and infinities must be in the same places."""
-    flat_got, flat_truth = got.reshape(-1), truth.reshape(-1)
-    suspects = [np.empty(0, np.intp)]
-    for start in range(0, got.size, _BLOCK):
-        target = tolerance.target(flat_truth[start : start + _BLOCK])
-        errors = np.abs(as_numbers(flat_got[start : start + _BLOCK]) - target)
-        errors -= tolerance.first(np.abs(target))
-        if not errors.max() <= 0:
-            suspects.append(start + np.flatnonzero(~(errors <= 0)))
-    places = np.concatenate(suspects)
-    places = places[~_same(flat_got[places], tolerance.target(flat_truth[places]))]
+    places = np.concatenate([np.empty(0, np.intp), *_suspects(got, truth, tolerance)])
     if not places.size:
         return None
-
-    target = tolerance.target(flat_truth[places])
-    errors = np.abs(as_numbers(flat_got[places]) - target)
-    errors[~np.isfinite(errors)] = np.nan
+    target, errors = _errors(got, truth, tolerance, places)
     allowed = tolerance.first(np.abs(target))
-    for bound in tolerance.wider(places):
+    for bound in tolerance.wider(got, places):
         allowed = np.maximum(allowed, bound)
         if (errors <= allowed).all():
             return None
     wrong = ~(errors <= allowed)
-    return Mismatch(
-        got.shape, places[wrong], flat_got[places[wrong]], target[wrong], allowed[wrong]
-    )
+    places = places[wrong]
+    return Mismatch(got.shape, places, got.flat[places], target[wrong], allowed[wrong])
+
+
+def is_clearly_distant(got: Array, truth: Array, tolerance: Tolerance) -> bool:
+    """A quick test for a gross error, by the first elements and the first bounds alone."""
+    for places in itertools.islice(_suspects(got, truth, tolerance), 1):
+        target, errors = _errors(got, truth, tolerance, places)
+        bounds = tolerance.first(np.abs(target)), *itertools.islice(tolerance.wider(got, places), 2)
+        return not (errors <= 8 * functools.reduce(np.maximum, bounds)).all()
+    return False
+
+
+def _suspects(got: Array, truth: Array, tolerance: Tolerance) -> Iterator[Array]:
+    """The flat indices that fail the first bound, block by block."""
+    wide = [as_numbers(np.empty(0, array.dtype)).dtype for array in (got, truth)]
+    start = 0
+    for values, exact in np.nditer(
+        (got, truth),
+        ["external_loop", "buffered", "zerosize_ok"],
+        op_dtypes=wide,
+        order="C",
+        casting="unsafe",
+        buffersize=_BLOCK,
+    ):
+        target = tolerance.target(exact)
+        errors = np.abs(values - target)
+        errors -= tolerance.first(np.abs(target))
+        if not errors.max() <= 0:
+            places = np.flatnonzero(~(errors <= 0))
+            if (places := places[~_same(values[places], target[places])]).size:
+                yield start + places
+        start += values.size
+
+
+def _errors(got: Array, truth: Array, tolerance: Tolerance, places: Array) -> tuple[Array, Array]:
+    """The targets, and errors that are NaN where no tolerance could excuse them."""
+    target = tolerance.target(truth.flat[places])
+    errors = np.abs(as_numbers(got.flat[places]) - target)
+    return target, np.where(np.isfinite(errors), errors, np.nan)
 
 
 def _same(a: Array, b: Array) -> Array:

@@ -22,6 +22,7 @@ _MOST_TERMS = 8192
 _MOST_BIAS = 2**14
 # What may be left of an input that cancels, in units of the accumulator's error.
 _RESIDUE = 2**11
+_STALLED_SHARE = 1 / 4
 # Statistics of a large result come from a sample, and those of a small one from other draws too.
 _SAMPLE_SIZE = 16384
 _FEWEST_ELEMENTS = 128
@@ -35,7 +36,7 @@ class Tolerance(Protocol):
     def first(self, sizes: Array) -> Array:
         """A cheap bound on the error, from the magnitudes of the targets."""
 
-    def wider(self, places: Array) -> Iterator[Array]:
+    def wider(self, got: Array, places: Array) -> Iterator[Array]:
         """Further bounds at these flat indices, each costlier. An error need only meet one."""
 
 
@@ -63,7 +64,7 @@ class GivenTolerance:
     def first(self, sizes: Array) -> Array:
         return self.atol + self.rtol * sizes
 
-    def wider(self, places: Array) -> Iterator[Array]:
+    def wider(self, got: Array, places: Array) -> Iterator[Array]:
         return iter(())
 
 
@@ -80,10 +81,12 @@ class RoundingTolerance:
         accumulator = np.finfo(np.float64 if bits == 64 else np.float32)
         self._rounding = float(accumulator.eps) / 2
         certain, terms = _count_terms(truth, inputs)
+        self._may_stall = bits <= 16 and terms > 256
         # A running sum's error grows as the root of the count, or as the count if it is biased.
-        self._growth = 2 * math.sqrt(terms)
-        bias = min(terms / 4, _MOST_BIAS)
-        self._accumulated = self._rounding * (_BASE_ROUNDINGS + self._growth + bias)
+        unbiased = _BASE_ROUNDINGS + 2 * math.sqrt(terms)
+        self._accumulated, self._surely_accumulated = (
+            self._rounding * (unbiased + min(count / 4, _MOST_BIAS)) for count in (terms, certain)
+        )
         # A sum may also round its partial sums to the dtype, if it adds them in pairs.
         roundings = 2 + math.sqrt(math.log2(certain)) / 2 if own.bits > 8 else 1
         self._relative = own.epsilon * roundings + self._accumulated
@@ -97,7 +100,7 @@ class RoundingTolerance:
     def first(self, sizes: Array) -> Array:
         return self._relative * sizes + self._absolute
 
-    def wider(self, places: Array) -> Iterator[Array]:
+    def wider(self, got: Array, places: Array) -> Iterator[Array]:
         yield self._shared_bound([self._truth], [self._truth])
 
     def _shared_bound(self, truths: Sequence[Array], owns: Sequence[Array]) -> Array:
@@ -105,10 +108,23 @@ class RoundingTolerance:
         truth = np.concatenate([as_numbers(_sample(array)) for array in truths])
         own = np.concatenate([_rounded(_sample(array), self._dtype) for array in owns])
         errors, sizes = distance(own, truth), np.abs(truth)
+        if self._has_stalled(truth, own):
+            return np.array(_STALLED_SHARE * _typical(sizes))
         # A huge element's mere rounding says nothing of the others, but a loss of digits does.
         lost = errors.max(initial=0, where=errors > self._relative * sizes)
         observed = max(lost, min(errors.max(initial=0), 3 * _typical(errors)))
         return np.array(max(self._accumulated * _typical(sizes), _MULTIPLE * observed))
+
+    def _has_stalled(self, truth: Array, own: Array) -> bool:
+        """Whether a long sum in 16 bits has stopped growing, as NumPy's does in bfloat16.
+
+        Such an error would excuse any result, so it excuses only one that errs in the same way.
+        """
+        if not self._may_stall:
+            return False
+        # Unlike noise, a stalled sum keeps the signs and roughly the magnitude.
+        size, flipped = _typical(np.abs(truth)), (as_numbers(own) * truth).real < 0
+        return size / 8 < _typical(distance(own, truth)) < size * 64 and flipped.mean() < 0.1
 
 
 class DerivedTolerance(RoundingTolerance):
@@ -125,17 +141,20 @@ class DerivedTolerance(RoundingTolerance):
         self._output = output
         self._layouts = layouts
 
-    def wider(self, places: Array) -> Iterator[Array]:
+    def wider(self, got: Array, places: Array) -> Iterator[Array]:
         expectation, output = self._expectation, self._output
-        yield self._from_own(expectation.own[output], places)
+        yield self._from_own(expectation.own[output], got, places)
 
         moved_by = max(map(input_rounding, _precisions(expectation.inputs)), default=1)
         for movement in expectation.movements(output):
-            multiple = _MULTIPLE + self._growth * self._rounding / moved_by
+            multiple = _MULTIPLE + self._surely_accumulated / moved_by
             yield multiple * np.maximum(movement.flat[places], _typical(_sample(movement)))
 
+        # In some orders, the partial sums of terms that cancel grow as if none did.
+        yield self._accumulated / moved_by * expectation.drift[output].flat[places]
+
         if results := expectation.own_in_layouts(self._layouts):
-            yield self._from_own(results[output], places)
+            yield self._from_own(results[output], got, places)
 
         count = min(_FEWEST_ELEMENTS // self._truth.size, _MOST_DRAWS)
         draws = [expectation, *expectation.other_draws(count)]
@@ -157,9 +176,14 @@ class DerivedTolerance(RoundingTolerance):
             size = math.prod(max(largest_magnitude(array), 1) for array in cancelled)
             yield np.array(_RESIDUE * self._rounding * size)
 
-    def _from_own(self, own: Array, places: Array) -> Array:
-        errors = distance(own.flat[places], self._truth.flat[places])
-        return np.asarray(np.maximum(_MULTIPLE * errors, self._shared_bound([self._truth], [own])))
+    def _from_own(self, own: Array, got: Array, places: Array) -> Array:
+        truth, nearby = self._truth.flat[places], own.flat[places]
+        errors = distance(nearby, truth)
+        bounds = _MULTIPLE * errors
+        if self._has_stalled(_sample(self._truth), _sample(own)):
+            is_alike = distance(got.flat[places], nearby) <= errors
+            bounds = np.where(is_alike, bounds, np.abs(truth) * _STALLED_SHARE)
+        return np.asarray(np.maximum(bounds, self._shared_bound([self._truth], [own])))
 
 
 def _precisions(arrays: Sequence[Array]) -> list[Precision]:

@@ -16,9 +16,15 @@ from tensorwell.testing._devices import NumpyDevice, as_arrays
 from tensorwell.testing._expectation import Expectation
 from tensorwell.testing._floats import Array, precision
 from tensorwell.testing._inputs import Case, other_draws
-from tensorwell.testing._mismatch import Mismatch, find_distant, find_unequal, locate
+from tensorwell.testing._mismatch import (
+    Mismatch,
+    find_distant,
+    find_unequal,
+    is_clearly_distant,
+    locate,
+)
 from tensorwell.testing._reference import Reference
-from tensorwell.testing._tolerances import DerivedTolerance, GivenTolerance
+from tensorwell.testing._tolerances import DerivedTolerance, GivenTolerance, Tolerance
 from tensorwell.testing._words import plural
 
 _LOG = logging.getLogger("tensorwell.testing")
@@ -159,21 +165,33 @@ class Trials:
             return run
         if not run.exception and not run.form_faults:
             for output, (name, got) in enumerate(run.results.items()):
-                if mismatch := self.compare(case, output, got):
+                if mismatch := self._compare(case, output, got):
                     run.mismatches[name] = mismatch
         if run.exception or run.mismatches:
-            run.is_left_out = expectation.overflows([got.dtype for got in run.results.values()])
+            dtypes = [got.dtype for got in run.results.values()]
+            run.is_left_out = expectation.overflows(dtypes, case.choices.layouts)
         return run
 
-    def compare(self, case: Case, output: int, got: Array) -> Mismatch | None:
+    def _compare(self, case: Case, output: int, got: Array) -> Mismatch | None:
         expectation = self.expectation(case)
-        truth = expectation.truth[output]
-        if not (own := precision(got.dtype)) or not precision(truth.dtype):
-            return find_unequal(got, truth, expectation.own[output])
+        if tolerance := self._tolerance(case, output, got):
+            return find_distant(got, expectation.truth[output], tolerance)
+        return find_unequal(got, expectation.truth[output], expectation.own[output])
+
+    def would_reject(self, case: Case, output: int, got: Array) -> bool:
+        truth, tolerance = self.expectation(case).truth[output], self._tolerance(case, output, got)
+        if tolerance and is_clearly_distant(got, truth, tolerance):
+            return True
+        return self._compare(case, output, got) is not None
+
+    def _tolerance(self, case: Case, output: int, got: Array) -> Tolerance | None:
+        """None if the comparison is exact."""
+        expectation = self.expectation(case)
+        if not (own := precision(got.dtype)) or not precision(expectation.truth[output].dtype):
+            return None
         if self.given:
-            return find_distant(got, truth, self.given.of(got.dtype))
-        derived = DerivedTolerance(expectation, output, got.dtype, own, case.choices.layouts)
-        return find_distant(got, truth, derived)
+            return self.given.of(got.dtype)
+        return DerivedTolerance(expectation, output, got.dtype, own, case.choices.layouts)
 
     def expectation(self, case: Case) -> Expectation:
         if self._last is None or self._last.plan is not case.plan:

@@ -32,7 +32,7 @@ class Vacuity:
                 idle[name, True] = inputs[name]
             truth = expectation.truth[output]
             for key, result in idle.items():
-                if self._trials.compare(case, output, result):
+                if self._trials.would_reject(case, output, result):
                     self._rejected.add(key)
                 elif find_unequal(result, truth, truth):
                     self._excused.add(key)
