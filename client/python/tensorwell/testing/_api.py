@@ -14,7 +14,7 @@ from tensorwell.testing import _explaining
 from tensorwell.testing._buffers import LAYOUTS
 from tensorwell.testing._cases import choose_cases
 from tensorwell.testing._devices import NumpyDevice, TorchDevice, as_arrays
-from tensorwell.testing._floats import precision
+from tensorwell.testing._floats import is_exact, precision
 from tensorwell.testing._inputs import Case, CaseMaker, other_draws
 from tensorwell.testing._mismatch import find_distant, find_unequal
 from tensorwell.testing._regimes import ORDINARY
@@ -179,7 +179,7 @@ def compare(got: Any, want: Any, *, rtol: float | None = None, atol: float | Non
         raise CheckFailure(f"The shape of got is {[*got.shape]}, but should be {[*want.shape]}.")
     own, wanted = precision(got.dtype), precision(want.dtype)
     with np.errstate(all="ignore"):
-        if not own or not wanted:
+        if not own or not wanted or is_exact(got.dtype, want.dtype):
             mismatch = find_unequal(got, want, want)
         elif given:
             tolerance = given.of(got.dtype)

@@ -35,6 +35,11 @@ def precision(dtype: np.dtype[Any]) -> Precision | None:
     return Precision(info.bits, *limits, is_signed=float(info.min) < 0)
 
 
+def is_exact(*dtypes: np.dtype[Any]) -> bool:
+    """Whether any has no rounding to allow for: an integer, or a float that is only an exponent."""
+    return any(own is None or own.epsilon == 1 for own in map(precision, dtypes))
+
+
 def widened(array: Array, bits: int = 64) -> Array:
     """A copy, in which floats have at least so many bits."""
     own = precision(array.dtype)

@@ -143,10 +143,8 @@ def locate(places: Array, shape: tuple[int, ...]) -> str:
     if places.size == np.prod(shape):
         return ""
     indices = np.unravel_index(places, shape)
-    if len(shape) > 1 and min(shape[-2:]) > 2 and places.size > 2:
-        sides = np.unique(np.sign(indices[-1] - indices[-2]))
-        if sides.size == 1 and min(np.unique(axis).size for axis in indices[-2:]) > 1:
-            return f", {('below', 'on', 'above')[sides[0] + 1]} the diagonal"
+    if len(shape) > 1 and (side := _name_triangle(indices[-2], indices[-1], *shape[-2:])):
+        return f", {side} the diagonal"
     parts = []
     for axis, size in enumerate(shape):
         used = np.unique(indices[axis])
@@ -158,6 +156,18 @@ def locate(places: Array, shape: tuple[int, ...]) -> str:
                 _name_indices(used, size, noun) + f" of axis {axis}" * (noun == "position")
             )
     return f", in {' and in '.join(parts)}" if parts else ", spread over all of it"
+
+
+def _name_triangle(rows: Array, columns: Array, height: int, width: int) -> str | None:
+    """If they all lie on one side of the diagonal, or on it, and fill most of that part."""
+    sides = np.unique(np.sign(columns - rows))
+    if min(height, width) < 3 or sides.size > 1:
+        return None
+    row = np.arange(height)
+    widths = np.minimum(row, width), row < width, np.maximum(width - 1 - row, 0)
+    count = np.unique(rows * width + columns).size
+    is_filled = count > 2 and 2 * count > widths[sides[0] + 1].sum()
+    return ("below", "on", "above")[int(sides[0]) + 1] if is_filled else None
 
 
 def _name_indices(used: Array, size: int, noun: str) -> str:

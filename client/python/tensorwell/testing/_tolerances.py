@@ -75,7 +75,8 @@ class RoundingTolerance:
         self, truth: Array, dtype: np.dtype[Any], own: Precision, inputs: Sequence[Array] = ()
     ) -> None:
         self._truth = truth
-        self._dtype = dtype
+        # Nothing is computed in 8 bits, so one element's rounding to them reaches no other.
+        self._dtype = dtype if own.bits > 8 else truth.dtype
         # Kernels add in float32, unless everything is float64.
         bits = min(each.bits for each in [own, *_precisions(inputs)])
         accumulator = np.finfo(np.float64 if bits == 64 else np.float32)

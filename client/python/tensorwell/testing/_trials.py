@@ -14,7 +14,7 @@ import numpy as np
 from tensorwell.testing._buffers import Buffer, Region
 from tensorwell.testing._devices import NumpyDevice, as_arrays
 from tensorwell.testing._expectation import Expectation
-from tensorwell.testing._floats import Array, precision
+from tensorwell.testing._floats import Array, is_exact, precision
 from tensorwell.testing._inputs import Case, other_draws
 from tensorwell.testing._mismatch import (
     Mismatch,
@@ -112,17 +112,16 @@ class Trials:
         layouts = case.choices.layouts
         plainest = {name: own[0] for name, own in self.layouts.items()}
         known = {name: plainest[name] for name in layouts if (name, layouts[name]) in self.declined}
-        runs = [first]
+        tried = [layouts]
         for changes in known, plainest, dict.fromkeys(layouts, "contiguous"):
             plainer = case.in_layouts(changes)
-            if plainer.choices.layouts == runs[-1].case.choices.layouts:
+            if plainer.choices.layouts in tried:
                 continue
-            if (run := self._run_confirmed(plainer)).only_raised:
-                runs.append(run)
-            elif changes is known or not run.passed:
-                return run
-            else:
-                return self._find_declined(runs[-1], run)
+            tried.append(plainer.choices.layouts)
+            if not (run := self._run_confirmed(plainer)).only_raised:
+                return (
+                    self._find_declined(first, run) if run.passed and changes is not known else run
+                )
         return first
 
     def _find_declined(self, raised: Run, passed: Run) -> Run:
@@ -187,7 +186,8 @@ class Trials:
     def _tolerance(self, case: Case, output: int, got: Array) -> Tolerance | None:
         """None if the comparison is exact."""
         expectation = self.expectation(case)
-        if not (own := precision(got.dtype)) or not precision(expectation.truth[output].dtype):
+        own = precision(got.dtype)
+        if not own or is_exact(got.dtype, expectation.truth[output].dtype):
             return None
         if self.given:
             return self.given.of(got.dtype)
