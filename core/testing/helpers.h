@@ -1,6 +1,7 @@
 #pragma once
 
-// Reproducible random inputs for C++ tests, with any test framework. See docs/guide/testing.md.
+// Reproducible random inputs for C++ tests, with any test framework. See
+// docs/guide/random-inputs.md.
 //
 //   tensorwell::Cursor random(/*seed=*/42);
 //   std::vector<float> x(random.Size(/*usually_at_most=*/100, /*max=*/10'000));

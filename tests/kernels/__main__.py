@@ -6,7 +6,6 @@ raises a false alarm, or finds under 95% of a set's bugs on any seed.
 
 import argparse
 import importlib
-import importlib.util
 import statistics
 import sys
 import textwrap
@@ -16,7 +15,12 @@ from dataclasses import dataclass, field
 
 from tensorwell.testing import CheckFailure
 
-SETS = {"first": "kernels.first", "second": "kernels.second", "torch": "kernels.torch_operators"}
+LANGUAGES = ("numpy", "triton", "cpp")
+SETS = {
+    "first": [f"kernels.first.{language}_kernels" for language in LANGUAGES],
+    "second": [f"kernels.second.{language}_kernels" for language in LANGUAGES],
+    "torch": ["kernels.torch_operators"],
+}
 REQUIRED_PERCENT = 95
 
 
@@ -93,13 +97,12 @@ def parse_arguments():
         "--no-baselines", action="store_true", help="leave out the baselines, which get one seed"
     )
     arguments = parser.parse_args()
-    present = [name for name, module in SETS.items() if importlib.util.find_spec(module)]
     for name in arguments.sets:
-        if name not in present:
-            parser.error(f"there is no set {name!r}; choose from {', '.join(present)}")
+        if name not in SETS:
+            parser.error(f"there is no set {name!r}; choose from {', '.join(SETS)}")
     if arguments.seeds < 1:
         parser.error("--seeds must be 1 or more")
-    arguments.sets = arguments.sets or present
+    arguments.sets = arguments.sets or list(SETS)
     return arguments
 
 
@@ -119,7 +122,7 @@ def main():
     table = [["Set", "Test", "Seeds", "Bugs found", "False alarms", "Median seconds of a pass"]]
     good = True
     for name in arguments.sets:
-        subjects = importlib.import_module(SETS[name]).subjects()
+        subjects = [s for module in SETS[name] for s in importlib.import_module(module).subjects()]
         for title, test, seeds in tests:
             print(f"{name}, with {title}:")
             score = measure(test, subjects, seeds)

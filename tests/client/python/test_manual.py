@@ -25,7 +25,7 @@ def test_the_streams_worked_values():
 
 @pytest.mark.parametrize(("dtype", "most"), [("float32", 524288), ("float16", 64), ("bfloat16", 8)])
 def test_sums_of_rounded_values_are_exact_up_to_the_stated_count(dtype, most):
-    assert f" {most:,} " in page("guide/testing.md")
+    assert f" {most:,} " in page("guide/random-inputs.md")
     values = tw.Tensor(10_000, dtype, "uniform(-4,4) | round(0.125)")[:]
     eighths = values.astype(float) * 8
     assert np.array_equal(eighths, np.round(eighths)) and np.abs(eighths).max() == 32

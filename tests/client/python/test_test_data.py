@@ -229,7 +229,7 @@ def test_the_plugin_loads_neither_the_package_nor_numpy(tmp_path):
 
 
 def test_the_guide_finds_the_softmax_bug_and_its_recipe_replays_it(tmp_path):
-    guide = (PROJECT_ROOT / "docs" / "guide" / "testing.md").read_text("utf-8")
+    guide = (PROJECT_ROOT / "docs" / "guide" / "random-inputs.md").read_text("utf-8")
     code = "\n".join(re.findall(r"```python\n(.*?)```", guide, re.DOTALL))
     (tmp_path / "test_softmax.py").write_text(code, "utf-8")
     status, output = run_pytest(tmp_path)

@@ -16,7 +16,7 @@ from tensorwell.testing._cases import choose_cases
 from tensorwell.testing._devices import NumpyDevice, TorchDevice, as_arrays
 from tensorwell.testing._floats import is_exact, precision
 from tensorwell.testing._inputs import Case, CaseMaker, other_draws
-from tensorwell.testing._mismatch import find_distant, find_unequal
+from tensorwell.testing._mismatch import describe_unlike, find_distant, find_unequal
 from tensorwell.testing._regimes import ORDINARY
 from tensorwell.testing._replay import function_name, replay_line
 from tensorwell.testing._results import CheckFailure, CheckReport
@@ -79,6 +79,8 @@ def check(
     lender = NumpyDevice() if device is None else TorchDevice(device)
     maker = CaseMaker(inputs, dims, outputs)
     search = choose_cases(maker, layouts, count, seed)
+    for tensor in search.cases[0].buffers.values():  # PyTorch lacks some dtypes.
+        lender.lend(np.empty(0, tensor.dtype), tensor._generator.dtype)
     trials = Trials(kernel, reference, lender, given, search.layouts)
     settings = {
         "outputs": maker.outputs or None,
@@ -96,7 +98,7 @@ def check(
             return outcome
         variations = Variations(maker, trials)
         failure = shrink(outcome, variations)
-        message = _describe(failure, variations, function_name(kernel, "The kernel"))
+        message = _describe(failure, outcome.case, variations, function_name(kernel, "The kernel"))
     case = failure.case
     raise CheckFailure(
         f"{message}\n\nTo replay it:\n    {replay(case)}", case.plan, case.choices.layouts
@@ -119,7 +121,7 @@ def _run_all(cases: list[Case], trials: Trials, replay: Callable[[Case], str]) -
                 continue
             # A reference may refuse extreme values, but not those that the user asked for.
             if set(case.choices.regimes.values()) <= {ORDINARY}:
-                note = f"This came from the reference, in the case of {replay(case)}"
+                note = f"This came from the reference, which must accept float64, in {replay(case)}"
                 vars(error).setdefault("__notes__", []).append(note)
                 raise error from error.__cause__
             left_out += 1
@@ -134,12 +136,9 @@ def _run_all(cases: list[Case], trials: Trials, replay: Callable[[Case], str]) -
 
     if refusal and not passed + left_out:
         raise refusal
-    complaint = vacuity.complaint()
+    complaint = vacuity.complaint(_is_replay(cases))
     if not passed:
         complaint = f"The reference overflows in {plural(left_out, 'case')}, and no other is left."
-    # A replayed case may have failed for its memory, though its results are zeros.
-    elif not trials.given and _is_replay(cases):
-        complaint = None
     if complaint:
         plan, layouts = next(other_draws(cases[-1].plan)), cases[-1].choices.layouts
         raise CheckFailure(f"This test cannot fail. {complaint}", plan, layouts)
@@ -156,11 +155,11 @@ def _is_replay(cases: list[Case]) -> bool:
     return bool(others) and all(other == first for other in others)
 
 
-def _describe(failure: Run, variations: Variations, kernel_name: str) -> str:
+def _describe(failure: Run, found: Case, variations: Variations, kernel_name: str) -> str:
     dims = assignments(failure.case.plan.dims)
     symptoms = list(_explaining.symptoms(failure, variations.trials))
     heading = f"{kernel_name} fails{f' with {dims}' if dims else ''}."
-    lines = [" ".join([heading, *_explaining.conditions(failure, variations)]), "", *symptoms]
+    lines = [heading, *_explaining.conditions(failure, found, variations), "", *symptoms]
     if pattern := _explaining.pattern(failure, variations):
         lines.append(pattern)
     return "\n".join(lines)
@@ -175,8 +174,8 @@ def compare(got: Any, want: Any, *, rtol: float | None = None, atol: float | Non
     __tracebackhide__ = True
     given = GivenTolerance.parse(rtol, atol)
     got, want = _one_array("got", got), _one_array("want", want)
-    if got.shape != want.shape:
-        raise CheckFailure(f"The shape of got is {[*got.shape]}, but should be {[*want.shape]}.")
+    if fault := describe_unlike("got", got, want):
+        raise CheckFailure(fault)
     own, wanted = precision(got.dtype), precision(want.dtype)
     with np.errstate(all="ignore"):
         if not own or not wanted or is_exact(got.dtype, want.dtype):

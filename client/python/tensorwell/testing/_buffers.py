@@ -16,7 +16,7 @@ LAYOUTS = {"contiguous": 0, "offset": 0, "padded": 2, "transposed": 2, "strided"
 
 # What fills the memory that a kernel must not read. NaN spreads through arithmetic, but a maximum
 # or a minimum may pass over it. Integers stay small, so that one that is used as an index or a
-# length leads into a guard band. Zero serves only to show that a result depends on the fill.
+# length leads into a guard band, and are 0 in place of NaN. No case has "zero" as its poison.
 Poison: TypeAlias = Literal["nan", "high", "low", "zero"]
 POISONS: tuple[Poison, ...] = ("nan", "high", "low")
 
@@ -47,13 +47,15 @@ def strides_of(layout: str, shape: Sequence[int], gap: int) -> list[int]:
 @functools.cache
 def _poison_value(dtype: np.dtype[Any], poison: Poison, is_written: bool) -> Array:
     """Buffers that are written get other bits, so that copying poison into one changes it."""
-    value: complex = {"nan": 83, "high": 113, "low": -59, "zero": 0}[poison] + 2 * is_written
+    value: complex = {"nan": 0, "high": 113, "low": -59, "zero": 0}[poison] + 2 * is_written
     if own := precision(dtype):
-        size = own.largest / (2 + 2 * is_written)
-        value = {"nan": math.nan, "high": size, "low": -size, "zero": 0}[poison]
+        high = own.largest / (2 + 2 * is_written)
+        # Adding to NaN or to a huge value changes nothing, so one poison is small.
+        low = -1.375 if is_written else -high
+        value = {"nan": math.nan, "high": high, "low": low, "zero": 0}[poison]
         value = complex(value, value) if dtype.kind == "c" else value
     elif dtype.kind == "b":
-        value = poison != "zero" and (poison == "nan") != is_written
+        value = (poison == "high") != is_written
     elif dtype.kind == "u":
         value = abs(value)
     with np.errstate(all="ignore"):
@@ -131,12 +133,14 @@ class Buffer:
         """Which elements are still poison."""
         return np.asarray(_bits(self.array()) == self._poison[0])
 
-    def refill(self, region: Region, poison: Poison) -> None:
-        """Changes the poison in one region, and for the gaps, in the elements between them too.
+    def refill(self, region: Region) -> None:
+        """Gives one region another poison, and for the gaps, the elements between them too.
 
         Afterwards, `changed_outside` has no meaning.
         """
-        self._poison = _bits(_poison_value(self.memory.dtype, poison, self._is_written))
+        dtype, is_written = self.memory.dtype, self._is_written
+        zero, high = (_bits(_poison_value(dtype, other, is_written)) for other in ("zero", "high"))
+        self._poison = high if zero == self._poison else zero
         _bits(self.memory)[self._bounds(region)] = self._poison[0]
 
     def changed_outside(self) -> dict[Region, int]:

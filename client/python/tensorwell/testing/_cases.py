@@ -26,6 +26,7 @@ _CASE_ELEMENTS = 1 << 21
 # The inputs, their copies, the reference's results and its temporaries.
 _BYTES_PER_ELEMENT = 48
 _DRAWS_PER_CASE = 30
+_SCAN = 512  # How far to look for a size that the plan accepts.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,10 +106,13 @@ class _SizeChooser:
         self._maker = maker
         self._random = random
         self._places = {name: telling_places(sizes) for name, sizes in maker.sizes.items()}
-        self._refusal: ValueError | None = None
+        self._refusals: list[ValueError] = []  # The first and the latest.
 
     def cases(self) -> Iterator[Case]:
         """Cases that have only their sizes and seeds. Each dim's ends come first."""
+        known = self._any_accepted()
+        for name in self._places:
+            self._learn(name, known.choices.places)
         free = [name for name, places in self._places.items() if len(places) > 1]
         any_places = self._draws(self._places)
         # A kernel may have a path of its own for when every size is round.
@@ -130,8 +134,39 @@ class _SizeChooser:
                 yield case
             elif (refused := refused + 1) > 50 + 10 * accepted:
                 break
-        if self._refusal and not accepted:
-            raise self._refusal
+        yield known
+
+    def _any_accepted(self) -> Case:
+        """Raises the plan's first refusal if there seems to be none."""
+        draws = self._draws(self._places)
+        scans = (
+            next(draws) | {name: place}
+            for place in range(_SCAN)
+            for name, sizes in self._maker.sizes.items()
+            if place < len(sizes)
+        )
+        for places in itertools.chain(
+            [dict.fromkeys(self._places, 0)], scans, itertools.islice(draws, _SCAN)
+        ):
+            if case := self._make(places):
+                return case
+        raise self._refusals[0]
+
+    def _learn(self, name: str, known: Mapping[str, int]) -> None:
+        """Adds the multiples that a dim may have to be, and finds a mistake in an expression."""
+        sizes, start = self._maker.sizes[name], known[name]
+        if isinstance(sizes, range):
+            later = range(start + 1, min(start + _SCAN, len(sizes)))
+            step = next((p for p in later if self._make({**known, name: p})), start + 1) - start
+            multiples = (
+                start % step + step * p for p in telling_places(sizes[start % step :: step])
+            )
+            self._places[name] = sorted({*self._places[name], *multiples})
+            return
+        for place, size in enumerate(sizes):
+            draws = itertools.islice(self._draws(self._places | {name: [place]}), _SCAN)
+            if isinstance(size, str) and place != start and not any(map(self._make, draws)):
+                raise self._refusals[-1]
 
     def _draws(self, places: Mapping[str, list[int]]) -> Iterator[dict[str, int]]:
         decks = {name: _deck(own, self._random) for name, own in places.items()}
@@ -165,7 +200,7 @@ class _SizeChooser:
         try:
             return self._maker.make(Choices(places, seed=self._random.randrange(1, 10**9)))
         except ValueError as error:
-            self._refusal = self._refusal or error
+            self._refusals[1:] = [error]
             return None
 
 

@@ -12,11 +12,19 @@ import numpy as np
 
 from tensorwell._plan import Plan
 from tensorwell._tensor import Tensor
-from tensorwell.testing._floats import Array, Precision, as_numbers, largest_magnitude, precision
+from tensorwell.testing._floats import (
+    Array,
+    Precision,
+    as_numbers,
+    largest_magnitude,
+    precision,
+    widened,
+)
 from tensorwell.testing._inputs import other_draws
 from tensorwell.testing._reference import Reference
 
 _MOVES = 8
+_LARGEST = np.finfo(np.float64).max
 _ORDINARY_MAGNITUDE = 16
 
 
@@ -41,6 +49,9 @@ class Expectation:
         self.inputs = inputs
         self.truth = reference.in_float64(inputs)
         self.own = reference.in_own_precision(inputs)
+        self._is_tame = all(map(_is_tame, self.truth))
+        if not self._is_tame and self._fits(self.own):
+            self.truth = [*map(_with_own_limits, self.truth, self.own)]
         self._movements: list[Array] = [np.zeros(())] * len(self.truth)
         self._move_count = 0
         self._other_draws: list[Expectation | None] = []
@@ -50,7 +61,7 @@ class Expectation:
         """Whether a NaN or an infinity in the truth goes away when the inputs are scaled down."""
         if not self._fits(self.own):
             return True
-        if all(np.isfinite(array).all() for array in self.truth if precision(array.dtype)):
+        if self._is_tame:
             return False
         scaled = [_scaled_down(array) for array in self.inputs]
         if all(new is old for new, old in zip(scaled, self.inputs, strict=True)):
@@ -83,6 +94,19 @@ class Expectation:
     def drift(self) -> list[Array]:
         """How far each element moves if every input is rounded upwards."""
         return self._distances(lambda array, i: 1)
+
+    @functools.cached_property
+    def reach(self) -> list[Array]:
+        """Each element's largest magnitude if any one input is negated, or is made smaller."""
+        reach = [np.zeros(truth.shape) for truth in self.truth]
+        for (i, array), factor in itertools.product(enumerate(self.inputs), (-1, 1 / 8)):
+            if not precision(array.dtype):
+                continue
+            inputs = self._inputs_with(i, as_numbers(array) * factor)
+            for largest, result in zip(reach, self._try_in_float64(inputs) or (), strict=False):
+                if precision(result.dtype):
+                    np.fmax(largest, np.abs(as_numbers(result)), out=largest)
+        return reach
 
     def _distances(self, direction: Callable[[Array, int], Array | int]) -> list[Array]:
         """It measures from a point just beside the inputs, so that breaking a tie moves nothing."""
@@ -130,17 +154,35 @@ class Expectation:
         variants = [self._inputs_with(i, narrow[i]) for i in wide] + [narrow] * (len(wide) > 1)
         return [result for inputs in variants if (result := self._try_with(inputs))]
 
+    def fan_out(self, output: int) -> int:
+        """How many elements of an output the first element of the largest input reaches."""
+        floats = [i for i, array in enumerate(self.inputs) if precision(array.dtype)]
+        if not floats:
+            return 0
+        place = max(floats, key=lambda i: self.inputs[i].size)
+        poisoned = widened(self.inputs[place])
+        poisoned.flat[:1] = np.nan
+        results = self._try_in_float64(self._inputs_with(place, poisoned))
+        return (
+            int((np.isnan(results[output]) > np.isnan(self.truth[output])).sum()) if results else 0
+        )
+
     def cancelled_inputs(self, output: int) -> list[Array]:
-        """The floats that have an axis of one element, and have no effect on an output."""
+        """Floats with an axis of 1, whose NaN reaches an output but whose values do not."""
         truth = self.truth[output]
         cancelled = []
         for i, array in enumerate(self.inputs):
-            if 1 in array.shape and (own := precision(array.dtype)):
-                numbers = as_numbers(array)
-                changed = numbers + _scale(numbers, own) * _noise(array, seed=0, stream=i) / 4
-                results = self._try_in_float64(self._inputs_with(i, changed))
-                if results and not (distance(results[output], truth) > 2**-40 * abs(truth)).any():
-                    cancelled.append(array)
+            if 1 not in array.shape or not (own := precision(array.dtype)):
+                continue
+            numbers = as_numbers(array)
+            changed, poisoned = (
+                self._try_in_float64(self._inputs_with(i, numbers + step))
+                for step in (_scale(numbers, own) * _noise(array, seed=0, stream=i) / 4, np.nan)
+            )
+            if not changed or not poisoned or not _has_more_finite(truth, poisoned[output]):
+                continue
+            if not (distance(changed[output], truth) > 2**-40 * np.abs(truth)).any():
+                cancelled.append(array)
         return cancelled
 
     def _inputs_with(self, place: int, array: Array) -> list[Array]:
@@ -168,6 +210,20 @@ def distance(a: Array, b: Array) -> Array:
     """It is 0 where either is not finite."""
     gaps = np.abs(as_numbers(a) - as_numbers(b))
     return np.where(np.isfinite(gaps), gaps, 0)
+
+
+def _is_tame(truth: Array) -> bool:
+    """Whether it has no NaN, no infinity, and not float64's largest magnitude."""
+    if truth.dtype != np.float64:
+        return not precision(truth.dtype) or bool(np.isfinite(truth).all())
+    return bool(truth.min(initial=0) > -_LARGEST and truth.max(initial=0) < _LARGEST)
+
+
+def _with_own_limits(truth: Array, own: Array) -> Array:
+    """A mask of `finfo(x.dtype).min` has not overflowed, and should be that of the own dtype."""
+    if truth.dtype != np.float64:
+        return truth
+    return np.where(np.abs(truth) == _LARGEST, as_numbers(own), truth)
 
 
 def _has_more_finite(a: Array, b: Array) -> bool:

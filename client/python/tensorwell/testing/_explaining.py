@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tensorwell.testing._buffers import REGIONS
+from tensorwell.testing._inputs import Case
 from tensorwell.testing._mismatch import locate
 from tensorwell.testing._regimes import ORDINARY
 from tensorwell.testing._shrinking import Variations
@@ -19,23 +20,32 @@ _NEIGHBOURS = 12
 _SEEDS = 6
 
 
-def conditions(failure: Run, variations: Variations) -> Iterator[str]:
-    """Sentences, each of which it has checked by running the kernel."""
+def conditions(failure: Run, found: Case, variations: Variations) -> Iterator[str]:
+    """Sentences that it has checked by running the kernel. `found` is the case that was shrunk."""
     choices, dims = failure.case.choices, failure.case.plan.dims
+    if not variations.trials.run(failure.case).failed:
+        yield "It passed when it was run again, so it has a race or keeps some state."
+        return
     others = (variations.attempt(failure, seed=choices.seed + i) for i in range(1, _SEEDS + 1))
     passes = sum(outcome is True for outcome in others)
     # The rarer the failure, the more seeds a neighbour must pass before that means anything.
     seeds = _SEEDS * (1 + passes)
     if passes:
-        yield f"It depends on the values, and passes with {passes} of {_SEEDS} other seeds."
-    for name in choices.places if passes < _SEEDS else ():
+        yield f"At these sizes it depends on the values: {passes} of {_SEEDS} other seeds pass."
+    if 2 * passes > _SEEDS and found.plan.dims != dims:
+        yield f"It was first found with {assignments(found.plan.dims)}."
+    for name in choices.places if 2 * passes <= _SEEDS else ():
         if (passing := _passing_size(failure, variations, name, seeds)) is not None:
             yield f"It fails for {name}={dims[name]} and passes for {name}={passing}."
     for name, layout in choices.layouts.items():
         if layout != "contiguous" and (failing := _failing_layouts(failure, variations, name)):
             yield f"It fails only when {name} is {listing(failing, 'or')}."
     for name, regime in choices.regimes.items():
-        if regime != ORDINARY and variations.attempt(failure, regimes={name: ORDINARY}) is True:
+        outcomes = (
+            variations.attempt(failure, seeds, regimes={name: ORDINARY}, places=dict(places))
+            for places in (choices.places, found.choices.places)
+        )
+        if regime != ORDINARY and all(outcome is True for outcome in outcomes):
             yield f"It fails when {name} is {regime.description}, and passes with ordinary values."
 
 

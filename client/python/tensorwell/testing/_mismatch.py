@@ -36,7 +36,10 @@ class Mismatch:
         return float(ratios.max()) if np.isfinite(ratios).all() else math.inf
 
     def describe(self, name: str) -> str:
-        return f"{self.summary(name)} {self._worst(name)}"
+        text = f"{self.summary(name)}\n{self._worst(name)}"
+        if self.allowed is None and self.got.dtype.kind in "iu":
+            text += "\nIntegers are compared exactly, so ties must go the same way on both sides."
+        return text
 
     def summary(self, name: str) -> str:
         count, size = self.places.size, int(np.prod(self.shape))
@@ -67,6 +70,15 @@ def _format(element: Array, like: Array) -> str:
     own = precision(like.dtype)
     digits = {32: 9, 64: 17}.get(own.bits, 5) if own else 9
     return f"{as_numbers(element).item():.{digits}g}"
+
+
+def describe_unlike(name: str, got: Array, truth: Array) -> str | None:
+    """Why their elements cannot be compared, if they cannot."""
+    if got.shape != truth.shape:
+        return f"The shape of {name} is {[*got.shape]}, but should be {[*truth.shape]}."
+    if (got.dtype.kind in "SU") != (truth.dtype.kind in "SU"):
+        return f"The dtype of {name} is {got.dtype}, but should be {truth.dtype}."
+    return None
 
 
 def find_unequal(got: Array, truth: Array, own: Array) -> Mismatch | None:

@@ -17,6 +17,7 @@ REGIMES = (
     ORDINARY := Regime("ordinary", "normal"),
     Regime("full of ties and zeros", "normal | round(0.5)"),
     Regime("all negative", "uniform(-4,-0.125)"),
+    Regime("somewhat large", "normal(0,{somewhat_large:g})"),
     Regime("large", "normal(0,{large:g})"),
     Regime("tiny", "normal(0,{tiny:g})"),
     Regime("far from zero", "normal({far:g},{spread:g})"),
@@ -31,6 +32,7 @@ def distribution(regime: Regime, precision: Precision) -> str:
     # In float32, exp(200) overflows and exp(-200) is zero. The square of 256 overflows float16.
     far = min({64: 1e6, 32: 1e3}.get(precision.bits, 200), precision.largest / 2)
     return regime.distribution.format(
+        somewhat_large=min(8, precision.largest / 8),
         large=min(100, precision.largest / 4),
         very_large=1e4 if precision.largest > 1e6 else min(256, precision.largest / 2),
         tiny=max(1e-3, precision.smallest_normal),

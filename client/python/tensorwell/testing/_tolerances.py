@@ -23,6 +23,8 @@ _MOST_BIAS = 2**14
 # What may be left of an input that cancels, in units of the accumulator's error.
 _RESIDUE = 2**11
 _STALLED_SHARE = 1 / 4
+# Magnitudes that differ by this factor are of different scales.
+_SEPARATE = 64
 # Statistics of a large result come from a sample, and those of a small one from other draws too.
 _SAMPLE_SIZE = 16384
 _FEWEST_ELEMENTS = 128
@@ -83,26 +85,41 @@ class RoundingTolerance:
         self._rounding = float(accumulator.eps) / 2
         certain, terms = _count_terms(truth, inputs)
         self._may_stall = bits <= 16 and terms > 256
-        # A running sum's error grows as the root of the count, or as the count if it is biased.
-        unbiased = _BASE_ROUNDINGS + 2 * math.sqrt(terms)
-        self._accumulated, self._surely_accumulated = (
-            self._rounding * (unbiased + min(count / 4, _MOST_BIAS)) for count in (terms, certain)
-        )
+        self._accumulated = self._summation_error(terms)
+        self._surely_accumulated = self._summation_error(terms, biased_terms=certain)
         # A sum may also round its partial sums to the dtype, if it adds them in pairs.
-        roundings = 2 + math.sqrt(math.log2(certain)) / 2 if own.bits > 8 else 1
+        roundings = 2 + math.sqrt(math.log2(certain)) / 2 if own.bits > 8 else 0.55
         self._relative = own.epsilon * roundings + self._accumulated
+        self._precision = own
         # A kernel may flush subnormal intermediates to zero.
         flushed = 256 * float(accumulator.smallest_normal)
-        self._absolute = max(own.smallest_normal * own.epsilon, flushed)
+        self._absolute = max(own.smallest_normal * own.epsilon * min(roundings, 1), flushed)
 
     def target(self, truth: Array) -> Array:
         return as_numbers(truth)
 
     def first(self, sizes: Array) -> Array:
-        return self._relative * sizes + self._absolute
+        return np.asarray(np.maximum(self._relative * sizes, self._absolute))
 
     def wider(self, got: Array, places: Array) -> Iterator[Array]:
-        yield self._shared_bound([self._truth], [self._truth])
+        yield self._whole_step(places)
+        # Nothing shows which elements cancel, so leave out any that dwarf the rest, as masks do.
+        sample = _sample(self._truth)
+        sizes = np.abs(sample)
+        rest = sample[sizes <= _SEPARATE * _typical(sizes[sizes > 0], share=0.25)]
+        yield self._shared_bound([rest], [rest])
+
+    def _summation_error(self, terms: int, biased_terms: int | None = None) -> float:
+        """A running sum's error grows as the root of the count, or as the count if it is biased."""
+        bias = min((biased_terms or terms) / 4, _MOST_BIAS)
+        return self._rounding * (_BASE_ROUNDINGS + 2 * math.sqrt(terms) + bias)
+
+    def _whole_step(self, places: Array) -> Array:
+        """A few elements of a low-bit result may be so near a tie as to round the other way."""
+        if 4 * places.size > self._truth.size:
+            return np.zeros(())
+        sizes = np.abs(as_numbers(self._truth.flat[places]))
+        return self._precision.epsilon * np.maximum(sizes, self._precision.smallest_normal)
 
     def _shared_bound(self, truths: Sequence[Array], owns: Sequence[Array]) -> Array:
         """An element that is small because it cancels may have the error of a typical one."""
@@ -144,23 +161,34 @@ class DerivedTolerance(RoundingTolerance):
 
     def wider(self, got: Array, places: Array) -> Iterator[Array]:
         expectation, output = self._expectation, self._output
-        yield self._from_own(expectation.own[output], got, places)
+        shares = self._shares(got, places)
+
+        def from_own(own: Array) -> Array:
+            shared = shares * self._shared_bound([self._truth], [own])
+            return np.asarray(np.maximum(self._own_errors(own, got, places), shared))
+
+        yield np.maximum(self._whole_step(places), from_own(expectation.own[output]))
 
         moved_by = max(map(input_rounding, _precisions(expectation.inputs)), default=1)
+        multiple = _MULTIPLE + self._surely_accumulated / moved_by
         for movement in expectation.movements(output):
-            multiple = _MULTIPLE + self._surely_accumulated / moved_by
-            yield multiple * np.maximum(movement.flat[places], _typical(_sample(movement)))
+            yield multiple * np.maximum(movement.flat[places], shares * _typical(_sample(movement)))
 
         # In some orders, the partial sums of terms that cancel grow as if none did.
         yield self._accumulated / moved_by * expectation.drift[output].flat[places]
 
+        # Shapes cannot tell a softmax of a very long row from a function of each element.
+        if self._truth.size > _MOST_TERMS:
+            error = self._summation_error(expectation.fan_out(output))
+            yield error * np.abs(as_numbers(self._truth.flat[places]))
+
         if results := expectation.own_in_layouts(self._layouts):
-            yield self._from_own(results[output], got, places)
+            yield from_own(results[output])
 
         count = min(_FEWEST_ELEMENTS // self._truth.size, _MOST_DRAWS)
         draws = [expectation, *expectation.other_draws(count)]
         truths = [draw.truth[output] for draw in draws]
-        yield self._shared_bound(truths, [draw.own[output] for draw in draws])
+        yield shares * self._shared_bound(truths, [draw.own[output] for draw in draws])
 
         # Where wide inputs saturate a function, nearly all of its results vanish, but its errors
         # may not. The gradient of a softmax is an example.
@@ -168,8 +196,12 @@ class DerivedTolerance(RoundingTolerance):
         for narrow in expectation.narrowed:
             truth = narrow.truth[output]
             if middle < self._rounding * (size := largest_magnitude(truth)):
-                own = narrow.own[output]
-                yield np.maximum(self._accumulated * size, self._shared_bound([truth], [own]))
+                bound = max(
+                    self._accumulated * size,
+                    float(self._shared_bound([truth], [narrow.own[output]])),
+                    multiple * largest_magnitude(next(narrow.movements(output))),
+                )
+                yield bound * np.minimum(_SEPARATE * np.abs(truth.flat[places]) / size + shares, 1)
 
         # An axis of one element can cancel an input entirely, as in a layer norm of one column.
         # Moving that input then shows nothing, though a kernel may amplify its rounding.
@@ -177,14 +209,37 @@ class DerivedTolerance(RoundingTolerance):
             size = math.prod(max(largest_magnitude(array), 1) for array in cancelled)
             yield np.array(_RESIDUE * self._rounding * size)
 
-    def _from_own(self, own: Array, got: Array, places: Array) -> Array:
+    def _own_errors(self, own: Array, got: Array, places: Array) -> Array:
         truth, nearby = self._truth.flat[places], own.flat[places]
         errors = distance(nearby, truth)
-        bounds = _MULTIPLE * errors
-        if self._has_stalled(_sample(self._truth), _sample(own)):
-            is_alike = distance(got.flat[places], nearby) <= errors
-            bounds = np.where(is_alike, bounds, np.abs(truth) * _STALLED_SHARE)
-        return np.asarray(np.maximum(bounds, self._shared_bound([self._truth], [own])))
+        if not self._has_stalled(_sample(self._truth), _sample(own)):
+            return _MULTIPLE * errors
+        is_alike = distance(got.flat[places], nearby) <= errors
+        alike = errors + _STALLED_SHARE * np.abs(as_numbers(nearby))
+        return np.where(is_alike, alike, _STALLED_SHARE * np.abs(truth))
+
+    def _shares(self, got: Array, places: Array) -> Array:
+        """How much of a typical element's error each of these may have.
+
+        It is all of it, unless the element is of a smaller scale, as it is beside a mask of -1e9.
+        The tests for that go from cheap to costly.
+        """
+        sample = np.sort(np.abs(_sample(self._truth)))
+        typical = _typical(sample)
+        truth = self._truth.flat[places]
+        sizes, errors = np.abs(as_numbers(truth)), distance(got.flat[places], truth)
+        is_apart = (sizes > 0) & (_SEPARATE * sizes < typical) & (_SEPARATE * errors > sizes)
+        # Far more elements are so small than would cancel by chance.
+        counts = np.searchsorted(sample, 8 * sizes) - np.count_nonzero(sample == 0)
+        is_apart &= counts > sample.size * (_SEPARATE * sizes / typical + 2**-12)
+        # Its error is not one of cancellation, and it stays small when the inputs change.
+        movements = self._expectation.movements(self._output)
+        while is_apart.any() and (movement := next(movements, None)) is not None:
+            is_apart &= errors > _SEPARATE * movement.flat[places]
+        if not is_apart.any():
+            return np.ones(())
+        reach = np.maximum(self._expectation.reach[self._output].flat[places], sizes)
+        return np.where(is_apart & (_SEPARATE * reach < typical), 4 * reach / typical, 1)
 
 
 def _precisions(arrays: Sequence[Array]) -> list[Precision]:

@@ -7,7 +7,7 @@ import dataclasses
 import itertools
 import logging
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from tensorwell.testing._floats import Array, is_exact, precision
 from tensorwell.testing._inputs import Case, other_draws
 from tensorwell.testing._mismatch import (
     Mismatch,
+    describe_unlike,
     find_distant,
     find_unequal,
     is_clearly_distant,
@@ -53,7 +54,9 @@ class Run:
     results: dict[str, Array] = dataclasses.field(default_factory=dict)
     exception: Exception | None = None
     memory_faults: list[str] = dataclasses.field(default_factory=list)
-    form_faults: list[str] = dataclasses.field(default_factory=list)  # In counts and shapes.
+    form_faults: list[str] = dataclasses.field(
+        default_factory=list
+    )  # In counts, shapes and dtypes.
     mismatches: dict[str, Mismatch] = dataclasses.field(default_factory=dict)
     is_left_out: bool = False
 
@@ -136,7 +139,8 @@ class Trials:
                 passed = run
             else:
                 return run
-        return passed
+        # If the very case that raised has now passed, its exception was not about a layout.
+        return raised if passed.case.choices.layouts == raised.case.choices.layouts else passed
 
     def _run_confirmed(self, case: Case) -> Run:
         run = self._run_once(case)
@@ -158,7 +162,7 @@ class Trials:
         expectation = self.expectation(case)
         run = self.execute(case)
         if not run.exception and not run.form_faults:
-            self._check_form(run, expectation.truth)
+            run.form_faults = [*_form_faults(run, expectation)]
         if expectation.truth_overflows:
             run.is_left_out = True
             return run
@@ -214,11 +218,11 @@ class Trials:
             raise NoVerdict(error, from_reference=True) from None
         return expectation
 
-    def execute(self, case: Case, zeroed: tuple[str, Region] | None = None) -> Run:
-        """Calls the kernel and looks at its memory. `zeroed` gets zeros in place of poison."""
+    def execute(self, case: Case, refilled: tuple[str, Region] | None = None) -> Run:
+        """Calls the kernel and looks at its memory. `refilled` gets another poison."""
         expectation = self.expectation(case)
         inputs = dict(zip(case.inputs, expectation.inputs, strict=True))
-        run = Run(case, _place(case, inputs, zeroed))
+        run = Run(case, _place(case, inputs, refilled))
         names = [tensor._generator.dtype for tensor in case.buffers.values()]
         if _LOG.isEnabledFor(logging.DEBUG):  # A kernel that crashes leaves no other trace.
             _LOG.debug("layouts %s, plan %s", case.choices.layouts, case.plan.to_json())
@@ -233,22 +237,34 @@ class Trials:
                 _take_returned(run, returned)
         except Exception as error:
             run.exception = error
-        if zeroed is None:
+        if refilled is None:
             run.memory_faults = _memory_faults(run, inputs)
         return run
 
-    def _check_form(self, run: Run, truths: list[Array]) -> None:
-        if len(run.results) != len(truths):
-            run.form_faults.append(
-                f"The kernel returns {plural(len(run.results), 'result')}, but the reference "
-                f"returns {len(truths)}."
+
+def _form_faults(run: Run, expectation: Expectation) -> Iterator[str]:
+    if len(run.results) != len(expectation.truth):
+        yield (
+            f"The kernel returns {plural(len(run.results), 'result')}, but the reference returns "
+            f"{len(expectation.truth)}."
+        )
+        return
+    coarsest = max(map(_epsilon, expectation.inputs))
+    for (name, got), truth, own in zip(
+        run.results.items(), expectation.truth, expectation.own, strict=False
+    ):
+        if fault := describe_unlike(name, got, truth):
+            yield fault
+        # Otherwise a kernel could widen its own tolerance.
+        elif coarsest and not run.case.outputs and _epsilon(got) > max(coarsest, _epsilon(own)):
+            yield (
+                f"The dtype of {name} is {got.dtype}, which is coarser than every input and than "
+                f"the reference's {own.dtype}. If that is meant, have the reference convert too."
             )
-            return
-        for (name, got), truth in zip(run.results.items(), truths, strict=True):
-            if got.shape != truth.shape:
-                run.form_faults.append(
-                    f"The shape of {name} is {list(got.shape)}, but should be {list(truth.shape)}."
-                )
+
+
+def _epsilon(array: Array) -> float:
+    return own.epsilon if (own := precision(array.dtype)) else 0
 
 
 def _check_declared(case: Case, truths: list[Array]) -> None:
@@ -266,7 +282,7 @@ def _check_declared(case: Case, truths: list[Array]) -> None:
 
 
 def _place(
-    case: Case, inputs: Mapping[str, Array], zeroed: tuple[str, Region] | None
+    case: Case, inputs: Mapping[str, Array], refilled: tuple[str, Region] | None
 ) -> dict[str, Buffer]:
     placed = {}
     for position, (name, tensor) in enumerate(case.buffers.items()):
@@ -278,8 +294,8 @@ def _place(
             position=position,
             is_written=name in case.outputs,
         )
-        if zeroed and zeroed[0] == name:
-            buffer.refill(zeroed[1], "zero")
+        if refilled and refilled[0] == name:
+            buffer.refill(refilled[1])
         if name in inputs:
             buffer.write(inputs[name])
     return placed

@@ -57,6 +57,12 @@ def test_sizes_that_the_plan_refuses_are_skipped():
     assert len(calls) == 100 and all(len(picks) <= 32 * len(x) for x, picks in calls)
 
 
+@pytest.mark.parametrize("group", [10, 80, 333])
+def test_multiples_are_found_where_the_plan_refuses_every_edge(group):
+    sizes = {x.size for (x,) in seen({"x": f"int8[K/{group}]"}, dims={"K": range(1, 4097)})}
+    assert sizes >= {1, 2, 3, 4096 // group} and len(sizes) > 8
+
+
 def test_cases_with_a_bad_element_are_skipped():
     calls = seen({"stddev": "float32[2]", "x": "float32[2] normal(0,$stddev)"})
     assert 0 < len(calls) < 100 and all((stddev >= 0).all() for stddev, _ in calls)

@@ -34,7 +34,7 @@ def test_a_failure_is_shrunk_and_explained(failure_of):
     assert " normal(0,1) seed=" in failure.plan["x"].recipe
     wanted = 2 * float(failure.plan["x"][0, 32])
     for words in (
-        "loses_its_tail fails with M=1, N=33. It fails for N=33 and passes for N=32.\n",
+        "loses_its_tail fails with M=1, N=33.\nIt fails for N=33 and passes for N=32.\n",
         "1 of 33 elements of result is wrong, in the last column.",
         f"The worst is result[0,32], which is 0 and should be {wanted:.9g}",
         "With M=5, N=33: 5 of 165 elements of result are wrong, in the last column.",
@@ -65,7 +65,8 @@ def test_a_rare_failure_is_not_blamed_on_a_size(failure_of):
     failure = failure_of(
         kernel, np.copy, {"x": "int32[N] uniform(0,5000)"}, dims={"N": range(1, 9999)}
     )
-    assert "depends on the values" in str(failure) and "passes for" not in str(failure)
+    assert "depends on the values" in str(failure) and "first found with N=" in str(failure)
+    assert "passes for" not in str(failure)
 
 
 def test_the_replay_line_runs(failure_of):
@@ -142,7 +143,7 @@ def test_each_case_is_logged_before_the_kernel_runs(caplog):
         ((9,), np.s_[2:5], "in positions 2 to 4."),
         ((5, 5), np.triu_indices(5, 1), "above the diagonal."),
         ((5, 5), np.diag_indices(5), "on the diagonal."),
-        ((), (), "1 of 1 element of got is wrong. The worst is got, which is 2 and should be 1"),
+        ((), (), "1 of 1 element of got is wrong.\nThe worst is got, which is 2 and should be 1"),
     ],
 )
 def test_where_the_wrong_elements_lie(shape, index, words):
@@ -158,6 +159,7 @@ def test_where_the_wrong_elements_lie(shape, index, words):
     [
         (lambda x: None, "returns None, and not an array"),
         (lambda x: (2 * x, x), "returns 2 results, but the reference returns 1"),
+        (lambda x: x.astype("S9"), "The dtype of result is |S9, but should be float64"),
         (lambda x: 2 * x[0], "The shape of result is [3], but should be [1, 3]"),
     ],
 )
@@ -189,6 +191,7 @@ def test_an_error_in_the_reference_is_not_the_kernels_failure():
         ({"dims": {"M": 1, "N": range(5, 5)}}, "which is empty"),
         ({"dims": {"M": 1, "N": [1, 2.5]}}, "dim 'N' has 2.5"),
         ({"dims": {"M": 1, "N": range(10**30)}}, "below 2**62"),
+        ({"dims": {"M": 1, "N": [3, "4*m"]}}, 'dim "m" is unknown'),
         ({"outputs": {}}, "outputs is {}"),
         ({"outputs": ["y"]}, "give its DTYPE[SHAPE]"),
         ({"outputs": {"y": "float32[M,N] constant(0)"}}, "make it an input as well"),

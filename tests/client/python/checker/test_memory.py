@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
 
-from tensorwell.testing import check
+from tensorwell.testing import CheckFailure, check
 
 X = {"x": "float32[M,N]"}
 DIMS = {"M": range(1, 9), "N": range(1, 70)}
@@ -46,6 +46,14 @@ def test_a_copy_past_the_end(dtype, failure_of):
     assert "writes outside y: 1 element past its end" in str(failure)
 
 
+def test_an_addition_past_the_end(failure_of):
+    def kernel(x, y):
+        wider(y)[-1, -1] += x[0, 0]
+        y[...] = 2 * x
+
+    assert "writes outside y" in str(failure_of(kernel, double, X, **INTO_Y))
+
+
 def test_a_write_before_the_start(failure_of):
     def kernel(x, y):
         y[...] = 2 * x
@@ -73,6 +81,14 @@ def test_a_read_past_the_end_is_found_though_nan_may_not_spread(reduce, dtype, f
         return reduce(wider(x), 1)
 
     failure = failure_of(kernel, lambda x: reduce(x, 1), {"x": f"{dtype}[1,300]"})
+    assert "reads outside x: past its end" in str(failure)
+
+
+def test_a_read_past_the_end_that_counts_zeros(failure_of):
+    def zeros(x):
+        return (x == 0).sum()
+
+    failure = failure_of(lambda x: zeros(wider(x)), zeros, {"x": "int32[1,9] uniform(0,3)"})
     assert "reads outside x: past its end" in str(failure)
 
 
@@ -121,6 +137,18 @@ def test_a_result_that_changes_from_run_to_run(failure_of):
     counts = iter(range(1, 10**6))
     failure = failure_of(lambda x: x + next(counts), double, {"x": "int32[2] constant(0)"})
     assert "differ from run to run" in str(failure) and "reads outside" not in str(failure)
+
+
+@pytest.mark.parametrize("misbehave", [lambda x: 3 * x, lambda x: 1 / 0])
+def test_a_failure_that_does_not_repeat_is_blamed_on_nothing_else(misbehave):
+    counts = iter(range(10**6))
+
+    def kernel(x):
+        return misbehave(x) if next(counts) == 40 else 2 * x
+
+    with pytest.raises(CheckFailure, match="passed when it was run again") as failure:
+        check(kernel, double, X, dims=DIMS, layouts=["offset", "strided"])
+    assert "only when" not in str(failure.value)
 
 
 def dense_rows_only(x, w):

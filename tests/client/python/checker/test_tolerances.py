@@ -113,6 +113,7 @@ def one_pass_variance(x):
 
 WRONG = {
     "large": (lambda x: np.exp(x) / np.exp(x).sum(-1, keepdims=True), softmax),
+    "somewhat large": (lambda x: np.exp(np.minimum(x, 10)), np.exp),
     "tiny": (lambda x: np.exp(x) - 1, np.expm1),
     "far from zero": (one_pass_variance, lambda x: x.var(-1)),
     "all negative": (lambda x: x.max(-1, initial=0), lambda x: x.max(-1)),
@@ -149,20 +150,57 @@ def test_a_reference_whose_sum_stalls_excuses_no_other_error(failure_of):
     inputs = {"x": "bfloat16[4096] normal"}
     check(reference, reference, inputs, cases=5)
     failure_of(kernel, reference, inputs)
+    check(with_accumulator(row_sums), row_sums, {"x": "bfloat16[4096] uniform(0,1)"}, cases=5)
 
 
-def test_low_bit_outputs(failure_of):
-    def narrowed(x):
-        return x.astype("float8_e4m3fn")
+@pytest.mark.parametrize(("dtype", "top"), [("float8_e4m3fn", 448), ("float4_e2m1fn", 6)])
+def test_a_quantiser_may_differ_at_ties_and_no_more(dtype, top, failure_of):
+    def reference(x):
+        x = x.astype("float64")
+        return (x / (np.abs(x).max() / top)).astype(dtype)
 
-    inputs = {"x": "float32[200] normal"}
-    check(narrowed, np.copy, inputs)
-    failure_of(lambda x: narrowed(x * 1.15), np.copy, inputs)
+    def kernel(x, error=1):
+        x = x.astype("float32")
+        return (x * (top / np.abs(x).max() / error)).astype(dtype)
+
+    check(kernel, reference, {"x": "bfloat16[N]"}, dims={"N": range(1, 5000)})
+    failure_of(lambda x: kernel(x, 1.3 if top == 6 else 1.05), reference, {"x": "bf16[999] normal"})
+
+
+def test_an_exponent_is_exact(failure_of):
     failure_of(lambda x: (x / 2).astype(x.dtype), np.copy, {"x": "float8_e8m0fnu[9]"})
 
 
-def test_the_floor_is_that_of_the_outputs_dtype():
-    check(lambda x: (2 * x).astype("float16"), lambda x: 2 * x, {"x": "float32[50]"})
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize(
+    "masked",
+    [
+        lambda x, keep: np.where(keep, x, x.dtype.type(-6e4)),
+        lambda x, keep: x - np.where(keep, 0, 6e4).astype(x.dtype),
+        lambda x, keep: np.where(keep, x, np.finfo(x.dtype).min),
+        lambda x, keep: x * np.where(keep, 1e-3, 1e3).astype(x.dtype),
+    ],
+)
+def test_elements_of_another_scale_excuse_nothing(masked, dtype, failure_of):
+    inputs = {"x": f"{dtype}[N,N] normal", "keep": "bool[N,N] constant(1) | tril"}
+    dims = {"N": range(8, 65)}
+    assert check(masked, masked, inputs, dims=dims, cases=10).cases == 10
+    failure_of(lambda x, keep: masked(x + x * keep / 8, keep), masked, inputs, dims=dims)
+
+
+def test_an_unrelated_input_excuses_nothing(failure_of):
+    inputs = {"q": "float32[1,64] normal(0,0.001)", "k": "float32[1,64] normal(0,100)"}
+    failure_of(lambda q, k: (0 * q, k), lambda q, k: (q, k), inputs)
+
+
+def test_the_floor_is_that_of_the_outputs_dtype_unless_the_kernel_chose_it(failure_of):
+    def narrowed(x):
+        return (2 * x).astype("float16")
+
+    inputs = {"x": "float32[50]"}
+    check(lambda x, y: np.copyto(y, 2 * x), lambda x: 2 * x, inputs, outputs={"y": "float16[50]"})
+    check(narrowed, narrowed, inputs)
+    assert "coarser than every input" in str(failure_of(narrowed, lambda x: 2 * x, inputs))
 
 
 def test_the_reference_gets_float64_and_the_inputs_own_dtypes():
@@ -232,6 +270,7 @@ def test_a_test_that_cannot_fail_is_a_failure(failure_of):
     failure = failure_of(softmax, softmax, inputs, atol=0.1, cases=5)
     assert "would accept an output of zeros for result" in str(failure)
     assert "zeros" in str(failure_of(np.zeros_like, np.zeros_like, inputs, cases=5))
+    assert "NaN" in str(failure_of(np.log, np.log, {"x": "float32[9] uniform(-2,-1)"}, cases=5))
 
 
 def test_a_given_tolerance_may_hide_no_output(failure_of):
@@ -248,14 +287,17 @@ def test_an_update_that_is_too_small_to_see_is_a_failure(failure_of):
     assert "would accept w unchanged" in str(failure)
 
 
-def test_a_replay_of_zeros_passes_once_the_bug_is_fixed(failure_of):
+@pytest.mark.parametrize("tolerance", [{}, {"atol": 1e-5}])
+def test_a_replay_of_zeros_passes_once_the_bug_is_fixed(tolerance, failure_of):
     def spoils_input(x):
         x[...] = 1
         return standardized(x)
 
-    failure = failure_of(spoils_input, standardized, {"x": "float32[M,N]"}, dims=SHORT_ROWS)
+    failure = failure_of(
+        spoils_input, standardized, {"x": "float32[M,N]"}, dims=SHORT_ROWS, **tolerance
+    )
     assert failure.dims["N"] == 1
-    check(standardized, standardized, failure.plan, layouts=failure.layouts)
+    check(standardized, standardized, failure.plan, layouts=failure.layouts, **tolerance)
 
 
 def test_compare_allows_for_rounding():
@@ -268,9 +310,17 @@ def test_compare_allows_for_rounding():
     compare(want * 1.1, want, rtol=0.2)
     compare([0.0, np.nan], [0.0, np.nan], atol=1)
     compare(np.zeros(3), np.zeros(3), atol=1)
+    with pytest.raises(CheckFailure, match="3 of 4 elements"):
+        compare(np.float32([-1e9, 7, 8, 9]), np.float32([-1e9, 1, 2, 3]))
     with pytest.raises(CheckFailure, match="cannot fail"):
         compare(want, want, atol=2)
     with pytest.raises(
         CheckFailure, match=r"shape of got is \[100, 10\], but should be \[10, 100\]"
     ):
         compare(want.T, want)
+
+
+def test_only_a_long_sum_excuses_a_long_sums_error(failure_of):
+    inputs = {"x": "float32[1,100000] normal | round(0.5)"}
+    check(lambda x: softmax(x, in_order), softmax, inputs, cases=5)
+    failure_of(lambda x: np.exp(x) * 1.0003, np.exp, inputs)
