@@ -14,6 +14,7 @@ from tensorwell.testing import _explaining
 from tensorwell.testing._buffers import LAYOUTS
 from tensorwell.testing._cases import choose_cases
 from tensorwell.testing._devices import NumpyDevice, TorchDevice, as_arrays
+from tensorwell.testing._execution import Run
 from tensorwell.testing._floats import is_exact, precision
 from tensorwell.testing._inputs import Case, CaseMaker, other_draws
 from tensorwell.testing._mismatch import describe_unlike, find_distant, find_unequal
@@ -22,7 +23,7 @@ from tensorwell.testing._replay import function_name, replay_line
 from tensorwell.testing._results import CheckFailure, CheckReport
 from tensorwell.testing._shrinking import Variations, shrink
 from tensorwell.testing._tolerances import GivenTolerance, RoundingTolerance
-from tensorwell.testing._trials import NoVerdict, Run, Trials
+from tensorwell.testing._trials import NoVerdict, Trials
 from tensorwell.testing._vacuity import Vacuity
 from tensorwell.testing._words import assignments, plural
 

@@ -97,6 +97,7 @@ class Buffer:
         self.strides = strides_of(layout, shape, (position + 1) * max(_GAP_BYTES // size, 1))
         self.offset = int(layout == "offset")
         self._is_written = is_written
+        self._is_transposed = layout == "transposed"
         steps = [(count - 1) * stride for count, stride in zip(shape, self.strides, strict=True)]
         span = sum(steps) + 1 if all(shape) else 0
 
@@ -113,21 +114,28 @@ class Buffer:
 
     def array(self) -> Array:
         """A new view of the elements."""
-        return self._elements_of(self.memory)
-
-    def _elements_of(self, memory: Array) -> Array:
-        size = memory.dtype.itemsize
+        size = self.memory.itemsize
         strides = [stride * size for stride in self.strides]
-        return np.ndarray(
-            self.shape, memory.dtype, memory.view(np.uint8), self._first * size, strides
-        )
+        block = self.memory.view(np.uint8)
+        return np.ndarray(self.shape, self.memory.dtype, block, self._first * size, strides)
 
     def write(self, values: Array) -> None:
-        _bits(self.array())[...] = _bits(values)
+        target, source = _bits(self.array()), _bits(values)
+        if self._is_transposed:  # A few rows at a time stay in the cache.
+            for row in range(0, self.shape[-2], 32):
+                target[..., row : row + 32, :] = source[..., row : row + 32, :]
+        else:
+            target[...] = source
 
-    def differences(self, values: Array) -> Array:
-        """Which elements have other bytes than these."""
-        return np.asarray(_bits(self.array()) != _bits(values))
+    def snapshot(self) -> Array:
+        return self.memory[self._first : self._end].copy()
+
+    def changed_inside(self, snapshot: Array) -> Array:
+        """The flat indices of the elements that have other bytes than in the snapshot."""
+        changed = _bits(self.memory[self._first : self._end]) != _bits(snapshot)
+        if not changed.any():
+            return np.empty(0, np.intp)
+        return np.flatnonzero(np.ndarray(self.shape, bool, changed, strides=self.strides))
 
     def untouched(self) -> Array:
         """Which elements are still poison."""

@@ -213,10 +213,11 @@ def distance(a: Array, b: Array) -> Array:
 
 
 def _is_tame(truth: Array) -> bool:
-    """Whether it has no NaN, no infinity, and not float64's largest magnitude."""
-    if truth.dtype != np.float64:
-        return not precision(truth.dtype) or bool(np.isfinite(truth).all())
-    return bool(truth.min(initial=0) > -_LARGEST and truth.max(initial=0) < _LARGEST)
+    """Whether it has no NaN, no infinity and nothing vast. The sum of squares takes one pass."""
+    if not precision(truth.dtype):
+        return True
+    numbers = as_numbers(truth).ravel("K")
+    return bool(np.isfinite(np.vdot(numbers, numbers)))
 
 
 def _with_own_limits(truth: Array, own: Array) -> Array:

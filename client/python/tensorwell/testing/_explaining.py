@@ -7,12 +7,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from tensorwell.testing._buffers import REGIONS
+from tensorwell.testing._execution import Run
 from tensorwell.testing._inputs import Case
 from tensorwell.testing._mismatch import locate
 from tensorwell.testing._regimes import ORDINARY
 from tensorwell.testing._shrinking import Variations
 from tensorwell.testing._sizes import telling_places
-from tensorwell.testing._trials import Run, Trials
+from tensorwell.testing._trials import Trials
 from tensorwell.testing._words import assignments, listing, plural
 
 _PATTERN_SIZE = 5  # An axis this long shows whether its first, its last or all of it is wrong.

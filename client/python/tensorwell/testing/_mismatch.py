@@ -5,16 +5,15 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
-import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from tensorwell.testing._floats import Array, as_numbers, precision
+from tensorwell.testing._floats import Array, as_numbers, precision, widened
 from tensorwell.testing._tolerances import Tolerance
 from tensorwell.testing._words import listing, plural
 
-_BLOCK = 1 << 14  # Its temporaries stay in the cache.
+_BLOCK = 1 << 15  # Its temporaries stay in the cache.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,14 +25,7 @@ class Mismatch:
     got: Array
     want: Array
     allowed: Array | None = None  # None if the comparison is exact.
-
-    @property
-    def excess(self) -> float:
-        """The largest ratio of an error to its tolerance."""
-        if self.allowed is None:
-            return math.inf
-        ratios = np.abs(as_numbers(self.got) - self.want) / self.allowed
-        return float(ratios.max()) if np.isfinite(ratios).all() else math.inf
+    is_near_miss: bool = False
 
     def describe(self, name: str) -> str:
         text = f"{self.summary(name)}\n{self._worst(name)}"
@@ -96,32 +88,37 @@ def find_distant(got: Array, truth: Array, tolerance: Tolerance) -> Mismatch | N
         return None
     target, errors = _errors(got, truth, tolerance, places)
     allowed = tolerance.first(np.abs(target))
-    for bound in tolerance.wider(got, places):
+    for bound in itertools.chain([allowed], tolerance.wider(got, places)):
         allowed = np.maximum(allowed, bound)
         if (errors <= allowed).all():
             return None
     wrong = ~(errors <= allowed)
     places = places[wrong]
-    return Mismatch(got.shape, places, got.flat[places], target[wrong], allowed[wrong])
+    is_near_miss = tolerance.is_near_miss(errors[wrong], allowed[wrong])
+    return Mismatch(
+        got.shape, places, got.flat[places], target[wrong], allowed[wrong], is_near_miss
+    )
 
 
 def is_clearly_distant(got: Array, truth: Array, tolerance: Tolerance) -> bool:
-    """A quick test for a gross error, by the first elements and the first bounds alone."""
-    for places in itertools.islice(_suspects(got, truth, tolerance), 1):
+    """A quick test for a gross error, by a few large errors and the first bounds alone."""
+    for suspects in itertools.islice(_suspects(got, truth, tolerance), 1):
+        places = suspects[np.argsort(_errors(got, truth, tolerance, suspects)[1])[-8:]]
         target, errors = _errors(got, truth, tolerance, places)
         bounds = tolerance.first(np.abs(target)), *itertools.islice(tolerance.wider(got, places), 2)
-        return not (errors <= 8 * functools.reduce(np.maximum, bounds)).all()
+        return not (errors <= 3 * functools.reduce(np.maximum, bounds)).all()
     return False
 
 
 def _suspects(got: Array, truth: Array, tolerance: Tolerance) -> Iterator[Array]:
     """The flat indices that fail the first bound, block by block."""
-    wide = [as_numbers(np.empty(0, array.dtype)).dtype for array in (got, truth)]
+    # float32 is twice as quick, and its own error is small beside any bound on such a result.
+    wide = np.result_type(widened(np.empty(0, got.dtype), 32), 1j if truth.dtype.kind == "c" else 1)
     start = 0
     for values, exact in np.nditer(
         (got, truth),
         ["external_loop", "buffered", "zerosize_ok"],
-        op_dtypes=wide,
+        op_dtypes=[wide, wide],
         order="C",
         casting="unsafe",
         buffersize=_BLOCK,
@@ -138,7 +135,7 @@ def _suspects(got: Array, truth: Array, tolerance: Tolerance) -> Iterator[Array]
 
 def _errors(got: Array, truth: Array, tolerance: Tolerance, places: Array) -> tuple[Array, Array]:
     """The targets, and errors that are NaN where no tolerance could excuse them."""
-    target = tolerance.target(truth.flat[places])
+    target = tolerance.target(as_numbers(truth.flat[places]))
     errors = np.abs(as_numbers(got.flat[places]) - target)
     return target, np.where(np.isfinite(errors), errors, np.nan)
 

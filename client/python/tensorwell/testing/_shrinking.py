@@ -7,10 +7,11 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tensorwell.testing._buffers import POISONS
+from tensorwell.testing._execution import Run
 from tensorwell.testing._inputs import Case, CaseMaker
 from tensorwell.testing._regimes import REGIMES
 from tensorwell.testing._sizes import telling_places
-from tensorwell.testing._trials import NoVerdict, Run, Trials
+from tensorwell.testing._trials import NoVerdict, Trials
 
 _MOST_RUNS = 400
 _SEEDS = 4

@@ -25,6 +25,7 @@ _RESIDUE = 2**11
 _STALLED_SHARE = 1 / 4
 # Magnitudes that differ by this factor are of different scales.
 _SEPARATE = 64
+_NEAR_MISS = 32
 # Statistics of a large result come from a sample, and those of a small one from other draws too.
 _SAMPLE_SIZE = 16384
 _FEWEST_ELEMENTS = 128
@@ -33,13 +34,16 @@ _MOST_DRAWS = 24
 
 class Tolerance(Protocol):
     def target(self, truth: Array) -> Array:
-        """What to measure from, in float64."""
+        """What to measure from, in the same dtype."""
 
     def first(self, sizes: Array) -> Array:
         """A cheap bound on the error, from the magnitudes of the targets."""
 
     def wider(self, got: Array, places: Array) -> Iterator[Array]:
         """Further bounds at these flat indices, each costlier. An error need only meet one."""
+
+    def is_near_miss(self, errors: Array, allowed: Array) -> bool:
+        """Whether a right kernel might exceed the bounds by so much, on rare values."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,13 +65,16 @@ class GivenTolerance:
 
     def target(self, truth: Array) -> Array:
         """The truth is rounded, so that with no tolerance a correctly rounded result passes."""
-        return as_numbers(truth if self.dtype is None else _rounded(truth, self.dtype))
+        return truth if self.dtype is None else _rounded(truth, self.dtype).astype(truth.dtype)
 
     def first(self, sizes: Array) -> Array:
         return self.atol + self.rtol * sizes
 
     def wider(self, got: Array, places: Array) -> Iterator[Array]:
         return iter(())
+
+    def is_near_miss(self, errors: Array, allowed: Array) -> bool:
+        return False
 
 
 class RoundingTolerance:
@@ -96,7 +103,7 @@ class RoundingTolerance:
         self._absolute = max(own.smallest_normal * own.epsilon * min(roundings, 1), flushed)
 
     def target(self, truth: Array) -> Array:
-        return as_numbers(truth)
+        return truth
 
     def first(self, sizes: Array) -> Array:
         return np.asarray(np.maximum(self._relative * sizes, self._absolute))
@@ -108,6 +115,12 @@ class RoundingTolerance:
         sizes = np.abs(sample)
         rest = sample[sizes <= _SEPARATE * _typical(sizes[sizes > 0], share=0.25)]
         yield self._shared_bound([rest], [rest])
+
+    def is_near_miss(self, errors: Array, allowed: Array) -> bool:
+        typical = _typical(np.abs(_sample(self._truth)))
+        # In 16 bits, many times the bound is as large as a whole result, which is no near miss.
+        margins = np.clip(typical / 8, 2 * allowed, _NEAR_MISS * allowed)
+        return bool((errors < np.maximum(margins, self._relative * typical)).all())
 
     def _summation_error(self, terms: int, biased_terms: int | None = None) -> float:
         """A running sum's error grows as the root of the count, or as the count if it is biased."""

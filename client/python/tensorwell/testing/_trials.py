@@ -1,37 +1,29 @@
-"""Runs a kernel on one case, and judges what it did."""
+"""Decides whether a kernel passes a case, fails it or declines its layouts."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
 import itertools
-import logging
-import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 
-import numpy as np
-
-from tensorwell.testing._buffers import Buffer, Region
-from tensorwell.testing._devices import NumpyDevice, as_arrays
+from tensorwell.testing._buffers import Region
+from tensorwell.testing._devices import NumpyDevice
+from tensorwell.testing._execution import Run, execute
 from tensorwell.testing._expectation import Expectation
 from tensorwell.testing._floats import Array, is_exact, precision
 from tensorwell.testing._inputs import Case, other_draws
 from tensorwell.testing._mismatch import (
     Mismatch,
-    describe_unlike,
     find_distant,
     find_unequal,
     is_clearly_distant,
-    locate,
 )
 from tensorwell.testing._reference import Reference
 from tensorwell.testing._tolerances import DerivedTolerance, GivenTolerance, Tolerance
 from tensorwell.testing._words import plural
 
-_LOG = logging.getLogger("tensorwell.testing")
-
-# An error within this many times its tolerance counts only if most other draws fail too.
-_NEAR_MISS = 32
+# A near miss counts only if nearly all other draws fail too.
 _CONFIRMATIONS = 6
 _PASSES_THAT_EXCUSE = 2
 
@@ -43,40 +35,6 @@ class NoVerdict(Exception):
         super().__init__(error)
         self.error = error
         self.from_reference = from_reference
-
-
-@dataclasses.dataclass
-class Run:
-    """What a kernel did with one case."""
-
-    case: Case
-    buffers: dict[str, Buffer]
-    results: dict[str, Array] = dataclasses.field(default_factory=dict)
-    exception: Exception | None = None
-    memory_faults: list[str] = dataclasses.field(default_factory=list)
-    form_faults: list[str] = dataclasses.field(
-        default_factory=list
-    )  # In counts, shapes and dtypes.
-    mismatches: dict[str, Mismatch] = dataclasses.field(default_factory=dict)
-    is_left_out: bool = False
-
-    @property
-    def only_raised(self) -> bool:
-        return self.exception is not None and not self.memory_faults
-
-    @property
-    def is_near_miss(self) -> bool:
-        excesses = [mismatch.excess for mismatch in self.mismatches.values()]
-        return not self.memory_faults and max(excesses, default=math.inf) < _NEAR_MISS
-
-    @property
-    def failed(self) -> bool:
-        is_wrong = self.exception is not None or self.form_faults or self.mismatches
-        return bool(self.memory_faults or (is_wrong and not self.is_left_out))
-
-    @property
-    def passed(self) -> bool:
-        return not self.failed and not self.is_left_out
 
 
 class Trials:
@@ -122,9 +80,8 @@ class Trials:
                 continue
             tried.append(plainer.choices.layouts)
             if not (run := self._run_confirmed(plainer)).only_raised:
-                return (
-                    self._find_declined(first, run) if run.passed and changes is not known else run
-                )
+                is_new = run.passed and changes is not known
+                return self._find_declined(first, run) if is_new else run
         return first
 
     def _find_declined(self, raised: Run, passed: Run) -> Run:
@@ -144,7 +101,7 @@ class Trials:
 
     def _run_confirmed(self, case: Case) -> Run:
         run = self._run_once(case)
-        if run.failed and not self.given and run.is_near_miss and not self._recurs(case):
+        if run.failed and run.is_near_miss and not self._recurs(case):
             run.mismatches.clear()
         return run
 
@@ -161,8 +118,6 @@ class Trials:
     def _run_once(self, case: Case) -> Run:
         expectation = self.expectation(case)
         run = self.execute(case)
-        if not run.exception and not run.form_faults:
-            run.form_faults = [*_form_faults(run, expectation)]
         if expectation.truth_overflows:
             run.is_left_out = True
             return run
@@ -174,6 +129,9 @@ class Trials:
             dtypes = [got.dtype for got in run.results.values()]
             run.is_left_out = expectation.overflows(dtypes, case.choices.layouts)
         return run
+
+    def execute(self, case: Case, refilled: tuple[str, Region] | None = None) -> Run:
+        return execute(self._kernel, self._device, case, self.expectation(case), refilled)
 
     def _compare(self, case: Case, output: int, got: Array) -> Mismatch | None:
         expectation = self.expectation(case)
@@ -218,54 +176,6 @@ class Trials:
             raise NoVerdict(error, from_reference=True) from None
         return expectation
 
-    def execute(self, case: Case, refilled: tuple[str, Region] | None = None) -> Run:
-        """Calls the kernel and looks at its memory. `refilled` gets another poison."""
-        expectation = self.expectation(case)
-        inputs = dict(zip(case.inputs, expectation.inputs, strict=True))
-        run = Run(case, _place(case, inputs, refilled))
-        names = [tensor._generator.dtype for tensor in case.buffers.values()]
-        if _LOG.isEnabledFor(logging.DEBUG):  # A kernel that crashes leaves no other trace.
-            _LOG.debug("layouts %s, plan %s", case.choices.layouts, case.plan.to_json())
-        if not case.outputs:
-            for result in expectation.own:
-                self._device.spoil_free_memory(result.nbytes)
-        try:
-            returned = self._device.call(self._kernel, [*run.buffers.values()], names)
-            if case.outputs:
-                run.results = {name: run.buffers[name].array() for name in case.outputs}
-            else:
-                _take_returned(run, returned)
-        except Exception as error:
-            run.exception = error
-        if refilled is None:
-            run.memory_faults = _memory_faults(run, inputs)
-        return run
-
-
-def _form_faults(run: Run, expectation: Expectation) -> Iterator[str]:
-    if len(run.results) != len(expectation.truth):
-        yield (
-            f"The kernel returns {plural(len(run.results), 'result')}, but the reference returns "
-            f"{len(expectation.truth)}."
-        )
-        return
-    coarsest = max(map(_epsilon, expectation.inputs))
-    for (name, got), truth, own in zip(
-        run.results.items(), expectation.truth, expectation.own, strict=False
-    ):
-        if fault := describe_unlike(name, got, truth):
-            yield fault
-        # Otherwise a kernel could widen its own tolerance.
-        elif coarsest and not run.case.outputs and _epsilon(got) > max(coarsest, _epsilon(own)):
-            yield (
-                f"The dtype of {name} is {got.dtype}, which is coarser than every input and than "
-                f"the reference's {own.dtype}. If that is meant, have the reference convert too."
-            )
-
-
-def _epsilon(array: Array) -> float:
-    return own.epsilon if (own := precision(array.dtype)) else 0
-
 
 def _check_declared(case: Case, truths: list[Array]) -> None:
     if len(truths) != len(case.outputs):
@@ -279,50 +189,3 @@ def _check_declared(case: Case, truths: list[Array]) -> None:
                 f"output {name!r} has shape {list(output.shape)}, but the reference's result for "
                 f"it has shape {list(truth.shape)}"
             )
-
-
-def _place(
-    case: Case, inputs: Mapping[str, Array], refilled: tuple[str, Region] | None
-) -> dict[str, Buffer]:
-    placed = {}
-    for position, (name, tensor) in enumerate(case.buffers.items()):
-        buffer = placed[name] = Buffer(
-            tensor.dtype,
-            tensor.shape,
-            case.choices.layouts[name],
-            case.choices.poison,
-            position=position,
-            is_written=name in case.outputs,
-        )
-        if refilled and refilled[0] == name:
-            buffer.refill(refilled[1])
-        if name in inputs:
-            buffer.write(inputs[name])
-    return placed
-
-
-def _take_returned(run: Run, returned: object) -> None:
-    try:
-        arrays = as_arrays(returned)
-    except TypeError as error:
-        run.form_faults.append(
-            f"The kernel returns {error}, and not an array. If it writes into buffers, name them "
-            "in `outputs`."
-        )
-        return
-    names = ["result"] if len(arrays) == 1 else [f"result[{i}]" for i in range(len(arrays))]
-    run.results = dict(zip(names, arrays, strict=True))
-
-
-def _memory_faults(run: Run, inputs: Mapping[str, Array]) -> list[str]:
-    faults = []
-    for name, buffer in run.buffers.items():
-        for region, count in buffer.changed_outside().items():
-            faults.append(f"The kernel writes outside {name}: {plural(count, 'element')} {region}.")
-        if name not in run.case.outputs and (changed := buffer.differences(inputs[name])).any():
-            places = np.flatnonzero(changed)
-            faults.append(
-                f"The kernel changes its input {name}: {plural(places.size, 'element')}"
-                f"{locate(places, buffer.shape)}. If it should, name that input in `outputs`."
-            )
-    return faults

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from tensorwell.testing._execution import Run
 from tensorwell.testing._floats import Array, largest_magnitude, precision
 from tensorwell.testing._mismatch import find_unequal
-from tensorwell.testing._trials import Run, Trials
+from tensorwell.testing._trials import Trials
 
 
 class Vacuity:

@@ -129,6 +129,17 @@ def test_a_change_to_an_input(failure_of):
     assert check(kernel, double, X, dims=DIMS, outputs=["x"]).cases == 100
 
 
+@pytest.mark.parametrize("layout", ["offset", "padded", "transposed", "strided"])
+def test_a_changed_element_is_located_in_any_layout(layout, failure_of):
+    def kernel(x):
+        y = 2 * x
+        x[40, 2] = np.nan
+        return y
+
+    failure = failure_of(kernel, double, {"x": "float32[50,4]"}, layouts=layout)
+    assert "changes its input x: 1 element, in row 40 and in column 2." in str(failure)
+
+
 def test_a_reference_may_change_its_inputs():
     assert check(double, lambda x: np.multiply(x, 2, out=x), X, dims=DIMS).cases == 100
 

@@ -324,3 +324,12 @@ def test_only_a_long_sum_excuses_a_long_sums_error(failure_of):
     inputs = {"x": "float32[1,100000] normal | round(0.5)"}
     check(lambda x: softmax(x, in_order), softmax, inputs, cases=5)
     failure_of(lambda x: np.exp(x) * 1.0003, np.exp, inputs)
+
+
+def test_a_gross_error_counts_however_rare_it_is(failure_of):
+    def kernel(x, length):
+        return row_sums(x[:, : length - (length == 16)].astype("float32")).astype(x.dtype)
+
+    inputs = {"x": "bfloat16[8,20] normal", "length": "int32[] uniform(1,21)"}
+    failure = failure_of(kernel, lambda x, length: row_sums(x[:, :length]), inputs)
+    assert failure.plan["length"][()] == 16
