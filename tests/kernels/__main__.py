@@ -13,6 +13,7 @@ import time
 import warnings
 from dataclasses import dataclass, field
 
+from kernels import timing
 from tensorwell.testing import CheckFailure
 
 LANGUAGES = ("numpy", "triton", "cpp")
@@ -134,6 +135,8 @@ def main():
     print()
     for row in table:
         print(f"| {' | '.join(row)} |")
+    print()
+    timing.report()
     return 0 if good else 1
 
 
