@@ -112,5 +112,6 @@ def test_the_guide(tmp_path):
     output = run(code)
     assert "1 failed, 3 passed" in output and (tmp_path / "case.json").exists()
     [message] = re.findall(r"```text\n(.*?)```", guide, re.DOTALL)
-    assert " ".join(message.split()) in " ".join(re.sub(r"(?m)^E ", "", output).split())
+    for line in message.splitlines():  # A tolerance's last digit may depend on the CPU.
+        assert line.partition(", where")[0].strip() in output
     assert "4 passed" in run(fixed)

@@ -13,6 +13,7 @@ from support.programs import PROJECT_ROOT
 tw = pytest.importorskip("tensorwell")
 torch = pytest.importorskip("torch")
 _cuda = pytest.importorskip("tensorwell._interop.cuda")
+testing = pytest.importorskip("tensorwell.testing")
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 needs_gpu = pytest.mark.skipif(DEVICE == "cpu", reason="needs a GPU")
@@ -199,3 +200,24 @@ def test_torch_cuda_follows_a_tensor_that_pytorch_fills_in_parts(count):
     for length, step in ((count, 9973), (99, 1)):
         wanted = torch.rand(length, device="cuda")[::step].cpu()
         assert torch.equal(script.draw(length, "float32").to_torch(np.s_[::step]), wanted)
+
+
+def test_the_checker_sees_what_a_kernel_writes_on_a_device(monkeypatch):
+    if DEVICE == "cpu":  # Moving to a device makes a copy.
+        monkeypatch.setattr(torch.Tensor, "to", lambda tensor, device: tensor.clone())
+
+    def double(x, y):
+        assert x.device.type == y.device.type == DEVICE
+        torch.mul(x, 2, out=y)
+
+    def overruns(x, y):
+        y.as_strided([len(y) + 1], y.stride()).zero_()
+        double(x, y)
+
+    def run(kernel):
+        keywords = {"dims": {"N": range(1, 999)}, "outputs": {"y": "bfloat16[N]"}, "device": DEVICE}
+        return testing.check(kernel, lambda x: 2 * x, {"x": "bfloat16[N]"}, **keywords)
+
+    assert run(double).cases == 100
+    with pytest.raises(testing.CheckFailure, match="writes outside y: 1 element past its end"):
+        run(overruns)

@@ -122,7 +122,7 @@ def _run_all(cases: list[Case], trials: Trials, replay: Callable[[Case], str]) -
                 continue
             # A reference may refuse extreme values, but not those that the user asked for.
             if set(case.choices.regimes.values()) <= {ORDINARY}:
-                note = f"This came from the reference, which must accept float64, in {replay(case)}"
+                note = f"This came from the reference, which also gets float64, in {replay(case)}"
                 vars(error).setdefault("__notes__", []).append(note)
                 raise error from error.__cause__
             left_out += 1

@@ -75,8 +75,8 @@ class TorchDevice(NumpyDevice):
             view = storage.view(block.dtype).as_strided(buffer.shape, buffer.strides, buffer.offset)
             tensors.append(view.detach())
         result = kernel(*tensors)
-        if self._device.type != "cpu":
-            for buffer, block in zip(placed, blocks, strict=True):
+        for buffer, block in zip(placed, blocks, strict=True):
+            if block.data_ptr() != buffer.memory.ctypes.data:  # It is a copy, on another device.
                 torch.from_numpy(buffers.flat_bytes(buffer.memory)).copy_(block)
         return result
 

@@ -19,13 +19,15 @@ _MULTIPLE = 3
 _BASE_ROUNDINGS = 16
 # A sum is taken to have no more terms than this, unless the shapes prove that it has.
 _MOST_TERMS = 8192
+# A sum that loses more than this many roundings, about 0.1%, is wrong in any order.
 _MOST_BIAS = 2**14
 # What may be left of an input that cancels, in units of the accumulator's error.
 _RESIDUE = 2**11
+# The relative error that is allowed where the reference's own is of no use.
 _STALLED_SHARE = 1 / 4
 # Magnitudes that differ by this factor are of different scales.
 _SEPARATE = 64
-_NEAR_MISS = 32
+_NEAR_MISS = 32  # Times the bound.
 # Statistics of a large result come from a sample, and those of a small one from other draws too.
 _SAMPLE_SIZE = 16384
 _FEWEST_ELEMENTS = 128
