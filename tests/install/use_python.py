@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import tensorwell as tw
+from tensorwell.testing import check
 
 package = Path(tw.__file__).parent
 assert package.is_relative_to(sys.prefix), f"{package} is not the installed package"
@@ -17,6 +18,7 @@ assert (package / "py.typed").is_file() and (package / "_core.pyi").is_file()
 assert (package.parent / plugin.module / "__init__.py").is_file()
 command = Path(sys.prefix, "bin", "tensorwell-model")
 assert "weights" in subprocess.check_output([command, "--help"], text=True)
+assert check(np.abs, np.fabs, {"x": "float32[3]"}, cases=5).cases == 5
 
 tensor = tw.Tensor.from_recipe(sys.argv[1], server=sys.argv[2:] or None)
 print(hashlib.sha256(np.asarray(tensor).tobytes()).hexdigest())
