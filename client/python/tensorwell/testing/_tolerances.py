@@ -207,22 +207,30 @@ class DerivedTolerance(RoundingTolerance):
 
         # Where wide inputs saturate a function, nearly all of its results vanish, but its errors
         # may not. The gradient of a softmax is an example.
-        middle = _typical(np.abs(np.concatenate([_sample(truth) for truth in truths])), share=0.5)
+        sizes = np.abs(np.concatenate([_sample(truth) for truth in truths]))
         for narrow in expectation.narrowed:
             truth = narrow.truth[output]
-            if middle < self._rounding * (size := largest_magnitude(truth)):
-                bound = max(
-                    self._accumulated * size,
-                    float(self._shared_bound([truth], [narrow.own[output]])),
-                    multiple * largest_magnitude(next(narrow.movements(output))),
-                )
-                yield bound * np.minimum(_SEPARATE * np.abs(truth.flat[places]) / size + shares, 1)
+            if _is_saturated(sizes, np.abs(_sample(truth))):
+                reached = _SEPARATE * np.abs(truth.flat[places]) / largest_magnitude(truth)
+                yield self._unsaturated_error(narrow, multiple) * np.minimum(reached + shares, 1)
 
         # An axis of one element can cancel an input entirely, as in a layer norm of one column.
         # Moving that input then shows nothing, though a kernel may amplify its rounding.
         if cancelled := expectation.cancelled_inputs(output):
             size = math.prod(max(largest_magnitude(array), 1) for array in cancelled)
             yield np.array(_RESIDUE * self._rounding * size)
+
+    def _unsaturated_error(self, narrow: Expectation, multiple: float) -> float:
+        """That of the narrowed inputs, or of this case's few elements that cancel."""
+        output = self._output
+        truth = narrow.truth[output]
+        *_, movement = self._expectation.movements(output)
+        return max(
+            self._accumulated * largest_magnitude(truth),
+            float(self._shared_bound([truth], [narrow.own[output]])),
+            multiple * largest_magnitude(next(narrow.movements(output))),
+            multiple * largest_magnitude(movement[16 * movement > np.abs(self._truth)]) / 2,
+        )
 
     def _own_errors(self, own: Array, got: Array, places: Array) -> Array:
         truth, nearby = self._truth.flat[places], own.flat[places]
@@ -257,6 +265,13 @@ class DerivedTolerance(RoundingTolerance):
         return np.where(is_apart & (_SEPARATE * reach < typical), 4 * reach / typical, 1)
 
 
+def _is_saturated(wide: Array, narrow: Array) -> bool:
+    """Whether the median magnitude has fallen far below the largest. No scaling does that."""
+    middle = (1 + float(np.mean(narrow == 0))) / 2
+    now, before = (_typical(a, middle) / (largest_magnitude(a) or 1) for a in (wide, narrow))
+    return now < before / 256
+
+
 def _precisions(arrays: Sequence[Array]) -> list[Precision]:
     return [own for array in arrays if (own := precision(array.dtype))]
 
@@ -287,5 +302,5 @@ def _sample(array: Array) -> Array:
 def _typical(sizes: Array, share: float = 0.9) -> float:
     """A quantile of those that are finite."""
     sizes = sizes[np.isfinite(sizes)]
-    place = int(sizes.size * share)
+    place = min(int(sizes.size * share), sizes.size - 1)
     return float(np.partition(sizes, place)[place]) if sizes.size else 0

@@ -333,3 +333,7 @@ def test_a_gross_error_counts_however_rare_it_is(failure_of):
     inputs = {"x": "bfloat16[8,20] normal", "length": "int32[] uniform(1,21)"}
     failure = failure_of(kernel, lambda x, length: row_sums(x[:, :length]), inputs)
     assert failure.plan["length"][()] == 16
+
+
+def test_results_that_only_scale_down_are_not_taken_for_saturated(failure_of):
+    failure_of(lambda x: 1.01 / x, np.reciprocal, {"x": "float32[9999] normal(0,1e6)"})
