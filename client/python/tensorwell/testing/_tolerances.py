@@ -146,7 +146,8 @@ class RoundingTolerance:
         # A huge element's mere rounding says nothing of the others, but a loss of digits does.
         lost = errors.max(initial=0, where=errors > self._relative * sizes)
         observed = max(lost, min(errors.max(initial=0), 3 * _typical(errors)))
-        return np.array(max(self._accumulated * _typical(sizes), _MULTIPLE * observed))
+        cancelled = self._accumulated * _typical(sizes[sizes > 0])
+        return np.array(max(cancelled, _MULTIPLE * observed))
 
     def _has_stalled(self, truth: Array, own: Array) -> bool:
         """Whether a long sum in 16 bits has stopped growing, as NumPy's does in bfloat16.

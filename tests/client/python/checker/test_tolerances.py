@@ -337,3 +337,11 @@ def test_a_gross_error_counts_however_rare_it_is(failure_of):
 
 def test_results_that_only_scale_down_are_not_taken_for_saturated(failure_of):
     failure_of(lambda x: 1.01 / x, np.reciprocal, {"x": "float32[9999] normal(0,1e6)"})
+
+
+def test_zeros_do_not_make_a_typical_element_small():
+    def kernel(x, dy):
+        return dy * (1 + np.tanh(x / 2)) / 2
+
+    inputs = {"x": "float32[999] uniform(-20,20)", "dy": "float32[999] bernoulli(0.05)"}
+    check(kernel, lambda x, dy: dy / (1 + np.exp(-x)), inputs)
