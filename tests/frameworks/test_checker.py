@@ -10,7 +10,7 @@ from support.programs import PROJECT_ROOT
 
 torch = pytest.importorskip("torch")
 
-from kernels import torch_operators  # noqa: E402
+from planted_bugs import torch_operators  # noqa: E402
 
 from tensorwell.testing import CheckFailure, check, compare  # noqa: E402
 
@@ -18,7 +18,7 @@ from tensorwell.testing import CheckFailure, check, compare  # noqa: E402
 PLANTED = [
     subject
     for module in ("first.numpy", "first.cpp", "second.numpy", "second.cpp")
-    for subject in importlib.import_module(f"kernels.{module}_kernels").subjects()
+    for subject in importlib.import_module(f"planted_bugs.{module}_kernels").subjects()
 ]
 # Each operator has three dtypes in a row, so these take turns.
 OPERATORS = [s for i, s in enumerate(torch_operators.subjects()) if i % 3 == i // 3 % 3]

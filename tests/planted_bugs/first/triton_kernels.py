@@ -5,7 +5,7 @@ from functools import partial
 
 import torch
 
-from kernels.subject import Subject
+from planted_bugs.subject import Subject
 
 # Triton reads this as it is imported.
 os.environ["TRITON_INTERPRET"] = "1"

@@ -9,7 +9,7 @@ import re
 import torch
 import torch.nn.functional as F
 
-from kernels.subject import Subject
+from planted_bugs.subject import Subject
 
 DTYPES = ("float32", "bfloat16", "float16")
 EPSILON = 1e-5

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from kernels.subject import Subject
+from planted_bugs.subject import Subject
 
 EPSILON = 1e-5
 BLOCK = 64

@@ -13,14 +13,14 @@ import time
 import warnings
 from dataclasses import dataclass, field
 
-from kernels import timing
+from planted_bugs import timing
 from tensorwell.testing import CheckFailure
 
 LANGUAGES = ("numpy", "triton", "cpp")
 SETS = {
-    "first": [f"kernels.first.{language}_kernels" for language in LANGUAGES],
-    "second": [f"kernels.second.{language}_kernels" for language in LANGUAGES],
-    "torch": ["kernels.torch_operators"],
+    "first": [f"planted_bugs.first.{language}_kernels" for language in LANGUAGES],
+    "second": [f"planted_bugs.second.{language}_kernels" for language in LANGUAGES],
+    "torch": ["planted_bugs.torch_operators"],
 }
 REQUIRED_PERCENT = 95
 
@@ -89,7 +89,7 @@ def measure(test, subjects, seeds):
 
 
 def parse_arguments():
-    parser = argparse.ArgumentParser(prog="python -m kernels", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m planted_bugs", description=__doc__)
     parser.add_argument("sets", nargs="*", metavar="SET", help=f"{', '.join(SETS)} (default: all)")
     parser.add_argument(
         "--seeds", type=int, default=1, metavar="N", help="seeds for the checker (default: 1)"
@@ -113,7 +113,7 @@ def main():
     warnings.simplefilter("ignore", RuntimeWarning)  # Wrong kernels overflow
     tests = [("`check`", run_check, arguments.seeds)]
     if not arguments.no_baselines:
-        from kernels import baselines  # Only these need Hypothesis
+        from planted_bugs import baselines  # Only these need Hypothesis
 
         tests += [
             ("`torch.randn`", baselines.randn, 1),

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from kernels import cpp
-from kernels.first.numpy_kernels import softmax_reference
-from kernels.subject import Subject
+from planted_bugs import cpp
+from planted_bugs.first.numpy_kernels import softmax_reference
+from planted_bugs.subject import Subject
 
-SOURCE = Path(__file__).with_name("kernels.cc")
+SOURCE = Path(__file__).with_name("planted_bugs.cc")
 TOP = 8
 
 

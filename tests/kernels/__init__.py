@@ -1,1 +1,0 @@
-"""Right and wrong kernels that measure `tensorwell.testing.check`. Run `python -m kernels`."""
