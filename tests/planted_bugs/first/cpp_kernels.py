@@ -10,7 +10,7 @@ from planted_bugs import cpp
 from planted_bugs.first.numpy_kernels import softmax_reference
 from planted_bugs.subject import Subject
 
-SOURCE = Path(__file__).with_name("planted_bugs.cc")
+SOURCE = Path(__file__).with_name("kernels.cc")
 TOP = 8
 
 
