@@ -1,4 +1,4 @@
-"""Compiles C++ kernels for ctypes."""
+"""Compiles C++ kernels, and calls them on NumPy arrays."""
 
 import ctypes
 import functools
@@ -17,3 +17,21 @@ def load(source):
             ["c++", "-std=c++20", "-O2", "-shared", "-fPIC", source, "-o", library], check=True
         )
         return ctypes.CDLL(str(library))
+
+
+class View(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("shape", ctypes.c_int64 * 3),
+        ("strides", ctypes.c_int64 * 3),
+    )
+
+
+def call(source, name, arrays, *others):
+    """Passes each array as a `View` of view.h, and then the other arguments."""
+    function = getattr(load(source), name)
+    function.restype = None
+    views = (
+        View(a.ctypes.data, a.shape, tuple(s // a.itemsize for s in a.strides)) for a in arrays
+    )
+    function(*views, *others)

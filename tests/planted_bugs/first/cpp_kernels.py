@@ -14,21 +14,8 @@ SOURCE = Path(__file__).with_name("kernels.cc")
 TOP = 8
 
 
-class View(ctypes.Structure):
-    _fields_ = (
-        ("data", ctypes.c_void_p),
-        ("shape", ctypes.c_int64 * 3),
-        ("strides", ctypes.c_int64 * 3),
-    )
-
-
 def call(name, *arrays, bug=False):
-    function = getattr(cpp.load(SOURCE), name)
-    function.restype = None
-    views = (
-        View(a.ctypes.data, a.shape, tuple(s // a.itemsize for s in a.strides)) for a in arrays
-    )
-    function(*views, ctypes.c_bool(bug))
+    cpp.call(SOURCE, name, arrays, ctypes.c_bool(bug))
 
 
 def layer_norm(x, w, b, y, bug=False):

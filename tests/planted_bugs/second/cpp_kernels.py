@@ -15,21 +15,8 @@ TOP = 8
 VOCABULARY = 16
 
 
-class View(ctypes.Structure):
-    _fields_ = (
-        ("data", ctypes.c_void_p),
-        ("shape", ctypes.c_int64 * 3),
-        ("strides", ctypes.c_int64 * 3),
-    )
-
-
 def call(name, *arrays, scalars=(), bug=""):
-    function = getattr(cpp.load(SOURCE), name)
-    function.restype = None
-    views = (
-        View(a.ctypes.data, a.shape, tuple(s // a.itemsize for s in a.strides)) for a in arrays
-    )
-    function(*views, *map(ctypes.c_float, scalars), bug.encode())
+    cpp.call(SOURCE, name, arrays, *map(ctypes.c_float, scalars), bug.encode())
 
 
 def paged_decode_reference(q, k, v, table, lengths):
