@@ -66,7 +66,8 @@ std::optional<absl::int128> ExactDecimal(std::string_view text) {
   if (const size_t e = text.find('e'); e != std::string_view::npos) {
     int32_t exponent = 0;
     const std::string_view tail = text.substr(text[e + 1] == '+' ? e + 2 : e + 1);
-    if (std::from_chars(tail.begin(), tail.end(), exponent).ec != std::errc()) return std::nullopt;
+    if (std::from_chars(tail.data(), tail.data() + tail.size(), exponent).ec != std::errc())
+      return std::nullopt;
     zeros = exponent;
     text = text.substr(0, e);
   }
@@ -87,8 +88,9 @@ absl::StatusOr<T> ParseInteger(std::string_view field, std::string_view text) {
   constexpr T kGreatest = std::numeric_limits<T>::max();
   // Most are plain digits, which need no reading as a float.
   T plain = 0;
-  const std::from_chars_result read = std::from_chars(text.begin(), text.end(), plain);
-  if (read.ec == std::errc() && read.ptr == text.end()) return plain;
+  const char* const end = text.data() + text.size();
+  const std::from_chars_result read = std::from_chars(text.data(), end, plain);
+  if (read.ec == std::errc() && read.ptr == end) return plain;
   const absl::StatusOr<Number> number = ParseNumber(field, text);
   const std::optional<absl::int128> integer = number.ok() ? number->ToInteger() : std::nullopt;
   if (integer && *integer >= kLeast && *integer <= kGreatest) return static_cast<T>(*integer);
@@ -127,7 +129,8 @@ std::string Number::ToString() const {
   if (whole_ && integer_ != 0) return absl::StrFormat("%d", integer_);
   const internal::DefaultFloatEnvironment environment;
   std::array<char, 32> text{};
-  std::string shortest(text.data(), std::to_chars(text.begin(), text.end(), real_).ptr);
+  std::string shortest(text.data(),
+                       std::to_chars(text.data(), text.data() + text.size(), real_).ptr);
   // Text such as 2^64 + 1 is no integer, though its nearest double is. Keep it so.
   if (!whole_ && Number(real_).whole_) {
     return real_ == 0 ? shortest.replace(shortest.size() - 1, 1, "1e-999")

@@ -1,31 +1,21 @@
 #include "tensorwell/core/resources.h"
 
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <string>
-#include <thread>
 
 #include "absl/strings/cord.h"
 #include "tensorwell/core/base/cgroup.h"
+#include "tensorwell/core/base/os.h"
 #include "tensorwell/core/number.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell {
-namespace {
-
-int AffinityCount() {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) return CPU_COUNT(&allowed);
-  return std::max(static_cast<int>(std::thread::hardware_concurrency()), 1);
-}
-
-}  // namespace
 
 int AvailableCpuCount() {
   static const int64_t quota = internal::CgroupCpuLimit("/").value_or(INT64_MAX);
-  return static_cast<int>(std::min<int64_t>(AffinityCount(), quota));
+  return static_cast<int>(std::min<int64_t>(internal::AllowedCpuCount(), quota));
 }
 
 constexpr char kOutOfMemoryPayload[] = "tensorwell/out-of-memory";

@@ -24,7 +24,7 @@ T LoadAs(const std::byte* data, size_t size = sizeof(T)) {
 template <class T>
 std::string Shortest(T value) {
   std::array<char, 32> text{};
-  return {text.data(), std::to_chars(text.begin(), text.end(), value).ptr};
+  return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value).ptr};
 }
 
 std::string FormatFloat(DType dtype, const std::byte* data) {

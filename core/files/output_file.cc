@@ -4,7 +4,6 @@
 #include <poll.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -18,6 +17,7 @@
 #include <utility>
 
 #include "absl/numeric/int128.h"
+#include "tensorwell/core/base/os.h"
 #include "tensorwell/core/files/internal/posix.h"
 #include "tensorwell/core/files/internal/read_back.h"
 #include "tensorwell/core/number.h"
@@ -47,7 +47,7 @@ fs::path TemporaryPathIn(const fs::path& folder) {
 
 // Returns an errno. A file system that cannot sync has nothing to wait for.
 int Sync(int fd) {
-  if (::fsync(fd) == 0 || errno == EINVAL || errno == ENOTSUP || errno == ENOSYS) return 0;
+  if (internal::SyncToDisk(fd) == 0 || internal::IsUnsupported(errno)) return 0;
   return errno;
 }
 
@@ -59,21 +59,17 @@ absl::Status SyncFolder(const fs::path& folder) {
 }
 
 // Where a chain of symbolic links ends, whether or not a file is there. Absent if it passes through
-// /proc, as /dev/stdout does: that names an open file, which a new one could not replace.
+// the name of an open file, as /dev/stdout does: a new file could not replace that one.
 std::optional<fs::path> FollowLinks(fs::path path) {
   constexpr int kMaxLinks = 40;
   for (int i = 0; i < kMaxLinks; ++i) {
+    if (internal::NamesOpenFile(path)) return {};
     std::error_code error;
     const fs::path next = fs::read_symlink(path, error);
     if (error) break;
-    if (fs::canonical(path.parent_path(), error).native().starts_with("/proc/")) return {};
     path = path.parent_path() / next;
   }
   return path;
-}
-
-std::string LinkTo(const Descriptor& file) {
-  return absl::StrFormat("/proc/self/fd/%d", file.get());
 }
 
 // Gives `from` the name `to`, unless that is taken. Returns an errno.
@@ -84,7 +80,7 @@ int RenameIfAbsent(const fs::path& from, const fs::path& to) {
   }
   if (errno == EEXIST) return EEXIST;
   // Some file systems, such as FAT, SMB and mounted object stores, have no hard links.
-  if (::renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE) == 0) return 0;
+  if (internal::RenameExclusively(from, to) == 0) return 0;
   if (errno == EEXIST || ::access(to.c_str(), F_OK) == 0) return EEXIST;
   return ::rename(from.c_str(), to.c_str()) == 0 ? 0 : errno;
 }
@@ -163,8 +159,9 @@ class OutputFile::State {
 
   absl::Status FailureToPublish(int error_number) const {
     // Mounts differ in how they say that they have no such operation.
-    constexpr int kUnsupported[] = {ENOSYS, ENOTSUP, EPERM, EXDEV, EINVAL, EIO};
-    if (std::ranges::count(kUnsupported, error_number) == 0) return Failure(error_number);
+    const bool is_unsupported = internal::IsUnsupported(error_number) || error_number == EPERM ||
+                                error_number == EXDEV || error_number == EIO;
+    if (!is_unsupported) return Failure(error_number);
     return absl::FailedPreconditionError(absl::StrFormat(
         "%s; if this is a mount that cannot rename files, as Mountpoint for S3 cannot, give "
         "--in-place (in_place in Python and C++)",
@@ -232,20 +229,15 @@ class OutputFile::State {
 
   bool OpenUnnamed() {
     if (!options_.allow_unnamed) return false;
-    descriptor_ = Descriptor(
-        ::open(target_.parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kNewFileMode));
-    // It can get a name only through /proc, which a sandbox may lack.
-    if (descriptor_.valid()) {
-      unnamed_ = Descriptor(::open(LinkTo(descriptor_).c_str(), O_PATH | O_CLOEXEC));
-    }
+    descriptor_ = Descriptor(internal::OpenUnnamedFile(target_.parent_path(), kNewFileMode));
+    if (descriptor_.valid()) unnamed_ = Descriptor(internal::HoldUnnamedFile(descriptor_.get()));
     return unnamed_.valid();
   }
 
   absl::Status CheckRoom(uint64_t freed_bytes = 0) const {
-    struct statvfs disk = {};
-    if (::statvfs(target_.parent_path().c_str(), &disk) != 0 || disk.f_blocks == 0)
-      return absl::OkStatus();
-    const absl::uint128 free_bytes = absl::uint128(disk.f_bfree) * disk.f_frsize + freed_bytes;
+    const std::optional<internal::FreeSpace> room = internal::FreeSpaceIn(target_.parent_path());
+    if (!room) return absl::OkStatus();
+    const absl::uint128 free_bytes = absl::uint128(room->blocks) * room->block_bytes + freed_bytes;
     if (options_.expected_bytes <= free_bytes) return absl::OkStatus();
     return absl::ResourceExhaustedError(absl::StrFormat(
         "%s (it needs %s, and %s is free)", Failure(ENOSPC).message(),
@@ -284,18 +276,13 @@ class OutputFile::State {
   void StartWriteback() {
     const uint64_t end = size_ - size_ % kWritebackBytes;
     if (target_.empty() || end == writeback_end_) return;
-    ::sync_file_range(descriptor_.get(), static_cast<off_t>(writeback_end_),
-                      static_cast<off_t>(end - writeback_end_), SYNC_FILE_RANGE_WRITE);
+    internal::StartWriteback(descriptor_.get(), writeback_end_, end - writeback_end_);
     writeback_end_ = end;
   }
 
   // These three return an errno.
   int LinkAt(const fs::path& path) const {
-    if (::linkat(AT_FDCWD, LinkTo(unnamed_).c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) !=
-        0) {
-      return errno;
-    }
-    return 0;
+    return internal::NameUnnamedFile(unnamed_.get(), path) == 0 ? 0 : errno;
   }
 
   int PublishUnnamed() {

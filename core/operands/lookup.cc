@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
-#include "tensorwell/core/base/huge_pages.h"
+#include "tensorwell/core/base/os.h"
 #include "tensorwell/core/operands/row_cache.h"
 
 namespace tensorwell::internal {

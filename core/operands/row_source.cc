@@ -7,7 +7,7 @@
 #include <span>
 #include <utility>
 
-#include "tensorwell/core/base/huge_pages.h"
+#include "tensorwell/core/base/os.h"
 #include "tensorwell/core/operands/row_cache.h"
 
 namespace tensorwell::internal {

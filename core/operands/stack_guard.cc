@@ -1,10 +1,11 @@
-#include <pthread.h>
-
 #include <algorithm>
 #include <cstdint>
 #include <exception>
+#include <system_error>
 #include <utility>
 
+#include "tensorwell/core/base/float_environment.h"
+#include "tensorwell/core/base/os.h"
 #include "tensorwell/core/operands/input.h"
 #include "tensorwell/core/resources.h"
 
@@ -17,15 +18,7 @@ constexpr size_t kNewStackBytes = size_t{16} << 20;
 
 // It is vast if the thread's stack is not known.
 size_t StackLeft() {
-  thread_local const uintptr_t kBottom = [] {
-    pthread_attr_t attributes;
-    if (pthread_getattr_np(pthread_self(), &attributes) != 0) return uintptr_t{0};
-    void* bottom = nullptr;
-    size_t size = 0;
-    pthread_attr_getstack(&attributes, &bottom, &size);
-    pthread_attr_destroy(&attributes);
-    return reinterpret_cast<uintptr_t>(bottom);
-  }();
+  thread_local const uintptr_t kBottom = StackBottom();
   return reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) - kBottom;
 }
 
@@ -36,37 +29,25 @@ class StackGuard final : public Elementwise {
 
   void Sample(const Tile& tile, std::byte* out) const override {
     if (StackLeft() >= needed_) return source_.Sample(tile, out);
-    Job job{source_, tile, out};
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, kNewStackBytes);
-    pthread_t thread = {};
-    const int error = pthread_create(&thread, &attributes, Run, &job);
-    pthread_attr_destroy(&attributes);
-    if (error != 0) throw ReadFailure(OutOfMemory("out of memory for the stack of a deep recipe"));
-    pthread_join(thread, nullptr);
-    if (job.failure) std::rethrow_exception(job.failure);
+    std::exception_ptr failure;
+    const auto sample = [&] {
+      // Not every system passes it on to a new thread.
+      const DefaultFloatEnvironment environment;
+      try {
+        source_.Sample(tile, out);
+      } catch (...) {
+        failure = std::current_exception();
+      }
+    };
+    try {
+      const Thread joined(sample, kNewStackBytes);
+    } catch (const std::system_error&) {
+      throw ReadFailure(OutOfMemory("out of memory for the stack of a deep recipe"));
+    }
+    if (failure) std::rethrow_exception(failure);
   }
 
  private:
-  struct Job {
-    const TileSource& source;
-    const Tile& tile;
-    std::byte* out;
-    std::exception_ptr failure = nullptr;
-  };
-
-  // A new thread inherits the floating-point environment.
-  static void* Run(void* argument) {
-    Job& job = *static_cast<Job*>(argument);
-    try {
-      job.source.Sample(job.tile, job.out);
-    } catch (...) {
-      job.failure = std::current_exception();
-    }
-    return nullptr;
-  }
-
   const TileSource& source_;
   size_t needed_;
 };

@@ -5,11 +5,11 @@
 #include <condition_variable>
 #include <mutex>
 #include <system_error>
-#include <thread>
 #include <utility>
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
+#include "tensorwell/core/base/os.h"
 #include "tensorwell/core/kernel/source.h"
 #include "tensorwell/core/read/fill.h"
 #include "tensorwell/core/resources.h"
@@ -34,8 +34,8 @@ absl::StatusOr<uint64_t> CountThreads(const Reader& reader, const Range& range, 
 }
 
 // The caller works too, so the job gets done even if the system has no threads to give.
-std::vector<std::jthread> StartHelpers(uint64_t count, const std::function<void()>& work) {
-  std::vector<std::jthread> helpers;
+std::vector<internal::Thread> StartHelpers(uint64_t count, const std::function<void()>& work) {
+  std::vector<internal::Thread> helpers;
   try {
     while (helpers.size() < count) helpers.emplace_back(work);
   } catch (const std::system_error&) {
@@ -151,7 +151,7 @@ absl::Status VisitChunks(const Reader& reader, const Range& range, const ChunkVi
 
   ChunkRing ring(reader, resolved.first, count, chunk_elements, std::move(buffers),
                  options.cancellation);
-  const std::vector<std::jthread> helpers = StartHelpers(threads - 1, [&] { ring.Help(); });
+  const std::vector<internal::Thread> helpers = StartHelpers(threads - 1, [&] { ring.Help(); });
   const absl::Cleanup stop = [&] { ring.Stop(); };
   return ring.Drain(visitor);
 }
@@ -184,7 +184,7 @@ absl::Status FillInParallel(const Reader& reader, uint64_t first, std::span<std:
     const std::lock_guard lock(mutex);
     result.Update(status);
   };
-  std::vector<std::jthread> helpers = StartHelpers(threads - 1, work_and_report);
+  std::vector<internal::Thread> helpers = StartHelpers(threads - 1, work_and_report);
   work_and_report();
   helpers.clear();
   return result;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "tensorwell/core/base/huge_pages.h"
+#include "tensorwell/core/base/os.h"
 #include "tensorwell/core/cancellation_scope.h"
 #include "tensorwell/core/generator.h"
 #include "tensorwell/core/kernel/source.h"

@@ -13,7 +13,7 @@
 
 #include "tensorwell/client/python/native/support.h"
 #include "tensorwell/core/base/address.h"
-#include "tensorwell/core/base/huge_pages.h"
+#include "tensorwell/core/base/os.h"
 #include "tensorwell/core/base/token.h"
 #include "tensorwell/core/shape.h"
 #include "tensorwell/core/shuffle.h"

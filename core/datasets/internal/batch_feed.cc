@@ -4,9 +4,9 @@
 #include <chrono>
 #include <deque>
 #include <optional>
-#include <thread>
 #include <utility>
 
+#include "tensorwell/core/base/os.h"
 #include "tensorwell/core/datasets/internal/tensor_reading.h"
 #include "tensorwell/core/spec/operand.h"
 #include "tensorwell/core/status.h"
@@ -169,7 +169,7 @@ class BatchFeed::Call {
   size_t queued_bytes_ = 0;
   absl::Status ending_;  // OK while the source runs.
 
-  std::jthread thread_;  // Last, so that it is joined first.
+  Thread thread_;  // Last, so that it is joined first.
 };
 
 BatchFeed::BatchFeed(const BatchSource& source) : source_(source) {}

@@ -1,10 +1,10 @@
 #include "tensorwell/core/datasets/internal/ordered_pool.h"
 
 #include <system_error>
-#include <thread>
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
+#include "tensorwell/core/base/os.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell::internal {
@@ -17,7 +17,7 @@ constexpr size_t kMaxUnreportedTasks = 256;
 
 absl::Status OrderedPool::Run(uint64_t count, int thread_count, const Prepare& prepare) {
   count_ = count;
-  std::vector<std::jthread> threads;
+  std::vector<Thread> threads;
   try {
     while (thread_count > 1 && std::ssize(threads) < thread_count)
       threads.emplace_back([&] { Work(prepare); });
