@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-struct evp_md_ctx_st;
+struct SHA256state_st;
 
 namespace tensorwell {
 
@@ -20,7 +20,7 @@ class Sha256 {
   std::string FinishHex();
 
  private:
-  std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
+  std::unique_ptr<SHA256state_st, void (*)(SHA256state_st*)> state_;
 };
 
 std::string Sha256Hex(std::span<const std::byte> data);
