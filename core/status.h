@@ -1,5 +1,6 @@
 #pragma once
 
+#include <new>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -30,10 +31,43 @@
 
 namespace tensorwell {
 
+namespace internal {
+
+struct TextSink {
+  std::string* text;
+  bool out_of_memory = false;
+
+  friend void AbslFormatFlush(TextSink* sink, absl::string_view part) {
+    try {
+      sink->text->append(part.data(), part.size());
+    } catch (const std::bad_alloc&) {
+      sink->out_of_memory = true;
+    }
+  }
+};
+
+}  // namespace internal
+
+// The core's absl::StrAppendFormat and absl::StrFormat. Those append in a destructor, and so abort
+// when memory runs out. These throw std::bad_alloc.
+template <class... Args>
+void AppendText(std::string* text, const absl::FormatSpec<Args...>& format, const Args&... args) {
+  internal::TextSink sink{text};
+  absl::Format(&sink, format, args...);
+  if (sink.out_of_memory) throw std::bad_alloc();
+}
+
+template <class... Args>
+std::string FormatText(const absl::FormatSpec<Args...>& format, const Args&... args) {
+  std::string text;
+  AppendText(&text, format, args...);
+  return text;
+}
+
 // INVALID_ARGUMENT. The message should name the field, the value and the remedy.
 template <class... Args>
 absl::Status Invalid(const absl::FormatSpec<Args...>& format, const Args&... args) {
-  return absl::InvalidArgumentError(absl::StrFormat(format, args...));
+  return absl::InvalidArgumentError(FormatText(format, args...));
 }
 
 // `status` with "`context`: " before its message. OK stays OK.

@@ -4,7 +4,7 @@
 
 namespace tensorwell {
 
-// This release, as "MAJOR.MINOR.PATCH".
+// This release, as "MAJOR.MINOR.PATCH". A zero follows the text.
 std::string_view LibraryVersion();
 
 }  // namespace tensorwell

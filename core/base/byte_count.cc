@@ -52,13 +52,13 @@ absl::StatusOr<uint64_t> ParseByteCount(std::string_view field, std::string_view
 }
 
 std::string FormatByteCount(uint64_t bytes) {
-  if (bytes < 1024) return absl::StrFormat("%d B", bytes);
+  if (bytes < 1024) return FormatText("%d B", bytes);
   double scaled = static_cast<double>(bytes) / 1024;
   size_t prefix = 0;
   for (; scaled >= 1023.95; ++prefix) scaled /= 1024;
-  std::string digits = absl::StrFormat("%.1f", scaled);
+  std::string digits = FormatText("%.1f", scaled);
   if (digits.ends_with(".0")) digits.resize(digits.size() - 2);
-  return absl::StrFormat("%s %ciB", digits, kPrefixes[prefix]);
+  return FormatText("%s %ciB", digits, kPrefixes[prefix]);
 }
 
 }  // namespace tensorwell

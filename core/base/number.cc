@@ -126,7 +126,7 @@ std::optional<absl::int128> Number::ToInteger() const {
 }
 
 std::string Number::ToString() const {
-  if (whole_ && integer_ != 0) return absl::StrFormat("%d", integer_);
+  if (whole_ && integer_ != 0) return FormatText("%d", integer_);
   const internal::DefaultFloatEnvironment environment;
   std::array<char, 32> text{};
   std::string shortest(text.data(),
@@ -134,7 +134,7 @@ std::string Number::ToString() const {
   // Text such as 2^64 + 1 is no integer, though its nearest double is. Keep it so.
   if (!whole_ && Number(real_).whole_) {
     return real_ == 0 ? shortest.replace(shortest.size() - 1, 1, "1e-999")
-                      : absl::StrFormat("%.0f.000000000000000000001", real_);
+                      : FormatText("%.0f.000000000000000000001", real_);
   }
   return shortest;
 }

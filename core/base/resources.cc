@@ -37,8 +37,8 @@ absl::Status CheckFitsInMemory(uint64_t bytes) {
                         internal::CgroupMemoryLimit("/").value_or(INT64_MAX)));
   if (bytes <= limit) return absl::OkStatus();
   return OutOfMemory(
-      absl::StrFormat("%s do not fit in %s of memory; take a window, or read it in chunks",
-                      FormatByteCount(bytes), FormatByteCount(limit)));
+      FormatText("%s do not fit in %s of memory; take a window, or read it in chunks",
+                 FormatByteCount(bytes), FormatByteCount(limit)));
 }
 
 }  // namespace tensorwell

@@ -7,7 +7,7 @@ namespace tensorwell {
 
 absl::Status Annotate(const absl::Status& status, std::string_view context) {
   if (status.ok()) return status;
-  absl::Status annotated(status.code(), absl::StrFormat("%s: %s", context, status.message()));
+  absl::Status annotated(status.code(), FormatText("%s: %s", context, status.message()));
   status.ForEachPayload([&](absl::string_view url, const absl::Cord& payload) {
     annotated.SetPayload(url, payload);
   });
@@ -20,7 +20,7 @@ std::string Quote(std::string_view text) {
   size_t size = std::min(text.size(), kMaxBytes);
   while (size > 0 && size < text.size() && (text[size] & 0xC0) == 0x80) --size;
   const std::string shown(text.substr(0, size));
-  return absl::StrFormat(
+  return FormatText(
       "\"%s%s\"",
       internal::IsUtf8(shown) ? absl::Utf8SafeCHexEscape(shown) : absl::CHexEscape(shown),
       size < text.size() ? "..." : "");

@@ -31,7 +31,7 @@ struct Driver {
     const char* name = nullptr;
     get_error_name(result, &name);
     return absl::UnavailableError(
-        absl::StrFormat("CUDA cannot %s: %s", action, name == nullptr ? "unknown error" : name));
+        FormatText("CUDA cannot %s: %s", action, name == nullptr ? "unknown error" : name));
   }
 
   void* library = dlopen("libcuda.so.1", RTLD_NOW);

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "absl/status/status.h"
-#include "absl/strings/str_format.h"
+#include "tensorwell/core/status.h"
 
 namespace tensorwell::internal::gpu {
 
@@ -29,8 +29,8 @@ inline absl::Status Check(cudaError_t error, std::string_view action) {
   if (error == cudaSuccess) return absl::OkStatus();
   // It is reported here, and must not turn up again in the caller's own checks.
   static_cast<void>(cudaGetLastError());
-  return {CodeOf(error), absl::StrFormat("CUDA cannot %s: %s (%s)", action,
-                                         cudaGetErrorString(error), cudaGetErrorName(error))};
+  return {CodeOf(error), FormatText("CUDA cannot %s: %s (%s)", action, cudaGetErrorString(error),
+                                    cudaGetErrorName(error))};
 }
 
 }  // namespace tensorwell::internal::gpu

@@ -80,7 +80,7 @@ absl::StatusOr<Verdict> Probe(Device& device) {
     if (absl::IsUnimplemented(agrees.status())) return Verdict{agrees.status()};
     TW_RETURN_IF_ERROR(agrees.status());
     if (*agrees) continue;
-    return Verdict{absl::InternalError(absl::StrFormat(
+    return Verdict{absl::InternalError(FormatText(
         "GPU %d gives other bytes than the CPU for \"%s\", so tensorwell will not use it; make the "
         "tensor on the CPU and copy it, and please report this with the GPU's and the driver's "
         "names",

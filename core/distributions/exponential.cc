@@ -9,6 +9,7 @@
 #define HWY_TARGET_INCLUDE "tensorwell/core/distributions/exponential.cc"
 #include "hwy/foreach_target.h"
 #include "tensorwell/core/distributions/draws-inl.h"
+#include "tensorwell/core/status.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensorwell::internal::HWY_NAMESPACE {
@@ -76,8 +77,8 @@ SamplerOr MakeExponential(SamplerContext& context) {
   }
   const absl::int128 greatest = GreatestInteger(dtype);
   if (max < 1 || (max != kInfinity && std::floor(max) > Number(greatest).ToDouble())) {
-    return arguments.Refuse(
-        "max", max, absl::StrFormat("for %s it must be from 1 to %d", dtype.name(), greatest));
+    return arguments.Refuse("max", max,
+                            FormatText("for %s it must be from 1 to %d", dtype.name(), greatest));
   }
   return std::make_unique<ExponentialSampler>(rate, std::floor(max), dtype, std::nullopt);
 }

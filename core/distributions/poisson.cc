@@ -5,6 +5,7 @@
 #include "hwy/foreach_target.h"
 #include "tensorwell/core/distributions/draws-inl.h"
 #include "tensorwell/core/distributions/stirling-inl.h"
+#include "tensorwell/core/status.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensorwell::internal::HWY_NAMESPACE {
@@ -141,7 +142,7 @@ SamplerOr MakePoisson(SamplerContext& context) {
   TW_ASSIGN_OR_RETURN(const double greatest, context.GreatestCount(kGreatestRate));
   context.KeepFloat64Parameters();
   const std::string requirement =
-      absl::StrFormat("for %s it must be from 0 to %.10g", dtype.name(), greatest);
+      FormatText("for %s it must be from 0 to %.10g", dtype.name(), greatest);
   TW_ASSIGN_OR_RETURN(Broadcast rate, context.PerElement("rate", {0, greatest, requirement}));
   return std::make_unique<PoissonSampler>(std::move(rate), dtype);
 }

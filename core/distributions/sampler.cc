@@ -10,6 +10,7 @@
 #include "tensorwell/core/dtypes/small_float.h"
 #include "tensorwell/core/kernel/conversion.h"
 #include "tensorwell/core/scalar.h"
+#include "tensorwell/core/status.h"
 
 namespace tensorwell::internal {
 
@@ -203,8 +204,8 @@ absl::StatusOr<FloatRange> SamplerContext::HalfOpenRange(double low, double high
   for (const auto& [name, bound] : {std::pair{"low", low}, {"high", high}}) {
     if (std::abs(Round(bound)) <= greatest) continue;
     return arguments_.Refuse(name, bound,
-                             absl::StrFormat("%s reaches only %s; use less, or a wider dtype",
-                                             scalar().name(), Number(greatest).ToString()));
+                             FormatText("%s reaches only %s; use less, or a wider dtype",
+                                        scalar().name(), Number(greatest).ToString()));
   }
   if (const auto range = FloatRange::HalfOpen(scalar(), low, high)) return *range;
   return RefuseEmptyRange(low, high, ')');

@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "tensorwell/core/distributions/sampler.h"
+#include "tensorwell/core/status.h"
 
 namespace tensorwell::internal {
 namespace {
@@ -29,7 +30,7 @@ bool SamplerContext::IsOperand(std::string_view name) const {
 std::string SamplerContext::Describe(std::string_view name) const {
   const auto* operand = std::get_if<Operand>(arguments_.Find(name));
   if (operand == nullptr || !operand->spec().name) return std::string(name);
-  return absl::StrFormat("%s (%s)", name, Quote(*operand->spec().name));
+  return FormatText("%s (%s)", name, Quote(*operand->spec().name));
 }
 
 absl::StatusOr<Input> SamplerContext::Tensor(const Argument& argument,
@@ -39,7 +40,7 @@ absl::StatusOr<Input> SamplerContext::Tensor(const Argument& argument,
   Input input = operand != nullptr ? target_.operands->at(&operand->spec())
                 : list != nullptr  ? InputOf(*list)
                                    : InputOf(std::get<Number>(argument.value));
-  input.label = absl::StrFormat("%s: %s", arguments_.call_name(), argument.name);
+  input.label = FormatText("%s: %s", arguments_.call_name(), argument.name);
   if (operand != nullptr && operand->spec().name) input.name = Quote(*operand->spec().name);
   if (!dtype) return input;
   TW_RETURN_IF_ERROR(CheckExactlyListed(argument));
@@ -113,9 +114,9 @@ SamplerOr SamplerContext::Result(Input input) const {
     for (const Argument& argument : arguments_.all()) {
       const auto* operand = std::get_if<Operand>(&argument.value);
       if (operand == nullptr || given.size() > 200) continue;
-      given += absl::StrFormat("%s %s of shape %s", given.empty() ? " from" : ",",
-                               operand->spec().name ? Quote(*operand->spec().name) : argument.name,
-                               FormatShape(target_.operands->at(&operand->spec()).shape));
+      given += FormatText("%s %s of shape %s", given.empty() ? " from" : ",",
+                          operand->spec().name ? Quote(*operand->spec().name) : argument.name,
+                          FormatShape(target_.operands->at(&operand->spec()).shape));
     }
     return Invalid("%s makes shape %s%s, but the recipe's is %s; make them agree",
                    arguments_.call_name(), FormatShape(input.shape), given, FormatShape(shape()));

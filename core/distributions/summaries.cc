@@ -5,6 +5,7 @@
 #include "tensorwell/core/operands/ordering.h"
 #include "tensorwell/core/operands/row_source.h"
 #include "tensorwell/core/scalar.h"
+#include "tensorwell/core/status.h"
 
 // top, argtop, offsets and count: each value comes from many of an operand's.
 namespace tensorwell::internal {
@@ -47,7 +48,7 @@ SamplerOr NewCount(SamplerContext& context) {
                    FormatShape(context.shape()));
   const int64_t bins = context.shape().front();
   const ElementRule rule{0, static_cast<double>(bins - 1), true, [bins](double) {
-                           return absl::StrFormat(
+                           return FormatText(
                                "there are %d bins, so it must be a whole number from 0 to %d", bins,
                                bins - 1);
                          }};

@@ -8,6 +8,7 @@
 #define HWY_TARGET_INCLUDE "tensorwell/core/distributions/truncated_normal.cc"
 #include "hwy/foreach_target.h"
 #include "tensorwell/core/distributions/draws-inl.h"
+#include "tensorwell/core/status.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensorwell::internal::HWY_NAMESPACE {
@@ -78,15 +79,14 @@ class EdgeSampler final : public Sampler {
 absl::Status RefuseMoments(SamplerContext& context, double mean, double stddev) {
   const std::string dtype = context.scalar().name();
   if (const double greatest = GreatestFloat(context.scalar()); std::abs(mean) > greatest) {
-    return context.arguments().Refuse(
-        "mean", mean,
-        absl::StrFormat("%s reaches only %s; use less, or a wider dtype", dtype,
-                        Number(greatest).ToString()));
+    return context.arguments().Refuse("mean", mean,
+                                      FormatText("%s reaches only %s; use less, or a wider dtype",
+                                                 dtype, Number(greatest).ToString()));
   }
   return context.arguments().Refuse(
       "stddev", stddev,
-      absl::StrFormat("no %s lies within 2 stddev of the mean, %s; raise it, or use constant",
-                      dtype, Number(mean).ToString()));
+      FormatText("no %s lies within 2 stddev of the mean, %s; raise it, or use constant", dtype,
+                 Number(mean).ToString()));
 }
 
 SamplerOr MakeTruncatedNormal(SamplerContext& context) {
@@ -100,9 +100,9 @@ SamplerOr MakeTruncatedNormal(SamplerContext& context) {
     if (value.ok() || given) return value;
     return absl::StatusOr<double>(context.arguments().Refuse(
         "stddev", stddev,
-        absl::StrFormat("the default %s, 2 stddev from the mean, then overflows float32; use less, "
-                        "or give %s",
-                        name, name)));
+        FormatText("the default %s, 2 stddev from the mean, then overflows float32; use less, "
+                   "or give %s",
+                   name, name)));
   };
   TW_ASSIGN_OR_RETURN(const double low, bound("low", has_low, -1));
   TW_ASSIGN_OR_RETURN(const double high, bound("high", has_high, 1));

@@ -12,6 +12,7 @@
 #define HWY_TARGET_INCLUDE "tensorwell/core/distributions/uniform_each.cc"
 #include "hwy/foreach_target.h"
 #include "tensorwell/core/distributions/draws-inl.h"
+#include "tensorwell/core/status.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tensorwell::internal::HWY_NAMESPACE {
@@ -243,7 +244,7 @@ SamplerOr MakeIntegers(SamplerContext& context) {
   const auto to = static_cast<double>(std::min<absl::int128>(end, kLimit));
   const ElementRule rule{
       from, to, true, [=](double) {
-        return absl::StrFormat(
+        return FormatText(
             "with a tensor of %s bounds, each must be a whole number from %.0f to %.0f",
             dtype.name(), from, to);
       }};
@@ -260,9 +261,8 @@ SamplerOr MakeUniformEach(SamplerContext& context) {
   const double limit = context.BoundLimit();
   const ElementRule rule{-limit, limit, false, [=, single = context.single()](double x) {
                            if (single && std::abs(RoundParameter(x)) <= limit) return std::string();
-                           return absl::StrFormat("for %s it must be from -%s to %s", dtype.name(),
-                                                  Number(limit).ToString(),
-                                                  Number(limit).ToString());
+                           return FormatText("for %s it must be from -%s to %s", dtype.name(),
+                                             Number(limit).ToString(), Number(limit).ToString());
                          }};
   TW_ASSIGN_OR_RETURN(const Bound low, ReadBound(context, "low", 0, rule));
   TW_ASSIGN_OR_RETURN(const Bound high, ReadBound(context, "high", 1, rule));

@@ -1,16 +1,15 @@
 #include "tensorwell/core/dtype.h"
+#include "tensorwell/core/status.h"
 
 #include <algorithm>
 #include <array>
 #include <iterator>
 #include <vector>
 
-#include "absl/strings/str_format.h"
-
 namespace tensorwell {
 
 std::string DType::name() const {
-  return is_string() ? absl::StrFormat("S%d", string_bytes_) : std::string(row().names[0]);
+  return is_string() ? FormatText("S%d", string_bytes_) : std::string(row().names[0]);
 }
 
 std::span<const DType> NamedDTypes() {

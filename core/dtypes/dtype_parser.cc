@@ -53,7 +53,7 @@ std::optional<DType> FindInModule(std::string_view module, std::string_view name
 // Whether `text` is the dtype's letter and its count of bits, as in "i4".
 bool IsShortFor(std::string_view text, DType dtype) {
   const std::string_view name = dtype.row().names[0];
-  return !dtype.is_packed() && text == absl::StrFormat("%c%d", name.front(), dtype.row().bits);
+  return !dtype.is_packed() && text == FormatText("%c%d", name.front(), dtype.row().bits);
 }
 
 // What text that names no dtype could mean: the names that it starts or abbreviates, and its type
@@ -86,7 +86,7 @@ absl::Status Refuse(std::string_view text) {
         "NumPy's%s",
         Quote(text), type->dtype->name(), text,
         readings.size() > 1 ? ", or choose among " + choices
-                            : absl::StrFormat(", as there is no dtype of %c bits", text[1]));
+                            : FormatText(", as there is no dtype of %c bits", text[1]));
   }
   if (readings.size() > 1)
     return Invalid("dtype %s is ambiguous; use one of %s", Quote(text), choices);

@@ -7,9 +7,9 @@
 
 #include "absl/strings/charconv.h"
 #include "absl/strings/escaping.h"
-#include "absl/strings/str_format.h"
 #include "tensorwell/core/base/float_environment.h"
 #include "tensorwell/core/dtypes/small_float.h"
+#include "tensorwell/core/status.h"
 
 namespace tensorwell {
 namespace {
@@ -36,7 +36,7 @@ std::string FormatFloat(DType dtype, const std::byte* data) {
     return Shortest(value);
   }
   for (int digits = 1;; ++digits) {
-    const std::string text = absl::StrFormat("%.*g", digits, value);
+    const std::string text = FormatText("%.*g", digits, value);
     double parsed = 0;
     absl::from_chars(text.data(), text.data() + text.size(), parsed);
     if (internal::RoundToDType(parsed, dtype) == value) return Shortest(parsed);
@@ -79,8 +79,8 @@ Number LoadPart(DType dtype, const std::byte* data, size_t part) {
 std::string FormatElement(DType dtype, const std::byte* data) {
   const internal::DefaultFloatEnvironment environment;
   if (dtype.is_packed()) {
-    return absl::StrFormat("(%s,%s)", LoadPart(dtype, data, 0).ToString(),
-                           LoadPart(dtype, data, 1).ToString());
+    return FormatText("(%s,%s)", LoadPart(dtype, data, 0).ToString(),
+                      LoadPart(dtype, data, 1).ToString());
   }
   if (dtype.is_string()) {
     return "'" + absl::CHexEscape({reinterpret_cast<const char*>(data), dtype.size()}) + "'";

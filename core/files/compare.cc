@@ -125,10 +125,9 @@ class Comparison {
     const FileHeader& header = file.header();
     if (!internal::MayHold(header, expected_.dtype) || header.shape != expected_.shape) {
       const std::string type = header.dtype ? header.dtype->name() : Quote(header.type_text);
-      return From(
-          0, Difference::kHeader,
-          absl::StrFormat("it holds %s%s, but should hold %s%s", type, FormatShape(header.shape),
-                          expected_.dtype.name(), FormatShape(expected_.shape)));
+      return From(0, Difference::kHeader,
+                  FormatText("it holds %s%s, but should hold %s%s", type, FormatShape(header.shape),
+                             expected_.dtype.name(), FormatShape(expected_.shape)));
     }
     return CompareData(file, source, checks_length);
   }
@@ -141,9 +140,9 @@ class Comparison {
     if (difference.found == difference.expected) {  // As for a bool whose byte is 3.
       difference.found += " with other bits";
     }
-    difference.message = absl::StrFormat("element %s is %s, but should be %s",
-                                         FormatShape(difference.coordinates.value_or(Shape())),
-                                         difference.found, difference.expected);
+    difference.message = FormatText("element %s is %s, but should be %s",
+                                    FormatShape(difference.coordinates.value_or(Shape())),
+                                    difference.found, difference.expected);
     return difference;
   }
 
@@ -169,7 +168,7 @@ class Comparison {
 
   Difference Truncated(uint64_t index, uint64_t size, uint64_t wanted) const {
     return From(index, Difference::kShort,
-                absl::StrFormat("it is truncated, at %d of %d bytes", size, wanted));
+                FormatText("it is truncated, at %d of %d bytes", size, wanted));
   }
 
   Difference Unreadable(const ReadableFile& file, FileFormat format,
@@ -215,9 +214,9 @@ class Comparison {
     if (!checks_length) return std::nullopt;
     if (truncated) return Truncated(stored_count, file.size(), header.file_bytes);
     if (file.size() == header.file_bytes) return std::nullopt;
-    return From(stored_count, Difference::kLong,
-                absl::StrFormat("it is too long, at %d bytes instead of %d", file.size(),
-                                header.file_bytes));
+    return From(
+        stored_count, Difference::kLong,
+        FormatText("it is too long, at %d bytes instead of %d", file.size(), header.file_bytes));
   }
 
   absl::StatusOr<std::optional<Difference>> CompareChunk(TensorFile& file, uint64_t first,
@@ -276,9 +275,9 @@ absl::StatusOr<Closeness> CompareWithin(const std::optional<Tolerance>& toleranc
   closeness.worst_coordinates = worst.coordinates.value_or(Shape());
   if (outside && !closeness.difference) {
     worst.message =
-        absl::StrFormat("%d of %d elements %s outside the tolerance; the worst is off by %.3g: %s",
-                        tally.outside_count, data_bytes / expected.dtype.size(),
-                        tally.outside_count == 1 ? "is" : "are", error, worst.message);
+        FormatText("%d of %d elements %s outside the tolerance; the worst is off by %.3g: %s",
+                   tally.outside_count, data_bytes / expected.dtype.size(),
+                   tally.outside_count == 1 ? "is" : "are", error, worst.message);
     closeness.difference = std::move(worst);
   }
   return closeness;

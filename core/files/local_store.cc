@@ -42,7 +42,7 @@ absl::Status ExplainOwner(const absl::Status& status, const fs::path& folder) {
       ::access(existing.c_str(), W_OK) == 0 || errno != EACCES) {
     return status;
   }
-  return absl::PermissionDeniedError(absl::StrFormat(
+  return absl::PermissionDeniedError(FormatText(
       "%s; %s belongs to user %d and group %d, with mode %o, and this is user %d. Give this user a "
       "folder there with chown, or run as the owner (on Kubernetes, with runAsUser: most shared "
       "volumes ignore fsGroup)",
@@ -107,8 +107,8 @@ class FolderStore final : public Store {
     TW_RETURN_IF_ERROR(internal::CheckPath(root_));
     std::error_code ignored;
     if (const fs::path existing = NearestExisting(root_); !fs::is_directory(existing, ignored)) {
-      return absl::FailedPreconditionError(absl::StrFormat(
-          "cannot create the folder %s: %s is a file", QuotePath(root_), QuotePath(existing)));
+      return absl::FailedPreconditionError(FormatText("cannot create the folder %s: %s is a file",
+                                                      QuotePath(root_), QuotePath(existing)));
     }
     for (const std::string& name : names) TW_RETURN_IF_ERROR(CheckNotALink(root_ / name));
     return absl::OkStatus();

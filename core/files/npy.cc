@@ -40,7 +40,7 @@ absl::Status DamagedNpy(std::string_view reason) {
 
 absl::StatusOr<NumPyType> ParseTypeText(std::string_view text) {
   const std::optional<NumPyType> type = internal::ParseNumPyType(text);
-  if (!type) return DamagedNpy(absl::StrFormat("%s is not a NumPy type", Quote(text)));
+  if (!type) return DamagedNpy(FormatText("%s is not a NumPy type", Quote(text)));
   if (type->kind == 'O') {
     return Invalid(
         "it is an object array, which holds pickled Python objects; save it with a numeric or "
@@ -54,8 +54,7 @@ absl::StatusOr<Shape> ParseShapeLiteral(const PythonLiteral& literal) {
     return item.kind == PythonLiteral::kInteger;
   };
   if (literal.kind != PythonLiteral::kTuple || !std::ranges::all_of(literal.items, is_integer)) {
-    return DamagedNpy(
-        absl::StrFormat("shape %s is not a tuple of integers", Quote(literal.source)));
+    return DamagedNpy(FormatText("shape %s is not a tuple of integers", Quote(literal.source)));
   }
   Shape shape;
   for (const PythonLiteral& item : literal.items) shape.push_back(item.integer);
@@ -75,7 +74,7 @@ absl::StatusOr<uint64_t> MeasureField(std::span<const PythonLiteral> type_and_sh
 // A code or name, a (type, shape) pair, or a record's list of (name, type[, shape]).
 absl::StatusOr<NumPyType> ParseDescr(const PythonLiteral& descr) {
   const auto not_a_dtype = [&descr] {
-    return DamagedNpy(absl::StrFormat("descr %s is not a dtype", Quote(descr.source)));
+    return DamagedNpy(FormatText("descr %s is not a dtype", Quote(descr.source)));
   };
   NumPyType type;
   if (descr.kind == PythonLiteral::kString) {
@@ -100,7 +99,7 @@ absl::StatusOr<const PythonLiteral*> FindKey(const PythonLiteral& dict, std::str
   for (size_t i = 0; i < dict.items.size(); i += 2) {
     if (dict.items[i].string == key) return &dict.items[i + 1];
   }
-  return DamagedNpy(absl::StrFormat("it has no '%s'", key));
+  return DamagedNpy(FormatText("it has no '%s'", key));
 }
 
 }  // namespace
@@ -110,15 +109,15 @@ std::optional<std::string> NpyTypeText(DType dtype) {
   if (kind == '\0') {
     // NumPy loads such a dtype only as bare bytes, so allow it only if safetensors lacks it too.
     if (!dtype.row().safetensors.empty()) return std::nullopt;
-    return absl::StrFormat("'%s'", dtype.row().saved_descr);
+    return FormatText("'%s'", dtype.row().saved_descr);
   }
-  return absl::StrFormat("'%c%c%d'", dtype.scalar().size() == 1 ? '|' : '<', kind, dtype.size());
+  return FormatText("'%c%c%d'", dtype.scalar().size() == 1 ? '|' : '<', kind, dtype.size());
 }
 
 std::string EncodeNpyHeader(std::string_view type_text, std::span<const int64_t> shape) {
   std::string text =
-      absl::StrFormat("{'descr': %s, 'fortran_order': False, 'shape': (%s%s), }", type_text,
-                      absl::StrJoin(shape, ", "), shape.size() == 1 ? "," : "");
+      FormatText("{'descr': %s, 'fortran_order': False, 'shape': (%s%s), }", type_text,
+                 absl::StrJoin(shape, ", "), shape.size() == 1 ? "," : "");
   if (!shape.empty()) text.append(kGrowthDigits - std::to_string(shape.front()).size(), ' ');
 
   const auto padded_length = [&text](int version) {
@@ -151,7 +150,7 @@ absl::StatusOr<uint64_t> NpyHeaderBytes(std::string_view preamble) {
   const std::string_view field = preamble.substr(kLengthOffset, LengthFieldBytes(major));
   const uint64_t length = internal::DecodeLittleEndian(field);
   if (length > kMaxNpyHeaderBytes) {
-    return DamagedNpy(absl::StrFormat("it claims a length of %d bytes", length));
+    return DamagedNpy(FormatText("it claims a length of %d bytes", length));
   }
   return kLengthOffset + field.size() + length;
 }

@@ -42,7 +42,7 @@ constexpr size_t kWritebackBytes = size_t{8} << 20;
 fs::path TemporaryPathIn(const fs::path& folder) {
   std::random_device random;
   return folder /
-         absl::StrFormat("%s%08x%08x%s", kTemporaryPrefix, random(), random(), kTemporarySuffix);
+         FormatText("%s%08x%08x%s", kTemporaryPrefix, random(), random(), kTemporarySuffix);
 }
 
 // Returns an errno. A file system that cannot sync has nothing to wait for.
@@ -162,7 +162,7 @@ class OutputFile::State {
     const bool is_unsupported = internal::IsUnsupported(error_number) || error_number == EPERM ||
                                 error_number == EXDEV || error_number == EIO;
     if (!is_unsupported) return Failure(error_number);
-    return absl::FailedPreconditionError(absl::StrFormat(
+    return absl::FailedPreconditionError(FormatText(
         "%s; if this is a mount that cannot rename files, as Mountpoint for S3 cannot, give "
         "--in-place (in_place in Python and C++)",
         FileError(error_number, "give the finished file its name", path_).message()));
@@ -211,7 +211,7 @@ class OutputFile::State {
     kept_bytes_.reset();
     absl::Status status = OpenTarget(O_TRUNC);
     if (!absl::IsPermissionDenied(status) || ::access(target_.c_str(), F_OK) != 0) return status;
-    return absl::PermissionDeniedError(absl::StrFormat(
+    return absl::PermissionDeniedError(FormatText(
         "%s; to replace a file, Mountpoint for S3 needs --allow-overwrite", status.message()));
   }
 
@@ -239,7 +239,7 @@ class OutputFile::State {
     if (!room) return absl::OkStatus();
     const absl::uint128 free_bytes = absl::uint128(room->blocks) * room->block_bytes + freed_bytes;
     if (options_.expected_bytes <= free_bytes) return absl::OkStatus();
-    return absl::ResourceExhaustedError(absl::StrFormat(
+    return absl::ResourceExhaustedError(FormatText(
         "%s (it needs %s, and %s is free)", Failure(ENOSPC).message(),
         FormatByteCount(options_.expected_bytes), FormatByteCount(absl::Uint128Low64(free_bytes))));
   }

@@ -44,7 +44,7 @@ absl::StatusOr<std::vector<int64_t>> SizesAt(const Json& entry, const char* key)
   const auto found = entry.find(key);
   if (found == entry.end() || !found->is_array() ||
       !std::all_of(found->begin(), found->end(), is_size)) {
-    return Damaged(absl::StrFormat("a tensor's %s is not a list of sizes", key));
+    return Damaged(FormatText("a tensor's %s is not a list of sizes", key));
   }
   return found->get<std::vector<int64_t>>();
 }
@@ -165,15 +165,15 @@ absl::StatusOr<std::string> EncodeEntry(std::string_view key, const TensorInfo& 
     }
   }
   offset += data_bytes;
-  return absl::StrFormat(R"(%s:{"dtype":"%s","shape":%s,"data_offsets":[%d,%d]})", JsonString(key),
-                         *type_text, FormatShape(shape), offset - data_bytes, offset);
+  return FormatText(R"(%s:{"dtype":"%s","shape":%s,"data_offsets":[%d,%d]})", JsonString(key),
+                    *type_text, FormatShape(shape), offset - data_bytes, offset);
 }
 
 absl::StatusOr<std::string> Frame(const std::vector<std::string>& metadata,
                                   std::vector<std::string> entries) {
   if (!metadata.empty()) {
     entries.insert(entries.begin(),
-                   absl::StrFormat(R"("%s":{%s})", kMetadataKey, absl::StrJoin(metadata, ",")));
+                   FormatText(R"("%s":{%s})", kMetadataKey, absl::StrJoin(metadata, ",")));
   }
   std::string text = "{" + absl::StrJoin(entries, ",") + "}";
   text.append((kAlignment - text.size() % kAlignment) % kAlignment, ' ');

@@ -11,7 +11,7 @@ absl::Status VisitExactly(const ChunkSource& source, uint64_t data_bytes,
   uint64_t received = 0;
   const auto wrong_size = [&] {
     return absl::DataLossError(
-        absl::StrFormat("the source gave %d bytes for a tensor of %d", received, data_bytes));
+        FormatText("the source gave %d bytes for a tensor of %d", received, data_bytes));
   };
   TW_RETURN_IF_ERROR(source([&](uint64_t /*byte_offset*/, std::span<const std::byte> data) {
     received += data.size();

@@ -28,7 +28,7 @@ class Conversion final : public Elementwise {
       for (size_t i = 0; i < length; ++i) {
         if (!std::isnan(LoadScalar(from, given + (at + i) * from.size()).ToDouble())) continue;
         input_.RefuseElement(first + i, std::numeric_limits<double>::quiet_NaN(),
-                             absl::StrFormat("%s has no NaN", to_.name()));
+                             FormatText("%s has no NaN", to_.name()));
       }
     });
   }

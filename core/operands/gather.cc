@@ -105,9 +105,9 @@ class Taking final : public TileSource {
 }  // namespace
 
 std::string IndexRequirement(size_t axis, int64_t size) {
-  if (size == 0) return absl::StrFormat("axis %d of x is empty", axis);
-  return absl::StrFormat("axis %d of x has size %d; use a whole number from %d to %d", axis, size,
-                         -size, size - 1);
+  if (size == 0) return FormatText("axis %d of x is empty", axis);
+  return FormatText("axis %d of x has size %d; use a whole number from %d to %d", axis, size, -size,
+                    size - 1);
 }
 
 Input Taken(Input input, const Input& indices, size_t axis) {

@@ -119,9 +119,9 @@ RowCache::Row RowCache::Find(uint64_t row, const Cancellation* cancellation,
     state.Erase(entry);
   };
   if (!CheckFitsInMemory(row_bytes_).ok()) {
-    throw ReadFailure(OutOfMemory(absl::StrFormat(
-        "a row must be made whole, but its %s do not fit in memory; use shorter rows",
-        FormatByteCount(row_bytes_))));
+    throw ReadFailure(OutOfMemory(
+        FormatText("a row must be made whole, but its %s do not fit in memory; use shorter rows",
+                   FormatByteCount(row_bytes_))));
   }
   const Clock::time_point start = Clock::now();
   Row value = make();

@@ -113,18 +113,17 @@ std::span<const PlannedTensor> Plan::tensors() const { return state_->tensors; }
 Shard Plan::shard(uint64_t index) const { return internal::ShardAt(*state_, index); }
 
 std::string Plan::DifferenceFrom(const Plan& other) const {
-  if (seed() != other.seed()) return absl::StrFormat("seed is %d, not %d", other.seed(), seed());
+  if (seed() != other.seed()) return FormatText("seed is %d, not %d", other.seed(), seed());
   if (state_->format != other.state_->format) {
-    return absl::StrFormat("format is %s, not %s", DatasetFormatName(other.state_->format),
-                           DatasetFormatName(state_->format));
+    return FormatText("format is %s, not %s", DatasetFormatName(other.state_->format),
+                      DatasetFormatName(state_->format));
   }
   if (shard_bytes() != other.shard_bytes()) {
-    return absl::StrFormat("shard_bytes is %d, not %d", other.shard_bytes(), shard_bytes());
+    return FormatText("shard_bytes is %d, not %d", other.shard_bytes(), shard_bytes());
   }
   if (options().format_version && other.options().format_version &&
       format_version() != other.format_version()) {
-    return absl::StrFormat("format_version is %d, not %d", other.format_version(),
-                           format_version());
+    return FormatText("format_version is %d, not %d", other.format_version(), format_version());
   }
   const auto [mine, theirs] = std::ranges::mismatch(
       state_->tensors, other.state_->tensors, [](const PlannedTensor& a, const PlannedTensor& b) {
@@ -135,13 +134,13 @@ std::string Plan::DifferenceFrom(const Plan& other) const {
   const bool theirs_ended = theirs == other.state_->tensors.end();
   if (mine_ended && theirs_ended) return "";
   if (mine_ended || (!theirs_ended && theirs->name < mine->name)) {
-    return absl::StrFormat("tensor %s is added", Quote(theirs->name));
+    return FormatText("tensor %s is added", Quote(theirs->name));
   }
   if (theirs_ended || mine->name < theirs->name) {
-    return absl::StrFormat("tensor %s is left out", Quote(mine->name));
+    return FormatText("tensor %s is left out", Quote(mine->name));
   }
-  return absl::StrFormat("tensor %s is %s, not %s", Quote(mine->name), BriefRecipe(*theirs),
-                         BriefRecipe(*mine));
+  return FormatText("tensor %s is %s, not %s", Quote(mine->name), BriefRecipe(*theirs),
+                    BriefRecipe(*mine));
 }
 
 }  // namespace tensorwell

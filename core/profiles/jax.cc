@@ -154,7 +154,7 @@ absl::StatusOr<Source> TruncatedNormal(ProfileContext& context) {
   TW_ASSIGN_OR_RETURN(const double high, read("high", 2));
   if (low >= high) {
     return context.parameters.Refuse("high", high,
-                                     absl::StrFormat("as a %s it must be above low", dtype.name()));
+                                     FormatText("as a %s it must be above low", dtype.name()));
   }
   const double from = UniformAt(low, dtype);
   const Affine range = {.scale = Converted(UniformAt(high, dtype) - from, dtype), .shift = from};

@@ -53,7 +53,7 @@ absl::StatusOr<std::vector<uint32_t>> ReadList(ProfileContext& context, std::str
   }
   for (const double entry : list.values()) {
     if (!(entry >= 0 && entry <= UINT32_MAX) || entry != static_cast<uint32_t>(entry)) {
-      return context.options.Refuse(absl::StrFormat("%s[%d]", name, entries.size()), entry,
+      return context.options.Refuse(FormatText("%s[%d]", name, entries.size()), entry,
                                     "it must be a whole number from 0 to 4294967295");
     }
     entries.push_back(static_cast<uint32_t>(entry));
@@ -100,7 +100,7 @@ absl::StatusOr<JaxKey> JaxKey::Read(ProfileContext& context, int width) {
   for (size_t i = 0; i < path.size(); ++i) {
     const uint32_t count = splits.empty() ? 0 : splits[i];
     if (count != 0 && (count <= path[i] || count > INT32_MAX)) {
-      return context.options.Refuse(absl::StrFormat("splits[%d]", i), count,
+      return context.options.Refuse(FormatText("splits[%d]", i), count,
                                     "it must be 0, or above its entry of key_path and below 2^31");
     }
     key = count == 0 ? key.FoldIn(path[i]) : key.Split(path[i], count);

@@ -57,7 +57,7 @@ std::string ListCases(Cases cases) {
     for (const DType dtype : NumericDTypes()) {
       if (Holds(set, dtype)) names.push_back(dtype.name());
     }
-    items.push_back(absl::StrFormat("%s (%s)", distribution, absl::StrJoin(names, ", ")));
+    items.push_back(FormatText("%s (%s)", distribution, absl::StrJoin(names, ", ")));
   }
   return absl::StrJoin(items, "; ");
 }
@@ -111,8 +111,8 @@ absl::Status ProfileContext::Require(std::string_view name, double only) {
   TW_ASSIGN_OR_RETURN(const double value, parameters.Real(name, only));
   if (value == only) return absl::OkStatus();
   return parameters.Refuse(name, value,
-                           absl::StrFormat("for %s, profile %s has only %s=%s", dtype.name(),
-                                           options.call_name(), name, Number(only).ToString()));
+                           FormatText("for %s, profile %s has only %s=%s", dtype.name(),
+                                      options.call_name(), name, Number(only).ToString()));
 }
 
 absl::StatusOr<uint64_t> ProfileContext::SecondSeed() {

@@ -97,9 +97,8 @@ absl::StatusOr<Source> Integers(ProfileContext& context) {
   if (range.high > GreatestInteger(context.dtype)) {
     return context.parameters.Refuse(
         "high", range.high,
-        absl::StrFormat(
-            "TensorFlow's maxval must be an %s; lower it, or use bits for the whole range",
-            context.dtype.name()));
+        FormatText("TensorFlow's maxval must be an %s; lower it, or use bits for the whole range",
+                   context.dtype.name()));
   }
   const auto span = static_cast<Unsigned>(range.span());
   return FromBlocks(context, 10, [=](const uint32_t* words, size_t count, std::byte* out) {

@@ -135,8 +135,8 @@ absl::StatusOr<Source> Integers(ProfileContext& context) {
   if (range.high - 1 > GreatestInteger(context.dtype)) {
     return context.parameters.Refuse(
         "high", given.high,
-        absl::StrFormat("TFLite rounds high - 1 to a float32, which %s cannot hold; lower it",
-                        context.dtype.name()));
+        FormatText("TFLite rounds high - 1 to a float32, which %s cannot hold; lower it",
+                   context.dtype.name()));
   }
   const Below below(range.span());
   const auto write = [below, offset = range.offset(), bytes = context.dtype.size()](

@@ -27,7 +27,7 @@ absl::StatusOr<double> ReadFinite(ProfileContext& context, std::string_view name
   for (const DType dtype : {context.dtype.scalar(), precision}) {
     if (!FitsIn(value, dtype)) {
       return context.parameters.Refuse(name, value,
-                                       absl::StrFormat("it must be a finite %s", dtype.name()));
+                                       FormatText("it must be a finite %s", dtype.name()));
     }
   }
   return Converted(value, precision);
@@ -45,8 +45,8 @@ absl::StatusOr<Affine> ReadFloatRange(ProfileContext& context, DType precision) 
   if (!FitsIn(high - low, context.dtype.scalar())) {
     return context.parameters.Refuse(
         "high", given_high,
-        absl::StrFormat("high - low then overflows %s in profile %s; narrow the range",
-                        context.dtype.name(), context.options.call_name()));
+        FormatText("high - low then overflows %s in profile %s; narrow the range",
+                   context.dtype.name(), context.options.call_name()));
   }
   // A float64 subtracts in float64, whatever its bounds passed through.
   const DType arithmetic = context.dtype == DType::kFloat64 ? context.dtype : precision;

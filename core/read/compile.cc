@@ -25,9 +25,9 @@ namespace {
 absl::Status CheckVersion(uint32_t version) {
   if (version == 0) return Invalid("version is 0; stream versions start at 1");
   if (version <= kLatestStreamVersion) return absl::OkStatus();
-  return absl::UnimplementedError(absl::StrFormat(
-      "version is %d, but this release has stream versions up to %d; upgrade tensorwell", version,
-      kLatestStreamVersion));
+  return absl::UnimplementedError(
+      FormatText("version is %d, but this release has stream versions up to %d; upgrade tensorwell",
+                 version, kLatestStreamVersion));
 }
 
 absl::Status CheckDType(DType dtype) {

@@ -44,13 +44,12 @@ absl::Status SuggestTensorScale(const Generator& source, Step& step) {
           ? 1
           : *bound / (GreatestFloat(DType::kFloat4E2M1Fn) * GreatestFloat(DType::kFloat8E4M3Fn));
   step.Set("tensor_scale",
-           *ParseNumber("", absl::StrFormat("%.3g", std::clamp(scale * 1.005, 1e-30, 1e30))));
+           *ParseNumber("", FormatText("%.3g", std::clamp(scale * 1.005, 1e-30, 1e30))));
   return absl::OkStatus();
 }
 
 absl::StatusOr<Step> ParseScheme(std::string_view scheme) {
-  TW_ASSIGN_OR_RETURN(Distribution parsed,
-                      ParseDistribution(absl::StrFormat("| quantize(%s)", scheme)));
+  TW_ASSIGN_OR_RETURN(Distribution parsed, ParseDistribution(FormatText("| quantize(%s)", scheme)));
   if (parsed.steps.size() != 1)
     return Invalid("scheme is %s; give one, as in int4(group=64)", Quote(scheme));
   return std::move(parsed.steps.front());

@@ -1,11 +1,11 @@
 #include <algorithm>
 
-#include "absl/strings/str_format.h"
 #include "tensorwell/core/base/text.h"
 #include "tensorwell/core/call.h"
 #include "tensorwell/core/json_string.h"
 #include "tensorwell/core/recipes/scope.h"
 #include "tensorwell/core/spec/lists.h"
+#include "tensorwell/core/status.h"
 
 namespace tensorwell {
 namespace {
@@ -34,7 +34,7 @@ std::string FormatValue(const Value& value, Parameter::Kind kind,
   if (kind == Parameter::kList) elide_above.reset();
   const auto& tensor = std::get<ParameterTensor>(value);
   if (!FitsLists(tensor) || tensor.values().size() > elide_above.value_or(SIZE_MAX)) {
-    return absl::StrFormat("sha256:%s%s", tensor.sha256(), FormatShape(tensor.shape()));
+    return FormatText("sha256:%s%s", tensor.sha256(), FormatShape(tensor.shape()));
   }
   return internal::FormatLists(tensor.shape(),
                                [&](size_t i) { return Number(tensor.values()[i]).ToString(); });

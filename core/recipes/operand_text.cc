@@ -74,13 +74,13 @@ std::string FormatOperand(const Operand& operand, std::optional<size_t> elide_ab
   if (spec.distribution) text += ' ' + FormatDistribution(*spec.distribution, elide_above);
   if (!operand.inherits().seed) text += " seed=" + FormatSeed(spec);
   const bool named = spec.name && (spec.stream == 0 || spec.stream == StreamForName(*spec.name));
-  if (!operand.inherits().stream && !named) absl::StrAppendFormat(&text, " stream=%d", spec.stream);
+  if (!operand.inherits().stream && !named) AppendText(&text, " stream=%d", spec.stream);
   if (spec.name) text += " name=" + FormatName(*spec.name);
-  if (spec.counter_offset != 0) absl::StrAppendFormat(&text, " offset=%d", spec.counter_offset);
+  if (spec.counter_offset != 0) AppendText(&text, " offset=%d", spec.counter_offset);
   if (spec.engine && (spec.profile || spec.engine != Engine::kPhilox4x32))
-    absl::StrAppendFormat(&text, " engine=%s", EngineName(*spec.engine));
+    AppendText(&text, " engine=%s", EngineName(*spec.engine));
   if (spec.profile) text += " profile=" + FormatProfile(*spec.profile);
-  if (spec.version != 1) absl::StrAppendFormat(&text, " version=%d", spec.version);
+  if (spec.version != 1) AppendText(&text, " version=%d", spec.version);
   text += '}';
   if (operand.window().empty()) return text;
   const Window window = ResolveWindow(operand.window(), spec.shape).value_or(operand.window());

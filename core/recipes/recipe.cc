@@ -192,15 +192,15 @@ absl::StatusOr<Spec> ParseRecipe(std::string_view text, const TensorLoader& load
 std::string FormatRecipe(const Spec& spec, std::optional<size_t> elide_above) {
   std::string text = spec.dtype.name() + FormatShape(spec.shape);
   if (spec.distribution) text += ' ' + FormatDistribution(*spec.distribution, elide_above);
-  absl::StrAppendFormat(&text, " seed=%s", internal::FormatSeed(spec));
+  AppendText(&text, " seed=%s", internal::FormatSeed(spec));
   if (spec.stream != 0 && !(spec.name && StreamForName(*spec.name) == spec.stream)) {
-    absl::StrAppendFormat(&text, " stream=%d", spec.stream);
+    AppendText(&text, " stream=%d", spec.stream);
   }
   if (spec.name) text += " name=" + internal::FormatName(*spec.name);
-  if (spec.counter_offset != 0) absl::StrAppendFormat(&text, " offset=%d", spec.counter_offset);
-  if (spec.engine) absl::StrAppendFormat(&text, " engine=%s", EngineName(*spec.engine));
+  if (spec.counter_offset != 0) AppendText(&text, " offset=%d", spec.counter_offset);
+  if (spec.engine) AppendText(&text, " engine=%s", EngineName(*spec.engine));
   if (spec.profile) text += " profile=" + FormatProfile(*spec.profile);
-  absl::StrAppendFormat(&text, " version=%d", spec.version);
+  AppendText(&text, " version=%d", spec.version);
   return text;
 }
 

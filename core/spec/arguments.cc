@@ -98,7 +98,7 @@ absl::Status RefuseReciprocal(const Signature& signature, const Parameter& param
   return Invalid("%s has no parameter %s, but has %s, which is 1/%s; give %s", signature.name,
                  parameter.reciprocal, parameter.name, parameter.reciprocal,
                  converted > 0 && std::isfinite(converted)
-                     ? absl::StrFormat("%s=%s", parameter.name, Number(converted).ToString())
+                     ? FormatText("%s=%s", parameter.name, Number(converted).ToString())
                      : "that");
 }
 
@@ -209,7 +209,7 @@ absl::StatusOr<absl::int128> Arguments::Integer(std::string_view name, absl::int
   const std::optional<absl::int128> integer = number.ToInteger();
   if (!integer || *integer < least || *integer > greatest) {
     return Refuse(name, number,
-                  absl::StrFormat("here it must be a whole number from %d to %d", least, greatest));
+                  FormatText("here it must be a whole number from %d to %d", least, greatest));
   }
   if (*integer == 0) call_.Set(name, Number(0));  // It may have been -0.
   return *integer;

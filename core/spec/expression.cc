@@ -210,7 +210,7 @@ QuantityOr EvaluateText(std::string_view field, std::string_view text, const Dim
                          ? Invalid("it is longer than %d bytes", kMaxExpressionBytes)
                          : Evaluator(text, dims).Whole();
   if (value.ok()) return value;
-  return Annotate(value.status(), absl::StrFormat("%s is %s", field, Quote(Trim(text))));
+  return Annotate(value.status(), FormatText("%s is %s", field, Quote(Trim(text))));
 }
 
 Number ToNumber(const Quantity& value) {
@@ -250,7 +250,7 @@ absl::StatusOr<int64_t> EvaluateWhole(std::string_view field, std::string_view t
   return Invalid(
       "%s is %s, which comes to %s; it must be whole and below 2^63 (// and cdiv round)", field,
       Quote(Trim(text)),
-      value.bottom == 1 ? number.ToString() : absl::StrFormat("%d/%d", value.top, value.bottom));
+      value.bottom == 1 ? number.ToString() : FormatText("%d/%d", value.top, value.bottom));
 }
 
 }  // namespace tensorwell::internal

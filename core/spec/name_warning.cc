@@ -31,14 +31,14 @@ constexpr StrayCharacter kStrayCharacters[] = {
 
 std::optional<std::string> WarnOfBareName(std::string_view name) {
   if (name.find('|') != std::string_view::npos) {
-    return absl::StrFormat(
+    return FormatText(
         "name is %s, with no step; for a step, put a space before the |, and for that name, "
         "put it in double quotes in a recipe",
         Quote(name));
   }
   for (const auto& [text, description] : kStrayCharacters) {
     if (!name.starts_with(text) && !name.ends_with(text)) continue;
-    return absl::StrFormat(
+    return FormatText(
         "name is %s, with its %s, which picks another stream than the name without; if you mean "
         "that, put it in straight double quotes in a recipe",
         Quote(name), description);

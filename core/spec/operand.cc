@@ -96,8 +96,8 @@ Spec Standalone(const Spec& outer, size_t call, size_t argument) {
   const auto earlier =
       std::ranges::count(std::span(arguments).first(argument), name, &Argument::name);
   spec.stream = HasStreams(spec)
-                    ? StreamForName(absl::StrFormat("%d/%d/%d/%s/%d", outer.stream,
-                                                    outer.counter_offset, call, name, earlier))
+                    ? StreamForName(FormatText("%d/%d/%d/%s/%d", outer.stream, outer.counter_offset,
+                                               call, name, earlier))
                     : 0;
   return spec;
 }

@@ -37,7 +37,7 @@ std::optional<std::string> WarnOfSeed(const Spec& spec) {
       spec.profile->Find("x64") != nullptr) {
     return std::nullopt;
   }
-  return absl::StrFormat(
+  return FormatText(
       "seed is %s, of which JAX keeps only the low 32 bits unless jax_enable_x64 is on; these are "
       "its values with that on, so give profile jax(x64=false) or jax(x64=true)",
       FormatSeed(spec));

@@ -2,9 +2,9 @@
 #include <array>
 #include <string>
 
-#include "absl/strings/str_format.h"
 #include "tensorwell/core/base/text.h"
 #include "tensorwell/core/spec/profile_signatures.h"
+#include "tensorwell/core/status.h"
 
 namespace tensorwell {
 
@@ -14,12 +14,12 @@ using internal::signatures::kProfiles;
 std::string FormatSignature(const Signature& signature) {
   if (signature.parameters.empty()) return std::string(signature.name);
   const auto with_default = [](const Parameter& parameter) {
-    if (parameter.style == Parameter::kRepeated) return absl::StrFormat("%s, ...", parameter.name);
-    return absl::StrFormat("%s%s%s", parameter.name, parameter.default_text.empty() ? "" : "=",
-                           parameter.default_text);
+    if (parameter.style == Parameter::kRepeated) return FormatText("%s, ...", parameter.name);
+    return FormatText("%s%s%s", parameter.name, parameter.default_text.empty() ? "" : "=",
+                      parameter.default_text);
   };
-  return absl::StrFormat("%s(%s)", signature.name,
-                         internal::JoinNames(signature.parameters, with_default));
+  return FormatText("%s(%s)", signature.name,
+                    internal::JoinNames(signature.parameters, with_default));
 }
 
 std::span<const Signature> ProfileSignatures() {

@@ -21,7 +21,7 @@ using internal::EvaluateWhole;
 absl::StatusOr<AxisSlice> FromInteger(int64_t index, size_t axis, int64_t size) {
   if (index < -size || index >= size) {
     return Invalid("slice: index %d is outside axis %d, which has size %d; %s", index, axis, size,
-                   size == 0 ? "use :" : absl::StrFormat("use %d to %d", -size, size - 1));
+                   size == 0 ? "use :" : FormatText("use %d to %d", -size, size - 1));
   }
   return AxisSlice{.start = index < 0 ? index + size : index, .drop = true};
 }
@@ -155,10 +155,10 @@ std::string FormatAxis(const AxisSlice& slice) {
   if (slice.new_axis) return "None";
   const int64_t start = slice.start.value_or(0);
   const int64_t count = slice.count.value_or(0);
-  if (slice.drop) return absl::StrFormat("%d", start);
-  if (slice.step == 1) return absl::StrFormat("%d:%d", start, start + count);
+  if (slice.drop) return FormatText("%d", start);
+  if (slice.step == 1) return FormatText("%d:%d", start, start + count);
   const int64_t stop = start + (count - 1) * slice.step + (slice.step > 0 ? 1 : -1);
-  return absl::StrFormat("%d:%s:%d", start, stop < 0 ? "" : std::to_string(stop), slice.step);
+  return FormatText("%d:%s:%d", start, stop < 0 ? "" : std::to_string(stop), slice.step);
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "tensorwell/core/kernel/arithmetic.h"
 #include "tensorwell/core/kernel/conversion.h"
 #include "tensorwell/core/scalar.h"
+#include "tensorwell/core/status.h"
 #include "tensorwell/core/steps/step.h"
 
 // add, mul, div, mod, clip and abs.
@@ -207,7 +208,7 @@ absl::StatusOr<Input> WithIntegers(StepContext& context, Input x, Operation oper
     const auto objection = [=, dtype = x.dtype](double y) -> std::string {
       if (divides && y == 0) return "an integer cannot be divided by 0";
       if ((y == std::floor(y) && std::abs(y) <= limit) || (clips && std::isinf(y))) return {};
-      return absl::StrFormat(
+      return FormatText(
           "for %s it must be a whole number, below 2^63 if it is a float; for fractions, compute "
           "in a float dtype in braces",
           dtype.name());

@@ -6,6 +6,7 @@
 
 #include "tensorwell/core/distributions/distributions.h"
 #include "tensorwell/core/operands/lookup.h"
+#include "tensorwell/core/status.h"
 #include "tensorwell/core/steps/step.h"
 
 // tril, triu and pad: each keeps one stretch of every row, and fills the rest.
@@ -186,7 +187,7 @@ absl::StatusOr<Input> GivenLengths(StepContext& context, const Shape& rows, uint
   if (context.arguments().Has("min"))
     return Invalid("pad: min is for random lengths, but lengths is a tensor; leave min out");
   const ElementRule rule{0, static_cast<double>(size), true, [size](double) {
-                           return absl::StrFormat(
+                           return FormatText(
                                "the axis has size %d, so it must be a whole number from 0 to that",
                                size);
                          }};

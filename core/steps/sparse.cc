@@ -10,6 +10,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "tensorwell/core/steps/sparse.cc"
 #include "hwy/foreach_target.h"
+#include "tensorwell/core/status.h"
 #include "tensorwell/core/steps/bits-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -192,8 +193,7 @@ StepOr MakeSparse(StepContext& context) {
   TW_ASSIGN_OR_RETURN(const absl::int128 of, context.arguments().Integer("of", 1, INT64_MAX));
   if (of > context.shape().back()) {
     return context.arguments().Refuse(
-        "of", of,
-        absl::StrFormat("a row has only %d elements; use no more", context.shape().back()));
+        "of", of, FormatText("a row has only %d elements; use no more", context.shape().back()));
   }
   TW_ASSIGN_OR_RETURN(const absl::int128 keep, context.arguments().Integer("keep", 0, of));
   return ForScalarBits<Sparse>(context,

@@ -11,6 +11,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "tensorwell/core/steps/sprinkle.cc"
 #include "hwy/foreach_target.h"
+#include "tensorwell/core/status.h"
 #include "tensorwell/core/steps/bits-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -113,8 +114,8 @@ StepOr MakeSprinkle(StepContext& context) {
     if (!bits) {
       return context.arguments().Refuse(
           kind.name, share,
-          absl::StrFormat("%s has no such value; leave it out, or use another dtype",
-                          context.scalar().name()));
+          FormatText("%s has no such value; leave it out, or use another dtype",
+                     context.scalar().name()));
     }
     total += share;
     const double end = std::min(std::floor(total * 0x1p32 + 0.5), 0x1p32);

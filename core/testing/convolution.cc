@@ -110,11 +110,11 @@ Shape Convolution::output_shape() const {
 }
 
 std::string Convolution::ToString() const {
-  return absl::StrFormat("input=%s kernel=%s strides=%s dilations=%s padding=%s",
-                         FormatShape(input_shape()), FormatShape(kernel_shape()),
-                         FormatShape(Gather({}, axes, &ConvolutionAxis::stride)),
-                         FormatShape(Gather({}, axes, &ConvolutionAxis::dilation)),
-                         padding == Padding::kSame ? "SAME" : "VALID");
+  return FormatText("input=%s kernel=%s strides=%s dilations=%s padding=%s",
+                    FormatShape(input_shape()), FormatShape(kernel_shape()),
+                    FormatShape(Gather({}, axes, &ConvolutionAxis::stride)),
+                    FormatShape(Gather({}, axes, &ConvolutionAxis::dilation)),
+                    padding == Padding::kSame ? "SAME" : "VALID");
 }
 
 absl::StatusOr<Convolution> ResolveConvolution(Convolution convolution) {
@@ -122,8 +122,8 @@ absl::StatusOr<Convolution> ResolveConvolution(Convolution convolution) {
                                     {"input_channels", convolution.input_channels},
                                     {"output_channels", convolution.output_channels}}));
   for (size_t i = 0; i < convolution.axes.size(); ++i) {
-    TW_RETURN_IF_ERROR(Annotate(ResolveAxis(convolution.padding, convolution.axes[i]),
-                                absl::StrFormat("axes[%d]", i)));
+    TW_RETURN_IF_ERROR(
+        Annotate(ResolveAxis(convolution.padding, convolution.axes[i]), FormatText("axes[%d]", i)));
   }
   for (const Shape& shape :
        {convolution.input_shape(), convolution.kernel_shape(), convolution.output_shape()}) {

@@ -22,7 +22,7 @@ struct PlanClaim {
   uint64_t round = 0;
   std::string digest = {};
 
-  std::string name() const { return absl::StrFormat("%s%s-%d", kClaimPrefix, digest, round); }
+  std::string name() const { return FormatText("%s%s-%d", kClaimPrefix, digest, round); }
   bool IsBehind(const PlanClaim& other) const {
     return round != other.round ? round < other.round : digest < other.digest;
   }

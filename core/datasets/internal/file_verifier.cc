@@ -67,7 +67,7 @@ Finding ComparePieces(const File& file, const PlannedFile& planned, ContentProdu
 
 BadShard WrongSize(const PlannedFile& file, uint64_t size) {
   return {.kind = size < file.size() ? BadShard::kShort : BadShard::kCorrupt,
-          .detail = absl::StrFormat("it has %d bytes, and should have %d", size, file.size())};
+          .detail = FormatText("it has %d bytes, and should have %d", size, file.size())};
 }
 
 Finding FileVerifier::Verify(const PlannedFile& planned, ContentProducer& producer) {
@@ -102,7 +102,7 @@ Finding FileVerifier::Diagnose(const PlannedFile& planned, ContentProducer& prod
   if (!wrong_byte) {
     TW_ASSIGN_OR_RETURN(bad, ComparePieces(*file, planned, producer));
     if (bad && !by_rows && bad->first_bad_element) {
-      bad->detail = absl::StrFormat("in tensor %s, %s", Quote(bad->tensor), bad->detail);
+      bad->detail = FormatText("in tensor %s, %s", Quote(bad->tensor), bad->detail);
     }
   } else {
     if (by_rows) {
@@ -111,9 +111,8 @@ Finding FileVerifier::Diagnose(const PlannedFile& planned, ContentProducer& prod
     if (!bad) {
       const char* what = planned.pieces.empty() ? "it" : "its header";
       bad = {.kind = BadShard::kCorrupt,
-             .detail =
-                 absl::StrFormat("%s%s differs at byte %d",
-                                 by_rows ? "its values are right, but " : "", what, *wrong_byte)};
+             .detail = FormatText("%s%s differs at byte %d",
+                                  by_rows ? "its values are right, but " : "", what, *wrong_byte)};
       if (by_rows) return bad;
     }
   }
@@ -124,7 +123,7 @@ Finding FileVerifier::Diagnose(const PlannedFile& planned, ContentProducer& prod
   TW_ASSIGN_OR_RETURN(bad->holds, FindShardIn(*file, planned, producer));
   if (!bad->holds.empty()) {
     bad->kind = BadShard::kSwapped;
-    bad->detail = absl::StrFormat("it is a copy of %s: %s", bad->holds, bad->detail);
+    bad->detail = FormatText("it is a copy of %s: %s", bad->holds, bad->detail);
   }
   return bad;
 }

@@ -47,12 +47,12 @@ std::string HeaderRecipe(const PlannedTensor& tensor) {
 }
 
 PlannedFile IndexFile(const ResolvedPlan& plan) {
-  std::string json = absl::StrFormat(
+  std::string json = FormatText(
       "{\n  \"metadata\": {\n    \"total_size\": %d\n  },\n  \"weight_map\": {", plan.byte_size);
   const char* separator = "";
   for (const PlannedTensor& tensor : plan.tensors) {
-    absl::StrAppendFormat(&json, "%s\n    %s: \"%s\"", std::exchange(separator, ","),
-                          JsonString(tensor.name), ShardPath(plan, tensor.first_shard));
+    AppendText(&json, "%s\n    %s: \"%s\"", std::exchange(separator, ","), JsonString(tensor.name),
+               ShardPath(plan, tensor.first_shard));
   }
   return {std::string(kIndexName), json + "\n  }\n}\n"};
 }
@@ -68,7 +68,7 @@ TensorInfo DescribeRows(const ResolvedPlan& plan, const Piece& piece) {
   if (plan.format != DatasetFormat::kNpy) info.recipe = HeaderRecipe(tensor);
   if (!piece.window.empty()) {
     const int64_t first_row = piece.window.front().start.value_or(0);
-    info.window = absl::StrFormat("%d:%d", first_row, first_row + info.shape.front());
+    info.window = FormatText("%d:%d", first_row, first_row + info.shape.front());
   }
   return info;
 }

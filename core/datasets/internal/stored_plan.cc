@@ -50,7 +50,7 @@ TensorLoader LoaderIn(Store& store) {
 
 absl::StatusOr<Plan> ParseStored(const absl::StatusOr<std::string>& text, Store& store) {
   if (absl::IsNotFound(text.status())) {
-    return absl::NotFoundError(absl::StrFormat(
+    return absl::NotFoundError(FormatText(
         "%s is not a dataset, for it has no %s; give the folder that `dataset write` made",
         QuotePath(store.location()), kStoredPlanName));
   }
@@ -58,8 +58,8 @@ absl::StatusOr<Plan> ParseStored(const absl::StatusOr<std::string>& text, Store&
   absl::StatusOr<Plan> plan = Plan::Parse(*text, LoaderIn(store));
   const absl::Status status = plan.ok() ? plan->CheckDataset() : plan.status();
   if (absl::IsInvalidArgument(status)) {
-    return absl::DataLossError(absl::StrFormat("the stored plan %s is damaged: %s",
-                                               QuotePlanPath(store), status.message()));
+    return absl::DataLossError(
+        FormatText("the stored plan %s is damaged: %s", QuotePlanPath(store), status.message()));
   }
   if (!status.ok()) return Annotate(status, QuotePlanPath(store));
   return plan;

@@ -31,7 +31,7 @@ class LocalFile final : public ReadableFile {
       if (count < 0) return FileError(errno, "read", path_);
       if (count == 0) {
         return absl::DataLossError(
-            absl::StrFormat("%s is truncated: it ends before byte %d", QuotePath(path_), offset));
+            FormatText("%s is truncated: it ends before byte %d", QuotePath(path_), offset));
       }
       offset += count;
       out = out.subspan(count);
@@ -59,7 +59,7 @@ std::string QuotePath(const std::filesystem::path& path) {
   for (const char c : text) {
     const auto byte = static_cast<unsigned char>(c);
     if (byte < 0x20 || byte == 0x7F) {
-      absl::StrAppendFormat(&quoted, "\\x%02x", byte);
+      AppendText(&quoted, "\\x%02x", byte);
     } else {
       quoted += c;
     }
@@ -69,8 +69,8 @@ std::string QuotePath(const std::filesystem::path& path) {
 
 absl::Status FileError(int error_number, std::string_view action,
                        const std::filesystem::path& path) {
-  const std::string message = absl::StrFormat("cannot %s %s: %s", action, QuotePath(path),
-                                              std::generic_category().message(error_number));
+  const std::string message = FormatText("cannot %s %s: %s", action, QuotePath(path),
+                                         std::generic_category().message(error_number));
   switch (error_number) {
     case ENOENT:
     case ENOTDIR:

@@ -30,8 +30,8 @@ absl::Status ReadBack::Check(const absl::StatusOr<std::shared_ptr<const Readable
     if (found.FinishHex() == written_.FinishHex()) return absl::OkStatus();
   }
   return absl::DataLossError(
-      absl::StrFormat("%s does not hold what was written to it; is another program writing it too?",
-                      QuotePath((*file)->path())));
+      FormatText("%s does not hold what was written to it; is another program writing it too?",
+                 QuotePath((*file)->path())));
 }
 
 }  // namespace tensorwell::internal

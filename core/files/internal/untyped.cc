@@ -28,9 +28,9 @@ std::string ExplainMissingDType(const FileHeader& header) {
   const auto example =
       std::ranges::find_if(dtypes, [&](DType dtype) { return MayHold(header, dtype); });
   if (example == dtypes.end()) {
-    return absl::StrFormat("has dtype %s, which tensorwell lacks", Quote(header.type_text));
+    return FormatText("has dtype %s, which tensorwell lacks", Quote(header.type_text));
   }
-  return absl::StrFormat(
+  return FormatText(
       "has dtype %s: NumPy did not record whether that is %s or another type of its size",
       header.type_text, example->name());
 }

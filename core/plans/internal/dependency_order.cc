@@ -57,7 +57,7 @@ std::string JoinBriefly(size_t count, std::string_view separator,
   for (size_t i = 0; i < count; ++i) {
     if (i > 0) text += separator;
     if (i == kAtEachEnd && count > 2 * kAtEachEnd + 1) {
-      absl::StrAppendFormat(&text, "(%d more)%s", count - 2 * kAtEachEnd, separator);
+      AppendText(&text, "(%d more)%s", count - 2 * kAtEachEnd, separator);
       i = count - kAtEachEnd;
     }
     text += item(i);

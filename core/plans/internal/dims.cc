@@ -55,9 +55,9 @@ absl::Status Dims::WithValues(const absl::Status& status, const std::set<size_t>
   if (status.ok() || used.empty()) return status;
   const std::vector<size_t> places(used.begin(), used.end());
   const std::string values = JoinBriefly(places.size(), ", ", [&](size_t i) {
-    return absl::StrFormat("%s=%d", values_[places[i]].name, values_[places[i]].value);
+    return FormatText("%s=%d", values_[places[i]].name, values_[places[i]].value);
   });
-  return {status.code(), absl::StrFormat("%s (%s)", status.message(), values)};
+  return {status.code(), FormatText("%s (%s)", status.message(), values)};
 }
 
 }  // namespace tensorwell::internal

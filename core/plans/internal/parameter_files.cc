@@ -17,7 +17,7 @@ std::vector<ParameterTensor> LargeParameters(const Spec& spec) {
 }
 
 std::string ParameterFileName(std::string_view sha256) {
-  return absl::StrFormat("tensorwell-parameter-%s.npy", sha256);
+  return FormatText("tensorwell-parameter-%s.npy", sha256);
 }
 
 absl::Status LoadParameterFiles(const TensorLoader& loader, Spec& spec) {

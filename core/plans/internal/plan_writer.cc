@@ -16,21 +16,21 @@ std::string ShortRecipe(const NamedGenerator& named, uint64_t plan_seed) {
   const Spec& spec = named.generator.spec();
   std::string text = spec.dtype.name() + FormatShape(spec.shape);
   if (spec.distribution) text += ' ' + FormatDistribution(*spec.distribution);
-  if (spec.seed != plan_seed) absl::StrAppendFormat(&text, " seed=%d", spec.seed);
+  if (spec.seed != plan_seed) AppendText(&text, " seed=%d", spec.seed);
   // A recipe that names its engine does not inherit its stream.
   const bool names_engine = spec.profile || spec.engine != Engine::kPhilox4x32 || spec.version != 1;
   if (!spec.name) {
     const bool is_implied =
         names_engine && (spec.stream == 0 || internal::TakesStreamFromSeed(spec));
-    if (!is_implied) absl::StrAppendFormat(&text, " stream=%d", spec.stream);
+    if (!is_implied) AppendText(&text, " stream=%d", spec.stream);
   } else if (names_engine || spec.name != named.name) {
     text += " name=" + internal::FormatName(*spec.name);
   }
-  if (spec.counter_offset != 0) absl::StrAppendFormat(&text, " offset=%d", spec.counter_offset);
+  if (spec.counter_offset != 0) AppendText(&text, " offset=%d", spec.counter_offset);
   if (!names_engine) return text;
-  if (spec.engine) absl::StrAppendFormat(&text, " engine=%s", EngineName(*spec.engine));
+  if (spec.engine) AppendText(&text, " engine=%s", EngineName(*spec.engine));
   if (spec.profile) text += " profile=" + FormatProfile(*spec.profile);
-  absl::StrAppendFormat(&text, " version=%d", spec.version);
+  AppendText(&text, " version=%d", spec.version);
   return text;
 }
 
@@ -39,20 +39,19 @@ std::string ShortRecipe(const NamedGenerator& named, uint64_t plan_seed) {
 std::string Plan::ToJson() const {
   if (!CheckDataset().ok()) return ToTypedJson();
   const internal::ResolvedPlan& plan = *state_;
-  std::string json = absl::StrFormat(
+  std::string json = FormatText(
       "{\n  \"format_version\": %d,\n  \"seed\": \"%d\",\n  \"format\": \"%s\",\n"
       "  \"shard_bytes\": %d,\n  \"tensors\": {",
       plan.version, plan.options.seed, DatasetFormatName(plan.format), plan.options.shard_bytes);
   const char* separator = "";
   for (const PlannedTensor& tensor : plan.tensors) {
-    const std::string cut =
-        plan.format == DatasetFormat::kCheckpoint
-            ? absl::StrFormat("\"shard\": %d", tensor.first_shard)
-            : absl::StrFormat("\"rows_per_shard\": %d,\n      \"shard_count\": %d",
-                              tensor.rows_per_shard, tensor.shard_count);
-    absl::StrAppendFormat(&json, "%s\n    %s: {\n      \"recipe\": %s,\n      %s\n    }",
-                          std::exchange(separator, ","), JsonString(tensor.name),
-                          JsonString(tensor.stored_recipe), cut);
+    const std::string cut = plan.format == DatasetFormat::kCheckpoint
+                                ? FormatText("\"shard\": %d", tensor.first_shard)
+                                : FormatText("\"rows_per_shard\": %d,\n      \"shard_count\": %d",
+                                             tensor.rows_per_shard, tensor.shard_count);
+    AppendText(&json, "%s\n    %s: {\n      \"recipe\": %s,\n      %s\n    }",
+               std::exchange(separator, ","), JsonString(tensor.name),
+               JsonString(tensor.stored_recipe), cut);
   }
   return json + "\n  }\n}\n";
 }
@@ -61,20 +60,20 @@ std::string Plan::ToTypedJson() const {
   const PlanOptions& options = state_->options;
   std::string json = "{\n";
   if (options.format_version) {
-    absl::StrAppendFormat(&json, "  \"format_version\": %d,\n", *options.format_version);
+    AppendText(&json, "  \"format_version\": %d,\n", *options.format_version);
   }
-  absl::StrAppendFormat(&json, "  \"seed\": \"%d\",\n", options.seed);
+  AppendText(&json, "  \"seed\": \"%d\",\n", options.seed);
   if (options.format) {
-    absl::StrAppendFormat(&json, "  \"format\": \"%s\",\n", DatasetFormatName(*options.format));
+    AppendText(&json, "  \"format\": \"%s\",\n", DatasetFormatName(*options.format));
   }
   if (options.shard_bytes != kDefaultShardBytes) {
-    absl::StrAppendFormat(&json, "  \"shard_bytes\": %d,\n", options.shard_bytes);
+    AppendText(&json, "  \"shard_bytes\": %d,\n", options.shard_bytes);
   }
   for (size_t i = 0; i < options.dims.size(); ++i) {
     const auto& [name, expression] = options.dims[i];
     const bool is_integer = expression == std::to_string(dims()[i].value);
-    absl::StrAppendFormat(&json, "%s\n    %s: %s", i == 0 ? "  \"dims\": {" : ",", JsonString(name),
-                          is_integer ? expression : JsonString(expression));
+    AppendText(&json, "%s\n    %s: %s", i == 0 ? "  \"dims\": {" : ",", JsonString(name),
+               is_integer ? expression : JsonString(expression));
   }
   if (!options.dims.empty()) json += "\n  },\n";
   json += "  \"tensors\": {";
@@ -85,8 +84,8 @@ std::string Plan::ToTypedJson() const {
         given.has_references
             ? internal::WithFilesAsLists(internal::WithoutSeed(given.recipe, seed()), state_->files)
             : ShortRecipe(named, seed());
-    absl::StrAppendFormat(&json, "%s\n    %s: %s", i == 0 ? "" : ",", JsonString(named.name),
-                          JsonString(recipe));
+    AppendText(&json, "%s\n    %s: %s", i == 0 ? "" : ",", JsonString(named.name),
+               JsonString(recipe));
   }
   return json + "\n  }\n}\n";
 }

@@ -105,8 +105,8 @@ Piece RowsOf(const PlannedTensor& tensor, uint64_t first_row, uint64_t row_count
 absl::Status CheckFormatVersion(uint64_t version) {
   if (version >= 1 && version <= kDatasetFormatVersion) return absl::OkStatus();
   return absl::UnimplementedError(
-      absl::StrFormat("format_version is %d, but this release has only 1 to %d; upgrade tensorwell",
-                      version, kDatasetFormatVersion));
+      FormatText("format_version is %d, but this release has only 1 to %d; upgrade tensorwell",
+                 version, kDatasetFormatVersion));
 }
 
 absl::Status CutIntoShards(ResolvedPlan& plan) {
@@ -127,13 +127,13 @@ std::string ShardPath(const ResolvedPlan& plan, uint64_t index) {
   if (!plan.is_checkpoint()) {
     const PlannedTensor& tensor = TensorsIn(plan, index).front();
     const size_t digits = std::max(kMinShardDigits, std::to_string(tensor.shard_count - 1).size());
-    return absl::StrFormat("%s/%0*d.%s", tensor.name, static_cast<int>(digits),
-                           index - tensor.first_shard, FormatExtension(plan.file_format()));
+    return FormatText("%s/%0*d.%s", tensor.name, static_cast<int>(digits),
+                      index - tensor.first_shard, FormatExtension(plan.file_format()));
   }
   if (plan.shard_count == 1) return "model.safetensors";
   const size_t digits = std::max(kMinShardDigits, std::to_string(plan.shard_count).size());
-  return absl::StrFormat("%s%0*d-of-%05d.safetensors", kNumberedPrefix, static_cast<int>(digits),
-                         index + 1, plan.shard_count);
+  return FormatText("%s%0*d-of-%05d.safetensors", kNumberedPrefix, static_cast<int>(digits),
+                    index + 1, plan.shard_count);
 }
 
 Shard ShardAt(const ResolvedPlan& plan, uint64_t index) {

@@ -92,7 +92,7 @@ void FindStrayParts(std::span<const PlannedTensor> tensors, std::set<std::string
     if (step == nullptr || data.empty() ||
         data.contains(QuantizationKey(tensor.generator.spec(), *step)))
       continue;
-    warnings.insert(absl::StrFormat(
+    warnings.insert(FormatText(
         "tensor %s holds the %s of none of the plan's quantised tensors; give it "
         "its data's distribution, scheme, seed and stream",
         Quote(tensor.name),
@@ -143,7 +143,7 @@ std::vector<std::string> FindOverlaps(std::span<const PlannedTensor> tensors) {
       if (furthest != nullptr && claim.first <= furthest->last &&
           !ShareASource(furthest->tensor->generator.spec(), claim.tensor->generator.spec())) {
         const auto [a, b] = std::minmax(furthest->tensor->name, claim.tensor->name);
-        warnings.insert(absl::StrFormat(
+        warnings.insert(FormatText(
             "tensors %s and %s draw the same random words, so their values are related; give one "
             "its own seed, stream or offset",
             Quote(a), Quote(b)));
@@ -185,7 +185,7 @@ std::vector<LengthsUser> LengthsUsersIn(const PlannedTensor& tensor) {
 std::string DescribeDisagreement(const LengthsUser& a, const LengthsUser& b) {
   for (size_t i = 0; i < kLengthsTraits.size(); ++i) {
     if (a.traits[i] == b.traits[i]) continue;
-    return absl::StrFormat(
+    return FormatText(
         "tensors %s and %s both use the lengths %s, but disagree on them, as %s is %d and %d; make "
         "it the same, or give one its own name for its lengths",
         Quote(a.tensor->name), Quote(b.tensor->name), Quote(a.name), kLengthsTraits[i], a.traits[i],
@@ -222,7 +222,7 @@ std::vector<std::string> Plan::Warnings() const {
         internal::FindDisagreeingLengths(state_->tensors)}) {
     if (const size_t count = kind.size(); count > kMaxWarnings + 1) {
       kind.resize(kMaxWarnings);
-      kind.push_back(absl::StrFormat("there are %d more like those", count - kMaxWarnings));
+      kind.push_back(FormatText("there are %d more like those", count - kMaxWarnings));
     }
     warnings.insert(warnings.end(), kind.begin(), kind.end());
   }
