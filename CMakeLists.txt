@@ -27,6 +27,7 @@ tensorwell_check_floor(server FILES *.h *.cc)
 tensorwell_check_part(server MAX_MODULES 19)
 
 # The floors of client/. Python's module is built from those below grpc/, and so needs no gRPC.
+tensorwell_check_floor(client FOLDER c)
 tensorwell_check_floor(client PUBLIC_HEADERS options.h)
 tensorwell_check_floor(client FOLDER protocol
   USES tensorwell/proto/bad_element.h tensorwell/proto/checksum.h tensorwell/proto/elision.h)
@@ -40,6 +41,7 @@ tensorwell_check_part(client MAX_MODULES 19)
 # It needs no gRPC, so its tests run even in a build without the service.
 add_subdirectory(server/scheduler EXCLUDE_FROM_ALL)
 add_subdirectory(client/protocol EXCLUDE_FROM_ALL)
+add_subdirectory(client/c)
 if(TENSORWELL_BUILD_SERVICE)
   add_subdirectory(proto)
   add_subdirectory(server)

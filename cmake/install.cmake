@@ -1,16 +1,45 @@
 # What `cmake --install` installs, and the Debian package of the same files.
 #
 # Components: `programs` (tensorwell and tensorwell-server) and `development` (libraries, public
-# headers and the CMake package).
+# headers, the service's definition, and the packages for CMake and pkg-config). A wheel takes
+# `python`.
 
 option(TENSORWELL_INSTALL "Add the rules that install tensorwell" ${PROJECT_IS_TOP_LEVEL})
-if(NOT TENSORWELL_INSTALL OR SKBUILD)
+if(NOT TENSORWELL_INSTALL)
+  # A larger project builds it only if it links it, since its Abseil may not suit a shared library.
+  set_target_properties(tensorwell_c PROPERTIES EXCLUDE_FROM_ALL ON)
+  return()
+endif()
+
+# Installs what other languages use: the C interface, and the .proto files.
+function(tensorwell_install_interfaces component libdir includedir)
+  # The file names no prefix, so that the installed tree can move.
+  foreach(folder libdir includedir)
+    cmake_path(ABSOLUTE_PATH ${folder} BASE_DIRECTORY "${CMAKE_INSTALL_PREFIX}" OUTPUT_VARIABLE full_${folder})
+  endforeach()
+  file(RELATIVE_PATH includedir_from_libdir "${full_libdir}" "${full_includedir}")
+  configure_file(client/c/tensorwell.pc.in tensorwell.pc @ONLY)
+  install(FILES "${PROJECT_BINARY_DIR}/tensorwell.pc" DESTINATION "${libdir}/pkgconfig" COMPONENT ${component})
+  install(TARGETS tensorwell_c EXPORT tensorwell-c-targets
+    LIBRARY DESTINATION "${libdir}" COMPONENT ${component}
+    INCLUDES DESTINATION "${includedir}")
+  install(FILES client/c/tensorwell.h DESTINATION "${includedir}" COMPONENT ${component})
+  install(DIRECTORY proto/tensorwell DESTINATION "${includedir}" COMPONENT ${component})
+endfunction()
+
+if(SKBUILD)
+  install(TARGETS tensorwell_python LIBRARY DESTINATION tensorwell COMPONENT python)
+  tensorwell_install_interfaces(python tensorwell/lib tensorwell/include)
   return()
 endif()
 
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/tensorwell")
+
+tensorwell_install_interfaces(development "${CMAKE_INSTALL_LIBDIR}" "${CMAKE_INSTALL_INCLUDEDIR}")
+set_target_properties(tensorwell_c PROPERTIES EXPORT_NAME c)
+install(EXPORT tensorwell-c-targets NAMESPACE tensorwell:: DESTINATION "${package_dir}" COMPONENT development)
 
 # Installs tensorwell_NAME as tensorwell::NAME. Each has its own file of targets, so that a project
 # can load the core where there is no gRPC.
@@ -74,12 +103,14 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_PACKAGE_CONTACT "tensorwell maintainers")
   set(CPACK_PACKAGE_VENDOR tensorwell)
   set(CPACK_PACKAGE_DESCRIPTION "Turns a small spec into a tensor of any size, with the same bytes \
-on every\nmachine. Holds the command, the server, and the C++ libraries and headers.")
+on every\nmachine. Holds the command, the server, and the libraries for C and C++.")
   set(CPACK_STRIP_FILES ON)
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
   set(CPACK_DEBIAN_PACKAGE_SECTION science)
   # The programs depend on what they link. Building against the libraries takes the rest.
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)  # This also has the package run ldconfig.
+  set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
   set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libabsl-dev, libhwy-dev, libssl-dev")
   if(TARGET tensorwell_client)
     string(APPEND CPACK_DEBIAN_PACKAGE_RECOMMENDS

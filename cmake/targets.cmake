@@ -48,3 +48,17 @@ function(tensorwell_target target)
   target_compile_options(${target} PRIVATE
     "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict;-Wno-maybe-uninitialized;-Wno-subobject-linkage>")
 endfunction()
+
+# Hides every symbol of a shared library but those that match PATTERN. A process may hold other
+# copies of Abseil, Highway or the C++ library, in TensorFlow for one, and neither may use the other's.
+function(tensorwell_export_only target pattern)
+  set(list "${CMAKE_CURRENT_BINARY_DIR}/${target}.exports")
+  if(APPLE)
+    file(CONFIGURE OUTPUT "${list}" CONTENT "_${pattern}\n")
+    target_link_options(${target} PRIVATE "LINKER:-exported_symbols_list,${list}")
+  else()
+    file(CONFIGURE OUTPUT "${list}" CONTENT "{ global: ${pattern}; local: *; };\n")
+    target_link_options(${target} PRIVATE "LINKER:--version-script=${list}")
+  endif()
+  set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS "${list}")
+endfunction()

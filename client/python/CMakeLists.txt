@@ -1,6 +1,11 @@
-# Lays out an importable package in BUILD/python, and installs a wheel's built files.
+# Lays out an importable package in BUILD/python.
 
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+# nanobind uses the stable ABI, from Python 3.12 on, only if this target exists. CMake 3.25 cannot
+# look for it, and outside Windows it is the same as the other.
+if(NOT TARGET Python::SABIModule)
+  add_library(Python::SABIModule ALIAS Python::Module)
+endif()
 execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_hint OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 find_package(nanobind 3 CONFIG QUIET HINTS "${nanobind_hint}")
@@ -27,6 +32,11 @@ foreach(source IN LISTS package_files subpackages)
 endforeach()
 file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/pytest_tensorwell"
   "${PROJECT_BINARY_DIR}/python/pytest_tensorwell" SYMBOLIC)
+# The C interface lies where a wheel has it.
+file(MAKE_DIRECTORY "${package_dir}/include")
+file(CREATE_LINK "${PROJECT_SOURCE_DIR}/client/c/tensorwell.h" "${package_dir}/include/tensorwell.h" SYMBOLIC)
+file(CREATE_LINK "${PROJECT_SOURCE_DIR}/proto/tensorwell" "${package_dir}/include/tensorwell" SYMBOLIC)
+file(CREATE_LINK "${PROJECT_BINARY_DIR}/lib" "${package_dir}/lib" SYMBOLIC)
 
 if(TENSORWELL_SANITIZE)
   set(readable_reports NOSTRIP)
@@ -36,7 +46,8 @@ find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 set(checksum_source "${PROJECT_SOURCE_DIR}/proto/checksum.cc")
 set_source_files_properties("${checksum_source}" PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Optimised for size, as nanobind would have it, making a Tensor takes a sixth longer.
-nanobind_add_module(tensorwell_python NB_SUPPRESS_WARNINGS NOMINSIZE PROTECT_STACK ${readable_reports}
+nanobind_add_module(tensorwell_python
+  STABLE_ABI NB_SUPPRESS_WARNINGS NOMINSIZE PROTECT_STACK ${readable_reports}
   native/cuda.cc
   native/datasets.cc
   native/fields.cc
@@ -60,9 +71,5 @@ endif()
 set_target_properties(tensorwell_python PROPERTIES
   OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY "$<1:${package_dir}>"
   INSTALL_RPATH_USE_LINK_PATH ON)
-# A process may hold other copies of Abseil and Highway, in TensorFlow for one. Export none of ours.
-target_link_options(tensorwell_python PRIVATE "$<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>")
-
-if(SKBUILD)
-  install(TARGETS tensorwell_python LIBRARY DESTINATION tensorwell COMPONENT python)
-endif()
+tensorwell_export_only(tensorwell_python "PyInit_*")
+add_dependencies(tensorwell_python tensorwell_c)

@@ -11,6 +11,7 @@ namespace {
 
 std::atomic<int64_t> held = 0;
 std::atomic<int64_t> peak = 0;
+thread_local int64_t allocations_left = INT64_MAX;
 
 // What glibc takes for it.
 int64_t Footprint(size_t size) {
@@ -23,6 +24,7 @@ size_t HeaderBytes(std::align_val_t alignment) {
 
 // The size is kept in front of the block.
 void* Allocate(size_t size, std::align_val_t alignment = {}) noexcept {
+  if (--allocations_left < 0) return nullptr;
   const size_t header = HeaderBytes(alignment);
   void* start = nullptr;
   if (posix_memalign(&start, header, header + size) != 0) return nullptr;
@@ -71,5 +73,8 @@ HeapMeter::HeapMeter() : start_(held) { peak = start_; }
 
 int64_t HeapMeter::held_bytes() const { return held - start_; }
 int64_t HeapMeter::TakePeakBytes() const { return peak.exchange(held) - start_; }
+
+AllocationLimit::AllocationLimit(int64_t allowed) { allocations_left = allowed; }
+AllocationLimit::~AllocationLimit() { allocations_left = INT64_MAX; }
 
 }  // namespace tensorwell::test

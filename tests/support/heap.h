@@ -18,4 +18,11 @@ class HeapMeter {
   int64_t start_;
 };
 
+// While it lives, this thread's allocations fail after the first `allowed`.
+class AllocationLimit {
+ public:
+  explicit AllocationLimit(int64_t allowed);
+  ~AllocationLimit();
+};
+
 }  // namespace tensorwell::test

@@ -71,15 +71,16 @@ std::optional<int64_t> PlainInteger(PyObject* value) {
 
 // Of an integer, or a tuple or list of them.
 std::optional<Shape> PlainShape(PyObject* value) {
-  std::span<PyObject*> items(&value, 1);
-  if (PyTuple_Check(value) != 0 || PyList_CheckExact(value) != 0) {
-    items = {PySequence_Fast_ITEMS(value), static_cast<size_t>(Py_SIZE(value))};
-  }
-  if (items.size() > kMaxRank) return std::nullopt;
+  const bool is_tuple = PyTuple_Check(value) != 0;
+  const bool is_list = PyList_CheckExact(value) != 0;
+  const Py_ssize_t rank = is_tuple ? PyTuple_Size(value) : is_list ? PyList_Size(value) : 1;
+  if (std::cmp_greater(rank, kMaxRank)) return std::nullopt;
   Shape shape;
-  shape.reserve(items.size());
-  for (PyObject* item : items) {
-    const std::optional<int64_t> size = PlainInteger(item);
+  shape.reserve(rank);
+  for (Py_ssize_t axis = 0; axis < rank; ++axis) {
+    const std::optional<int64_t> size = PlainInteger(is_tuple  ? PyTuple_GetItem(value, axis)
+                                                     : is_list ? PyList_GetItem(value, axis)
+                                                               : value);
     if (!size) return std::nullopt;
     shape.push_back(*size);
   }

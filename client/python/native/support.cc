@@ -161,7 +161,9 @@ void CheckMemory(uint64_t bytes) { Check(CheckFitsInMemory(bytes)); }
 GilHold::GilHold() {
   if (PyGILState_GetThisThreadState() == nullptr) {
     if (Py_IsInitialized() == 0) Park();  // There may be no interpreter left to join.
-    if (PY_VERSION_HEX < 0x030C0000) own_state_ = PyThreadState_New(PyInterpreterState_Main());
+#if PY_VERSION_HEX < 0x030C0000
+    own_state_ = PyThreadState_New(PyInterpreterState_Main());
+#endif
   }
   ParkAtExit([this] { before_ = PyGILState_Ensure(); });
 }

@@ -11,6 +11,7 @@ None of this randomness is fit for secrets.
 import pkgutil as _pkgutil
 
 from tensorwell import _core
+from tensorwell._c_library import get_include, get_library
 from tensorwell._cursor import Cursor
 from tensorwell._datasets.api import verify_dataset, write_dataset
 from tensorwell._datasets.shards import BadShard, DatasetReport
@@ -37,6 +38,8 @@ __all__ = [
     "ServerError",
     "Step",
     "Tensor",
+    "get_include",
+    "get_library",
     "shuffle",
     "unshuffle",
     "verify_dataset",
