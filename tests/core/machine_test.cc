@@ -1,6 +1,11 @@
 #include <unistd.h>
 
+#include <atomic>
+#include <cerrno>
+#include <system_error>
+
 #include "tensorwell/core/base/cgroup.h"
+#include "tensorwell/core/base/os.h"
 #include "tensorwell/core/vector_target.h"
 #include "tensorwell/tests/support/core.h"
 
@@ -39,6 +44,42 @@ TEST_F(CgroupTest, Version1IsFoundAtTheTopOfAContainersMount) {
   Write("sys/fs/cgroup/memory/memory.limit_in_bytes", "4096\n");
   EXPECT_EQ(internal::CgroupCpuLimit(root_), 1);
   EXPECT_EQ(internal::CgroupMemoryLimit(root_), 4096);
+}
+
+TEST(OsTest, ThreadsSurviveMovesAndAreJoined) {
+  std::atomic<int> ended = 0;
+  std::vector<internal::Thread> threads;
+  while (threads.size() < 9) threads.emplace_back([&] { ++ended; });
+  threads.clear();
+  EXPECT_EQ(ended, 9);
+}
+
+TEST(OsTest, AThreadHasTheStackThatItAsksFor) {
+  constexpr size_t kBytes = size_t{32} << 20;
+  const auto check = [&] {
+    const auto here = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
+    EXPECT_NEAR(static_cast<double>(here - internal::StackBottom()), kBytes, kBytes / 8.0);
+  };
+  const internal::Thread thread(check, kBytes);
+  EXPECT_THROW(internal::Thread(check, size_t{1} << 60), std::system_error);
+}
+
+TEST(OsTest, AnExclusiveRenameSparesAnotherFile) {
+  const std::string from = ::testing::TempDir() + "rename" + std::to_string(getpid());
+  const std::string to = from + "-to";
+  std::ofstream(from) << "new";
+  std::ofstream(to) << "older";
+  const int error = internal::RenameExclusively(from, to) == 0 ? 0 : errno;
+  EXPECT_TRUE(error == EEXIST || internal::IsUnsupported(error)) << error;
+  EXPECT_EQ(std::filesystem::file_size(to), 5U);
+  std::filesystem::remove(from);
+  std::filesystem::remove(to);
+}
+
+TEST(OsTest, OnlyADescriptorsOwnEntryNamesAnOpenFile) {
+  EXPECT_TRUE(internal::NamesOpenFile("/dev/fd/1"));
+  EXPECT_FALSE(internal::NamesOpenFile("/dev/stdout"));  // A link to that.
+  EXPECT_FALSE(internal::NamesOpenFile("/dev/null"));
 }
 
 TEST(VectorTargetTest, AnUnknownOneIsRefusedWithTheChoices) {
