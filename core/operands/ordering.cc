@@ -147,7 +147,7 @@ Input Sorted(const Input& input, bool descending) {
          auto* keys = reinterpret_cast<Key*>(out);
          const auto each_part = [&](const auto& visit) {
            for (size_t done = 0; done < count * length; done += 16 * kTileScalars)
-             visit(done, std::min(count * length - done, 16 * kTileScalars));
+             visit(done, std::min<uint64_t>(count * length - done, 16 * kTileScalars));
          };
          each_part([&](size_t at, size_t size) {
            input.Read(first * length + at, size, cancellation, keys + at);

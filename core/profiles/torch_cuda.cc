@@ -60,7 +60,7 @@ class Launches {
 
  private:
   uint64_t Threads(uint64_t count) const {
-    return std::min(gpu_threads_, RoundUp(std::max<uint64_t>(count, 1), kBlockThreads));
+    return std::min<uint64_t>(gpu_threads_, RoundUp(std::max<uint64_t>(count, 1), kBlockThreads));
   }
 
   uint64_t Blocks(uint64_t count) const {

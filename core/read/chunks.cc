@@ -136,8 +136,9 @@ absl::Status VisitChunks(const Reader& reader, const Range& range, const ChunkVi
   const uint64_t count = resolved.count.value_or(0);
   if (count == 0) return absl::OkStatus();
 
-  const uint64_t chunk_elements = std::min(
-      count, ElementsPerChunk(std::min(options.chunk_bytes, kMaxBytesAhead / 2), reader.dtype()));
+  const uint64_t chunk_elements =
+      std::min(count, ElementsPerChunk(std::min<uint64_t>(options.chunk_bytes, kMaxBytesAhead / 2),
+                                       reader.dtype()));
   const uint64_t buffer_count =
       std::min({2 * threads - 1, (count - 1) / chunk_elements + 1,
                 kMaxBytesAhead / (chunk_elements * reader.dtype().size())});

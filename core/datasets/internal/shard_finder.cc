@@ -22,7 +22,8 @@ constexpr size_t kMaxCandidates = 8;
 // Room for the first elements of a shard.
 std::string SampleBuffer(size_t element_bytes, uint64_t byte_size) {
   return std::string(
-      std::min(byte_size, std::max(element_bytes, kSampleBytes / element_bytes * element_bytes)),
+      std::min(byte_size,
+               std::max<uint64_t>(element_bytes, kSampleBytes / element_bytes * element_bytes)),
       0);
 }
 
