@@ -1,8 +1,8 @@
-# Current gRPC, Protobuf, Abseil and Highway, for systems other than Debian 12 and for the
-# container image:
+# Current gRPC, Protobuf, Abseil and Highway. The scripts install them on systems other than
+# Debian 12, and for the programs that go in a wheel or an image. To build by hand:
 #
 #   micromamba create -f environment.yml
-#   micromamba run -n tensorwell scripts/test
+#   micromamba activate tensorwell
 name: tensorwell
 channels:
   - conda-forge
@@ -27,6 +27,9 @@ dependencies:
   - nlohmann_json
   - prometheus-cpp
   - libmicrohttpd
+
+  # For scripts/build-programs.
+  - py-lief
 
   # For the tests and benchmarks.
   - gtest

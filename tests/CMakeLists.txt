@@ -31,6 +31,18 @@ function(tensorwell_gpu_test name)
   add_dependencies(gpu_programs ${name})
 endfunction()
 
+# Copies into the current build folder the code block of a guide whose first line names FILE.
+function(tensorwell_copy_example guide file)
+  set(guide "${PROJECT_SOURCE_DIR}/docs/guide/${guide}")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${guide}")
+  file(READ "${guide}" text)
+  if(NOT text MATCHES "```[a-z]+\n(/[/*] ${file}[^`]*)```")
+    message(FATAL_ERROR "${guide} has no ${file}")
+  endif()
+  set(code "${CMAKE_MATCH_1}")
+  file(CONFIGURE OUTPUT ${file} CONTENT "@code@" @ONLY)
+endfunction()
+
 add_subdirectory(support)
 add_subdirectory(core)
 add_subdirectory(core/cuda)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -39,6 +40,15 @@ def server_program():
 @pytest.fixture(scope="session")
 def command_program():
     return programs.built_program("tensorwell")
+
+
+@pytest.fixture(scope="session")
+def prefix(bin_dir, command_program, tmp_path_factory):
+    """An installation of the libraries and headers, which has since been moved."""
+    folder = tmp_path_factory.mktemp("prefix")
+    options = ["--component", "development", "--prefix", folder / "before"]
+    subprocess.run([programs.tool("cmake"), "--install", bin_dir.parent, *options], check=True)
+    return (folder / "before").rename(folder / "after")
 
 
 @pytest.fixture

@@ -1,11 +1,19 @@
 # A user's project, which scripts/release-check copies out of the checkout and builds.
 cmake_minimum_required(VERSION 3.25)
-project(consumer LANGUAGES CXX)
+project(consumer LANGUAGES C)
 
 option(WITH_CLIENT "Also use tensorwell::client" OFF)
 set(GIT_URL "" CACHE STRING "Fetch tensorwell from here, rather than find an installed one")
-set(ONLY "" CACHE STRING "Use just this component: element or cuda")
+set(ONLY "" CACHE STRING "Use just this component: c, element or cuda")
 
+add_executable(use_c main.c)  # A copy of examples/c/main.c.
+target_link_libraries(use_c PRIVATE tensorwell::c)
+if(ONLY STREQUAL "c")
+  find_package(tensorwell 0.3 REQUIRED)
+  return()
+endif()
+
+enable_language(CXX)
 if(ONLY)
   find_package(tensorwell 0.1 REQUIRED COMPONENTS ${ONLY})
   add_executable(use_${ONLY} use_${ONLY}.cc)

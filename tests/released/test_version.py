@@ -31,14 +31,6 @@ def test_the_manifests_name_its_images():
     assert set(re.findall(r"image: \S*tensorwell\S*:(\S+)", text)) == {VERSION}
 
 
-@pytest.fixture(scope="module")
-def prefix(bin_dir, command_program, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("prefix")
-    options = ["--component", "development", "--prefix", folder]
-    subprocess.run([tool("cmake"), "--install", bin_dir.parent, *options], check=True)
-    return folder
-
-
 @pytest.mark.parametrize(
     ("wanted", "is_found"),
     [

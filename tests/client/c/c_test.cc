@@ -60,11 +60,11 @@ void CheckGoldens() {
   }
 }
 
-// A Fortran program may trap on floating-point exceptions, and macOS gives a thread this stack.
+// A Fortran program may trap on floating-point exceptions. The stack is what the guide asks for.
 TEST(CTest, GivesTheGoldenBytesOnASmallStackWithTrapsAndAnotherRounding) {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, size_t{512} << 10);
+  pthread_attr_setstacksize(&attributes, size_t{1} << 20);
   const auto run = [](void*) -> void* {
     std::fesetround(FE_UPWARD);
 #ifdef __GLIBC__
