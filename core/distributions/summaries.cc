@@ -37,7 +37,7 @@ SamplerOr NewOffsets(SamplerContext& context) {
     return Invalid("offsets: lengths has 2^63 - 1 in a row; use fewer");
   const Input sums = RunningSums(std::move(lengths));
   Shape first = sums.shape;
-  first.back() = 1;
+  first.at(first.size() - 1) = 1;  // GCC 15 cannot see that it has an axis, and warns of back().
   const Input parts[] = {Zeros(sums.dtype, first), sums};
   return context.Result(Concatenated(parts, first.size() - 1));
 }
