@@ -114,7 +114,7 @@ on every\nmachine. Holds the command, the server, and the libraries for C and C+
   set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libabsl-dev, libhwy-dev, libssl-dev")
   if(TARGET tensorwell_client)
     string(APPEND CPACK_DEBIAN_PACKAGE_RECOMMENDS
-      ", libgrpc++-dev, libprotobuf-dev, libxxhash-dev, protobuf-compiler-grpc")
+      ", libgrpc++-dev, libprotobuf-dev, protobuf-compiler-grpc")
   endif()
   include(CPack)
 endif()

@@ -8,8 +8,6 @@ find_package(gRPC CONFIG REQUIRED GLOBAL)
 set(TENSORWELL_GRPC_VERSION "${gRPC_VERSION}" CACHE INTERNAL "")
 find_package(absl CONFIG REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
-find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
-find_library(XXHASH_LIBRARY xxhash REQUIRED)
 find_path(PROTOBUF_IMPORT_DIR google/protobuf/struct.proto REQUIRED)
 
 # Compiles FILES, which are relative to this folder, into a target. Those after SERVICES also get
@@ -40,7 +38,7 @@ function(tensorwell_add_protos target)
   target_include_directories(${target} SYSTEM PUBLIC "$<BUILD_INTERFACE:${output_dir}>")
 endfunction()
 
-add_library(tensorwell_proto STATIC calls.cc checksum.cc convert.cc credentials.cc typed_calls.cc)
+add_library(tensorwell_proto STATIC calls.cc convert.cc credentials.cc typed_calls.cc)
 add_library(tensorwell::proto ALIAS tensorwell_proto)
 tensorwell_target(tensorwell_proto)
 set(services tensorwell/v1/tensor_service.proto grpc/health/v1/health.proto)
@@ -50,16 +48,4 @@ tensorwell_add_protos(tensorwell_proto FILES ${protos} SERVICES ${services})
 target_link_libraries(tensorwell_proto
   PUBLIC tensorwell::core gRPC::grpc++ protobuf::libprotobuf
   PRIVATE OpenSSL::Crypto)
-target_include_directories(tensorwell_proto SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}")
-
-# Only some builds of xxHash choose a vector target at run time.
-include(CheckSymbolExists)
-block()
-  set(CMAKE_REQUIRED_INCLUDES "${XXHASH_INCLUDE_DIR}")
-  set(CMAKE_REQUIRED_LIBRARIES "${XXHASH_LIBRARY}")
-  check_symbol_exists(XXH3_64bits_dispatch xxh_x86dispatch.h TENSORWELL_XXHASH_DISPATCH)
-endblock()
-if(TENSORWELL_XXHASH_DISPATCH)
-  set_source_files_properties(checksum.cc PROPERTIES COMPILE_DEFINITIONS TENSORWELL_XXHASH_DISPATCH)
-  target_link_libraries(tensorwell_proto PRIVATE "${XXHASH_LIBRARY}")
-endif()
+tensorwell_add_checksum(tensorwell_proto)

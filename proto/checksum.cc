@@ -1,15 +1,20 @@
 #include "tensorwell/proto/checksum.h"
 
-#ifdef TENSORWELL_XXHASH_DISPATCH
-#include <xxh_x86dispatch.h>  // Redefines XXH3_64bits as the version that picks a target.
-#else
-#define XXH_INLINE_ALL  // Vectorised for the baseline: SSE2 or NEON.
+// Few builds of xxHash's library choose a vector target at run time, so it is compiled in: here for
+// the baseline, SSE2 or NEON, and again in checksum_avx2.cc.
+#define XXH_INLINE_ALL
 #include <xxhash.h>
-#endif
 
 namespace tensorwell {
 
+namespace internal {
+uint64_t ChecksumWithAvx2(const void* data, size_t size);
+}
+
 uint64_t ChunkChecksum(std::span<const std::byte> data) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) return internal::ChecksumWithAvx2(data.data(), data.size());
+#endif
   return XXH3_64bits(data.data(), data.size());
 }
 

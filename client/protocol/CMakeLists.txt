@@ -1,5 +1,5 @@
 # The client's rules, and what its two drivers share. They need neither gRPC nor Protobuf, and are
-# compiled into both tensorwell::client and the Python module, each of which adds proto/checksum.cc.
+# compiled into both tensorwell::client and the Python module, each of which adds the checksum.
 add_library(tensorwell_client_protocol OBJECT
   ../driver/channel_settings.cc
   ../driver/system.cc

@@ -41,10 +41,6 @@ file(CREATE_LINK "${PROJECT_BINARY_DIR}/lib" "${package_dir}/lib" SYMBOLIC)
 if(TENSORWELL_SANITIZE)
   set(readable_reports NOSTRIP)
 endif()
-# xxHash is compiled in from its header, so the package needs no library of it.
-find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
-set(checksum_source "${PROJECT_SOURCE_DIR}/proto/checksum.cc")
-set_source_files_properties("${checksum_source}" PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Optimised for size, as nanobind would have it, making a Tensor takes a sixth longer.
 nanobind_add_module(tensorwell_python
   STABLE_ABI NB_SUPPRESS_WARNINGS NOMINSIZE PROTECT_STACK ${readable_reports}
@@ -58,12 +54,11 @@ nanobind_add_module(tensorwell_python
   native/remote.cc
   native/stores.cc
   native/support.cc
-  "${checksum_source}"
   $<TARGET_OBJECTS:tensorwell_client_protocol>
 )
 tensorwell_target(tensorwell_python)
 target_link_libraries(tensorwell_python PRIVATE tensorwell::core)
-target_include_directories(tensorwell_python SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}")
+tensorwell_add_checksum(tensorwell_python)
 if(TARGET tensorwell::cuda)
   target_link_libraries(tensorwell_python PRIVATE tensorwell::cuda)
   set_source_files_properties(native/cuda.cc PROPERTIES COMPILE_DEFINITIONS TENSORWELL_WITH_CUDA)
