@@ -67,8 +67,8 @@ conda_environment() {
 
 # What conda-forge's compilers build against it runs on any Linux with this glibc or a later one.
 oldest_glibc=2.28
-if [[ $(uname -m) == x86_64 ]]; then sysroot=sysroot_linux-64; else sysroot=sysroot_linux-$(uname -m); fi
-sysroot+="=$oldest_glibc"
+if [[ $(uname -m) == x86_64 ]]; then conda_platform=linux-64; else conda_platform=linux-$(uname -m); fi
+sysroot=sysroot_$conda_platform=$oldest_glibc
 
 # Has the rest of the script build with the compiler and the libraries of environment.yml.
 use_conda_toolchain() {

@@ -11,4 +11,6 @@ set_target_properties(tensorwell_c PROPERTIES
   # A caller needs no C++, and sees only the one header.
   INTERFACE_COMPILE_FEATURES ""
   INTERFACE_INCLUDE_DIRECTORIES "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>")
+# The C++ runtime leaks each time that it is unloaded.
+target_link_options(tensorwell_c PRIVATE "$<$<PLATFORM_ID:Linux>:LINKER:-z,nodelete>")
 tensorwell_export_only(tensorwell_c "tw_*")

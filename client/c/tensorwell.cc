@@ -47,6 +47,9 @@ tw_error* NewError(std::string_view message) {
 // that pthread_cancel has ended, which aborts.
 template <class Work>
 tw_error* Run(const Work& work) {
+  // Under dlopen, a thread's first exception allocates its state, and glibc aborts if that fails.
+  // Asking for the state now keeps that from happening just when memory has run out.
+  [[maybe_unused]] const volatile int in_flight = std::uncaught_exceptions();
   try {
     const absl::Status status = work();
     return status.ok() ? nullptr : NewError({status.message().data(), status.message().size()});
@@ -105,8 +108,9 @@ tw_error* tw_open_in_plan(const char* plan_text, const char* name, const char* s
   const auto find = [&]() -> absl::StatusOr<tw::Generator> {
     TW_RETURN_IF_ERROR(tw::CheckNotNull(plan_text, "plan_text"));
     TW_RETURN_IF_ERROR(tw::CheckNotNull(name, "name"));
-    TW_ASSIGN_OR_RETURN(const tw::Plan plan, tw::Plan::Parse(plan_text, tw::LoadParameterTensor));
-    return tw::FindInPlan(plan, name);
+    const absl::StatusOr<tw::Plan> plan = tw::Plan::Parse(plan_text, tw::LoadParameterTensor);
+    if (!plan.ok()) return tw::Annotate(plan.status(), "the plan");
+    return tw::FindInPlan(*plan, name);
   };
   return tw::Open(find, slice, out);
 }

@@ -4,6 +4,7 @@
  * libtensorwell.so.1 runs with any later one.
  *
  * A call that can fail returns NULL if it succeeds, and otherwise an error, which you must free.
+ * Call it on a thread with at least 1 MiB of stack, which deeply nested recipes need.
  * All text is UTF-8 and ends with a zero. None of the output is fit for secrets.
  */
 #ifndef TENSORWELL_H

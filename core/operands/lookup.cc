@@ -10,6 +10,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "tensorwell/core/base/os.h"
+#include "tensorwell/core/base/per_process.h"
 #include "tensorwell/core/operands/row_cache.h"
 
 namespace tensorwell::internal {

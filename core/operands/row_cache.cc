@@ -1,7 +1,5 @@
 #include "tensorwell/core/operands/row_cache.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <chrono>
 #include <list>
@@ -25,12 +23,6 @@ using Clock = std::chrono::steady_clock;
 constexpr uint64_t kBytesPerEntry = 320;
 
 }  // namespace
-
-uint64_t ForkDepth() {
-  static std::atomic<uint64_t> depth = 0;
-  [[maybe_unused]] static const int kRegistered = pthread_atfork(nullptr, nullptr, [] { ++depth; });
-  return depth;
-}
 
 struct RowCache::State {
   struct Entry {
@@ -66,7 +58,6 @@ struct RowCache::State {
     return entry->value;
   }
 
-  const uint64_t fork_depth = ForkDepth();
   std::mutex mutex;
   Entries entries;  // The last to be read is last.
   std::map<uint64_t, Entries::iterator> by_row;
@@ -78,10 +69,7 @@ RowCache::RowCache(uint64_t row_count, uint64_t row_bytes, uint64_t most_rows, u
                                                          2, most_rows))),
       holds_all_(capacity_ == row_count) {}
 
-RowCache::~RowCache() {
-  if (const State* state = state_; state != nullptr && state->fork_depth == ForkDepth())
-    delete state;
-}
+RowCache::~RowCache() = default;
 
 uint64_t RowCache::memory_bytes() const {
   return SaturateWork((absl::uint128(row_bytes_) + kBytesPerEntry) * capacity_ + sizeof(State));
@@ -92,17 +80,9 @@ void RowCache::Wait(const Cancellation* cancellation) {
   std::this_thread::sleep_for(std::chrono::microseconds(100));
 }
 
-// A parent's state is abandoned, since one of its threads may have been changing it.
-RowCache::State& RowCache::OwnState() const {
-  State* state = state_;
-  if (state != nullptr && state->fork_depth == ForkDepth()) return *state;
-  auto fresh = std::make_unique<State>();
-  return state_.compare_exchange_strong(state, fresh.get()) ? *fresh.release() : *state;
-}
-
 RowCache::Row RowCache::Find(uint64_t row, const Cancellation* cancellation,
                              absl::FunctionRef<Row()> make) const {
-  State& state = OwnState();
+  State& state = state_.Get();
   State::Entries::iterator entry;
   for (;; Wait(cancellation)) {
     const std::lock_guard lock(state.mutex);

@@ -1,18 +1,14 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <type_traits>
 
 #include "absl/functional/function_ref.h"
+#include "tensorwell/core/base/per_process.h"
 #include "tensorwell/core/cancellation.h"
 
 namespace tensorwell::internal {
-
-// How many forks lie between the first process and this one. What a thread had begun at a lesser
-// depth will never be finished.
-uint64_t ForkDepth();
 
 // Keeps the last few rows that had to be made whole, so that reading a tensor in order makes each
 // once, however many threads and calls share the work. It saves time, and never changes a value.
@@ -48,13 +44,12 @@ class RowCache {
   using Row = std::shared_ptr<const void>;
   struct State;
 
-  State& OwnState() const;
   Row Find(uint64_t row, const Cancellation* cancellation, absl::FunctionRef<Row()> make) const;
 
   uint64_t row_bytes_;
   uint64_t capacity_;
   bool holds_all_;
-  mutable std::atomic<State*> state_ = nullptr;
+  PerProcess<State> state_;
 };
 
 }  // namespace tensorwell::internal

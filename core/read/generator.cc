@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tensorwell/core/base/float_environment.h"
+#include "tensorwell/core/base/per_process.h"
 #include "tensorwell/core/kernel/read_failure.h"
 #include "tensorwell/core/profiles/profiles.h"
 #include "tensorwell/core/read/compile.h"
@@ -112,7 +113,8 @@ struct Reader::State {
                                     .out = out.data(),
                                     .cancellation = cancellation};
     if (source().tiles) return internal::FillFromTiles(*source().tiles, order);
-    const std::lock_guard lock(cursor_mutex);
+    auto& [mutex, cursor] = place.Get();
+    const std::lock_guard lock(mutex);
     if (!cursor) cursor = source().sequence->NewCursor();
     return internal::FillFromSequence(*cursor, order);
   }
@@ -135,8 +137,11 @@ struct Reader::State {
   const uint64_t element_count;
   const internal::Layout layout;
 
-  std::mutex cursor_mutex;
-  std::unique_ptr<internal::SequenceSource::Cursor> cursor;
+  struct Place {
+    std::mutex mutex;
+    std::unique_ptr<internal::SequenceSource::Cursor> cursor;
+  };
+  internal::PerProcess<Place> place;
 };
 
 Generator::Generator(std::shared_ptr<const State> state) : state_(std::move(state)) {}

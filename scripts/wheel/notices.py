@@ -23,9 +23,11 @@ def write_notices(folder: Path, names: Iterable[str]) -> None:
     for name in sorted(set(names)):
         package = packages[name]
         lines.append(f"{name} {package['version']}: {package['license']}\n")
-        texts = Path(package["extracted_package_dir"], "info", "licenses")
-        if texts.is_dir():  # Some packages only name their licence.
-            shutil.copytree(texts, folder / name)
+        download = Path(package["extracted_package_dir"])
+        if not download.is_dir():
+            sys.exit(f"{name}'s licence went with the package cache; delete {PREFIX} and try again")
+        for texts in download.glob("*/licenses"):  # In info/, or for GCC in share/.
+            shutil.copytree(texts, folder / name, dirs_exist_ok=True)
     (folder / "PACKAGES.txt").write_text("".join(lines), encoding="utf-8")
 
 

@@ -220,8 +220,8 @@ TEST(OperandsTest, ThreadsShareCachesAndGetTheSameBytes) {
   }
 }
 
-TEST(OperandsTest, AChildThatIsForkedWhileARowIsBeingMadeMakesItToo) {
-  // Forks from the middle of the row, which the parent's cache then has as under way.
+// Forks from the middle of a read, whose row or cursor the parent then has in use.
+void ExpectAForkedChildToReadItToo(std::string_view recipe) {
   struct Forker : Cancellation::Observer {
     virtual ~Forker() = default;
     void OnCheck() override {
@@ -234,15 +234,24 @@ TEST(OperandsTest, AChildThatIsForkedWhileARowIsBeingMadeMakesItToo) {
     int checks = 0;
     pid_t child = -1;
   } forker;
-  const Reader reader = Open("int32[9000] bits | sort");
+  const Reader reader = Open(recipe);
   forker.reader = &reader;
-  forker.expected = BytesOf(Make("int32[9000] bits | sort"));
+  forker.expected = BytesOf(Make(recipe));
   Cancellation cancellation;
   cancellation.set_observer(&forker);
   EXPECT_EQ(Must(TryRead(reader, {}, &cancellation)), forker.expected);
+  ASSERT_GT(forker.child, 0);
   int status = -1;
   ASSERT_EQ(waitpid(forker.child, &status, 0), forker.child);
   EXPECT_EQ(status, 0);
+}
+
+TEST(OperandsTest, AChildThatIsForkedWhileARowIsBeingMadeMakesItToo) {
+  ExpectAForkedChildToReadItToo("int32[9000] bits | sort");
+}
+
+TEST(OperandsTest, AChildThatIsForkedDuringASequentialReadHasItsOwnCursor) {
+  ExpectAForkedChildToReadItToo("float32[1000000] normal profile=numpy");
 }
 
 std::string Nested(const std::string& outer, uint64_t depth) {

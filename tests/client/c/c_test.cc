@@ -132,7 +132,8 @@ TEST(CTest, AFailedOpenNamesItsCauseAndLeavesNull) {
   EXPECT_THAT(refusal(tw_open, "float32[3]", "17"), HasSubstr("17"));
   EXPECT_EQ(refusal(tw_open_in_plan, nullptr, "lens", nullptr), "plan_text is NULL");
   EXPECT_EQ(refusal(tw_open_in_plan, kPlan, nullptr, nullptr), "name is NULL");
-  EXPECT_THAT(refusal(tw_open_in_plan, "plan.json", "lens", nullptr), HasSubstr("JSON"));
+  EXPECT_THAT(refusal(tw_open_in_plan, "plan.json", "lens", nullptr),
+              HasSubstr("the plan: it is not valid JSON"));
   EXPECT_THAT(refusal(tw_open_in_plan, kPlan, "len\n", nullptr),
               AllOf(HasSubstr(R"("len\n")"), HasSubstr(R"("lens", "größe")")));
   EXPECT_EQ(Message(tw_open("int8[1]", nullptr, nullptr)), "out is NULL");
