@@ -24,6 +24,9 @@ endif()
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+# gRPC's package asks for this. Before glibc 2.34, it would otherwise reach the core only when CMake
+# runs a second time, and everything would be compiled again.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
 
 # Includes read "tensorwell/core/spec.h" in the tree, as they do once installed.
 set(TENSORWELL_INCLUDE_DIR "${PROJECT_BINARY_DIR}/include")
