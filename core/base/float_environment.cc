@@ -13,10 +13,20 @@ namespace {
 static_assert(std::endian::native == std::endian::little, "kernels store lanes as they are");
 
 #if defined(__x86_64__)
-constexpr uint64_t kDefaultControl = 0x1F80;
+// MXCSR, with the x87's control word above it. Newer compilers use the x87 for fmod.
+constexpr uint64_t kDefaultControl = uint64_t{0x037F} << 32 | 0x1F80;
 constexpr uint64_t kStatusFlags = 0x3F;
-uint64_t ReadControl() { return _mm_getcsr(); }
-void WriteControl(uint64_t control) { _mm_setcsr(static_cast<unsigned>(control)); }
+uint64_t ReadControl() {
+  uint16_t x87 = 0;
+  __asm__ volatile("fnstcw %0" : "=m"(x87));
+  return uint64_t{x87} << 32 | _mm_getcsr();
+}
+void WriteControl(uint64_t control) {
+  _mm_setcsr(static_cast<uint32_t>(control));
+  // A flag that is still set would trap as soon as it was unmasked.
+  const auto x87 = static_cast<uint16_t>(control >> 32);
+  __asm__ volatile("fnclex; fldcw %0" : : "m"(x87));
+}
 #elif defined(__aarch64__)
 constexpr uint64_t kDefaultControl = 0;
 constexpr uint64_t kStatusFlags = 0;

@@ -92,9 +92,10 @@ TEST_P(OutputFileTest, RefusesAReadOnlyFile) {
   fs::permissions(path_, fs::perms(0444));
   fs::permissions(folder_, fs::perms::all);
   const uid_t user = ::geteuid();
-  if (user == 0 && ::seteuid(65534) != 0) GTEST_SKIP() << "root may write anything";
+  // Before glibc 2.33, faccessat goes by the real user.
+  if (user == 0 && ::setresuid(65534, 65534, 0) != 0) GTEST_SKIP() << "root may write anything";
   const absl::Status status = Open(path_).status();
-  ASSERT_EQ(::seteuid(user), 0);
+  ASSERT_EQ(::setresuid(user, user, user), 0);
   EXPECT_TRUE(Fails(status, "Permission denied", StatusCode::kPermissionDenied));
 }
 
