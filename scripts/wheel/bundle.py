@@ -75,8 +75,10 @@ def copy(source: Path, target: Path, search_path: str) -> None:
 
     # OpenSSL and GnuTLS would read settings and load plugins from the builder's folder, which on
     # another machine could be anybody's.
-    prefix = bytes(PREFIX)
-    target.write_bytes(target.read_bytes().replace(prefix, b"/dev/null".ljust(len(prefix), b"/")))
+    data = target.read_bytes()
+    for prefix in map(bytes, (PREFIX, PREFIX.resolve())):
+        data = data.replace(prefix, b"/dev/null".ljust(len(prefix), b"/"))
+    target.write_bytes(data)
     target.chmod(0o755)
 
 

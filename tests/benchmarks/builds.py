@@ -1,4 +1,4 @@
-"""Compares the wheels with an ordinary build, on the same work. `scripts/release-check wheel` runs it.
+"""Compares the wheels with an ordinary build. `scripts/release-check wheel` runs it.
 
     python -m benchmarks.builds BUILD_FOLDER ENVIRONMENT
 
