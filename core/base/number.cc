@@ -89,6 +89,7 @@ absl::StatusOr<T> ParseInteger(std::string_view field, std::string_view text) {
   // Most are plain digits, which need no reading as a float.
   T plain = 0;
   const char* const end = text.data() + text.size();
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): `end` bounds it.
   const std::from_chars_result read = std::from_chars(text.data(), end, plain);
   if (read.ec == std::errc() && read.ptr == end) return plain;
   const absl::StatusOr<Number> number = ParseNumber(field, text);

@@ -31,7 +31,7 @@ constexpr const char* kPlan = R"json({
 
 // Empty for success.
 std::string Message(tw_error* error) {
-  const std::string message = tw_error_message(error);
+  std::string message = tw_error_message(error);
   tw_error_free(error);
   return message;
 }
@@ -121,7 +121,7 @@ TEST(CTest, AFailedOpenNamesItsCauseAndLeavesNull) {
   const Handle stale = OpenHandle("int8[1]");
   const auto refusal = [&](auto open, auto... arguments) {
     tw_tensor* tensor = stale.get();
-    const std::string message = Message(open(arguments..., &tensor));
+    std::string message = Message(open(arguments..., &tensor));
     EXPECT_EQ(tensor, nullptr) << message;
     return message;
   };
