@@ -9,4 +9,8 @@ foreach(example c_example c_guide_example)
   target_compile_options(${example} PRIVATE -Wall -Wextra -Wstrict-prototypes -pedantic-errors
     $<$<BOOL:${TENSORWELL_WERROR}>:-Werror>)
   target_link_libraries(${example} PRIVATE tensorwell::c)
+  if(TENSORWELL_SANITIZE)
+    # The library then needs the sanitizers' runtime for C++.
+    set_target_properties(${example} PROPERTIES LINKER_LANGUAGE CXX)
+  endif()
 endforeach()
