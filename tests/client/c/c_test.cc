@@ -15,6 +15,22 @@
 #include "tensorwell/tests/support/core.h"
 #include "tensorwell/tests/support/heap.h"
 
+// The ABI of libtensorwell.so.1. If the header ever disagrees, this file does not compile.
+extern "C" {
+tw_error* tw_open(const char*, const char*, tw_tensor**);
+tw_error* tw_open_in_plan(const char*, const char*, const char*, tw_tensor**);
+tw_error* tw_read(const tw_tensor*, uint64_t, void*, size_t);
+int tw_rank(const tw_tensor*);
+const int64_t* tw_shape(const tw_tensor*);
+uint64_t tw_byte_size(const tw_tensor*);
+const char* tw_dtype(const tw_tensor*);
+const char* tw_recipe(const tw_tensor*);
+void tw_close(tw_tensor*);
+const char* tw_error_message(const tw_error*);
+void tw_error_free(tw_error*);
+const char* tw_version();
+}
+
 namespace tensorwell::test {
 namespace {
 
