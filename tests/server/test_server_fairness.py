@@ -35,6 +35,8 @@ def test_unread_streams_make_way(start_watched, connect, streams):
     server = start_watched("--max-streams", streams, "--stall-timeout", "1h")
     hog = connect(server, options=NARROW_WINDOW)
     unread = [hog.generate(recipe=TERABYTE, timeout=600) for _ in range(streams)]
+    for stream in unread:
+        stream.initial_metadata()  # Until its request is read, a call would make way for any other.
     wait_for_level(server, "active_streams", streams)
     assert refusal(lambda: hog.fetch(recipe="f32[1]"))[0] == "UNAVAILABLE"
 
