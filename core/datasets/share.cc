@@ -1,6 +1,7 @@
 #include "tensorwell/core/datasets/share.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 
 #include "absl/strings/ascii.h"
@@ -25,20 +26,45 @@ absl::StatusOr<uint64_t> NumberIn(const char* variable) {
   return ParseUint64(variable, std::getenv(variable));
 }
 
+// The variables in which a launcher tells a process its place.
+struct Launcher {
+  const char* index;
+  const char* count;  // Null if it does not tell.
+};
+
+constexpr Launcher kSlurmTasks = {"SLURM_PROCID", "SLURM_NTASKS"};
+
+// A process inherits the variables of every launcher around it, so the innermost comes first.
+constexpr std::array kLaunchers = {
+    Launcher{"RANK", "WORLD_SIZE"},                            // torchrun
+    Launcher{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},  // Open MPI
+    Launcher{"PMI_ID", nullptr},       // MPICH's Hydra with -pmi-port. Any PMI_SIZE is another's.
+    Launcher{"PMI_RANK", "PMI_SIZE"},  // Hydra otherwise; and srun --mpi=pmi2, with Slurm's values
+    kSlurmTasks,
+};
+
+// Null if there is none.
+const Launcher* InnermostLauncher() {
+  for (const Launcher& launcher : kLaunchers) {
+    if (IsSet(launcher.index)) return &launcher;
+  }
+  return nullptr;
+}
+
 // Which process of its job this is.
-absl::StatusOr<Share> PlaceInJob() {
-  // One torchrun may start many processes inside one of Slurm's tasks.
-  const bool torchrun = IsSet("RANK");
-  if (!torchrun && !IsSet("SLURM_PROCID")) return Share();
-  const char* index_variable = torchrun ? "RANK" : "SLURM_PROCID";
-  const char* count_variable = torchrun ? "WORLD_SIZE" : "SLURM_NTASKS";
-  TW_ASSIGN_OR_RETURN(const uint64_t index, NumberIn(index_variable));
+absl::StatusOr<Share> PlaceInJob(const Launcher& launcher) {
+  if (launcher.count == nullptr) {
+    return Invalid("the launcher sets %s and no count of processes, as mpiexec -pmi-port does",
+                   launcher.index);
+  }
+  TW_ASSIGN_OR_RETURN(const uint64_t index, NumberIn(launcher.index));
   // A batch script is task 0, but it runs alone, however many tasks its job asked for.
+  const bool is_slurm = std::string_view(launcher.index) == kSlurmTasks.index;
   const bool is_in_job = IsSet("SLURM_JOB_ID") || IsSet("SLURM_ARRAY_TASK_ID");
-  if (!torchrun && index == 0 && is_in_job && !IsSet("SLURM_STEP_ID")) return Share();
-  TW_ASSIGN_OR_RETURN(const uint64_t count, NumberIn(count_variable));
+  if (is_slurm && index == 0 && is_in_job && !IsSet("SLURM_STEP_ID")) return Share();
+  TW_ASSIGN_OR_RETURN(const uint64_t count, NumberIn(launcher.count));
   if (index < count) return Share::OfWorker(index, count);
-  return Invalid("%s is %d, and %s is only %d", index_variable, index, count_variable, count);
+  return Invalid("%s is %d, and %s is only %d", launcher.index, index, launcher.count, count);
 }
 
 // Which job of a Slurm array this is.
@@ -56,10 +82,13 @@ absl::StatusOr<Share> PlaceInArray() {
 }
 
 absl::StatusOr<Share> ShareFromEnvironment() {
-  if (!IsSet("RANK") && !IsSet("SLURM_PROCID") && !IsSet("SLURM_ARRAY_TASK_ID")) {
-    return Invalid("none of RANK (torchrun), SLURM_PROCID and SLURM_ARRAY_TASK_ID is set");
+  const Launcher* launcher = InnermostLauncher();
+  if (launcher == nullptr && !IsSet("SLURM_ARRAY_TASK_ID")) {
+    return Invalid(
+        "none of RANK (torchrun), OMPI_COMM_WORLD_RANK (Open MPI), PMI_RANK (MPICH), SLURM_PROCID "
+        "and SLURM_ARRAY_TASK_ID is set");
   }
-  TW_ASSIGN_OR_RETURN(const Share process, PlaceInJob());
+  TW_ASSIGN_OR_RETURN(const Share process, launcher == nullptr ? Share() : PlaceInJob(*launcher));
   TW_ASSIGN_OR_RETURN(const Share job, PlaceInArray());
   uint64_t count = 0;
   if (__builtin_mul_overflow(job.step, process.step, &count)) {

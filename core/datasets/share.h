@@ -18,7 +18,8 @@ struct Share {
   static Share OfWorker(uint64_t index, uint64_t count) { return {.first = index, .step = count}; }
 };
 
-// Reads "I/N", where I counts from 0; or "auto", for what torchrun's or Slurm's variables say.
+// Reads "I/N", where I counts from 0; or "auto", for what the variables of torchrun, Open MPI,
+// MPICH or Slurm say. Of several, the first in that order counts.
 absl::StatusOr<Share> ParseWorker(std::string_view text);
 
 struct ShareSize {
