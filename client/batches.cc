@@ -14,7 +14,9 @@ namespace {
 // Options for one request of a batch, whose progress follows the `done_before` bytes of the others.
 CallOptions Following(const uint64_t& done_before, const CallOptions& options) {
   if (!options.progress) return options;
-  return {options.cancellation, [&](uint64_t done) { options.progress(done_before + done); }};
+  CallOptions following = options;
+  following.progress = [&](uint64_t done) { options.progress(done_before + done); };
+  return following;
 }
 
 }  // namespace

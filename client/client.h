@@ -1,10 +1,12 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -43,6 +45,8 @@ struct CallOptions {
   // Told how many of the request's bytes are done, or of the whole batch's, on the calling thread.
   // The figure never falls, and a remote call repeats it while it waits.
   std::function<void(uint64_t bytes_done)> progress = {};
+  // For several calls that share one RetryOptions::timeout: when it starts. Absent: with this call.
+  std::optional<std::chrono::steady_clock::time_point> timeout_start = {};
 };
 
 // What a server, or this build, is and allows.
@@ -97,7 +101,7 @@ class Client {
 
   // Calls `visitor` on the calling thread with each chunk, once and in order. Chunks hold whole
   // elements, and have passed their checksum. Memory does not grow with the request, and the
-  // visitor may take as long as it likes.
+  // visitor may take as long as it likes, unless the client has a RetryOptions::timeout.
   absl::Status Visit(const Request& request, const ChunkVisitor& visitor,
                      const CallOptions& options = {}) const;
 

@@ -37,6 +37,9 @@ struct RetryOptions {
   // The pause after a server's failure doubles from the first to the second, with jitter.
   std::chrono::milliseconds initial_backoff = std::chrono::milliseconds(50);
   std::chrono::milliseconds max_backoff = std::chrono::seconds(1);
+  // The longest that a call may take, whatever its progress, and with its visitor's time. It then
+  // fails with DEADLINE_EXCEEDED. Absent: no bound.
+  std::optional<std::chrono::milliseconds> timeout = {};
 };
 
 struct RemoteOptions {

@@ -1,6 +1,7 @@
 #include "tensorwell/client/cli/preview.h"
 
 #include <algorithm>
+#include <chrono>
 #include <map>
 #include <vector>
 
@@ -197,7 +198,9 @@ absl::StatusOr<std::string> Preview(const Client& client, const Reader& reader,
                                     const CallOptions& options) {
   const std::vector<Axis> axes = ChooseAxes(reader.shape());
   Cells cells;
-  TW_RETURN_IF_ERROR(CornerFetcher(client, reader, axes, options).Fetch(cells));
+  CallOptions one_read = options;
+  one_read.timeout_start = std::chrono::steady_clock::now();
+  TW_RETURN_IF_ERROR(CornerFetcher(client, reader, axes, one_read).Fetch(cells));
   if (cells.empty()) return "[]";
   if (axes.empty()) return cells.begin()->second;
   Align(cells, reader.dtype());

@@ -22,8 +22,10 @@ absl::Status ReadAhead::Visit(size_t index, std::string_view name, const ChunkVi
   if (!is_remote_ || !IsSmall(*generators_[index])) {
     const auto visit = [&](size_t /*index*/, uint64_t byte_offset,
                            std::span<const std::byte> data) { return visitor(byte_offset, data); };
+    CallOptions part = options;
+    part.timeout_start = start_;
     return internal::NamingTensor(
-        name, client_.VisitAll(std::array{TensorRange{generators_[index]}}, visit, options));
+        name, client_.VisitAll(std::array{TensorRange{generators_[index]}}, visit, part));
   }
   if (!ready_.contains(index)) TW_RETURN_IF_ERROR(Refill(index, name, options.cancellation));
   const std::vector<std::byte>& bytes = ready_.at(index);
@@ -50,7 +52,8 @@ absl::Status ReadAhead::Refill(size_t first, std::string_view name,
     buffers[index]->insert(buffers[index]->end(), data.begin(), data.end());
     return absl::OkStatus();
   };
-  const absl::Status status = client_.VisitAll(ranges, keep, {.cancellation = cancellation});
+  const absl::Status status =
+      client_.VisitAll(ranges, keep, {.cancellation = cancellation, .timeout_start = start_});
   if (!status.ok()) ready_.clear();
   // Of several tensors, the client says which failed.
   return ranges.size() == 1 ? internal::NamingTensor(name, status) : status;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <map>
 #include <span>
@@ -12,7 +13,7 @@
 namespace tensorwell::cli {
 
 // Gives whole tensors one at a time. To save calls to a server, it fetches small ones ahead, in
-// batches of a bounded size.
+// batches of a bounded size. They are all one read, as far as the client's timeout goes.
 class ReadAhead {
  public:
   // Both must outlive this. A null generator is one that will not be asked for.
@@ -30,6 +31,7 @@ class ReadAhead {
   const Client& client_;
   const std::span<const Generator* const> generators_;
   const bool is_remote_;
+  const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   std::map<size_t, std::vector<std::byte>> ready_;
 };
 

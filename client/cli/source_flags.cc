@@ -75,6 +75,10 @@ absl::StatusOr<RetryOptions> RetryFromFlags(const Arguments& arguments) {
   TW_RETURN_IF_ERROR(ReadTime(arguments, "--retry-timeout", {}, retry.retry_timeout));
   TW_RETURN_IF_ERROR(
       ReadTime(arguments, "--silence-timeout", absl::Milliseconds(1), retry.silence_timeout));
+  if (arguments.Get("--timeout").value_or("inf") != "inf") {
+    TW_RETURN_IF_ERROR(
+        ReadTime(arguments, "--timeout", absl::Milliseconds(1), retry.timeout.emplace()));
+  }
   return retry;
 }
 
@@ -118,6 +122,7 @@ std::vector<Flag> ServerFlags() {
       {"--tls-server-name", "NAME", "The name that servers must prove (default: their host)",
        group},
       {"--token-file", "FILE", "A file that holds the bearer token", group},
+      {"--timeout", "TIME", "How long a whole read may take (default: no bound)", group},
       {"--connect-timeout", "TIME", "How long to try a server never reached (default 3s)", group},
       {"--retry-timeout", "TIME", "How long to retry without progress (default 30s)", group},
       {"--silence-timeout", "TIME", "How long a server may answer nothing (default 5s)", group},

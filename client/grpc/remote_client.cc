@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "tensorwell/client/grpc/transport.h"
+#include "tensorwell/client/protocol/deadline.h"
 #include "tensorwell/client/protocol/digest.h"
 #include "tensorwell/client/protocol/failure.h"
 #include "tensorwell/client/protocol/replica_set.h"
@@ -28,11 +29,13 @@ absl::Status CheckRetryOptions(const RetryOptions& retry) {
     std::chrono::milliseconds value;
     int least_milliseconds;
   };
-  for (const auto& [name, value, least] : {Field{"connect_timeout", retry.connect_timeout, 0},
-                                           Field{"retry_timeout", retry.retry_timeout, 0},
-                                           Field{"silence_timeout", retry.silence_timeout, 1},
-                                           Field{"initial_backoff", retry.initial_backoff, 1},
-                                           Field{"max_backoff", retry.max_backoff, 1}}) {
+  for (const auto& [name, value, least] :
+       {Field{"connect_timeout", retry.connect_timeout, 0},
+        Field{"retry_timeout", retry.retry_timeout, 0},
+        Field{"silence_timeout", retry.silence_timeout, 1},
+        Field{"initial_backoff", retry.initial_backoff, 1},
+        Field{"max_backoff", retry.max_backoff, 1},
+        Field{"timeout", retry.timeout.value_or(kMaxTimeout), 1}}) {
     if (value.count() < least || value > kMaxTimeout) {
       return Invalid("%s is %d ms; use from %d ms to a year", name, value.count(), least);
     }
@@ -56,6 +59,7 @@ absl::Status ResolveCredentials(RemoteOptions& options) {
 
 // Runs the session to its end on this thread.
 absl::Status Drive(Session& session, GrpcNetwork& network, const CallOptions& options) {
+  if (options.timeout_start) session.JoinRead(*options.timeout_start);
   std::optional<CallEvent> event;
   Clock::duration waited = {};
   while (!IsCancelled(options.cancellation)) {
@@ -95,20 +99,26 @@ using Answers = std::map<const Replica*, absl::StatusOr<std::string>>;
 
 // Asks every replica at once, one time, with an empty request.
 absl::StatusOr<Answers> AskAll(const std::vector<NamedServer>& servers, Method method,
-                               std::chrono::milliseconds timeout,
+                               std::chrono::milliseconds silence, const Deadline& deadline,
                                const Cancellation* cancellation) {
   const std::unique_ptr<GrpcNetwork> network = GrpcNetwork::Create();
   Answers answers;
   std::map<CallId, Replica*> asked;
   for (const NamedServer& server : servers) {
     for (const std::shared_ptr<Replica>& replica : server.replicas) {
-      if (answers.emplace(replica.get(), NoAnswer(timeout)).second) {
+      if (answers.emplace(replica.get(), NoAnswer(silence)).second) {
         asked[network->Start(*replica, method, {})] = replica.get();
       }
     }
   }
-  for (const auto deadline = Clock::now() + timeout; !asked.empty() && Clock::now() < deadline;) {
+  for (const auto end = Clock::now() + silence; !asked.empty() && Clock::now() < end;) {
     if (IsCancelled(cancellation)) return CancelledStatus();
+    if (deadline.HasPassed(Clock::now())) {
+      for (const auto& [call, replica] : asked) {
+        if (!answers.at(replica).ok()) answers.at(replica) = deadline.Error("no answer");
+      }
+      break;
+    }
     const std::optional<CallEvent> event = network->Poll(kTick);
     if (!event) continue;
     Replica* replica = asked.at(event->call);
@@ -159,14 +169,16 @@ class RemoteClient final : public Client {
 
   // OK if each name has an address whose answer `read` takes.
   absl::Status Survey(Method method, const ReadAnswer& read, const CallOptions& options) const {
+    const Deadline deadline(options_.retry, options.timeout_start.value_or(Clock::now()));
     while (replicas_.AwaitsFirstLookups(Clock::now(), options_.retry.connect_timeout)) {
       if (IsCancelled(options.cancellation)) return CancelledStatus();
+      if (deadline.HasPassed(Clock::now())) return deadline.Error("a name still to look up");
       std::this_thread::sleep_for(kLookupTick);
     }
     const ReplicaSet::Servers servers = replicas_.Snapshot(Clock::now(), kLookupLifetime);
     TW_ASSIGN_OR_RETURN(
         const Answers answers,
-        AskAll(*servers, method, options_.retry.silence_timeout, options.cancellation));
+        AskAll(*servers, method, options_.retry.silence_timeout, deadline, options.cancellation));
 
     std::vector<absl::Status> failures;
     for (const NamedServer& server : *servers) {

@@ -3,6 +3,7 @@
 add_library(tensorwell_client_protocol OBJECT
   ../driver/channel_settings.cc
   ../driver/system.cc
+  deadline.cc
   digest.cc
   failure.cc
   replica_set.cc

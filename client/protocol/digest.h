@@ -19,6 +19,7 @@ class DigestSession final : public Session {
 
   bool complete() const override { return sha256_.has_value(); }
   uint64_t done_bytes() const override { return done_bytes_; }
+  uint64_t total_bytes() const override { return total_bytes_; }
 
   // In hex, once it is complete.
   const std::optional<std::string>& sha256() const { return sha256_; }

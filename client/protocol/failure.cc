@@ -72,7 +72,7 @@ Recovery RecoveryFrom(const absl::Status& failure, bool admitted) {
     case absl::StatusCode::kUnavailable:
     case absl::StatusCode::kCancelled:  // An eviction, or the end of a drain.
     case absl::StatusCode::kAborted:
-    case absl::StatusCode::kDeadlineExceeded:  // A proxy's: this client sets none.
+    case absl::StatusCode::kDeadlineExceeded:  // A proxy's: this client sends none.
     case absl::StatusCode::kDataLoss:
     case absl::StatusCode::kInternal:  // With UNKNOWN, what gRPC makes of a broken connection.
     case absl::StatusCode::kUnknown:

@@ -39,7 +39,7 @@ Clock::duration PlausibleTime(uint64_t work) {
   return kSlowestWork * static_cast<int64_t>(std::min(work, kMaxTimedWork));
 }
 
-// Only damage and refusals keep their codes: the caller did not cancel, or set a deadline.
+// Only damage and refusals keep their codes: the caller did not cancel, nor did its time run out.
 absl::Status AsReported(const absl::Status& failure) {
   if (absl::IsUnimplemented(failure) || absl::IsInvalidArgument(failure)) {
     return Annotate(absl::UnimplementedError(failure.message()), "it is too old, so upgrade it");
@@ -127,6 +127,18 @@ bool Supervisor::Usable(const ReplicaState& state) const {
 bool Supervisor::AnyHasAnswered() const {
   return std::ranges::any_of(states_,
                              [](const auto& state) { return state->replica->has_answered.load(); });
+}
+
+std::vector<absl::Status> Supervisor::Obstacles() const {
+  std::vector<absl::Status> obstacles;
+  for (const auto& state : states_) {
+    if (state->failed) obstacles.push_back(state->failure);
+  }
+  const ReplicaSet::Servers servers = replicas_.Snapshot(network_.Now(), kLookupLifetime);
+  for (const NamedServer& server : *servers) {
+    if (server.replicas.empty()) obstacles.push_back(AtServer(server.name, server.lookup));
+  }
+  return obstacles;
 }
 
 bool Supervisor::Reading(const ReplicaState& state) const {

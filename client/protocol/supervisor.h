@@ -55,14 +55,17 @@ class Supervisor {
   Supervisor& operator=(const Supervisor&) = delete;
   ~Supervisor();
 
-  // True until the servers' names have had their first look-ups. Until then, only AdvanceClock may
-  // be called.
+  // True until the servers' names have had their first look-ups. Until then, only AdvanceClock and
+  // Obstacles may be called.
   bool AwaitsAddresses();
 
   size_t replica_count() const;
   size_t usable_count() const;
   bool has_calls() const { return !attempts_.empty(); }
   bool AnyHasAnswered() const;
+
+  // For a message: the failures since the last progress, and the names that have no address.
+  std::vector<absl::Status> Obstacles() const;
 
   // The usable replica with the fewest calls, if it has at most `max_calls`; or else null.
   ReplicaState* Pick(size_t max_calls = SIZE_MAX);

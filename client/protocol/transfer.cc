@@ -74,6 +74,7 @@ class Transfer final : public Session {
 
   bool complete() const override { return stripes_.empty() && unassigned_.item == items_.size(); }
   uint64_t done_bytes() const override { return done_bytes_; }
+  uint64_t total_bytes() const override { return total_bytes_; }
 
  private:
   // Where the stripe's bytes of this item end.
@@ -290,10 +291,11 @@ class Transfer final : public Session {
         std::memmove(&response.copy[start - skew], data.data(), data.size());
         data = response.data.subspan(start - skew, data.size());
       }
+      TW_RETURN_IF_ERROR(CheckDeadline());
       TW_RETURN_IF_ERROR(visitor_(item, extent.byte_offset, data, response.owner));
       start += data.size();
+      done_bytes_ += data.size();
     }
-    done_bytes_ += start;
     return absl::OkStatus();
   }
 

@@ -10,7 +10,7 @@ endforeach()
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 tensorwell_test(client_test
   SOURCES batch_test.cc client_test.cc contract_test.cc exit_test.cc failover_test.cc
-    internals_test.cc
+    internals_test.cc timeout_test.cc
   LIBRARIES tensorwell::client OpenSSL::Crypto)
 add_dependencies(client_test tensorwell-server)
 

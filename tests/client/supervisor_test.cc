@@ -35,6 +35,7 @@ struct Work {
   // Gets each message's number. An error rejects the message.
   std::function<absl::Status(int)> on_message = [](int) { return absl::OkStatus(); };
   std::function<void()> on_heartbeat = [] {};
+  std::optional<Clock::time_point> read_start = {};  // If it is a part of a longer read.
 };
 
 // Takes the messages of its work, whatever they hold.
@@ -45,6 +46,7 @@ class ScriptedSession final : public Session {
 
   bool complete() const override { return done_ == work_.messages; }
   uint64_t done_bytes() const override { return done_; }
+  uint64_t total_bytes() const override { return work_.messages; }
 
  private:
   absl::Status StartCalls() override {
@@ -107,6 +109,7 @@ class SupervisorTest : public ::testing::Test {
     started_ = script_.now;
     ScriptedNetwork network(script_);
     ScriptedSession session(*replicas_, options_, network, work);
+    if (work.read_start) session.JoinRead(*work.read_start);
     TW_RETURN_IF_ERROR(session.Step(std::nullopt, {}));
     for (int steps = 0; !session.done(); ++steps) {
       if (steps == 1'000'000) return absl::InternalError("it neither finished nor gave up");
@@ -455,6 +458,79 @@ TEST_F(SupervisorTest, AClosedCallIsWaitedForOneSecondAtMost) {
   };
   Must(Fetch({.on_message = freeze}));
   EXPECT_NEAR(Seconds(), 1, 0.05);
+}
+
+TEST_F(SupervisorTest, TheTimeoutEndsAReadThatKeepsMakingProgress) {
+  a_.work_time = 900ms;
+  Connect({a_name_});
+  Must(Fetch({.messages = 100}));
+  Connect({a_name_}, {.timeout = 10s});
+  const absl::Status status = Fetch({.messages = 100});
+  EXPECT_EQ(status, absl::DeadlineExceededError(
+                        "the timeout of 10 s has passed, with 11 of 100 bytes done"));
+  EXPECT_NEAR(Seconds(), 10, 0.03);
+  Must(Fetch({.messages = 11}));  // Each read has its own.
+}
+
+TEST_F(SupervisorTest, TheTimeoutEndsEveryKindOfWait) {
+  const std::vector<std::pair<ScriptedServer, std::string>> cases = {
+      {{.frozen_until = kForever}, "0 of 1 bytes done"},
+      {{.work_time = 1h, .heartbeat = 500ms}, "0 of 1 bytes done"},
+      {{.down_until = kForever}, "done\n  server 127.0.0.1:1: refused"}};
+  for (const auto& [server, message] : cases) {
+    a_ = server;
+    Connect({a_name_}, {.initial_backoff = 1h, .max_backoff = 1h, .timeout = 2s});
+    EXPECT_TRUE(Fails(Fetch({.cost = kLongWork}), message, Code::kDeadlineExceeded));
+    EXPECT_NEAR(Seconds(), 2, 0.03);
+  }
+}
+
+TEST_F(SupervisorTest, TheTimeoutEndsALookUp) {
+  std::promise<ReplicaSet::Addresses> never;
+  options_.retry.timeout = 1s;
+  replicas_.emplace(Must(internal::ParseEndpoints({"slow:1"})),
+                    ReplicaSet::Driver{[&](const std::string&) { return never.get_future(); }});
+  EXPECT_TRUE(
+      Fails(Fetch(), "server slow:1: the name's look-up has no answer", Code::kDeadlineExceeded));
+  EXPECT_NEAR(Seconds(), 1, 0.03);
+}
+
+TEST_F(SupervisorTest, TheTimeoutCountsTheTimeBetweenWaits) {
+  Connect({a_name_}, {.timeout = 10s});
+  const auto dawdle = [this](int) {
+    script_.now += 4s;
+    return absl::OkStatus();
+  };
+  EXPECT_TRUE(
+      Fails(Fetch({.messages = 9, .on_message = dawdle}), "3 of 9", Code::kDeadlineExceeded));
+}
+
+TEST_F(SupervisorTest, TheTimeoutDoesNotLengthenTheOthers) {
+  Connect({a_name_}, {.timeout = 1h});
+  a_.down_until = kForever;
+  EXPECT_TRUE(Fails(Fetch(), "no server is reachable", Code::kUnavailable));
+}
+
+TEST_F(SupervisorTest, AWholeResultIsKeptWhenTimeRunsOutBeforeItsCallEnds) {
+  Connect({a_name_}, {.timeout = 300ms});
+  const auto freeze = [this](int) {
+    a_.frozen_until = kForever;
+    return absl::OkStatus();
+  };
+  Must(Fetch({.on_message = freeze}));
+  EXPECT_NEAR(Seconds(), 0.3, 0.03);
+}
+
+TEST_F(SupervisorTest, ThePartsOfAReadShareItsTimeout) {
+  Connect({a_name_}, {.timeout = 10s});
+  a_.work_time = 4s;
+  const Work part = {.read_start = script_.now};
+  Must(Fetch(part));
+  Must(Fetch(part));
+  EXPECT_TRUE(Fails(Fetch(part), "in the current part", Code::kDeadlineExceeded));
+  EXPECT_NEAR(Seconds(), 2, 0.05);
+  EXPECT_TRUE(Fails(Fetch(part), "0 of 1", Code::kDeadlineExceeded));
+  EXPECT_EQ(a_.streams, 3);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 import subprocess
 
 import pytest
+from support.relays import Replica
 
 tw = pytest.importorskip("tensorwell")
 torch = pytest.importorskip("torch")
@@ -93,3 +94,17 @@ def test_a_meta_module_needs_memory_first():
     with pytest.raises(ValueError, match="to_empty"):
         plan.fill(model)
     assert_has(plan.fill(model.to_empty(device="cpu")), plan)
+
+
+def test_the_calls_for_a_state_dict_share_one_timeout(stub):
+    def start_late(call):
+        call.wait(0.7)
+        return call.responses
+
+    plan = tw.Plan(dict.fromkeys("abc", "uint8[3000000] bits"))  # Each has a call of its own.
+    with Replica(stub, start_late) as replica:
+        server = tw.Server(replica.address, timeout=2)
+        with pytest.raises(TimeoutError):
+            plan.to_torch(server=server)
+        with pytest.raises(TimeoutError):
+            plan.fill(plan.to_torch(), server=server)

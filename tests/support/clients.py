@@ -93,7 +93,7 @@ class PythonClient:
                 if job.kind == "digest":
                     return Outcome(tensor.digest(slice(job.first_row, None)))
                 arrays = [tensor[job.first_row :]]
-        except (tw.ServerError, ConnectionError, PermissionError, ValueError) as error:
+        except (tw.ServerError, OSError, ValueError) as error:
             return Outcome(error=type(error).__name__, message=str(error))
         return Outcome(hashlib.sha256(b"".join(a.tobytes() for a in arrays)).hexdigest())
 
@@ -125,6 +125,7 @@ class Client:
 CLIENTS = ("command", "python")
 
 GAVE_UP = {"command": 1, "python": "ConnectionError"}
+TIMED_OUT = {"command": 1, "python": "TimeoutError"}
 REFUSED = {"command": 1, "python": "ServerError"}
 NOT_UNDERSTOOD = {"command": 2, "python": "ServerError"}
 INVALID = {"command": 2, "python": "ValueError"}

@@ -36,6 +36,10 @@ std::chrono::milliseconds ToTimeout(double seconds) {
       std::min<Seconds>(Seconds(seconds), ci::kMaxTimeout));
 }
 
+ci::Clock::duration ToDuration(double seconds) {
+  return std::chrono::duration_cast<ci::Clock::duration>(Seconds(seconds));
+}
+
 // The servers of a tw.Server, and what reads have learnt of them.
 struct ServerSet {
   ServerSet(const std::vector<std::string>& addresses, const std::optional<std::string>& tls_name,
@@ -107,13 +111,15 @@ class CommandQueue final : public ci::SystemNetwork {
 // Session of _core.pyi.
 class RemoteSession {
  public:
-  RemoteSession(std::shared_ptr<ServerSet> servers, std::string_view kind, const nb::list& parts)
-      : servers_(std::move(servers)) {
+  RemoteSession(std::shared_ptr<ServerSet> servers, std::string_view kind, const nb::list& parts,
+                std::optional<double> timeout)
+      : servers_(std::move(servers)), options_(servers_->options) {
+    if (timeout) options_.retry.timeout = ToTimeout(*timeout);
     for (const nb::handle part : parts) AddItem(nb::cast<nb::tuple>(part), kind == "fill");
-    auto& [options, replicas] = *servers_;
+    ci::ReplicaSet& replicas = servers_->replicas;
     if (kind == "digest") {
       const ci::TransferItem& item = items_.at(0);
-      auto digest = std::make_unique<ci::DigestSession>(replicas, options, commands_, *item.reader,
+      auto digest = std::make_unique<ci::DigestSession>(replicas, options_, commands_, *item.reader,
                                                         item.RangeOf(item.begin, item.end));
       digest_ = digest.get();
       session_ = std::move(digest);
@@ -125,8 +131,12 @@ class RemoteSession {
       pieces_.push_back({index, data, message});
       return absl::OkStatus();
     };
-    session_ = ci::MakeTransfer(replicas, options, commands_, items_,
+    session_ = ci::MakeTransfer(replicas, options_, commands_, items_,
                                 kind == "fill" ? nullptr : std::move(keep));
+  }
+
+  void JoinRead(double seconds_so_far) {
+    session_->JoinRead(commands_.Now() - ToDuration(seconds_so_far));
   }
 
   nb::list Step(nb::handle event, double waited_seconds) {
@@ -145,11 +155,10 @@ class RemoteSession {
         parsed->end = absl::Status(static_cast<absl::StatusCode>(code), details);
       }
     }
-    const auto waited = std::chrono::duration_cast<ci::Clock::duration>(Seconds(waited_seconds));
-    failure_ = RunWithoutGil([&] { return session_->Step(parsed, waited); });
+    failure_ = RunWithoutGil([&] { return session_->Step(parsed, ToDuration(waited_seconds)); });
     parsed.reset();
     released_.clear();
-    return failure_.ok() ? commands_.Take(servers_->options) : nb::list();
+    return failure_.ok() ? commands_.Take(options_) : nb::list();
   }
 
   nb::list TakePieces() {
@@ -201,6 +210,8 @@ class RemoteSession {
   }
 
   const std::shared_ptr<ServerSet> servers_;
+  // The set's, and the timeout, so that Servers that differ only in that share what they learn.
+  RemoteOptions options_;
   std::deque<Reader> own_readers_;
   std::vector<nb::object> borrowed_readers_;
   std::deque<WritableBuffer> buffers_;
@@ -224,7 +235,10 @@ void BindRemote(nb::module_& module) {
            nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
 
   nb::class_<RemoteSession>(module, "Session")
-      .def(nb::init<std::shared_ptr<ServerSet>, std::string_view, const nb::list&>())
+      .def(nb::init<std::shared_ptr<ServerSet>, std::string_view, const nb::list&,
+                    std::optional<double>>(),
+           nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
+      .def("join_read", &RemoteSession::JoinRead)
       .def("step", &RemoteSession::Step, nb::arg().none(), nb::arg())
       .def("take_pieces", &RemoteSession::TakePieces)
       .def_prop_ro("is_done", &RemoteSession::done)

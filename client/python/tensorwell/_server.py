@@ -28,11 +28,14 @@ class Server:
         tls_ca: A PEM file of the authorities to trust instead.
         tls_cert: With `tls_key`, the PEM files of this client's identity, for mutual TLS.
         tls_server_name: The name that servers must prove. The default is their host.
+        timeout: Seconds until a read raises TimeoutError, whatever its progress. None is no bound.
         connect_timeout: Seconds until a call gives up, if no server has ever answered.
         retry_timeout: Seconds from a failure until it gives up otherwise, if it makes no progress.
         silence_timeout: Seconds without a sign of life until a server has failed.
         chunk_bytes: The most data in one message. The default is the server's.
     """
+
+    timeout: float | None = None  # Older pickles lack it.
 
     def __init__(
         self,
@@ -45,6 +48,7 @@ class Server:
         tls_cert: str | os.PathLike[str] | None = None,
         tls_key: str | os.PathLike[str] | None = None,
         tls_server_name: str | None = None,
+        timeout: float | None = None,
         connect_timeout: float = 3,
         retry_timeout: float = 30,
         silence_timeout: float = 5,
@@ -66,6 +70,7 @@ class Server:
         self.tls_cert = _absolute("tls_cert", tls_cert)
         self.tls_key = _absolute("tls_key", tls_key)
         self.tls_server_name = tls_server_name
+        self.timeout = None if timeout is None else _seconds("timeout", timeout)
         self.connect_timeout = _seconds("connect_timeout", connect_timeout)
         self.retry_timeout = _seconds("retry_timeout", retry_timeout)
         self.silence_timeout = _seconds("silence_timeout", silence_timeout)

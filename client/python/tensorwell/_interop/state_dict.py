@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from tensorwell import _core
+from tensorwell._base.read_clock import one_read
 from tensorwell._interop import pytorch, torch_tensors
 from tensorwell._interop.rollback import restored_on_error
 from tensorwell._sources import batches
@@ -27,6 +28,7 @@ _HARMLESS_HOOKS = (
 _HIDDEN_CHILD = "_checkpoint_wrapped_module"
 
 
+@one_read()
 def read(
     tensors: Mapping[str, TensorSource], device: torch.device | str | int | None = None
 ) -> dict[str, torch.Tensor]:
@@ -37,6 +39,7 @@ def read(
     return {n: torch_tensors.read(s, ..., device) for n, s in zip(tensors, sources, strict=True)}
 
 
+@one_read()
 def fill(tensors: Mapping[str, TensorSource], target: Any, strict: bool) -> None:
     """Writes in place only after everything that may refuse, so that a refusal changes nothing."""
     if isinstance(target, torch.nn.Module):

@@ -6,6 +6,7 @@ calls that a `_core.Session` asks for, and reports their events.
 
 from __future__ import annotations
 
+import math
 import time
 from collections import deque
 from collections.abc import Generator
@@ -15,6 +16,7 @@ from typing import NamedTuple
 import grpc
 
 from tensorwell import _core
+from tensorwell._base import read_clock
 from tensorwell._base.buffers import Memory
 from tensorwell._remote._calls import Calls
 from tensorwell._remote._channels import prepare
@@ -67,7 +69,11 @@ def stream(server: Server, parts: list[Part]) -> Generator[tuple[int, memoryview
 def _open(server: Server, kind: str, parts: list[Part]) -> tuple[_core.Session, Calls]:
     metadata = server._metadata()
     servers, tls = prepare(server)
-    return _core.Session(servers, kind, parts), Calls(tls, metadata)
+    timeout = None if server.timeout == math.inf else server.timeout
+    session = _core.Session(servers, kind, parts, timeout)
+    if (seconds := read_clock.seconds_so_far()) is not None:
+        session.join_read(seconds)
+    return session, Calls(tls, metadata)
 
 
 def _finish(session: _core.Session, calls: Calls) -> None:
@@ -90,7 +96,8 @@ def _run(session: _core.Session, calls: Calls) -> Generator[None, None, None]:
     if session.failure is not None:
         code, text = session.failure
         message = text.decode(errors="backslashreplace")
-        if not session.has_reached_a_server:
+        # Explaining connects again, which a read that is out of time must not wait for.
+        if not session.has_reached_a_server and _CODES[code] is not _Code.DEADLINE_EXCEEDED:
             message = calls.explain(message)
         raise _error(_CODES[code], message)
 
@@ -104,4 +111,6 @@ def _error(code: grpc.StatusCode, message: str) -> Exception:
         return PermissionError(message)
     if code in (_Code.UNAVAILABLE, _Code.DATA_LOSS):
         return ConnectionError(message)
+    if code is _Code.DEADLINE_EXCEEDED:
+        return TimeoutError(message)
     return ServerError(message)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from tensorwell import _core
 from tensorwell._base.buffers import Memory, flat_bytes
+from tensorwell._base.read_clock import one_read
 from tensorwell._server import Server
 from tensorwell._sources.source import TensorSource, import_remote
 
@@ -20,6 +21,7 @@ _MAX_PREFETCHED_TENSOR_BYTES = 2 << 20
 _MAX_PREFETCHED_BYTES = 64 << 20
 
 
+@one_read()
 def read(
     sources: Sequence[TensorSource], server: Server | None = None, names: Sequence[str] = ()
 ) -> list[NDArray[Any]]:
