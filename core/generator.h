@@ -30,6 +30,10 @@ struct Cost {
 
 class Reader;
 
+namespace internal {
+class StoredBytes;
+}
+
 // A validated, immutable spec. Cheap to copy, and safe to share between threads.
 //
 //   TW_ASSIGN_OR_RETURN(Generator generator, Generator::Create(spec));
@@ -60,6 +64,10 @@ class Generator {
   // Refuses a window that leaves the tensor, or holds 2^63 bytes or more. Does no heavy work.
   absl::StatusOr<Reader> Open(const Window& window = {}) const;
 
+  // For the library's own use: as Open, but the reader takes the tensor's bytes from `stored`.
+  absl::StatusOr<Reader> OpenStored(std::shared_ptr<const internal::StoredBytes> stored,
+                                    const Window& window) const;
+
  private:
   friend class Reader;
   struct State;
@@ -89,13 +97,18 @@ class Reader {
   Cost cost(const Range& range = {}) const;
 
   // True where the reader keeps its place in a sequential engine. Fills then take turns, and are
-  // cheap only if each starts where the last ended: fill in order, one at a time.
+  // cheap only if each starts where the last ended: fill in order, one at a time. A reader of a
+  // bucket asks for the same, since it overlaps the requests of one fill itself.
   bool sequential() const;
+
+  // True if it reads files, and not its generator.
+  bool stored() const;
 
   // Writes elements first, first + 1, ... of the window until `out` is full. `out` needs no
   // alignment, but must hold whole elements and end inside the window (else INVALID_ARGUMENT).
   // Then it fails only if cancelled, if cost().memory_bytes is more than the machine has, or with
-  // INVALID_ARGUMENT if one of these elements needs a bad element of an operand.
+  // INVALID_ARGUMENT if one of these elements needs a bad element of an operand. A reader of a
+  // dataset fails if its files do.
   absl::Status Fill(uint64_t first, std::span<std::byte> out,
                     const Cancellation* cancellation = nullptr) const;
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "tensorwell/core/datasets/internal/layout.h"
+#include "tensorwell/core/datasets/internal/shard_reader.h"
 #include "tensorwell/core/datasets/internal/stored_plan.h"
 #include "tensorwell/core/status.h"
 
@@ -18,7 +19,9 @@ std::string_view BadShardKindName(BadShard::Kind kind) {
 }
 
 Dataset::Dataset(Plan plan, std::shared_ptr<Store> store)
-    : plan_(std::move(plan)), store_(std::move(store)) {}
+    : plan_(std::move(plan)),
+      store_(std::move(store)),
+      shards_(std::make_shared<internal::ShardReader>(plan_, store_)) {}
 
 absl::StatusOr<Dataset> Dataset::Create(const Plan& plan, const fs::path& folder) {
   return CreateIn(plan, LocalStore(folder));
@@ -39,6 +42,12 @@ absl::StatusOr<Dataset> Dataset::OpenIn(std::shared_ptr<Store> store) {
 absl::Status Dataset::CheckFolder(const Plan& plan, const fs::path& folder) {
   const absl::Status status = internal::MatchStoredPlan(plan, *LocalStore(folder)).status();
   return absl::IsNotFound(status) ? absl::OkStatus() : status;
+}
+
+absl::StatusOr<Reader> Dataset::OpenTensor(std::string_view name, const Window& window) const {
+  const PlannedTensor* tensor = internal::FindTensor(plan_.resolved(), name);
+  if (tensor == nullptr) return Invalid("the dataset has no tensor called %s", Quote(name));
+  return tensor->generator.OpenStored(shards_->BytesOf(*tensor), window);
 }
 
 void Dataset::RemoveLeftovers() const {

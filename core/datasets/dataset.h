@@ -19,6 +19,10 @@
 
 namespace tensorwell {
 
+namespace internal {
+class ShardReader;
+}
+
 inline constexpr int kDefaultShardsInFlight = 8;
 inline constexpr int kMaxShardsInFlight = 256;
 
@@ -82,6 +86,28 @@ struct DatasetReport {
   uint64_t unexpected_count = 0;  // Included in `bad_count`. Such files are never deleted.
 };
 
+// Some of a dataset's files, by their paths inside it, in the plan's order.
+struct FileList {
+  static constexpr size_t kMaxPaths = 100'000;
+
+  uint64_t count = 0;
+  std::vector<std::string> paths = {};  // The first kMaxPaths.
+};
+
+// What a listing shows of a dataset. A file is whole if it has the right size.
+struct DatasetStatus {
+  uint64_t shard_count = 0;
+  uint64_t byte_size = 0;  // Without headers.
+  uint64_t whole_count = 0;
+  uint64_t whole_bytes = 0;
+  // These cover a checkpoint's index too.
+  FileList missing = {};
+  FileList too_short = {};
+  FileList too_long = {};
+
+  bool ok() const { return missing.count + too_short.count + too_long.count == 0; }
+};
+
 // Shards with their plan, in a folder or any other store. Any number of threads, processes and
 // machines may work on one at once, on any shares, with no coordination. The share that has shard 0
 // also handles a checkpoint's index and the parameter files, and reports unexpected files. A
@@ -116,6 +142,18 @@ class Dataset {
   absl::StatusOr<DatasetReport> Repair(const Share& share = {},
                                        const DatasetOptions& options = {}) const;
 
+  // Takes one listing, and opens no file. Its time does not depend on how many shards are missing.
+  absl::StatusOr<DatasetStatus> Status() const;
+
+  // Refuses a dataset whose status is not OK, with the first few names: NOT_FOUND if a file is
+  // missing, and otherwise DATA_LOSS.
+  absl::Status CheckWhole() const;
+
+  // A reader of a window of the tensor `name`, which reads the parts of the files that the window
+  // needs. A fill fails, with the shard's path, if a shard that it needs is missing or short, or
+  // has another's header. The values are not checked: Verify does that.
+  absl::StatusOr<Reader> OpenTensor(std::string_view name, const Window& window = {}) const;
+
   // Deletes what killed writers left on a file system without unnamed files, such as NFS. It lists
   // every folder, so call it once for a job, not for each shard.
   void RemoveLeftovers() const;
@@ -125,6 +163,7 @@ class Dataset {
 
   Plan plan_;
   std::shared_ptr<Store> store_;
+  std::shared_ptr<const internal::ShardReader> shards_;
 };
 
 // As Plan::Load, except that `path` may also be a dataset's folder, whose stored plan is then read.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 
 #include "absl/status/status.h"
 #include "tensorwell/core/datasets/dataset.h"
@@ -13,5 +14,9 @@ namespace tensorwell {
 // `options`.
 absl::Status SavePlan(const Plan& plan, const std::filesystem::path& path,
                       const DatasetOptions& options = {}, const OutputOptions& output = {});
+
+// The same, as the file `name` of a store.
+absl::Status SavePlanIn(const Plan& plan, Store& store, const std::string& name,
+                        const DatasetOptions& options = {});
 
 }  // namespace tensorwell

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -65,6 +66,11 @@ class TensorFile {
 
   std::unique_ptr<State> state_;
 };
+
+// A reader of a window of the file's tensor, as `dtype`, which is by default the file's own. Its
+// generator has that dtype and the file's shape, and means nothing more.
+absl::StatusOr<Reader> OpenWindow(TensorFile file, const Window& window = {},
+                                  std::optional<DType> dtype = {});
 
 // The format to read at `path`: by its extension, or else by its first bytes, or else raw.
 absl::StatusOr<FileFormat> FormatForInput(const std::filesystem::path& path);

@@ -15,6 +15,13 @@
 
 namespace tensorwell {
 
+// The bytes of the file `name` from `offset` on, which fill `out`.
+struct FileRange {
+  std::string_view name;
+  uint64_t offset = 0;
+  std::span<std::byte> out;
+};
+
 // Named files in one place: a folder, or a prefix in a bucket. A name is "FILE" or "FOLDER/FILE".
 // Several threads call it at once. Errors say where the file is; a missing one is NOT_FOUND.
 class Store {
@@ -31,6 +38,14 @@ class Store {
   virtual absl::StatusOr<uint64_t> Stat(const std::string& name) = 0;
 
   virtual absl::StatusOr<std::shared_ptr<const ReadableFile>> Open(const std::string& name) = 0;
+
+  // Fills every range, or fails. A file's ranges come together, and none is empty. By default it
+  // opens each file and reads them in turn.
+  virtual absl::Status ReadRanges(std::span<const FileRange> ranges);
+
+  // Whether each read takes a round trip. A dataset then asks for fewer and larger ranges, from one
+  // thread, and ReadRanges should overlap them.
+  virtual bool IsRemote() const { return false; }
 
   // Stores the `size` bytes that `source` gives, in place of any such file. A failure leaves the
   // old file or none, or at worst one that is too short.

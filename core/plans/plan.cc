@@ -46,11 +46,14 @@ absl::Status PlanOptions::Set(std::string_view key, std::string_view text) {
     TW_ASSIGN_OR_RETURN(format, ParseDatasetFormat(text));
   } else if (key == "shard_bytes") {
     TW_ASSIGN_OR_RETURN(shard_bytes, ParseByteCount(key, text));
+  } else if (key == "rows_per_shard") {
+    TW_ASSIGN_OR_RETURN(rows_per_shard, ParseUint64(key, text));
   } else if (key == "format_version") {
     TW_ASSIGN_OR_RETURN(format_version, ParseUint64(key, text));
   } else {
-    return Invalid("key %s is unknown; use seed, format, shard_bytes or format_version",
-                   Quote(key));
+    return Invalid(
+        "key %s is unknown; use seed, format, shard_bytes, rows_per_shard or format_version",
+        Quote(key));
   }
   return absl::OkStatus();
 }
@@ -106,7 +109,7 @@ std::span<const NamedGenerator> Plan::generators() const { return state_->genera
 absl::Status Plan::CheckDataset() const { return state_->dataset_status; }
 uint64_t Plan::seed() const { return options().seed; }
 uint64_t Plan::format_version() const { return state_->version; }
-uint64_t Plan::shard_bytes() const { return options().shard_bytes; }
+uint64_t Plan::shard_bytes() const { return state_->shard_bytes(); }
 uint64_t Plan::byte_size() const { return state_->byte_size; }
 uint64_t Plan::shard_count() const { return state_->shard_count; }
 std::span<const PlannedTensor> Plan::tensors() const { return state_->tensors; }
@@ -118,8 +121,11 @@ std::string Plan::DifferenceFrom(const Plan& other) const {
     return FormatText("format is %s, not %s", DatasetFormatName(other.state_->format),
                       DatasetFormatName(state_->format));
   }
-  if (shard_bytes() != other.shard_bytes()) {
-    return FormatText("shard_bytes is %d, not %d", other.shard_bytes(), shard_bytes());
+  if (const auto own = state_->cut(), given = other.state_->cut(); own != given) {
+    return own.first == given.first
+               ? FormatText("%s is %d, not %d", given.first, given.second, own.second)
+               : FormatText("%s is %d, in place of a %s of %d", given.first, given.second,
+                            own.first, own.second);
   }
   if (options().format_version && other.options().format_version &&
       format_version() != other.format_version()) {

@@ -23,7 +23,7 @@ struct ResolvedPlan;
 
 // The newest format version. It covers the stored plan, the cutting and naming of shards, and their
 // headers.
-inline constexpr uint64_t kDatasetFormatVersion = 2;
+inline constexpr uint64_t kDatasetFormatVersion = 3;
 inline constexpr uint64_t kDefaultShardBytes = uint64_t{1} << 28;
 inline constexpr std::string_view kStoredPlanName = "tensorwell-plan.json";
 inline constexpr uint64_t kMaxPlanBytes = uint64_t{1} << 30;
@@ -60,7 +60,9 @@ struct PlanOptions {
   // The default is npy. A plan that leaves this out, and that npy cannot hold, is refused only when
   // it is written as a dataset.
   std::optional<DatasetFormat> format = {};
-  uint64_t shard_bytes = kDefaultShardBytes;
+  std::optional<uint64_t> shard_bytes = {};  // The default is kDefaultShardBytes.
+  // In place of `shard_bytes`: cuts every tensor at the same rows.
+  std::optional<uint64_t> rows_per_shard = {};
   // The default is the version of the dataset that the plan joins, or else the lowest version that
   // can express the plan.
   std::optional<uint64_t> format_version = {};
@@ -153,8 +155,8 @@ class Plan {
 
   uint64_t seed() const;
   uint64_t format_version() const;
-  uint64_t shard_bytes() const;
-  uint64_t byte_size() const;  // Without headers.
+  uint64_t shard_bytes() const;  // 0 if the plan has `rows_per_shard` instead.
+  uint64_t byte_size() const;    // Without headers.
 
   // Sorted by name, bytewise.
   std::span<const PlannedTensor> tensors() const;

@@ -4,5 +4,6 @@ tensorwell_floor(
     derived.h
     generator.h
     shuffle.h
+    stats.h
     tensor.h
 )

@@ -165,10 +165,12 @@ absl::Status FillInParallel(const Reader& reader, uint64_t first, std::span<std:
   TW_ASSIGN_OR_RETURN(const uint64_t threads, CountThreads(reader, range, options.threads));
   if (threads == 1) return reader.Fill(first, out, options.cancellation);
 
-  // Whole tiles, and several pieces a thread, so that a slow thread holds little up.
+  // Whole tiles, and several pieces a thread, so that a slow thread holds little up. The system
+  // reads ahead in a file only if one thread takes a long stretch of it.
+  const size_t max_piece_bytes = reader.stored() ? size_t{64} << 20 : size_t{2} << 20;
   const uint64_t piece =
       internal::RoundUp(std::clamp<uint64_t>(count / (4 * threads), 1,
-                                             ElementsPerChunk(size_t{2} << 20, reader.dtype())),
+                                             ElementsPerChunk(max_piece_bytes, reader.dtype())),
                         internal::kTileScalars);
   std::atomic<uint64_t> next = 0;
   const auto work = [&]() -> absl::Status {

@@ -93,8 +93,10 @@ struct Generator::State {
 };
 
 struct Reader::State {
-  State(Generator owner, Window resolved, Shape result, uint64_t count)
+  State(Generator owner, Window resolved, Shape result, uint64_t count,
+        std::shared_ptr<const internal::StoredBytes> bytes)
       : generator(std::move(owner)),
+        stored(std::move(bytes)),
         window(std::move(resolved)),
         shape(std::move(result)),
         element_count(count),
@@ -112,6 +114,7 @@ struct Reader::State {
                                     .count = out.size() / scalar_bytes,
                                     .out = out.data(),
                                     .cancellation = cancellation};
+    if (stored) return internal::FillFromStored(*stored, order, dtype.size());
     if (source().tiles) return internal::FillFromTiles(*source().tiles, order);
     auto& [mutex, cursor] = place.Get();
     const std::lock_guard lock(mutex);
@@ -132,6 +135,7 @@ struct Reader::State {
   }
 
   const Generator generator;
+  const std::shared_ptr<const internal::StoredBytes> stored;  // If set, the source is not used.
   const Window window;
   const Shape shape;
   const uint64_t element_count;
@@ -176,6 +180,11 @@ absl::StatusOr<Position> Generator::FindNextPosition(const Cancellation* cancell
 }
 
 absl::StatusOr<Reader> Generator::Open(const Window& window) const {
+  return OpenStored(nullptr, window);
+}
+
+absl::StatusOr<Reader> Generator::OpenStored(std::shared_ptr<const internal::StoredBytes> stored,
+                                             const Window& window) const {
   TW_ASSIGN_OR_RETURN(Window resolved, ResolveWindow(window, spec().shape));
   Shape shape = WindowShape(resolved);
   TW_ASSIGN_OR_RETURN(const uint64_t count, CountElements(shape));
@@ -183,8 +192,8 @@ absl::StatusOr<Reader> Generator::Open(const Window& window) const {
     return Invalid("a window of shape %s takes 2^63 bytes or more as %s; take a smaller one",
                    FormatShape(shape), spec().dtype.name());
   }
-  return Reader(
-      std::make_unique<Reader::State>(*this, std::move(resolved), std::move(shape), count));
+  return Reader(std::make_unique<Reader::State>(*this, std::move(resolved), std::move(shape), count,
+                                                std::move(stored)));
 }
 
 Reader::Reader(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -198,7 +207,12 @@ DType Reader::dtype() const { return generator().spec().dtype; }
 const Shape& Reader::shape() const { return state_->shape; }
 uint64_t Reader::element_count() const { return state_->element_count; }
 uint64_t Reader::byte_size() const { return element_count() * dtype().size(); }
-bool Reader::sequential() const { return state_->source().sequence != nullptr; }
+bool Reader::stored() const { return state_->stored != nullptr; }
+
+bool Reader::sequential() const {
+  return state_->stored ? state_->stored->access().is_sequential
+                        : state_->source().sequence != nullptr;
+}
 
 absl::StatusOr<Range> Reader::Resolve(const Range& range) const {
   if (range.first > element_count()) {
@@ -220,6 +234,9 @@ Cost Reader::cost(const Range& range) const {
   const size_t scalars = Stored(dtype()).scalar_count();
   const internal::Source& source = state_->source();
   const internal::DefaultFloatEnvironment environment;
+  if (state_->stored) {
+    return CostOf(*state_->stored, state_->layout, count * scalars, dtype().scalar().size());
+  }
   absl::uint128 work = 0;
   if (count > 0) {
     work = source.tiles
@@ -251,8 +268,9 @@ absl::StatusOr<Range> internal::RangeToFill(const Reader& reader, uint64_t first
 absl::Status Reader::Fill(uint64_t first, std::span<std::byte> out,
                           const Cancellation* cancellation) const {
   TW_RETURN_IF_ERROR(internal::RangeToFill(*this, first, out.size()).status());
-  if (sequential())
+  if (sequential() && !stored()) {
     TW_RETURN_IF_ERROR(CheckFitsInMemory(state_->source().sequence->cursor_bytes()));
+  }
   const internal::DefaultFloatEnvironment environment;
   const bool aligned = reinterpret_cast<uintptr_t>(out.data()) % dtype().scalar().size() == 0;
   try {

@@ -5,12 +5,16 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "tensorwell/core/files/npy.h"
 #include "tensorwell/core/files/reader.h"
 #include "tensorwell/core/files/safetensors.h"
+#include "tensorwell/core/stats.h"
 #include "tensorwell/tests/fuzz/checks.h"
 
 namespace tensorwell::fuzz {
@@ -75,6 +79,21 @@ void CheckData(TensorFile& file) {
           "data does not depend on where a read starts");
 }
 
+void CheckStats(TensorFile file) {
+  const absl::StatusOr<Reader> reader = OpenWindow(std::move(file));
+  if (!Accepted(reader)) return;
+  std::vector<std::byte> data(reader->byte_size());
+  Must(reader->Fill(0, data), "a file that opens as a window can be read");
+  StatsCounter counter(reader->dtype());
+  counter.Add(data);
+  const Stats stats = counter.Result();
+  const FiniteStats finite = stats.finite.value_or(FiniteStats{});
+  Require(std::reduce(finite.bins.begin(), finite.bins.end()) ==
+              stats.count - stats.nan_count - stats.inf_count,
+          "every finite value is in a bin");
+  Require(std::isfinite(finite.mean) && std::isfinite(finite.stddev), "the moments are finite");
+}
+
 }  // namespace
 
 void Check(std::string_view input) {
@@ -95,6 +114,7 @@ void Check(std::string_view input) {
   if (complete) CheckData(*file);
   if (Accepted(LoadTensor(path))) Require(complete, "a truncated file is not loaded");
   if (Accepted(LoadParameterTensor(path))) Require(complete, "a truncated file is no parameter");
+  CheckStats(*std::move(file));
 }
 
 }  // namespace tensorwell::fuzz

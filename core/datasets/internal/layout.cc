@@ -88,6 +88,16 @@ absl::StatusOr<PlannedFile> ShardFile(const ResolvedPlan& plan, uint64_t index) 
   return file;
 }
 
+absl::StatusOr<uint64_t> ShardSizes::OfFile(const Shard& shard, uint64_t index) {
+  const Key key(shard.tensor, shard.row_count, std::to_string(shard.first_row).size(),
+                std::to_string(shard.first_row + shard.row_count).size());
+  if (key == key_) return size_;
+  TW_ASSIGN_OR_RETURN(const PlannedFile file, ShardFile(plan_, index));
+  key_ = key;
+  size_ = file.size();
+  return size_;
+}
+
 absl::StatusOr<PlannedFile> WholePlanFile(const ResolvedPlan& plan) {
   return FileOfWholeTensors(plan.tensors, [](const PlannedTensor& tensor) {
     return DescribeWindow(tensor.generator.spec(), {}).recipe;

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -26,6 +27,22 @@ struct PlannedFile {
 };
 
 absl::StatusOr<PlannedFile> ShardFile(const ResolvedPlan& plan, uint64_t index);
+
+// Gives ShardFile's sizes. Asked in order, it encodes only a few headers of each tensor.
+class ShardSizes {
+ public:
+  explicit ShardSizes(const ResolvedPlan& plan) : plan_(plan) {}
+
+  absl::StatusOr<uint64_t> OfFile(const Shard& shard, uint64_t index);
+
+ private:
+  // All that a header's length depends on: the tensor, the rows, and the digits of its window.
+  using Key = std::tuple<const PlannedTensor*, uint64_t, size_t, size_t>;
+
+  const ResolvedPlan& plan_;
+  Key key_;
+  uint64_t size_ = 0;
+};
 
 // What the header says of a shard that is cut by rows.
 TensorInfo DescribeRows(const ResolvedPlan& plan, const Piece& piece);

@@ -111,8 +111,8 @@ absl::Status CheckPath(const std::filesystem::path& path) {
   }
   if (IsUrl(path)) {
     return Invalid(
-        "%s is a URL, but this takes a path. Python's write_dataset(plan, \"s3://bucket/x\") and "
-        "verify_dataset take URLs, as text; or mount the bucket, and write with --in-place",
+        "%s is a URL, but this takes a path. Python's write_dataset(plan, \"s3://bucket/x\"), "
+        "open_dataset and Plan.save take URLs, as text; or mount the bucket, and give its path",
         QuotePath(path));
   }
   return absl::OkStatus();

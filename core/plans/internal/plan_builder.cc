@@ -47,8 +47,12 @@ absl::StatusOr<uint64_t> ChooseVersion(const ResolvedPlan& plan) {
     if (*version == 1 && plan.format == DatasetFormat::kCheckpoint) {
       return Invalid(R"(format "checkpoint" needs format_version 2; leave format_version out)");
     }
+    if (*version < 3 && plan.options.rows_per_shard) {
+      return Invalid("rows_per_shard needs format_version 3; leave format_version out");
+    }
     return *version;
   }
+  if (plan.options.rows_per_shard) return 3;
   const bool has_files = std::ranges::any_of(plan.generators, [](const NamedGenerator& named) {
     return !LargeParameters(named.generator.spec()).empty();
   });
@@ -243,9 +247,7 @@ absl::StatusOr<std::shared_ptr<const ResolvedPlan>> PlanBuilder::Finish() && {
   if (entries_.empty()) {
     return Invalid(R"(tensors is empty; give names and recipes, as in {"x": "float32[100,8]"})");
   }
-  if (plan.options.shard_bytes == 0) {
-    return Invalid(R"(shard_bytes is 0; give a size, such as "256MiB")");
-  }
+  TW_RETURN_IF_ERROR(CheckShardSize(plan));
   TW_ASSIGN_OR_RETURN(plan.dims, Dims::Resolve(plan.options.dims));
   TW_RETURN_IF_ERROR(IndexNames());
   TW_RETURN_IF_ERROR(Compile());

@@ -66,8 +66,8 @@ absl::StatusOr<PlanOptions> ReadSettings(const JsonValue& root) {
   // First, since a later format may have keys that this release does not know.
   TW_ASSIGN_OR_RETURN(const uint64_t version, NumberAt(root, "format_version", 1));
   TW_RETURN_IF_ERROR(internal::CheckFormatVersion(version));
-  TW_RETURN_IF_ERROR(
-      CheckKeys(root, {"seed", "format", "shard_bytes", "tensors", "format_version", "dims"}));
+  TW_RETURN_IF_ERROR(CheckKeys(root, {"seed", "format", "shard_bytes", "rows_per_shard", "tensors",
+                                      "format_version", "dims"}));
   PlanOptions options;
   for (const JsonValue& member : root.members) {
     if (member.key == "tensors") continue;
@@ -112,8 +112,8 @@ absl::Status CheckStoredCut(const JsonValue& entry, const internal::ResolvedPlan
         std::pair("shard_count", tensor.shard_count), std::pair("shard", tensor.first_shard)}) {
     TW_ASSIGN_OR_RETURN(const uint64_t stored, NumberAt(entry, key, derived));
     if (stored != derived) {
-      return Invalid("%s is %d, but the recipes and shard_bytes give %d; do not edit a stored plan",
-                     key, stored, derived);
+      return Invalid("%s is %d, but the recipes and %s give %d; do not edit a stored plan", key,
+                     stored, plan.cut().first, derived);
     }
   }
   return absl::OkStatus();

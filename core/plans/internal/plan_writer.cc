@@ -41,8 +41,9 @@ std::string Plan::ToJson() const {
   const internal::ResolvedPlan& plan = *state_;
   std::string json = FormatText(
       "{\n  \"format_version\": %d,\n  \"seed\": \"%d\",\n  \"format\": \"%s\",\n"
-      "  \"shard_bytes\": %d,\n  \"tensors\": {",
-      plan.version, plan.options.seed, DatasetFormatName(plan.format), plan.options.shard_bytes);
+      "  \"%s\": %d,\n  \"tensors\": {",
+      plan.version, plan.options.seed, DatasetFormatName(plan.format), plan.cut().first,
+      plan.cut().second);
   const char* separator = "";
   for (const PlannedTensor& tensor : plan.tensors) {
     const std::string cut = plan.format == DatasetFormat::kCheckpoint
@@ -66,8 +67,8 @@ std::string Plan::ToTypedJson() const {
   if (options.format) {
     AppendText(&json, "  \"format\": \"%s\",\n", DatasetFormatName(*options.format));
   }
-  if (options.shard_bytes != kDefaultShardBytes) {
-    AppendText(&json, "  \"shard_bytes\": %d,\n", options.shard_bytes);
+  if (shard_bytes() != kDefaultShardBytes) {
+    AppendText(&json, "  \"%s\": %d,\n", state_->cut().first, state_->cut().second);
   }
   for (size_t i = 0; i < options.dims.size(); ++i) {
     const auto& [name, expression] = options.dims[i];

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -34,6 +36,14 @@ struct ResolvedPlan {
   Dims dims;
   LoadedFiles files;  // Those that its recipes name.
 
+  uint64_t shard_bytes() const {
+    return options.rows_per_shard ? 0 : options.shard_bytes.value_or(kDefaultShardBytes);
+  }
+  // The key that sizes the shards, and its value.
+  std::pair<std::string_view, uint64_t> cut() const {
+    if (options.rows_per_shard) return {"rows_per_shard", *options.rows_per_shard};
+    return {"shard_bytes", shard_bytes()};
+  }
   bool is_checkpoint() const { return format == DatasetFormat::kCheckpoint; }
   FileFormat file_format() const {
     return format == DatasetFormat::kNpy ? FileFormat::kNpy : FileFormat::kSafetensors;

@@ -48,14 +48,20 @@ absl::Status CheckHolds(const ResolvedPlan& plan, const PlannedTensor& tensor) {
                               : absl::OkStatus();
 }
 
-void CutByRows(ResolvedPlan& plan) {
+// It is 0 only for a tensor with no rows.
+uint64_t RowsPerShard(const ResolvedPlan& plan, const PlannedTensor& tensor) {
+  if (plan.options.rows_per_shard) return std::min(*plan.options.rows_per_shard, tensor.row_count);
+  if (plan.is_checkpoint() || tensor.byte_size == 0) return tensor.row_count;
+  const uint64_t row_bytes = tensor.byte_size / tensor.row_count;
+  return std::clamp<uint64_t>(plan.shard_bytes() / row_bytes, 1, tensor.row_count);
+}
+
+uint64_t CountShards(const ResolvedPlan& plan, const PlannedTensor& tensor) {
+  return tensor.row_count == 0 ? 1 : (tensor.row_count - 1) / RowsPerShard(plan, tensor) + 1;
+}
+
+void NumberInOrder(ResolvedPlan& plan) {
   for (PlannedTensor& tensor : plan.tensors) {
-    if (tensor.byte_size > 0) {
-      const uint64_t row_bytes = tensor.byte_size / tensor.row_count;
-      tensor.rows_per_shard =
-          std::clamp<uint64_t>(plan.options.shard_bytes / row_bytes, 1, tensor.row_count);
-      tensor.shard_count = (tensor.row_count - 1) / tensor.rows_per_shard + 1;
-    }
     tensor.first_shard = plan.shard_count;
     plan.shard_count += tensor.shard_count;
   }
@@ -65,7 +71,7 @@ void PackWhole(ResolvedPlan& plan) {
   uint64_t filled = 0;
   for (PlannedTensor& tensor : plan.tensors) {
     const bool overflows =
-        filled > 0 && tensor.byte_size > 0 && filled + tensor.byte_size > plan.options.shard_bytes;
+        filled > 0 && tensor.byte_size > 0 && filled + tensor.byte_size > plan.shard_bytes();
     if (plan.shard_count == 0 || overflows) {
       ++plan.shard_count;
       filled = 0;
@@ -109,17 +115,35 @@ absl::Status CheckFormatVersion(uint64_t version) {
                  version, kDatasetFormatVersion));
 }
 
+absl::Status CheckShardSize(const ResolvedPlan& plan) {
+  const PlanOptions& options = plan.options;
+  if (options.shard_bytes == 0) {
+    return Invalid(R"(shard_bytes is 0; give a size, such as "256MiB")");
+  }
+  if (!options.rows_per_shard) return absl::OkStatus();
+  if (options.shard_bytes)
+    return Invalid("shard_bytes and rows_per_shard are both given; give one");
+  if (options.rows_per_shard == 0) return Invalid("rows_per_shard is 0; give 1 or more");
+  if (!plan.is_checkpoint()) return absl::OkStatus();
+  return Invalid(
+      R"(rows_per_shard cuts tensors, which format "checkpoint" keeps whole; give shard_bytes)");
+}
+
 absl::Status CutIntoShards(ResolvedPlan& plan) {
+  uint64_t shard_count = 0;
   for (const PlannedTensor& tensor : plan.tensors) {
     if (const absl::Status status = CheckHolds(plan, tensor); !status.ok()) {
       return Annotate(status, "tensor " + Quote(tensor.name));
     }
+    // The plan's size does not bound this, since rows may be empty.
+    shard_count += CountShards(plan, tensor);
+    if (shard_count > INT64_MAX) return Invalid("there are 2^63 shards or more; make them larger");
   }
   for (PlannedTensor& tensor : plan.tensors) {
-    tensor.rows_per_shard = tensor.row_count;
-    tensor.shard_count = 1;
+    tensor.rows_per_shard = RowsPerShard(plan, tensor);
+    tensor.shard_count = CountShards(plan, tensor);
   }
-  plan.is_checkpoint() ? PackWhole(plan) : CutByRows(plan);
+  plan.is_checkpoint() ? PackWhole(plan) : NumberInOrder(plan);
   return absl::OkStatus();
 }
 
@@ -147,13 +171,16 @@ Shard ShardAt(const ResolvedPlan& plan, uint64_t index) {
           piece.range, std::move(piece.window)};
 }
 
-const PlannedTensor* FindTensorOfFolder(const ResolvedPlan& plan, std::string_view path) {
-  const size_t slash = path.find('/');
-  if (plan.is_checkpoint() || slash == std::string_view::npos) return nullptr;
-  const std::string_view name = path.substr(0, slash);
+const PlannedTensor* FindTensor(const ResolvedPlan& plan, std::string_view name) {
   const auto found =
       std::ranges::lower_bound(plan.tensors, name, std::less(), &PlannedTensor::name);
   return found != plan.tensors.end() && found->name == name ? &*found : nullptr;
+}
+
+const PlannedTensor* FindTensorOfFolder(const ResolvedPlan& plan, std::string_view path) {
+  const size_t slash = path.find('/');
+  if (plan.is_checkpoint() || slash == std::string_view::npos) return nullptr;
+  return FindTensor(plan, path.substr(0, slash));
 }
 
 std::optional<uint64_t> FindShard(const ResolvedPlan& plan, std::string_view path) {

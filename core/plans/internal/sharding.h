@@ -26,6 +26,9 @@ Piece RowsOf(const PlannedTensor& tensor, uint64_t first_row, uint64_t row_count
 // UNIMPLEMENTED for the version of a later release.
 absl::Status CheckFormatVersion(uint64_t version);
 
+// Checks `shard_bytes` and `rows_per_shard`.
+absl::Status CheckShardSize(const ResolvedPlan& plan);
+
 // Gives each tensor its shards. If the format cannot hold one, it changes nothing.
 absl::Status CutIntoShards(ResolvedPlan& plan);
 
@@ -37,6 +40,9 @@ std::span<const PlannedTensor> TensorsIn(const ResolvedPlan& plan, uint64_t inde
 
 // The shard that is stored under this name, if any is.
 std::optional<uint64_t> FindShard(const ResolvedPlan& plan, std::string_view path);
+
+// Null if there is none.
+const PlannedTensor* FindTensor(const ResolvedPlan& plan, std::string_view name);
 
 // The tensor whose folder the file is in, or null.
 const PlannedTensor* FindTensorOfFolder(const ResolvedPlan& plan, std::string_view path);

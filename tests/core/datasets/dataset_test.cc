@@ -5,6 +5,7 @@
 #include <thread>
 #include <vector>
 
+#include "tensorwell/core/tensor.h"
 #include "tensorwell/tests/core/files/scratch.h"
 
 namespace tensorwell {
@@ -23,7 +24,8 @@ using DatasetTest = test::ScratchTest;
 
 // These folders were written by the release that brought their version, and never again.
 TEST_F(DatasetTest, StoredDatasetsStillVerifyAndAreReproduced) {
-  for (const std::string name : {"v1/npy", "v1/safetensors", "v2/safetensors", "v2/checkpoint"}) {
+  for (const std::string name :
+       {"v1/npy", "v1/safetensors", "v2/safetensors", "v2/checkpoint", "v3/npy"}) {
     const fs::path stored = test::DataPath("datasets") / name;
     const Dataset old = Must(Dataset::Open(stored));
     EXPECT_EQ(old.plan().format_version(), name[1] - '0');
@@ -98,6 +100,25 @@ TEST_F(DatasetTest, AFailingSourceIsAnErrorAndNotABadShard) {
   EXPECT_EQ(Must(dataset.Write()).written_count, 6);
   EXPECT_TRUE(absl::IsUnavailable(dataset.Verify({}, down).status()));
   EXPECT_TRUE(absl::IsDataLoss(dataset.Verify({}, silent).status()));
+}
+
+TEST_F(DatasetTest, AReaderOfTheFilesOutlivesItsDatasetAndServesManyThreads) {
+  const Plan plan = Must(Plan::Create({{"x", "u32[4000,300] bits"}}, {.rows_per_shard = 700}));
+  const Dataset dataset = Must(Dataset::Create(plan, folder_));
+  Must(dataset.Write({.end = 5}));
+  EXPECT_EQ(Must(dataset.Status()).missing.paths, std::vector<std::string>{"x/00005.npy"});
+  EXPECT_TRUE(Fails(dataset.CheckWhole(), "x/00005.npy", absl::StatusCode::kNotFound));
+  EXPECT_TRUE(Fails(dataset.OpenTensor("y"), "no tensor called \"y\""));
+
+  const Window window = {{.start = 3499, .step = -1}, {.start = 1, .step = 2}};
+  const Reader reader = Must(Must(Dataset::Open(folder_)).OpenTensor("x", window));
+  const Tensor expected = Must(Generate(reader.generator().spec(), window));
+  std::vector<std::byte> bytes(reader.byte_size() + 1);
+  const std::span<std::byte> unaligned = std::span(bytes).subspan(1);
+  EXPECT_TRUE(FillInParallel(reader, 0, unaligned, {.threads = 4}).ok());
+  EXPECT_TRUE(std::ranges::equal(unaligned, expected.bytes()));
+  EXPECT_TRUE(Fails(Must(dataset.OpenTensor("x")).Fill(3499 * 300, unaligned.first(2400)),
+                    "x/00005.npy", absl::StatusCode::kNotFound));
 }
 
 TEST_F(DatasetTest, AnUnreadableShardDoesNotHideTheOthers) {

@@ -108,7 +108,7 @@ TEST(PlanTest, RefusesMistakesByName) {
   EXPECT_TRUE(Fails(Plan::Parse("{,}"), "JSON"));
   EXPECT_TRUE(Fails(Plan::Parse(std::string(100, '[')), "nests"));
   EXPECT_TRUE(Fails(Plan::Parse(std::string("\xFF\xFE\x00\xD8\x20\x00", 6)), "UTF-16"));
-  EXPECT_TRUE(Fails(Parse(x, R"("new_key": 1, "format_version": 3,)"), "upgrade",
+  EXPECT_TRUE(Fails(Parse(x, R"("new_key": 1, "format_version": 4,)"), "upgrade",
                     absl::StatusCode::kUnimplemented));
 }
 
