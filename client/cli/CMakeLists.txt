@@ -15,6 +15,9 @@ add_executable(tensorwell_cli
   shuffle_command.cc
   source_flags.cc
   spec_flags.cc
+  stats_command.cc
+  stats_report.cc
+  status_command.cc
   tensor_commands.cc
   verify_command.cc
 )

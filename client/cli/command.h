@@ -65,7 +65,9 @@ int RunCommandLine(const Command& root, int argc, const char* const* argv);
 Command GenCommand();
 Command DigestCommand();
 Command VerifyCommand();
+Command StatsCommand();
 Command DatasetCommand();
+Command DatasetStatusCommand();  // Under `dataset`.
 Command ShuffleCommand();
 Command HealthCommand();
 Command InfoCommand();

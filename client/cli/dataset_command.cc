@@ -229,8 +229,8 @@ absl::Status RunVerify(const Arguments& arguments) {
 }
 
 std::vector<Flag> WithSharedFlags(std::vector<Flag> own) {
-  own.push_back({"--worker", "I/N",
-                 "Take only the share of worker I of N, from 0; auto asks Slurm or torchrun"});
+  own.push_back(
+      {"--worker", "I/N", "Take only the share of worker I of N, from 0; auto asks the launcher"});
   own.push_back(
       {"--shards-in-flight", "N",
        absl::StrFormat("How many to work on at once (default %d)", kDefaultShardsInFlight)});
@@ -257,6 +257,7 @@ Command DatasetCommand() {
   {"seed": "42", "format": "npy", "shard_bytes": 268435456,
    "tensors": {"images": "uint8[1000000,224,224,3]", "labels": "int64[1000000] uniform(0,1000)"}}
 The format may also be "safetensors", or "checkpoint" for Hugging Face's layout.
+"rows_per_shard", in place of "shard_bytes", cuts every tensor at the same rows.
 Recipes may use the plan's dims, and read its other tensors:
   {"dims": {"B": 8, "T": "512*B"},
    "tensors": {"lens": "int32[B] partition(T)", "cu": "int32[B+1] offsets($lens)"}})text",
@@ -272,8 +273,8 @@ Recipes may use the plan's dims, and read its other tensors:
       .extra_word_advice = "give only the dataset's folder, which holds its plan",
       .run = RunVerify};
   return {.name = "dataset",
-          .summary = "Write or verify a sharded dataset, with any number of workers",
-          .subcommands = {std::move(write), std::move(verify)}};
+          .summary = "Write a sharded dataset with any number of workers, or check one",
+          .subcommands = {std::move(write), DatasetStatusCommand(), std::move(verify)}};
 }
 
 }  // namespace tensorwell::cli

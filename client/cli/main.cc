@@ -34,8 +34,8 @@ Command RootCommand() {
           "\n"
           "Run 'tensorwell COMMAND --help' for a command's flags.\n"
           "Exit status: 0 done, 1 failed or differs, 2 bad usage or spec.",
-      .subcommands = {GenCommand(), DigestCommand(), VerifyCommand(), DatasetCommand(),
-                      ShuffleCommand(), HealthCommand(), InfoCommand()},
+      .subcommands = {GenCommand(), DigestCommand(), VerifyCommand(), StatsCommand(),
+                      DatasetCommand(), ShuffleCommand(), HealthCommand(), InfoCommand()},
   };
 }
 

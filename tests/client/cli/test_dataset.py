@@ -279,7 +279,7 @@ def test_any_other_file_named_like_a_shard_is_reported_and_left(work):
 )
 def test_worker_auto_asks_torchrun_and_slurm(work, variables, expected):
     spelt = re.sub(r"\b(ID|COUNT|MIN|MAX|STEP)=", r"SLURM_ARRAY_TASK_\1=", variables)
-    env = {k: v for k, v in os.environ.items() if not re.match("SLURM|RANK|WORLD", k)}
+    env = {k: v for k, v in os.environ.items() if not re.match("SLURM|RANK|WORLD|OMPI|PMI", k)}
     env |= dict(item.split("=") for item in spelt.split())
     works = expected.startswith("worker")
     assert expected in "".join(work.write("--worker", "auto", env=env, status=0 if works else 2))
@@ -287,7 +287,7 @@ def test_worker_auto_asks_torchrun_and_slurm(work, variables, expected):
 
 
 def test_a_batch_script_that_starts_no_other_task_writes_it_all(work):
-    env = {k: v for k, v in os.environ.items() if not re.match("SLURM|RANK|WORLD", k)}
+    env = {k: v for k, v in os.environ.items() if not re.match("SLURM|RANK|WORLD|OMPI|PMI", k)}
     env |= {"SLURM_PROCID": "0", "SLURM_NTASKS": "4", "SLURM_JOB_ID": "9"}
     work.write("--worker", "auto", env=env)
     work.run("dataset", "verify", work.data)

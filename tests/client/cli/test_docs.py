@@ -24,7 +24,7 @@ def test_the_manuals_sessions_are_real(cli, page):
 
 
 def test_the_manual_has_every_flag(cli):
-    for command in ("gen", "digest", "verify", "shuffle", "health", "info"):
+    for command in ("gen", "digest", "verify", "stats", "shuffle", "health", "info"):
         for flag in set(re.findall(r"--[a-z][a-z-]+", cli(command, "--help").stdout)):
             assert re.search(f"{flag}[^a-z-]", MANUAL), flag
 
