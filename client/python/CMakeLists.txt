@@ -44,6 +44,7 @@ endif()
 # Optimised for size, as nanobind would have it, making a Tensor takes a sixth longer.
 nanobind_add_module(tensorwell_python
   STABLE_ABI NB_SUPPRESS_WARNINGS NOMINSIZE PROTECT_STACK ${readable_reports}
+  native/arrow.cc
   native/cuda.cc
   native/datasets.cc
   native/fields.cc
@@ -52,6 +53,7 @@ nanobind_add_module(tensorwell_python
   native/operands.cc
   native/plans.cc
   native/remote.cc
+  native/stats.cc
   native/stores.cc
   native/support.cc
   $<TARGET_OBJECTS:tensorwell_client_protocol>

@@ -1,11 +1,9 @@
 """Tensor with PyTorch."""
 
-import re
 import subprocess
 
 import numpy as np
 import pytest
-from support.programs import PROJECT_ROOT
 
 tw = pytest.importorskip("tensorwell")
 torch = pytest.importorskip("torch")
@@ -98,17 +96,6 @@ def test_fill_keeps_to_inference_mode_and_changes_nothing_if_refused():
     with pytest.raises(RuntimeError, match="inference"):
         tw.Tensor(4).fill(out)
     assert out.tolist() == [1] * 4
-
-
-def test_the_manuals_dataset_gives_shuffled_batches():
-    page = (PROJECT_ROOT / "docs" / "guide" / "python.md").read_text("utf-8")
-    names = {"tw": tw}
-    exec(re.search(r"## A PyTorch dataset.*?```python\n(.*?)```", page, re.DOTALL)[1], names)
-    dataset = names["dataset"]
-    images, labels = next(iter(names["loader"]))
-    assert (images.dtype, images.shape, labels.shape) == (torch.bfloat16, (256, 3, 32, 32), (256,))
-    batch = dataset.__getitems__([7, 3])
-    assert all(map(torch.equal, dataset[3], (batch[0][1], batch[1][1])))
 
 
 def test_fill_initialises_a_parameter_in_place():

@@ -66,6 +66,18 @@ nb::tuple Run(const Dataset& dataset, const std::tuple<uint64_t, uint64_t, uint6
 
 nb::bytes AsBytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
 
+// The fields of tensorwell.DatasetStatus, in order.
+nb::tuple StatusFields(const Dataset& dataset) {
+  const auto status = WaitFor<DatasetStatus>([&] { return dataset.Status(); });
+  nb::list fields(
+      nb::make_tuple(status.shard_count, status.whole_count, status.byte_size, status.whole_bytes));
+  for (const FileList* list : {&status.missing, &status.too_short, &status.too_long}) {
+    fields.append(list->count);
+    fields.append(nb::tuple(nb::cast(list->paths)));
+  }
+  return nb::tuple(fields);
+}
+
 }  // namespace
 
 void RunDatasetWork(int threads, nb::handle source, const nb::callable& on_progress,
@@ -108,6 +120,15 @@ void BindDatasets(nb::module_& module) {
                     return WaitFor<Dataset>([&] { return Dataset::OpenIn(store); });
                   })
       .def_prop_ro("plan", [](const Dataset& self) { return self.plan(); })
+      .def("status", StatusFields)
+      .def("check_whole",
+           [](const Dataset& self) {
+             Check(RunAnsweringSignals(ReleaseGil::kAtOnce, [&] { return self.CheckWhole(); }));
+           })
+      .def("open_tensor",
+           [](const Dataset& self, std::string_view name, const Reader& generated) {
+             return Check(self.OpenTensor(name, generated.window()));
+           })
       .def("remove_leftovers", [](const Dataset& self) {
         Check(RunWithoutGil([&] {
           self.RemoveLeftovers();

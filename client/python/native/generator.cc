@@ -214,14 +214,16 @@ void Fill(const Reader& reader, nb::handle out, int threads, uint64_t first) {
   });
 }
 
-std::string Digest(const Reader& reader, int threads) {
+std::string Digest(const Reader& reader, int threads, size_t chunk_bytes) {
   Sha256 hash;
   const ChunkVisitor update = [&](uint64_t /*byte_offset*/, std::span<const std::byte> data) {
     hash.Update(data);
     return absl::OkStatus();
   };
-  Read(reader, threads,
-       [&](const ReadOptions& options) { return VisitChunks(reader, {}, update, options); });
+  Read(reader, threads, [&](ReadOptions options) {
+    options.chunk_bytes = chunk_bytes;
+    return VisitChunks(reader, {}, update, options);
+  });
   return hash.FinishHex();
 }
 
@@ -261,6 +263,7 @@ void BindGenerator(nb::module_& module) {
   nb::class_<Reader>(module, "Reader")
       .def_prop_ro("shape", [](const Reader& self) { return self.shape(); })
       .def_prop_ro("byte_size", &Reader::byte_size)
+      .def_prop_ro("work", [](const Reader& self) { return self.cost().work; })
       .def_prop_ro("item_size", [](const Reader& self) { return self.dtype().size(); })
       .def("fill", Fill)
       .def("digest", Digest);

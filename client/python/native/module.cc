@@ -15,6 +15,7 @@
 #include "tensorwell/core/base/address.h"
 #include "tensorwell/core/base/os.h"
 #include "tensorwell/core/base/token.h"
+#include "tensorwell/core/number.h"
 #include "tensorwell/core/shape.h"
 #include "tensorwell/core/shuffle.h"
 #include "tensorwell/core/version.h"
@@ -62,6 +63,7 @@ void BindModule(nb::module_& module) {
   module.attr("MAX_RANK") = kMaxRank;
   module.def("check_memory", CheckMemory);
   module.def("count_rows", [](const Shape& shape) { return Check(CountRows(shape)); });
+  module.def("format_byte_count", FormatByteCount);
   module.def("parse_servers", ParseServers);
   module.def("parse_token", ParseToken);
   module.def("permute_rows", PermuteRows, nb::arg("data"), nb::arg("row_count"), nb::arg("indices"),
@@ -74,6 +76,8 @@ void BindModule(nb::module_& module) {
   BindRemote(module);
   BindStores(module);
   BindDatasets(module);
+  BindStats(module);
+  BindArrow(module);
 }
 
 }  // namespace

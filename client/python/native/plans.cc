@@ -122,6 +122,13 @@ void Save(const Plan& plan, const Path& path, bool in_place, int threads, nb::ha
   });
 }
 
+void SaveIn(const Plan& plan, Store& store, const std::string& name, int threads, nb::handle source,
+            const nb::callable& on_progress) {
+  RunDatasetWork(threads, source, on_progress, [&](const DatasetOptions& options) {
+    return SavePlanIn(plan, store, name, options);
+  });
+}
+
 }  // namespace
 
 void BindPlans(nb::module_& module) {
@@ -153,6 +160,7 @@ void BindPlans(nb::module_& module) {
       .def_prop_ro("format", Format)
       .def_prop_ro("format_version", [](const Plan& self) { return self.options().format_version; })
       .def_prop_ro("shard_bytes", &Plan::shard_bytes)
+      .def_prop_ro("rows_per_shard", [](const Plan& self) { return self.options().rows_per_shard; })
       .def_prop_ro("shard_count", &Plan::shard_count)
       .def_prop_ro("byte_size", &Plan::byte_size)
       .def("generators", Generators)
@@ -176,6 +184,8 @@ void BindPlans(nb::module_& module) {
            })
       .def("warnings", &Plan::Warnings)
       .def("save", Save, nb::arg("path"), nb::arg("in_place"), nb::arg("threads"),
+           nb::arg("source").none(), nb::arg("on_progress"))
+      .def("save_in", SaveIn, nb::arg("store"), nb::arg("name"), nb::arg("threads"),
            nb::arg("source").none(), nb::arg("on_progress"))
       .def("next_cheap_start",
            [](const Plan& self, uint64_t index) {

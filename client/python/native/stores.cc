@@ -29,20 +29,6 @@ std::string Cannot(std::string_view action, const fs::path& path) {
   return absl::StrFormat("cannot %s %s", action, internal::QuotePath(path));
 }
 
-// A Python object that any thread may let go of.
-class Held {
- public:
-  Held() = default;
-  Held(const Held&) = delete;
-  Held& operator=(const Held&) = delete;
-  ~Held() {
-    const GilHold gil;
-    LetGo(std::move(object));
-  }
-
-  nb::object object;
-};
-
 class PythonFile final : public ReadableFile {
  public:
   explicit PythonFile(fs::path path) : path_(std::move(path)) {}
@@ -98,6 +84,22 @@ class PythonStore final : public Store {
     TW_RETURN_IF_ERROR(file->Open(bucket_.object, name));
     return file;
   }
+
+  absl::Status ReadRanges(std::span<const FileRange> ranges) override {
+    return CallPython(Cannot("read from", location_), [&] {
+      nb::list wanted;
+      for (const auto& [name, offset, out] : ranges) {
+        wanted.append(nb::make_tuple(name, offset, out.size()));
+      }
+      // A driver's tasks may outlive an interrupted call, so they get no view of our memory.
+      const auto store = [&](size_t index, size_t start, const nb::bytes& data) {
+        std::memcpy(ranges[index].out.data() + start, data.data(), data.size());
+      };
+      Invoke(bucket_.object.attr("read_ranges"), wanted, nb::cpp_function(store));
+    });
+  }
+
+  bool IsRemote() const override { return true; }
 
   absl::Status Put(const std::string& name, uint64_t size, const ChunkSource& source) override {
     const std::string context = Cannot("write", location_ / name);

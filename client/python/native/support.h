@@ -100,6 +100,20 @@ class GilHold {
   PyGILState_STATE before_ = PyGILState_UNLOCKED;
 };
 
+// A Python object that any thread may let go of.
+class Held {
+ public:
+  Held() = default;
+  Held(const Held&) = delete;
+  Held& operator=(const Held&) = delete;
+  ~Held() {
+    const GilHold gil;
+    LetGo(std::move(object));
+  }
+
+  nb::object object;
+};
+
 // Runs `work` on this thread, without the GIL.
 absl::Status RunWithoutGil(absl::FunctionRef<absl::Status()> work);
 
@@ -146,5 +160,7 @@ void BindPlans(nb::module_& module);
 void BindRemote(nb::module_& module);
 void BindStores(nb::module_& module);
 void BindDatasets(nb::module_& module);
+void BindStats(nb::module_& module);
+void BindArrow(nb::module_& module);
 
 }  // namespace tensorwell::python

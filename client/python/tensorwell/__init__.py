@@ -14,10 +14,19 @@ from tensorwell import _core
 from tensorwell._c_library import get_include, get_library
 from tensorwell._cursor import Cursor
 from tensorwell._datasets.api import verify_dataset, write_dataset
+from tensorwell._datasets.reading import (
+    Dataset,
+    DatasetStatus,
+    StoredTensor,
+    dataset_status,
+    open_dataset,
+)
 from tensorwell._datasets.shards import BadShard, DatasetReport
+from tensorwell._interop.arrow import ArrowTable
 from tensorwell._plan import Plan
 from tensorwell._server import Server, ServerError
 from tensorwell._shuffle import shuffle, unshuffle
+from tensorwell._sources.stats import Stats
 from tensorwell._spec import Distribution, Step
 from tensorwell._tensor import Counter, Quantized, Tensor
 
@@ -27,19 +36,26 @@ __version__ = _core.VERSION
 __path__ = _pkgutil.extend_path(__path__, __name__)
 
 __all__ = [
+    "ArrowTable",
     "BadShard",
     "Counter",
     "Cursor",
+    "Dataset",
     "DatasetReport",
+    "DatasetStatus",
     "Distribution",
     "Plan",
     "Quantized",
     "Server",
     "ServerError",
+    "Stats",
     "Step",
+    "StoredTensor",
     "Tensor",
+    "dataset_status",
     "get_include",
     "get_library",
+    "open_dataset",
     "shuffle",
     "unshuffle",
     "verify_dataset",

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from tensorwell import _core
 from tensorwell._base.buffers import is_ml_dtype
 from tensorwell._server import Server
-from tensorwell._sources.source import TensorSource
+from tensorwell._sources.source import StoredValues, TensorSource
 
 
 class _Source(TensorSource):
@@ -27,8 +27,14 @@ class _Source(TensorSource):
     __slots__ = ()
     __getitem__ = TensorSource.read
 
-    def __init__(self, generator: _core.Generator, threads: int, server: Server | None) -> None:
-        super().__init__(generator, threads, server)
+    def __init__(
+        self,
+        generator: _core.Generator,
+        threads: int,
+        server: Server | None,
+        stored: StoredValues | None,
+    ) -> None:
+        super().__init__(generator, threads, server, stored)
         if _needs_pickling(self.dtype):
             _register_serializer()
 
@@ -38,7 +44,7 @@ class _Source(TensorSource):
 
 
 def to_array(tensor: TensorSource, chunks: Any) -> dask.array.Array:
-    source = _Source(tensor.generator, tensor.threads or 1, tensor.server)
+    source = _Source(tensor.generator, tensor.threads or 1, tensor.server, tensor.stored)
     if 0 in source.shape:
         chunks = _whole_where_automatic(chunks)
     chunks = dask.array.core.normalize_chunks(chunks, source.shape, dtype=source.dtype)

@@ -5,33 +5,24 @@ from __future__ import annotations
 import json
 import operator
 import os
-import posixpath
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
-
-from numpy.typing import NDArray
+from typing import Any, TypeAlias
 
 from tensorwell import _core
 from tensorwell._base.progress import progress_bar
 from tensorwell._files import npz
-from tensorwell._files.output import absolute, output_file
 from tensorwell._files.stores import StoreAddress
 from tensorwell._server import AnyServer, as_server
-from tensorwell._sources import batches
 from tensorwell._sources.fetcher import fetching_from
 from tensorwell._sources.source import TensorSource
 from tensorwell._spec import Integer, check_seed, scalar_text, thread_count
 from tensorwell._tensor import Tensor
-
-if TYPE_CHECKING:
-    import torch
+from tensorwell._tensor_mapping import TensorMapping
 
 PlanSource: TypeAlias = "Plan | Mapping[str, Any] | str | os.PathLike[str]"
-
-_Module = TypeVar("_Module", bound="torch.nn.Module | Mapping[str, Any]")
 
 
 class _DefaultSeed(int):
@@ -39,9 +30,10 @@ class _DefaultSeed(int):
 
 
 _DEFAULT_SEED = _DefaultSeed(0)
+_SETTINGS = ("seed", "format", "shard_bytes", "rows_per_shard", "format_version")
 
 
-class Plan(Mapping[str, Tensor]):
+class Plan(TensorMapping[Tensor]):
     """An immutable mapping of names to tensors, in the order given. It holds only their specs.
 
     >>> plan = Plan({"ids": "int64[8,512] uniform(0,32000)", "w": "bf16[64,64] normal"}, seed=42)
@@ -56,6 +48,7 @@ class Plan(Mapping[str, Tensor]):
         format: How a dataset stores the tensors: "npy" (the default), "safetensors" or
             "checkpoint". The first two make a folder of each name; the last allows any name.
         shard_bytes: The most data in a shard, such as "1GiB". The default is 256 MiB.
+        rows_per_shard: In place of `shard_bytes`, cuts every tensor at the same rows.
         format_version: The dataset format's version. The default is the lowest that fits the plan.
         dims: Named sizes, each an integer or an expression of the others, such as "cdiv(T,PAGE)".
 
@@ -63,7 +56,7 @@ class Plan(Mapping[str, Tensor]):
         ValueError: The message names the tensor, the value and the remedy.
     """
 
-    __slots__ = ("_plan", "_tensors")
+    __slots__ = ("_plan",)
 
     def __init__(
         self,
@@ -72,6 +65,7 @@ class Plan(Mapping[str, Tensor]):
         format: str | None = None,
         shard_bytes: Integer | None = None,
         *,
+        rows_per_shard: Integer | None = None,
         format_version: Integer | None = None,
         dims: Mapping[str, Integer] | None = None,
     ) -> None:
@@ -82,8 +76,9 @@ class Plan(Mapping[str, Tensor]):
             if seed is not _DEFAULT_SEED:
                 checked = changed  # It has the new seed's warnings.
             tensors, dims = changed._definition()
-        settings = {"format": format, "shard_bytes": shard_bytes, "format_version": format_version}
-        self._set_up(_create(tensors, {"seed": seed, "dims": dims, **settings}), tensors)
+        values = seed, format, shard_bytes, rows_per_shard, format_version
+        settings = dict(zip(_SETTINGS, values, strict=True), dims=dims)
+        self._set_up(_create(tensors, settings), tensors)
         checked._warn()
 
     @classmethod
@@ -94,8 +89,7 @@ class Plan(Mapping[str, Tensor]):
         """
         if isinstance(source, Plan):
             return source
-        plan = cls.__new__(cls)
-        plan._set_up(read_plan(source, storage_options), {})
+        plan = cls._of(read_plan(source, storage_options))
         plan._warn()
         return plan
 
@@ -110,6 +104,12 @@ class Plan(Mapping[str, Tensor]):
         check_seed(seed)
         plan = self._replaced(seed, dims)
         plan._warn()
+        return plan
+
+    @classmethod
+    def _of(cls, resolved: _core.Plan) -> Plan:
+        plan = cls.__new__(cls)
+        plan._set_up(resolved, {})
         return plan
 
     @classmethod
@@ -165,8 +165,14 @@ class Plan(Mapping[str, Tensor]):
         return self._plan.format
 
     @property
-    def shard_bytes(self) -> int:
-        return self._plan.shard_bytes
+    def shard_bytes(self) -> int | None:
+        """None if the plan has `rows_per_shard`."""
+        return self._plan.shard_bytes or None
+
+    @property
+    def rows_per_shard(self) -> int | None:
+        """None unless one was given."""
+        return self._plan.rows_per_shard
 
     @property
     def format_version(self) -> int | None:
@@ -175,55 +181,11 @@ class Plan(Mapping[str, Tensor]):
 
     @property
     def nbytes(self) -> int:
-        """The memory that all the tensors would take."""
         return self._plan.byte_size
 
     def to_json(self) -> str:
         """Text to edit, which `load`, the command and C++ read. It needs no other file."""
         return self._plan.to_typed_json()
-
-    def read(
-        self, *, threads: int | None = None, server: AnyServer | None = None
-    ) -> dict[str, NDArray[Any]]:
-        """Every tensor, as a new NumPy array. The keywords are those of `Tensor`."""
-        _core.check_memory(self.nbytes)
-        thread_count(threads)
-        sources = self._sources(threads if server is None else None, None)
-        arrays = batches.read(list(sources.values()), as_server(server), list(sources))
-        return dict(zip(self, arrays, strict=True))
-
-    def to_torch(
-        self,
-        *,
-        device: torch.device | str | int | None = None,
-        threads: int | None = None,
-        server: AnyServer | None = None,
-    ) -> dict[str, torch.Tensor]:
-        """Every tensor, as a new PyTorch tensor."""
-        from tensorwell._interop import state_dict
-
-        return state_dict.read(self._sources(threads, server), device)
-
-    def fill(
-        self,
-        module: _Module,
-        *,
-        strict: bool = True,
-        threads: int | None = None,
-        server: AnyServer | None = None,
-    ) -> _Module:
-        """Writes the tensors into a PyTorch module, or a `state_dict`, in place, and returns it.
-
-        For a DTensor, only this rank's shard is made. Floats are converted to the module's dtype.
-        The plan needs only one name of a tied weight. A plan that does not fit changes nothing.
-
-        Args:
-            strict: Refuse a name that only one side has.
-        """
-        from tensorwell._interop import state_dict
-
-        state_dict.fill(self._sources(threads, server), module, strict)
-        return module
 
     def save(
         self,
@@ -233,47 +195,36 @@ class Plan(Mapping[str, Tensor]):
         threads: int | None = None,
         server: AnyServer | None = None,
         progress: bool | None = None,
+        storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         """Streams every tensor into a .safetensors or .npz file, or writes the plan as .json.
 
-        A .safetensors file has the recipes too. The keywords are those of `write_dataset`.
+        A .safetensors file has the recipes too. `path` may be a URL. The keywords are those of
+        `write_dataset`.
         """
-        local = absolute(path)
-        suffix = Path(local).suffix.lower()
+        address = StoreAddress.of(path, storage_options, in_place)
+        suffix = Path(address.location).suffix.lower()
         if suffix == ".json":
-            with output_file(local, in_place=in_place) as file:
-                file.write(self.to_json().encode())
+            text = self.to_json().encode()
+            with address.open_to_write(len(text)) as file:
+                file.write(text)
             return
         if suffix not in (".safetensors", ".npz"):
             raise ValueError(
-                f"path is {os.fsdecode(path)!r}; end it with .safetensors, .npz or .json, or make "
-                "a folder with write_dataset"
+                f"path ends with {Path(address.location).name!r}; end it with .safetensors, .npz "
+                "or .json, or make a folder with write_dataset"
             )
         with progress_bar("save", self.nbytes, progress) as update:
             if suffix == ".npz":
-                npz.save(self._sources(threads, server), local, in_place, update)
+                npz.save(self._sources(threads, server), address, update)
                 return
             with fetching_from(as_server(server)) as fetcher:
-                self._plan.save(local, in_place, thread_count(threads), fetcher, update)
-
-    def _sources(self, threads: int | None, server: AnyServer | None) -> dict[str, TensorSource]:
-        """If either argument is given, the pair replaces each tensor's own threads and server."""
-        if threads is None and server is None:
-            return {name: tensor._source for name, tensor in self._tensors.items()}
-        shared = as_server(server)
-        return {
-            name: TensorSource(tensor._source.generator, threads, shared)
-            for name, tensor in self._tensors.items()
-        }
-
-    def __getitem__(self, name: str) -> Tensor:
-        return self._tensors[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._tensors)
-
-    def __len__(self) -> int:
-        return len(self._tensors)
+                work = thread_count(threads), fetcher, update
+                if address.is_url:
+                    folder, name = address.split()
+                    self._plan.save_in(folder.connect(), name, *work)
+                else:
+                    self._plan.save(address.location, in_place, *work)
 
     def __eq__(self, other: object) -> bool:
         """Whether they make the same tensors and the same dataset, in whatever order."""
@@ -285,16 +236,15 @@ class Plan(Mapping[str, Tensor]):
         return hash(self._identity())
 
     def _identity(self) -> object:
-        return self.seed, self.format or "npy", self.shard_bytes, frozenset(self.items())
+        layout = self.format or "npy", self.shard_bytes, self.rows_per_shard
+        return self.seed, layout, frozenset(self.items())
 
     def __repr__(self) -> str:
-        names = ", ".join([*map(repr, list(self)[:3]), *["..."] * (len(self) > 3)])
         settings = f"seed={self.seed}" + (f", dims={dict(self.dims)}" if self.dims else "")
-        return f"<tensorwell.Plan of {len(self)} ({names}), {self.nbytes} bytes, {settings}>"
+        return f"<tensorwell.Plan {self._summary()}, {settings}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        keys = ("seed", "format", "shard_bytes", "format_version")
-        settings = {key: getattr(self, key) for key in keys}
+        settings = {key: getattr(self, key) for key in _SETTINGS}
         tensors, dims = self._definition()
         return {"tensors": tensors, "settings": settings | {"dims": dims or None}}
 
@@ -316,10 +266,11 @@ def read_plan(source: PlanSource, storage_options: Mapping[str, Any] | None) -> 
     address = StoreAddress.of(source)
     if not address.is_url:
         return _core.Plan.load(address.location)
-    folder, name = posixpath.split(address.location)
+    address = StoreAddress.of(source, storage_options)
+    folder, name = address.split()
     if name.lower().endswith(".json"):
-        return _core.Plan.load_from(StoreAddress.of(folder, storage_options).connect(), name)
-    return _core.Dataset.open(StoreAddress.of(source, storage_options).connect()).plan
+        return _core.Plan.load_from(folder.connect(), name)
+    return _core.Dataset.open(address.connect()).plan
 
 
 def _from_mapping(source: Mapping[str, Any]) -> _core.Plan:

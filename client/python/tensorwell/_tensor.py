@@ -1,19 +1,12 @@
-"""The lazy tensor."""
+"""The generated tensor."""
 
 from __future__ import annotations
 
 import dataclasses
-import math
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, NamedTuple
 
 from tensorwell import _core
-from tensorwell._base.buffers import is_torch_tensor
-from tensorwell._base.extras import importing_extra
-from tensorwell._base.index import Index
+from tensorwell._lazy_tensor import LazyTensor
 from tensorwell._server import AnyServer
 from tensorwell._sources.source import TensorSource
 from tensorwell._spec import (
@@ -28,13 +21,7 @@ from tensorwell._spec import (
 )
 
 if TYPE_CHECKING:
-    import dask.array
-    import torch
-    from numpy.typing import DTypeLike
-
     from tensorwell._spec import AnyDType
-
-_Out = TypeVar("_Out")
 
 
 class Counter(NamedTuple):
@@ -44,7 +31,7 @@ class Counter(NamedTuple):
     offset: int
 
 
-class Tensor(Operand):
+class Tensor(LazyTensor, Operand):
     """A random tensor that holds only its spec. Reading a part generates only that part.
 
     It is immutable, picklable and safe to share between threads. Tensors are equal if their
@@ -71,7 +58,7 @@ class Tensor(Operand):
         ValueError: The message names the field, the value and the remedy.
     """
 
-    __slots__ = ("__weakref__", "_source")
+    __slots__ = ()
 
     def __init__(
         self,
@@ -116,37 +103,9 @@ class Tensor(Operand):
         generator = _core.Generator.create(spell_field, str(recipe), fields)
         return cls._of(TensorSource(generator, threads, server))
 
-    @classmethod
-    def _of(cls, source: TensorSource) -> Tensor:
-        tensor = cls.__new__(cls)
-        tensor._source = source
-        return tensor
-
     @property
     def _generator(self) -> _core.Generator:
         return self._source.generator
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._source.shape
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        """The dtype of the arrays that it gives. NumPy has no packed dtypes, so those are uint8."""
-        return self._source.dtype
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def nbytes(self) -> int:
-        """The memory that the whole tensor would take."""
-        return self._source.nbytes
 
     @property
     def seed(self) -> int:
@@ -164,11 +123,6 @@ class Tensor(Operand):
     @property
     def offset(self) -> int:
         return self._source.generator.offset
-
-    @property
-    def recipe(self) -> str:
-        """The whole spec on one line, as the command, the service and `from_recipe` read it."""
-        return self._source.generator.recipe()
 
     @property
     def next_counter(self) -> Counter:
@@ -191,73 +145,6 @@ class Tensor(Operand):
         """The int64 length of each row, for a tensor with a `pad` step."""
         return self._with_generator(self._source.generator.lengths())
 
-    def __getitem__(self, index: Index) -> Any:
-        """Reads a NumPy index into a new array; or a scalar, where NumPy gives one.
-
-        One item may be a list or array of integers, or a mask of bools.
-        """
-        return self._source.read(index)
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        if copy is False:
-            raise ValueError("copy is False, but a Tensor has no memory to share; leave it out")
-        return np.asarray(self._source.read(...), dtype)
-
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("len() of a scalar Tensor")
-        return self.shape[0]
-
-    def __iter__(self) -> Iterator[Any]:
-        return map(self.__getitem__, range(len(self)))
-
-    def __bool__(self) -> bool:
-        raise ValueError("a Tensor has no truth value; test its elements, or compare it with None")
-
-    def fill(self, out: _Out, index: Index = ...) -> _Out:
-        """Writes the tensor, or the window `index` of it, into `out`, and returns `out`.
-
-        `out` is a NumPy array or a PyTorch tensor with the same dtype, and with the same shape or
-        flat; or a buffer of exactly as many bytes, such as a bytearray or an mmap. Contiguous CPU
-        memory is written directly. An interrupted call leaves `out` partly written.
-
-        To PyTorch this is an in-place operation under `no_grad`, as those of `nn.init` are. Of a
-        DTensor, only this rank's shard is made. A CUDA tensor is written on its device's current
-        stream, by a kernel where there is one.
-        """
-        if is_torch_tensor(out):
-            from tensorwell._interop import torch_tensors
-
-            torch_tensors.fill(self._source, out, index)
-        else:
-            self._source.fill_buffer(self._source.open(index), out)
-        return out
-
-    def digest(self, index: Index = ...) -> str:
-        """The SHA-256 of the raw bytes, in hex. A server sends only the digest."""
-        return self._source.digest(self._source.open(index))
-
-    def to_torch(
-        self, index: Index = ..., *, device: torch.device | str | int | None = None
-    ) -> torch.Tensor:
-        """Reads the tensor, or a window of it, into a new PyTorch tensor: by default, a CPU one."""
-        import tensorwell._interop.torch_tensors as torch_tensors  # Quicker than `from`.
-
-        return torch_tensors.read(self._source, index, device)
-
-    def to_dask(self, chunks: Any = "auto") -> dask.array.Array:
-        """A Dask array with the same values, whatever the chunks. Its graph holds only the spec.
-
-        Each task uses one thread, unless the tensor was given `threads`.
-        """
-        with importing_extra("dask"):
-            from tensorwell import _dask
-
-        return _dask.to_array(self._source, chunks)
-
-    def __dask_tokenize__(self) -> object:
-        return self._source.__dask_tokenize__()
-
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Tensor):
             return NotImplemented
@@ -270,16 +157,6 @@ class Tensor(Operand):
         server = self._source.server
         origin = "" if server is None else f" from {','.join(server.addresses)}"
         return f"<tensorwell.Tensor {self._source.generator.recipe(elide_above=8)}{origin}>"
-
-    def __copy__(self) -> Tensor:
-        return self._of(self._source)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self._source.__getstate__()
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self._source = TensorSource.__new__(TensorSource)
-        self._source.__setstate__(state)
 
     def _with_generator(self, generator: _core.Generator) -> Tensor:
         """Another tensor that is read with the same threads and server."""

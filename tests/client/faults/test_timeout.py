@@ -112,11 +112,13 @@ def test_python_refuses_a_bad_one(tw, value):
         tw.Server("127.0.0.1:1", timeout=value)
 
 
-def test_the_servers_of_a_plans_tensors_count_from_the_start_of_its_read(tw, replica):
+def test_the_servers_of_a_plans_tensors_count_from_the_start_of_its_read(tw, replica, tmp_path):
     servers = [tw.Server(replica(start_late).address, timeout=2) for _ in range(3)]
     plan = tw.Plan({str(i): tw.Tensor((2,), seed=i, server=s) for i, s in enumerate(servers)})
     with pytest.raises(TimeoutError):
         plan.read()
+    with pytest.raises(TimeoutError):
+        plan.save(tmp_path / "all.npz")
 
 
 def test_it_survives_pickling_and_comes_out_of_files_and_datasets(tw, replica, tmp_path):

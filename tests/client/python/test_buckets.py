@@ -4,6 +4,8 @@ import contextlib
 import errno
 import json
 import os
+import pickle
+import re
 import subprocess
 import sys
 import textwrap
@@ -313,3 +315,65 @@ def test_the_kubernetes_jobs_command_writes_to_a_bucket(on_s3, s3, tmp_path):
         command = [sys.executable, *container["command"][1:]]
         subprocess.run(command, env=env | {"JOB_COMPLETION_INDEX": index}, check=True)
     assert tw.verify_dataset(on_s3.url, **on_s3.keywords)
+
+
+@pytest.mark.parametrize("format", ["npy", "checkpoint"])
+def test_a_dataset_is_read_from_its_url(place, format):
+    plan = tw.Plan(ROWS, seed=3, format=format, shard_bytes=4000)
+    tw.write_dataset(plan, place.url, worker="0/2", **place.keywords)
+    missing = tw.dataset_status(place.url, **place.keywords).missing
+    with pytest.raises(FileNotFoundError, match=re.escape(missing[0])):
+        tw.open_dataset(place.url, **place.keywords)
+    tw.write_dataset(plan, place.url, **place.keywords)
+    dataset = pickle.loads(pickle.dumps(tw.open_dataset(place.url, **place.keywords)))
+    for name, tensor in plan.items():
+        for index in np.s_[..., 7, ::-3, [199, 0, 41, 41]]:
+            assert np.array_equal(dataset[name][index], tensor[index])
+
+    path = f"{place.path}/{missing[-1]}"
+    for damage, problem in (
+        (place.files.cat_file(path)[:-1], "short"),
+        (b"", "short"),
+        (None, "missing"),
+    ):
+        place.files.rm_file(path) if damage is None else place.files.pipe_file(path, damage)
+        with pytest.raises(OSError, match=f'{re.escape(missing[-1])}" is {problem}'):
+            dataset.read()
+
+
+@pytest.mark.slow
+def test_only_the_needed_bytes_leave_the_bucket(on_s3, monkeypatch):
+    plan = tw.Plan({"x": f"uint8[60,{MIB}] bits"}, rows_per_shard=20)
+    tw.write_dataset(plan, on_s3.url, **on_s3.keywords)
+    call, calls = type(on_s3.files)._call_s3, []
+
+    async def counted(files, method, *arguments, **keywords):
+        answer = await call(files, method, *arguments, **keywords)
+        calls.append((method, answer.get("ContentLength", 0) if method == "get_object" else 0))
+        return answer
+
+    monkeypatch.setattr(type(on_s3.files), "_call_s3", counted)
+    x = tw.open_dataset(on_s3.url, **on_s3.keywords)["x"]
+    assert sum(size for _, size in calls) < 1000 and len(calls) < 5
+    for index in np.s_[33, 5:9], np.s_[[59, 2], :1000], np.s_[:, 7], np.s_[...]:
+        calls.clear()
+        values = x[index]
+        assert np.array_equal(values, plan["x"][index])
+        assert values.nbytes <= sum(size for _, size in calls) < values.nbytes + 1000
+
+
+@pytest.mark.parametrize("suffix", [".safetensors", ".npz", ".json"])
+def test_a_plan_is_saved_at_a_url_as_it_is_in_a_file(place, tmp_path, suffix):
+    plan = tw.Plan({**ROWS, "large": f"uint8[{9 * MIB}] bits"})
+    plan.save(tmp_path / f"all{suffix}")
+    plan.save(f"{place.url}/all{suffix}", **place.keywords)
+    assert place.contents() == {f"all{suffix}": (tmp_path / f"all{suffix}").read_bytes()}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("suffix", [".safetensors", ".npz"])
+def test_a_save_that_fails_leaves_nothing_in_the_bucket(s3, on_s3, suffix):
+    plan = tw.Plan({"a": f"uint8[{20 * MIB}]", "b": "uint8[9] poisson({float32[9] normal})"})
+    with pytest.raises(ValueError, match="rate"):
+        plan.save(f"{on_s3.url}/all{suffix}", **on_s3.keywords)
+    assert not on_s3.contents() and not uploads(s3, on_s3)

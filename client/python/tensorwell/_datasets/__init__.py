@@ -1,1 +1,1 @@
-"""Writes and verifies datasets."""
+"""Writes, verifies and reads datasets."""

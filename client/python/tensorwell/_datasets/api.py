@@ -43,7 +43,8 @@ def write_dataset(
         folder: A path, or any fsspec URL, such as "s3://bucket/data". One that holds a different
             plan is refused.
         client: Does the work on this Dask cluster, whose workers must all see `folder`.
-        worker: Writes only share I of N, given as "I/N" or (I, N). "auto" asks torchrun or Slurm.
+        worker: Writes only share I of N, given as "I/N" or (I, N). "auto" asks torchrun, mpirun
+            or Slurm.
         repair: Also verifies the shards that are there, and rewrites the bad ones.
         threads: The default is one for each CPU; or on a cluster, one for each task.
         progress: Whether to show a bar. By default, a terminal or a notebook shows one.

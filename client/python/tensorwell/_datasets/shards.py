@@ -112,15 +112,20 @@ def run(
     return DatasetReport(shard_count, written_count, written_bytes, tuple(bad), tuple(repaired))
 
 
-def run_on_worker(options: ShardOptions, plan_fingerprint: str, shards: range) -> DatasetReport:
+def reopen(address: StoreAddress, plan_fingerprint: str) -> _core.Dataset:
+    """Opens, on a worker, a dataset that another process has opened."""
     remedy = "every worker must see the same folder at that path"
     try:
-        dataset = _core.Dataset.open(options.address.connect())
+        dataset = _core.Dataset.open(address.connect())
     except FileNotFoundError as error:
-        raise FileNotFoundError(f"on a Dask worker, {error}; {remedy}") from None
+        raise FileNotFoundError(f"on a worker, {error}; {remedy}") from None
     if dataset.plan.fingerprint() != plan_fingerprint:
-        raise ValueError(f"on a Dask worker, the folder holds another plan; {remedy}")
-    return run(dataset, options, shards, lambda _: None)
+        raise ValueError(f"on a worker, the folder holds another plan; {remedy}")
+    return dataset
+
+
+def run_on_worker(options: ShardOptions, plan_fingerprint: str, shards: range) -> DatasetReport:
+    return run(reopen(options.address, plan_fingerprint), options, shards, lambda _: None)
 
 
 def _describe(shard: _core.BadShard) -> BadShard:

@@ -6,17 +6,21 @@ import contextlib
 import errno
 import functools
 import io
+import os
 import posixpath
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import fsspec
+
+from tensorwell._files.output import Appender
 
 _MIB = 1 << 20
 # What one shard in flight holds at a time. S3 takes at most 10,000 parts of at least 5 MiB.
 _BLOCK_BYTES = 8 * _MIB
 _MOST_PARTS = 9000
+_REQUESTS_IN_FLIGHT = 32
 # These protocols never mix two writers' bytes, and need no folders.
 _OBJECT_STORES = {"s3", "gs", "gcs", "az", "abfs", "memory"}
 # These hang if threads share their one connection.
@@ -84,8 +88,9 @@ class Bucket:
 
     def __init__(self, url: str, storage_options: Mapping[str, Any]) -> None:
         self._connect = functools.partial(fsspec.core.url_to_fs, url, **storage_options)
-        self._first, root = self._connect()
-        self._by_thread = {threading.get_ident(): self._first}
+        first, root = self._connect()
+        self._is_shared = not _SINGLE_THREADED & _protocols(first)
+        self._connections = {self._user(): first}
         self._root: str = root.rstrip("/")
         self.url: str = self._files.unstrip_protocol(self._root)
         """The URL for messages, without any password."""
@@ -93,17 +98,58 @@ class Bucket:
 
     @property
     def _files(self) -> Any:
-        if not _SINGLE_THREADED & _protocols(self._first):
-            return self._first
-        if (thread := threading.get_ident()) not in self._by_thread:
-            self._by_thread[thread] = self._connect(skip_instance_cache=True)[0]
-        return self._by_thread[thread]
+        if (user := self._user()) not in self._connections:
+            self._connections[user] = self._connect(skip_instance_cache=True)[0]
+        return self._connections[user]
+
+    def _user(self) -> object:
+        """Who may share a connection. None survives a fork, as of a DataLoader's workers."""
+        return os.getpid(), self._is_shared or threading.get_ident()
 
     def stat(self, name: str) -> int:
         return int(self._files.size(self._path(name)))
 
     def open(self, name: str) -> Download:
         return Download(self._files.open(self._path(name), "rb", block_size=_BLOCK_BYTES))
+
+    def read_ranges(
+        self, ranges: Sequence[tuple[str, int, int]], store: Callable[[int, int, bytes], object]
+    ) -> None:
+        """Fetches each (name, offset, count), and no more, several at a time if the driver can.
+
+        `store` gets a range's index, a place within that range, and the bytes from there on.
+        """
+        paths = {name: self._path(name) for name, _, _ in ranges}
+        blocks = [
+            (index, done, paths[name], offset + done, offset + min(done + _BLOCK_BYTES, count))
+            for index, (name, offset, count) in enumerate(ranges)
+            for done in range(0, count, _BLOCK_BYTES)
+        ]
+        files = self._files
+        options = (
+            {"batch_size": _REQUESTS_IN_FLIGHT} if files.async_impl else {"cache_type": "none"}
+        )
+        _, _, *wanted = map(list, zip(*blocks, strict=True))
+        found = files.cat_ranges(*wanted, **options)
+        for (index, done, _, start, stop), data in zip(blocks, found, strict=True):
+            if isinstance(data, BaseException):
+                raise data
+            if len(data) != stop - start:
+                name = ranges[index][0]
+                raise OSError(f"{name!r} gave {len(data)} bytes for a range of {stop - start}")
+            store(index, done, bytes(data))
+
+    @contextlib.contextmanager
+    def output_file(self, name: str, size: int) -> Iterator[io.RawIOBase]:
+        """A file of about `size` bytes, which is committed if the block ends without an error."""
+        upload = self.put(name, size)
+        try:
+            with Appender(lambda data: upload.write(data.tobytes())) as appender:
+                yield appender
+            upload.commit()
+        except BaseException:
+            upload.discard()
+            raise
 
     def put(self, name: str, size: int) -> Upload:
         return Upload(self._files, self._path_to_write(name), size)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import zipfile
 from collections.abc import Callable, Mapping
@@ -10,21 +9,22 @@ from contextlib import closing
 from typing import IO, cast
 
 from tensorwell import _core
-from tensorwell._files.output import output_file
+from tensorwell._base.read_clock import one_read
+from tensorwell._files.stores import StoreAddress
 from tensorwell._sources import batches
 from tensorwell._sources.source import TensorSource
 
 
+@one_read()
 def save(
     tensors: Mapping[str, TensorSource],
-    path: str | os.PathLike[str],
-    in_place: bool,
+    address: StoreAddress,
     on_progress: Callable[[int], object],
 ) -> None:
     headers = {name: _header(name, tensors) for name in tensors}
     done = 0
     with (
-        output_file(path, in_place=in_place) as file,
+        address.open_to_write(sum(tensor.nbytes for tensor in tensors.values())) as file,
         zipfile.ZipFile(cast(IO[bytes], file), "w") as archive,
         closing(batches.chunks(tensors.values())) as chunks,
     ):

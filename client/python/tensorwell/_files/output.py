@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tensorwell import _core
 
@@ -26,9 +27,11 @@ def absolute(path: str | os.PathLike[str]) -> str:
     return str(Path(text).expanduser().absolute())
 
 
-class _Appender(io.RawIOBase):
-    def __init__(self, file: _core.OutputFile) -> None:
-        self._file = file
+class Appender(io.RawIOBase):
+    """A file that cannot seek, and passes its bytes to `append`."""
+
+    def __init__(self, append: Callable[[NDArray[np.uint8]], object]) -> None:
+        self._append = append
 
     def writable(self) -> bool:
         return True
@@ -37,7 +40,7 @@ class _Appender(io.RawIOBase):
         if self.closed:
             raise ValueError("write to a closed file")
         array = np.frombuffer(memoryview(data), np.uint8)
-        self._file.append(array)
+        self._append(array)
         return array.size
 
 
@@ -46,7 +49,7 @@ def output_file(path: str | os.PathLike[str], *, in_place: bool = False) -> Iter
     """A file that cannot seek. It gets its name only if the block ends without an error."""
     file = _core.OutputFile.open(absolute(path), in_place)
     try:
-        with _Appender(file) as appender:
+        with Appender(file.append) as appender:
             yield appender
         file.commit()
     finally:

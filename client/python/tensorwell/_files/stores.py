@@ -1,16 +1,21 @@
-"""Where a dataset is: a folder, or a URL."""
+"""Where a dataset or a file is: a path, or a URL."""
 
 from __future__ import annotations
 
 import dataclasses
+import io
 import os
 from collections.abc import Mapping
-from typing import Any
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from tensorwell import _core
 from tensorwell._base.extras import importing_extra
-from tensorwell._files.output import absolute
+from tensorwell._files.output import absolute, output_file
+
+if TYPE_CHECKING:
+    from tensorwell._files.bucket import Bucket
 
 _FILE_URL = "file://"
 
@@ -50,7 +55,22 @@ class StoreAddress:
     def connect(self) -> _core.Store:
         if not self.is_url:
             return _core.Store.local(self.location, self.in_place)
+        bucket = self._bucket()
+        return _core.Store.of_bucket(bucket, bucket.url)
+
+    def split(self) -> tuple[StoreAddress, str]:
+        """For the address of a file: that of its folder, and its name there."""
+        folder, _, name = self.location.rpartition("/")
+        return dataclasses.replace(self, location=f"{folder}/"), name
+
+    def open_to_write(self, size: int) -> AbstractContextManager[io.RawIOBase]:
+        """For the address of a file: as `output_file`. It will have about `size` bytes."""
+        if not self.is_url:
+            return output_file(self.location, in_place=self.in_place)
+        folder, name = self.split()
+        return folder._bucket().output_file(name, size)
+
+    def _bucket(self) -> Bucket:
         with importing_extra("stores"):
             from tensorwell._files.bucket import Bucket
-        bucket = Bucket(self.location, self.storage_options)
-        return _core.Store.of_bucket(bucket, bucket.url)
+        return Bucket(self.location, self.storage_options)

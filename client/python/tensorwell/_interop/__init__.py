@@ -1,1 +1,1 @@
-"""Adapters for PyTorch. Each module imports it, so import them only when they are needed."""
+"""Other libraries' arrays and tables: PyTorch and CUDA, JAX, and Arrow."""

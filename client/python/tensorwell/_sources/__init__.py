@@ -1,1 +1,1 @@
-"""Where a tensor's bytes come from: this process, or a server."""
+"""Where a tensor's bytes come from: this process, a server, or files."""

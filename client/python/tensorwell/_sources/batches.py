@@ -29,6 +29,8 @@ def read(
     arrays = [np.empty(source.generator.shape, source.dtype) for source in sources]
     groups: dict[object, list[int]] = {}
     for index, source in enumerate(sources):
+        if server is not None:
+            source.check_can_fetch()
         groups.setdefault(server or _server_key(source), []).append(index)
     for indices in groups.values():
         if (shared := server or sources[indices[0]].server) is None:
@@ -83,8 +85,8 @@ class _Prefetched(TensorSource):
         super().__init__(source.generator)
         self._bytes = flat_bytes(array)
 
-    def fill(self, reader: _core.Reader, memory: Memory) -> None:
-        flat_bytes(memory)[:] = self._bytes
+    def fill(self, reader: _core.Reader, memory: Memory, first: int = 0) -> None:
+        flat_bytes(memory)[:] = self._bytes[first * reader.item_size :][: memory.nbytes]
 
     def chunks(self, reader: _core.Reader) -> Generator[memoryview, None, None]:
         yield self._bytes.data

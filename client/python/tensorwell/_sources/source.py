@@ -6,7 +6,7 @@ import math
 from collections.abc import Generator
 from contextlib import closing
 from types import ModuleType
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -27,21 +27,39 @@ def import_remote() -> ModuleType:
     return _remote
 
 
-class TensorSource:
-    """A compiled spec, and where its values are made: in this process, or on `server`."""
+class StoredValues(Protocol):
+    """A tensor's values in files. It can be pickled."""
 
-    __slots__ = ("dtype", "generator", "server", "threads")
+    def open(self, window: _core.Reader, /) -> _core.Reader:
+        """A reader of the same window, which reads the files."""
+
+    def identity(self) -> object:
+        """A value that is equal for the same files."""
+
+
+class TensorSource:
+    """A compiled spec, and where its values come from: this process, `server`, or `stored`."""
+
+    __slots__ = ("dtype", "generator", "server", "stored", "threads")
 
     def __init__(
         self,
         generator: _core.Generator,
         threads: int | None = None,
         server: AnyServer | None = None,
+        stored: StoredValues | None = None,
     ) -> None:
         self.generator = generator
         self.dtype = buffers.dtype_named(generator.dtype)
         self.threads = thread_count(threads)
         self.server = as_server(server)
+        self.stored = stored
+        if server is not None:
+            self.check_can_fetch()
+
+    def check_can_fetch(self) -> None:
+        if self.stored is not None:
+            raise ValueError("server is given, but a dataset is read from its files; leave it out")
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -54,7 +72,7 @@ class TensorSource:
     @property
     def is_local(self) -> bool:
         """Whether this process generates the values, so that a GPU may do it instead."""
-        return self.server is None
+        return self.server is None and self.stored is None
 
     def identity(self) -> str:
         """Text that is equal for equal specs, and stays short when they have large parameters."""
@@ -62,25 +80,30 @@ class TensorSource:
 
     def open(self, index: Index, resident: bool = False) -> _core.Reader:
         """Resolves a window. With `resident`, one that cannot fit in memory is refused."""
-        return self.generator.open(index_items(index), resident)
+        return self._open(index_items(index), resident)
+
+    def _open(self, items: tuple[object, ...], resident: bool) -> _core.Reader:
+        reader = self.generator.open(items, resident)
+        return reader if self.stored is None else self.stored.open(reader)
 
     def read(self, index: Index) -> Any:
         """Reads a window into a new array, or into a scalar where NumPy would give one."""
         items = index_items(index)
-        reader = self.generator.open(items, True)
+        reader = self._open(items, True)
         array = np.empty(reader.shape, self.dtype)
         self.fill(reader, array)
         if array.ndim == 0 and not any(item is ... for item in items):
             return array[()]
         return array
 
-    def fill(self, reader: _core.Reader, memory: buffers.Memory) -> None:
-        """Writes a window into contiguous memory of its size."""
+    def fill(self, reader: _core.Reader, memory: buffers.Memory, first: int = 0) -> None:
+        """Writes a window's elements, from `first` on, until the contiguous `memory` is full."""
         if self.server is None:
-            reader.fill(memory, self.threads, 0)
+            reader.fill(memory, self.threads, first)
         else:
             remote = import_remote()
-            remote.fill(self.server, [remote.Part(self.generator, reader, memory)])
+            count = memory.nbytes // reader.item_size
+            remote.fill(self.server, [remote.Part(self.generator, reader, memory, first, count)])
 
     def fill_buffer(self, reader: _core.Reader, out: object) -> None:
         """Checks a caller's array or buffer, which may have any strides, and writes a window."""
@@ -110,17 +133,18 @@ class TensorSource:
 
     def digest(self, reader: _core.Reader) -> str:
         if self.server is None:
-            return reader.digest(self.threads)
+            return reader.digest(self.threads, 0 if self.stored is None else _CHUNK_BYTES)
         remote = import_remote()
         return str(remote.digest(self.server, remote.Part(self.generator, reader)))
 
     def __dask_tokenize__(self) -> object:
-        return "tensorwell.Tensor", self.identity(), self.threads, repr(self.server)
+        origin = repr(self.server) if self.stored is None else self.stored.identity()
+        return "tensorwell.Tensor", self.identity(), self.threads, origin
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"spec": self.generator.pack(), "threads": self.threads, "server": self.server}
+        state = {"spec": self.generator.pack(), "threads": self.threads, "server": self.server}
+        return state if self.stored is None else state | {"stored": self.stored}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        type(self).__init__(
-            self, _core.Generator.unpack(state["spec"]), state["threads"], state["server"]
-        )
+        generator = _core.Generator.unpack(state["spec"])
+        type(self).__init__(self, generator, state["threads"], state["server"], state.get("stored"))
