@@ -4,7 +4,18 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
-from . import callers, composing, in_process, loopback, profiles, service, storage, tables, targets
+from . import (
+    callers,
+    composing,
+    in_process,
+    loopback,
+    profiles,
+    reading,
+    service,
+    storage,
+    tables,
+    targets,
+)
 from .session import Results, Session
 from .tables import RATE, Table, medians, paired, table
 from .targets import Target
@@ -107,6 +118,12 @@ SECTIONS = {
         storage.measure_storage,
         targets.storage_targets,
         paired(1, "Work", "tensorwell, s", "Peer, s", "Times as fast"),
+    ),
+    "reading": Section(
+        "reading datasets, Arrow streams and statistics",
+        reading.measure_reading,
+        targets.reading_targets,
+        paired(1e-3, "Work", "tensorwell, ms", "Peer, ms", "Times as fast"),
     ),
 }
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from . import callers, composing, in_process, loopback, profiles, service, storage, works
+from . import callers, composing, in_process, loopback, profiles, reading, service, storage, works
 from .in_process import thread_row, window_row
 from .session import OURS, PEER, Results
 from .works import MIB, Work, product
@@ -195,6 +195,14 @@ def _speed(row: str) -> Figure:
 def storage_targets() -> Iterator[Target]:
     for row, least in ((storage.DISK, 0.9), (storage.BUCKET, 0.9), (storage.WEIGHTS, 0.5)):
         yield _share(row, least, "the peer's speed", _speed(row))
+
+
+def reading_targets() -> Iterator[Target]:
+    for row in (*reading.LOADS, reading.ARROW, reading.ARROW_IMAGES):
+        yield _share(row, 0.9, "the peer's speed", _speed(row))
+    for row, most in ((reading.OPENING, 1000), (reading.HTML, 100)):
+        taken = _scaled(lambda results, row, _: results.median(row, OURS), row, 1e-3)
+        yield _under(row, "the time", most, "ms", taken)
 
 
 def caller_targets() -> Iterator[Target]:
