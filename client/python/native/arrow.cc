@@ -3,13 +3,18 @@
 
 #include <nanobind/nanobind.h>
 
+#include <atomic>
 #include <cerrno>
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <thread>
 #include <utility>
 
 #include "tensorwell/client/python/native/support.h"
+#include "tensorwell/core/base/cancellation_poll.h"
+#include "tensorwell/core/base/per_process.h"
 
 namespace tensorwell::python {
 namespace {
@@ -34,6 +39,50 @@ struct ArrayStream {
   void* private_data;
 };
 
+// A reader's threads may call us while Python exits, as pyarrow's do when they read ahead. Waiting
+// for the GIL would then hang or abort the process, so an exit waits for the calls that have begun,
+// and lets no other thread begin one.
+class ExitGuard {
+ public:
+  ExitGuard() {
+    ++running_.Get();
+    const std::thread::id exiting = exiting_;
+    may_use_python_ = exiting == std::thread::id() ||
+                      (exiting == std::this_thread::get_id() && Py_IsInitialized() != 0);
+  }
+  ExitGuard(const ExitGuard&) = delete;
+  ExitGuard& operator=(const ExitGuard&) = delete;
+  ~ExitGuard() { --running_.Get(); }
+
+  bool may_use_python() const { return may_use_python_; }
+
+  static void BeginExit() {
+    exiting_ = std::this_thread::get_id();
+    Check(RunAnsweringSignals(ReleaseGil::kAtOnce, []() -> absl::Status {
+      const internal::CancellationPoll poll;
+      while (running_.Get() > 0) {
+        TW_RETURN_IF_ERROR(poll.Step(internal::CancellationPoll::kStepsPerQuestion));
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      }
+      return absl::OkStatus();
+    }));
+  }
+
+ private:
+  // Never destroyed, since those threads outlast static destructors.
+  static inline auto& running_ = *new internal::PerProcess<std::atomic<int>>;
+  static inline std::atomic<std::thread::id> exiting_;
+  bool may_use_python_ = false;
+};
+
+// Releasing nanoarrow's data takes the GIL, so this stands in for its callback.
+template <class Data>
+void ReleaseUnlessExiting(Data* data) {
+  const std::unique_ptr<Data> original(static_cast<Data*>(data->private_data));
+  if (const ExitGuard guard; guard.may_use_python()) original->release(original.get());
+  data->release = nullptr;
+}
+
 struct StreamState {
   Held source;
   std::string error;
@@ -49,12 +98,19 @@ template <class Data>
 int MoveFromPython(ArrayStream* stream, const char* method, const char* capsule_name, Data* out) {
   StreamState& state = StateOf(stream);
   *out = {};
+  const ExitGuard guard;
+  if (!guard.may_use_python()) {
+    state.error = "Python is exiting";
+    return ECANCELED;
+  }
   const absl::Status status = CallPython("tensorwell cannot make the table", [&] {
     const nb::object capsule = Invoke(state.source.object.attr(method));
     if (capsule.is_none()) return;
     auto* const data = static_cast<Data*>(PyCapsule_GetPointer(capsule.ptr(), capsule_name));
     if (data == nullptr) throw nb::python_error();
     *out = *data;
+    out->private_data = new Data(*data);
+    out->release = ReleaseUnlessExiting<Data>;
     data->release = nullptr;
   });
   state.error = std::string(status.message());
@@ -62,7 +118,7 @@ int MoveFromPython(ArrayStream* stream, const char* method, const char* capsule_
 }
 
 void ReleaseStream(ArrayStream* stream) {
-  delete &StateOf(stream);
+  if (const ExitGuard guard; guard.may_use_python()) delete &StateOf(stream);
   stream->release = nullptr;
 }
 
@@ -89,6 +145,9 @@ nb::capsule ExportStream(nb::object source) {
 
 }  // namespace
 
-void BindArrow(nb::module_& module) { module.def("export_arrow_stream", ExportStream); }
+void BindArrow(nb::module_& module) {
+  module.def("export_arrow_stream", ExportStream);
+  Invoke(nb::module_::import_("atexit").attr("register"), nb::cpp_function(ExitGuard::BeginExit));
+}
 
 }  // namespace tensorwell::python

@@ -105,15 +105,16 @@ absl::Status StatusOf(const std::string& context, nb::handle raised) {
   if (is(PyExc_FileNotFoundError)) code = absl::StatusCode::kNotFound;
   if (is(PyExc_FileExistsError)) code = absl::StatusCode::kAlreadyExists;
   if (is(PyExc_PermissionError)) code = absl::StatusCode::kPermissionDenied;
-  if (is(PyExc_KeyboardInterrupt)) {
-    PyErr_SetInterrupt();  // The caller meets it again once the core has returned.
-    code = absl::StatusCode::kCancelled;
+  if (is(PyExc_KeyboardInterrupt)) code = absl::StatusCode::kCancelled;
+  const std::string start = absl::StrFormat("%s: %s", context, nb::inst_name(raised).c_str());
+  try {
+    const nb::object text = NewReference([&] { return PyObject_Str(raised.ptr()); });
+    const auto message =
+        nb::cast<nb::bytes>(Invoke(text.attr("encode"), "utf-8", "backslashreplace"));
+    return {code, absl::StrFormat("%s: %s", start, message.c_str())};
+  } catch (const nb::python_error& error) {  // Making the text runs signal handlers.
+    return {error.matches(PyExc_KeyboardInterrupt) ? absl::StatusCode::kCancelled : code, start};
   }
-  const nb::object text = NewReference([&] { return PyObject_Str(raised.ptr()); });
-  const auto message =
-      nb::cast<nb::bytes>(Invoke(text.attr("encode"), "utf-8", "backslashreplace"));
-  return {code,
-          absl::StrFormat("%s: %s: %s", context, nb::inst_name(raised).c_str(), message.c_str())};
 }
 
 }  // namespace
@@ -222,6 +223,8 @@ absl::Status CallPython(const std::string& context, const std::function<void()>&
   }
   absl::Status status = StatusOf(context, raised);
   LetGo(std::move(raised));  // Its traceback may hold open files.
+  // Last, so that the caller meets it again, and not the Python code above.
+  if (absl::IsCancelled(status)) PyErr_SetInterrupt();
   return status;
 }
 

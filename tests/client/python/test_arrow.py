@@ -168,6 +168,8 @@ def test_bad_names_are_refused():
     for names, message in ([], "empty"), (["lable"], "'lable'"):
         with pytest.raises(ValueError, match=message):
             PLAN.to_arrow(names=names)
+    with pytest.raises(ValueError, match=r"start is \['label'\]"):
+        PLAN.to_arrow(["label"])
 
 
 def test_a_failure_in_the_stream_reaches_its_reader(tmp_path):
@@ -180,13 +182,38 @@ def test_a_failure_in_the_stream_reaches_its_reader(tmp_path):
         pa.table(tw.Plan({"s": "float32[9] normal", "x": "float32[9] normal(0,$s)"}))
 
 
-def test_a_process_exits_with_streams_half_read(run_python):
-    code = """
-        import duckdb, pyarrow as pa
-        plan = tw.Plan({"x": "float32[1e10,8]", "y": "int8[1e10]"})
-        reader, unread = pa.RecordBatchReader.from_stream(plan), plan.__arrow_c_stream__()
+@pytest.mark.parametrize(
+    "read",
+    [
+        'duckdb.sql("select y from plan limit 3").fetchall()',
+        "pyarrow.dataset.Scanner.from_batches(reader).head(3)",  # Its threads read ahead.
+    ],
+)
+def test_a_process_exits_with_streams_half_read(run_python, read):
+    code = f"""
+        import duckdb, pyarrow.dataset
+        plan = tw.Plan({{"x": "float32[1e8,8]", "y": "int8[1e8]"}})
+        reader, unread = pyarrow.RecordBatchReader.from_stream(plan), plan.__arrow_c_stream__()
         batch = reader.read_next_batch()
-        print(len(duckdb.sql("select y from plan limit 3").fetchall()))
+        print(len({read}))
     """
     pytest.importorskip("duckdb")
     assert run_python(code) == "3"
+
+
+@pytest.mark.parametrize("read", ["pyarrow.table", "polars.DataFrame"])
+def test_ctrl_c_stops_a_stream(run_python, read):
+    code = f"""
+        import signal, time, polars, pyarrow
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        tw._core.Reader.fill = lambda *_: signal.raise_signal(signal.SIGINT)
+        try:
+            try:
+                {read}(tw.Plan({{"x": "int8[9]"}}))
+            finally:
+                time.sleep(0)
+        except KeyboardInterrupt:
+            print("interrupted")
+    """
+    pytest.importorskip("polars")
+    assert run_python(code) == "interrupted"
