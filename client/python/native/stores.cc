@@ -2,6 +2,7 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -132,7 +133,8 @@ class PythonStore final : public Store {
       const nb::object files =
           Invoke(bucket_.object.attr("list"), nb::bytes(prefix.data(), prefix.size()));
       for (const nb::handle file : files) {
-        visited = visitor(nb::cast<std::string>(file[0]), nb::cast<uint64_t>(file[1]));
+        visited =
+            visitor(nb::cast<std::string>(file[0]), nb::cast<std::optional<uint64_t>>(file[1]));
         if (!visited.ok()) return;
       }
     }));

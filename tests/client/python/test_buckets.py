@@ -2,10 +2,13 @@
 
 import contextlib
 import errno
+import functools
+import http.server
 import json
 import os
 import pickle
 import re
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -377,3 +380,28 @@ def test_a_save_that_fails_leaves_nothing_in_the_bucket(s3, on_s3, suffix):
     with pytest.raises(ValueError, match="rate"):
         plan.save(f"{on_s3.url}/all{suffix}", **on_s3.keywords)
     assert not on_s3.contents() and not uploads(s3, on_s3)
+
+
+@pytest.mark.parametrize(("kind", "inside"), [("tar", "data"), ("zip", "data"), ("zip", "")])
+def test_threads_read_a_dataset_in_an_archive(tmp_path, kind, inside):
+    plan = tw.Plan({"x": "uint8[400,20000] bits"}, rows_per_shard=50)
+    tw.write_dataset(plan, tmp_path / "root" / inside)
+    archive = shutil.make_archive(tmp_path / "archive", kind, tmp_path / "root", inside or None)
+    x = tw.open_dataset(f"{kind}://{inside}::{archive}")["x"]
+    with ThreadPoolExecutor(4) as pool:
+        assert np.array_equal(list(pool.map(x.__getitem__, range(400))), plan["x"])
+
+
+def test_a_web_server_that_lists_no_sizes_and_ignores_ranges(tmp_path):
+    pytest.importorskip("aiohttp")
+    tw.write_dataset(tw.Plan({"x": "int8[9] iota"}, rows_per_shard=4), tmp_path / "data")
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as web:
+        threading.Thread(target=web.serve_forever).start()
+        try:
+            url = f"http://127.0.0.1:{web.server_port}/data"
+            assert tw.dataset_status(url).whole_count == 3
+            with pytest.raises(OSError, match="gave 132 bytes for a range of 128"):
+                tw.open_dataset(url)["x"][0]
+        finally:
+            web.shutdown()

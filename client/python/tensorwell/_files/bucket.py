@@ -23,8 +23,9 @@ _MOST_PARTS = 9000
 _REQUESTS_IN_FLIGHT = 32
 # These protocols never mix two writers' bytes, and need no folders.
 _OBJECT_STORES = {"s3", "gs", "gcs", "az", "abfs", "memory"}
-# These hang if threads share their one connection.
-_SINGLE_THREADED = {"sftp", "ftp"}
+# Threads may share these, and any asynchronous driver. Others hang, as sftp does, or mix up their
+# readers' bytes, as tar does.
+_THREAD_SAFE = {"memory", "local"}
 
 
 class Download:
@@ -89,7 +90,7 @@ class Bucket:
     def __init__(self, url: str, storage_options: Mapping[str, Any]) -> None:
         self._connect = functools.partial(fsspec.core.url_to_fs, url, **storage_options)
         first, root = self._connect()
-        self._is_shared = not _SINGLE_THREADED & _protocols(first)
+        self._is_shared = first.async_impl or bool(_THREAD_SAFE & _protocols(first))
         self._connections = {self._user(): first}
         self._root: str = root.rstrip("/")
         self.url: str = self._files.unstrip_protocol(self._root)
@@ -170,8 +171,8 @@ class Bucket:
     def remove(self, name: str) -> None:
         self._files.rm_file(self._path(name))
 
-    def list(self, prefix: bytes) -> tuple[tuple[str, int], ...]:
-        """Lists the files that start with `prefix`, and perhaps others, with their sizes."""
+    def list(self, prefix: bytes) -> tuple[tuple[str, int | None], ...]:
+        """Lists the files that start with `prefix`, and perhaps others, with any known sizes."""
         folder, start = posixpath.split(prefix.decode(errors="ignore"))
         # The drivers for S3, GCS and Azure pass a prefix on to the server.
         narrowing = {"prefix": start} if start and self._files.async_impl else {}
@@ -179,10 +180,12 @@ class Bucket:
             found = self._files.find(self._path(folder).rstrip("/"), detail=True, **narrowing)
         except FileNotFoundError:
             return ()
+        root = f"{self._root}/".lstrip("/")  # An archive's paths have no slash before them.
+        sizes = ((path.lstrip("/"), info.get("size")) for path, info in found.items())
         return tuple(
-            (path.removeprefix(f"{self._root}/"), int(info["size"]))
-            for path, info in found.items()
-            if path.startswith(f"{self._root}/")
+            (path.removeprefix(root), None if size is None else int(size))
+            for path, size in sizes
+            if path.startswith(root)
         )
 
     def _path_to_write(self, name: str) -> str:
