@@ -167,6 +167,10 @@ absl::StatusOr<StatsInput> InputFromFlags(Arguments arguments) {
     if (arguments.Has("--recipe")) return Invalid("INPUT and --recipe are both given; give one");
     arguments.Add("--recipe", {*word});
   }
+  if (!arguments.Has("--recipe") && !arguments.Has("--shape")) {
+    return Invalid(
+        "INPUT is missing; give a recipe, a plan, a tensor file or a dataset, or --shape");
+  }
   TW_RETURN_IF_ERROR(CheckDimsHavePlan(arguments));
   return InputOfRecipe(arguments);
 }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar
 
 from numpy.typing import NDArray
 
@@ -110,6 +110,11 @@ class TensorMapping(Mapping[str, _Tensor]):
         Args:
             names: The tensors to take, which must share their first axis. The default is all.
         """
+        for field, row in ("start", start), ("stop", stop):
+            if row is not None and not isinstance(row, SupportsIndex):
+                raise ValueError(
+                    f"{field} is {row!r}; give a row's number, as in to_arrow(0, 100, names=['x'])"
+                )
         columns, row_count = select_columns(self._sources(threads, server), names)
         return ArrowTable(columns, range(row_count)[start:stop])
 
@@ -131,6 +136,8 @@ class TensorMapping(Mapping[str, _Tensor]):
         }
 
     def __getitem__(self, name: str) -> _Tensor:
+        if isinstance(name, int):
+            raise KeyError(f"{name} is no tensor's name; for rows, use to_torch_dataset()")
         return self._tensors[name]
 
     def __iter__(self) -> Iterator[str]:

@@ -61,7 +61,7 @@ absl::Status ShardReader::Read(const PlannedTensor& tensor,
     reads.push_back({shard.place->path, shard.place->file_bytes - 1, {&shard.last_byte, 1}});
   };
   const auto read_all = [&]() -> absl::Status {
-    const absl::Status status = store_->ReadRanges(reads);
+    absl::Status status = store_->ReadRanges(reads);
     for (const Touched& shard : shards) {
       TW_RETURN_IF_ERROR(status.ok() ? CheckHeader(shard) : CheckSize(*shard.place));
     }

@@ -97,7 +97,7 @@ def test_a_file_without_its_dtype_takes_one(cli):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ([], "--shape is missing"),
+        ([], "INPUT is missing"),
         (["absent.npy"], "absent.npy"),
         (["x.npy", "--seed", "3"], "--seed describes a tensor, and so does the file"),
         (["x.npy", "--dtype", "int32"], "has dtype float32, not int32"),

@@ -220,7 +220,16 @@ def test_dask_tells_stored_tensors_from_each_other_and_from_generated_ones(folde
     assert first == again and len({first, *others}) == 3
 
 
+def test_datasets_are_equal_if_they_read_the_same_files(folder, tmp_path):
+    dataset, other = map(tw.open_dataset, [folder, shutil.copytree(folder, tmp_path / "other")])
+    assert {dataset, tw.open_dataset(folder), pickle.loads(pickle.dumps(dataset))} == {dataset}
+    assert dataset != other and dataset["images"] != dataset["labels"]
+    assert str(folder) in repr(dataset)
+
+
 def test_bad_arguments(folder, tmp_path):
+    with pytest.raises(KeyError, match="to_torch_dataset"):
+        tw.open_dataset(folder)[0]
     with pytest.raises(FileNotFoundError, match="is not a dataset"):
         tw.open_dataset(tmp_path)
     with pytest.raises(IndexError, match="203"):

@@ -30,14 +30,15 @@ def open_dataset(
         OSError: A shard is missing or has the wrong size. The message names the first few.
     """
     address = StoreAddress.of(folder_or_url, storage_options)
-    opened = _core.Dataset.open(address.connect())
+    store = address.connect()
+    opened = _core.Dataset.open(store)
     opened.check_whole()
     shards = _Shards(address, opened.plan.fingerprint(), opened)
     tensors = {
         name: StoredTensor._of(TensorSource(generator, threads, None, _TensorShards(shards, name)))
         for name, generator in opened.plan.generators()
     }
-    return Dataset(shards, tensors)
+    return Dataset(shards, tensors, store.describe())
 
 
 def dataset_status(
@@ -81,10 +82,22 @@ class DatasetStatus:
 class StoredTensor(LazyTensor):
     """A tensor of a dataset. It is read as a `Tensor` is, but from its files.
 
-    A read raises `OSError`, with the shard's name, if one has gone missing or short.
+    A read raises `OSError`, with the shard's name, if one has gone missing or short. Two are
+    equal if they read the same files.
     """
 
     __slots__ = ()
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, StoredTensor):
+            return NotImplemented
+        return self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def _identity(self) -> object:
+        return self._source.stored and self._source.stored.identity()
 
     def __repr__(self) -> str:
         return f"<tensorwell.StoredTensor {self._source.generator.recipe(elide_above=8)}>"
@@ -96,10 +109,10 @@ class Dataset(TensorMapping[StoredTensor]):
     It keeps no file open. A pickle holds the dataset's address, with its `storage_options`.
     """
 
-    __slots__ = ("_nbytes", "_shards")
+    __slots__ = ("_nbytes", "_place", "_shards")
 
-    def __init__(self, shards: _Shards, tensors: dict[str, StoredTensor]) -> None:
-        self._shards, self._tensors = shards, tensors
+    def __init__(self, shards: _Shards, tensors: dict[str, StoredTensor], place: str) -> None:
+        self._shards, self._tensors, self._place = shards, tensors, place
         self._nbytes = sum(tensor.nbytes for tensor in tensors.values())
 
     @property
@@ -111,11 +124,14 @@ class Dataset(TensorMapping[StoredTensor]):
         """The stored plan, whose tensors generate the values instead."""
         return Plan._of(self._shards.opened.plan)
 
+    def __hash__(self) -> int:
+        return hash(self._shards.fingerprint)
+
     def __repr__(self) -> str:
-        return f"<tensorwell.Dataset {self._summary()}>"
+        return f"<tensorwell.Dataset {self._summary()}, in {self._place}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Dataset, (self._shards, self._tensors)
+        return Dataset, (self._shards, self._tensors, self._place)
 
 
 class _Shards:

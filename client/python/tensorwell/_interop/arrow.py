@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from tensorwell import _core
 from tensorwell._base.buffers import flat_bytes
+from tensorwell._base.read_clock import one_read
 from tensorwell._sources.columns import select_columns
 from tensorwell._sources.source import TensorSource
 
@@ -51,7 +52,8 @@ class ArrowTable:
 
 def export_column(source: TensorSource) -> object:
     """A stream of one tensor's rows. Polars reads a mapping through these."""
-    columns, row_count = select_columns({source.generator.name or "": source}, None)
+    name = source.generator.name or f"{source.generator.dtype}{list(source.shape)}"
+    columns, row_count = select_columns({name: source}, None)
     return _core.export_arrow_stream(_ColumnStream(columns, range(row_count)))
 
 
@@ -71,6 +73,7 @@ class _Stream:
     def schema(self) -> object:
         return self._schema.__arrow_c_schema__()
 
+    @one_read()
     def next_batch(self) -> object:
         count = min(self._batch_rows, len(self._rows) - self._done)
         if count == 0:
