@@ -45,14 +45,14 @@ struct ArrayStream {
 class ExitGuard {
  public:
   ExitGuard() {
-    ++running_.Get();
+    ++RunningCalls();
     const std::thread::id exiting = exiting_;
     may_use_python_ = exiting == std::thread::id() ||
                       (exiting == std::this_thread::get_id() && Py_IsInitialized() != 0);
   }
   ExitGuard(const ExitGuard&) = delete;
   ExitGuard& operator=(const ExitGuard&) = delete;
-  ~ExitGuard() { --running_.Get(); }
+  ~ExitGuard() { --RunningCalls(); }
 
   bool may_use_python() const { return may_use_python_; }
 
@@ -60,7 +60,7 @@ class ExitGuard {
     exiting_ = std::this_thread::get_id();
     Check(RunAnsweringSignals(ReleaseGil::kAtOnce, []() -> absl::Status {
       const internal::CancellationPoll poll;
-      while (running_.Get() > 0) {
+      while (RunningCalls() > 0) {
         TW_RETURN_IF_ERROR(poll.Step(internal::CancellationPoll::kStepsPerQuestion));
         std::this_thread::sleep_for(std::chrono::milliseconds(1));
       }
@@ -70,7 +70,11 @@ class ExitGuard {
 
  private:
   // Never destroyed, since those threads outlast static destructors.
-  static inline auto& running_ = *new internal::PerProcess<std::atomic<int>>;
+  static std::atomic<int>& RunningCalls() {
+    static const auto* const count = new internal::PerProcess<std::atomic<int>>;
+    return count->Get();
+  }
+
   static inline std::atomic<std::thread::id> exiting_;
   bool may_use_python_ = false;
 };
