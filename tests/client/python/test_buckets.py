@@ -405,3 +405,12 @@ def test_a_web_server_that_lists_no_sizes_and_ignores_ranges(tmp_path):
                 tw.open_dataset(url)["x"][0]
         finally:
             web.shutdown()
+
+
+@pytest.mark.parametrize("suffix", [".safetensors", ".npz", ".json"])
+def test_a_save_that_reaches_no_server_is_an_os_error(reserve_address, suffix):
+    pytest.importorskip("s3fs")
+    once = {"retries": {"total_max_attempts": 1}}
+    options = {"endpoint_url": f"http://{reserve_address()}", "config_kwargs": once}
+    with pytest.raises(OSError, match=f"cannot write .s3://data/all{suffix}.*Could not connect"):
+        ROWS.save(f"s3://data/all{suffix}", storage_options=options)

@@ -174,7 +174,6 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, name):
     ("tensors", "name", "words"),
     [
         ({"a": "int8[1]"}, "x.npy", ".safetensors, .npz or .json"),
-        ({"a": "int8[1]"}, "s3://bucket/x.npz", "URL"),
         ({"a": "bf16[1]"}, "x.npz", "'a'.*use .safetensors"),
         ({"../a": "int8[1]"}, "x.npz", "makes a path"),
         ({"a": "int8[1]", "a.npy": "int8[1]"}, "x.npz", "rename"),

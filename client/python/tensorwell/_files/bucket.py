@@ -21,6 +21,7 @@ _MIB = 1 << 20
 _BLOCK_BYTES = 8 * _MIB
 _MOST_PARTS = 9000
 _REQUESTS_IN_FLIGHT = 32
+_KEPT_ERRORS = (FileNotFoundError, PermissionError)
 # These protocols never mix two writers' bytes, and need no folders.
 _OBJECT_STORES = {"s3", "gs", "gcs", "az", "abfs", "memory"}
 # Threads may share these, and any asynchronous driver. Others hang, as sftp does, or mix up their
@@ -143,13 +144,22 @@ class Bucket:
     @contextlib.contextmanager
     def output_file(self, name: str, size: int) -> Iterator[io.RawIOBase]:
         """A file of about `size` bytes, which is committed if the block ends without an error."""
-        upload = self.put(name, size)
+
+        def call(method: Callable[..., Any], *arguments: object) -> Any:
+            try:
+                return method(*arguments)
+            except Exception as error:  # Each driver has exceptions of its own.
+                kind = type(error) if type(error) in _KEPT_ERRORS else OSError
+                raise kind(f"cannot write {self.url + '/' + name!r}: {error}") from error
+
+        upload = call(self.put, name, size)
         try:
-            with Appender(lambda data: upload.write(data.tobytes())) as appender:
+            with Appender(lambda data: call(upload.write, data.tobytes())) as appender:
                 yield appender
-            upload.commit()
+            call(upload.commit)
         except BaseException:
-            upload.discard()
+            with contextlib.suppress(Exception):  # The first failure is the one to report.
+                upload.discard()
             raise
 
     def put(self, name: str, size: int) -> Upload:
