@@ -42,7 +42,7 @@ size_t ScratchBytes(const Reader& reader);
 // Any other tensor is made on the CPU as `options` say, and copied chunk by chunk while any other
 // threads make the next; the call returns when the last has arrived. So is every tensor where `out`
 // is not aligned to a scalar, or where the device runs none of the kernels. During a capture that
-// is FAILED_PRECONDITION, and the capture stays valid.
+// is FAILED_PRECONDITION, and the capture stays valid. A reader of files is always copied.
 absl::Status Fill(const Reader& reader, uint64_t first, std::span<std::byte> out,
                   CUstream_st* stream = nullptr, const ReadOptions& options = {},
                   std::span<std::byte> scratch = {});

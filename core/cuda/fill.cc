@@ -120,7 +120,8 @@ absl::Status Fill(Device& device, const Reader& reader, uint64_t first, std::spa
 
   const size_t scalar_bytes = reader.dtype().scalar().size();
   const bool is_aligned = reinterpret_cast<uintptr_t>(out.data()) % scalar_bytes == 0;
-  if (const auto law = LawOf(reader.generator()); law && kernels.ok() && is_aligned) {
+  if (const auto law = LawOf(reader.generator());
+      law && kernels.ok() && is_aligned && !reader.stored()) {
     absl::Status launched = Launch(device, PlanJob(*law, reader, first, out), scratch);
     if (!absl::IsUnimplemented(launched)) return launched;
   }

@@ -2,6 +2,7 @@
 
 #include "tensorwell/core/cuda/fill.h"
 
+#include "tensorwell/core/read/stored_bytes.h"
 #include "tensorwell/tests/core/cuda/fill_on_device.h"
 #include "tensorwell/tests/core/cuda/host_device.h"
 #include "tensorwell/tests/support/core.h"
@@ -78,6 +79,22 @@ TEST(DeviceFillTest, ADeviceThatRunsNoKernelGetsCopies) {
   FailingDevice device;
   device.failure = absl::UnimplementedError("no image");
   EXPECT_EQ(Must(Filled(device, "float32[99] normal")), BytesOf(Make("float32[99] normal")));
+}
+
+TEST(DeviceFillTest, StoredValuesAreCopiedAndNotGenerated) {
+  class Sevens final : public internal::StoredBytes {
+    Access access() const override { return kDisk; }
+    absl::Status Read(std::span<const internal::ByteRange> ranges) const override {
+      for (const internal::ByteRange& range : ranges) std::ranges::fill(range.out, std::byte{7});
+      return absl::OkStatus();
+    }
+  };
+  HostDevice device;
+  const Reader reader =
+      Must(Open("int8[9]").generator().OpenStored(std::make_shared<Sevens>(), {}));
+  std::vector<std::byte> out(9);
+  EXPECT_EQ(internal::gpu::Fill(device, reader, 0, out), absl::OkStatus());
+  EXPECT_EQ(out, std::vector(9, std::byte{7}));
 }
 
 TEST(DeviceFillTest, APassingFailureIsNotHeldAgainstTheDevice) {
