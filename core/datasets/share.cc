@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "absl/strings/ascii.h"
+#include "tensorwell/core/plans/internal/sharding.h"
 #include "tensorwell/core/status.h"
 
 namespace tensorwell {
@@ -122,8 +123,7 @@ ShareSize MeasureShare(const Plan& plan, const Share& share) {
     const uint64_t last = tensor.first_shard + tensor.shard_count - 1;
     const uint64_t full_count = CountBelow(share, last) - CountBelow(share, tensor.first_shard);
     const uint64_t last_count = CountBelow(share, last + 1) - CountBelow(share, last);
-    const uint64_t full_bytes =
-        tensor.byte_size / std::max<uint64_t>(tensor.row_count, 1) * tensor.rows_per_shard;
+    const uint64_t full_bytes = internal::FullShardBytes(tensor);
     const uint64_t last_bytes = tensor.byte_size - (tensor.shard_count - 1) * full_bytes;
     size.byte_size += full_count * full_bytes + last_count * last_bytes;
   }

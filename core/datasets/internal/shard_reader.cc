@@ -17,10 +17,6 @@ constexpr size_t kMaxShardsInCall = 256;
 
 constexpr std::string_view kRepairAdvice = "writing the dataset again with repair mends it";
 
-uint64_t FullShardBytes(const PlannedTensor& tensor) {
-  return tensor.byte_size / std::max<uint64_t>(tensor.row_count, 1) * tensor.rows_per_shard;
-}
-
 }  // namespace
 
 class ShardReader::TensorBytes final : public StoredBytes {

@@ -108,6 +108,10 @@ Piece RowsOf(const PlannedTensor& tensor, uint64_t first_row, uint64_t row_count
   return piece;
 }
 
+uint64_t FullShardBytes(const PlannedTensor& tensor) {
+  return tensor.byte_size / std::max<uint64_t>(tensor.row_count, 1) * tensor.rows_per_shard;
+}
+
 absl::Status CheckFormatVersion(uint64_t version) {
   if (version >= 1 && version <= kDatasetFormatVersion) return absl::OkStatus();
   return absl::UnimplementedError(

@@ -23,6 +23,9 @@ struct Piece {
 
 Piece RowsOf(const PlannedTensor& tensor, uint64_t first_row, uint64_t row_count);
 
+// The size of a tensor's data in each of its shards but the last.
+uint64_t FullShardBytes(const PlannedTensor& tensor);
+
 // UNIMPLEMENTED for the version of a later release.
 absl::Status CheckFormatVersion(uint64_t version);
 

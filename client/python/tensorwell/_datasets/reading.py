@@ -109,15 +109,14 @@ class Dataset(TensorMapping[StoredTensor]):
     It keeps no file open. A pickle holds the dataset's address, with its `storage_options`.
     """
 
-    __slots__ = ("_nbytes", "_place", "_shards")
+    __slots__ = ("_place", "_shards")
 
     def __init__(self, shards: _Shards, tensors: dict[str, StoredTensor], place: str) -> None:
         self._shards, self._tensors, self._place = shards, tensors, place
-        self._nbytes = sum(tensor.nbytes for tensor in tensors.values())
 
     @property
     def nbytes(self) -> int:
-        return self._nbytes
+        return sum(tensor.nbytes for tensor in self._tensors.values())
 
     @property
     def plan(self) -> Plan:

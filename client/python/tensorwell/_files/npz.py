@@ -9,6 +9,7 @@ from contextlib import closing
 from typing import IO, cast
 
 from tensorwell import _core
+from tensorwell._base.errors import naming_tensor
 from tensorwell._base.read_clock import one_read
 from tensorwell._files.stores import StoreAddress
 from tensorwell._sources import batches
@@ -47,7 +48,5 @@ def _header(name: str, tensors: Mapping[str, TensorSource]) -> bytes:
         raise ValueError(f"tensor {name!r}: .npz makes a path of its name; use .safetensors")
     if f"{name}.npy" in tensors:
         raise ValueError(f"NumPy would load tensor {name!r} for {name + '.npy'!r}; rename one")
-    try:
+    with naming_tensor(name):
         return _core.npy_header(tensors[name].generator)
-    except ValueError as error:
-        raise ValueError(f"tensor {name!r}: {error}") from None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -31,7 +30,7 @@ def spread(source: TensorSource, most: int) -> list[int]:
     for done, axis in enumerate(by_size):
         counts[axis] = min(counts[axis], max(1, round(most ** (1 / (len(counts) - done)))))
         most = max(1, most // counts[axis])
-    return counts if math.prod(source.shape) > math.prod(counts) else list(source.shape)
+    return counts
 
 
 def find(source: TensorSource, counts: Sequence[int], longest_row: int) -> Sample | None:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from tensorwell import _core
 from tensorwell._base.buffers import flat_bytes
+from tensorwell._base.errors import naming_tensor
 from tensorwell._base.read_clock import one_read
 from tensorwell._sources.columns import select_columns
 from tensorwell._sources.source import TensorSource
@@ -91,10 +92,8 @@ class _Stream:
             if name not in self._readers:
                 self._readers[name] = source.open(slice(self._rows.start, self._rows.stop))
             values = np.empty((count, *source.shape[1:]), source.dtype)
-            try:
+            with naming_tensor(name):
                 source.fill(self._readers[name], values, self._done * (values.size // count))
-            except ValueError as error:
-                raise ValueError(f"tensor {name!r}: {error}") from None
             yield _column(field, values)
 
 

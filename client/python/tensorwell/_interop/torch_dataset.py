@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
+from tensorwell._base.errors import naming_tensor
 from tensorwell._base.read_clock import one_read
 from tensorwell._interop import pytorch, torch_tensors
 from tensorwell._sources.source import TensorSource
@@ -39,10 +40,8 @@ class RowDataset(torch.utils.data.Dataset[dict[str, torch.Tensor]]):  # type: ig
 
     def __init__(self, columns: Mapping[str, TensorSource], row_count: int) -> None:
         for name, source in columns.items():
-            try:
+            with naming_tensor(name):
                 pytorch.dtype_for(source.generator)
-            except ValueError as error:
-                raise ValueError(f"tensor {name!r}: {error}") from None
         self._columns = dict(columns)
         self._row_count = row_count
         has_four_bit = any(source.generator.dtype in _FOUR_BIT for source in columns.values())

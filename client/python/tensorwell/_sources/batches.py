@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from tensorwell import _core
 from tensorwell._base.buffers import Memory, flat_bytes
+from tensorwell._base.errors import naming_tensor
 from tensorwell._base.read_clock import one_read
 from tensorwell._server import Server
 from tensorwell._sources.source import TensorSource, import_remote
@@ -35,12 +36,8 @@ def read(
     for indices in groups.values():
         if (shared := server or sources[indices[0]].server) is None:
             for i in indices:
-                try:
+                with naming_tensor(names[i]) if names else nullcontext():
                     sources[i].fill(sources[i].open(...), arrays[i])
-                except ValueError as error:
-                    if not names:
-                        raise
-                    raise ValueError(f"tensor {names[i]!r}: {error}") from None
             continue
         remote = import_remote()
         parts = [remote.Part(sources[i].generator, None, arrays[i]) for i in indices]
