@@ -55,7 +55,7 @@ def test_default_ranges_fail_on_minilm():
 
 def test_the_documented_commands(tmp_path):
     """Runs the page's first table and its Polygraphy example."""
-    page = (PROJECT_ROOT / "docs/guide/models.md").read_text()
+    page = (PROJECT_ROOT / "docs/guide/model-inputs.md").read_text()
     blocks = [block.split("\n", 1)[1] for block in page.split("```")[1::2]]
     (tmp_path / "model.onnx").symlink_to(download(*MINILM))
 
@@ -82,6 +82,6 @@ def test_shares_of_onnx_node_tests_are_as_documented():
     assert done.returncode == 0, done.stderr
     result = json.loads(done.stdout)
     counted, inferred, default = (len(result[key]) for key in ("counted", "inferred", "default"))
-    page = (PROJECT_ROOT / "docs/guide/models.md").read_text()
+    page = (PROJECT_ROOT / "docs/guide/model-inputs.md").read_text()
     for count in (inferred, default):
         assert f"| {count:,} of {counted:,} | {count / counted:.1%} |" in page

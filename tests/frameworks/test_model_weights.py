@@ -237,9 +237,7 @@ def test_what_is_not_a_whole_module_is_refused(source, message):
 def test_the_manuals_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     models.write_weights(build("decoder", "llama", **DECODER), "random-smol")
-    page = (
-        (Path(__file__).parents[2] / "docs/guide/models.md").read_text().split("\n## Weights\n")[1]
-    )
+    page = (Path(__file__).parents[2] / "docs/guide/model-weights.md").read_text()
     scope = {}
     for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         exec(block, scope)
