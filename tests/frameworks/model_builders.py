@@ -1,5 +1,7 @@
 """Small ONNX and TFLite models for the tests of inputs, and the runtimes that judge them."""
 
+import json
+
 import flatbuffers
 import numpy as np
 import onnx
@@ -7,6 +9,9 @@ import onnx.parser
 import onnxruntime
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
+
+import tensorwell as tw
+from tensorwell.models import feed
 
 onnxruntime.set_default_logger_severity(4)
 
@@ -33,6 +38,24 @@ def session(model):
     options.intra_op_num_threads = 1
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
     return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+
+
+def noise(*shape):
+    return tw.Tensor(shape, seed=len(shape))[...]
+
+
+def replays(plan, count=5):
+    """The plan's arrays for several seeds, by way of its JSON."""
+    saved = tw.Plan.load(json.loads(plan.to_json()))
+    return [saved.replace(seed=seed).read() for seed in range(count)]
+
+
+def runs(model, plan, count=5):
+    """For each of several seeds, the inputs and onnxruntime's outputs, which are finite."""
+    runner = session(model)
+    results = [(arrays, runner.run(None, feed(arrays))) for arrays in replays(plan, count)]
+    assert all(np.isfinite(output).all() for _, outputs in results for output in outputs)
+    return results
 
 
 class TfliteBuilder:

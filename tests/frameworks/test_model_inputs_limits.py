@@ -211,6 +211,15 @@ ANSWERED = {
         f"int64[{HUGE},2] uniform(0,[7,3])",
     ),
     "a thousand calls": (lambda: calling(9, TWICE, "b = Sqrt(a)"), "float32[2] uniform(0,1)"),
+    "sizes that no search can mend": (
+        lambda: onnx_model(
+            f"""(float[1,size] v0) => (y) {{ {chain(100, "{next} = Neg({last})")}
+                longer = Concat<axis=1>(v100, c)
+                y = Concat<axis=0>({"v0, longer, " * 50} v0) }}""",
+            c=table(1, 2),
+        ),
+        "float32[1,16]",
+    ),
     "IFs that call themselves": (lambda: nested_ifs(3, lambda i: (i, i + 1)), "bool[1]"),
     "shared tables that are not needed": (
         lambda: sharing(subgraphs=30, tensors=300, variants=3000),

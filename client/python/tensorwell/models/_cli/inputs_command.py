@@ -80,6 +80,9 @@ def _run(flags: argparse.Namespace) -> None:
         sizes = ", ".join(f"{printable(n)}={size}" for n, size in chosen.default_dims.items())
         note = f"Default sizes: {sizes}. Set them with --dim NAME=SIZE."
         print(note, file=sys.stdout if layout is None else sys.stderr)
+    if chosen.misfit is not None:
+        warning = f"The model may not run with these sizes: {printable(chosen.misfit)}."
+        print(warning, file=sys.stderr)
     if layout is None:
         return
     output = Path(flags.output).expanduser()

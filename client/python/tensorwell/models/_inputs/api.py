@@ -11,13 +11,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
+from numpy.typing import NDArray
+
 from tensorwell import Plan, Tensor
 from tensorwell._base.extras import importing_extra
 from tensorwell.models._choices import Choice, match_overrides, parse_recipe, recipe_head, to_plan
-from tensorwell.models._inputs.dims import resolve_sizes
+from tensorwell.models._inputs.dim_search import conflicts_in, search
+from tensorwell.models._inputs.dims import Dimensions
 from tensorwell.models._inputs.domains import Domain
-from tensorwell.models._inputs.graph import Input, Model, infer_domains
+from tensorwell.models._inputs.forms import find_forms
+from tensorwell.models._inputs.graph import Input, Sizes
 from tensorwell.models._inputs.limits import ModelError, budgeted
+from tensorwell.models._inputs.model import Model
+from tensorwell.models._inputs.narrowing import infer_domains
 from tensorwell.models._inputs.overrides import (
     AnyOverride,
     Override,
@@ -25,7 +31,7 @@ from tensorwell.models._inputs.overrides import (
     parse_override,
 )
 from tensorwell.models._inputs.recipes import Unsatisfiable, distribution_for, stored_domain
-from tensorwell.models._inputs.roles import Candidate, Role, assign_roles
+from tensorwell.models._inputs.roles import Candidate, Role, assign_roles, cache_flags
 
 if TYPE_CHECKING:
     import onnx
@@ -41,6 +47,8 @@ _MAX_PROTOBUF_BYTES = 2**31
 class InputChoices:
     choices: list[Choice]
     default_dims: dict[str, int]
+    misfit: str | None
+    """Why the sizes may not suit the model, where no default could mend that."""
     string_terminator: bytes
     benchmark_flags: Sequence[str] | None
 
@@ -89,16 +97,26 @@ def choose_inputs(
     matched = match_overrides(overrides, [*declared])
     given = {name: parse_override(declared[name], override) for name, override in matched.items()}
     fixed_shapes = {name: o.shape for name, o in given.items() if o.shape is not None}
-    sizes = resolve_sizes(model.inputs, dims, fixed_shapes)
-    heads = {name: recipe_head(one.dtype, sizes.shapes[name]) for name, one in declared.items()}
-    recipes = {name: _recipe(heads[name], o) for name, o in given.items() if not o.is_inferred}
-    values = {name: constant_values(name, recipe) for name, recipe in recipes.items()}
+    dimensions = Dimensions(model.inputs, dims, fixed_shapes)
+    sizes = dimensions.sizes({})
+    recipes, constants = _overridden(declared, given, sizes)
     with _naming_errors(source):
-        graph = model.trace(sizes.shapes, {name: v for name, v in values.items() if v is not None})
+        graph = model.trace()
+        conflicts = [*conflicts_in(graph.evaluate(sizes, constants))]
+        flags = cache_flags([i for i in model.inputs if i.name not in recipes], sizes.shapes)
+        is_searched = dimensions.has_free and bool(conflicts or flags)
+        moved = search(graph, dimensions, constants | flags) if is_searched else {}
+    if is_searched:
+        sizes = dimensions.sizes(moved)
+        recipes, constants = _overridden(declared, given, sizes)
+        with _naming_errors(source), budgeted():
+            conflicts = [*conflicts_in(graph.evaluate(sizes, constants))]
+    with _naming_errors(source):
         infer_domains(graph)
         domains = {n: stored_domain(graph.inputs[n]) for n in declared if n not in recipes}
+        forms = find_forms(graph, model.form_rules, domains)
         candidates = [Candidate(declared[n], sizes.shapes[n], d) for n, d in domains.items()]
-        roles = assign_roles(candidates)
+        roles = assign_roles(candidates, forms)
 
     choices = []
     for name in model.order:
@@ -109,9 +127,31 @@ def choose_inputs(
         if name in given and given[name].text:
             recipe = f"{choice.recipe} {given[name].text}"
             choice = Choice(name, recipe, f"{choice.reason}; with added steps")
-        parse_recipe(choice.recipe, f"input {name!r}")
+        # A recipe that refers to others can be checked only in the plan.
+        if not forms.read or "$" not in choice.recipe:
+            parse_recipe(choice.recipe, f"input {name!r}")
         choices.append(choice)
-    return InputChoices(choices, sizes.defaults, model.string_terminator, model.benchmark_flags)
+    misfits = (str(c) for c in conflicts if dimensions.has_open and not c.demand.is_wish)
+    return InputChoices(
+        choices,
+        dimensions.defaults(moved),
+        next(misfits, None),
+        model.string_terminator,
+        model.benchmark_flags,
+    )
+
+
+def _overridden(
+    declared: Mapping[str, Input], given: Mapping[str, Override], sizes: Sizes
+) -> tuple[dict[str, str], dict[str, NDArray[Any]]]:
+    """The recipes that replace inferred ones, and the values of those that are constant."""
+    recipes = {
+        name: _recipe(recipe_head(declared[name].dtype, sizes.shapes[name]), override)
+        for name, override in given.items()
+        if not override.is_inferred
+    }
+    values = {name: constant_values(name, recipe) for name, recipe in recipes.items()}
+    return recipes, {name: array for name, array in values.items() if array is not None}
 
 
 def _recipe(head: str, override: Override) -> str:
@@ -137,7 +177,7 @@ def _inferred(declared: Input, shape: tuple[int, ...], domain: Domain, role: Rol
     if role is None:
         return Choice(declared.name, f"{head} {distribution}".strip(), reason)
     recipe = f"{head} {distribution}".strip() + role.steps
-    return Choice(declared.name, recipe, "; ".join([*domain.reasons, role.reason]))
+    return Choice(declared.name, recipe, "; ".join(dict.fromkeys([*domain.reasons, role.reason])))
 
 
 def _check_dtype(declared: Input) -> None:

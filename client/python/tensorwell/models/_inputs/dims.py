@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import dataclasses
 import operator
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import SupportsIndex
 
 from tensorwell.models._choices import match_overrides
-from tensorwell.models._inputs.graph import Dim, Input
+from tensorwell.models._inputs.graph import Dim, Input, Sizes
 
 _BATCH, _CHANNELS, _SIDE, _OTHER = 1, 3, 224, 16
 _DEFAULTS_BY_NAME = (
@@ -22,52 +21,82 @@ _TOTAL_LENGTHS = re.compile(r"past_sequence_length ?\+ ?1|total_sequence_length"
 _TOTAL_TERMS = ["past_sequence_length", "sequence_length"]
 
 
-@dataclasses.dataclass(frozen=True)
-class Sizes:
-    shapes: dict[str, tuple[int, ...]]
-    defaults: dict[str, int]
-    """The dimensions that nothing set, and the sizes that they got."""
+class Dimensions:
+    """A model's open dimensions. Those that the user has not set are free."""
+
+    def __init__(
+        self,
+        inputs: Sequence[Input],
+        dims: Mapping[str, SupportsIndex],
+        fixed_shapes: Mapping[str, tuple[int, ...]],
+    ) -> None:
+        """`fixed_shapes` are those of the inputs that have a whole recipe."""
+        self._inputs = {declared.name: declared for declared in inputs}
+        self._fixed_shapes = fixed_shapes
+        defaults: dict[str, int] = {}
+        self._kinds: dict[str, object] = {}
+        self._first_axes = {
+            a.name for i in inputs for a in (i.axes or ())[:1] if isinstance(a, Dim)
+        }
+        for declared in inputs:
+            layout = tuple(None if isinstance(a, Dim) else a for a in declared.axes or ())
+            for axis, dim in enumerate(declared.axes or ()):
+                if isinstance(dim, Dim):
+                    size = _default(dim, axis, len(layout))
+                    defaults[dim.name] = min(size, defaults.get(dim.name, size))
+                    kind = dim.name if dim.is_named else (declared.dtype, layout, axis)
+                    self._kinds.setdefault(dim.name, kind)
+        if dims and not defaults:
+            name = next(iter(dims))
+            raise ValueError(f"dimension {name!r} is unknown: the model has no open ones")
+        given = {name: _checked(name, size) for name, size in dims.items()}
+        self._given = match_overrides(given, [*defaults], kind="dimension")
+        for declared in inputs:
+            if declared.name in fixed_shapes:
+                _bind(declared, fixed_shapes[declared.name], self._given)
+            elif declared.axes is None:
+                raise ValueError(
+                    f"input {declared.name!r} has no stated shape; override it with a whole "
+                    f"recipe, such as '{declared.dtype}[1,{_OTHER}]'"
+                )
+        self._free = {name: size for name, size in defaults.items() if name not in self._given}
+        self._sums = {name: terms for name in self._free if (terms := _terms(name, defaults))}
+        self.has_open = bool(defaults)
+        self.has_free = bool(self._free)
+
+    def sizes(self, moved: Mapping[str, int]) -> Sizes:
+        """With these sizes for some of the free dimensions."""
+        dims = {**self._given, **self._free, **moved}
+        for name, terms in self._sums.items():
+            if name not in moved:
+                dims[name] = sum(dims[term] if term in dims else int(term) for term in terms)
+        shapes = {
+            name: tuple(dims[a.name] if isinstance(a, Dim) else a for a in declared.axes or ())
+            for name, declared in self._inputs.items()
+        }
+        return Sizes(dims, {**shapes, **self._fixed_shapes})
+
+    def defaults(self, moved: Mapping[str, int]) -> dict[str, int]:
+        """The sizes of the free dimensions, apart from those that follow as sums."""
+        sizes = {**self._free, **moved}
+        return {n: size for n, size in sizes.items() if n in moved or n not in self._sums}
+
+    def free_in(self, input_name: str) -> list[str]:
+        axes = self._inputs[input_name].axes or ()
+        return [a.name for a in axes if isinstance(a, Dim) and a.name in self._free]
+
+    def is_batch(self, name: str) -> bool:
+        return name in self._first_axes and self._free[name] == _BATCH
+
+    def twins(self, name: str) -> list[str]:
+        """Itself, and if it has no name, the same axis of like inputs, as a cache's layers are."""
+        return [other for other in self._free if self._kinds[other] == self._kinds[name]]
 
 
-def resolve_sizes(
-    inputs: Sequence[Input],
-    dims: Mapping[str, SupportsIndex],
-    fixed_shapes: Mapping[str, tuple[int, ...]],
-) -> Sizes:
-    """`fixed_shapes` are those of the inputs that have a whole recipe."""
-    defaults: dict[str, int] = {}
-    for declared in inputs:
-        for axis, dim in enumerate(declared.axes or ()):
-            if isinstance(dim, Dim):
-                size = _default(dim, axis, len(declared.axes or ()))
-                defaults[dim.name] = min(size, defaults.get(dim.name, size))
-    if dims and not defaults:
-        raise ValueError(f"dimension {next(iter(dims))!r} is unknown: the model has no open ones")
-    given = {name: _checked(name, size) for name, size in dims.items()}
-    sizes = match_overrides(given, [*defaults], kind="dimension")
-    for declared in inputs:
-        if declared.name in fixed_shapes:
-            _bind(declared, fixed_shapes[declared.name], sizes)
-        elif declared.axes is None:
-            raise ValueError(
-                f"input {declared.name!r} has no stated shape; override it with a whole recipe, "
-                f"such as '{declared.dtype}[1,{_OTHER}]'"
-            )
-    unset = {name: size for name, size in defaults.items() if name not in sizes}
-    sizes |= unset
-    for name in [*unset]:
-        terms = [term.strip() for term in name.split("+")]
-        terms = _TOTAL_TERMS if _TOTAL_LENGTHS.fullmatch(name) else terms
-        if len(terms) > 1 and all(term in sizes or term.isdecimal() for term in terms):
-            sizes[name] = sum(sizes[term] if term in sizes else int(term) for term in terms)
-            del unset[name]
-    shapes = {
-        declared.name: tuple(
-            sizes[a.name] if isinstance(a, Dim) else a for a in declared.axes or ()
-        )
-        for declared in inputs
-    }
-    return Sizes({**shapes, **fixed_shapes}, unset)
+def _terms(name: str, known: Container[str]) -> list[str]:
+    """The terms of a dimension that is named as a sum."""
+    terms = _TOTAL_TERMS if _TOTAL_LENGTHS.fullmatch(name) else [*map(str.strip, name.split("+"))]
+    return terms if len(terms) > 1 and all(t in known or t.isdecimal() for t in terms) else []
 
 
 def _default(dim: Dim, axis: int, rank: int) -> int:

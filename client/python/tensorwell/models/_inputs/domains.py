@@ -65,7 +65,7 @@ class Domain:
 
     def bounded(self, low: ArrayLike, high: ArrayLike, **changes: Any) -> Domain:
         """The same domain with other bounds."""
-        return dataclasses.replace(self, low=_compact(low), high=_compact(high), **changes)
+        return dataclasses.replace(self, low=compact(low), high=compact(high), **changes)
 
     def within(self, low: ArrayLike, high: ArrayLike) -> Domain:
         spend_on_broadcast(self.low, self.high, low, high)
@@ -100,6 +100,19 @@ class Domain:
         """The tightest bounds of any element, which are valid wherever an element is moved to."""
         return self if self.has_scalar_bounds else self.bounded(self.low.max(), self.high.min())
 
+    def column(self, shape: Sequence[int], view: Sequence[int], axis: int, index: int) -> Domain:
+        """The tightest bounds at one index of an axis, once `shape` is reshaped to `view`."""
+        if self.has_scalar_bounds:
+            return self
+        if tuple(shape) != tuple(view):
+            spend_on_broadcast(np.broadcast_to(0, shape))
+            whole = self.rearranged(lambda bound: np.broadcast_to(bound, shape).reshape(view))
+            return whole.column(view, view, axis, index)
+        spend(self.low.nbytes + self.high.nbytes, Cause.BOUNDS)
+        return self.rearranged(
+            lambda bound: bound.take(index, axis, mode="clip") if bound.ndim >= -axis else bound
+        ).tightest()
+
     def unbroadcast(self, shape: Shape | None) -> Domain:
         """The domain of a tensor of `shape`, where this is the domain of its broadcast result."""
         if self.has_scalar_bounds or shape is None:
@@ -116,7 +129,7 @@ class Domain:
 
     def before_affine(self, scale: ArrayLike, offset: ArrayLike) -> Domain:
         """The domain of x, where this is that of `x * scale + offset`."""
-        scale, offset = _compact(scale), _compact(offset)
+        scale, offset = compact(scale), compact(offset)
         spend_on_broadcast(self.low, self.high, scale, offset)
         after = self.without_holes() if scale.ndim or offset.ndim else self
         is_lost = (scale == 0) | ~np.isfinite(scale) | ~np.isfinite(offset)
@@ -160,7 +173,7 @@ class Domain:
 
 
 def between(low: ArrayLike, high: ArrayLike, reason: str, **flags: Any) -> Domain:
-    return Domain(_compact(low), _compact(high), (reason,), **flags)
+    return Domain(compact(low), compact(high), (reason,), **flags)
 
 
 def positive(reason: str) -> Domain:
@@ -178,7 +191,7 @@ def spend_on_broadcast(*arrays: ArrayLike) -> None:
         spend(_BYTES_PER_BOUND * math.prod(map(max, sizes)), Cause.BOUNDS)
 
 
-def _compact(values: ArrayLike) -> Bound:
+def compact(values: ArrayLike) -> Bound:
     """The smallest array that broadcasts to `values`."""
     array = np.asarray(values, np.float64)
     if array.size == 0:
@@ -192,4 +205,4 @@ def _compact(values: ArrayLike) -> Bound:
     return array
 
 
-FREE = Domain(_compact(-math.inf), _compact(math.inf))
+FREE = Domain(compact(-math.inf), compact(math.inf))

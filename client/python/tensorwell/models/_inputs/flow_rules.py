@@ -1,4 +1,4 @@
-"""Rules that carry a domain back through an operator that moves or maps values.
+"""Rules that carry a domain back through an operator that maps values.
 
 Each returns a domain for the operand that keeps the output within `node.required`, or `FREE` if it
 knows of none.
@@ -7,145 +7,22 @@ knows of none.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tensorwell.models._inputs.domains import FREE, Bound, Domain, between, spend_on_broadcast
 from tensorwell.models._inputs.graph import (
-    MAX_CONSTANT_SIZE,
     Node,
-    Operator,
     Rule,
     Value,
     integer_range,
 )
+from tensorwell.models._inputs.move_rules import reshaped, same
 
-# The longest axis along which elements get bounds of their own, which a recipe must spell out.
-_MAX_COLUMNS = 256
 # A damaged graph may have a cycle.
 _MAX_ORIGIN_DEPTH = 64
-# For each comparison of ONNX and TFLite: whether it is true below its limit, and is strict.
-_COMPARISONS = {
-    **dict.fromkeys(("Less", "LESS"), (True, True)),
-    **dict.fromkeys(("LessOrEqual", "LESS_EQUAL"), (True, False)),
-    **dict.fromkeys(("Greater", "GREATER"), (False, True)),
-    **dict.fromkeys(("GreaterOrEqual", "GREATER_EQUAL"), (False, False)),
-}
-
-
-def same(node: Node, position: int) -> Domain:
-    """Each element stays where it is."""
-    return node.required
-
-
-PASS: Operator = {0: same}
-"""Stands for an edge into or out of a subgraph."""
-
-
-def moved(node: Node, position: int) -> Domain:
-    """Any element may end up anywhere in any output."""
-    domain = FREE
-    for output in node.outputs:
-        domain &= output.domain.tightest()
-    return domain
-
-
-def reshaped(node: Node, position: int) -> Domain:
-    required, source, result = node.required, node.operand(position), node.outputs[0]
-    if required.has_scalar_bounds:
-        return required
-    if max(required.low.ndim, required.high.ndim) == 1 and source.size_of(-1) == result.size_of(-1):
-        return required
-    before, after = source.known_shape, result.known_shape
-    if before is None or after is None or math.prod(before) != math.prod(after):
-        return required.tightest()
-    if math.prod(before) > MAX_CONSTANT_SIZE:
-        return required.tightest()
-    spend_on_broadcast(np.broadcast_to(0, after))
-    return required.rearranged(lambda bound: np.broadcast_to(bound, after).reshape(before))
-
-
-def transposed(node: Node, position: int) -> Domain:
-    required, rank = node.required, len(node.operand(0).shape or ())
-    order = (
-        node.operand(1).constant if node.has(1) else node.attributes.get("perm", range(rank)[::-1])
-    )
-    if required.has_scalar_bounds or order is None or not 0 < rank == len(order):
-        return required.tightest()
-    return required.rearranged(lambda bound: _with_rank(bound, rank).transpose(np.argsort(order)))
-
-
-def concatenated(node: Node, position: int) -> Domain:
-    required, axis, rank = (
-        node.required,
-        node.attributes.get("axis", 0),
-        len(node.outputs[0].shape or ()),
-    )
-    if required.has_scalar_bounds:
-        return required
-    sizes = [node.operand(i).size_of(axis) for i in range(position + 1)]
-    known = [size for size in sizes if size is not None]
-    if rank == 0 or known != sizes or known[-1] == 0:
-        return required.tightest()
-
-    def part(bound: Bound) -> Bound:
-        bound = _with_rank(bound, rank)
-        if bound.shape[axis] == 1:
-            return bound
-        return bound.take(range(bound.shape[axis])[sum(known[:-1]) : sum(known)], axis)
-
-    return required.rearranged(part)
-
-
-def picked(required: Domain, source: Value, axis: int, places: ArrayLike) -> Domain:
-    """The domain of `source`, where only `places` along `axis` must lie within `required`."""
-    size, required = source.size_of(axis), required.tightest()
-    if required.is_free or size is None or size > _MAX_COLUMNS:
-        return required
-    chosen = np.asarray(places, np.int64).ravel()
-    if np.any(abs(chosen + 0.5) > size):
-        return required
-    is_picked = np.zeros(size, bool)
-    is_picked[chosen] = True
-    if is_picked.all():
-        return required
-    is_picked = is_picked.reshape(-1, *[1] * (~axis % len(source.shape or ())))
-    required = required.without_holes()
-    return required.bounded(
-        np.where(is_picked, required.low, -math.inf), np.where(is_picked, required.high, math.inf)
-    )
-
-
-def gathered(node: Node, position: int) -> Domain:
-    if (places := node.operand(1).constant) is None:
-        return node.required.tightest()
-    return picked(node.required, node.operand(0), node.attributes.get("axis", 0), places)
-
-
-def sliced(node: Node, slices: Sequence[tuple[int, slice]]) -> Domain:
-    """The domain of the first operand, where the output is these slices of its axes."""
-    source, cuts = node.operand(0), []
-    for axis, cut in slices:
-        size = source.size_of(axis)
-        if size is not None and cut.step != 0 and len(range(size)[cut]) < size <= _MAX_COLUMNS:
-            cuts.append((axis % len(source.shape or ()), range(size)[cut]))
-    if not cuts:
-        return node.required.tightest()
-    return picked(node.required, source, *max(cuts, key=lambda cut: cut[0]))
-
-
-def split(node: Node, position: int, axis: int, drops_axis: bool = False) -> Domain:
-    """The outputs are consecutive parts of the operand. With `drops_axis`, each has one index."""
-    source, domain, start = node.operand(position), FREE, 0
-    for output in node.outputs:
-        size = 1 if drops_axis else output.size_of(axis)
-        if size is None or size > _MAX_COLUMNS:
-            return moved(node, 0)
-        domain &= picked(output.domain, source, axis, range(start, start + size))
-        start += size
-    return domain
 
 
 def cast(node: Node, position: int) -> Domain:
@@ -180,7 +57,7 @@ def negated(node: Node, position: int) -> Domain:
 def added(node: Node, position: int) -> Domain:
     if node.required.is_free:
         return FREE
-    terms = [node.operand(i).constant for i in range(len(node.inputs))]
+    terms = [node.operand(i).elements for i in range(len(node.inputs))]
     known = [term for term in terms if term is not None]
     total = np.zeros(())
     for term in known:
@@ -200,7 +77,7 @@ def added(node: Node, position: int) -> Domain:
 
 
 def subtracted(node: Node, position: int) -> Domain:
-    if node.required.is_free or (other := node.operand(1 - position).constant) is None:
+    if node.required.is_free or (other := node.operand(1 - position).elements) is None:
         return _unknown(node.required)
     offset = other.astype(np.float64)
     return node.required.before_affine(*((1, -offset) if position == 0 else (-1, offset)))
@@ -210,8 +87,8 @@ def multiplied(node: Node, position: int) -> Domain:
     required, other = node.required, node.operand(1 - position)
     if required.is_free:
         return FREE
-    if other.constant is not None:
-        return required.before_affine(other.constant, 0)
+    if other.elements is not None:
+        return required.before_affine(other.elements, 0)
     if other is node.operand(position):
         return squared(node, position)
     if required.decides_shape or np.any(required.high < 0):
@@ -228,7 +105,7 @@ def multiplied(node: Node, position: int) -> Domain:
 
 
 def dividend(node: Node, position: int) -> Domain:
-    required, divisor = node.required, node.operand(1).constant
+    required, divisor = node.required, node.operand(1).elements
     if required.is_free:
         return FREE
     if divisor is None:
@@ -250,7 +127,7 @@ def dividend(node: Node, position: int) -> Domain:
 
 def wrapped(node: Node, position: int) -> Domain:
     """For x in `x % n`, where that is an index. An x from 0 to n - 1 is itself the index."""
-    required, divisor = node.required, node.operand(1).constant
+    required, divisor = node.required, node.operand(1).elements
     if (
         divisor is None
         or np.any(divisor <= 0)
@@ -328,84 +205,6 @@ absolute = even_power(1)
 squared = even_power(2)
 
 
-def clamped(node: Node, least: ArrayLike | None, most: ArrayLike | None) -> Domain:
-    """Drops the bounds that the clamp ensures, except for an index, which spans its table."""
-    required = node.required
-    if (
-        required.is_free
-        or required.decides_shape
-        or (required.spans_range and not node.trusts_guards)
-    ):
-        return required
-    floor = np.asarray(-math.inf if least is None else least, np.float64)
-    ceiling = np.asarray(math.inf if most is None else most, np.float64)
-    spend_on_broadcast(required.low, required.high, floor, ceiling)
-    # Everything beyond a limit lands on it, so a hole there rules out that whole side.
-    return required.bounded(
-        np.where(
-            np.isin(floor, list(required.holes)),
-            np.maximum(floor, required.low),
-            np.where(required.low <= floor, -math.inf, required.low),
-        ),
-        np.where(
-            np.isin(ceiling, list(required.holes)),
-            np.minimum(ceiling, required.high),
-            np.where(required.high >= ceiling, math.inf, required.high),
-        ),
-        holes=frozenset(h for h in required.holes if floor.min() <= h <= ceiling.max()),
-    )
-
-
-def rectified(node: Node, position: int) -> Domain:
-    return clamped(node, 0, None)
-
-
-def greatest(node: Node, position: int) -> Domain:
-    return clamped(node, _constant_beside(node, position), None)
-
-
-def least(node: Node, position: int) -> Domain:
-    return clamped(node, None, _constant_beside(node, position))
-
-
-def selected(node: Node, position: int) -> Domain:
-    """A branch of `where(condition, a, b)`."""
-    required, guard = node.required, _guard(node, position)
-    if required.is_free or guard is None:
-        return required
-    low, high, root = guard
-    # Exporters wrap a negative index with `where(i < 0, i + n, i)`. If the other branch keeps `i`
-    # from 0 upwards, this one is never taken.
-    _, offset = origin(node.operand(position))
-    other_root, other_offset = origin(node.operand(3 - position))
-    if other_root is root and high - offset < required.low.min() - other_offset:
-        return FREE
-    if not node.trusts_guards:
-        return required
-    return required.bounded(
-        np.where(low >= required.low, -math.inf, required.low),
-        np.where(high <= required.high, math.inf, required.high),
-        holes=frozenset(hole for hole in required.holes if low <= hole <= high),
-    )
-
-
-def _guard(node: Node, position: int) -> tuple[float, float, Value] | None:
-    """The range that a branch lies in whenever it is taken, and the value that it is made from."""
-    test = node.operand(0).producer
-    if test is None or test.op not in _COMPARISONS:
-        return None
-    limit, (root, tested_offset) = test.operand(1).constant, origin(test.operand(0))
-    branch_root, offset = origin(node.operand(position))
-    if limit is None or limit.size != 1 or branch_root is not root:
-        return None
-    is_below, is_strict = (flag == (position == 1) for flag in _COMPARISONS[test.op])
-    edge = float(limit.item()) - tested_offset + offset
-    if is_strict:
-        step = -1 if is_below else 1
-        edge = edge + step if test.operand(0).is_integer else math.nextafter(edge, step * math.inf)
-    return (-math.inf, edge, root) if is_below else (edge, math.inf, root)
-
-
 def origin(value: Value) -> tuple[Value, float]:
     """Follows reshapes, casts and added constants back. Returns the value there, and their sum."""
     offset = 0.0
@@ -418,11 +217,11 @@ def origin(value: Value) -> tuple[Value, float]:
         if node.rule(0) not in (added, subtracted) or len(node.inputs) != 2:
             break
         other, term, sign = node.operand(0), node.operand(1), 1 if node.rule(0) is added else -1
-        if sign > 0 and term.constant is None:
+        if sign > 0 and term.elements is None:
             other, term = term, other
-        if term.constant is None or term.constant.size != 1:
+        if (number := term.sole_element) is None:
             break
-        value, offset = other, offset + sign * term.constant.item()
+        value, offset = other, offset + sign * number
     return value, offset
 
 
@@ -456,11 +255,3 @@ def _unknown(required: Domain) -> Domain:
     if required.decides_shape and required.is_integral:
         return FREE.bounded(-math.inf, math.inf, reasons=required.reasons, decides_shape=True)
     return FREE
-
-
-def _constant_beside(node: Node, position: int) -> ArrayLike | None:
-    return node.operand(1 - position).constant if len(node.inputs) == 2 else None
-
-
-def _with_rank(bound: Bound, rank: int) -> Bound:
-    return bound.reshape((1,) * (rank - bound.ndim) + bound.shape)

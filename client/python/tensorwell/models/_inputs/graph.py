@@ -1,14 +1,17 @@
-"""A model's graph, whatever its format, and the pass that finds each input's domain."""
+"""A model's graph, whatever its format."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol, TypeAlias
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import ml_dtypes
+import numpy as np
 from numpy.typing import NDArray
 
+from tensorwell.models._inputs.demands import Demand
 from tensorwell.models._inputs.domains import FREE, Domain, Shape
 from tensorwell.models._inputs.limits import Cause, spend
 
@@ -20,6 +23,8 @@ MAX_CONSTANT_SIZE = 1 << 16
 
 Rule: TypeAlias = Callable[["Node", int], Domain]
 """What a node allows in the operand at a position, given what its outputs must hold."""
+
+_Row = TypeVar("_Row")
 
 EVERY = -1
 Operator: TypeAlias = Mapping[int, Rule]
@@ -47,7 +52,7 @@ class Input:
     """None where even the rank is open."""
 
 
-@dataclasses.dataclass(eq=False)
+@dataclasses.dataclass(eq=False, slots=True)
 class Value:
     name: str
     dtype: str | None = None
@@ -55,6 +60,10 @@ class Value:
     constant: NDArray[Any] | None = None
     partial: NDArray[Any] | None = None
     """The known elements of a short, partly constant vector of integers, with NaN for the rest."""
+    repeated: NDArray[Any] | None = None
+    """A small array that broadcasts to the value, which itself is large or has no known shape."""
+    stated: tuple[int | str | None, ...] | None = None
+    """The shape that the model states, with the names of dimensions. It may be out of date."""
     quantization: tuple[float, float] | None = None
     """The scale and zero point, where a value's domain is that of the reals it stands for."""
     producer: Node | None = None
@@ -69,18 +78,56 @@ class Value:
         sizes = tuple(size for size in self.shape or () if size is not None)
         return sizes if self.shape is not None and len(sizes) == len(self.shape) else None
 
+    @property
+    def size(self) -> int | None:
+        return None if (shape := self.known_shape) is None else math.prod(shape)
+
+    @property
+    def rank(self) -> int | None:
+        return None if self.shape is None else len(self.shape)
+
+    @property
+    def elements(self) -> NDArray[Any] | None:
+        """An array that broadcasts to the value, if that is the same for all inputs."""
+        return self.repeated if self.constant is None else self.constant
+
+    @property
+    def sole_element(self) -> float | None:
+        """The number that every element is known to be."""
+        known = self.elements
+        if known is None or known.size == 0 or (known.size > 1 and (known != known.flat[0]).any()):
+            return None
+        return float(known.flat[0])
+
+    def forget(self) -> None:
+        """Drops all that may depend on the sizes of the inputs."""
+        self.shape = self.constant = self.partial = self.repeated = None
+
+    def fill_shape(self, shape: Shape | None) -> None:
+        """Takes from `shape` only what is not yet known."""
+        if self.shape is None:
+            self.shape = shape
+        elif shape is not None and None in self.shape and len(shape) == len(self.shape):
+            self.shape = [b if a is None else a for a, b in zip(self.shape, shape, strict=True)]
+
+    def fill_stated_shape(self, dims: Mapping[str, int]) -> None:
+        if self.stated is not None:
+            self.fill_shape([dims.get(s) if isinstance(s, str) else s for s in self.stated])
+
     def size_of(self, axis: int) -> int | None:
         shape = self.shape or ()
         return shape[axis] if -len(shape) <= axis < len(shape) else None
 
 
-@dataclasses.dataclass(eq=False)
+@dataclasses.dataclass(eq=False, slots=True)
 class Node:
     op: str
     operator: Operator
     inputs: Sequence[Value | None]
     outputs: Sequence[Value]
     attributes: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    conditions: Sequence[tuple[Value, bool]] = ()
+    """For each branch that the node is in, the flag, and the value for which the branch runs."""
     trusts_guards: bool = False
     """Whether an index may lie outside its table where a clamp or a condition deals with that."""
 
@@ -104,38 +151,56 @@ class Node:
         return self.operator.get(position, self.operator.get(EVERY))
 
 
+class Task(NamedTuple):
+    """A part of working out a graph's shapes and constants."""
+
+    run: Callable[[], Sequence[Demand] | None]
+    """Returns what `node` demands of its operands' sizes."""
+    results: Sequence[Value]
+    node: Node | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Sizes:
+    dims: Mapping[str, int]
+    shapes: Mapping[str, tuple[int, ...]]
+    """Of every input."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Graph:
     inputs: Mapping[str, Value]
     nodes: Sequence[Node]
     """In topological order, with the nodes of subgraphs inlined."""
+    tasks: Sequence[Task]
+    _evaluated: list[Value] = dataclasses.field(default_factory=list)
+
+    def evaluate(
+        self, sizes: Sizes, constants: Mapping[str, NDArray[Any]]
+    ) -> Iterator[tuple[Node | None, Sequence[Demand]]]:
+        """Runs the tasks afresh, given the values of some inputs. A caller may stop early."""
+        while self._evaluated:
+            self._evaluated.pop().forget()
+        for name, value in self.inputs.items():
+            value.shape = sizes.shapes[name]
+            value.constant = real_values(value, constants[name]) if name in constants else None
+        for task in self.tasks:
+            self._evaluated.extend(task.results)
+            demands = task.run()
+            for value in task.results:
+                value.fill_stated_shape(sizes.dims)
+            yield task.node, demands or ()
 
 
-class Model(Protocol):
-    """What a format's reader gives."""
-
-    @property
-    def inputs(self) -> Sequence[Input]: ...
-
-    @property
-    def order(self) -> Sequence[str]:
-        """The inputs' names, in the order in which a runtime takes them by position."""
-
-    @property
-    def benchmark_flags(self) -> Sequence[str] | None:
-        """The flags that make benchmark_model run this graph, or None if it cannot."""
-
-    @property
-    def string_terminator(self) -> bytes:
-        """What follows each string in a raw file, for the tools that run this format."""
-
-    def trace(
-        self, shapes: Mapping[str, tuple[int, ...]], constants: Mapping[str, NDArray[Any]]
-    ) -> Graph:
-        """The graph, given every input's shape and the values of some."""
+def real_values(value: Value, stored: NDArray[Any]) -> NDArray[Any]:
+    if value.quantization is None:
+        return stored
+    spend(stored.size * np.dtype(np.float64).itemsize, Cause.CONSTANTS)
+    scale, zero_point = value.quantization
+    return (stored.astype(np.float64) - zero_point) * scale
 
 
-def operator_table(rows: Mapping[str, Operator]) -> dict[str, Operator]:
+def operator_table(rows: Mapping[str, _Row]) -> dict[str, _Row]:
     """Expands rows whose keys list several operators, with spaces between them."""
     return {name: operator for names, operator in rows.items() for name in names.split()}
 
@@ -145,47 +210,3 @@ def integer_range(dtype: str | None) -> tuple[int, int] | None:
         return None
     limits = ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
     return int(limits.min), int(limits.max)
-
-
-def infer_domains(graph: Graph) -> None:
-    """Gives each input the domain that all its uses allow.
-
-    A guard is a clamp or a condition that keeps an index within its table. The first pass ignores
-    guards, so that indices are spread over the whole table. A second pass relies on them for any
-    input that is left with no valid value, such as ids that pick between two tables.
-    """
-    _narrow(graph)
-    settled = {v: v.domain for v in graph.inputs.values() if not v.domain.without_holes().is_empty}
-    if len(settled) == len(graph.inputs):
-        return
-    for node in graph.nodes:
-        node.trusts_guards = True
-        for value in filter(None, node.inputs):
-            value.domain = FREE
-    _narrow(graph)
-    for value, domain in settled.items():
-        value.domain = domain
-
-
-def _narrow(graph: Graph) -> None:
-    varying = {value for value in graph.inputs.values() if value.constant is None}
-    for node in graph.nodes:
-        if not varying.isdisjoint(node.inputs):
-            varying.update(output for output in node.outputs if output.constant is None)
-    for node in reversed(graph.nodes):
-        cost = _cost_of_rule(node)
-        for position, value in enumerate(node.inputs):
-            if value not in varying or (rule := node.rule(position)) is None:
-                continue
-            spend(cost, Cause.BOUNDS)
-            if not (allowed := rule(node, position)).is_free:
-                allowed = allowed.unbroadcast(value.shape)
-                value.domain &= allowed.rounded() if value.is_integer else allowed
-
-
-def _cost_of_rule(node: Node) -> int:
-    """Bounds the bytes that a rule handles: all the node's values, and one name for its reason."""
-    values = [*filter(None, node.inputs), *node.outputs]
-    constants = sum(4 * value.constant.size for value in values if value.constant is not None)
-    bounds = sum(output.domain.low.nbytes + output.domain.high.nbytes for output in node.outputs)
-    return len(values) + constants + bounds + max(len(value.name) for value in values)

@@ -53,8 +53,8 @@ _budget: ContextVar[_Budget] = ContextVar("budget")
 
 @contextmanager
 def budgeted() -> Iterator[None]:
-    """Starts a budget, which `spend` charges on this thread."""
-    token = _budget.set(_Budget())
+    """Starts a budget, which `spend` charges on this thread. It is as large as any outer one."""
+    token = _budget.set(_Budget(_budget.get(_Budget()).limit))
     try:
         yield
     finally:

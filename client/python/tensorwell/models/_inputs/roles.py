@@ -1,4 +1,4 @@
-"""Plausible values for inputs whose names and shapes show their roles, such as attention masks.
+"""Plausible values for inputs whose names or uses show their roles, such as attention masks.
 
 A role applies only where its values lie within the input's domain.
 """
@@ -7,10 +7,16 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import math
 import re
 from collections.abc import Mapping, Sequence
+from typing import Any
 
-from tensorwell.models._inputs.domains import Domain
+import numpy as np
+from numpy.typing import NDArray
+
+from tensorwell.models._inputs.domains import FREE, Domain
+from tensorwell.models._inputs.forms import Forms
 from tensorwell.models._inputs.graph import STRING, Dim, Input, integer_range
 from tensorwell.models._inputs.limits import PART_BYTES, Cause, spend
 
@@ -33,6 +39,8 @@ class Candidate:
     declared: Input
     shape: tuple[int, ...]
     domain: Domain
+    use: re.Pattern[str] | None = None
+    """The kind of name that its use in the graph stands in for."""
 
     @functools.cached_property
     def words(self) -> str:
@@ -45,7 +53,7 @@ class Candidate:
         return integer_range(self.declared.dtype) is not None
 
     def named(self, pattern: re.Pattern[str]) -> bool:
-        return pattern.search(self.words) is not None
+        return pattern is self.use or pattern.search(self.words) is not None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,16 +64,39 @@ class Role:
     steps: str = ""
 
 
-def assign_roles(candidates: Sequence[Candidate]) -> dict[str, Role]:
+def cache_flags(
+    inputs: Sequence[Input], shapes: Mapping[str, tuple[int, ...]]
+) -> dict[str, NDArray[Any]]:
+    """The values of the flags that turn a cache on, which decide the branch that runs."""
+    candidates = [Candidate(one, shapes[one.name], FREE) for one in inputs]
+    flags = [c for c in candidates if _is_cache_flag(c) and math.prod(c.shape) == 1]
+    has_cache = any(map(_is_cache, candidates))
+    return {c.declared.name: np.ones(c.shape, bool) for c in flags if has_cache}
+
+
+def assign_roles(candidates: Sequence[Candidate], forms: Forms) -> dict[str, Role]:
+    """What the graph shows of an input counts for more than its name."""
     usable = [
-        c
+        dataclasses.replace(c, use=_MASK if c.declared.name in forms.masks else _POSITIONS)
+        if c.declared.name in forms.masks or c.declared.name in forms.positions
+        else c
         for c in candidates
         if 0 not in c.shape and c.declared.dtype != STRING and "complex" not in c.declared.dtype
     ]
+    named = _named_roles(usable, forms)
+    counting = {c.declared.name for c in usable if c.named(_POSITIONS)} & named.keys()
+    return named | {
+        name: Role(form.reason, form.distribution)
+        for name, form in forms.chosen.items()
+        if not (form.is_any_order and name in counting)
+    }
+
+
+def _named_roles(usable: Sequence[Candidate], forms: Forms) -> dict[str, Role]:
     # Each of these is compared with every other input.
     matched = sum(any(map(c.named, (_MASK, _LENGTHS, _POSITIONS))) for c in usable)
     spend(matched * sum(PART_BYTES + len(c.words) for c in usable), Cause.NAMES)
-    has_cache = any(c.named(_CACHE) and len(c.shape) > 2 for c in usable)
+    has_cache = forms.past is not None or any(map(_is_cache, usable))
     roles: dict[str, Role] = {}
     # For each mask or sequence that is padded, the name of the lengths that it is padded to.
     groups: dict[Candidate, str] = {}
@@ -73,10 +104,10 @@ def assign_roles(candidates: Sequence[Candidate]) -> dict[str, Role]:
         if _is_mask(c):
             role = _mask(c, groups, has_cache)
         elif c.is_integer and c.named(_POSITIONS):
-            role = _positions(c, usable, has_cache)
+            role = _positions(c, usable, has_cache, forms)
         elif c.is_integer and c.named(_SEGMENTS) and c.domain.is_free:
             role = Role("segment ids", "uniform(0,2)")
-        elif c.declared.dtype == "bool" and c.named(_USES_CACHE):
+        elif _is_cache_flag(c):
             role = Role("turns the cache on", "constant(1)") if has_cache else None
         elif "float" in c.declared.dtype and c.named(_FACTOR) and c.domain.allows(0.5, 1.5):
             role = Role("a factor near 1", "uniform(0.5,1.5)")
@@ -85,6 +116,8 @@ def assign_roles(candidates: Sequence[Candidate]) -> dict[str, Role]:
         if role is not None and not c.domain.decides_shape:
             roles[c.declared.name] = role
     for c in usable:
+        if c.declared.name in forms.chosen:
+            continue
         is_vector = len(c.shape) < 2 or c.shape[1:] == (1,)
         if (
             c.is_integer
@@ -96,15 +129,25 @@ def assign_roles(candidates: Sequence[Candidate]) -> dict[str, Role]:
     return roles | _padded_tokens(usable, groups, roles)
 
 
+def _is_cache(c: Candidate) -> bool:
+    return c.named(_CACHE) and len(c.shape) > 2 and 0 not in c.shape
+
+
+def _is_cache_flag(c: Candidate) -> bool:
+    return c.declared.dtype == "bool" and c.named(_USES_CACHE)
+
+
 def _is_mask(c: Candidate) -> bool:
+    if c.use is _MASK:
+        return len(c.shape) > 0
     return c.named(_MASK) and (len(c.shape) == 2 or (len(c.shape) > 0 and c.named(_ATTENTION)))
 
 
 def _mask(mask: Candidate, groups: dict[Candidate, str], has_cache: bool) -> Role | None:
-    if len(mask.shape) > 2 and "float" in mask.declared.dtype:
+    if len(mask.shape) > 2 and "float" in mask.declared.dtype and mask.use is not _MASK:
         is_valid = mask.domain.allows(0, 0)
         return Role("an additive mask that hides nothing", "constant(0)") if is_valid else None
-    kept, hidden = (0, 1) if mask.named(_TRUE_ON_PADDING) else (1, 0)
+    kept, hidden = (0, 1) if mask.named(_TRUE_ON_PADDING) and mask.use is not _MASK else (1, 0)
     if not mask.domain.allows(kept, kept):
         return None
     # Padding between the cache and the new tokens would hide those tokens.
@@ -115,15 +158,23 @@ def _mask(mask: Candidate, groups: dict[Candidate, str], has_cache: bool) -> Rol
     return Role(f"a mask: {('zeros', 'ones')[kept]}, then padding", f"constant({kept})", steps)
 
 
-def _positions(c: Candidate, others: Sequence[Candidate], has_cache: bool) -> Role | None:
+def _positions(
+    c: Candidate, others: Sequence[Candidate], has_cache: bool, forms: Forms
+) -> Role | None:
     count = c.shape[-1] if c.shape else 1
     masks = [other for other in others if _is_mask(other) and len(other.shape) == 2]
     # A longer mask also covers a cache, which the new positions follow.
     start = max(_nearest(c, masks).shape[-1] - count, 0) if masks and has_cache else 0
+    past = forms.past
+    start = start if past is None else past.length
     limits = integer_range(c.declared.dtype) or (0, 0)
     if not c.shape or not c.domain.allows(start, start + count - 1) or start + count > limits[1]:
         return None
-    return Role("positions, which count up", f"iota({start})")
+    reason = "positions, which count up"
+    if past is None or past.operand is None or c.declared.name in forms.read:
+        return Role(reason, f"iota({start})")
+    is_aligned = past.rows == 1 or c.shape[-2:-1] == (past.rows,)
+    return Role(reason, f"iota | add({past.operand})" if is_aligned else f"iota({start})")
 
 
 def _lengths(

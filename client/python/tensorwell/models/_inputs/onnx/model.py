@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
 import onnx
 from google.protobuf.message import DecodeError
-from numpy.typing import NDArray
 
 from tensorwell.models._inputs.graph import Dim, Graph, Input
 from tensorwell.models._inputs.limits import ModelError, allow_for, check_rank
 from tensorwell.models._inputs.onnx import tracing
-from tensorwell.models._inputs.onnx.values import DTYPES, is_small, present_type
+from tensorwell.models._inputs.onnx.operators import FORM_RULES
+from tensorwell.models._inputs.onnx.values import DTYPES, is_small, present_type, repeated_elements
 
 
 class OnnxModel:
     string_terminator = b"\n"
     benchmark_flags = None
+    form_rules = FORM_RULES
 
     def __init__(self, source: memoryview | onnx.ModelProto) -> None:
         """`source` is not changed."""
@@ -32,42 +30,15 @@ class OnnxModel:
         self._model = _without_weights(source)
         allow_for(self._model.ByteSize())
         graph = source.graph
+        self._repeated = {t.name: repeated_elements(t) for t in graph.initializer}
         stored = {
             t.name for t in (*graph.initializer, *(s.values for s in graph.sparse_initializer))
         }
         self.inputs = [_declared(info) for info in graph.input if info.name not in stored]
         self.order = [*dict.fromkeys(one.name for one in self.inputs)]
 
-    def trace(
-        self, shapes: Mapping[str, tuple[int, ...]], constants: Mapping[str, NDArray[Any]]
-    ) -> Graph:
-        model = onnx.ModelProto()
-        model.CopyFrom(self._model)
-        self._set_sizes(model.graph, shapes)
-        model.graph.initializer.extend(
-            onnx.numpy_helper.from_array(array, name) for name, array in constants.items()
-        )
-        return tracing.trace(model, [*shapes])
-
-    def _set_sizes(self, graph: onnx.GraphProto, shapes: Mapping[str, tuple[int, ...]]) -> None:
-        sizes = {
-            axis.name: size
-            for declared in self.inputs
-            for axis, size in zip(declared.axes or (), shapes[declared.name], strict=False)
-            if isinstance(axis, Dim) and axis.is_named
-        }
-        for info in (*graph.input, *graph.value_info, *graph.output):
-            tensor_type = present_type(info.type).tensor_type
-            if info.name in shapes:
-                tensor_type.shape.Clear()
-                tensor_type.shape.SetInParent()
-                for size in shapes[info.name]:
-                    tensor_type.shape.dim.add(dim_value=size)
-            for dim in tensor_type.shape.dim:
-                if dim.dim_param in sizes:
-                    dim.dim_value = sizes[dim.dim_param]
-                elif dim.dim_value < 0:
-                    dim.Clear()
+    def trace(self) -> Graph:
+        return tracing.trace(self._model, self.order, self._repeated)
 
 
 def _without_weights(model: onnx.ModelProto) -> onnx.ModelProto:

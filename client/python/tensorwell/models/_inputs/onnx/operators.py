@@ -4,35 +4,34 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
+from tensorwell.models._inputs import box_forms, index_forms
 from tensorwell.models._inputs import flow_rules as flow
+from tensorwell.models._inputs import guard_rules as guards
+from tensorwell.models._inputs import move_rules as moves
 from tensorwell.models._inputs import shape_rules as shapes
 from tensorwell.models._inputs import use_rules as uses
 from tensorwell.models._inputs.domains import FREE, Domain, between
+from tensorwell.models._inputs.forms import FormRule
 from tensorwell.models._inputs.graph import EVERY, Node, Operator, Rule, operator_table
+from tensorwell.models._inputs.onnx import attention
 from tensorwell.models._inputs.onnx import shape_rules as onnx_shapes
 
 _MAX_TRIP_COUNT = 8
+_MAX_CROP_SIZE = 16
 _LEAST_SAMPLE_RATE = 8000
 
 
-def _sliced(node: Node, position: int) -> Domain:
-    if node.required.is_free:
-        return FREE
+def _cuts(node: Node) -> moves.Cuts | None:
     starts, ends, axes, steps = (
         onnx_shapes.integers(node, i) if node.has(i) else node.attributes.get(key, ())
         for i, key in enumerate(("starts", "ends", "axes", "steps"), 1)
     )
     if starts is None or ends is None or axes is None or steps is None:
-        return node.required.tightest()
+        return None
     cuts = map(slice, starts, ends, steps or [1] * len(starts))
-    return flow.sliced(node, list(zip(axes or range(len(starts)), cuts, strict=True)))
-
-
-def _clipped(node: Node, position: int) -> Domain:
-    least, most = (
-        node.attributes.get(key, node.operand(i).constant) for i, key in ((1, "min"), (2, "max"))
-    )
-    return flow.clamped(node, least, most)
+    return list(zip(axes or range(len(starts)), cuts, strict=True))
 
 
 def _dequantized(node: Node, position: int) -> Domain:
@@ -67,6 +66,18 @@ def _unpooled_index(node: Node, position: int) -> Domain:
     return uses.indices(count, f"indexes {count} elements in {node.op}")
 
 
+def _image_column(node: Node, position: int) -> Domain:
+    """Each row of the operand is the index of an image, and then a box."""
+    images, is_index = uses.rows_of(node.operand(0), 0), np.arange(5) == 0
+    low, high = np.where(is_index, 0, -math.inf), np.where(is_index, images.high, math.inf)
+    return images.bounded(low, high).rounded()
+
+
+def _crop_size(node: Node, position: int) -> Domain:
+    stated = shapes.output_sizes(slice(2, None))(node, position)
+    return stated if stated.is_exact else uses.argument(1, _MAX_CROP_SIZE)(node, position)
+
+
 def _trip_count(node: Node, position: int) -> Domain:
     """For the link from a Loop's trip count to its body's iteration number."""
     most = min(_MAX_TRIP_COUNT, node.required.high.min() + 1)
@@ -88,15 +99,15 @@ _QUANTIZED = uses.quantized
 
 _TABLE: dict[str, Operator] = {
     # Values pass through these.
-    "Identity OptionalGetElement Optional": {0: flow.same},
+    "Identity OptionalGetElement Optional": {0: moves.same},
     "Cast CastLike": {0: flow.cast},
-    "Flatten": {0: flow.reshaped},
-    "Transpose": {0: flow.transposed},
-    "Concat": {EVERY: flow.concatenated},
-    "Compress DepthToSpace SpaceToDepth Trilu Unique": {0: flow.moved},
-    "SequenceConstruct": {EVERY: flow.moved},
-    "ConcatFromSequence SequenceAt": {0: flow.moved},
-    "Where": {1: flow.selected, 2: flow.selected},
+    "Flatten": {0: moves.reshaped},
+    "Transpose": {0: moves.transposed},
+    "Concat": {EVERY: moves.concatenated},
+    "Compress DepthToSpace SpaceToDepth Trilu Unique": {0: moves.moved},
+    "SequenceConstruct": {EVERY: moves.moved},
+    "ConcatFromSequence SequenceAt": {0: moves.moved},
+    "Where": {1: guards.selected, 2: guards.selected},
     "Add Sum": {EVERY: flow.added},
     "Sub": {EVERY: flow.subtracted},
     "Mul": {EVERY: flow.multiplied},
@@ -106,33 +117,33 @@ _TABLE: dict[str, Operator] = {
     "Floor": {0: flow.floored},
     "Ceil": {0: flow.ceiled},
     "Round": {0: flow.rounded},
-    "Relu": {0: flow.rectified},
+    "Relu": {0: guards.rectified},
     "Asinh Atan Celu Elu Erf Gelu HardSwish LeakyRelu Mish PRelu Selu Sign Sinh Softsign Tanh": {
         0: flow.sign_kept
     },
-    "Clip": {0: _clipped},
-    "Max": {EVERY: flow.greatest},
-    "Min": {EVERY: flow.least},
+    "Clip": {0: guards.clipped},
+    "Max": {EVERY: guards.greatest},
+    "Min": {EVERY: guards.least},
     # Indices.
-    "Gather": {0: flow.gathered, 1: uses.index_into(0)},
-    "GatherElements": {0: flow.moved, 1: uses.index_into(0)},
-    "GatherND": {0: flow.moved, 1: uses.coordinates_into_first},
-    "Scatter ScatterElements": {0: flow.same, 1: uses.index_into(0), 2: flow.moved},
-    "ScatterND": {0: flow.same, 1: uses.coordinates_into_first, 2: flow.moved},
+    "Gather": {0: moves.gathered, 1: uses.index_into(0)},
+    "GatherElements": {0: moves.moved, 1: uses.index_into(0)},
+    "GatherND com.microsoft.GatherND": {0: moves.moved, 1: uses.coordinates_into_first},
+    "Scatter ScatterElements": {0: moves.same, 1: uses.index_into(0), 2: moves.moved},
+    "ScatterND": {0: moves.same, 1: uses.coordinates_into_first, 2: moves.moved},
     "TensorScatter": {2: _cache_starts},
     "OneHot": {0: uses.one_hot_index, 1: shapes.output_size(-1)},
     "NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss": {
         1: uses.index_into(0, axis=1),
         2: uses.positive_argument,
     },
-    "RotaryEmbedding": {3: uses.index_into(1, axis=0)},
     "RoiAlign": {2: uses.index_into(0, axis=0)},
+    "MaxRoiPool": {1: _image_column},
+    "com.microsoft.CropAndResize": {2: uses.index_into(0, axis=0), 3: _crop_size},
     "MaxUnpool": {1: _unpooled_index, 2: shapes.output_sizes()},
     "CumSum CumProd": {1: uses.axis_of_first},
-    "RNN GRU LSTM": {4: uses.lengths_of_first("layout")},
-    "ReverseSequence": {0: flow.moved, 1: uses.lengths_of_first("time_axis")},
-    "Attention": {6: lambda node, _: uses.lengths_along(node, node.operand(1), -2)},
-    "ai.onnx.ml.ArrayFeatureExtractor": {0: flow.moved, 1: uses.index_into(0, axis=-1)},
+    "RNN GRU LSTM com.microsoft.DynamicQuantizeLSTM": {4: uses.lengths_of_first("layout")},
+    "ReverseSequence": {0: moves.moved, 1: uses.lengths_of_first("time_axis")},
+    "ai.onnx.ml.ArrayFeatureExtractor": {0: moves.moved, 1: uses.index_into(0, axis=-1)},
     "com.microsoft.GatherBlockQuantized": {
         1: lambda node, _: uses.rows_of(node.operand(0), node.attributes.get("gather_axis", 0))
     },
@@ -142,7 +153,9 @@ _TABLE: dict[str, Operator] = {
         8: uses.index_into(3),
     },
     "com.microsoft.QEmbedLayerNormalization": {0: uses.index_into(2), 1: uses.index_into(4)},
-    "com.microsoft.RotaryEmbedding": {1: uses.index_into(2, axis=0)},
+    "com.microsoft.GatherPacked com.microsoft.TorchEmbedding": {1: uses.index_into(0)},
+    "com.microsoft.WordConvEmbedding": {0: uses.index_into(3)},
+    "com.microsoft.NGramRepeatBlock": {0: uses.index_into(1, axis=1)},
     # Functions with a domain.
     "Log": {0: uses.logarithm},
     "Sqrt": {0: uses.square_root},
@@ -155,28 +168,25 @@ _TABLE: dict[str, Operator] = {
     "Atanh": {0: uses.argument(-1, 1, is_open=True)},
     "BitShift": {1: uses.shift},
     "Bernoulli": {0: uses.argument(0, 1)},
-    "Dropout": {0: flow.same, 1: uses.argument(0, 0.5)},
+    "Dropout": {0: moves.same, 1: uses.argument(0, 0.5)},
     "BatchNormalization": {4: uses.positive_argument},
-    "NonMaxSuppression": {3: uses.argument(0, 1)},
+    "NonMaxSuppression": {2: uses.argument(1), 3: uses.argument(0, 1)},
     # Quantisation.
     "QuantizeLinear": {0: _quantized_from, 1: _SCALE},
     "DequantizeLinear": {0: _dequantized, 1: _SCALE},
     "ConvInteger MatMulInteger": {0: _QUANTIZED, 1: _QUANTIZED},
     "QLinearConv QLinearMatMul": {0: _QUANTIZED, 1: _SCALE, 3: _QUANTIZED, 4: _SCALE, 6: _SCALE},
     # Operands that decide a shape.
-    "Reshape": {0: flow.reshaped, 1: shapes.new_shape},
-    "Squeeze": {0: flow.reshaped, 1: shapes.removed_axes},
-    "Unsqueeze": {0: flow.reshaped, 1: shapes.inserted_axes},
-    "Expand": {0: flow.same, 1: shapes.broadcast_shape},
-    "Tile": {0: flow.moved, 1: shapes.repeats},
-    "Slice": {0: _sliced, EVERY: onnx_shapes.slice_operand},
-    "Split": {
-        0: lambda node, _: flow.split(node, 0, node.attributes.get("axis", 0)),
-        1: shapes.split_sizes,
-    },
-    "SplitToSequence": {0: flow.moved, 1: onnx_shapes.sequence_split},
-    "Pad": {0: flow.moved, 1: onnx_shapes.pad_operand, 2: flow.moved, 3: onnx_shapes.pad_operand},
-    "CenterCropPad": {0: flow.moved, 1: onnx_shapes.crop_shape},
+    "Reshape": {0: moves.reshaped, 1: shapes.new_shape},
+    "Squeeze": {0: moves.reshaped, 1: shapes.removed_axes},
+    "Unsqueeze": {0: moves.reshaped, 1: shapes.inserted_axes},
+    "Expand": {0: moves.same, 1: shapes.broadcast_shape},
+    "Tile": {0: moves.moved, 1: shapes.repeats},
+    "Slice": {0: moves.Sliced(_cuts), EVERY: onnx_shapes.slice_operand},
+    "Split": {0: moves.Split(), 1: shapes.split_sizes},
+    "SplitToSequence": {0: moves.moved, 1: onnx_shapes.sequence_split},
+    "Pad": {0: moves.moved, 1: onnx_shapes.pad_operand, 2: moves.moved, 3: onnx_shapes.pad_operand},
+    "CenterCropPad": {0: moves.moved, 1: onnx_shapes.crop_shape},
     "Upsample": {1: onnx_shapes.resize_operand},
     "Resize": {
         1: uses.argument(0, 1),
@@ -186,7 +196,7 @@ _TABLE: dict[str, Operator] = {
     "TopK": {1: shapes.output_size(-1)},
     "Range": {EVERY: shapes.range_operand},
     "ConstantOfShape BlackmanWindow HammingWindow HannWindow": {0: shapes.output_sizes()},
-    "ReduceMax ReduceMin": {0: flow.moved, 1: shapes.removed_axes},
+    "ReduceMax ReduceMin": {0: moves.moved, 1: shapes.removed_axes},
     "ReduceSum ReduceMean": {0: flow.summed, 1: shapes.removed_axes},
     "ReduceLogSum": {0: uses.positive_argument, 1: shapes.removed_axes},
     "ReduceL1 ReduceL2 ReduceLogSumExp ReduceProd ReduceSumSquare": {1: shapes.removed_axes},
@@ -208,10 +218,22 @@ _TABLE: dict[str, Operator] = {
     },
 }
 
-OPERATORS = operator_table(_TABLE)
+OPERATORS = operator_table(_TABLE | attention.OPERATORS)
 
-# These stand for the edges into and out of a subgraph, where `flow.PASS` does not.
-SCAN: Operator = {0: flow.moved}
+_FORMS: dict[str, FormRule] = {
+    "Scatter ScatterElements": index_forms.scattered_elements,
+    "ScatterND": index_forms.scattered_rows,
+    "MaxUnpool": index_forms.second_operand,
+    "RoiAlign": box_forms.in_feature_map(first_column=0),
+    "MaxRoiPool": box_forms.in_feature_map(first_column=1),
+    "NonMaxSuppression": box_forms.in_unit_square(0),
+    "com.microsoft.CropAndResize": box_forms.in_unit_square(1),
+}
+
+FORM_RULES = operator_table(_FORMS | attention.FORM_RULES)
+
+# These stand for the edges into and out of a subgraph, where `moves.PASS` does not.
+SCAN: Operator = {0: moves.moved}
 LOOP_LINKS: dict[int, Operator] = {
     0: {0: _trip_count},
     1: {0: lambda node, _: between(1, 1, "lets Loop start")},

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 
+from tensorwell.models._inputs.folding import MAX_REPEATED_SIZE, repeated_in
 from tensorwell.models._inputs.graph import MAX_CONSTANT_SIZE, STRING, Value
 from tensorwell.models._inputs.limits import Cause, check_rank, spend
 
@@ -28,13 +30,30 @@ def is_small(tensor: onnx.TensorProto) -> bool:
     return not is_external and math.prod(tensor.dims) <= MAX_CONSTANT_SIZE
 
 
-def set_type(value: Value, kind: onnx.TypeProto) -> None:
+def stated_shape(name: str, kind: onnx.TypeProto) -> tuple[int | str | None, ...] | None:
+    """Some exporters write -1 for a size that they do not know."""
     tensor_type = present_type(kind).tensor_type
-    value.dtype = DTYPES.get(tensor_type.elem_type)
-    if tensor_type.HasField("shape"):
-        dims = tensor_type.shape.dim
-        check_rank(value.name, len(dims))
-        value.shape = [dim.dim_value if dim.HasField("dim_value") else None for dim in dims]
+    if not tensor_type.HasField("shape"):
+        return None
+    check_rank(name, len(tensor_type.shape.dim))
+    return tuple(
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or None
+        for dim in tensor_type.shape.dim
+    )
+
+
+def repeated_elements(tensor: onnx.TensorProto) -> NDArray[Any] | None:
+    """For a large tensor of indices that repeats a few. Other large tensors are never read."""
+    is_external = onnx.external_data_helper.uses_external_data(tensor)
+    if DTYPES.get(tensor.data_type) not in ("int32", "int64") or is_external or is_small(tensor):
+        return None
+    if math.prod(tensor.dims) > MAX_REPEATED_SIZE:
+        return None
+    try:
+        stored = onnx.numpy_helper.to_array(tensor)
+    except ValueError:
+        return None  # A file whose weights were stripped still says what its inputs are.
+    return repeated_in(stored)
 
 
 def set_stored(value: Value, tensor: onnx.TensorProto) -> None:
@@ -42,6 +61,7 @@ def set_stored(value: Value, tensor: onnx.TensorProto) -> None:
     is_read = is_small(tensor) and dtype not in (None, STRING) and "complex" not in str(dtype)
     value.dtype, value.shape = dtype, tuple(tensor.dims)
     value.constant = onnx.numpy_helper.to_array(tensor) if is_read else None
+    value.repeated = repeated_elements(tensor)
     spend(0 if value.constant is None else value.constant.nbytes, Cause.CONSTANTS)
 
 

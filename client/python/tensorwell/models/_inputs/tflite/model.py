@@ -2,17 +2,27 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import math
 import mmap
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tensorwell.models._choices import listed
-from tensorwell.models._inputs.flow_rules import PASS
-from tensorwell.models._inputs.graph import MAX_CONSTANT_SIZE, Dim, Graph, Input, Node, Value
+from tensorwell.models._inputs.demands import Demand
+from tensorwell.models._inputs.folding import MAX_REPEATED_SIZE, repeated_in
+from tensorwell.models._inputs.graph import (
+    MAX_CONSTANT_SIZE,
+    Dim,
+    Graph,
+    Input,
+    Node,
+    Task,
+    Value,
+    real_values,
+)
 from tensorwell.models._inputs.limits import (
     NODE_BYTES,
     PART_BYTES,
@@ -22,8 +32,10 @@ from tensorwell.models._inputs.limits import (
     check_nesting,
     spend,
 )
+from tensorwell.models._inputs.move_rules import PASS
 from tensorwell.models._inputs.tflite.file import Tensor, TfliteFile
-from tensorwell.models._inputs.tflite.operators import OPERATORS
+from tensorwell.models._inputs.tflite.operators import FORM_RULES, OPERATORS
+from tensorwell.models._inputs.tflite.sizes import evaluate
 
 _CONSTANT_DTYPES = {f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)} | {
     f"float{bits}" for bits in (16, 32, 64)
@@ -39,6 +51,7 @@ _SUBGRAPHS = {
 
 class TfliteModel:
     string_terminator = b"\0"
+    form_rules = FORM_RULES
 
     def __init__(self, data: bytes | mmap.mmap, signature: str | None) -> None:
         allow_for(len(data))
@@ -46,6 +59,7 @@ class TfliteModel:
         self._entry, self._places = self._find_inputs(signature)
         graph = self._file.subgraphs[self._entry]
         self.inputs = [_declared(n, graph.tensors[place]) for n, place in self._places.items()]
+        self._has_open_axes = any(isinstance(a, Dim) for i in self.inputs for a in i.axes or ())
         # A signature lists its inputs in an order of its own.
         positions = {place: i for i, place in enumerate(graph.inputs)}
         self.order = sorted(self._places, key=lambda name: positions.get(self._places[name], 0))
@@ -57,17 +71,12 @@ class TfliteModel:
             else None
         )
 
-    def trace(
-        self, shapes: Mapping[str, tuple[int, ...]], constants: Mapping[str, NDArray[Any]]
-    ) -> Graph:
+    def trace(self) -> Graph:
         values = self._values(self._entry)
+        tracer = _Trace()
+        self._add_nodes([self._entry], values, tracer, ())
         inputs = {name: values[place] for name, place in self._places.items()}
-        for name, value in inputs.items():
-            value.shape = shapes[name]
-            value.constant = _real(value, constants[name]) if name in constants else None
-        nodes: list[Node] = []
-        self._add_nodes([self._entry], values, nodes)
-        return Graph(inputs, nodes)
+        return Graph(inputs, tracer.nodes, tracer.tasks)
 
     def _find_inputs(self, signature: str | None) -> tuple[int, dict[str, int]]:
         """The subgraph to run, and the place of each input among its tensors."""
@@ -90,7 +99,13 @@ class TfliteModel:
         spend(PART_BYTES * len(tensors), Cause.NODES)
         return [_value(tensor) for tensor in tensors]
 
-    def _add_nodes(self, path: list[int], values: Sequence[Value], nodes: list[Node]) -> None:
+    def _add_nodes(
+        self,
+        path: list[int],
+        values: Sequence[Value],
+        trace: _Trace,
+        conditions: tuple[tuple[Value, bool], ...],
+    ) -> None:
         """Adds the nodes of the last subgraph in `path`, which is the stack of calls."""
         check_nesting(len(path) - 1)
         for operator in self._file.subgraphs[path[-1]].operators:
@@ -100,10 +115,9 @@ class TfliteModel:
             inputs = [None if place < 0 else values[place] for place in operator.inputs]
             outputs = [values[place] for place in operator.outputs]
             if op not in _SUBGRAPHS:
-                if op == "DEQUANTIZE" and inputs[0] is not None:
-                    outputs[0].constant = inputs[0].constant
                 if outputs:
-                    nodes.append(Node(op, OPERATORS.get(op, {}), inputs, outputs, options))
+                    node = Node(op, OPERATORS.get(op, {}), inputs, outputs, options, conditions)
+                    trace.add(node, functools.partial(evaluate, resizes=self._has_open_axes))
                 continue
             keys, skipped = _SUBGRAPHS[op]
             for key in keys:
@@ -112,25 +126,60 @@ class TfliteModel:
                 spend(NODE_BYTES * operand_count, Cause.NODES)
                 body, inner = self._file.subgraphs[index], self._values(index)
                 for argument, place in zip(inputs[skipped:], body.inputs, strict=False):
-                    if argument is not None and op != "WHILE":
-                        inner[place].constant = argument.constant
-                    nodes.append(Node(op, PASS, [argument], [inner[place]]))
-                self._add_nodes([*path, index], inner, nodes)
+                    trace.add(Node(op, PASS, [argument], [inner[place]]), _enter)
+                flag = inputs[0] if op == "IF" else None
+                own = () if flag is None else ((flag, key == keys[0]),)
+                self._add_nodes([*path, index], inner, trace, conditions + own)
                 if key != "condSubgraphIndex":
-                    results = zip(body.outputs, outputs, strict=False)
-                    nodes += [Node(op, PASS, [inner[place]], [output]) for place, output in results]
+                    for place, output in zip(body.outputs, outputs, strict=False):
+                        trace.add(Node(op, PASS, [inner[place]], [output]), _leave)
+
+
+@dataclasses.dataclass
+class _Trace:
+    nodes: list[Node] = dataclasses.field(default_factory=list)
+    tasks: list[Task] = dataclasses.field(default_factory=list)
+
+    def add(self, node: Node, run: Callable[[Node], Sequence[Demand] | None]) -> None:
+        self.nodes.append(node)
+        self.tasks.append(Task(functools.partial(_afresh, run, node), node.outputs, node))
+
+
+def _afresh(run: Callable[[Node], Sequence[Demand] | None], node: Node) -> Sequence[Demand] | None:
+    """The shapes that the file stores for a node's outputs count only where none is worked out."""
+    for output in node.outputs:
+        output.forget()
+    return run(node)
+
+
+def _enter(link: Node) -> None:
+    """A loop's later iterations may differ from its first."""
+    argument, parameter = link.operand(0), link.outputs[0]
+    if link.op != "WHILE":
+        parameter.shape = argument.shape
+        parameter.constant, parameter.repeated = argument.constant, argument.repeated
+
+
+def _leave(link: Node) -> None:
+    if link.op not in ("IF", "WHILE"):
+        link.outputs[0].shape = link.operand(0).shape
 
 
 def _value(tensor: Tensor) -> Value:
-    shape = [None if size < 0 else size for size in tensor.signature]
+    shape = tuple(None if size < 0 else size for size in tensor.signature)
     value = Value(tensor.name, tensor.dtype, shape, quantization=tensor.quantization)
-    is_read = tensor.dtype in _CONSTANT_DTYPES and math.prod(tensor.shape) <= MAX_CONSTANT_SIZE
-    if is_read and tensor.data:
-        value.constant = _real(
-            value, np.frombuffer(tensor.data, tensor.dtype).reshape(tensor.shape)
-        )
+    size = math.prod(tensor.shape)
+    is_index = tensor.dtype in ("int32", "int64") and value.quantization is None
+    is_read = size <= (MAX_REPEATED_SIZE if is_index else MAX_CONSTANT_SIZE)
+    if is_read and tensor.dtype in _CONSTANT_DTYPES and tensor.data:
+        stored = np.frombuffer(tensor.data, tensor.dtype).reshape(tensor.shape)
+        if size <= MAX_CONSTANT_SIZE:
+            value.constant = real_values(value, stored)
+        else:
+            value.repeated = repeated_in(stored)
     elif not shape and not tensor.has_rank:
         value.shape = None
+    value.stated = None if value.shape is None else shape
     return value
 
 
@@ -143,11 +192,3 @@ def _declared(name: str, tensor: Tensor) -> Input:
     sizes = enumerate(zip(tensor.signature, tensor.shape, strict=True))
     axes = (Dim.unnamed(name, i, stored) if size < 0 else size for i, (size, stored) in sizes)
     return Input(name, dtype, tuple(axes))
-
-
-def _real(value: Value, array: NDArray[Any]) -> NDArray[Any]:
-    if value.quantization is None:
-        return array
-    spend(array.size * np.dtype(np.float64).itemsize, Cause.CONSTANTS)
-    scale, zero_point = value.quantization
-    return (array.astype(np.float64) - zero_point) * scale

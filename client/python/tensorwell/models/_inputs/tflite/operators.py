@@ -5,39 +5,15 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tensorwell.models._inputs import box_forms
 from tensorwell.models._inputs import flow_rules as flow
+from tensorwell.models._inputs import guard_rules as guards
+from tensorwell.models._inputs import move_rules as moves
 from tensorwell.models._inputs import shape_rules as shapes
 from tensorwell.models._inputs import use_rules as uses
 from tensorwell.models._inputs.domains import Domain
-from tensorwell.models._inputs.graph import EVERY, Node, Operator, Rule, operator_table
-
-
-def _sliced(node: Node, position: int) -> Domain:
-    starts, sizes = node.operand(1).constant, node.operand(2).constant
-    if starts is None or sizes is None:
-        return node.required.tightest()
-    pairs = zip(starts.tolist(), sizes.tolist(), strict=True)
-    cuts = [slice(start, None if size < 0 else start + size) for start, size in pairs]
-    return flow.sliced(node, list(enumerate(cuts)))
-
-
-def _strided(node: Node, position: int) -> Domain:
-    starts, ends, steps = (node.operand(i).constant for i in (1, 2, 3))
-    options = node.attributes
-    is_plain = not any(map(options.get, ("ellipsisMask", "newAxisMask", "offset")))
-    if starts is None or ends is None or steps is None or not is_plain:
-        return node.required.tightest()
-    cuts = []
-    for axis, (start, end, step) in enumerate(np.stack([starts, ends, steps], 1).tolist()):
-        has_open_start, has_open_end, is_dropped = (
-            options.get(mask, 0) >> axis & 1 for mask in ("beginMask", "endMask", "shrinkAxisMask")
-        )
-        start = None if has_open_start else start
-        if is_dropped:
-            cuts.append(slice(start, (start or 0) + 1 or None))
-        else:
-            cuts.append(slice(start, None if has_open_end else end, step))
-    return flow.sliced(node, list(enumerate(cuts)))
+from tensorwell.models._inputs.graph import EVERY, Node, Operator, operator_table
+from tensorwell.models._inputs.tflite.sizes import slice_cuts, strided_cuts
 
 
 def _slice_starts(node: Node, position: int) -> Domain:
@@ -50,19 +26,6 @@ def _slice_starts(node: Node, position: int) -> Domain:
 def _update_starts(node: Node, position: int) -> Domain:
     table = node.operand(0)
     return uses.window_starts(table.shape or (), node.operand(1).shape or (), table.name)
-
-
-def _split_along(axis_position: int) -> Rule:
-    def rule(node: Node, position: int) -> Domain:
-        if (given := node.operand(axis_position).constant) is None:
-            return flow.moved(node, position)
-        return flow.split(node, position, int(given.flat[0]))
-
-    return rule
-
-
-def _unpacked(node: Node, position: int) -> Domain:
-    return flow.split(node, 0, node.attributes.get("axis", 0), drops_axis=True)
 
 
 def _packed(node: Node, position: int) -> Domain:
@@ -83,6 +46,11 @@ def _segment_ids(node: Node, position: int) -> Domain:
     return uses.rows_of(node.outputs[0], 0)
 
 
+def _most_boxes(node: Node, position: int) -> Domain:
+    stated = shapes.output_size(0)(node, position)
+    return stated if stated.is_exact else uses.argument(1)(node, position)
+
+
 @shapes.solved
 def _paddings(node: Node, position: int) -> ArrayLike:
     return np.transpose(shapes.padding(node, range(len(shapes.shape_of(node.operand(0))))))
@@ -90,14 +58,14 @@ def _paddings(node: Node, position: int) -> ArrayLike:
 
 _TABLE: dict[str, Operator] = {
     # Values pass through these. The domain of a quantised tensor is that of its real values.
-    "QUANTIZE DEQUANTIZE": {0: flow.same},
+    "QUANTIZE DEQUANTIZE": {0: moves.same},
     "CAST": {0: flow.cast},
-    "SQUEEZE": {0: flow.reshaped},
-    "CONCATENATION": {EVERY: flow.concatenated},
+    "SQUEEZE": {0: moves.reshaped},
+    "CONCATENATION": {EVERY: moves.concatenated},
     "PACK": {EVERY: _packed},
-    "UNPACK": {0: _unpacked},
-    "DEPTH_TO_SPACE SPACE_TO_DEPTH UNIQUE": {0: flow.moved},
-    "SELECT SELECT_V2": {1: flow.selected, 2: flow.selected},
+    "UNPACK": {0: moves.Split(drops_axis=True)},
+    "DEPTH_TO_SPACE SPACE_TO_DEPTH UNIQUE": {0: moves.moved},
+    "SELECT SELECT_V2": {1: guards.selected, 2: guards.selected},
     "ADD ADD_N": {EVERY: flow.added},
     "SUB": {EVERY: flow.subtracted},
     "MUL": {EVERY: flow.multiplied},
@@ -108,23 +76,23 @@ _TABLE: dict[str, Operator] = {
     "FLOOR": {0: flow.floored},
     "CEIL": {0: flow.ceiled},
     "ROUND": {0: flow.rounded},
-    "RELU": {0: flow.rectified},
-    "MAXIMUM": {EVERY: flow.greatest},
-    "MINIMUM": {EVERY: flow.least},
+    "RELU": {0: guards.rectified},
+    "MAXIMUM": {EVERY: guards.greatest},
+    "MINIMUM": {EVERY: guards.least},
     # Indices.
-    "EMBEDDING_LOOKUP": {0: uses.index_into(1), 1: flow.moved},
+    "EMBEDDING_LOOKUP": {0: uses.index_into(1), 1: moves.moved},
     "EMBEDDING_LOOKUP_SPARSE": {0: uses.index_into(4)},
-    "GATHER": {0: flow.gathered, 1: uses.index_into(0)},
-    "GATHER_ND": {0: flow.moved, 1: uses.coordinates_into_first},
+    "GATHER": {0: moves.gathered, 1: uses.index_into(0)},
+    "GATHER_ND": {0: moves.moved, 1: uses.coordinates_into_first},
     "SCATTER_ND": {0: _scatter_coordinates, 2: shapes.output_sizes()},
     "ONE_HOT": {0: uses.one_hot_index, 1: shapes.output_size(-1)},
-    "DYNAMIC_UPDATE_SLICE": {0: flow.same, 1: flow.moved, 2: _update_starts},
+    "DYNAMIC_UPDATE_SLICE": {0: moves.same, 1: moves.moved, 2: _update_starts},
     "UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_SUM": {
         1: _segment_ids,
         2: shapes.output_size(0),
     },
-    "REVERSE_SEQUENCE": {0: flow.moved, 1: uses.lengths_of_first("seqDim")},
-    "REVERSE_V2": {0: flow.moved, 1: uses.axis_of_first},
+    "REVERSE_SEQUENCE": {0: moves.moved, 1: uses.lengths_of_first("seqDim")},
+    "REVERSE_V2": {0: moves.moved, 1: uses.axis_of_first},
     "CUMSUM": {1: uses.axis_of_first},
     # Functions with a domain.
     "LOG": {0: uses.logarithm},
@@ -134,27 +102,37 @@ _TABLE: dict[str, Operator] = {
     "DIV FLOOR_DIV": {0: flow.dividend, 1: uses.divisor},
     "FLOOR_MOD": {0: flow.wrapped, 1: uses.modulus},
     "ELU GELU HARD_SWISH LEAKY_RELU PRELU SIGN TANH": {0: flow.sign_kept},
+    "NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5": {
+        2: _most_boxes,
+        3: uses.argument(0, 1),
+        5: uses.argument(0),
+    },
     "RIGHT_SHIFT": {1: uses.shift},
     # Operands that decide a shape.
-    "RESHAPE": {0: flow.reshaped, 1: shapes.new_shape},
-    "EXPAND_DIMS": {0: flow.reshaped, 1: shapes.inserted_axes},
-    "BROADCAST_TO": {0: flow.same, 1: shapes.output_sizes()},
-    "TRANSPOSE": {0: flow.transposed, 1: shapes.unsolved},
-    "TILE": {0: flow.moved, 1: shapes.repeats},
-    "SLICE": {0: _sliced, 1: _slice_starts, 2: shapes.output_sizes()},
-    "STRIDED_SLICE": {0: _strided, EVERY: shapes.unsolved},
-    "SPLIT": {0: shapes.unsolved, 1: _split_along(0)},
-    "SPLIT_V": {0: _split_along(2), EVERY: shapes.unsolved},
-    "PAD PADV2 MIRROR_PAD": {0: flow.moved, 1: _paddings},
-    "FILL": {0: shapes.output_sizes(), 1: flow.moved},
+    "RESHAPE": {0: moves.reshaped, 1: shapes.new_shape},
+    "EXPAND_DIMS": {0: moves.reshaped, 1: shapes.inserted_axes},
+    "BROADCAST_TO": {0: moves.same, 1: shapes.output_sizes()},
+    "TRANSPOSE": {0: moves.transposed, 1: shapes.unsolved},
+    "TILE": {0: moves.moved, 1: shapes.repeats},
+    "SLICE": {0: moves.Sliced(slice_cuts), 1: _slice_starts, 2: shapes.output_sizes()},
+    "STRIDED_SLICE": {0: moves.Sliced(strided_cuts), EVERY: shapes.unsolved},
+    "SPLIT": {0: shapes.unsolved, 1: moves.Split(axis_operand=0)},
+    "SPLIT_V": {0: moves.Split(axis_operand=2), EVERY: shapes.unsolved},
+    "PAD PADV2 MIRROR_PAD": {0: moves.moved, 1: _paddings},
+    "FILL": {0: shapes.output_sizes(), 1: moves.moved},
     "RANDOM_UNIFORM RANDOM_STANDARD_NORMAL TRANSPOSE_CONV": {0: shapes.output_sizes()},
     "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR": {1: shapes.output_sizes(slice(1, 3))},
     "TOPK_V2": {1: shapes.output_size(-1)},
     "RANGE": {EVERY: shapes.range_operand},
     "SEGMENT_SUM": {1: shapes.unsolved},
     "SUM MEAN": {0: flow.summed, 1: shapes.removed_axes},
-    "REDUCE_MAX REDUCE_MIN": {0: flow.moved, 1: shapes.removed_axes},
+    "REDUCE_MAX REDUCE_MIN": {0: moves.moved, 1: shapes.removed_axes},
     "REDUCE_PROD REDUCE_ANY REDUCE_ALL ARG_MAX ARG_MIN": {1: shapes.removed_axes},
 }
 
 OPERATORS = operator_table(_TABLE)
+
+# SCATTER_ND adds up what goes to one place, so its indices may repeat.
+FORM_RULES = operator_table(
+    {"NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5": box_forms.in_unit_square(0)}
+)

@@ -1,7 +1,8 @@
-"""Works out what ONNX's shape inference leaves open: small constants, and some shapes."""
+"""Works out the values that are the same for all inputs. Operators go by ONNX's names."""
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -9,10 +10,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorwell.models._inputs.graph import MAX_CONSTANT_SIZE, Node, Value
+from tensorwell.models._inputs.domains import compact
+from tensorwell.models._inputs.graph import MAX_CONSTANT_SIZE, STRING, Node, Value
 from tensorwell.models._inputs.limits import MAX_RANK, Cause, spend
 
 _Array: TypeAlias = NDArray[Any]
+
+MAX_REPEATED_SIZE = 1 << 22
+"""The most integers that a stored tensor may have for `repeated_in` to read it."""
 
 
 def _axes(node: Node, given: _Array | None) -> tuple[int, ...] | None:
@@ -50,6 +55,16 @@ def _slice(node: Node, data: _Array, *given: _Array | None) -> Any:
     return data[max(int(start), -len(data)) : int(end) : int(step)]
 
 
+def _remainder(node: Node, a: _Array, b: _Array) -> Any:
+    return np.fmod(a, b) if node.attributes.get("fmod") else a % b
+
+
+def _product(node: Node, data: _Array, axes: _Array | None = None) -> Any:
+    if data.ndim != 1:
+        return None
+    return data.prod(keepdims=bool(node.attributes.get("keepdims", 1)), dtype=data.dtype)
+
+
 def _dequantize(node: Node, data: _Array, scale: _Array, zero: _Array | None = None) -> Any:
     if scale.size != 1 or (zero is not None and zero.size != 1):
         return None
@@ -64,6 +79,14 @@ def _broadcast(operation: Callable[..., Any]) -> Callable[..., Any]:
     return fold
 
 
+def _short(operation: Callable[..., Any]) -> Callable[..., Any]:
+    def fold(node: Node, *operands: _Array) -> Any:
+        is_short = all(operand.ndim <= 1 and operand.size <= MAX_RANK for operand in operands)
+        return operation(*operands) if is_short else None
+
+    return fold
+
+
 _FOLDS: dict[str, Callable[..., Any]] = {
     "Identity": lambda node, data: data,
     "Cast": lambda node, data: data.astype(node.outputs[0].dtype),
@@ -73,6 +96,7 @@ _FOLDS: dict[str, Callable[..., Any]] = {
     "Sub": _broadcast(lambda node, a, b: a - b),
     "Mul": _broadcast(lambda node, a, b: a * b),
     "Div": _broadcast(_divide),
+    "Mod": _broadcast(_remainder),
     "Reshape": _reshape,
     "Squeeze": lambda node, data, axes=None: np.squeeze(data, _axes(node, axes)),
     "Unsqueeze": lambda node, data, axes=None: np.expand_dims(data, _axes(node, axes) or ()),
@@ -80,8 +104,24 @@ _FOLDS: dict[str, Callable[..., Any]] = {
     "Slice": _slice,
     "Gather": lambda node, data, places: data.take(places, 0) if data.ndim == 1 else None,
     "Range": _range,
+    "ReduceProd": _product,
     "DequantizeLinear": _dequantize,
 }
+# Exporters compute shapes and flags with these. Their longer results, such as masks, are of no use.
+_SHORT_FOLDS: dict[str, Callable[..., Any]] = {
+    "Equal": np.equal,
+    "Less": np.less,
+    "Greater": np.greater,
+    "Not": np.logical_not,
+    "Floor": np.floor,
+    "Ceil": np.ceil,
+    "Where": np.where,
+    "Max": lambda *operands: functools.reduce(np.maximum, operands),
+    "Min": lambda *operands: functools.reduce(np.minimum, operands),
+    "Pack": lambda *operands: np.stack(operands, -1),
+    "FloorDiv": np.floor_divide,
+}
+_FOLDS |= {op: _short(operation) for op, operation in _SHORT_FOLDS.items()}
 # Those that also fold a partly known shape, and how many of their first operands may be one.
 _PARTIAL_OPERANDS = {
     **dict.fromkeys(("Add", "Sub", "Mul", "Concat"), MAX_RANK),
@@ -91,37 +131,69 @@ _PARTIAL_OPERANDS = {
 _MAX_EXACT = 2**53
 
 
-_ELEMENTWISE = {
-    *("Abs", "Cast", "Ceil", "Clip", "Cos", "Erf", "Exp", "Floor", "Gelu", "Identity", "LeakyRelu"),
-    *("Log", "LogSoftmax", "Neg", "Not", "Relu", "Sigmoid", "Sin", "Softmax", "Sqrt", "Tanh"),
-    *("Add", "Sub", "Mul", "Div", "Pow", "CastLike"),
-}
+def repeated_in(stored: _Array) -> _Array | None:
+    """A small array that broadcasts to a large constant, as an exporter's tensor of zeros has."""
+    axis = int(np.argmax(stored.shape))
+    if not np.array_equal(stored.take([0], axis), stored.take([-1], axis)):
+        return None
+    spend(stored.size, Cause.CONSTANTS)
+    small = compact(stored)
+    return small.astype(stored.dtype) if small.size <= MAX_CONSTANT_SIZE else None
 
 
-def spread_stated_shapes(nodes: Sequence[Node]) -> None:
-    """Carries the outputs' shapes back through elementwise nodes, to the nodes that decide them."""
-    for node in reversed(nodes):
-        if node.op in _ELEMENTWISE and node.outputs[0].known_shape is not None:
-            operands = node.inputs[:1] if node.op == "CastLike" else node.inputs
-            shaped = {value for value in operands if value is not None and value.known_shape != ()}
-            # Of two, either may be the one that is broadcast.
-            if len(shaped) == 1 and (value := shaped.pop()).known_shape is None:
-                value.shape = node.outputs[0].shape
+def fold(op: str, node: Node) -> None:
+    """Gives the node's output its value if that is small, or else the elements that it repeats."""
+    _fold_whole(op, node)
+    result = node.outputs[0]
+    if result.constant is not None or (repeated := _repeated(op, node)) is None:
+        return
+    spend(repeated.nbytes, Cause.CONSTANTS)
+    if result.known_shape is not None and len(result.known_shape) <= 1:
+        is_short = repeated.ndim <= len(result.known_shape) and (result.size or 0) <= MAX_RANK
+        if is_short and repeated.size in (1, result.size):
+            result.constant = np.broadcast_to(repeated, result.known_shape)
+            return
+    result.repeated = repeated
 
 
-def fold(node: Node) -> None:
-    """Gives the node's output its value, if that is small and the same for all inputs."""
+def _repeated(op: str, node: Node) -> _Array | None:
+    first, dtype = node.operand(0), node.outputs[0].dtype
+    if op == "ConstantOfShape":
+        return np.reshape(node.attributes.get("value", np.float32(0)), ())
+    if op in ("Expand", "Fill"):
+        return node.operand(op == "Fill").elements
+    if op in ("Identity", "Reshape", "Squeeze", "Unsqueeze", "Tile"):
+        sole = first.sole_element
+        return None if sole is None or first.elements is None else first.elements.ravel()[0, ...]
+    if op not in ("ZerosLike", "Add", "Sub", "Mul", "Cast", "CastLike") or dtype in (None, STRING):
+        return None
+    second = node.operand(1)
+    if op == "ZerosLike" or (op == "Sub" and first is second and first.is_integer):
+        return np.zeros((), dtype)
+    if op == "Mul" and first.is_integer and 0 in (first.sole_element, second.sole_element):
+        return np.zeros((), dtype)
+    if first.elements is None:
+        return None
+    if op.startswith("Cast"):
+        return first.elements.astype(dtype)
+    found = (
+        None if second.elements is None else _attempt(op, node, [first.elements, second.elements])
+    )
+    return None if found is None else np.asarray(found)
+
+
+def _fold_whole(op: str, node: Node) -> None:
     result, source = node.outputs[0], node.operand(0)
-    if node.op == "Shape" and source.shape is not None:
+    if op == "Shape" and source.shape is not None:
         sizes = source.shape[node.attributes.get("start") : node.attributes.get("end")]
         value: Any = np.array(sizes, np.float64 if None in sizes else np.int64)
         is_partial = None in sizes
-    elif node.op == "Size" and source.known_shape is not None:
+    elif op == "Size" and source.known_shape is not None:
         value, is_partial = np.array(math.prod(map(float, source.known_shape))), True
-    elif node.op == "CastLike" and source.constant is not None:
+    elif op == "CastLike" and source.constant is not None:
         value, is_partial = source.constant.astype(node.operand(1).dtype), False
-    elif node.op in _FOLDS:
-        value, is_partial = _folded(node)
+    elif op in _FOLDS:
+        value, is_partial = _folded(op, node)
     else:
         return
     if value is None or np.size(value) > MAX_CONSTANT_SIZE:
@@ -138,22 +210,25 @@ def fold(node: Node) -> None:
     result.constant, result.shape = value, value.shape
 
 
-def _folded(node: Node) -> tuple[Any, bool]:
+def _folded(op: str, node: Node) -> tuple[Any, bool]:
     """The value if there is one, and whether it has floats for integers, with NaN for unknowns."""
     operands = [None if value is None else value.constant for value in node.inputs]
     unknown = [i for i, operand in enumerate(operands) if operand is None and node.has(i)]
     for i in unknown:
-        may_be_partial = i < _PARTIAL_OPERANDS.get(node.op, 0) and _holds_sizes(node.outputs[0])
+        may_be_partial = i < _PARTIAL_OPERANDS.get(op, 0) and _holds_sizes(node.outputs[0])
         operands[i] = _partial(node.operand(i)) if may_be_partial else None
         if operands[i] is None:
             return None, False
+    return _attempt("Identity" if unknown and op == "Cast" else op, node, operands), bool(unknown)
+
+
+def _attempt(op: str, node: Node, operands: Sequence[_Array | None]) -> Any:
     spend(sum(np.size(operand) for operand in operands if operand is not None), Cause.CONSTANTS)
-    operation = _FOLDS["Identity" if unknown and node.op == "Cast" else node.op]
     try:
         with np.errstate(all="ignore"):
-            return operation(node, *operands), bool(unknown)
-    except (ValueError, IndexError):
-        return None, False  # Such a node fails if it runs, but may be in a branch that does not.
+            return _FOLDS[op](node, *operands)
+    except (ValueError, IndexError, TypeError):
+        return None  # Such a node fails if it runs, but may be in a branch that does not.
 
 
 def _partial(value: Value) -> _Array | None:

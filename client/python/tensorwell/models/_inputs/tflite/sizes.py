@@ -1,0 +1,224 @@
+"""The shapes and constants of TFLite's operators, and what they demand of sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from ai_edge_litert import schema_py_generated as schema
+
+from tensorwell.models._inputs import folding
+from tensorwell.models._inputs import size_rules as sizes
+from tensorwell.models._inputs.demands import Demand, at_least, multiple, total
+from tensorwell.models._inputs.domains import Shape
+from tensorwell.models._inputs.graph import Node, operator_table
+from tensorwell.models._inputs.limits import MAX_RANK
+from tensorwell.models._inputs.move_rules import Cuts
+from tensorwell.models._inputs.size_rules import SizeRule, give, integers_of
+
+# The operators that compute shapes and indices, with the names that `folding` has for them.
+_FOLDED = {
+    **{
+        op: op.title()
+        for op in ["ADD", "SUB", "MUL", "CAST", "SHAPE", "PACK", "RESHAPE", "RANGE", "FILL", "TILE"]
+    },
+    "BROADCAST_TO": "Expand",
+    "CONCATENATION": "Concat",
+    "EXPAND_DIMS": "Unsqueeze",
+    "FLOOR_DIV": "FloorDiv",
+    "FLOOR_MOD": "Mod",
+    "MAXIMUM": "Max",
+    "MINIMUM": "Min",
+    "GATHER": "Gather",
+    "ZEROS_LIKE": "ZerosLike",
+}
+
+
+def evaluate(node: Node, *, resizes: bool) -> list[Demand]:
+    """Unless the model `resizes`, the shapes that it stores are right."""
+    result, source = node.outputs[0], node.operand(0)
+    demands = sizes.demands_of(_RULES.get(node.op), node) if resizes else []
+    if node.op == "DEQUANTIZE":
+        result.constant = source.constant
+    elif result.quantization is not None or node.attributes.get("fusedActivationFunction"):
+        pass
+    elif node.op == "STRIDED_SLICE" and source.constant is not None and source.rank == 1:
+        if (cuts := strided_cuts(node)) and cuts[0][1].step != 0:
+            part = source.constant[cuts[0][1]]
+            is_dropped = node.attributes.get("shrinkAxisMask") and part.size == 1
+            result.constant = part.reshape(()) if is_dropped else part
+            result.shape = result.constant.shape
+    elif node.op in _FOLDED and (node.op != "PACK" or source.rank == 0):
+        folding.fold(_FOLDED[node.op], node)
+    return demands
+
+
+def slice_cuts(node: Node) -> Cuts | None:
+    starts, widths = integers_of(node.operand(1)), integers_of(node.operand(2))
+    if starts is None or widths is None:
+        return None
+    pairs = zip(starts, widths, strict=True)
+    return [
+        *enumerate(slice(start, None if width < 0 else start + width) for start, width in pairs)
+    ]
+
+
+def strided_cuts(node: Node) -> Cuts | None:
+    starts, ends, steps = (integers_of(node.operand(i)) for i in (1, 2, 3))
+    options = node.attributes
+    is_plain = not any(map(options.get, ("ellipsisMask", "newAxisMask", "offset")))
+    if starts is None or ends is None or steps is None or not is_plain:
+        return None
+    cuts = []
+    for axis, (start, end, step) in enumerate(zip(starts, ends, steps, strict=True)):
+        has_open_start, has_open_end, is_dropped = (
+            options.get(mask, 0) >> axis & 1 for mask in ("beginMask", "endMask", "shrinkAxisMask")
+        )
+        first = None if has_open_start else start
+        if is_dropped:
+            cuts.append(slice(first, (first or 0) + 1 or None))
+        else:
+            cuts.append(slice(first, None if has_open_end else end, step))
+    return [*enumerate(cuts)]
+
+
+def _sliced(node: Node) -> Iterator[Demand]:
+    shape, is_strided = node.operand(0).shape, node.op == "STRIDED_SLICE"
+    if shape is None or (cuts := (strided_cuts if is_strided else slice_cuts)(node)) is None:
+        return
+    result = [*shape]
+    for axis, cut in cuts:
+        if not is_strided:
+            yield at_least(shape[axis], cut.stop)
+        result[axis] = None if (size := shape[axis]) is None else len(range(size)[cut])
+    dropped = node.attributes.get("shrinkAxisMask", 0)
+    give(node, [size for axis, size in enumerate(result) if not dropped >> axis & 1])
+
+
+def _windows(node: Node) -> Iterator[Demand]:
+    """For convolutions and pools, whose axes are the batch, height, width and channels."""
+    options, (batch, *sides, channels) = node.attributes, node.operand(0).shape or ()
+    if node.op.endswith("POOL_2D"):
+        kernel = [options["filterHeight"], options["filterWidth"]]
+    else:
+        count, *kernel, depth = node.operand(1).shape or ()
+        yield multiple(channels, depth) if node.op == "CONV_2D" else multiple(depth, channels)
+        channels = count if node.op == "CONV_2D" else depth
+    places = []
+    for side, width, letter in zip(sides, kernel, "HW", strict=True):
+        reach = (width - 1) * options.get(f"dilation{letter}Factor", 1) + 1
+        reach = 1 if options["padding"] == schema.Padding.SAME else reach
+        yield at_least(side, reach)
+        places.append(None if side is None else (side - reach) // options[f"stride{letter}"] + 1)
+    give(node, [batch, *places, channels])
+
+
+def _connected(node: Node) -> Iterator[Demand]:
+    source, (count, depth) = node.operand(0), node.operand(1).shape or ()
+    if node.attributes.get("keepNumDims"):
+        yield from sizes.multiplied(node, source.shape, [depth, count])
+    else:
+        yield multiple(source.size, depth)
+        give(node, [source.size // depth if source.size and depth else None, count])
+
+
+def _reshaped(node: Node) -> Iterator[Demand]:
+    wanted = integers_of(node.operand(1)) if node.has(1) else node.attributes.get("newShape")
+    if wanted is not None:
+        yield from sizes.reshaped_to(node, [int(size) for size in wanted[: MAX_RANK + 1]])
+
+
+def _squeezed(node: Node) -> Iterator[Demand]:
+    if shape := node.operand(0).shape:
+        given = node.attributes.get("squeezeDims")
+        axes = [] if given is None else [int(axis) % len(shape) for axis in given[:MAX_RANK]]
+        yield from (Demand(shape[axis], 1) for axis in axes)
+        if axes or None not in shape:
+            give(node, [s for i, s in enumerate(shape) if (i not in axes if axes else s != 1)])
+
+
+def _split(node: Node) -> Iterator[Demand]:
+    axis, shape = sizes.integer_of(node.operand(0)), [*(node.operand(1).shape or ())]
+    if axis is None:
+        return
+    yield multiple(size := shape[axis], len(node.outputs))
+    shape[axis] = None if size is None else size // len(node.outputs)
+    for output in range(len(node.outputs)):
+        give(node, shape, output)
+
+
+def _gathered(node: Node) -> Iterator[Demand]:
+    yield from sizes.looked_up(node)
+    axis, batch_rank = node.attributes.get("axis", 0), node.attributes.get("batchDims", 0)
+    give(node, sizes.gathered_shape(node.operand(0), node.operand(1), axis, batch_rank))
+
+
+def _filled(node: Node) -> list[Demand]:
+    give(node, integers_of(node.operand(0)))
+    return []
+
+
+def _shaped(change: Callable[[Node, list[int | None], list[int]], Shape]) -> SizeRule:
+    """For an operator that demands nothing, from its first operand's shape and second's values."""
+
+    def rule(node: Node) -> list[Demand]:
+        shape = node.operand(0).shape
+        given = integers_of(node.operand(1)) if node.has(1) else []
+        if shape is not None and given is not None:
+            give(node, change(node, [*shape], given))
+        return []
+
+    return rule
+
+
+@_shaped
+def _with_new_axis(node: Node, shape: list[int | None], given: list[int]) -> Shape:
+    shape.insert(given[0] % (len(shape) + 1), 1)
+    return shape
+
+
+@_shaped
+def _reduced(node: Node, shape: list[int | None], given: list[int]) -> Shape:
+    axes = {axis % len(shape) for axis in given}
+    if node.attributes.get("keepDims"):
+        return [1 if axis in axes else size for axis, size in enumerate(shape)]
+    return [size for axis, size in enumerate(shape) if axis not in axes]
+
+
+@_shaped
+def _padded(node: Node, shape: list[int | None], given: list[int]) -> Shape:
+    return [total(size, *given[2 * axis : 2 * axis + 2]) for axis, size in enumerate(shape)]
+
+
+_RULES: dict[str, SizeRule] = operator_table(
+    {
+        "ABS CAST CEIL COS CUMSUM DEQUANTIZE ELU EXP FLOOR GELU HARD_SWISH": sizes.like_first,
+        "L2_NORMALIZATION LEAKY_RELU LOG LOG_SOFTMAX LOGICAL_NOT LOGISTIC NEG": sizes.like_first,
+        "QUANTIZE RELU RELU6 RELU_N1_TO_1 ROUND RSQRT SIGN SIN SOFTMAX SQRT": sizes.like_first,
+        "SQUARE TANH ZEROS_LIKE DYNAMIC_UPDATE_SLICE REVERSE_V2": sizes.like_first,
+        "ADD ADD_N SUB MUL DIV FLOOR_DIV FLOOR_MOD POW MAXIMUM MINIMUM PRELU": sizes.broadcast,
+        "SQUARED_DIFFERENCE SELECT_V2 LOGICAL_AND LOGICAL_OR EQUAL NOT_EQUAL": sizes.broadcast,
+        "LESS LESS_EQUAL GREATER GREATER_EQUAL": sizes.broadcast,
+        "SELECT": sizes.laid_out(", * -> *"),
+        "BROADCAST_TO": sizes.expanded,
+        "CONCATENATION": sizes.joined,
+        "RESHAPE": _reshaped,
+        "SQUEEZE": _squeezed,
+        "EXPAND_DIMS": _with_new_axis,
+        "SLICE STRIDED_SLICE": _sliced,
+        "SPLIT": _split,
+        "PAD PADV2 MIRROR_PAD": _padded,
+        "SUM MEAN REDUCE_MAX REDUCE_MIN REDUCE_PROD REDUCE_ANY REDUCE_ALL": _reduced,
+        "TRANSPOSE": _shaped(lambda node, shape, order: [shape[axis] for axis in order]),
+        "FILL": _filled,
+        "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR": _shaped(
+            lambda node, shape, sides: [shape[0], *sides, shape[3]]
+        ),
+        "GATHER": _gathered,
+        "EMBEDDING_LOOKUP": sizes.laid_out("n, _ * -> n *"),
+        "TOPK_V2": sizes.top_values,
+        "CONV_2D DEPTHWISE_CONV_2D AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D": _windows,
+        "FULLY_CONNECTED": _connected,
+        "BATCH_MATMUL": sizes.product_with_flips("adjX", "adjY"),
+        "NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5": sizes.laid_out("n 4, n"),
+    }
+)
