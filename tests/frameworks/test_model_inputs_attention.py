@@ -73,7 +73,13 @@ def test_a_cache_of_fixed_size_is_not_outgrown(dims, past):
 
 @pytest.mark.parametrize(
     ("overrides", "lens"),
-    [({"total": 9}, [8, 8]), ({"lens": [2, 6]}, [2, 6]), ({"total": "| add(-1)"}, [10, 10])],
+    [
+        ({"total": 9}, [8, 8]),
+        ({"lens": [2, 6]}, [2, 6]),
+        ({"total": "| add(-1)"}, [10, 10]),
+        ({"lens": "$total | add([-5,-1])"}, [7, 11]),
+        ({"lens": "int32[2] $total | add(-1)", "total": 4}, [3, 3]),
+    ],
     ids=str,
 )
 def test_the_lengths_follow_whichever_is_overridden(overrides, lens):
@@ -124,6 +130,13 @@ def test_shapes_are_followed_through_onnxruntimes_own_operators():
     ((arrays, (_, keys)),) = runs(model, inputs(model, {"S": 3, "a0.2": 5}), 1)
     assert {arrays[name].shape[2] for name in ("b0", "a1", "b1")} == {5}
     assert (arrays["lens"].item(), keys.shape[2]) == (7, 8)
+
+
+def test_an_unknown_operator_does_not_hide_the_number_of_tokens():
+    model = grouped(body="u = com.microsoft.Trilu(q)")
+    model.graph.node[-1].input[0] = "u"
+    ((arrays, (_, new_keys)),) = runs(model, inputs(model, {"S": 3}), 1)
+    check_cache(arrays, new_keys, 16)
 
 
 def with_mask(op, mask, cache=""):

@@ -98,6 +98,12 @@ CONSTRAINED = {
         "s = Shape<start=1>(x) n = Squeeze(s) r = Range(zero, n, step) y = Gather(short, r)",
         (1, 9),
     ),
+    "a variance over frames": (
+        "1,1,size",
+        """c = Conv(x, w400) s = Shape<start=2>(c) n = Sub(s, one) f = Cast<to=1>(n)
+           y = Div(c, f)""",
+        (1, 1, 401),
+    ),
     "patches": (
         "b,1,height,width",
         "c = Conv<strides=[16,16]>(x, patch) f = Flatten(c) y = Add(f, places)",
@@ -173,3 +179,44 @@ def test_a_mask_in_tflite():
     b.add("MUL", [keys, b.add("RESHAPE", [mask, size], "float32", [1, -1])], "float32", [1, -1])
     arrays = inputs(b.to_bytes(), {"new.1": 3, "old.1": 5}).read()
     assert run_tflite(b.to_bytes(), arrays).shape == arrays["seen"].shape == (1, 8)
+
+
+WINDOW = {"strideH": 2, "strideW": 3, "padding": 1}
+TFLITE_SHAPES = {
+    "AVERAGE_POOL_2D": ([], "Pool2DOptions", {**WINDOW, "filterHeight": 2, "filterWidth": 3}),
+    "DEPTHWISE_CONV_2D": (
+        [noise(1, 3, 2, 8), noise(8)],
+        "DepthwiseConv2DOptions",
+        {**WINDOW, "padding": 0, "depthMultiplier": 2},
+    ),
+    "FULLY_CONNECTED": ([noise(3, 4), noise(3)], "FullyConnectedOptions", {}),
+    "BATCH_MATMUL": ([noise(5, 4)], "BatchMatMulOptions", {"adjY": True}),
+    "MEAN": ([[1]], "ReducerOptions", {"keepDims": True}),
+    "PAD": ([[[0, 0], [1, 2], [3, 0], [0, 0]]], None, {}),
+    "TILE": ([[1, 2, 3, 1]], None, {}),
+    "TRANSPOSE": ([[0, 2, 3, 1]], None, {}),
+    "EXPAND_DIMS": ([-2], None, {}),
+    "SQUEEZE": ([], "SqueezeOptions", {"squeezeDims": [0]}),
+    "PACK": ([], "PackOptions", {"valuesCount": 1, "axis": 2}),
+    "SLICE": ([[0, 1, 2, 0], [1, -1, 3, -1]], None, {}),
+    "STRIDED_SLICE": (
+        [[0, 1, 0, 0], [1, -1, 0, 4], [1, 2, 1, 1]],
+        "StridedSliceOptions",
+        {"endMask": 4, "shrinkAxisMask": 1},
+    ),
+    "GATHER": ([[0, 2]], "GatherOptions", {"axis": 2}),
+    "RESIZE_BILINEAR": ([[5, 6]], "ResizeBilinearOptions", {}),
+}
+
+
+@pytest.mark.parametrize("op", TFLITE_SHAPES)
+def test_tflite_shapes_are_those_of_the_runtime(op):
+    """The second input must have as many elements as the operator's result."""
+    b, (constants, options, fields) = TfliteBuilder(), TFLITE_SHAPES[op]
+    arrays = (c if isinstance(c, np.ndarray) else np.array(c, np.int32) for c in constants)
+    operands = [b.input("x", "float32", [1, -1, -1, 4]), *(b.constant("c", a) for a in arrays)]
+    result = b.add(op, operands, "float32", [-1], None, options, **fields)
+    size = b.add("SHAPE", [result], "int32", [-1], None, "ShapeOptions", outType=2)
+    b.add("RESHAPE", [b.input("flat", "float32", [-1]), size], "float32", [-1])
+    arrays = inputs(b.to_bytes(), {"x.1": 9, "x.2": 11}).read()
+    assert run_tflite(b.to_bytes(), arrays).size == arrays["flat"].size > 1

@@ -29,6 +29,7 @@ from tensorwell.models._inputs.overrides import (
     Override,
     constant_values,
     parse_override,
+    references,
 )
 from tensorwell.models._inputs.recipes import Unsatisfiable, distribution_for, stored_domain
 from tensorwell.models._inputs.roles import Candidate, Role, assign_roles, cache_flags
@@ -97,6 +98,7 @@ def choose_inputs(
     matched = match_overrides(overrides, [*declared])
     given = {name: parse_override(declared[name], override) for name, override in matched.items()}
     fixed_shapes = {name: o.shape for name, o in given.items() if o.shape is not None}
+    read = {name for override in given.values() for name in references(override.text)}
     dimensions = Dimensions(model.inputs, dims, fixed_shapes)
     sizes = dimensions.sizes({})
     recipes, constants = _overridden(declared, given, sizes)
@@ -114,7 +116,7 @@ def choose_inputs(
     with _naming_errors(source):
         infer_domains(graph)
         domains = {n: stored_domain(graph.inputs[n]) for n in declared if n not in recipes}
-        forms = find_forms(graph, model.form_rules, domains)
+        forms = find_forms(graph, model.form_rules, domains, read)
         candidates = [Candidate(declared[n], sizes.shapes[n], d) for n, d in domains.items()]
         roles = assign_roles(candidates, forms)
 
@@ -127,8 +129,7 @@ def choose_inputs(
         if name in given and given[name].text:
             recipe = f"{choice.recipe} {given[name].text}"
             choice = Choice(name, recipe, f"{choice.reason}; with added steps")
-        # A recipe that refers to others can be checked only in the plan.
-        if not forms.read or "$" not in choice.recipe:
+        if not references(choice.recipe):  # Otherwise the plan checks it.
             parse_recipe(choice.recipe, f"input {name!r}")
         choices.append(choice)
     misfits = (str(c) for c in conflicts if dimensions.has_open and not c.demand.is_wish)

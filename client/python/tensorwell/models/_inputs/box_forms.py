@@ -75,7 +75,10 @@ def _give(forms: Forms, draws: Sequence[_Draw], reason: str) -> None:
     for draw in draws:
         by_input[draw.paths[0].value].append(draw)
     for source, own in by_input.items():
-        if len({(path.axis, path.view) for draw in own for path in draw.paths}) == 1:
+        if (
+            source.dtype != "bool"
+            and len({(path.axis, path.view) for draw in own for path in draw.paths}) == 1
+        ):
             # Its other uses may rule such boxes out.
             with contextlib.suppress(Unsatisfiable):
                 forms.give(source, Form(_recipe(forms, own), reason))

@@ -69,9 +69,9 @@ def _applies(node: Node, demand: Demand) -> bool:
 
 
 def search(graph: Graph, dimensions: Dimensions, constants: Mapping[str, NDArray[Any]]) -> Moved:
-    """Has a budget of its own. If that runs out, this gives what it has found by then."""
+    """Gives what it has found so far if its own budget runs out, or a trial size overflows."""
     state = _Search(graph, dimensions, constants)
-    with budgeted(), contextlib.suppress(ModelError):
+    with budgeted(), contextlib.suppress(ModelError, ValueError, ArithmeticError):
         state.run()
     return state.moved
 

@@ -159,7 +159,8 @@ def fold(op: str, node: Node) -> None:
 def _repeated(op: str, node: Node) -> _Array | None:
     first, dtype = node.operand(0), node.outputs[0].dtype
     if op == "ConstantOfShape":
-        return np.reshape(node.attributes.get("value", np.float32(0)), ())
+        element = node.attributes.get("value", np.zeros((), np.float32))
+        return None if element is None or element.size != 1 else np.reshape(element, ())
     if op in ("Expand", "Fill"):
         return node.operand(op == "Fill").elements
     if op in ("Identity", "Reshape", "Squeeze", "Unsqueeze", "Tile"):

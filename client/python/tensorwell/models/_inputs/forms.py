@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
 from tensorwell.models._choices import recipe_head
 from tensorwell.models._inputs.domains import Domain
-from tensorwell.models._inputs.graph import Graph, Node, Value, integer_range
+from tensorwell.models._inputs.graph import STRING, Graph, Node, Value, integer_range
 from tensorwell.models._inputs.paths import Path, follow
 
 FormRule: TypeAlias = Callable[[Node, "Forms"], None]
@@ -42,16 +43,20 @@ class Past:
 class Forms:
     """The forms that rules have asked for. An input keeps the first that it is given."""
 
-    def __init__(self, graph: Graph, domains: Mapping[str, Domain]) -> None:
+    def __init__(self, graph: Graph, domains: Mapping[str, Domain], read: Iterable[str]) -> None:
         """`domains` has the inputs that are inferred, rather than overridden."""
         self.chosen: dict[str, Form] = {}
         self.masks: set[str] = set()
         """The inputs that are used as masks in which 1 keeps a token."""
         self.positions: set[str] = set()
-        self.read: set[str] = set()
+        self.read = set(read)
         """The inputs that other recipes refer to. So that none is circular, these refer to none."""
         self.past: Past | None = None
-        self._names = {value: name for name, value in graph.inputs.items()}
+        self._names = {
+            value: name
+            for name, value in graph.inputs.items()
+            if value.dtype != STRING and "complex" not in str(value.dtype)
+        }
         self._domains = domains
 
     def paths(self, value: Value, axis: int | None = None, column: int | None = None) -> list[Path]:
@@ -98,7 +103,8 @@ class Forms:
 
     def define(self, value: Value, integers: str, reason: str) -> None:
         """Makes an operand hold these integers, if it is a copy of an input."""
-        if (path := self.source(value)) is not None:
+        path = self.source(value)
+        if path is not None and ("$" not in integers or self.name(path.value) not in self.read):
             text = shaped(integers, value.known_shape or (), path.value, -int(path.offset))
             self.give(path.value, Form(text, reason))
 
@@ -113,7 +119,7 @@ class Forms:
 
     def refer(self, value: Value, shape: Sequence[int]) -> str | None:
         """An operand that has the value's integers in this shape, if it is a copy of an input."""
-        if (path := self.source(value)) is None:
+        if (path := self.source(value)) is None or value.size != math.prod(shape):
             return None
         self.read.add(name := self._names[path.value])
         text = f"${name if re.fullmatch(r'[A-Za-z_][A-Za-z0-9_.]*', name) else json.dumps(name)}"
@@ -139,11 +145,14 @@ class Forms:
         domain = self._domains.get(name)
         if domain is None or domain.decides_shape or domain.is_empty:
             return False
-        return name not in self.chosen and name not in self.read
+        return name not in self.chosen
 
 
-def find_forms(graph: Graph, rules: Mapping[str, FormRule], domains: Mapping[str, Domain]) -> Forms:
-    forms = Forms(graph, domains)
+def find_forms(
+    graph: Graph, rules: Mapping[str, FormRule], domains: Mapping[str, Domain], read: Iterable[str]
+) -> Forms:
+    """`read` names the inputs that overrides refer to."""
+    forms = Forms(graph, domains, read)
     for node in graph.nodes:
         if (rule := rules.get(node.op)) is not None:
             rule(node, forms)

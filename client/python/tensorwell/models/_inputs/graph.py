@@ -173,19 +173,17 @@ class Graph:
     nodes: Sequence[Node]
     """In topological order, with the nodes of subgraphs inlined."""
     tasks: Sequence[Task]
-    _evaluated: list[Value] = dataclasses.field(default_factory=list)
 
     def evaluate(
         self, sizes: Sizes, constants: Mapping[str, NDArray[Any]]
     ) -> Iterator[tuple[Node | None, Sequence[Demand]]]:
         """Runs the tasks afresh, given the values of some inputs. A caller may stop early."""
-        while self._evaluated:
-            self._evaluated.pop().forget()
         for name, value in self.inputs.items():
             value.shape = sizes.shapes[name]
             value.constant = real_values(value, constants[name]) if name in constants else None
         for task in self.tasks:
-            self._evaluated.extend(task.results)
+            for value in task.results:
+                value.forget()
             demands = task.run()
             for value in task.results:
                 value.fill_stated_shape(sizes.dims)

@@ -17,7 +17,8 @@ from tensorwell.models._inputs.move_rules import MAX_COLUMNS
 from tensorwell.models._inputs.paths import Path
 from tensorwell.models._inputs.recipes import spell_numbers
 
-_MAX_CELLS = 2**53
+# A recipe's lists hold integers exactly only below 2**53.
+_MAX_CELLS = 2**52
 _MAX_UNUSED = 100
 
 

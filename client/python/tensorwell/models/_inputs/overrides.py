@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 import re
 from typing import Any, TypeAlias
 
@@ -19,6 +20,10 @@ AnyOverride: TypeAlias = str | Distribution | Tensor | ArrayLike
 _WHOLE_RECIPE = re.compile(r"[<>|=]?[\w.]+\s*\[")
 _HEAD_AND_STEPS = re.compile(r"[^\]]+\]\s*(\|.*)?")
 _OWN_SEED_AND_STREAM = re.compile(r" seed=\d+ (stream|name)=")
+_QUOTED = r'"(?:\\.|[^"\\])*"'
+_REFERENCE = re.compile(
+    rf"name=(?:{_QUOTED}|[^\s}}]+)|{_QUOTED}|\$({_QUOTED}|[^\s,()\[\]{{}}|\"]+)"
+)
 _LITERAL = re.compile(r"[-+.\d\[]|(true|false)$", re.IGNORECASE)
 
 
@@ -34,6 +39,12 @@ class Override:
         return self.text[:1] in ("", "|")
 
 
+def references(recipe: str) -> list[str]:
+    """The names of the plan's tensors that a recipe reads."""
+    found = filter(None, _REFERENCE.findall(recipe))
+    return [json.loads(name) if name[0] == '"' else name for name in found]
+
+
 def parse_override(declared: Input, given: AnyOverride) -> Override:
     """Checks a whole recipe's dtype. Numbers, as text too, stand for a constant."""
     if isinstance(given, Tensor):
@@ -45,7 +56,9 @@ def parse_override(declared: Input, given: AnyOverride) -> Override:
     text = given.strip()
     if not _WHOLE_RECIPE.match(text):
         return Override(f"constant({text.lower()})" if _LITERAL.match(text) else text)
-    tensor = parse_recipe(text, f"input {declared.name!r}")
+    # A reference means nothing outside its plan.
+    alone = text[: text.find("]") + 1] if references(text) else text
+    tensor = parse_recipe(alone, f"input {declared.name!r}")
     dtype = STRING if tensor.dtype.kind == "S" else tensor.recipe.partition("[")[0]
     if dtype != declared.dtype:
         shown = "strings" if declared.dtype == STRING else declared.dtype
@@ -68,6 +81,8 @@ def _as_text(declared: Input, given: Distribution | ArrayLike) -> str:
 
 def constant_values(name: str, recipe: str) -> NDArray[Any] | None:
     """The values, if no seed changes them. Other inputs' domains may depend on them."""
+    if references(recipe):
+        return None
     tensor = parse_recipe(recipe, f"input {name!r}")
     own, operands = split_operands(tensor.recipe)
     is_fixed = re.fullmatch(r"\S+ (constant|iota)\([^|]*", own) is not None and all(

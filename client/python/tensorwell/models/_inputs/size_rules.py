@@ -120,6 +120,13 @@ def broadcast(node: Node) -> list[Demand]:
     return demands
 
 
+def divided(node: Node) -> list[Demand]:
+    """A divisor that is computed from sizes must not be 0, as that of one frame's variance is."""
+    number = node.operand(1).sole_element if node.operand(1).size == 1 else None
+    count = abs(int(number)) if number is not None and number.is_integer() else None
+    return [*broadcast(node), at_least(count, 1, is_wish=True)]
+
+
 def expanded(node: Node) -> list[Demand]:
     shape, wanted = node.operand(0).shape, integers_of(node.operand(1))
     if shape is None or wanted is None:

@@ -208,7 +208,8 @@ def _microsoft(names: str) -> str:
 
 
 _TABLE: dict[str, SizeRule] = {
-    "Add Sub Mul Div Pow Mod Max Min Sum Mean PRelu Where And Or Xor BitShift": sizes.broadcast,
+    "Div": sizes.divided,
+    "Add Sub Mul Pow Mod Max Min Sum Mean PRelu Where And Or Xor BitShift": sizes.broadcast,
     "BitwiseAnd BitwiseOr BitwiseXor": sizes.broadcast,
     "Equal Less LessOrEqual Greater GreaterOrEqual": sizes.broadcast,
     "Expand": sizes.expanded,

@@ -35,7 +35,7 @@ from tensorwell.models._inputs.limits import (
 from tensorwell.models._inputs.move_rules import PASS
 from tensorwell.models._inputs.tflite.file import Tensor, TfliteFile
 from tensorwell.models._inputs.tflite.operators import FORM_RULES, OPERATORS
-from tensorwell.models._inputs.tflite.sizes import evaluate
+from tensorwell.models._inputs.tflite.sizes import fold, resize_and_fold
 
 _CONSTANT_DTYPES = {f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)} | {
     f"float{bits}" for bits in (16, 32, 64)
@@ -59,6 +59,7 @@ class TfliteModel:
         self._entry, self._places = self._find_inputs(signature)
         graph = self._file.subgraphs[self._entry]
         self.inputs = [_declared(n, graph.tensors[place]) for n, place in self._places.items()]
+        # Otherwise the shapes that the file stores are right.
         self._has_open_axes = any(isinstance(a, Dim) for i in self.inputs for a in i.axes or ())
         # A signature lists its inputs in an order of its own.
         positions = {place: i for i, place in enumerate(graph.inputs)}
@@ -117,7 +118,7 @@ class TfliteModel:
             if op not in _SUBGRAPHS:
                 if outputs:
                     node = Node(op, OPERATORS.get(op, {}), inputs, outputs, options, conditions)
-                    trace.add(node, functools.partial(evaluate, resizes=self._has_open_axes))
+                    trace.add(node, resize_and_fold if self._has_open_axes else fold)
                 continue
             keys, skipped = _SUBGRAPHS[op]
             for key in keys:
@@ -142,14 +143,7 @@ class _Trace:
 
     def add(self, node: Node, run: Callable[[Node], Sequence[Demand] | None]) -> None:
         self.nodes.append(node)
-        self.tasks.append(Task(functools.partial(_afresh, run, node), node.outputs, node))
-
-
-def _afresh(run: Callable[[Node], Sequence[Demand] | None], node: Node) -> Sequence[Demand] | None:
-    """The shapes that the file stores for a node's outputs count only where none is worked out."""
-    for output in node.outputs:
-        output.forget()
-    return run(node)
+        self.tasks.append(Task(functools.partial(run, node), node.outputs, node))
 
 
 def _enter(link: Node) -> None:

@@ -33,14 +33,18 @@ _FOLDED = {
 }
 
 
-def evaluate(node: Node, *, resizes: bool) -> list[Demand]:
-    """Unless the model `resizes`, the shapes that it stores are right."""
+def resize_and_fold(node: Node) -> list[Demand]:
+    demands = sizes.demands_of(_RULES.get(node.op), node)
+    fold(node)
+    return demands
+
+
+def fold(node: Node) -> None:
     result, source = node.outputs[0], node.operand(0)
-    demands = sizes.demands_of(_RULES.get(node.op), node) if resizes else []
     if node.op == "DEQUANTIZE":
         result.constant = source.constant
     elif result.quantization is not None or node.attributes.get("fusedActivationFunction"):
-        pass
+        return
     elif node.op == "STRIDED_SLICE" and source.constant is not None and source.rank == 1:
         if (cuts := strided_cuts(node)) and cuts[0][1].step != 0:
             part = source.constant[cuts[0][1]]
@@ -49,7 +53,6 @@ def evaluate(node: Node, *, resizes: bool) -> list[Demand]:
             result.shape = result.constant.shape
     elif node.op in _FOLDED and (node.op != "PACK" or source.rank == 0):
         folding.fold(_FOLDED[node.op], node)
-    return demands
 
 
 def slice_cuts(node: Node) -> Cuts | None:
@@ -146,6 +149,21 @@ def _split(node: Node) -> Iterator[Demand]:
         give(node, shape, output)
 
 
+def _packed(node: Node) -> Iterator[Demand]:
+    if (shape := node.operand(0).shape) is not None:
+        for other in filter(None, node.inputs[1:]):
+            yield from (Demand(other.size_of(axis), size) for axis, size in enumerate(shape))
+        axis = node.attributes.get("axis", 0) % (len(shape) + 1)
+        give(node, [*shape[:axis], len(node.inputs), *shape[axis:]])
+
+
+def _unpacked(node: Node) -> Iterator[Demand]:
+    shape = [*(node.operand(0).shape or ())]
+    yield Demand(shape.pop(node.attributes.get("axis", 0)), len(node.outputs))
+    for output in range(len(node.outputs)):
+        give(node, shape, output)
+
+
 def _gathered(node: Node) -> Iterator[Demand]:
     yield from sizes.looked_up(node)
     axis, batch_rank = node.attributes.get("axis", 0), node.attributes.get("batchDims", 0)
@@ -195,7 +213,8 @@ _RULES: dict[str, SizeRule] = operator_table(
         "L2_NORMALIZATION LEAKY_RELU LOG LOG_SOFTMAX LOGICAL_NOT LOGISTIC NEG": sizes.like_first,
         "QUANTIZE RELU RELU6 RELU_N1_TO_1 ROUND RSQRT SIGN SIN SOFTMAX SQRT": sizes.like_first,
         "SQUARE TANH ZEROS_LIKE DYNAMIC_UPDATE_SLICE REVERSE_V2": sizes.like_first,
-        "ADD ADD_N SUB MUL DIV FLOOR_DIV FLOOR_MOD POW MAXIMUM MINIMUM PRELU": sizes.broadcast,
+        "DIV": sizes.divided,
+        "ADD ADD_N SUB MUL FLOOR_DIV FLOOR_MOD POW MAXIMUM MINIMUM PRELU": sizes.broadcast,
         "SQUARED_DIFFERENCE SELECT_V2 LOGICAL_AND LOGICAL_OR EQUAL NOT_EQUAL": sizes.broadcast,
         "LESS LESS_EQUAL GREATER GREATER_EQUAL": sizes.broadcast,
         "SELECT": sizes.laid_out(", * -> *"),
@@ -206,6 +225,11 @@ _RULES: dict[str, SizeRule] = operator_table(
         "EXPAND_DIMS": _with_new_axis,
         "SLICE STRIDED_SLICE": _sliced,
         "SPLIT": _split,
+        "PACK": _packed,
+        "UNPACK": _unpacked,
+        "TILE": _shaped(
+            lambda node, shape, counts: [*map(sizes.product, zip(shape, counts, strict=True))]
+        ),
         "PAD PADV2 MIRROR_PAD": _padded,
         "SUM MEAN REDUCE_MAX REDUCE_MIN REDUCE_PROD REDUCE_ANY REDUCE_ALL": _reduced,
         "TRANSPOSE": _shaped(lambda node, shape, order: [shape[axis] for axis in order]),

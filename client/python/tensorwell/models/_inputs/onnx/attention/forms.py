@@ -32,11 +32,9 @@ def _agree(step: Step, keys: int, forms: Forms) -> None:
     """The lengths follow the total, unless it is they that the user has set."""
     lengths, longest = step.at(step.kind.key_lengths), step.at(step.kind.total_length)
     offset, reason = step.kind.key_lengths_offset, step.reason
-    if forms.is_overridden(lengths):
-        if forms.paths(longest) and (given := forms.refer(lengths, [lengths.size or 1])):
-            greatest = operand([1], f"top({given})")
-            forms.define(longest, f"reshape({greatest}){plus(-offset)}", "the longest sequence")
-        return
+    if forms.is_overridden(lengths) and (given := forms.refer(lengths, [lengths.size or 1])):
+        greatest = operand([1], f"top({given})")
+        forms.define(longest, f"reshape({greatest}){plus(-offset)}", "the longest sequence")
     forms.fill(longest, keys, reason)
     if forms.paths(lengths) and (given := forms.refer(longest, [])):
         forms.define(lengths, given + plus(offset), reason)

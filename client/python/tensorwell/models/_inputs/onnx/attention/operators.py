@@ -144,7 +144,11 @@ OPERATORS: dict[str, Operator] = {
     "com.microsoft.RelativePositionBias": {1: output_size(-2), 2: output_size(-1)},
     "com.microsoft.LongformerAttention": {6: _NO_GLOBAL_TOKENS},
     "com.microsoft.QOrderedLongformerAttention": {12: _NO_GLOBAL_TOKENS},
-    "com.microsoft.DecoderAttention": {9: _has_operand(6), 11: _has_operand(5)},
+    "com.microsoft.DecoderAttention": {
+        9: _has_operand(6),
+        10: _has_operand(6),
+        11: _has_operand(5),
+    },
     "com.microsoft.AttnLSTM": {
         4: lambda node, _: uses.lengths_along(node, node.operand(0), 0),
         12: lambda node, _: uses.lengths_along(node, node.operand(11), 1),

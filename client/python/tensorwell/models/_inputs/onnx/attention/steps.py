@@ -34,6 +34,7 @@ class Attention:
 QUERY_LENGTHS = 16
 """The operand with which GroupQueryAttention takes any number of new tokens."""
 
+_MAX_UNKNOWN_OPERATORS = 16
 _WITH_WEIGHTS = "b s k, k _, , , 2 b _ _ _"
 _GROUPED = "b s _, b t _, b t _, b n p _, b n p _"
 ATTENTIONS = {
@@ -102,6 +103,7 @@ class Step:
     def __init__(self, node: Node) -> None:
         self.node, self.kind = node, ATTENTIONS[node.op]
         query, keys, cache = node.operand(0), self.at(self.kind.keys), self.at(self.kind.cache)
+        query = _nearest_shaped(query)
         self.batch = query.size_of(0)
         self.queries = _tokens(query)
         self.new = _tokens(keys) if self.has(self.kind.keys) else self.queries
@@ -175,6 +177,16 @@ class Step:
             self.node.attributes.get("sparse_block_size"),
         )
         return None if blocks is None or size is None else (blocks - 1) * size
+
+
+def _nearest_shaped(query: Value) -> Value:
+    """Whatever unknown operators make the queries, they keep the batch and the tokens."""
+    value = query
+    for _ in range(_MAX_UNKNOWN_OPERATORS):
+        if _tokens(value) is not None or value.producer is None:
+            break
+        value = value.producer.operand(0)
+    return value if value.rank == 3 and query.rank in (None, 3) else query
 
 
 def _tokens(value: Value) -> int | None:
