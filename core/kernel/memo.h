@@ -5,8 +5,8 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
-#include <vector>
 
 namespace tensorwell::internal {
 
@@ -20,13 +20,18 @@ class Memo {
 
   static constexpr uint64_t kMaxSlots = 2048;
 
-  // For keys below `key_count`.
-  explicit Memo(uint64_t key_count) : slots_(std::min<uint64_t>(key_count, kMaxSlots)) {}
+  // For keys below `key_count`. It takes its memory when it is first offered a value, since a plan
+  // may hold many tensors that this process never reads.
+  explicit Memo(uint64_t key_count) : count_(std::min<uint64_t>(key_count, kMaxSlots)) {}
+  Memo(Memo&& other) noexcept : count_(other.count_), slots_(other.slots_.exchange(nullptr)) {}
+  ~Memo() { delete[] slots_.load(); }
 
-  uint64_t memory_bytes() const { return slots_.size() * sizeof(Slot); }
+  uint64_t memory_bytes() const { return count_ * sizeof(Slot); }
 
   std::optional<Value> Find(uint64_t key) const {
-    const Slot& slot = slots_[key % slots_.size()];
+    const Slot* slots = slots_;
+    if (slots == nullptr) return std::nullopt;
+    const Slot& slot = slots[key % count_];
     const uint64_t version = slot.version;
     const bool matches = slot.key == key;
     const Value value = {slot.value[0], slot.value[1]};
@@ -36,7 +41,7 @@ class Memo {
   }
 
   void Offer(uint64_t key, const Value& value) const {
-    Slot& slot = slots_[key % slots_.size()];
+    Slot& slot = Slots()[key % count_];
     uint64_t version = slot.version;
     if (version % 2 != 0 || !slot.version.compare_exchange_strong(version, version + 1)) return;
     slot.key = key;
@@ -52,7 +57,15 @@ class Memo {
     std::array<std::atomic<double>, 2> value;
   };
 
-  mutable std::vector<Slot> slots_;
+  Slot* Slots() const {
+    Slot* slots = slots_;
+    if (slots != nullptr) return slots;
+    auto made = std::make_unique<Slot[]>(count_);
+    return slots_.compare_exchange_strong(slots, made.get()) ? made.release() : slots;
+  }
+
+  const uint64_t count_;
+  mutable std::atomic<Slot*> slots_ = nullptr;
 };
 
 }  // namespace tensorwell::internal

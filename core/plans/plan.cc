@@ -64,6 +64,7 @@ absl::StatusOr<Plan> Plan::Create(std::vector<PlanEntry> entries, const PlanOpti
                                   const TensorLoader& loader) {
   internal::PlanBuilder builder(options, loader);
   for (PlanEntry& entry : entries) builder.Add(std::move(entry));
+  entries = std::vector<PlanEntry>();  // The generators can then reuse its memory.
   TW_ASSIGN_OR_RETURN(auto resolved, std::move(builder).Finish());
   return Plan(std::move(resolved));
 }

@@ -53,6 +53,7 @@ Plan Create(const std::vector<std::pair<std::string, nb::object>>& tensors,
   PlanOptions options{.dims = ToDims(dims)};
   for (const auto& [key, text] : settings) Check(options.Set(key, text));
   std::vector<PlanEntry> entries;
+  entries.reserve(tensors.size());
   for (const auto& [name, tensor] : tensors) {
     if (nb::isinstance<nb::str>(tensor)) {
       entries.push_back({name, nb::cast<std::string>(tensor)});

@@ -114,10 +114,15 @@ class Plan(TensorMapping[Tensor]):
 
     @classmethod
     def _without_warnings(
-        cls, tensors: Mapping[str, str | Tensor], seed: int, dims: Mapping[str, Integer]
+        cls,
+        tensors: Mapping[str, str | Tensor],
+        seed: Integer,
+        dims: Mapping[str, Integer] | None = None,
+        format: str | None = None,
     ) -> Plan:
+        check_seed(seed)
         plan = cls.__new__(cls)
-        plan._set_up(_create(tensors, {"seed": seed, "dims": dims}), tensors)
+        plan._set_up(_create(tensors, {"seed": seed, "dims": dims, "format": format}), tensors)
         return plan
 
     def _replaced(self, seed: Integer, dims: object) -> Plan:

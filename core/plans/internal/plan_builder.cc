@@ -212,6 +212,8 @@ absl::Status PlanBuilder::Compile() {
     if (!generator.ok()) return Describe(entry, generator.status());
     entry.generator = *std::move(generator);
   }
+  plan_->generators.reserve(entries_.size());
+  plan_->texts.reserve(entries_.size());
   for (Entry& entry : entries_) {
     if (entry.generator) plan_->generators.push_back({entry.given.name, *entry.generator});
     plan_->texts.push_back(std::move(entry.text));
@@ -221,6 +223,7 @@ absl::Status PlanBuilder::Compile() {
 
 absl::Status PlanBuilder::ListByName() {
   ResolvedPlan& plan = *plan_;
+  plan.tensors.reserve(places_.size());
   for (const auto& [name, i] : places_) {
     const Generator& generator = plan.generators[i].generator;
     const Spec& spec = generator.spec();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
@@ -54,7 +55,7 @@ class PlanBuilder {
 
   std::shared_ptr<ResolvedPlan> plan_;
   TensorLoader loader_;
-  std::vector<Entry> entries_;
+  std::deque<Entry> entries_;                          // They are too large to move as it grows.
   std::map<std::string, size_t, std::less<>> places_;  // In entries_.
   WrittenSize referenced_;                             // What all the `$name` stand for.
 };

@@ -90,6 +90,7 @@ void FindStrayParts(std::span<const PlannedTensor> tensors, std::set<std::string
   for (const PlannedTensor& tensor : tensors) {
     const Step* step = QuantizingStep(tensor.generator.spec());
     if (step == nullptr || data.empty() ||
+        RowOfStep(*step).quantized_part == QuantizedPart::kData ||
         data.contains(QuantizationKey(tensor.generator.spec(), *step)))
       continue;
     warnings.insert(FormatText(
