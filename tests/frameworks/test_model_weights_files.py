@@ -248,7 +248,16 @@ def test_a_source_that_is_not_there_or_has_no_safetensors_is_named(model, run):
     )
     assert "give a name on the hub" in run("memory://model", status=2)
     (model / "model.safetensors").rename(model / "pytorch_model.bin")
+    assert "does not know its model_type, 'toy'" in run(model, status=2)
+    (model / "config.json").unlink()
     assert "no safetensors weights, only 'pytorch_model.bin'" in run(model, status=2)
+
+
+@pytest.mark.parametrize("name", ["model.onnx", "Model.TFLITE"])
+def test_a_graph_is_sent_to_the_other_command(run, tmp_path, name):
+    (tmp_path / name).write_text("a graph")
+    assert "`tensorwell-model inputs`" in run(tmp_path / name, status=2)
+    assert "`tensorwell-model inputs`" in run(tmp_path, status=2)
 
 
 @pytest.mark.parametrize("output", ["model", "model/model.safetensors", "model/config.json", "old"])

@@ -82,6 +82,22 @@ def test_the_hub_gives_what_a_folder_does_and_sends_no_weights(hub, tmp_path):
     assert hub.sent < len(hub.files[WEIGHTS]) / 10
 
 
+def test_of_the_data_only_a_computed_tensor_is_fetched(hub):
+    decay = np.linspace(1, 0, 7, dtype="float32")
+    weights = {name: np.ones((999, 999), "float32") for name in ("a.weight", "z.weight")}
+    hub.files[WEIGHTS] = safetensors_numpy.save(weights | {"key_decay": decay})
+    assert (models.weights("org/toy")["key_decay"][:] == decay).all()
+    assert hub.sent < len(hub.files[WEIGHTS]) / 50
+
+
+def test_a_model_with_only_a_configuration_is_built(hub):
+    pytest.importorskip("transformers")
+    config = {"model_type": "gpt2", "n_layer": 1, "n_embd": 24, "vocab_size": 9}
+    hub.files = {"config.json": json.dumps(config).encode(), "pytorch_model.bin": b"weights"}
+    assert models.weights("org/toy")["transformer.wte.weight"].shape == (9, 24)
+    assert hub.asked == [LISTING, f"{FILES}config.json"]
+
+
 @pytest.mark.parametrize("name", ["listing", WEIGHTS, "config.json", "merges.txt"])
 def test_a_busy_hub_is_asked_again_after_longer_and_longer(hub, name, tmp_path):
     hub.faults[name] = iter([429, 503, 500, 502, 504])

@@ -5,25 +5,11 @@ import math
 import sys
 
 import pytest
+from frameworks.sparse_checkpoints import write_checkpoint as write
 
 models = pytest.importorskip("tensorwell.models")
-pytest.importorskip("safetensors")
 
 MATRIX = ("F32", [2, 2])
-
-
-def write(folder, tensors, config=None):
-    """The data is a hole in the file."""
-    header, end = {}, 0
-    for name, (dtype, shape) in tensors.items():
-        start, end = end, end + math.prod(shape) * int(dtype[1:]) // 8
-        header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [start, end]}
-    text = json.dumps(header).encode()
-    with (folder / "model.safetensors").open("wb") as file:
-        file.write(len(text).to_bytes(8, "little") + text)
-        file.truncate(file.tell() + end)
-    (folder / "config.json").write_text(json.dumps(config or {}))
-    return folder
 
 
 def gptq(inputs, layers=1):
@@ -112,6 +98,8 @@ def test_the_widest_real_layers_are_within_the_limits(tmp_path):
         (gptq(1 << 20) | {"0.g_idx": ("I32", [8])}, None, "does not fit g_idx"),
         (gptq(1 << 18, layers=140), None, "36,700,160 values.*limit"),
         ({"inv_freq": ("F32", [1 << 20])}, None, "'inv_freq'.*limit is 262,144"),
+        ({"key_decay": ("F32", [1 << 26])}, None, "'key_decay'.*limit of 2,048 tensors or 33,5"),
+        ({f"t{i}": ("I64", []) for i in range(2049)}, None, "'t2048'.*limit of 2,048 tensors"),
         ({"emb" * 400: MATRIX}, None, "'embemb.*longer than the limit"),
         ({"w": ("F32", [1] * 33)}, None, "33 axes"),
         ({"w": ("F32", [0, *[1 << 60] * 20])}, None, "sizes that multiply"),

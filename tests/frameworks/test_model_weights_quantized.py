@@ -117,6 +117,39 @@ def test_nvfp4(plan_for, leaf, overall, power):
     check_like_a_normal_matrix(tensor.dequantize(torch.float32))
 
 
+@pytest.mark.parametrize(
+    ("data", "scale"),
+    [("int8", E8M0), ("int8", "uint8"), ("int8", "float32"), ("float4_e2m1fn_x2", E8M0)],
+)
+def test_deepseeks_float4_experts(plan_for, data, scale):
+    layer = {"weight": f"{data}[256,512]", "scale": f"{scale}[256,32]"}
+    parts = parts_of(plan_for(layer, {"quant_method": "fp8", "weight_block_size": [128, 128]}))
+    scales = parts["scale"].view(torch.float8_e8m0fnu) if scale == "uint8" else parts["scale"]
+    powers = scales.to(torch.float8_e8m0fnu)
+    assert torch.equal(powers.float(), scales.float())
+    codes = parts["weight"].view(torch.uint8)
+    check_like_a_normal_matrix(
+        mx.to_dtype(codes, powers, torch.float4_e2m1fn_x2, 32, torch.float32)
+    )
+
+
+@pytest.mark.parametrize(
+    "weight",
+    [
+        {"weight": f"{E4M3}[256,1024]", "weight_scale": "float32[]"},
+        {"weight": "uint8[256,512]", "weight_scale": f"{E4M3}[256,64]", "weight_scale_2": "f32[]"},
+        {"weight": "bfloat16[256,1024]"},
+    ],
+)
+@pytest.mark.parametrize("leaf", ["k_scale", "v_scale"])
+def test_modelopt_keeps_the_caches_scales_in_a_layer(plan_for, weight, leaf):
+    plan = plan_for(weight | {leaf: "float32[]"}, {"quant_method": "modelopt"})
+    cache = tw.Tensor(1000, dist="normal").to_torch()
+    scale = parts_of(plan)[leaf]
+    assert ((cache / scale).to(torch.float8_e4m3fn).float() * scale - cache).std() < 0.04
+    assert plan["up.weight"] == plan_for(weight)["up.weight"]
+
+
 def test_gpt_oss_in_mxfp4_loads_and_computes(tmp_path):
     sizes = {"hidden_size": 64, "intermediate_size": 128, "num_local_experts": 4, "head_dim": 16}
     config = transformers.GptOssConfig(num_hidden_layers=2, vocab_size=500, **sizes)
@@ -160,6 +193,20 @@ def test_gptq(plan_for, bits, groups, form, offset):
     check_like_a_normal_matrix(from_groups(codes.T.contiguous(), parts["scales"].T, zeros.T))
 
 
+@pytest.mark.parametrize(("model", "own", "groups"), [(128, 32, 32), (-1, 64, 16), (32, -1, 1)])
+def test_gptq_with_a_group_size_for_some_layers(plan_for, model, own, groups):
+    dynamic = {
+        "-:lm_head": {},
+        r"+:down": {"group_size": 256},
+        r"+:up": {"group_size": own, "bits": 8},
+    }
+    config = {"quant_method": "gptq", "bits": 4, "group_size": model, "dynamic": dynamic}
+    parts = parts_of(plan_for(gptq_layer(8, groups), config))
+    assert torch.equal(parts["g_idx"], torch.arange(IN, dtype=torch.int32) // (IN // groups))
+    codes, zeros = unpack(parts["qweight"], 8, 0), unpack(parts["qzeros"], 8, 1) + 1
+    check_like_a_normal_matrix(from_groups(codes.T.contiguous(), parts["scales"].T, zeros.T))
+
+
 def test_awq(plan_for):
     layer = {"qweight": "int32[1024,32]", "qzeros": "int32[8,32]", "scales": "float16[8,256]"}
     parts = parts_of(plan_for(layer, {"quant_method": "awq", "version": "GEMM"}))
@@ -198,12 +245,13 @@ def test_an_override_describes_the_weight_that_the_codes_stand_for(plan_for):
         ({"weight": "uint32[8,8]", "scales": "float16[8,1]"}, None, "'up.weight', uint32"),
         ({"weight": "int8[8,8]", "SCB": "float32[8]"}, None, "'up.SCB'"),
         ({"weight": "float16[8,8]", "weight_scale": "float16[8,1]"}, None, "'up.weight_scale'"),
-        ({"weight": "int8[8,32]", "weight_scale": f"{E8M0}[8,2]"}, None, "does not fit"),
+        ({"weight": "int8[8,32]", "weight_scale": f"{E8M0}[8,1]"}, None, "does not fit"),
         ({"weight": "uint8[8,32]", "weight_scale": "uint8[8,3]"}, None, "does not fit"),
         ({"weight": f"{E4M3}[8,8]", "multiplier": "float32[]"}, None, "'multiplier'"),
         ({"weight_packed": "int32[8,8]", "weight_scale": "float16[8,1]"}, None, "how many bits"),
         ({"qweight": "int32[8,8]", "scales": "float16[1,8]"}, None, "has no qzeros"),
         (gptq_layer(bits=3), None, "have 3 bits"),
+        (gptq_layer(), {"group_size": 32, "dynamic": {"a": {"group_size": 64}}}, "is 32 or 64"),
         (gptq_layer(), {"checkpoint_format": "marlin"}, "'marlin'"),
         (gptq_layer() | {"pre_scale": "float16[1024]"}, None, "also has 'pre_scale'"),
     ],

@@ -15,7 +15,7 @@ _MAX_LISTED_NAMES = 8
 _Value = TypeVar("_Value")
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(slots=True)
 class Choice:
     """One tensor of a model's plan."""
 
@@ -25,8 +25,8 @@ class Choice:
     reason: str
 
 
-def to_plan(choices: Iterable[Choice], seed: int | str, *, format: str | None = None) -> Plan:
-    return Plan({choice.name: choice.recipe for choice in choices}, seed=seed, format=format)
+def to_plan(choices: Iterable[Choice], seed: int | str) -> Plan:
+    return Plan({choice.name: choice.recipe for choice in choices}, seed=seed)
 
 
 def recipe_head(dtype: str, shape: Sequence[int]) -> str:

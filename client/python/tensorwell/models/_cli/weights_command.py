@@ -9,11 +9,10 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from tensorwell.models._choices import Choice, format_table, to_plan
+from tensorwell.models._choices import Choice, format_table
 from tensorwell.models._cli.flags import FILE_SUFFIXES, declare_seed_and_override
-from tensorwell.models._weights.api import weights, write_weights
-from tensorwell.models._weights.checkpoints import OTHER_WEIGHTS, open_checkpoint
-from tensorwell.models._weights.recipes import choose
+from tensorwell.models._weights.api import to_checkpoint, weights, write_weights
+from tensorwell.models._weights.sources import OTHER_WEIGHTS, open_model
 
 _LAYER_NUMBER = re.compile(r"(?<=\.)[0-9]+(?=\.)")
 _LONG_LIST = re.compile(r"\((\[+[^,]+,[^,]+,)[^)]{40,}\)")
@@ -26,7 +25,9 @@ def declare(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> No
         description="Random weights that a model loads. None of its own weights are read.",
     )
     parser.add_argument(
-        "source", help="a name on the Hugging Face hub, a folder, or a safetensors file or index"
+        "source",
+        help="a name on the Hugging Face hub, a folder, a safetensors file or index, or a "
+        "config.json",
     )
     parser.add_argument(
         "-o",
@@ -68,8 +69,8 @@ def _run(flags: argparse.Namespace) -> None:
         _check_not_source(output, flags.source)
         weights(flags.source, flags.seed, overrides, revision=flags.revision).save(output)
     else:
-        choices = choose(open_checkpoint(flags.source, flags.revision).architecture(), overrides)
-        plan = to_plan(choices, flags.seed, format="checkpoint")
+        choices = open_model(flags.source, flags.revision).choices(overrides)
+        plan = to_checkpoint(choices, flags.seed, warn=bool(overrides))
         print(format_table(_condensed(choices)))
         print(f"{len(plan):,} tensors, {sum(t.nbytes for t in plan.values()):,} bytes")
 
@@ -90,7 +91,7 @@ def _check_not_source(output: str, source: str) -> None:
         return
     folder = origin if origin.is_dir() else origin.parent
     is_own = path.parent.resolve() == folder.resolve() and (
-        (origin.is_dir() and path.exists()) or open_checkpoint(origin, None).is_own_file(path.name)
+        (origin.is_dir() and path.exists()) or open_model(origin, None).is_own_file(path.name)
     )
     if is_own or path.resolve() == origin.resolve():
         raise ValueError(f"{output} is one of the model's own files; give another path")

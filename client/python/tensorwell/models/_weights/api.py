@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tensorwell import DatasetReport, Plan, _core, write_dataset
 from tensorwell._files.stores import StoreAddress
-from tensorwell.models._choices import listed, to_plan
-from tensorwell.models._weights.checkpoints import OTHER_WEIGHTS, open_checkpoint
+from tensorwell.models._choices import Choice, listed
 from tensorwell.models._weights.recipes import Overrides, choose
+from tensorwell.models._weights.sources import OTHER_WEIGHTS, open_model
 
 if TYPE_CHECKING:
     import torch
@@ -19,6 +21,19 @@ if TYPE_CHECKING:
 Source: TypeAlias = "str | os.PathLike[str] | torch.nn.Module"
 
 
+@contextlib.contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Planning a large model would spend a fifth of its time scanning objects that all stay."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_garbage_collection()
 def weights(
     source: Source,
     seed: int | str = 0,
@@ -30,8 +45,9 @@ def weights(
     """A plan of random weights for a model, each with a distribution that suits its role.
 
     Args:
-        source: A name on the Hugging Face hub, a folder, a safetensors file or index, or a
-            `torch.nn.Module`, which may be on the meta device. No weights are read.
+        source: A name on the Hugging Face hub, a folder, a safetensors file or index, a
+            config.json, or a `torch.nn.Module`, which may be on the meta device. No weights are
+            read.
         seed: From 0 to 2**64 - 1.
         overrides: For names or globs, a distribution, a whole recipe or `Tensor`, or steps such
             as "| sparse(2,4)" to follow the role's distribution.
@@ -41,14 +57,15 @@ def weights(
     Raises:
         ValueError: A file is damaged, a layout is not understood, or an override does not fit.
         OSError: The source is not there, or cannot be read.
+        ImportError: The source has only a configuration, and transformers is not installed.
     """
-    if _is_module(source, revision):
+    if is_module := _is_module(source, revision):
         from tensorwell.models._weights import modules
 
-        model = modules.architecture(source, unsaved_buffers)
+        choices = choose(modules.architecture(source, unsaved_buffers), overrides or {})
     else:
-        model = open_checkpoint(source, revision).architecture()
-    return to_plan(choose(model, overrides or {}), seed, format="checkpoint")
+        choices = open_model(source, revision).choices(overrides or {})
+    return to_checkpoint(choices, seed, warn=is_module or bool(overrides))
 
 
 def write_weights(
@@ -65,17 +82,14 @@ def write_weights(
     A transformers model gets the names, shapes and configuration that `save_pretrained` gives it.
     `folder` may be an fsspec URL. `options` are those of `write_dataset`.
     """
-    if _is_module(source, revision):
+    if is_module := _is_module(source, revision):
         from tensorwell.models._weights import pretrained
 
         choices, files = pretrained.checkpoint(source, overrides or {})
     else:
-        checkpoint = open_checkpoint(source, revision)
-        choices, files = (
-            choose(checkpoint.architecture(), overrides or {}),
-            checkpoint.support_files(),
-        )
-    plan = to_plan(choices, seed, format="checkpoint")
+        model = open_model(source, revision)
+        choices, files = model.choices(overrides or {}), model.support_files()
+    plan = to_checkpoint(choices, seed, warn=is_module or bool(overrides))
     where = {key: options[key] for key in ("storage_options", "in_place") if key in options}
     store = StoreAddress.of(folder, **where).connect()
     missing = _files_to_add(store, files)
@@ -83,6 +97,12 @@ def write_weights(
     for name in missing:
         store.put(name, files[name])
     return report
+
+
+def to_checkpoint(choices: Iterable[Choice], seed: int | str, *, warn: bool) -> Plan:
+    """Looking for mistakes is slow, and the recipes that suit a checkpoint's headers have none."""
+    create = Plan if warn else Plan._without_warnings
+    return create({choice.name: choice.recipe for choice in choices}, seed, format="checkpoint")
 
 
 def _is_module(source: object, revision: str | None) -> bool:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import functools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import ml_dtypes
 import numpy as np
@@ -14,10 +15,18 @@ from numpy.typing import NDArray
 
 from tensorwell.models._choices import recipe_head
 
+Values: TypeAlias = NDArray[Any]
+"""Integers of 64 bits, or float64."""
 
-@dataclasses.dataclass(frozen=True)
+WIDE_FLOATS = ("float64", "float32", "float16", "bfloat16")
+
+_LARGE_INDEX = re.compile(r"\.[0-9]{2,}\.")
+_declaration = functools.lru_cache(maxsize=1024)(recipe_head)
+
+
+@dataclasses.dataclass(slots=True)
 class Weight:
-    """A tensor of a model. The fields after `tied_to` are known only for a PyTorch module."""
+    """A tensor of a model. Only a PyTorch module tells `layer`, `adds_one` and `is_unsaved`."""
 
     name: str
     dtype: str
@@ -25,31 +34,33 @@ class Weight:
     shape: tuple[int, ...]
     tied_to: str | None = None
     """The name of the weight whose values it shares, if it is tied to one."""
+    read_values: Callable[[], Values | None] | None = None
+    """Set if it is a buffer, or seems to be. It gives None if the values cannot be known."""
     layer: str = ""
     """The names of the classes that its layer is an instance of."""
     fan_in: float | None = None
     """How many inputs each output sums, where the shape does not say."""
-    read_buffer: Callable[[], NDArray[np.float64]] | None = None
-    """Reads the values of a buffer, if they are known."""
+    adds_one: bool | None = None
+    """Whether it is a gain to which its norm adds one."""
     is_unsaved: bool = False
     """Whether it is a buffer that the state dict leaves out."""
+    is_quantized: bool = False
+    """Whether it stands for the parts of a quantised weight, and so needs a normal distribution."""
 
-    @property
-    def prefix(self) -> str:
-        """What the names in its layer start with, dot included."""
-        return self.name.removesuffix(self.leaf)
+    prefix: str = dataclasses.field(init=False)
+    """What the names in its layer start with, dot included."""
+    leaf: str = dataclasses.field(init=False)
+    kind: str = dataclasses.field(init=False)
+    """Its name with 10 for each index from 10 up, which no pattern tells apart. A model has few."""
+    rank: int = dataclasses.field(init=False)
+    is_real: bool = dataclasses.field(init=False)
 
-    @property
-    def leaf(self) -> str:
-        return self.name.rpartition(".")[2]
-
-    @property
-    def rank(self) -> int:
-        return len(self.shape)
-
-    @property
-    def is_real(self) -> bool:
-        return not self.dtype.startswith(("int", "uint", "bool"))
+    def __post_init__(self) -> None:
+        layer, dot, self.leaf = self.name.rpartition(".")
+        self.prefix = layer + dot
+        self.kind = _LARGE_INDEX.sub(".10.", self.name)
+        self.rank = len(self.shape)
+        self.is_real = not self.dtype.startswith(("int", "uint", "bool"))
 
     @property
     def limits(self) -> np.finfo[Any]:
@@ -59,7 +70,7 @@ class Weight:
     @property
     def declaration(self) -> str:
         """The dtype and shape, as its recipe starts."""
-        return recipe_head(self.dtype, self.shape)
+        return _declaration(self.dtype, self.shape)
 
 
 class Config:
@@ -75,6 +86,10 @@ class Config:
     def _values(self, *keys: str) -> list[Any]:
         """Every value of these keys: the top level's first, then `text_config`'s, then others."""
         return [part[key] for part in self._sections for key in keys if part.get(key) is not None]
+
+    def matching(self, pattern: str) -> list[Any]:
+        """Every value whose key matches."""
+        return [part[key] for part in self._sections for key in part if re.fullmatch(pattern, key)]
 
     def _number(self, *keys: str) -> float | None:
         """The first value of these keys that is a positive number."""
@@ -99,21 +114,33 @@ class Architecture:
         self.weights = {weight.name: weight for weight in weights}
         self.config = config
 
+    @functools.cached_property
+    def kinds(self) -> set[str]:
+        return {weight.kind for weight in self.weights.values()}
+
     def sibling(self, weight: Weight, leaf: str) -> Weight | None:
         return self.weights.get(weight.prefix + leaf)
 
-    def layer_of(self, weight: Weight) -> list[Weight]:
-        """The tensors of its layer, itself included."""
-        return self._layers[weight.prefix]
-
     @functools.cached_property
-    def _layers(self) -> dict[str, list[Weight]]:
-        layers: dict[str, list[Weight]] = {}
+    def layers(self) -> dict[str, dict[str, Weight]]:
+        """The tensors by their prefixes, and then by the rest of their names."""
+        layers: dict[str, dict[str, Weight]] = collections.defaultdict(dict)
         for weight in self.weights.values():
-            layers.setdefault(weight.prefix, []).append(weight)
+            layers[weight.prefix][weight.leaf] = weight
         return layers
 
 
-def natural_order(name: str) -> list[str | int]:
+def exact(array: NDArray[Any]) -> Values:
+    if array.dtype == np.uint64:
+        return array
+    return array.astype(np.int64 if array.dtype.kind in "iub" else np.float64)
+
+
+def natural_order(name: str) -> str:
     """A sort key that puts layer 2 before layer 10."""
-    return [int(part) if i % 2 else part for i, part in enumerate(re.split("([0-9]{1,18})", name))]
+    return ".".join(map(_padded, name.split(".")))
+
+
+@functools.lru_cache(maxsize=4096)
+def _padded(word: str) -> str:
+    return re.sub("[0-9]{1,9}", lambda number: f"{len(number[0])}{number[0]}", word)

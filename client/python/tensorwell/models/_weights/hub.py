@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import json
 from typing import Any
 from urllib.parse import quote
 
 from tensorwell._base.extras import importing_extra
 from tensorwell.models._weights.limits import MAX_FILE_BYTES, check_size
-from tensorwell.models._weights.repositories import Header
 
 with importing_extra("models"):
     from huggingface_hub import constants, errors, utils
@@ -17,7 +15,6 @@ with importing_extra("models"):
 _RETRIED_STATUSES = (408, 429, 500, 502, 503, 504)
 # The hub may take longer to list a large model than to start sending a file.
 _LISTING_TIMEOUTS = 3
-_USUAL_HEADER_BYTES = 100_000
 
 
 class HubModel:
@@ -53,32 +50,20 @@ class HubModel:
         return f"{self._name}/{self._prefix}{file}".rstrip("/")
 
     def read(self, file: str) -> bytes:
-        data = self._read_start(file, MAX_FILE_BYTES + 1)
+        data = self.read_range(file, 0, MAX_FILE_BYTES + 1)
         check_size(len(data), self.describe(file))
         return data
 
-    def read_header(self, file: str) -> Header:
-        data = self._read_start(file, _USUAL_HEADER_BYTES)
-        if data[8:9] != b"{":
-            raise ValueError(f"{self.describe(file)} is not a safetensors file")
-        end = 8 + int.from_bytes(data[:8], "little")
-        check_size(end, f"the header of {self.describe(file)}")
-        if end > len(data):
-            data = self._read_start(file, end)
-        try:
-            entries = json.loads(data[8:end])
-            entries.pop("__metadata__", None)
-            return {name: _parse_entry(name, entry) for name, entry in entries.items()}
-        except (ValueError, LookupError, TypeError, RecursionError) as error:
-            raise ValueError(f"{self.describe(file)} is truncated or damaged: {error}") from None
+    def size(self, file: str) -> None:
+        return None
 
-    def _read_start(self, file: str, count: int) -> bytes:
+    def read_range(self, file: str, start: int, count: int) -> bytes:
         path = f"{self._name}/resolve/{self._commit}/{quote(self._prefix + file)}"
-        headers = {"Range": f"bytes=0-{count - 1}", "Accept-Encoding": "identity"}
+        headers = {"Range": f"bytes={start}-{start + count - 1}", "Accept-Encoding": "identity"}
         try:
             return bytes(_get(path, headers).content)
         except Exception as error:
-            if _status(error) == 416:  # An empty file has no range.
+            if _status(error) == 416:  # The file ends before the range starts.
                 return b""
             raise OSError(f"cannot read {self.describe(file)} from the hub: {error}") from error
 
@@ -98,10 +83,3 @@ def _get(path: str, headers: dict[str, str], timeouts: int = 1) -> Any:
 
 def _status(error: Exception) -> int | None:
     return getattr(getattr(error, "response", None), "status_code", None)
-
-
-def _parse_entry(name: str, entry: Any) -> tuple[str, list[int]]:
-    dtype, shape = entry["dtype"], list(entry["shape"])
-    if not isinstance(dtype, str) or not all(type(size) is int and size >= 0 for size in shape):
-        raise ValueError(f"{name[:200]!r} has no valid dtype and shape")
-    return dtype, shape

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from tensorwell import _core
-from tensorwell.models._weights.architecture import Weight
+from tensorwell.models._weights.architecture import Config, Weight
 
 MAX_FILE_BYTES = 256 << 20
 """Limits a header, an index or a configuration, and all the copied files together."""
 MAX_TENSORS = 1_000_000
-MAX_PACKING_SCHEMES = 256
+_MAX_SCHEMES = 256
+_MAX_CONFIGURED_LAYERS = 4096
 _MAX_NAME_LENGTH = 1024
 _MAX_JSON_DEPTH = 64
 _MAX_ELEMENTS = 1 << 62
@@ -24,6 +25,26 @@ _MAX_LISTED_IN_TENSOR = 1 << 18
 _MAX_LISTED = 1 << 25
 _MORE_LISTED_FOR_EACH_TENSOR = 1 << 11
 
+_MAX_READ_VALUES = 1 << 25
+_MAX_READ_TENSORS = 2048
+
+
+class ReadBudget:
+    """Bounds the computed tensors that are read from one checkpoint, and listed in its plan."""
+
+    def __init__(self) -> None:
+        self._tensors = self._values = 0
+
+    def spend(self, weight: Weight) -> None:
+        self._tensors += 1
+        self._values += math.prod(weight.shape)
+        if self._tensors > _MAX_READ_TENSORS or self._values > _MAX_READ_VALUES:
+            raise ValueError(
+                f"{weight.name!r}, {weight.declaration}, must keep its values, but with it such "
+                f"tensors pass the limit of {_MAX_READ_TENSORS:,} tensors or {_MAX_READ_VALUES:,} "
+                "values; give it an override, or give only the model's config.json"
+            )
+
 
 def check_size(size: int, what: str) -> None:
     if size > MAX_FILE_BYTES:
@@ -33,6 +54,25 @@ def check_size(size: int, what: str) -> None:
 def check_count(count: int, where: str) -> None:
     if count > MAX_TENSORS:
         raise ValueError(f"{where} has more tensors than the limit of {MAX_TENSORS:,}")
+
+
+def check_configured_size(config: Config, where: str) -> None:
+    """Building a model takes time and memory for each layer and expert."""
+    layers, experts = (
+        max((count for count in config.matching(keys) if isinstance(count, int)), default=1)
+        for keys in (r"(.*_)?(layers|depth)|n_layer", r"(.*_)?experts")
+    )
+    if layers > _MAX_CONFIGURED_LAYERS:
+        raise ValueError(f"{where} has more layers than the limit of {_MAX_CONFIGURED_LAYERS:,}")
+    check_count(max(layers, 1) * experts, where)
+
+
+def check_scheme_count(count: int) -> None:
+    if count > _MAX_SCHEMES:
+        raise ValueError(
+            f"the configuration has {count:,} different quantisation schemes, and the limit is "
+            f"{_MAX_SCHEMES}"
+        )
 
 
 def check_depth(parsed: object, where: str) -> None:
@@ -55,7 +95,7 @@ def check_tensor(name: str, shape: Sequence[int]) -> None:
         raise ValueError(f"{name!r} has sizes that multiply to more than the limit of 2^62")
 
 
-def check_listed_values(weights: Sequence[Weight]) -> None:
+def check_listed_values(weights: Collection[Weight]) -> None:
     listed = [weight for weight in weights if weight.name.endswith(_LISTED) and weight.shape]
     for weight in listed:
         if weight.shape[-1] > _MAX_LISTED_IN_TENSOR:

@@ -11,7 +11,7 @@ import torch
 
 from tensorwell._interop.state_dict import is_dense, memory_of
 from tensorwell.models._weights.architecture import Architecture, Config, Weight
-from tensorwell.models._weights.unsaved_buffers import UnsavedBuffers, has_values, read
+from tensorwell.models._weights.buffers import Buffers
 
 
 def architecture(module: torch.nn.Module, unsaved_buffers: bool) -> Architecture:
@@ -21,7 +21,7 @@ def architecture(module: torch.nn.Module, unsaved_buffers: bool) -> Architecture
     tensors = {**saved, **buffers} if unsaved_buffers else saved
     # What a hook has saved may be a copy, which would hide a tie.
     originals = dict(module.named_parameters(remove_duplicate=False)) | buffers
-    unsaved = UnsavedBuffers(layers)
+    known = Buffers(layers)
     owners: dict[Hashable, str] = {}
     weights = []
     for name, tensor in tensors.items():
@@ -30,19 +30,17 @@ def architecture(module: torch.nn.Module, unsaved_buffers: bool) -> Architecture
         _check_plain(name, tensor)
         layer = layers.get(name.rpartition(".")[0])
         owner = owners.setdefault(memory_of(originals.get(name, tensor)), name)
-        if name in saved:
-            values = tensor if name in buffers and has_values(tensor) else None
-        else:
-            values = unsaved.find(name, tensor)
+        read = functools.partial(known.values, name, tensor, name in saved)
         weights.append(
             Weight(
                 name,
                 str(tensor.dtype).removeprefix("torch."),
                 tuple(tensor.shape),
                 tied_to=None if owner == name else owner,
+                read_values=read if name in buffers else None,
                 layer=" ".join(kind.__name__ for kind in type(layer).__mro__),
                 fan_in=_transposed_fan_in(layer),
-                read_buffer=None if values is None else functools.partial(read, values),
+                adds_one=_adds_one(layer, name.rpartition(".")[2]),
                 is_unsaved=name not in saved,
             )
         )
@@ -60,6 +58,30 @@ def _check_plain(name: str, tensor: object) -> None:
             f"{name!r} is a {type(tensor).__name__} whose layout is not understood; give the model "
             "before it is quantised or made sparse"
         )
+
+
+def _adds_one(layer: Any, leaf: str) -> bool | None:
+    """Runs a copy of a norm whose parameters are zero. None if it is no norm, or will not run."""
+    if "norm" not in type(layer).__name__.lower() or leaf not in layer._parameters:
+        return None
+    if any(parameter.ndim != 1 for parameter in layer.parameters()):
+        return None
+    if type(layer).__module__.startswith("torch.nn."):
+        return False
+    try:
+        with torch.no_grad(), torch.device("cpu"):
+            zeroed = object.__new__(type(layer))
+            zeros = {
+                name: None if parameter is None else torch.zeros(parameter.shape)
+                for name, parameter in layer._parameters.items()
+            }
+            vars(zeroed).update(vars(layer), _parameters=zeros)
+            (width,) = layer._parameters[leaf].shape
+            signs = (-1.0) ** torch.arange(width)
+            output = type(layer).forward(zeroed, signs.reshape(1, 1, width))
+            return bool(torch.allclose(output.float().abs(), torch.ones(width), atol=0.25))
+    except Exception:  # Its code may raise anything, as when it needs a GPU or more arguments.
+        return None
 
 
 def _transposed_fan_in(layer: Any) -> float | None:

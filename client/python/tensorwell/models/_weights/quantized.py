@@ -12,24 +12,27 @@ import functools
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 from tensorwell.models._choices import listed
-from tensorwell.models._weights.architecture import Architecture, Config, Weight
-from tensorwell.models._weights.limits import MAX_PACKING_SCHEMES
+from tensorwell.models._weights.architecture import WIDE_FLOATS, Architecture, Config, Weight
+from tensorwell.models._weights.limits import check_scheme_count
 from tensorwell.models._weights.roles import near
 
 _METHODS = (
     *("fp8", "fbgemm_fp8", "mxfp8", "mxfp4", "modelopt"),
     *("compressed-tensors", "gptq", "awq"),
 )
-_WIDE_FLOATS = ("float32", "float16", "bfloat16")
 _EXPONENTS = ("uint8", "float8_e8m0fnu")
 _EXPONENT_BIAS = 127
 _GREATEST_ACTIVATION = 16
 _FLOAT4_RMS = math.sqrt(sum(x * x for x in (0, 0.5, 1, 1.5, 2, 3, 4, 6)) / 8)
 _NVFP4_RANGE = 6 * 448
 _NVFP4_BLOCK_SCALE = 224  # Half of float8_e4m3fn's range.
+# What a layer may hold besides a weight. ModelOpt keeps the attention cache's scales there.
+_BESIDE = re.compile(r"([kv]_)?bias|(q|k|v|kv|prob)_scale|[kv]_zero_point")
+
+_Schemes: TypeAlias = set[tuple[float, float | None]]
 
 # Random bits would average half a step below the zero point, and a wide layer adds that up.
 # These codes are orthogonal to their rotations, if a code changes sign as it wraps around. So
@@ -38,28 +41,37 @@ _INT4_CODES = (-4, -2, 4, -5, -2, 0, 6, 1)
 
 
 @dataclasses.dataclass(frozen=True)
-class QuantizedWeight:
-    layout: str
-    logical: Weight
-    """The float weight that the parts stand for. It is named after the part with the codes."""
-    data: Weight
+class Layout:
+    """How a layer stores a quantised weight. It names the parts as they are named in the layer."""
+
+    name: str
+    data: str
+    """The part with the codes."""
     parts: tuple[str, ...]
+    logical: Weight
+    """The float weight that the parts stand for."""
     distributions: Callable[[float], dict[str, str]]
     """Gives each part's distribution, for a weight with this standard deviation."""
     same_stream: tuple[str, ...] = ()
     """Parts that must draw from the stream of `data`."""
 
 
+class QuantizedWeight(NamedTuple):
+    logical: Weight
+    """That of the layout, under its whole name."""
+    layout: Layout
+
+
 class _Parts:
     """Collects the tensors of one quantised weight, each with its distribution."""
 
-    def __init__(self, data: Weight, model: Architecture) -> None:
+    def __init__(self, data: Weight, layer: Mapping[str, Weight]) -> None:
         self.data = data
-        self.model = model
+        self._layer = layer
         self._initializers: dict[str, str | Callable[[float], str]] = {}
 
     def find(self, *leaves: str) -> Weight | None:
-        return next(filter(None, (self.model.sibling(self.data, leaf) for leaf in leaves)), None)
+        return next(filter(None, map(self._layer.get, leaves)), None)
 
     def require(self, *leaves: str) -> Weight:
         if (found := self.find(*leaves)) is None:
@@ -68,7 +80,7 @@ class _Parts:
 
     def add(self, part: Weight | None, initializer: str | Callable[[float], str]) -> None:
         if part is not None:
-            self._initializers[part.name] = initializer
+            self._initializers[part.leaf] = initializer
 
     def layout_error(self, reason: str) -> ValueError:
         return ValueError(
@@ -80,28 +92,29 @@ class _Parts:
         found = ", ".join(f"{other.leaf} {other.declaration}" for other in others)
         return self.layout_error(f"it does not fit {found}")
 
-    def finish(
-        self, layout: str, shape: tuple[int, ...], same_stream: tuple[str, ...] = ()
-    ) -> QuantizedWeight:
-        data, initializers = self.data, self._initializers
-        name = re.sub(r"(qweight|weight_packed|(?<=\.)blocks)$", "weight", data.name)
-        if name.rpartition(".")[2] == "weight" and data.prefix:
-            layer = self.model.layer_of(data)
-            if others := [w.leaf for w in layer if w.name not in initializers and w.leaf != "bias"]:
-                raise self.layout_error(f"its layer also has {listed(others)}")
+    def unknown_leaves(self) -> list[str]:
+        known = (self.data.leaf, *self._initializers)
+        return [leaf for leaf in self._layer if leaf not in known and not _BESIDE.fullmatch(leaf)]
 
+    def finish(
+        self, name: str, shape: tuple[int, ...], same_stream: tuple[str, ...] = ()
+    ) -> Layout:
+        data, initializers = self.data, self._initializers
+        leaf = "weight" if data.leaf in ("qweight", "weight_packed", "blocks") else data.leaf
+        if leaf == "weight" and data.prefix and (others := self.unknown_leaves()):
+            raise self.layout_error(f"its layer also has {listed(others)}")
+
+        @functools.cache
         def distributions(stddev: float) -> dict[str, str]:
             return {
                 part: initializer(stddev) if callable(initializer) else initializer
                 for part, initializer in initializers.items()
             }
 
-        logical = Weight(name.removesuffix("_blocks"), "float32", shape, fan_in=shape[-1])
-        if data.shape == shape:  # Unpacked data keeps its layer's own order of axes.
-            logical = dataclasses.replace(logical, fan_in=None)
-        return QuantizedWeight(
-            layout, logical, data, tuple(initializers), distributions, same_stream
-        )
+        # Unpacked data keeps its layer's own order of axes.
+        fan_in = None if data.shape == shape else shape[-1]
+        logical = Weight(leaf.removesuffix("_blocks"), "float32", shape, fan_in=fan_in)
+        return Layout(name, data.leaf, tuple(initializers), logical, distributions, same_stream)
 
 
 def find_quantized(model: Architecture) -> list[QuantizedWeight]:
@@ -112,14 +125,28 @@ def find_quantized(model: Architecture) -> list[QuantizedWeight]:
             f"the quantisation method {method[0]!r} is not understood; those that are: "
             + ", ".join(_METHODS)
         )
-    found = list(_read_layouts(model, settings))
-    claimed = {part for weight in found for part in weight.parts}
-    for weight in model.weights.values():
-        if weight.name not in claimed and re.match(
-            r"weight_\w*(scale|zero)|scale_weight|qzeros|absmax|quant_map|SCB", weight.leaf
-        ):
-            raise _Parts(weight, model).layout_error("no codes of a known kind go with it")
+    schemes, group_sizes = _packing_schemes(settings), _group_sizes(settings)
+    layouts: dict[object, list[Layout]] = {}  # A large model has only a few kinds of layer.
+    found = []
+    for prefix, layer in model.layers.items():
+        key = (not prefix, *[(w.leaf, w.dtype, w.shape) for w in layer.values()])
+        if key not in layouts:
+            layouts[key] = list(_read_layouts(layer, settings, schemes, group_sizes))
+            _check_claimed(layer, layouts[key])
+        for layout in layouts[key]:
+            w = layout.logical
+            logical = Weight(prefix + w.leaf, w.dtype, w.shape, fan_in=w.fan_in, is_quantized=True)
+            found.append(QuantizedWeight(logical, layout))
     return found
+
+
+def _check_claimed(layer: Mapping[str, Weight], layouts: list[Layout]) -> None:
+    claimed = {part for layout in layouts for part in layout.parts}
+    for leaf, weight in layer.items():
+        if leaf not in claimed and re.match(
+            r"weight_\w*(scale|zero)|scale_weight|qzeros|absmax|quant_map|SCB", leaf
+        ):
+            raise _Parts(weight, layer).layout_error("no codes of a known kind go with it")
 
 
 def _settings(config: Config) -> Config:
@@ -127,26 +154,32 @@ def _settings(config: Config) -> Config:
     return Config(next((value for value in found if isinstance(value, Mapping)), {}))
 
 
-def _read_layouts(model: Architecture, settings: Config) -> Iterator[QuantizedWeight]:
-    schemes = _packing_schemes(settings)
-    for data in model.weights.values():
+def _read_layouts(
+    layer: Mapping[str, Weight], settings: Config, schemes: _Schemes, group_sizes: set[int]
+) -> Iterator[Layout]:
+    for data in layer.values():
         if data.rank < 2 or 0 in data.shape or "scale" in data.leaf:
             continue
-        parts = _Parts(data, model)
+        parts = _Parts(data, layer)
         scale = parts.find(*_scale_leaves(data))
         if data.leaf == "qweight":
-            yield _gptq_or_awq(parts, settings)
+            yield _gptq_or_awq(parts, settings, group_sizes)
         elif scale is None:
             is_bare = data.dtype.startswith("float8") and data.leaf == "weight"
-            layer = model.layer_of(data) if is_bare else []
-            if others := [w.leaf for w in layer if w.leaf not in ("weight", "bias")]:
+            if is_bare and (others := parts.unknown_leaves()):
                 raise parts.layout_error(f"it has no weight_scale, but {listed(others)}")
         elif data.leaf == "weight_packed" and data.dtype == "int32":
             yield _packed_integers(parts, scale, schemes)
-        elif data.dtype == "uint8":
+        elif data.dtype in ("uint8", "float4_e2m1fn_x2") or _is_float4(data, scale, settings):
             yield _float4(parts, scale)
         elif data.dtype == "int8" or data.dtype.startswith(("float8_e4", "float8_e5")):
             yield _scaled_bytes(parts, scale, settings)
+
+
+def _is_float4(data: Weight, scale: Weight, settings: Config) -> bool:
+    """DeepSeek-V4 packs its experts in int8, and the loader of fp8 takes any int8 for that."""
+    is_fp8 = settings.values("quant_method")[:1] == ["fp8"]
+    return data.dtype == "int8" and (is_fp8 or scale.dtype in _EXPONENTS)
 
 
 def _scale_leaves(data: Weight) -> tuple[str, ...]:
@@ -156,14 +189,14 @@ def _scale_leaves(data: Weight) -> tuple[str, ...]:
     return (f"{stem}_scale", f"{stem}_scale_inv", *(("scale", "scale_weight") * (stem == "weight")))
 
 
-def _scaled_bytes(parts: _Parts, scale: Weight, settings: Config) -> QuantizedWeight:
+def _scaled_bytes(parts: _Parts, scale: Weight, settings: Config) -> Layout:
     """float8 or int8, times a scale for the tensor, or for each channel, group or block."""
     data = parts.data
     top = float(data.limits.max) if data.is_real else 127
     parts.add(parts.find(f"{data.leaf}_zero_point"), "constant(0)")
     _add_activation_scales(parts, top)
     is_exponent = scale.dtype in _EXPONENTS
-    if scale.dtype not in _WIDE_FLOATS and not (is_exponent and data.is_real):
+    if scale.dtype not in WIDE_FLOATS and not (is_exponent and data.is_real):
         raise parts.mismatch_error(scale)
     wants_powers = is_exponent or settings.values("scale_fmt") == ["ue8m0"]
     if not wants_powers and (scheme := _core_scheme(data, scale, settings)):
@@ -172,7 +205,7 @@ def _scaled_bytes(parts: _Parts, scale: Weight, settings: Config) -> QuantizedWe
         parts.add(
             scale, lambda stddev: f"normal(0,{stddev:.3g}) | scales({scheme},shape=[{source}])"
         )
-        return parts.finish(data.dtype, data.shape, same_stream=(scale.name,))
+        return parts.finish(data.dtype, data.shape, same_stream=(scale.leaf,))
     spread = top / 4  # As if the greatest value were four standard deviations out.
     if wants_powers:
 
@@ -218,7 +251,7 @@ def _power_of_two(scale: Weight, exponent: int) -> str:
     return str(exponent + _EXPONENT_BIAS if scale.dtype == "uint8" else 2.0**exponent)
 
 
-def _float4(parts: _Parts, scale: Weight) -> QuantizedWeight:
+def _float4(parts: _Parts, scale: Weight) -> Layout:
     """Two float4_e2m1fn to a byte. Every pair of codes is valid, and the signs are even."""
     data = parts.data
     if data.leaf.endswith("blocks"):
@@ -228,7 +261,7 @@ def _float4(parts: _Parts, scale: Weight) -> QuantizedWeight:
     else:
         shape = (*data.shape[:-1], data.shape[-1] * 2)
     parts.add(data, "bits")
-    if scale.dtype in _EXPONENTS and scale.shape == (*shape[:-1], shape[-1] / 32):
+    if scale.dtype in (*_EXPONENTS, "float32") and scale.shape == (*shape[:-1], shape[-1] / 32):
         parts.add(scale, lambda stddev: _mixed_powers(scale, stddev / _FLOAT4_RMS))
         return parts.finish("MXFP4", shape)
     if scale.dtype != "float8_e4m3fn" or scale.shape != (*shape[:-1], shape[-1] / 16):
@@ -252,7 +285,7 @@ def _mixed_powers(scale: Weight, rms: float) -> str:
     return f"choice([{values}],[{1 - upper_share:.2f},{upper_share:.2f}])"
 
 
-def _gptq_or_awq(parts: _Parts, settings: Config) -> QuantizedWeight:
+def _gptq_or_awq(parts: _Parts, settings: Config, sizes: set[int]) -> Layout:
     """GPTQ packs along the inputs, and AWQ along the outputs. Both are (code - zero) * scale."""
     data, scales, zeros = parts.data, parts.require("scales"), parts.require("qzeros")
     if {data.dtype, zeros.dtype} != {"int32"} or {data.rank, scales.rank, zeros.rank} != {2}:
@@ -274,31 +307,39 @@ def _gptq_or_awq(parts: _Parts, settings: Config) -> QuantizedWeight:
     _add_integer_codes(parts, scales, bits)
     stored_zero = 2 ** (bits - 1) - (variant == "gptq")  # GPTQ's first format stores one less.
     parts.add(zeros, f"constant({_pack_int32([stored_zero] * (32 // bits))})")
-    size = math.ceil(settings.number("group_size") or inputs / groups)
-    if math.ceil(inputs / size) != groups:
-        raise parts.layout_error(f"it has {groups} groups, but group_size is {size}")
-    _add_group_indices(parts, "g_idx", inputs, size)
+    _add_group_indices(parts, "g_idx", inputs, _group_size(parts, inputs, groups, sizes))
     return parts.finish(f"{'GPTQ' if is_gptq else 'AWQ'} int{bits}", (outputs, inputs))
 
 
-def _packing_schemes(settings: Config) -> set[tuple[float, float | None]]:
+def _group_sizes(settings: Config) -> set[int]:
+    """The model's group size and those in GPTQ's `dynamic`, with 0 for a whole row."""
+    given = {size for size in settings.values("group_size") if isinstance(size, int | float)}
+    check_scheme_count(len(given))
+    return {math.ceil(Config({"group_size": size}).number("group_size") or 0) for size in given}
+
+
+def _group_size(parts: _Parts, inputs: int, groups: int, sizes: set[int]) -> int:
+    """A layer's shapes tell which of the sizes it has, so no pattern of the file's is run."""
+    options = {min(size or inputs, inputs) for size in sizes} or {math.ceil(inputs / groups)}
+    fits = [size for size in options if math.ceil(inputs / size) == groups]
+    if len(fits) != 1:
+        given = " or ".join(map(str, sorted(options)))
+        raise parts.layout_error(f"it has {groups} groups, but group_size is {given}")
+    return fits[0]
+
+
+def _packing_schemes(settings: Config) -> _Schemes:
     """The bits and the group size of each of compressed-tensors' schemes of integers."""
     schemes = {
         (width, scheme.number("group_size"))
         for scheme in (Config(s) for s in settings.values("weights") if isinstance(s, Mapping))
         if (width := scheme.number("num_bits")) and "float" not in scheme.values("type")
     }
-    if len(schemes) > MAX_PACKING_SCHEMES:
-        raise ValueError(
-            f"the configuration has {len(schemes):,} different quantisation schemes, and the limit "
-            f"is {MAX_PACKING_SCHEMES}"
-        )
+    check_scheme_count(len(schemes))
     return schemes
 
 
-def _packed_integers(
-    parts: _Parts, scale: Weight, schemes: set[tuple[float, float | None]]
-) -> QuantizedWeight:
+def _packed_integers(parts: _Parts, scale: Weight, schemes: _Schemes) -> Layout:
     """compressed-tensors' pack-quantized, in which only the configuration tells the width."""
     data = parts.data
     groups = scale.shape[-1] if scale.shape else 1
@@ -330,7 +371,7 @@ def _checked_bits(parts: _Parts, bits: float) -> int:
 
 def _add_integer_codes(parts: _Parts, scale: Weight, bits: int) -> None:
     """Adds packed codes that are centred on their range, in whatever order they are unpacked."""
-    if scale.dtype not in _WIDE_FLOATS:
+    if scale.dtype not in WIDE_FLOATS:
         raise parts.mismatch_error(scale)
     if bits == 8:
         codes, rms = "bits", 256 / math.sqrt(12)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from typing import TypeAlias
@@ -9,16 +10,19 @@ from typing import TypeAlias
 from tensorwell import Distribution, Step, Tensor
 from tensorwell.models._choices import Choice, match_overrides, parse_recipe, split_operands
 from tensorwell.models._weights.architecture import Architecture, Weight
+from tensorwell.models._weights.network import Network
 from tensorwell.models._weights.quantized import QuantizedWeight, find_quantized
-from tensorwell.models._weights.roles import Initializer, Network, find_role
+from tensorwell.models._weights.roles import Initializer, find_role
 
 Overrides: TypeAlias = Mapping[str, str | Distribution | Tensor]
+
+_to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def choose(model: Architecture, overrides: Overrides) -> list[Choice]:
     """A recipe for each tensor, in the model's order."""
     quantized = find_quantized(model)
-    parts = {part for weight in quantized for part in weight.parts}
+    parts = {w.prefix + part for w, layout in quantized for part in layout.parts}
     plain = [weight for weight in model.weights.values() if weight.name not in parts]
     network = Network([*plain, *(weight.logical for weight in quantized)], model.config)
     given = overrides_by_owner(overrides, model)
@@ -33,7 +37,8 @@ def choose(model: Architecture, overrides: Overrides) -> list[Choice]:
             weight.name, recipe, f"tied to {owner.name}" if weight.tied_to else reason
         )
     for quantized_weight in quantized:
-        choices.update((c.name, c) for c in _choose_parts(quantized_weight, model, network, given))
+        for choice in _choose_parts(quantized_weight, model, network, given):
+            choices[choice.name] = choice
     return [choices[name] for name in model.weights]
 
 
@@ -52,26 +57,25 @@ def _choose_parts(
     weight: QuantizedWeight, model: Architecture, network: Network, given: Mapping[str, str]
 ) -> Iterator[Choice]:
     """A distribution that is given for the codes describes the weight that they stand for."""
-    reason, stddev = find_role(weight.logical, network)
-    whole = given.get(weight.data.name)
+    logical, layout = weight
+    data = model.weights[logical.prefix + layout.data]
+    reason, stddev = find_role(logical, network)
+    whole = given.get(data.name)
     if whole is not None and not _is_recipe(whole):
-        reason, stddev = "override", _stddev_of(weight.data, whole)
+        reason, stddev = "override", _stddev_of(data, whole)
     if isinstance(stddev, str):
-        raise ValueError(f"{weight.data.name!r} is a quantised {reason}, which is not understood")
-    for name, distribution in weight.distributions(stddev).items():
-        part = model.weights[name]
+        raise ValueError(f"{data.name!r} is a quantised {reason}, which is not understood")
+    for leaf, distribution in layout.distributions(stddev).items():
+        part = model.weights[logical.prefix + leaf]
+        name = part.name
         if name in given and (given[name] != whole or _is_recipe(given[name])):
             yield Choice(name, _overridden(part, given[name]), "override")
             continue
         recipe = f"{part.declaration} {distribution}"
-        if name in weight.same_stream:
-            recipe = on_stream_of(weight.data.name, recipe)
-        is_data = name == weight.data.name
-        yield Choice(
-            name,
-            recipe,
-            f"{reason}, in {weight.layout}" if is_data else f"for its {weight.data.leaf}",
-        )
+        if leaf in layout.same_stream:
+            recipe = _named(recipe, data.name)
+        why = f"{reason}, in {layout.name}" if part is data else f"for its {data.leaf}"
+        yield Choice(name, recipe, why)
 
 
 def _distribution(weight: Weight, initializer: Initializer) -> str:
@@ -141,7 +145,9 @@ def _stddev_of(data: Weight, override: str) -> float:
 
 def on_stream_of(name: str, recipe: str) -> str:
     """Makes a recipe draw from the stream of `name`, unless it picks a stream itself."""
-    if re.search(r"\s(name|stream|engine|profile)=", split_operands(recipe)[0]):
-        return recipe
-    quoted = Tensor((), name=name).recipe.partition(" name=")[2].rpartition(" engine=")[0]
-    return f"{recipe} name={quoted}"
+    is_picked = re.search(r"\s(name|stream|engine|profile)=", split_operands(recipe)[0])
+    return recipe if is_picked else _named(recipe, name)
+
+
+def _named(recipe: str, name: str) -> str:
+    return f"{recipe} name={_to_json(name)}"

@@ -6,7 +6,6 @@ import os
 from pathlib import Path
 from typing import Protocol
 
-from tensorwell._base.extras import importing_extra
 from tensorwell.models._weights.limits import check_size
 
 # Subfolders are searched only for these, since those beside a single file may be vast.
@@ -16,9 +15,6 @@ _NESTED_FILES = (
     "*/model.safetensors",
     "*/diffusion_pytorch_model.safetensors",
 )
-
-Header = dict[str, tuple[str, list[int]]]
-"""Each tensor's dtype, as safetensors spells it, and shape."""
 
 
 class Repository(Protocol):
@@ -30,7 +26,11 @@ class Repository(Protocol):
 
     def read(self, file: str) -> bytes: ...
 
-    def read_header(self, file: str) -> Header: ...
+    def read_range(self, file: str, start: int, count: int) -> bytes:
+        """Gives fewer bytes if the file ends first."""
+
+    def size(self, file: str) -> int | None:
+        """None if it is not known without asking a server."""
 
 
 class Folder:
@@ -43,31 +43,13 @@ class Folder:
         return str(self._path / file)
 
     def read(self, file: str) -> bytes:
-        path = self._path / file
-        check_size(path.stat().st_size, str(path))
-        return path.read_bytes()
+        check_size(self.size(file), self.describe(file))
+        return (self._path / file).read_bytes()
 
-    def read_header(self, file: str) -> Header:
-        with importing_extra("models"):
-            import safetensors
+    def read_range(self, file: str, start: int, count: int) -> bytes:
+        with (self._path / file).open("rb") as opened:
+            opened.seek(min(start, self.size(file)))
+            return opened.read(count)
 
-        path = self._path / file
-        path.open("rb").close()  # safetensors reports every failure to open as a missing file.
-        try:
-            with safetensors.safe_open(os.fspath(path), "numpy") as opened:
-                slices = {name: opened.get_slice(name) for name in opened.keys()}  # noqa: SIM118
-                return {name: (part.get_dtype(), part.get_shape()) for name, part in slices.items()}
-        except safetensors.SafetensorError as error:
-            raise ValueError(f"{path} {_diagnose(path)}: {error}") from None
-
-
-def _diagnose(path: Path) -> str:
-    with path.open("rb") as file:
-        start = file.read(64)
-    if not start:
-        return "is empty"
-    if start.startswith(b"version https://git-lfs"):
-        return "is a Git LFS pointer, not the weights; give the model's name on the hub instead"
-    if start[8:9] == b"{":
-        return "is truncated or damaged"
-    return "is not a safetensors file"
+    def size(self, file: str) -> int:
+        return (self._path / file).stat().st_size

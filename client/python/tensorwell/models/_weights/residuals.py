@@ -9,7 +9,7 @@ from bisect import bisect_left
 from tensorwell.models._weights.architecture import Architecture, natural_order
 
 _LAST_MATRIX = re.compile(
-    r"\.(o|wo|w2|o_proj|out_proj|c_proj|down_proj|fc2|fc_out|lin2|out_lin|linear2|linear_out|pwconv2"
+    r"\.(o|wo|wo_b|o_b_proj|w2|o_proj|out_proj|c_proj|down_proj|fc2|fc_out|lin2|out_lin|linear2|linear_out|pwconv2"
     r"|output[._]dense|output_linear|dense_4h_to_h|to_out\.0|ff\.net\.2|mlp\.[23]"
     r"|\w*(attn|attention)\.(proj|dense|out))(\.weight|\.kernel)?$"
 )
@@ -25,20 +25,20 @@ GATE_NAME = r"(^|\.)(se|squeeze_excit[a-z]*|(?<=[0-9]\.)block\.[12]\.fc[12])\."
 
 def branch_counts(model: Architecture) -> dict[str, int]:
     """For each weight that ends a branch, how many branches add to the same stream."""
-    named = filter(_LAST_MATRIX.search, model.weights)
-    ends = [name for name in named if _stack(name) and not re.search(GATE_NAME, name)]
-    ends += _last_convolutions(model)
-    branches = collections.defaultdict(set)
-    for name in ends:
-        branches[_stack(name)].add(re.sub(r"experts?[._].*", "", name))
-    return {name: len(branches[_stack(name)]) for name in ends}
+    last = {k for k in model.kinds if _LAST_MATRIX.search(k) and not re.search(GATE_NAME, k)}
+    ends = [w.name for w in model.weights.values() if w.kind in last] + _last_convolutions(model)
+    # A block's experts together are one branch.
+    branch_of = {name: name.partition("expert")[0] for name in ends}
+    stack_of = {branch: _stack(branch) for branch in set(branch_of.values())}
+    sizes = collections.Counter(stack_of.values())
+    return {name: sizes[stack] for name in ends if (stack := stack_of[branch_of[name]])}
 
 
 def gated_convolutions(model: Architecture) -> set[str]:
     """The last convolutions of blocks that have a gate."""
-    gated = {
-        name[: found.end(1)] for name in model.weights if (found := re.search(GATE_NAME, name))
-    }
+    kinds = {kind for kind in model.kinds if re.search(GATE_NAME, kind)}
+    names = (w.name for w in model.weights.values() if w.kind in kinds)
+    gated = {name[: found.end(1)] for name in names if (found := re.search(GATE_NAME, name))}
     return {name for block, name in _block_ends(model).items() if block in gated}
 
 

@@ -6,13 +6,13 @@ import dataclasses
 import functools
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
-import numpy as np
-from numpy.typing import NDArray
-
-from tensorwell.models._weights import residuals, rotary
-from tensorwell.models._weights.architecture import Architecture, Config, Weight
+from tensorwell.models._weights import norms, residuals, rotary
+from tensorwell.models._weights.architecture import WIDE_FLOATS, Weight
+from tensorwell.models._weights.computed import is_computed
+from tensorwell.models._weights.literals import CAUSAL, literal
+from tensorwell.models._weights.network import Network, is_embedding
 
 Initializer = str | float
 """A distribution's text, or the standard deviation of a normal about zero."""
@@ -20,37 +20,24 @@ Initializer = str | float
 _RELU = math.sqrt(2)  # Makes up for the half that a rectifier drops.
 _NEAR_ONE = "uniform(0.9,1.1)"
 _NEAR_ZERO = "uniform(-0.1,0.1)"
-_CAUSAL = "constant(1) | tril"
+# Rows of one length are equally likely to have the greatest product with an input.
+_UNIT_ROWS = "normal | normalize"
 _SMALL = 0.01
 
 _BIAS_NAME = r"(bias[^.]*|\bbeta|_bias\.weight)$"
 _GAIN_NAME = (
     r"(\b(weight|g|D|alpha|temperature|lambda_?\d|var|variance)|(\b|_|inv)std|gamma(_?\d)?"
-    r"|scale(_?\d|_parameter)?|cluster_(size|usage))$"
+    r"|scale(_?\d|_parameter)?|layer_scalar|\w+_residual)$"
 )
 _TOKEN_NAME = r"(token|embed|pos|latent|quer|probe)[^.]*$"
-
-
-class Network(Architecture):
-    """An architecture, with what roles need to know of the whole."""
-
-    def __init__(self, weights: Iterable[Weight], config: Config) -> None:
-        super().__init__(weights, config)
-        self.branch_counts = residuals.branch_counts(self)
-        self.gated = residuals.gated_convolutions(self)
-
-    @functools.cached_property
-    def renormalises(self) -> bool:
-        """Whether layers rescale what they get. Batch norm in eval mode does not."""
-        return any(
-            re.search(r"(?i)norm|(^|[._])ln", w.name + w.layer)
-            and not self.sibling(w, "running_var")
-            for w in self.weights.values()
-        )
-
-    @functools.cached_property
-    def is_t5(self) -> bool:
-        return any(name.endswith("SelfAttention.q.weight") for name in self.weights)
+_ROUTER_NAME = r"\.(gate|router)(\.(layer|classifier|proj|wg|gate))?\.weight$"
+_ROUTING_BIAS_NAME = r"(e_score_correction_bias|expert_bias|balancing_biases)$"
+_EXPERT_TABLE_NAME = r"(tid2eid|token_?(to|2)_?expert\w*)$"
+_EXPERT_COUNTS = ("n_routed_experts", "num_local_experts", "num_experts", "moe_num_experts")
+_CODEBOOK_NAME = (
+    r"(codebooks?(\.embed|\.embedding|\.weight)?|embed(ding)?_(avg|sum)|codevectors"
+    r"|quantiz\w*\.embed(ding(\.weight)?)?)$"
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,7 +46,8 @@ class Role:
     pattern: str
     """A regular expression to search for in the tensor's name."""
     when: Callable[[Weight, Network], object]
-    initializer: Initializer | Callable[[Weight, Network], Initializer]
+    initializer: Initializer | Callable[[Weight, Network], Initializer | None]
+    """None passes the tensor on to the next role."""
 
 
 def _any(w: Weight, _: Network) -> bool:
@@ -82,9 +70,8 @@ def _is_flag(w: Weight, _: Network) -> bool:
     return w.dtype == "bool"
 
 
-def _is_count(w: Weight, _: Network) -> bool:
-    """A matrix of narrower integers is more likely a quantised weight."""
-    return not w.is_real and (w.rank < 2 or w.dtype == "int64")
+def _is_count(w: Weight, net: Network) -> bool:
+    return not w.is_real and is_computed(w, net.config)
 
 
 def _matrix(w: Weight, _: Network) -> bool:
@@ -95,22 +82,26 @@ def _square(w: Weight, _: Network) -> bool:
     return w.rank == 4 and w.shape[:2] == (1, 1) and w.shape[2] == w.shape[3] > 1
 
 
-def _has_values(w: Weight, _: Network) -> bool:
-    return w.read_buffer is not None
+def _may_be_computed(w: Weight, net: Network) -> bool:
+    """A frozen batch norm keeps its gain and bias in buffers."""
+    if w.read_values is None:
+        return False
+    return w.leaf not in ("weight", "bias") or not net.sibling(w, "running_var")
+
+
+def _is_computed(w: Weight, net: Network) -> bool:
+    return w.read_values is not None and 0 not in w.shape and is_computed(w, net.config)
 
 
 def _is_gain(w: Weight, _: Network) -> bool:
-    named = re.search(r"(?i)norm\w*\.\w+$", w.name) or re.search(r"(Layer|RMS)Norm\b", w.layer)
-    return w.is_real and (w.rank <= 1 or bool(named) or w.leaf != "weight")
+    if w.rank <= 1 or w.leaf != "weight":
+        return w.is_real
+    is_norm = "norm" in w.name.lower() and re.search(r"(?i)norm\w*\.\w+$", w.name)
+    return w.is_real and bool(is_norm or "LayerNorm " in w.layer or "RMSNorm " in w.layer)
 
 
-def _is_offset_gain(w: Weight, net: Network) -> bool:
-    """These models multiply by one plus the weight, but not in a vision tower's LayerNorm."""
-    if w.rank != 1 or w.name.endswith("linear_attn.norm.weight"):
-        return False
-    if net.sibling(w, "bias"):
-        return net.config.has_type("nemotron|videoprism.*")
-    return net.config.has_type(r"(recurrent_|t5|vault)?gemma[23]?(_text)?|qwen3_(next|5.*)")
+def _adds_one(w: Weight, net: Network) -> bool:
+    return w.rank == 1 and norms.adds_one(w, net)
 
 
 def _is_slope(w: Weight, _: Network) -> bool:
@@ -118,8 +109,16 @@ def _is_slope(w: Weight, _: Network) -> bool:
 
 
 def _is_embedding(w: Weight, _: Network) -> bool:
-    named = re.search(r"(?i)(^|\.)(\w*emb\w*|wte|wpe|shared)\.weight$", w.name)
-    return w.is_real and w.rank == 2 and bool(named or "Embedding" in w.layer)
+    return is_embedding(w)
+
+
+def _is_table(w: Weight, net: Network) -> bool:
+    """A quantised weight can only be normal."""
+    return _matrix(w, net) and w.shape[-1] > 1 and w.dtype in WIDE_FLOATS and not w.is_quantized
+
+
+def _is_router(w: Weight, net: Network) -> bool:
+    return _is_table(w, net) and w.rank == 2 and w.shape[0] > 1 and net.has_experts
 
 
 def _is_bare_query(w: Weight, net: Network) -> bool:
@@ -172,18 +171,35 @@ def _last_conv(w: Weight, net: Network) -> float:
     return _convolution(w, net) / math.sqrt(net.branch_counts[w.name])
 
 
-def _last_matrix(w: Weight, net: Network) -> float:
+def _branch_share(name: str, net: Network) -> float:
     """All the branches together then add as much variance as one would."""
-    return _scaled(1)(w, net) / math.sqrt(net.branch_counts[w.name])
+    count = net.branch_counts.get(name)
+    return net.branch_size / math.sqrt(count) if count else 1.0
+
+
+def _last_matrix(w: Weight, net: Network) -> float:
+    return _branch_share(w.name, net) / math.sqrt(max(_fan_in(w, net), 1))
 
 
 def _bias(w: Weight, net: Network) -> float:
-    return _SMALL / math.sqrt(net.branch_counts.get(f"{w.prefix}weight", 1))
+    stacked = w.name.removesuffix("_bias")  # As in experts.down_proj_bias.
+    return _SMALL * _branch_share(f"{w.prefix}weight" if stacked == w.name else stacked, net)
 
 
 def _embedding(w: Weight, net: Network) -> float:
-    """Small, so that a tied head's logits have a spread of one. T5 shrinks those itself."""
-    return 1.0 if net.is_t5 or not net.renormalises else 1 / math.sqrt(max(w.shape[-1], 1))
+    return net.embedding_size(w.shape[-1])
+
+
+def _expert_table(w: Weight, net: Network) -> str:
+    """Each row lists the experts of one token."""
+    router = net.sibling(w, "weight")
+    count = router.shape[0] if router and router.rank == 2 else net.config.number(*_EXPERT_COUNTS)
+    if w.is_real or not w.shape or count is None or count < w.shape[-1]:
+        raise ValueError(
+            f"{w.name!r}, {w.declaration}, lists experts, but the model does not show that it has "
+            "as many as a row holds; give it an override"
+        )
+    return f"distinct(0,{int(count)},axis=-1)"
 
 
 def _bare_query(w: Weight, net: Network) -> float:
@@ -204,8 +220,9 @@ def _magnitude(w: Weight, net: Network) -> str:
 
 
 def _frequencies(w: Weight, net: Network) -> str:
-    if w.read_buffer is not None and rotary.look_like_frequencies(own := w.read_buffer()):
-        return _literal(own)
+    own = w.read_values() if w.read_values else None
+    if own is not None and rotary.look_like_frequencies(own):
+        return literal(own)
     if (values := rotary.frequencies(w.shape[0], net.config)) is None:
         raise ValueError(
             f"{w.name!r} depends on a rope scaling that is not understood; give it an override"
@@ -223,29 +240,26 @@ def _table_rows(w: Weight, net: Network) -> str:
     return f"uniform(0,{table.shape[0]})"
 
 
-def _own_values(w: Weight, _: Network) -> str:
-    assert w.read_buffer is not None
-    values = w.read_buffer()
-    if w.dtype in ("int32", "int64") and values.ndim > 0 and values.shape[-1] > 1:
-        start = int(values.flat[0])
-        if (values == start + np.arange(values.shape[-1])).all():
-            return f"iota({start})" if start else "iota"
-    return _literal(values)
+def _own_values(w: Weight, _: Network) -> str | None:
+    values = w.read_values() if w.read_values else None
+    return None if values is None else literal(values)
 
 
-def _literal(values: NDArray[np.float64]) -> str:
-    """A distribution that gives exactly these values, without the axes along which they repeat."""
-    if values.ndim >= 2 and min(values.shape[-2:]) > 1:
-        rows, columns = values.shape[-2:]
-        window = int(np.count_nonzero(values[..., 0].flat[:rows]))
-        band = np.triu(np.tri(rows, columns, dtype=bool), 1 - window)
-        if window and (values == band).all():
-            return _CAUSAL if window == rows else f"{_CAUSAL} | triu({1 - window})"
-    for axis in range(values.ndim):
-        if (values == (first := values.take([0], axis))).all():
-            values = first
-    text = str(values.item() if values.size == 1 else values.tolist())
-    return f"constant({re.sub(r'[.]0(?![0-9])| ', '', text)})"
+def _computed_values(w: Weight, net: Network) -> str | None:
+    """Passes on a buffer that waits to learn its values: one of zeros, or a gain of ones."""
+    values = w.read_values() if w.read_values else None
+    if values is None:
+        return None
+    is_blank = (values.size > 1 and not values.any()) or (
+        (values == 1).all() and re.search(_GAIN_NAME, w.name)
+    )
+    return None if is_blank and not is_computed(w, net.config) else literal(values)
+
+
+def _unknown_values(w: Weight, _: Network) -> str:
+    raise ValueError(
+        f"{w.name!r}, {w.declaration}, is a buffer whose values are not known; give it an override"
+    )
 
 
 def near(value: float) -> str:
@@ -259,30 +273,42 @@ _STATISTICS = (
     Role("running mean",       r"(running|moving)_mean$",    _real,           _SMALL),
     Role("running variance",   r"(running|moving)_var\w*$",  _real,           _NEAR_ONE),
 )
-_OWN = Role("the module's own", "", _has_values, _own_values)
 # Nothing is loaded over an unsaved buffer, so its values must not be guessed from its name.
-UNSAVED_ROLES = (*_STATISTICS, _OWN)
-ROLES = (
+_UNSAVED_ROLES = (
     *_STATISTICS,
-    Role("positions",          r"position_ids$",             _has_axes,       "iota"),
+    Role("computed",           "",                           _any,            _own_values),
+    Role("computed",           "",                           _any,            _unknown_values),
+)
+_ROLES = (
+    *_STATISTICS,
+    Role("routing bias",       _ROUTING_BIAS_NAME,           _real,           "constant(0)"),
+    Role("experts of a token", _EXPERT_TABLE_NAME,           _any,            _expert_table),
+    Role("codebook",           _CODEBOOK_NAME,               _is_table,       _UNIT_ROWS),
+    Role("code count",         r"cluster_(size|usage)$",     _real,           _NEAR_ONE),
     Role("rotary frequencies", r"inv_freq$",                 _vector,         _frequencies),
-    _OWN,
-    Role("causal mask",        r"(bias|mask)$",              _square,         _CAUSAL),
+    Role("computed",           "",                           _may_be_computed, _computed_values),
+    Role("positions",          r"position_ids$",             _has_axes,       "iota"),
+    Role("causal mask",        r"(bias|mask)$",              _square,         CAUSAL),
     Role("masked score",       r"masked_bias$",              _real,           "constant(-1e4)"),
-    Role("token types",        r"token_type_ids$",           _any,            "constant(0)"),
     Role("index of a table",   r"relative_position_index$",  _bias_table_of,  _table_rows),
     Role("flag",               "",                           _is_flag,        "constant(1)"),
+    Role("flag",               r"\binit(ed|ted|ialized)$",   _any,            "constant(1)"),
     Role("index or count",     "",                           _is_count,       "constant(0)"),
+    Role("computed",           "",                           _is_computed,    _unknown_values),
+    Role("lower bound",        r"(input|output)_min$",       _real,           "constant(-1e4)"),
+    Role("upper bound",        r"(input|output)_max$",       _real,           "constant(1e4)"),
     Role("cache scale",        r"\.(q|k|v|kv|prob)_scale$",  _real,           "constant(1)"),
     Role("cache zero point",   r"\.[kv]_zero_point$",        _any,            "constant(0)"),
     Role("log temperature",    r"logit_scale$",              _real,           "constant(2.66)"),
     Role("log decay rate",     r"A_log$",                    _real,           "uniform(0,2.77)"),
     Role("time step",          r"dt_(proj\.)?bias$",         _real,           "uniform(-7,-2)"),
+    Role("branch gate",        r"residual_gate\.weight$",    _vector,         "uniform(-3,-2)"),
     Role("bias",               _BIAS_NAME,                   _real,           _bias),
     Role("weight norm",        r"weight(_g|\.original0)$",   _direction_of,   _magnitude),
     Role("slope",              r"weight$",                   _is_slope,       near(0.25)),
-    Role("gain less one",      r"weight$",                   _is_offset_gain, _NEAR_ZERO),
+    Role("gain less one",      _GAIN_NAME,                   _adds_one,       _NEAR_ZERO),
     Role("gain",               _GAIN_NAME,                   _is_gain,        _NEAR_ONE),
+    Role("router",             _ROUTER_NAME,                 _is_router,      _UNIT_ROWS),
     Role("embedding",          "",                           _is_embedding,   _embedding),
     Role("learned token",      _TOKEN_NAME,                  _real,           0.02),
     Role("unscaled query",     r"\.(q|q_proj)\.weight$",     _is_bare_query,  _bare_query),
@@ -298,16 +324,19 @@ ROLES = (
 # fmt: on
 
 
+@functools.lru_cache(maxsize=1 << 14)
+def _roles_named(kind: str, is_unsaved: bool) -> list[Role]:
+    return [r for r in (_UNSAVED_ROLES if is_unsaved else _ROLES) if re.search(r.pattern, kind)]
+
+
 def find_role(weight: Weight, network: Network) -> tuple[str, Initializer]:
     """The role's name, and its initializer for this tensor."""
-    for role in UNSAVED_ROLES if weight.is_unsaved else ROLES:
-        if re.search(role.pattern, weight.name) and role.when(weight, network):
-            return role.name, role.initializer(weight, network) if callable(
-                role.initializer
-            ) else role.initializer
-    problem = (
-        "is a buffer whose values are not known"
-        if weight.is_unsaved
-        else "seems to be quantised, in a layout that is not understood"
+    for role in _roles_named(weight.kind, weight.is_unsaved):
+        if role.when(weight, network):
+            made = role.initializer
+            if (initializer := made(weight, network) if callable(made) else made) is not None:
+                return role.name, initializer
+    raise ValueError(
+        f"{weight.name!r}, {weight.declaration}, seems to be quantised, in a layout that is not "
+        "understood; give it an override"
     )
-    raise ValueError(f"{weight.name!r}, {weight.declaration}, {problem}; give it an override")

@@ -1,4 +1,4 @@
-"""The values of the buffers that a state dict leaves out, which only a constructor knows."""
+"""The values of a module's buffers, which on the meta device only a constructor knows."""
 
 from __future__ import annotations
 
@@ -10,29 +10,37 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 
+from tensorwell.models._weights.architecture import Values, exact
 from tensorwell.models._weights.rotary import look_like_frequencies
 
 
-class UnsavedBuffers:
+class Buffers:
     """Builds a transformers layer again from its configuration, without its parameters."""
 
     def __init__(self, layers: Mapping[str, torch.nn.Module]) -> None:
         self._layers = layers
         self._built: dict[str, dict[str, torch.Tensor]] = {}
 
-    def find(self, name: str, buffer: torch.Tensor) -> torch.Tensor | None:
-        """A tensor that has its values, or None if they cannot be known.
+    def values(self, name: str, buffer: torch.Tensor, is_saved: bool) -> Values | None:
+        """None if they cannot be known. After `to_empty`, a buffer has memory but no values."""
+        found = (self._saved if is_saved else self._unsaved)(name, buffer)
+        return None if found is None else _read(found)
 
-        A buffer that has memory may still have no values, as after `to_empty`.
-        """
-        if not has_values(buffer):
+    def _saved(self, name: str, buffer: torch.Tensor) -> torch.Tensor | None:
+        rebuilt = self._rebuilt(name, buffer)
+        if not _has_values(buffer):
+            return rebuilt
+        # What was loaded over zeros was learned, and is no more to be copied than a weight is.
+        is_edited = rebuilt is None or (_was_written(buffer) and bool(rebuilt.any()))
+        return buffer if is_edited else rebuilt
+
+    def _unsaved(self, name: str, buffer: torch.Tensor) -> torch.Tensor | None:
+        if not _has_values(buffer):
             return self._rebuilt(name, buffer)
         if name.endswith("inv_freq"):
-            is_intact = look_like_frequencies(read(buffer))
+            is_intact = look_like_frequencies(_read(buffer))
         elif name.endswith("position_ids"):
             is_intact = buffer.ndim > 0 and bool((buffer.diff() == 1).all())
         else:
@@ -40,8 +48,8 @@ class UnsavedBuffers:
             if rebuilt is None:
                 return buffer
             # It may have been edited, but copying an emptied model counts as a write too.
-            was_written = not buffer.is_inference() and buffer._version > 0
-            return None if was_written and not torch.equal(rebuilt, buffer.cpu()) else rebuilt
+            differs = _was_written(buffer) and not torch.equal(rebuilt, buffer.cpu())
+            return None if differs else rebuilt
         return buffer if is_intact else self._rebuilt(name, buffer)
 
     def _rebuilt(self, name: str, buffer: torch.Tensor) -> torch.Tensor | None:
@@ -57,13 +65,18 @@ class UnsavedBuffers:
         return None
 
 
-def has_values(tensor: torch.Tensor) -> bool:
+def _has_values(tensor: torch.Tensor) -> bool:
     plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)
     return plain and not (tensor.is_meta or tensor.is_complex()) and tensor.numel() > 0
 
 
-def read(tensor: torch.Tensor) -> NDArray[np.float64]:
-    return np.asarray(tensor.detach().cpu().double().numpy())
+def _was_written(buffer: torch.Tensor) -> bool:
+    return not buffer.is_inference() and bool(buffer._version > 0)
+
+
+def _read(tensor: torch.Tensor) -> Values:
+    tensor = tensor.detach().cpu()
+    return exact((tensor.double() if tensor.is_floating_point() else tensor).numpy())
 
 
 def _computed_buffers(layer: torch.nn.Module) -> dict[str, torch.Tensor]:
@@ -81,7 +94,7 @@ def _computed_buffers(layer: torch.nn.Module) -> dict[str, torch.Tensor]:
     return {
         name: buffer
         for name, buffer in first.items()
-        if has_values(buffer) and name in second and torch.equal(buffer, second[name])
+        if _has_values(buffer) and name in second and torch.equal(buffer, second[name])
     }
 
 
@@ -94,9 +107,11 @@ def _build(kind: Any, config: object) -> dict[str, torch.Tensor]:
             return None
         return torch.nn.Parameter(parameter.detach().to("meta"), parameter.requires_grad)
 
+    is_cpu = torch.get_default_device().type == "cpu"
     with (
         torch.nn.modules.module.register_module_parameter_registration_hook(drop_values),
-        torch.device("cpu"),
+        # Naming the device breaks initialisers that write into a parameter with `out=`.
+        contextlib.nullcontext() if is_cpu else torch.device("cpu"),
         contextlib.suppress(Exception),  # A constructor may raise anything.
     ):
         return dict(kind(copy.deepcopy(config)).named_buffers(remove_duplicate=False))

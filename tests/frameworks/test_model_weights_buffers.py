@@ -1,0 +1,117 @@
+"""A buffer that a model computes keeps its values, and one that it learns gets random ones."""
+
+import math
+
+import numpy as np
+import pytest
+from frameworks.sparse_checkpoints import write_checkpoint
+
+tw = pytest.importorskip("tensorwell")
+torch = pytest.importorskip("torch")
+transformers = pytest.importorskip("transformers")
+safetensors_torch = pytest.importorskip("safetensors.torch")
+models = pytest.importorskip("tensorwell.models")
+nn = torch.nn
+
+
+def encodec(device):
+    config = transformers.EncodecConfig(
+        hidden_size=32, num_filters=4, codebook_size=64, num_lstm_layers=1, target_bandwidths=[1.5]
+    )
+    with torch.device(device):
+        return transformers.EncodecModel(config).eval()
+
+
+def minimax(device):
+    sizes = {"hidden_size": 32, "intermediate_size": 16, "vocab_size": 50, "num_hidden_layers": 4}
+    heads = {"num_attention_heads": 4, "num_key_value_heads": 4, "block_size": 64}
+    with torch.device(device):
+        return transformers.MiniMaxForCausalLM(transformers.MiniMaxConfig(**sizes, **heads))
+
+
+@pytest.mark.parametrize("source", ["new", "meta", "trained", "checkpoint"])
+def test_a_codec_uses_its_codebooks(source, tmp_path):
+    model = encodec("cpu")
+    if source == "trained":
+        for buffer in model.state_dict().values():
+            buffer.fill_(7)
+    model.save_pretrained(tmp_path)
+    plan = models.weights({"meta": encodec("meta"), "checkpoint": tmp_path}.get(source, model))
+    assert "constant(7)" not in plan.to_json().replace('inited": "float32[1] constant(7)', "")
+    plan.fill(model)
+    with torch.no_grad():
+        result = model(tw.Tensor((2, 1, 32_000), dist="normal").to_torch())
+    assert all(len(codes.unique()) > 8 for codes in result.audio_codes[0, 0])
+    first, second = result.audio_values
+    assert (first - second).std() > 0.3 * first.std()
+
+
+@pytest.mark.parametrize("source", ["cpu", "meta", "emptied", "checkpoint"])
+def test_decay_masks_are_the_real_models(source, tmp_path):
+    real = minimax("cpu").bfloat16()
+    real.save_pretrained(tmp_path)
+    given = minimax("cpu" if source == "cpu" else "meta").bfloat16()
+    if source == "emptied":
+        given.to_empty(device="cpu")
+    plan = models.weights(tmp_path if source == "checkpoint" else given)
+    masks = {name: t for name, t in real.state_dict().items() if name.endswith(("decay", "rate"))}
+    assert len(masks) == 8
+    for name, mask in masks.items():
+        assert torch.equal(tw.Plan.load(plan.to_json())[name].to_torch(), mask), name
+    assert len(plan.to_json()) < 80_000  # Listing every element would take five times as much.
+
+
+def test_a_computed_buffer_whose_values_are_not_there_is_refused(tmp_path):
+    layer = nn.Linear(2, 2, device="meta")
+    layer.register_buffer("key_decay", torch.empty(4, 8, device="meta"))
+    for source in (layer, write_checkpoint(tmp_path, {"key_decay": ("F32", [4, 8])})):
+        with pytest.raises(ValueError, match=r"'key_decay', float32\[4,8\].*values are not known"):
+            models.weights(source)
+        assert models.weights(source, overrides={"key_decay": "constant(1)"})["key_decay"][0, 0]
+
+
+def test_a_checkpoints_tables_of_integers_are_kept_exactly(tmp_path):
+    tables = {
+        "multipliers": torch.tensor([2**62 + 1, -(2**63), 5]),
+        "offsets": torch.tensor([0, 11, 24], dtype=torch.int32),
+        "position_ids": torch.arange(2, 514)[None],
+        "local.bias": torch.ones(1, 1, 40, 40, dtype=torch.bool).tril().triu(-7),
+        "steps": torch.zeros((), dtype=torch.int64),
+    }
+    safetensors_torch.save_file(tables, tmp_path / "model.safetensors")
+    for name, made in models.weights(tmp_path).to_torch().items():
+        assert torch.equal(made, tables[name]), name
+
+
+def test_buffers_that_wait_to_learn_get_values_and_the_others_keep_theirs():
+    module = nn.Module()
+    learned = {"queue": torch.zeros(8, 8), "mean": torch.zeros(8), "scale": torch.ones(8)}
+    kept = {"mask": torch.zeros(4, 4), "step": torch.zeros(()), "ones": torch.ones(8)}
+    for name, buffer in (learned | kept).items():
+        module.register_buffer(name, buffer)
+    made = models.weights(module).to_torch()
+    assert all(len(made[name].unique()) == made[name].numel() for name in learned)
+    assert all(torch.equal(made[name], buffer) for name, buffer in kept.items())
+
+
+def test_bounds_and_factors_of_a_checkpoint_let_values_through(tmp_path):
+    names = ("input_min", "input_max", "layer_scalar")
+    plan = models.weights(write_checkpoint(tmp_path, {f"a.{name}": ("F16", []) for name in names}))
+    low, high, factor = (float(np.asarray(plan[f"a.{name}"])) for name in names)
+    assert low < -100 and high > 100 and math.isclose(factor, 1, rel_tol=0.11)
+
+
+def test_a_norm_of_any_library_is_asked_whether_it_adds_one():
+    class OwnNorm(nn.Module):
+        def __init__(self, offset):
+            super().__init__()
+            self.offset, self.scale = offset, nn.Parameter(torch.empty(64))
+
+        def forward(self, x):
+            return nn.functional.rms_norm(x, (64,)) * (self.offset + self.scale)
+
+    with torch.device("meta"):
+        norms = nn.ModuleList([OwnNorm(0), OwnNorm(1)])
+    models.weights(norms).fill(norms.to_empty(device="cpu"))
+    for norm in norms:
+        assert 0.85 < norm(torch.ones(64)).min() < norm(torch.ones(64)).max() < 1.15
