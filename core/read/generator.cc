@@ -71,8 +71,9 @@ uint64_t CountInputs(const Call& call) {
 
 uint64_t HeldBytes(const Spec& spec) {
   const uint64_t inputs = spec.distribution ? CountInputs(*spec.distribution) : 0;
+  const uint64_t packing = spec.dtype.is_packed() ? kBytesPerCall : 0;  // It is a source too.
   return inputs * (kBytesPerInput + kInputBytesPerAxis * spec.shape.size()) + kBytesPerCall +
-         (spec.distribution ? HeldBytes(*spec.distribution) : 0) +
+         packing + (spec.distribution ? HeldBytes(*spec.distribution) : 0) +
          (spec.profile ? HeldBytes(*spec.profile) : 0) + (spec.name ? spec.name->capacity() : 0) +
          kBytesPerAxis * spec.shape.size();
 }
