@@ -136,12 +136,10 @@ SamplerOr MakeCategorical(SamplerContext& context) {
                                               std::vector<uint64_t>(), dtype);
 }
 
-absl::StatusOr<ParameterTensor> WeightsOfChoice(SamplerContext& context,
-                                                const ParameterTensor& values) {
-  if (context.arguments().Has("weights"))
-    return std::get<ParameterTensor>(**context.arguments().Get("weights"));
+absl::StatusOr<ParameterTensor> WeightsOfChoice(const ListedChoice& choice) {
+  if (choice.weights) return *choice.weights;
   TW_ASSIGN_OR_RETURN(std::vector<double> ones,
-                      MapValues<double>(values.values(), [](double) { return 1.0; }));
+                      MapValues<double>(choice.values.values(), [](double) { return 1.0; }));
   return ParameterTensor(std::move(ones));
 }
 
@@ -149,18 +147,9 @@ SamplerOr MakeChoice(SamplerContext& context) {
   TW_RETURN_IF_ERROR(context.RequireDType(!context.dtype().is_string(), "bool or a numeric dtype"));
   if (context.IsOperand("values") || context.IsOperand("weights"))
     return NewChoiceOfOperands(context);
-  TW_ASSIGN_OR_RETURN(const Value* value, context.arguments().Get("values"));
-  const auto& values = std::get<ParameterTensor>(*value);
-  if (values.shape().size() != 1 || values.values().empty()) {
-    return Invalid("choice: values has shape %s; give one flat list, with at least one",
-                   FormatShape(values.shape()));
-  }
-  TW_ASSIGN_OR_RETURN(std::vector<uint64_t> literals, context.Literals("values", values));
-  TW_ASSIGN_OR_RETURN(const ParameterTensor weights, WeightsOfChoice(context, values));
-  if (weights.shape() != values.shape()) {
-    return Invalid("choice: weights has shape %s, but values has %s; give one weight for each",
-                   FormatShape(weights.shape()), FormatShape(values.shape()));
-  }
+  TW_ASSIGN_OR_RETURN(const ListedChoice choice, ReadListedChoice(context.arguments()));
+  TW_ASSIGN_OR_RETURN(std::vector<uint64_t> literals, context.Literals("values", choice.values));
+  TW_ASSIGN_OR_RETURN(const ParameterTensor weights, WeightsOfChoice(choice));
   TW_ASSIGN_OR_RETURN(Lists lists, ReadLists(context, "weights", weights));
   return std::make_unique<CategoricalSampler>(std::move(lists), IndexMap(), std::move(literals),
                                               context.dtype());
@@ -193,7 +182,7 @@ extern constexpr DistributionRow kCategoricalDistribution = {
 };
 
 constexpr Parameter kChoiceParameters[] = {
-    {"values", Parameter::kTensor},
+    {"values", Parameter::kTensor, Parameter::kPositional, "", {"a"}},
     {"weights", Parameter::kTensor, Parameter::kPositional, "even", {"p"}},
 };
 

@@ -44,18 +44,24 @@ class ExponentialSampler final : public Sampler {
 
 absl::StatusOr<double> ReadRate(SamplerContext& context) {
   Arguments& arguments = context.arguments();
-  if (!arguments.Has("percentile") && !arguments.Has("value")) {
-    return context.Real("rate", kPositive, 1);
+  const bool by_percentile = arguments.Has("percentile") || arguments.Has("value");
+  if (!by_percentile && !arguments.Has("scale")) return context.Real("rate", kPositive, 1);
+  if (arguments.Has("rate") || (by_percentile && arguments.Has("scale"))) {
+    return Invalid("exponential: %s for %s; give one or the other, not both",
+                   by_percentile ? "percentile and value stand" : "scale stands",
+                   arguments.Has("rate") ? "rate" : "scale");
   }
-  if (arguments.Has("rate")) {
-    return Invalid("exponential: percentile and value stand for rate; give them or it, not both");
+  double standard = 1;  // What the given length would be at a rate of 1.
+  if (by_percentile) {
+    constexpr Domain kShare{0x1p-1074, 1 - 0x1p-53, "it must be above 0 and below 1, such as 0.9"};
+    TW_ASSIGN_OR_RETURN(const double percentile, context.Real("percentile", kShare));
+    standard = -math::Log1p(-percentile);
   }
-  constexpr Domain kShare{0x1p-1074, 1 - 0x1p-53, "it must be above 0 and below 1, such as 0.9"};
-  TW_ASSIGN_OR_RETURN(const double percentile, context.Real("percentile", kShare));
-  TW_ASSIGN_OR_RETURN(const double value, context.Real("value", kPositive));
-  const double rate = -math::Log1p(-percentile) / value;
+  const std::string_view name = by_percentile ? "value" : "scale";
+  TW_ASSIGN_OR_RETURN(const double length, context.Real(name, kPositive));
+  const double rate = standard / length;
   if (!kPositive.Contains(context.Round(rate))) {
-    return arguments.Refuse("value", value, "the rate for that is out of range; move it towards 1");
+    return arguments.Refuse(name, length, "the rate for that is out of range; move it towards 1");
   }
   return rate;
 }
@@ -95,15 +101,17 @@ HWY_EXPORT(MakeExponential);
 namespace {
 
 constexpr Parameter kExponentialParameters[] = {
-    {"rate", Parameter::kReal, Parameter::kPositional, "1", {"lambd"}, /*reciprocal=*/"scale"},
+    {"rate", Parameter::kReal, Parameter::kPositional, "1", {"lambd"}},
     {"max", Parameter::kReal, Parameter::kPositional, "inf"},
     {"percentile", Parameter::kReal, Parameter::kNamed, "none"},
     {"value", Parameter::kReal, Parameter::kNamed, "none"},
+    {"scale", Parameter::kReal, Parameter::kNamed, "none"},
 };
 
 Magnitude ExponentialMagnitude(const Call& call) {
   constexpr double kTail = 36.8;  // Where the tail ends at a rate of 1.
-  const double rate = GreatestFinite(call, "rate");
+  const double scale = GreatestFinite(call, "scale");
+  const double rate = scale > 0 ? 1 / scale : GreatestFinite(call, "rate");
   return rate > 0 ? Magnitude(std::min(RealOr(call, "max", HUGE_VAL), kTail / rate)) : std::nullopt;
 }
 

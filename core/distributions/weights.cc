@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "tensorwell/core/base/cancellation_poll.h"
@@ -147,6 +148,22 @@ absl::StatusOr<Input> WeightedIndices(SamplerContext& context, std::string_view 
   return Input{
       std::make_shared<IndexDraws>(context, name, std::move(weights), choices, std::move(lists)),
       DType::kInt64, context.shape()};
+}
+
+absl::StatusOr<ListedChoice> ReadListedChoice(Arguments& arguments) {
+  TW_ASSIGN_OR_RETURN(const Value* given, arguments.Get("values"));
+  const auto& values = std::get<ParameterTensor>(*given);
+  if (values.shape().size() != 1 || values.values().empty()) {
+    return Invalid("choice: values has shape %s; give one flat list, with at least one",
+                   FormatShape(values.shape()));
+  }
+  if (!arguments.Has("weights")) return ListedChoice{values};
+  const auto& weights = std::get<ParameterTensor>(*arguments.Find("weights"));
+  if (weights.shape() != values.shape()) {
+    return Invalid("choice: weights has shape %s, but values has %s; give one weight for each",
+                   FormatShape(weights.shape()), FormatShape(values.shape()));
+  }
+  return ListedChoice{values, weights};
 }
 
 SamplerOr NewChoiceOfOperands(SamplerContext& context) {

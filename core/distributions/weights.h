@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -21,6 +22,13 @@ absl::StatusOr<AliasTable> TableOfList(std::string_view call, std::string_view n
 // A list's table is made only once a scalar needs it.
 absl::StatusOr<Input> WeightedIndices(SamplerContext& context, std::string_view name,
                                       IndexMap lists);
+
+// `choice`'s arguments, where neither is an operand. Only their shapes are checked.
+struct ListedChoice {
+  ParameterTensor values;
+  std::optional<ParameterTensor> weights = {};
+};
+absl::StatusOr<ListedChoice> ReadListedChoice(Arguments& arguments);
 
 // `choice`, where the values or the weights are an operand.
 SamplerOr NewChoiceOfOperands(SamplerContext& context);

@@ -28,6 +28,9 @@ struct ProfileContext {
   // INVALID_ARGUMENT, unless the parameter is `only` or left out.
   absl::Status Require(std::string_view name, double only);
 
+  // INVALID_ARGUMENT, if the distribution is given any other parameter.
+  absl::Status AllowOnly(std::initializer_list<std::string_view> names) const;
+
   // The option `seed2`. A negative one is sign-extended.
   absl::StatusOr<uint64_t> SecondSeed();
 
@@ -68,7 +71,7 @@ struct Case {
 };
 
 // What each profile can make, in the file of its name. A spec with no distribution gets the first
-// case that has its dtype.
+// case that has its dtype and needs no argument.
 using Cases = std::span<const Case>;
 extern const Cases kTensorFlow, kJax, kStableHlo, kTorch, kTorchCuda, kNumPy, kNumPyLegacy, kTfLite,
     kCuRand, kMegEngine;

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <functional>
 #include <string>
 #include <vector>
 
 #include "absl/strings/str_join.h"
+#include "tensorwell/core/base/text.h"
 #include "tensorwell/core/distributions/distributions.h"
 #include "tensorwell/core/profiles/definition.h"
 #include "tensorwell/core/spec/profile_signatures.h"
@@ -88,11 +90,19 @@ absl::Status CheckStart(const ProfileSignature& profile, const Spec& spec) {
   return absl::OkStatus();
 }
 
+bool NeedsArguments(const Case& entry) {
+  const auto signatures = DistributionSignatures();
+  return std::ranges::any_of(
+      std::ranges::find(signatures, entry.distribution, &Signature::name)->parameters,
+      [](const Parameter& parameter) { return parameter.default_text.empty(); });
+}
+
 absl::StatusOr<const Case*> ResolveCase(const ProfileSignature& profile, Spec& spec) {
   const Cases cases = CasesOf(profile);
   for (const Case& entry : cases) {
     if (!Holds(entry.dtypes, spec.dtype)) continue;
     if (!spec.distribution) {
+      if (NeedsArguments(entry)) continue;
       // No framework has a default range of integers, and the dtype's whole range suits no model.
       spec.distribution = spec.dtype.is_integer() && entry.distribution == "uniform"
                               ? DefaultDistribution(spec.dtype)
@@ -100,9 +110,10 @@ absl::StatusOr<const Case*> ResolveCase(const ProfileSignature& profile, Spec& s
     }
     if (spec.distribution->name == entry.distribution) return &entry;
   }
-  return Invalid("profile %s has no distribution %sfor dtype %s; it has %s", profile.signature.name,
-                 spec.distribution ? spec.distribution->name + " " : "", spec.dtype.name(),
-                 ListCases(cases));
+  return Invalid(
+      "profile %s has no %s for dtype %s; it has %s", profile.signature.name,
+      spec.distribution ? "distribution " + spec.distribution->name : "default distribution",
+      spec.dtype.name(), ListCases(cases));
 }
 
 }  // namespace
@@ -113,6 +124,15 @@ absl::Status ProfileContext::Require(std::string_view name, double only) {
   return parameters.Refuse(name, value,
                            FormatText("for %s, profile %s has only %s=%s", dtype.name(),
                                       options.call_name(), name, Number(only).ToString()));
+}
+
+absl::Status ProfileContext::AllowOnly(std::initializer_list<std::string_view> names) const {
+  for (const Argument& argument : parameters.all()) {
+    if (std::ranges::find(names, argument.name) != names.end()) continue;
+    return Invalid("%s: profile %s has no %s; it has only %s", parameters.call_name(),
+                   options.call_name(), argument.name, JoinNames(names, std::identity()));
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<uint64_t> ProfileContext::SecondSeed() {

@@ -180,11 +180,7 @@ uint64_t CountWordsUpTo(float max, float rate) {
 
 absl::StatusOr<Source> Exponential(ProfileContext& context) {
   Arguments& parameters = context.parameters;
-  for (const std::string_view name : {"percentile", "value"}) {
-    if (parameters.Has(name)) {
-      return Invalid("exponential: profile tflite has no %s; it has rate and max", name);
-    }
-  }
+  TW_RETURN_IF_ERROR(context.AllowOnly({"rate", "max"}));
   TW_ASSIGN_OR_RETURN(const double rounded_rate, ReadFinite(context, "rate", 1, DType::kFloat32));
   const auto rate = static_cast<float>(rounded_rate);
   if (rate <= 0)

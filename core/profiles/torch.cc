@@ -158,16 +158,9 @@ absl::StatusOr<Source> Normal(ProfileContext& context) {
 
 absl::StatusOr<Source> Exponential(ProfileContext& context) {
   TW_ASSIGN_OR_RETURN(const Fill fill, ReadFill(context));
-  for (const std::string_view name : {"max", "percentile", "value"}) {
-    if (context.parameters.Has(name)) {
-      return Invalid("exponential: profile torch has no %s; it has only rate", name);
-    }
-  }
-  TW_ASSIGN_OR_RETURN(const double rate, context.parameters.Real("rate", 1));
-  if (!(rate >= std::numeric_limits<double>::min() && std::isfinite(rate))) {
-    return context.parameters.Refuse("rate", rate, "it must be above 0, and finite");
-  }
-  return Exponentials(fill, rate);
+  TW_RETURN_IF_ERROR(context.AllowOnly({"rate"}));
+  TW_ASSIGN_OR_RETURN(const double mean, ReadMeanFromRate(context));
+  return Exponentials(fill, mean);
 }
 
 absl::StatusOr<Source> Permutation(ProfileContext& context) {
@@ -274,9 +267,9 @@ Source Normals(const Fill& fill, Affine moments) {
                                                                                           moments);
 }
 
-Source Exponentials(const Fill& fill, double rate) {
-  const auto convert = [mean = 1 / rate, dtype = fill.dtype](const uint32_t* words, size_t count,
-                                                             std::byte* out) {
+Source Exponentials(const Fill& fill, double mean) {
+  const auto convert = [mean, dtype = fill.dtype](const uint32_t* words, size_t count,
+                                                  std::byte* out) {
     alignas(64) double x[kTileScalars];
     for (size_t i = 0; i < count; ++i) x[i] = 1 - Unit<double>(words, i);
     math::Logs(x, count);

@@ -91,7 +91,7 @@ absl::StatusOr<Affine> ReadNormalMoments(ProfileContext& context);
 
 Source Uniforms(const Fill& fill, const FloatBounds& bounds);
 Source Normals(const Fill& fill, Affine moments);
-Source Exponentials(const Fill& fill, double rate);
+Source Exponentials(const Fill& fill, double mean);
 
 absl::StatusOr<Source> Bernoulli(ProfileContext& context);
 absl::StatusOr<Source> Multinomial(ProfileContext& context);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "tensorwell/core/dtypes/small_float.h"
 #include "tensorwell/core/kernel/output.h"
@@ -59,6 +60,12 @@ absl::StatusOr<Affine> ReadMoments(ProfileContext& context, DType precision) {
   TW_ASSIGN_OR_RETURN(const double given, context.parameters.Real("stddev"));
   if (given < 0) return context.parameters.Refuse("stddev", given, "it must not be negative");
   return Affine{.scale = stddev, .shift = mean};
+}
+
+absl::StatusOr<double> ReadMeanFromRate(ProfileContext& context) {
+  TW_ASSIGN_OR_RETURN(const double rate, context.parameters.Real("rate", 1));
+  if (rate >= std::numeric_limits<double>::min() && std::isfinite(rate)) return 1 / rate;
+  return context.parameters.Refuse("rate", rate, "it must be above 0, and finite");
 }
 
 absl::StatusOr<double> ReadProbability(ProfileContext& context) {

@@ -45,6 +45,9 @@ struct Affine {
 absl::StatusOr<Affine> ReadFloatRange(ProfileContext& context, DType precision);
 absl::StatusOr<Affine> ReadMoments(ProfileContext& context, DType precision);
 
+// The reciprocal of `exponential`'s rate, in float64.
+absl::StatusOr<double> ReadMeanFromRate(ProfileContext& context);
+
 // `bernoulli`'s p, or the value of it that `name` names.
 absl::StatusOr<double> ReadProbability(ProfileContext& context);
 absl::Status CheckProbability(const ProfileContext& context, std::string_view name, double p);

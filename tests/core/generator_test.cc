@@ -54,6 +54,10 @@ TEST(GeneratorTest, RefusesBadSpecsByName) {
       {"f16[2] truncated_normal(0,1,1e6,inf)", "holds no float16"},
       {"f32[2] exponential(0)", "rate is 0"},
       {"f32[2] exponential(1,percentile=0.9,value=4)", "not both"},
+      {"f32[2] exponential(1,scale=4)", "scale stands for rate"},
+      {"f32[2] exponential(percentile=0.9,value=4,scale=4)", "stand for scale"},
+      {"f32[2] exponential(scale=0)", "scale is 0"},
+      {"f32[2] exponential(scale=1e-40)", "out of range"},
       {"f32[2] exponential(percentile=90,value=4)", "percentile is 90"},
       {"f32[2] exponential(percentile=0.9)", "value is missing"},
       {"i8[2] exponential(1,0.5)", "max is 0.5"},
@@ -220,9 +224,8 @@ TEST(GeneratorTest, BlamesWhatTheUserGave) {
 TEST(GeneratorTest, TakesSynonymsInASpecBuiltByHand) {
   const Spec spec{.distribution = Distribution{"normal", {{"std", 2}, {"loc", 1}}}};
   EXPECT_EQ(Must(Generator::Create(spec)).recipe(), Must(Create("f32[] normal(1,2)")).recipe());
-  EXPECT_TRUE(
-      Fails(Generator::Create({.distribution = Distribution{"exponential", {{"scale", 2}}}}),
-            "give rate=0.5"));
+  EXPECT_TRUE(Fails(Generator::Create({.distribution = Distribution{"gamma", {{"rate", 2}}}}),
+                    "give scale=0.5"));
 }
 
 TEST(ElementTest, PrintsTheFewestDigits) {

@@ -188,13 +188,13 @@ TEST(RecipeTest, TakesSynonymsAndPrintsOurs) {
              {"beta(concentration1=2,concentration0=3)", "beta(2,3)"},
              {"bernoulli(probs=0.1)", "bernoulli(0.1)"},
              {"categorical(p=[1,2])", "categorical([1,2])"},
+             {"choice(a=[4,5],p=[1,2])", "choice([4,5],[1,2])"},
              {"constant(fill_value=7)", "constant(7)"}}) {
     EXPECT_EQ(FormatDistribution(Must(ParseDistribution(text))), printed);
   }
-  for (const auto& [text, advice] : Cases{{"exponential(scale=4)", "1/scale; give rate=0.25"},
-                                          {"gamma(2, rate = 0.5)", "1/rate; give scale=2"},
+  for (const auto& [text, advice] : Cases{{"gamma(2, rate = 0.5)", "1/rate; give scale=2"},
                                           {"gamma(2,rate=[1,2])", "1/rate; give that"},
-                                          {"exponential(scale=0)", "1/scale; give that"},
+                                          {"gamma(2,rate=0)", "1/rate; give that"},
                                           {"normal(std=1,scale=1)", "stddev is given twice"},
                                           {"normal(=1)", "has no parameter"},
                                           {"truncated_normal(a=-1,b=1,loc=5)", "no parameter"}}) {

@@ -73,7 +73,8 @@ FLOAT_EXTREMES = f"""
     exponential(1e-18,1) exponential(1e-50,7) exponential(1,1e-50) exponential(1,inf)
     exponential(1e30,1e30) exponential(1,1e39) exponential(percentile=0.9,value=4)
     exponential(percentile=1e-20,value=0.1,max=3) exponential(percentile=0.5,value=1e-40)
-    exponential(percentile=0.9999999999999999,value=1e38)
+    exponential(percentile=0.9999999999999999,value=1e38) exponential(scale=49)
+    exponential(scale=0.3,max=1) exponential(scale=1e-40)
 
     log_uniform(1e-5,0.1) log_uniform(1,1.0000001) log_uniform(1,1.0000000000000004)
     log_uniform(1e-45,3e38) log_uniform(1e-60,1) log_uniform(1e-200,1) log_uniform({TINY},1)

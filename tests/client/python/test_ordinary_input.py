@@ -12,8 +12,8 @@ def test_other_libraries_spellings_print_as_ours():
     ours = tw.Tensor(3, "float32", "normal(1,2)")
     assert tw.Tensor(3, "np.float32", tw.Distribution("normal", loc=1, scale=2)) == ours
     assert tw.Tensor(3, "<f4", tw.Distribution("normal", 1, std=2)).recipe == ours.recipe
-    with pytest.raises(ValueError, match="give rate=0.25"):
-        tw.Tensor(3, dist=tw.Distribution("exponential", scale=4))
+    with pytest.raises(ValueError, match="give scale=0.25"):
+        tw.Tensor(3, dist=tw.Distribution("gamma", 2, rate=4))
     with pytest.raises(ValueError, match="big-endian"):
         tw.Tensor(3, np.dtype(">f4"))
 

@@ -127,8 +127,10 @@ def truncated_normal(scalars, mean=0, stddev=1, low=None, high=None):
     return dtype.finish(scalars.first_accepted(np.float64, attempt), extremes)
 
 
-def exponential(scalars, rate=1, max=math.inf, percentile=None, value=None):
+def exponential(scalars, rate=1, max=math.inf, percentile=None, value=None, scale=None):
     dtype = scalars.spec.dtype
+    if scale is not None:
+        rate = 1 / np.float64(scale)
     if percentile is not None:
         rate = -log1p(-np.float64(percentile)) / value
     u = unit(scalars.draw(0))
