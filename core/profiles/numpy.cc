@@ -2,8 +2,9 @@
 
 #include "tensorwell/core/profiles/numpy.h"
 
+#include <algorithm>
 #include <cstring>
-#include <limits>
+#include <functional>
 
 #include "tensorwell/core/engines/mt19937.h"
 #include "tensorwell/core/engines/pcg64.h"
@@ -58,11 +59,11 @@ absl::StatusOr<WideEngine> ReadEngine(ProfileContext& context) {
       kBlockOutputs, start};
 }
 
-// Each scalar is `convert` of one Word. A group takes a block's worth of them.
-template <class Word, class Convert>
-absl::StatusOr<Source> FromWords(ProfileContext& context, Convert convert) {
+// Each scalar takes `kScalarWords` words. A group takes a block's worth of them.
+template <size_t kScalarWords>
+absl::StatusOr<Source> FromWords(ProfileContext& context, const Convert<uint32_t>& convert,
+                                 uint64_t more_work = 0, uint64_t table_bytes = 0) {
   constexpr size_t kGroupWords = kMaxGroupBytes / sizeof(uint32_t);
-  constexpr size_t kScalarWords = std::numeric_limits<Word>::digits / 32;
   TW_ASSIGN_OR_RETURN(const auto stream, OpenWords(context, kScalarWords == 1 ? OutputUse::kHalves
                                                                               : OutputUse::kWhole));
   const auto sample = [=](const Tile& tile, std::byte* out) {
@@ -74,18 +75,15 @@ absl::StatusOr<Source> FromWords(ProfileContext& context, Convert convert) {
       read(absl::uint128(tile.group(i)) * kGroupWords,
            {words + kGroupWords * i, kGroupWords * (next - i)});
     }
-    const size_t end = kGroupWords * tile.count;
-    for (size_t i = 0; i < end; i += kScalarWords) {
-      Word word;
-      std::memcpy(&word, words + i, sizeof(word));
-      const auto value = convert(word);
-      std::memcpy(out + i * sizeof(uint32_t), &value, sizeof(value));
-    }
+    const size_t end = kGroupWords * tile.padded_count();
+    std::fill(words + kGroupWords * tile.count, words + end, 0);
+    convert(words, end / kScalarWords, out);
   };
   const absl::uint128 words = absl::uint128(context.count) * kScalarWords;
   Source source = MakeSource(TileRule{.group_scalars = kGroupWords / kScalarWords,
-                                      .work_per_scalar = 6 * kScalarWords,
+                                      .work_per_scalar = 6 * kScalarWords + more_work,
                                       .work_per_run = static_cast<uint64_t>(stream->SeekWork(0, 0)),
+                                      .table_bytes = table_bytes,
                                       .next_counter = stream->CounterPast(words),
                                       .sample = sample});
   // The next draw may share the last block, as this one shares its first.
@@ -94,52 +92,86 @@ absl::StatusOr<Source> FromWords(ProfileContext& context, Convert convert) {
   return source;
 }
 
+// The same for two words, with any of the engines.
+absl::StatusOr<Source> FromWordPairs(ProfileContext& context, const Convert<uint32_t>& convert,
+                                     uint64_t more_work = 0, uint64_t table_bytes = 0) {
+  if (!IsLegacy(context)) return FromWords<2>(context, convert, more_work, table_bytes);
+  TW_RETURN_IF_ERROR(CheckMt19937Seed(context.spec.seed));
+  TW_ASSIGN_OR_RETURN(const Place start, context.StartWithSpareNormal());
+  return MakeSource(GroupRule<Mt19937>{.seed = context.spec.seed,
+                                       .position = start.counter,
+                                       .scalar_count = context.count,
+                                       .scalar_bytes = context.dtype.size(),
+                                       .group_words = 2,
+                                       .work_per_scalar = 6 + more_work,
+                                       .table_bytes = table_bytes,
+                                       .convert = convert});
+}
+
+// Writes `map` of each pair's float64 uniform.
+template <class Map>
+void MapUnits(bool legacy, const uint32_t* words, size_t count, Map map, std::byte* out) {
+  const auto write = [&](size_t i, double u) {
+    const double value = map(u);
+    std::memcpy(out + i * sizeof(value), &value, sizeof(value));
+  };
+  if (legacy) {
+    for (size_t i = 0; i < count; ++i) write(i, LegacyUnit(words[2 * i], words[2 * i + 1]));
+    return;
+  }
+  for (size_t i = 0; i < count; ++i) {
+    uint64_t output = 0;
+    std::memcpy(&output, words + 2 * i, sizeof(output));
+    write(i, Unit(output));
+  }
+}
+
 absl::StatusOr<Source> Bits(ProfileContext& context) {
-  return FromWords<uint64_t>(context, [](uint64_t output) { return output; });
+  return FromWords<2>(context, [](const uint32_t* words, size_t count, std::byte* out) {
+    std::memcpy(out, words, count * sizeof(uint64_t));
+  });
 }
 
 absl::StatusOr<Source> Doubles(ProfileContext& context) {
   TW_ASSIGN_OR_RETURN(const Affine range, ReadFloatRange(context, DType::kFloat64));
-  return FromWords<uint64_t>(
-      context, [range](uint64_t output) { return range.shift + range.scale * Unit(output); });
+  const bool legacy = IsLegacy(context);
+  return FromWordPairs(context, [=](const uint32_t* words, size_t count, std::byte* out) {
+    MapUnits(
+        legacy, words, count, [range](double u) { return range.shift + range.scale * u; }, out);
+  });
 }
 
 absl::StatusOr<Source> Singles(ProfileContext& context) {
   TW_RETURN_IF_ERROR(context.Require("low", 0));
   TW_RETURN_IF_ERROR(context.Require("high", 1));
-  return FromWords<uint32_t>(context, [](uint32_t word) { return Unit(word); });
-}
-
-absl::StatusOr<Source> LegacyDoubles(ProfileContext& context) {
-  TW_RETURN_IF_ERROR(CheckMt19937Seed(context.spec.seed));
-  TW_ASSIGN_OR_RETURN(const Place start, context.StartWithSpareNormal());
-  TW_ASSIGN_OR_RETURN(const Affine range, ReadFloatRange(context, DType::kFloat64));
-  const auto convert = [range](const uint32_t* words, size_t count, std::byte* out) {
+  return FromWords<1>(context, [](const uint32_t* words, size_t count, std::byte* out) {
     for (size_t i = 0; i < count; ++i) {
-      const double value = range.shift + range.scale * LegacyUnit(words[2 * i], words[2 * i + 1]);
+      const float value = Unit(words[i]);
       std::memcpy(out + i * sizeof(value), &value, sizeof(value));
     }
-  };
-  return MakeSource(GroupRule<Mt19937>{.seed = context.spec.seed,
-                                       .position = start.counter,
-                                       .scalar_count = context.count,
-                                       .scalar_bytes = sizeof(double),
-                                       .group_words = 2,
-                                       .work_per_scalar = 6,
-                                       .convert = convert});
+  });
 }
 
+constexpr DTypeSet kChoosable = kBool | kIntegers | kFloats;
+
 constexpr Case kCases[] = {
-    {"bits", SetOf({DType::kUint64}), Bits}, {"uniform", kSingle, Singles},
-    {"uniform", kDouble, Doubles},           {"uniform", kBool | kIntegers, Integers},
-    {"normal", kSingle, SingleNormals},      {"normal", kDouble, DoubleNormals},
+    {"bits", SetOf({DType::kUint64}), Bits},
+    {"uniform", kSingle, Singles},
+    {"uniform", kDouble, Doubles},
+    {"uniform", kBool | kIntegers, Integers},
+    {"normal", kSingle, SingleNormals},
+    {"normal", kDouble, DoubleNormals},
+    {"exponential", kSingle, SingleExponentials},
+    {"exponential", kDouble, DoubleExponentials},
+    {"categorical", kIntegers, Categorical},
+    {"choice", kChoosable, Choice},
     {"permutation", kIntegers, Permutation},
 };
 
 constexpr Case kLegacyCases[] = {
-    {"uniform", kDouble, LegacyDoubles},
-    {"uniform", kBool | kIntegers, Integers},
-    {"normal", kDouble, LegacyNormals},
+    {"uniform", kDouble, Doubles},           {"uniform", kBool | kIntegers, Integers},
+    {"normal", kDouble, LegacyNormals},      {"exponential", kDouble, LegacyExponentials},
+    {"categorical", kIntegers, Categorical}, {"choice", kChoosable, Choice},
     {"permutation", kIntegers, Permutation},
 };
 
@@ -154,6 +186,16 @@ absl::StatusOr<std::shared_ptr<const WordStream>> OpenWords(ProfileContext& cont
   }
   TW_ASSIGN_OR_RETURN(WideEngine engine, ReadEngine(context));
   return WideWords(std::move(engine), use);
+}
+
+absl::StatusOr<Source> FromUnits(ProfileContext& context, const UnitRule& rule) {
+  const auto convert = [legacy = IsLegacy(context), finish = rule.convert](
+                           const uint32_t* words, size_t count, std::byte* out) {
+    alignas(64) double u[kTileScalars];
+    MapUnits(legacy, words, count, std::identity(), reinterpret_cast<std::byte*>(u));
+    finish(u, count, out);
+  };
+  return FromWordPairs(context, convert, rule.work_per_scalar, rule.table_bytes);
 }
 
 }  // namespace numpy

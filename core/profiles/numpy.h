@@ -1,8 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
+#include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "tensorwell/core/profiles/definition.h"
@@ -31,12 +35,54 @@ inline double LegacyUnit(uint32_t first, uint32_t second) {
   return LowFraction<double>(uint64_t{first >> 5} << 26 | second >> 6, 53);
 }
 
+// A draw in which each scalar comes from one float64 uniform, so that a jump reaches any of them.
+struct UnitRule {
+  uint64_t work_per_scalar = 0;  // Beyond that of the uniform.
+  uint64_t table_bytes = 0;      // That `convert` holds.
+  // `count` is a multiple of 16, and at most kTileScalars. It may change `u`.
+  std::function<void(double* u, size_t count, std::byte* out)> convert = {};
+};
+absl::StatusOr<Source> FromUnits(ProfileContext& context, const UnitRule& rule);
+
+// Turns indices into elements: each is added to an offset, or else names a literal.
+struct IndexWriter {
+  size_t bytes = 0;
+  uint64_t offset = 0;
+  std::shared_ptr<const std::vector<uint64_t>> literals = {};
+
+  uint64_t table_bytes() const { return literals ? literals->size() * sizeof(uint64_t) : 0; }
+
+  // As WriteIntegers. A cancelled draw may leave any index.
+  template <class Index>
+  void operator()(const Index* indices, size_t count, std::byte* out) const {
+    if (!literals) return WriteIntegers(indices, count, offset, bytes, out);
+    alignas(64) uint64_t x[kTileScalars];
+    for (size_t i = 0; i < RoundUp(count, 16); ++i) {
+      x[i] = (*literals)[std::min<uint64_t>(indices[i], literals->size() - 1)];
+    }
+    WriteIntegers(x, count, 0, bytes, out);
+  }
+};
+
+// Indices below `span`, where 0 stands for 2^64, as NumPy draws them in a dtype of 32 bits or more.
+absl::StatusOr<Source> EvenIndices(ProfileContext& context, uint64_t span,
+                                   const IndexWriter& write);
+
 absl::StatusOr<Source> Integers(ProfileContext& context);
 absl::StatusOr<Source> Permutation(ProfileContext& context);
+
+// NumPy's `choice`, of indices and of values.
+absl::StatusOr<Source> Categorical(ProfileContext& context);
+absl::StatusOr<Source> Choice(ProfileContext& context);
 
 // The ziggurat, and the legacy generator's polar method.
 absl::StatusOr<Source> SingleNormals(ProfileContext& context);
 absl::StatusOr<Source> DoubleNormals(ProfileContext& context);
 absl::StatusOr<Source> LegacyNormals(ProfileContext& context);
+
+// Another ziggurat, and the legacy generator's logarithm.
+absl::StatusOr<Source> SingleExponentials(ProfileContext& context);
+absl::StatusOr<Source> DoubleExponentials(ProfileContext& context);
+absl::StatusOr<Source> LegacyExponentials(ProfileContext& context);
 
 }  // namespace tensorwell::internal::profiles::numpy

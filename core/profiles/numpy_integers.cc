@@ -24,36 +24,36 @@ Piece MaskFor(Piece x) {
 // Each try is one Piece. `attempt(piece, value)` says whether to keep the value that it sets, which
 // it does for `passing` of the pieces, as a share.
 template <class Piece, class Attempt>
-absl::StatusOr<Source> FromTries(ProfileContext& context, const IntegerRange& range, double passing,
+absl::StatusOr<Source> FromTries(ProfileContext& context, const IndexWriter& write, double passing,
                                  bool rejects, Attempt attempt) {
   TW_ASSIGN_OR_RETURN(
       auto stream, OpenWords(context, sizeof(Piece) == 8 ? OutputUse::kWhole : OutputUse::kHalves));
-  const size_t bytes = context.dtype.size();
-  const auto draw = [=, offset = range.offset()](WordReader& words, size_t count, std::byte* out) {
+  const auto draw = [=](WordReader& words, size_t count, std::byte* out) {
     alignas(64) uint64_t x[kTileScalars] = {};
     words.Sift<Piece>(count, [&](Piece piece, size_t i) { return attempt(piece, x[i]); });
-    WriteIntegers(x, count, offset, bytes, out);
+    write(x, count, out);
   };
   return MakeShiftingSource({.stream = std::move(stream),
                              .usage = {.scalar_count = context.count,
                                        .least_bits = 8 * sizeof(Piece),
                                        .mean_words = sizeof(Piece) / (4 * passing),
                                        .rejects = rejects},
-                             .scalar_bytes = bytes,
+                             .scalar_bytes = write.bytes,
+                             .table_bytes = write.table_bytes(),
                              .draw = draw});
 }
 
 template <class Piece>
-absl::StatusOr<Source> Bounded(ProfileContext& context, const IntegerRange& range) {
+absl::StatusOr<Source> Bounded(ProfileContext& context, uint64_t span, const IndexWriter& write) {
   constexpr int kBits = std::numeric_limits<Piece>::digits;
-  const auto greatest = static_cast<Piece>(range.span() - 1);
+  const auto greatest = static_cast<Piece>(span - 1);
   const Piece mask = MaskFor(greatest);
   const bool legacy = IsLegacy(context);
   if (legacy || greatest == std::numeric_limits<Piece>::max()) {
     const double passing = (static_cast<double>(greatest) + 1) / (static_cast<double>(mask) + 1);
     // MT19937's first word is the high half.
     const int turn = legacy && kBits == 64 ? 32 : 0;
-    return FromTries<Piece>(context, range, passing, greatest != mask,
+    return FromTries<Piece>(context, write, passing, greatest != mask,
                             [=](Piece piece, uint64_t& value) {
                               value = std::rotl(piece, turn) & mask;
                               return value <= greatest;
@@ -61,9 +61,8 @@ absl::StatusOr<Source> Bounded(ProfileContext& context, const IntegerRange& rang
   }
   // Lemire's method: the high half of a product, unless the low half is among a few.
   using Product = std::conditional_t<kBits == 64, absl::uint128, uint64_t>;
-  const uint64_t span = range.span();
   const auto few = static_cast<Piece>((std::numeric_limits<Piece>::max() - greatest) % span);
-  return FromTries<Piece>(context, range, 1 - std::ldexp(static_cast<double>(few), -kBits),
+  return FromTries<Piece>(context, write, 1 - std::ldexp(static_cast<double>(few), -kBits),
                           few != 0, [=](Piece piece, uint64_t& value) {
                             const Product product = Product{piece} * span;
                             value = static_cast<uint64_t>(product >> kBits);
@@ -72,24 +71,24 @@ absl::StatusOr<Source> Bounded(ProfileContext& context, const IntegerRange& rang
 }
 
 // A bool takes one bit, and a range of one value none.
-absl::StatusOr<Source> FromBits(ProfileContext& context, const IntegerRange& range) {
+absl::StatusOr<Source> FromBits(ProfileContext& context, uint64_t span, const IndexWriter& write) {
   TW_ASSIGN_OR_RETURN(auto stream, OpenWords(context, OutputUse::kHalves));
-  const uint64_t bits = range.span() - 1;
-  const size_t bytes = context.dtype.size();
-  const auto draw = [=, offset = range.offset()](WordReader& words, size_t count, std::byte* out) {
+  const uint64_t bits = span - 1;
+  const auto draw = [=](WordReader& words, size_t count, std::byte* out) {
     alignas(64) uint32_t x[kTileScalars] = {};
     for (size_t i = 0; i < count * bits; i += 32) {
       const uint32_t word = words.Next();
       for (size_t j = 0; j < 32; ++j) x[i + j] = word >> j & 1;
     }
-    WriteIntegers(x, count, offset, bytes, out);
+    write(x, count, out);
   };
   return MakeShiftingSource({.stream = std::move(stream),
                              .usage = {.scalar_count = context.count,
                                        .least_bits = bits,
                                        .mean_words = static_cast<double>(bits) / 32,
                                        .rejects = false},
-                             .scalar_bytes = bytes,
+                             .scalar_bytes = write.bytes,
+                             .table_bytes = write.table_bytes(),
                              .draw = draw});
 }
 
@@ -120,13 +119,21 @@ std::optional<absl::uint128> DrawPicks(const WordStream& stream, uint32_t last,
 
 }  // namespace
 
+absl::StatusOr<Source> EvenIndices(ProfileContext& context, uint64_t span,
+                                   const IndexWriter& write) {
+  if (span == 1) return FromBits(context, span, write);
+  return span - 1 <= UINT32_MAX ? Bounded<uint32_t>(context, span, write)
+                                : Bounded<uint64_t>(context, span, write);
+}
+
 absl::StatusOr<Source> Integers(ProfileContext& context) {
   TW_ASSIGN_OR_RETURN(const IntegerRange range, ReadIntegerRange(context));
-  if (range.span() == 1 || context.dtype == DType::kBool) return FromBits(context, range);
-  if (context.dtype.size() == 1) return Bounded<uint8_t>(context, range);
-  if (context.dtype.size() == 2) return Bounded<uint16_t>(context, range);
-  return range.span() - 1 <= UINT32_MAX ? Bounded<uint32_t>(context, range)
-                                        : Bounded<uint64_t>(context, range);
+  const uint64_t span = range.span();
+  const IndexWriter write = {.bytes = context.dtype.size(), .offset = range.offset()};
+  if (span == 1 || context.dtype == DType::kBool) return FromBits(context, span, write);
+  if (write.bytes == 1) return Bounded<uint8_t>(context, span, write);
+  if (write.bytes == 2) return Bounded<uint16_t>(context, span, write);
+  return EvenIndices(context, span, write);
 }
 
 absl::StatusOr<Source> Permutation(ProfileContext& context) {

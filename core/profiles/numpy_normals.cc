@@ -7,12 +7,12 @@
 #include <limits>
 #include <numbers>
 #include <optional>
-#include <type_traits>
 
 #include "tensorwell/core/kernel/math.h"
 #include "tensorwell/core/profiles/numpy.h"
 #include "tensorwell/core/profiles/shifting_draws.h"
 #include "tensorwell/core/profiles/spare_first.h"
+#include "tensorwell/core/profiles/ziggurat.h"
 #include "tensorwell/core/profiles/ziggurat_edges.h"
 #include "tensorwell/core/status.h"
 
@@ -20,38 +20,27 @@ namespace tensorwell::internal::profiles::numpy {
 namespace {
 
 template <class W>
-class Ziggurat {
+class NormalZiggurat {
  public:
-  using Word = std::conditional_t<sizeof(W) == 8, uint64_t, uint32_t>;
-
-  Ziggurat() {
-    for (size_t i = 0; i < kLayers; ++i) {
-      const double edge = kZigguratEdges[i];
-      const double above = i == 1 ? 0 : kZigguratEdges[(i + kLayers - 1) % kLayers];
-      steps_[i] = static_cast<W>(edge / kValues);
-      inside_[i] = static_cast<Word>(std::round(above / edge * kValues));
-      heights_[i] = static_cast<W>(i == 0 ? 1 : Height(edge));
-    }
-  }
+  static constexpr double kMeanPieces = 1.03;
 
   W operator()(WordReader& words) const {
     while (true) {
       const Word word = words.Next<Word>();
-      const size_t layer = word % kLayers;
-      const Word size = word >> 9 & (kValues - 1);
-      const W x = static_cast<W>(static_cast<std::make_signed_t<Word>>(size)) * steps_[layer];
-      if (size < inside_[layer]) [[likely]] {
+      const size_t layer = word % kZigguratLayers;
+      const Word size = word >> 9 & (kSizes - 1);
+      const W x = layers_.Along(layer, size);
+      if (layers_.IsInside(layer, size)) [[likely]] {
         return WithSign(x, word >> 8);
       }
       if (layer == 0) return WithSign(Tail(words), size >> 8);
-      const W y = (heights_[layer - 1] - heights_[layer]) * Unit(words.Next<Word>());
-      if (y + heights_[layer] < Height(x)) return WithSign(x, word >> 8);
+      if (layers_.DrawHeight(layer, words) < Height(x)) return WithSign(x, word >> 8);
     }
   }
 
  private:
-  static constexpr size_t kLayers = std::size(kZigguratEdges);
-  static constexpr Word kValues = Word{1} << (std::numeric_limits<W>::digits - 1);
+  using Word = typename ZigguratLayers<W>::Word;
+  static constexpr Word kSizes = Word{1} << (std::numeric_limits<W>::digits - 1);
 
   static double Height(double x) { return math::Exp(-0.5 * x * x); }
 
@@ -73,30 +62,9 @@ class Ziggurat {
     }
   }
 
-  std::array<W, kLayers> steps_;
-  std::array<Word, kLayers> inside_;  // Smaller sizes lie under the curve for certain.
-  std::array<W, kLayers> heights_;
+  ZigguratLayers<W> layers_{kNormalEdges, kSizes, Height,
+                            [](double x) { return static_cast<W>(x); }};
 };
-
-// float32 has only standard normals, whose -0 stays as it is.
-template <class W>
-absl::StatusOr<Source> FromZiggurat(ProfileContext& context, std::optional<Affine> moments) {
-  TW_ASSIGN_OR_RETURN(auto stream,
-                      OpenWords(context, sizeof(W) == 8 ? OutputUse::kWhole : OutputUse::kHalves));
-  static const Ziggurat<W> kZiggurat;
-  const auto draw = [moments](WordReader& words, size_t count, std::byte* out) {
-    alignas(64) W z[kTileScalars];
-    for (size_t i = 0; i < count; ++i) z[i] = kZiggurat(words);
-    if (moments) Scale(z, count, *moments, kDTypeOf<W>);
-    std::memcpy(out, z, count * sizeof(W));
-  };
-  return MakeShiftingSource({.stream = std::move(stream),
-                             .usage = {.scalar_count = context.count,
-                                       .least_bits = 8 * sizeof(W),
-                                       .mean_words = 1.03 * kWordsIn<W>},
-                             .scalar_bytes = sizeof(W),
-                             .draw = draw});
-}
 
 // Makes `pairs` pairs of standard normals, from points that fall inside the unit circle.
 void PolarPairs(WordReader& words, size_t pairs, double* z) {
@@ -154,12 +122,14 @@ Source PolarNormals(uint64_t seed, absl::uint128 start, uint64_t count, Affine m
 absl::StatusOr<Source> SingleNormals(ProfileContext& context) {
   TW_RETURN_IF_ERROR(context.Require("mean", 0));
   TW_RETURN_IF_ERROR(context.Require("stddev", 1));
-  return FromZiggurat<float>(context, std::nullopt);
+  // It is not scaled, so that -0 stays as it is.
+  return FromZiggurat<NormalZiggurat, float>(context, [](float*, size_t) {});
 }
 
 absl::StatusOr<Source> DoubleNormals(ProfileContext& context) {
   TW_ASSIGN_OR_RETURN(const Affine moments, ReadMoments(context, DType::kFloat64));
-  return FromZiggurat<double>(context, moments);
+  return FromZiggurat<NormalZiggurat, double>(
+      context, [moments](double* z, size_t count) { Scale(z, count, moments, DType::kFloat64); });
 }
 
 absl::StatusOr<Source> LegacyNormals(ProfileContext& context) {

@@ -165,6 +165,7 @@ class ShiftingSource final : public SequenceSource {
     return sizeof(ShiftingCursor) + rule_->stream->memory_bytes() +
            2 * checkpoints * sizeof(uint64_t);
   }
+  uint64_t memory_bytes() const override { return rule_->table_bytes; }
 
  private:
   std::shared_ptr<const ShiftingRule> rule_;

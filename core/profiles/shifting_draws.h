@@ -94,6 +94,7 @@ struct ShiftingRule {
   std::shared_ptr<const WordStream> stream;
   WordUsage usage;
   size_t scalar_bytes = 0;
+  uint64_t table_bytes = 0;  // That `draw` holds.
   // Makes the next `count` scalars, at most kTileScalars. `out` has room for a whole tile.
   std::function<void(WordReader& words, size_t count, std::byte* out)> draw = {};
 };

@@ -1,9 +1,9 @@
 // PyTorch's bernoulli and multinomial on a CPU, as they are without MKL's generators.
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <cstring>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <variant>
@@ -11,6 +11,7 @@
 
 #include "tensorwell/core/base/cancellation_poll.h"
 #include "tensorwell/core/distributions/broadcast.h"
+#include "tensorwell/core/profiles/running_shares.h"
 #include "tensorwell/core/profiles/torch.h"
 #include "tensorwell/core/status.h"
 
@@ -105,30 +106,19 @@ absl::StatusOr<Weights> ReadWeights(ProfileContext& context) {
 absl::StatusOr<Source> Searches(const Fill& fill, Weights weights) {
   const CancellationPoll poll;
   for (size_t first = 0; first < weights.values.size(); first += weights.row_length) {
-    TW_RETURN_IF_ERROR(poll.Step(weights.row_length));
     const std::span row(&weights.values[first], weights.row_length);
-    for (size_t i = 1; i < row.size(); ++i) row[i] += row[i - 1];
-    for (float& share : row) share /= row.back();
+    TW_RETURN_IF_ERROR(MakeRunningShares(row, poll).status());
   }
-  GroupRule<Mt19937> rule = fill.Groups(1, 2, 8 + 8 * std::bit_width(weights.row_length), nullptr);
+  GroupRule<Mt19937> rule = fill.Groups(1, 2, 8 + SearchWork(weights.row_length), nullptr);
   rule.table_bytes = weights.bytes();
   rule.convert_at = [shares = std::make_shared<const Weights>(std::move(weights))](
                         uint64_t first, const uint32_t* words, size_t count, std::byte* out) {
     const float* rows[kTileScalars];
-    const float* found[kTileScalars];
     alignas(64) double u[kTileScalars];
     shares->FindRows(first, count, rows);
     for (size_t i = 0; i < count; ++i) u[i] = Unit<double>(words, i);
-    std::copy_n(rows, count, found);
-    // All the searches halve together, so that none waits for a load or guesses a branch.
-    for (size_t length = shares->row_length; length > 1; length -= length / 2) {
-      const size_t half = length / 2;
-      for (size_t i = 0; i < count; ++i) {
-        found[i] += half * static_cast<size_t>(found[i][half - 1] < u[i]);
-      }
-    }
     alignas(64) uint64_t x[kTileScalars];
-    for (size_t i = 0; i < count; ++i) x[i] = found[i] - rows[i];
+    SearchShares(rows, shares->row_length, u, count, std::less(), x);
     WriteIntegers(x, count, 0, sizeof(int64_t), out);
   };
   return MakeSource(std::move(rule));

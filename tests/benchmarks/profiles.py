@@ -17,6 +17,7 @@ from .workers import MISSING, BenchmarkError, answer_requests, python_worker, se
 from .works import product
 
 _WEIGHTS = [1, 2, 3, 4, 5, 6, 7, 8]
+_P = [weight / sum(_WEIGHTS) for weight in _WEIGHTS]
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,9 @@ def _numpy(profile: str) -> list[Call]:
     return [
         Call(profile, "float64", "uniform", lambda g, _, out: g.random(out=out)),
         Call(profile, "float64", "normal", lambda g, _, out: g.standard_normal(out=out)),
+        Call(profile, "float64", "exponential", lambda g, _, out: g.standard_exponential(out=out)),
         Call(profile, "int64", "uniform(0,100)", lambda g, n, _: g.integers(0, 100, n)),
+        Call(profile, "int64", f"categorical({_P})", lambda g, n, _: g.choice(len(_P), n, p=_P)),
         Call(profile, "int64", "permutation", lambda g, n, _: g.permutation(n)),
     ]
 
@@ -78,7 +81,9 @@ CALLS = [
     *_numpy("numpy"),
     Call("numpy-legacy", "float64", "uniform", lambda r, n, _: r.rand(n)),
     Call("numpy-legacy", "float64", "normal", lambda r, n, _: r.randn(n)),
+    Call("numpy-legacy", "float64", "exponential", lambda r, n, _: r.standard_exponential(n)),
     Call("numpy-legacy", "int64", "uniform(0,100)", lambda r, n, _: r.randint(0, 100, n)),
+    Call("numpy-legacy", "int64", f"categorical({_P})", lambda r, n, _: r.choice(len(_P), n, p=_P)),
     Call("numpy-legacy", "int64", "permutation", lambda r, n, _: r.permutation(n)),
     *_jax("jax"),
     Call("jax", "float32", "truncated_normal", lambda r, n, k: r.truncated_normal(k, -2, 2, (n,))),

@@ -37,6 +37,8 @@ TEST(CancellationScope, EveryLongPassOverAParameterStopsWhenAsked) {
       {"float32[131072] uniform(@list,3)", 4},
       {"float32[131072] bernoulli(@list) profile=torch", 1},
       {"int64[32768,2] categorical(@rows) profile=torch", 3},
+      {"int64[1] categorical(@list) profile=numpy-default", 3},
+      {"float32[1] choice(@list,@list) profile=numpy-legacy", 5},
   };
   for (const auto& [recipe, passes] : kPasses) {
     SCOPED_TRACE(recipe);

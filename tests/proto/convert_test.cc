@@ -189,6 +189,7 @@ TEST(ConvertTest, OperandsAndNewerParametersGoByName) {
   for (uint64_t i = 1; i < kMaxOperandChain; ++i) deepest = absl::StrFormat("f32[2] {%s}", deepest);
   for (const std::string& recipe : std::vector<std::string>{
            "f32[4,3] normal(0,{f32[4] uniform(1,2)}[:,None]) seed=1",
+           "f64[2] exponential(scale=49) profile=numpy-default",
            "f32[2] constant({f32[9] normal seed=0 name=\"a }\"}[[7,1]])",
            "f32[7] concat({f32[2] stream=0},[1,2,3],{f64[2] normal profile=torch})",
            "i8[2,4] | pad(lengths={i8[2] uniform(0,5)})",

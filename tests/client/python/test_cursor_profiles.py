@@ -22,6 +22,10 @@ def script(random, integers):
     yield (5, "int64", "uniform(0,10)"), integers(0, 10, 5)
     yield (5, "float64", "uniform(-1,2)"), random.uniform(-1, 2, 5)
     yield (300_001, "float64", "normal(1,2)"), random.normal(1, 2, 300_001)
+    yield (3, "float64", "exponential(scale=0.5)"), random.exponential(0.5, 3)
+    yield (5, "int64", "categorical(p=[0.2,0,0.8])"), random.choice(3, 5, p=[0.2, 0, 0.8])
+    yield (3, "int64", "choice([4,5,6])"), random.choice([4, 5, 6], 3)
+    yield ((), "int64", "choice([4,5],p=[0.5,0.5])"), random.choice([4, 5], p=[0.5, 0.5])
     yield ((2, 3), "int8", "uniform(-5,5)"), integers(-5, 5, (2, 3), "int8")
     yield (9, "int64", "permutation"), random.permutation(9)
     yield (33, "bool", "uniform"), integers(0, 2, 33, bool)
@@ -29,13 +33,16 @@ def script(random, integers):
     yield (7, "uint64", f"uniform(0,{10**19})"), integers(0, 10**19, 7, "uint64")
 
 
-@pytest.mark.parametrize("profile", ["numpy-default", "numpy-legacy", "numpy"])
+NUMPY = {
+    "numpy-default": np.random.default_rng,
+    "numpy-legacy": np.random.RandomState,
+    "numpy": lambda seed: np.random.Generator(np.random.Philox(key=seed)),
+}
+
+
+@pytest.mark.parametrize("profile", NUMPY)
 def test_a_plan_replays_a_numpy_script_here_and_on_a_server(profile, server):
-    random = {
-        "numpy-default": np.random.default_rng(5),
-        "numpy-legacy": np.random.RandomState(5),
-        "numpy": np.random.Generator(np.random.Philox(key=5)),
-    }[profile]
+    random = NUMPY[profile](5)
     calls = list(script(random, getattr(random, "integers", None) or random.randint))
     cursor = tw.Cursor(5, profile=profile)
     with warnings.catch_warnings(action="error"):  # Successive draws do not overlap.
@@ -47,6 +54,44 @@ def test_a_plan_replays_a_numpy_script_here_and_on_a_server(profile, server):
                 np.testing.assert_allclose(arrays[f"t{i}"], wanted, rtol=0, atol=1e-14)
             else:
                 np.testing.assert_array_equal(arrays[f"t{i}"], wanted, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("profile", "dtype"),
+    [*((profile, "float64") for profile in NUMPY), ("numpy-default", "float32")],
+)
+def test_exponentials_follow_numpy_through_wedges_and_tails(profile, dtype):
+    """Only a value that comes from NumPy's libm may differ, and only in its last bits."""
+    cursor, random, count = tw.Cursor(2, profile=profile), NUMPY[profile](2), 2_000_001
+    if dtype == "float32":
+        text, scale, wanted = "exponential", 1, random.standard_exponential(count, dtype)
+    else:
+        scale = 49  # It is not 1 / (1 / 49).
+        text, wanted = "exponential(scale=49)", random.exponential(scale, count)
+    got = cursor.draw(count, dtype, text)[:]
+    np.testing.assert_array_max_ulp(got, wanted, 4)
+    assert np.mean(got != wanted) < 0.01
+    if profile != "numpy-legacy":
+        assert np.all((got == wanted) | (wanted > 7.69 * scale))
+    assert cursor.draw(3, "float64")[:].tolist() == random.random(3).tolist()
+
+
+@pytest.mark.parametrize("profile", NUMPY)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_choice_takes_a_long_array_as_numpy_does(profile, dtype):
+    weights = np.random.default_rng(0).random(100_003) * (np.arange(100_003) % 3 != 0)
+    p = (weights / weights.sum()).astype(dtype)
+    tensor = tw.Cursor(3, profile=profile).draw(
+        (100, 999), "int64", tw.Distribution("categorical", p=p)
+    )
+    wanted = NUMPY[profile](3).choice(len(p), (100, 999), p=p)
+    np.testing.assert_array_equal(tensor[:], wanted, strict=True)
+    np.testing.assert_array_equal(tensor[::-7, 5::11], wanted[::-7, 5::11])
+
+
+def test_choice_without_replacement_is_refused():
+    with pytest.raises(ValueError, match="no parameter .replace"):
+        tw.Cursor(profile="numpy-default").draw(2, "int64", "categorical([1,1],replace=false)")
 
 
 def test_a_spare_hides_no_overlap():

@@ -67,6 +67,15 @@ class Picker(random.Random):
     def probability(self):
         return self.choice([0.0, 1.0, self.random(), self.random()])
 
+    def list_length(self):
+        return self.choice([1, 2, 3, 64, self.randint(1, 1500)])
+
+    def probabilities(self, length):
+        """They sum to 1, in float32 or float64, and about half are 0."""
+        weights = np.array([self.choice([0.0, self.random()]) for _ in range(length)])
+        weights[self.randrange(length)] = 0.5
+        return (weights / weights.sum()).astype(self.choice(["float32", "float64"]))
+
     def integer_range(self, least, end):
         """low and high, with least <= low < high <= end."""
         power = 2 ** self.randint(0, (end - least).bit_length())

@@ -121,6 +121,23 @@ TEST(Profiles, RefuseWhatTheyDoNotCover) {
       {"float32[2] profile=numpy-default(spare=0.5)", "spare is 0.5"},
       {"float32[2] profile=numpy(skip=4)", "skip is 4"},
       {"float32[2] normal(0,2) profile=numpy-default", "only stddev=1"},
+      {"float32[2] profile=numpy-legacy", "no default distribution for dtype float32"},
+      {"float32[2] exponential(2) profile=numpy-default", "only rate=1"},
+      {"float32[2] exponential(scale=2) profile=numpy-default", "only scale=1"},
+      {"float64[2] exponential(scale=-0.0) profile=numpy", "not negative"},
+      {"float64[2] exponential(scale=inf) profile=numpy-legacy", "scale is inf"},
+      {"float64[2] exponential(0) profile=numpy-legacy", "rate is 0"},
+      {"float64[2] exponential(2,scale=0.5) profile=numpy-default", "not both"},
+      {"float64[2] exponential(1,5) profile=numpy-default", "no max; it has only rate, scale"},
+      {"int64[2] categorical(logits=[0,1]) profile=numpy-default", "no logits"},
+      {"int64[2] categorical([]) profile=numpy-default", "one flat list"},
+      {"int64[2] categorical([[1,2],[3,4]]) profile=numpy-default", "one flat list"},
+      {"int64[2] categorical([1,-1]) profile=numpy-legacy", "weights[1] is -1"},
+      {"int64[2] categorical([nan,1]) profile=numpy", "weights[0] is nan"},
+      {"int64[2] categorical([0,0]) profile=numpy-default", "sum of weights is 0"},
+      {"int64[2] categorical([1e308,1e308]) profile=numpy-default", "sum of weights is inf"},
+      {"int8[2] choice([1,300]) profile=numpy-default", "values[1] is 300"},
+      {"int64[2] choice([1,2],p=[1]) profile=numpy-legacy", "one weight for each"},
       {"float32[2] engine=pcg64", "numpy-default"},
       {"float64[2] profile=jax(x64=false)", "only with x64"},
       {"float32[2] profile=jax(key_path=[1],partitionable=false)", "splits has 0"},
@@ -133,6 +150,8 @@ TEST(Profiles, RefuseWhatTheyDoNotCover) {
       {"float32[2] truncated_normal(0,1,3,inf) profile=torch", "high is inf"},
       {"float16[2] truncated_normal(0,0.001,1,1.001) profile=torch", "1 in 256"},
       {"float32[2] exponential(1,5) profile=torch", "no max"},
+      {"float32[2] exponential(scale=2) profile=torch", "no scale"},
+      {"float32[2] exponential(scale=2) profile=tflite", "no scale"},
       {"float32[2] exponential(0) profile=torch", "rate is 0"},
       {"bool[2] bernoulli([0.5,2]) profile=torch", "p is 2"},
       {"bool[2] bernoulli([0,0,0]) profile=torch", "does not broadcast"},
@@ -204,6 +223,8 @@ TEST(Profiles, TheNextCounterContinuesTheSequence) {
            "float64[1001] offset=5 profile=torch",
            "float64[1001] offset=5 profile=numpy-default",
            "float64[1001] offset=5 profile=numpy-legacy",
+           "float64[1001] exponential offset=5 profile=numpy-legacy",
+           "int16[1001] categorical([1,2,3]) offset=5 profile=numpy-default",
            "uint32[3001] uniform(0,3221225473) offset=9 profile=tflite",
            "int64[300001] profile=tflite",
            "float32[1001] exponential(rate=1,max=0.5) profile=tflite",
@@ -240,6 +261,8 @@ TEST(Profiles, FarWindowsCostWhatTheyHold) {
         "uniform(0,10) profile=torch", "uniform(0,16) profile=tflite", "uniform(0,10) profile=jax",
         "bits profile=tensorflow", "bits profile=curand", "uniform(0,10) profile=torch-cuda",
         "uniform(0,16) profile=numpy-default(spare=5)", "uniform(0,16) profile=numpy-legacy",
+        "categorical([1,1,1,1,1,1]) profile=numpy-default",
+        "categorical([1,1,1,1,1,1]) profile=numpy-legacy",
         "bits engine=threefry2x32 profile=stablehlo(layout=xla)"}) {
     SCOPED_TRACE(rest);
     const Generator generator = GeneratorFor(std::string("uint32[2147483648,2147483648] ") + rest);
@@ -255,6 +278,7 @@ TEST(Profiles, CostsCountWhatMustBePassedOverOrHeld) {
   for (const char* recipe :
        {"int32[1000000000000] profile=tflite", "int8[1000000000000] profile=numpy-default",
         "float32[1000000000000] normal profile=numpy",
+        "float64[1000000000000] exponential profile=numpy-default",
         "float64[1000000000000] normal profile=numpy-legacy(spare=1)"}) {
     SCOPED_TRACE(recipe);
     const Generator rejecting = GeneratorFor(recipe);
@@ -273,6 +297,34 @@ TEST(Profiles, CostsCountWhatMustBePassedOverOrHeld) {
         OpenSlice(GeneratorFor("int32[1000000000] permutation profile=" + profile), "0").cost();
     EXPECT_GT(cost.work, 1'000'000'000);
     EXPECT_GE(cost.memory_bytes, 4'000'000'000);
+  }
+}
+
+TEST(Profiles, NumPysChoiceCountsItsLists) {
+  constexpr size_t kCount = 1'000'000;
+  const ParameterTensor ones(std::vector<double>(kCount, 1));
+  for (const char* profile : {"numpy-default", "numpy-legacy"}) {
+    const auto create = [&](DType dtype, const Distribution& distribution) {
+      return Generator::Create(
+          {.dtype = dtype, .distribution = distribution, .profile = Profile{profile}});
+    };
+    const auto bytes = [&](const Distribution& distribution) {
+      return Must(Must(create(DType::kInt32, distribution)).Open()).cost().memory_bytes;
+    };
+    EXPECT_GE(bytes({"categorical", {{"p", ones}}}), 8 * kCount);
+    EXPECT_GE(bytes({"choice", {{"values", ones}}}), 8 * kCount);
+    EXPECT_GE(bytes({"choice", {{"values", ones}, {"p", ones}}}), 16 * kCount);
+    EXPECT_TRUE(Fails(create(DType::kInt16, {"categorical", {{"p", ones}}}), "use a wider one"));
+  }
+}
+
+// NumPy takes the category after a share that equals the uniform, and PyTorch the one before.
+TEST(Profiles, NumPysChoicePassesAShareThatEqualsItsUniform) {
+  for (const std::string profile : {" profile=numpy-default", " profile=numpy-legacy"}) {
+    const double u = ValuesOf<double>("float64[1] uniform" + profile)[0];
+    const std::string recipe =
+        absl::StrFormat("int64[1] categorical([%.17g,0,%.17g])%s", u, 1 - u, profile);
+    EXPECT_EQ(ValuesOf<int64_t>(recipe)[0], 2);
   }
 }
 

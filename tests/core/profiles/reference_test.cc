@@ -163,9 +163,9 @@ TEST_P(FrameworkVectors, MatchWholeAndThroughWindows) {
 }
 
 INSTANTIATE_TEST_SUITE_P(All, FrameworkVectors,
-                         ::testing::Values("curand", "jax", "megengine", "numpy", "numpy-legacy",
-                                           "stablehlo", "stablehlo-xla", "tensorflow",
-                                           "tensorflow-stateful", "tflite", "torch"));
+                         ::testing::Values("curand", "jax", "megengine", "numpy", "numpy-default",
+                                           "numpy-legacy", "stablehlo", "stablehlo-xla",
+                                           "tensorflow", "tensorflow-stateful", "tflite", "torch"));
 
 }  // namespace
 }  // namespace tensorwell::test

@@ -202,6 +202,9 @@ class NumPyDefault(Generator):
         "uniform": ["float32", "float64", *INTEGERS],
         "bits": ["uint64"],
         "normal": ["float32", "float64"],
+        "exponential": ["float32", "float64"],
+        "categorical": SIGNED + UNSIGNED,
+        "choice": FLOATS + INTEGERS,
         "permutation": SIGNED + UNSIGNED,
     }
     profile = "numpy-default"
@@ -234,6 +237,28 @@ class NumPyDefault(Generator):
         values = self.random.normal(mean, stddev, self.pick.shape())
         return f"normal({mean},{stddev})", values, stddev + abs(mean)
 
+    def exponential(self, dtype):
+        shape = self.pick.shape()
+        if dtype == "float32":
+            return "exponential", self.random.standard_exponential(shape, np.float32), 1
+        if self.pick.fixed_count or self.pick.random() < 0.3:
+            return "exponential", self.random.standard_exponential(shape), 1
+        x = self.pick.real(dtype)
+        text, scale = self.pick.choice([(f"scale={x}", x), (f"rate={x}", 1 / x)])
+        return f"exponential({text})", self.random.exponential(scale, shape), scale
+
+    def categorical(self, dtype):
+        p = self.pick.probabilities(min(self.pick.list_length(), limits(dtype)[1]))
+        indices = self.random.choice(len(p), self.pick.shape(), p=p)
+        return f"categorical(p={p.tolist()})", np.asarray(indices, dtype)
+
+    def choice(self, dtype):
+        end = 2 if dtype == "bool" else 128
+        values = [self.pick.randrange(end) for _ in range(self.pick.list_length())]
+        p = self.pick.choice([None, self.pick.probabilities(len(values))])
+        text = f"choice({values})" if p is None else f"choice({values},p={p.tolist()})"
+        return text, self.random.choice(np.array(values, dtype), self.pick.shape(), p=p)
+
     def permutation(self, dtype):
         count = self.pick.permutation_size(dtype)
         return "permutation", self.random.permutation(count).astype(dtype)
@@ -252,6 +277,9 @@ class NumPyLegacy(NumPyDefault):
     OFFERED: ClassVar = {
         "uniform": ["float64", *INTEGERS],
         "normal": ["float64"],
+        "exponential": ["float64"],
+        "categorical": SIGNED + UNSIGNED,
+        "choice": FLOATS + INTEGERS,
         "permutation": SIGNED + UNSIGNED,
     }
     profile = "numpy-legacy"

@@ -113,6 +113,9 @@ TEST(ProfileCursor, DrawsInPiecesWhatItDrawsAtOnce) {
       {"torch", "bool", "bernoulli"},
       {"numpy-legacy", "float64", "normal(1,2)"},
       {"numpy-legacy", "int64", "uniform(0,10000000000)"},
+      {"numpy-legacy", "float64", "exponential(scale=3)"},
+      {"numpy-legacy", "int8", "choice([5,6,7])"},
+      {"numpy-default", "float32", "exponential"},
       {"numpy-default", "float32", "uniform"},
       {"numpy-default", "float32", "normal"},
       {"numpy-default", "int64", "uniform(0,3000000000)"},
@@ -120,6 +123,7 @@ TEST(ProfileCursor, DrawsInPiecesWhatItDrawsAtOnce) {
       {"numpy", "float32", "uniform"},
       {"numpy", "float64", "uniform"},
       {"numpy", "float64", "normal"},
+      {"numpy", "int64", "categorical([0.2,0,0.8])"},
       {"tflite", "uint32", "uniform(0,3221225473)"},
       {"curand", "uint32", "bits"},
   };
@@ -146,7 +150,8 @@ TEST(ProfileCursor, DrawsInPiecesWhatItDrawsAtOnce) {
 TEST(ProfileCursor, EndsBetweenATensorsTwoNextCounters) {
   for (const char* rest :
        {"normal profile=numpy-legacy", "normal profile=numpy-default", "normal profile=numpy",
-        "truncated_normal(0,1,-1,0) profile=torch", "truncated_normal(0,1,2,9) profile=torch"}) {
+        "exponential profile=numpy-default", "truncated_normal(0,1,-1,0) profile=torch",
+        "truncated_normal(0,1,2,9) profile=torch"}) {
     for (const int count : {0, 1, 15, 3000}) {
       for (int seed = 0; seed < 10; ++seed) {
         const Generator generator =
