@@ -62,6 +62,7 @@ bool SameName(std::string_view a, std::string_view b) {
 }
 
 bool IsUtf8(std::string_view text) {
+  if (std::ranges::all_of(text, absl::ascii_isascii)) return true;
   try {
     return !nlohmann::json(text).dump().empty();
   } catch (const nlohmann::json::type_error&) {

@@ -74,9 +74,10 @@ class Checkpoint(ModelFiles):
             if (entry := headers[file].get(name)) is None:
                 where = self.repository.describe(file)
                 raise ValueError(f"{where} lacks {name!r}, which its index puts there")
-            weight = _weight(name, entry)
+            code, shape, start = entry
+            weight = _weight(name, code, shape)
             if is_computed(weight, config):
-                read = functools.partial(self._read, weight, file, entry.start)
+                read = functools.partial(self._read, weight, file, start)
                 weight = dataclasses.replace(weight, read_values=read)
             yield weight
 
@@ -100,8 +101,9 @@ class Checkpoint(ModelFiles):
             for file, header in zip(files, found, strict=True):
                 count += len(header)
                 limits.check_count(count, self.repository.describe(self.entry))
-                for name, entry in header.items():
-                    limits.check_tensor(name, entry.shape)
+                limits.check_name(max(header, key=len, default=""))
+                for shape, name in {entry[1]: name for name, entry in header.items()}.items():
+                    limits.check_shape(name, shape)
                 headers[file] = header
         return headers
 
@@ -119,11 +121,11 @@ class Checkpoint(ModelFiles):
         return self.read_object(file) if file in self.repository.files else {}
 
 
-def _weight(name: str, entry: Entry) -> Weight:
+def _weight(name: str, code: str, shape: tuple[int, ...]) -> Weight:
     try:
-        dtype, shape = _dtype_name(entry.dtype), entry.shape
+        dtype = _dtype_name(code)
     except ValueError:
-        raise ValueError(f"{name!r} has the dtype {entry.dtype}, which is not understood") from None
+        raise ValueError(f"{name!r} has the dtype {code}, which is not understood") from None
     if dtype.endswith("_x2") and shape:  # A header counts values, and a recipe counts pairs.
         shape = (*shape[:-1], shape[-1] // 2)
     return Weight(name, dtype, shape)

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import json
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 from tensorwell.models._weights import limits
 from tensorwell.models._weights.repositories import Repository
 
 _USUAL_HEADER_BYTES = 100_000
 
-
-class Entry(NamedTuple):
-    dtype: str
-    """As safetensors spells it."""
-    shape: tuple[int, ...]
-    start: int
-    """Where its data starts in the file."""
+Entry: TypeAlias = tuple[str, tuple[int, ...], int]
+"""A tensor's dtype as safetensors spells it, its shape, and where its data starts in the file."""
 
 
 def read_header(repository: Repository, file: str) -> dict[str, Entry]:
@@ -49,8 +45,14 @@ def read_header(repository: Repository, file: str) -> dict[str, Entry]:
 
 
 def _entry(name: str, field: Any, data_start: int) -> Entry:
-    dtype, shape, start = field["dtype"], tuple(field["shape"]), field.get("data_offsets", [0])[0]
-    numbers = (*shape, start)
-    if type(dtype) is not str or set(map(type, numbers)) != {int} or min(numbers) < 0:
+    start = field["data_offsets"][0] if "data_offsets" in field else 0
+    declared = _checked(field["dtype"], *field["shape"])
+    if declared is None or type(start) is not int or start < 0:
         raise ValueError(f"{name[:200]!r} has no valid dtype, shape and offsets")
-    return Entry(dtype, shape, data_start + start)
+    return *declared, data_start + start
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _checked(dtype: Any, *shape: Any) -> tuple[str, tuple[int, ...]] | None:
+    is_valid = type(dtype) is str and all(type(size) is int and size >= 0 for size in shape)
+    return (dtype, shape) if is_valid else None

@@ -84,11 +84,14 @@ def check_depth(parsed: object, where: str) -> None:
         raise ValueError(f"{where} is nested deeper than the limit of {_MAX_JSON_DEPTH}")
 
 
-def check_tensor(name: str, shape: Sequence[int]) -> None:
+def check_name(name: str) -> None:
     if len(name) > _MAX_NAME_LENGTH:
         raise ValueError(
             f"the name that starts {name[:40]!r} is longer than the limit of {_MAX_NAME_LENGTH:,}"
         )
+
+
+def check_shape(name: str, shape: Sequence[int]) -> None:
     if len(shape) > _core.MAX_RANK:
         raise ValueError(f"{name!r} has {len(shape):,} axes, and the limit is {_core.MAX_RANK}")
     if math.prod(filter(None, shape)) > _MAX_ELEMENTS:
