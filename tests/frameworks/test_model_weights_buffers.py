@@ -9,8 +9,8 @@ from frameworks.sparse_checkpoints import write_checkpoint
 tw = pytest.importorskip("tensorwell")
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
-safetensors_torch = pytest.importorskip("safetensors.torch")
 models = pytest.importorskip("tensorwell.models")
+save_file = pytest.importorskip("safetensors.torch").save_file
 nn = torch.nn
 
 
@@ -78,7 +78,7 @@ def test_a_checkpoints_tables_of_integers_are_kept_exactly(tmp_path):
         "local.bias": torch.ones(1, 1, 40, 40, dtype=torch.bool).tril().triu(-7),
         "steps": torch.zeros((), dtype=torch.int64),
     }
-    safetensors_torch.save_file(tables, tmp_path / "model.safetensors")
+    save_file(tables, tmp_path / "model.safetensors")
     for name, made in models.weights(tmp_path).to_torch().items():
         assert torch.equal(made, tables[name]), name
 
