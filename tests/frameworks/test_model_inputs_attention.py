@@ -44,7 +44,22 @@ FROM_MASK = {
 }
 
 
-@pytest.mark.parametrize("model", [grouped(), grouped(**FROM_MASK)], ids=["inputs", "from a mask"])
+SUMS = "sums = ReduceSum<keepdims=0>(visible, one)  last = Sub(sums, one)  lens = Cast<to=6>(last)"
+WIRINGS = {
+    "inputs": grouped(),
+    "from a mask": grouped(**FROM_MASK),
+    "from its sums alone": grouped(
+        lengths="int64[?,?] visible",
+        body=f"{SUMS} most = ReduceMax<keepdims=0>(sums)  total = Cast<to=6>(most)",
+        one=[1],
+    ),
+    "from a mask and a total": grouped(
+        lengths="int64[?,?] visible, int32 total", body=SUMS, one=[1]
+    ),
+}
+
+
+@pytest.mark.parametrize("model", WIRINGS.values(), ids=WIRINGS)
 @pytest.mark.parametrize(
     ("dims", "new", "past"),
     [
@@ -61,6 +76,50 @@ def test_grouped_attention_appends_to_its_whole_cache(model, dims, new, past):
     for arrays, (_, new_keys) in runs(model, inputs(model, dims)):
         assert (arrays["k"].shape[1], new_keys.shape[2]) == (new, past + new)
         check_cache(arrays, new_keys, past)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "y, k, v = com.microsoft.GroupQueryAttention<num_heads=3, kv_num_heads=3>"
+        "(x, x, x, old, old, lens, total)",
+        "y, k, v = com.microsoft.GroupQueryAttention<num_heads=3, kv_num_heads=3>"
+        "(packed, , , old, old, lens, total)",
+        "y, k, v = com.microsoft.MultiHeadAttention<num_heads=3>(x, x, x, , , , old, old)",
+        "y, k, v = Attention<q_num_heads=3, kv_num_heads=3>(x, x, x, , old, old)",
+        "o = Unsqueeze(old, zero)  both = Concat<axis=0>(o, o) "
+        "y, k = com.microsoft.Attention<num_heads=3>(x, w, bias, , both)",
+    ],
+    ids=["grouped", "packed", "multi-head", "ONNX's", "with weights"],
+)
+def test_a_cache_gets_the_operators_heads(call):
+    text = f"""(float[2,S,24] x, float[?,?,?,?] old, int32[?] lens, int32 total) => (y) {{
+        packed = MatMul(x, w) {call} }}"""
+    model = onnx_model(text, opset=24, w=noise(24, 72), bias=noise(72), zero=[0])
+    ((arrays, _),) = runs(model, inputs(model), 1)
+    assert arrays["old"].shape == (2, 3, 16, 8)
+
+
+def test_a_size_that_is_equal_by_chance_does_not_move():
+    model = grouped(**FROM_MASK)
+    model.graph.input.add().CopyFrom(onnx.helper.make_tensor_value_info("gain", 1, ["gain_length"]))
+    model.graph.node[-1].input[0] = "scaled"
+    model.graph.node.extend(
+        onnx_model("() => () { m = ReduceMax(gain) scaled = Mul(q, m) }").graph.node
+    )
+    plan = inputs(model, {"M": 100})
+    assert (plan["q"].shape[1], plan["old_k"].shape[2], plan["gain"].shape) == (50, 50, (16,))
+
+
+@pytest.mark.parametrize("hide", ["Mul(low, f)", "Where(b, low, f)"])
+@pytest.mark.parametrize("axes", ["40,9", "9", "40,1,9"])
+def test_a_mask_that_hides_scores_is_known_by_its_use(hide, axes):
+    text = f"""(int64[{axes}] input_2) => (y) {{
+        c = Cast<to=1>(input_2)  f = Sub(one, c)  b = Cast<to=9>(f)  y = {hide} }}"""
+    model = onnx_model(text, one=np.float32(1), low=np.finfo(np.float32).min)
+    for arrays, _ in runs(model, inputs(model), 2):
+        mask = arrays["input_2"]
+        assert (mask == (np.arange(9) < mask.sum(-1, keepdims=True))).all() and mask[..., 0].all()
 
 
 @pytest.mark.parametrize(("dims", "past"), [({"S": 3}, 37), ({"S": 3, "B": 2}, 0)], ids=str)
@@ -317,3 +376,92 @@ def test_paged_attention_writes_each_token_after_its_own_past(overrides):
             for place in range(past, past + count)
         ]
         assert arrays["slots"].tolist() == expected and arrays["past"].any()
+
+
+def by_schema(op, attributes="", **declared):
+    """A call whose operands go where onnxruntime's schema has their names."""
+    schemas = onnxruntime.capi._pybind_state.get_all_operator_schema()
+    schema = next(s for s in schemas if (s.domain, s.name) == ("com.microsoft", op))
+    names = [one.name if one.name in declared else "" for one in schema.inputs]
+    assert set(declared) <= set(names)
+    given = ", ".join(f"{kind} {name}" for name, kind in declared.items())
+    call = f"com.microsoft.{op}{attributes}({', '.join(names).rstrip(', ')})"
+    return onnx_model(f"({given}) => (float[1,2,5,6] y) {{ y = {call} }}")
+
+
+X, IDS, TABLE = "float[40,6,8]", "int64[40,6]", "float[7,8]"
+HEADS = "<num_heads=1, kv_num_heads=1>"
+CACHE = "float[2,1,9,8]"
+# The values that each operand takes, over several seeds.
+BY_SCHEMA = {
+    "AttnLSTM": (
+        {"X": "float[3,40,8]", "sequence_lens": "int32[40]", "M": "float[40,2,8]"}
+        | {"memory_seq_lens": "int32[40]"},
+        {"sequence_lens": {1, 2, 3}, "memory_seq_lens": {1, 2}},
+    ),
+    "DynamicQuantizeLSTM": (
+        {"X": "float[3,40,8]", "sequence_lens": "int32[40]"},
+        {"sequence_lens": {1, 2, 3}},
+    ),
+    "GatherPacked": ({"data": "uint8[7,8]", "indices": IDS}, {"indices": {*range(7)}}),
+    "TorchEmbedding": ({"weight": TABLE, "indices": IDS}, {"indices": {*range(7)}}),
+    "NGramRepeatBlock": ({"input_ids": IDS, "scores": "float[40,3]"}, {"input_ids": {0, 1, 2}}),
+    "QEmbedLayerNormalization": (
+        {"input_ids": IDS, "word_embedding_quant": TABLE, "mask": IDS},
+        {"input_ids": {*range(7)}, "mask": {0, 1}},
+    ),
+    "RelativePositionBias": (
+        {"bias_table": TABLE, "query_length": "int64", "key_length": "int64"},
+        {"query_length": {5}, "key_length": {6}},
+    ),
+    "RemovePadding": (
+        {"input": X, "sequence_token_count": "int32[40]"},
+        {"sequence_token_count": {*range(1, 7)}},
+    ),
+    "RestorePadding": (
+        {"input": "float[5,8]", "token_offset": "int32[2,3]"},
+        {"token_offset": {*range(6)}},
+    ),
+    "DecoderAttention": (
+        {"query": X, "key_cache": CACHE, "use_past": "bool", "has_key_padding_mask": "bool"},
+        {"use_past": {True}, "has_key_padding_mask": {False}},
+    ),
+    "DecoderMaskedSelfAttention": (
+        {"input": "float[2,1,8]", "past": "float[2,2,1,9,8]", "past_sequence_length": "int32[1]"},
+        {"past_sequence_length": {8}},
+    ),
+    "QOrderedAttention": (
+        {"input": X, "mask_index": "int32[40]"},
+        {"mask_index": {*range(1, 7)}},
+    ),
+    "LongformerAttention<window=3>": ({"input": X, "global": IDS}, {"global": {0}}),
+    "QOrderedLongformerAttention<window=3>": ({"input": X, "global": IDS}, {"global": {0}}),
+    f"DynamicSparseAttention{HEADS}": (
+        {"query": "float[2,1,24]", "past_key": CACHE, "selected_indices": "int32[2,3]"}
+        | {"seqlens_k": "int32[2]", "total_sequence_length": "int32"},
+        {"selected_indices": {0, -1}, "seqlens_k": {8}, "total_sequence_length": {9}},
+    ),
+    f"SparsePagedAttention{HEADS}": (
+        {"query": "float[2,8]", "key_cache": "float[4,16,1,8]", "block_table": "int32[2,2]"}
+        | {"cumulative_sequence_length": "int32[3]", "selected_counts": "int32[2]"},
+        {"cumulative_sequence_length": {0, 1, 2}, "block_table": {0, 1, 2, 3}},
+    ),
+    **{
+        op: ({first: "float[2,8]", sums: "int32[3]"}, {sums: {0, 1, 2}})
+        for op, first, sums in [
+            ("GatedDeltaNet", "query", "cu_seqlens"),
+            ("PackedAttention", "input", "cumulative_sequence_length"),
+            ("PackedSparseAttentionIndexer", "query", "cumulative_sequence_lengths"),
+            ("VarlenCausalConvWithState", "input", "cumulative_sequence_length"),
+        ]
+    },
+}
+
+
+@pytest.mark.parametrize("call", BY_SCHEMA)
+def test_rules_find_their_operands_where_the_schema_has_them(call):
+    (declared, expected), op = BY_SCHEMA[call], call.partition("<")[0]
+    sets = replays(inputs(by_schema(op, call.removeprefix(op), **declared)))
+    assert {
+        name: {n for arrays in sets for n in arrays[name].flat} for name in expected
+    } == expected

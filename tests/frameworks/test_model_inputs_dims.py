@@ -93,6 +93,30 @@ CONSTRAINED = {
     "a sum": ("b,size", "y = Add(x, matrix)", (1, 300)),
     "the greatest": ("size", "y, i = TopK(x, many)", (50,)),
     "equal parts": ("size", "y, b, c = Split(x, parts)", (6,)),
+    "two frame sizes": ("1,size", "y = Reshape(x, sevens) z = Reshape(x, elevens)", (1, 77)),
+    "whole frames": (
+        "1,size",
+        """s = Shape<start=1>(x) n = Div(s, wide) t = Concat<axis=0>(one, n, wide)
+           y = Reshape(x, t)""",
+        (1, 160),
+    ),
+    "an odd size": (
+        "1,1,size",
+        """c = Conv<strides=[2], pads=[1,1]>(x, w3)
+           d = ConvTranspose<strides=[2], pads=[1,1]>(c, w3) y = Add(x, d)""",
+        (1, 1, 17),
+    ),
+    "a width, and not the length too": ("1,?,?", "y = MatMul(x, tall)", (1, 16, 300)),
+    "a trimmed output": ("size", "y = Slice(x, many, back)", (101,)),
+    "a cropped transposition": ("1,1,size", "y = ConvTranspose<pads=[30,30]>(x, w3)", (1, 1, 59)),
+    "negative padding": ("size", "n = Neg(pads) y = Pad(x, n)", (401,)),
+    "padding as PyTorch exports it": (
+        "size",
+        """r = Reshape(pads, pairs) s = Slice(r, last, back, first, last) t = Transpose(s)
+           p = Reshape(t, last) y = Pad<mode="reflect">(x, p)""",
+        (201,),
+    ),
+    "blocks": ("1,1,?,?", "y = SpaceToDepth<blocksize=3>(x)", (1, 1, 18, 18)),
     "a short table of positions": (
         "b,size",
         "s = Shape<start=1>(x) n = Squeeze(s) r = Range(zero, n, step) y = Gather(short, r)",
@@ -129,12 +153,49 @@ CONSTANTS = {
     "pads": [200, 200],
     "frames": [-1, 160],
     "parts": [1, 2, 3],
+    "tall": noise(300, 2),
+    "sevens": [-1, 7],
+    "elevens": [-1, 11],
+    "pairs": [-1, 2],
+    "wide": [160],
+    "back": [-50],
+    "first": [0],
+    "last": [-1],
 }
 
 
 @pytest.mark.parametrize(("axes", "body", "shape"), CONSTRAINED.values(), ids=CONSTRAINED)
 def test_a_default_moves_to_the_nearest_size_that_runs(axes, body, shape):
     assert sizes(onnx_model(f"(float[{axes}] x) => (y) {{ {body} }}", **CONSTANTS)) == [shape]
+
+
+Q = "s, z"
+RUNTIME_OPERATORS = [
+    *(f"{op}(x)" for op in ("Affine", "ThresholdedRelu", "ImageScaler<bias=[0.0]>")),
+    *(f"{op}<alpha=1.0, beta=1.0>(x)" for op in ("ScaledTanh", "ParametricSoftplus")),
+    *(
+        f"com.microsoft.{call}"
+        for call in (
+            *("FastGelu(x)", "QuickGelu(x)", "BiasGelu(x, bias)"),
+            'FusedConv<activation="Relu", strides=[2,1], pads=[1,0,0,0]>(x, w)',
+            "FusedMatMul<transA=1>(x, x)",
+            "DynamicQuantizeMatMul(x, bytes, s)",
+            "MatMulIntegerToFloat(q, bytes, s, s)",
+            *(f"QLinear{op}(q, {Q}, q, {Q}, {Q})" for op in ("Add", "Mul")),
+            *(f"QLinear{op}(q, {Q}, {Q})" for op in ("LeakyRelu", "Sigmoid", "Softmax<opset=13>")),
+            f"QLinearAveragePool<kernel_shape=[2,2], strides=[2,2], ceil_mode=1>(q, {Q}, {Q})",
+        )
+    ),
+]
+
+
+@pytest.mark.parametrize("call", RUNTIME_OPERATORS)
+def test_shapes_that_onnx_cannot_infer_are_those_of_the_runtime(call):
+    """The last input must have as many elements as the operator's result."""
+    text = f"""(float[1,1,9,5] x, uint8[1,1,9,5] q, float[?] flat) => (y) {{
+        r = {call}  size = Shape(r)  y = Reshape(flat, size) }}"""
+    constants = {"w": noise(3, 1, 3, 2), "bias": noise(5), "bytes": np.ones((5, 3), np.uint8)}
+    assert sizes(onnx_model(text, opset=9, s=np.float32(1), z=np.uint8(0), **constants))
 
 
 def test_indices_follow_the_size_that_was_found():
@@ -181,6 +242,28 @@ def test_a_mask_in_tflite():
     assert run_tflite(b.to_bytes(), arrays).shape == arrays["seen"].shape == (1, 8)
 
 
+def test_a_reflection_and_blocks_in_tflite():
+    b, shape = TfliteBuilder(), [1, -1, -1, 1]
+    pads = integers(b, [0, 0], [0, 0], [9, 9], [0, 0])
+    x = b.input("x", "float32", shape)
+    x = b.add("MIRROR_PAD", [x, pads], "float32", shape, None, "MirrorPadOptions")
+    b.add("SPACE_TO_DEPTH", [x], "float32", [-1] * 4, None, "SpaceToDepthOptions", blockSize=4)
+    assert run_tflite(b.to_bytes(), inputs(b.to_bytes()).read()).shape[2:] == (7, 16)
+
+
+def test_a_skip_connection_in_tflite():
+    b, shape, strides = TfliteBuilder(), [1, -1, -1, 1], {"strideH": 2, "strideW": 2}
+    x, w = b.input("x", "float32", shape), b.constant("w", noise(1, 2, 2, 1))
+    operands = [x, w, b.constant("bias", noise(1))]
+    half = b.add("CONV_2D", operands, "float32", shape, None, "Conv2DOptions", **strides)
+    size = b.add("SHAPE", [half], "int32", [4], None, "ShapeOptions", outType=2)
+    size = b.add("MUL", [size, integers(b, 1, 2, 2, 1)], "int32", [4])
+    operands, options = [size, w, half], "TransposeConvOptions"
+    whole = b.add("TRANSPOSE_CONV", operands, "float32", shape, None, options, **strides)
+    b.add("CONCATENATION", [x, whole], "float32", [-1] * 4, None, "ConcatenationOptions", axis=3)
+    assert run_tflite(b.to_bytes(), inputs(b.to_bytes()).read()).shape == (1, 2, 2, 2)
+
+
 WINDOW = {"strideH": 2, "strideW": 3, "padding": 1}
 TFLITE_SHAPES = {
     "AVERAGE_POOL_2D": ([], "Pool2DOptions", {**WINDOW, "filterHeight": 2, "filterWidth": 3}),
@@ -204,6 +287,12 @@ TFLITE_SHAPES = {
         "StridedSliceOptions",
         {"endMask": 4, "shrinkAxisMask": 1},
     ),
+    "STRIDED_SLICE with a new axis": (
+        [[0, 0, 1, 2], [0, 0, 8, 3], [1, 1, 3, 1]],
+        "StridedSliceOptions",
+        {"ellipsisMask": 1, "newAxisMask": 2, "shrinkAxisMask": 8},
+    ),
+    "DEPTH_TO_SPACE": ([], "DepthToSpaceOptions", {"blockSize": 2}),
     "GATHER": ([[0, 2]], "GatherOptions", {"axis": 2}),
     "RESIZE_BILINEAR": ([[5, 6]], "ResizeBilinearOptions", {}),
 }
@@ -215,7 +304,7 @@ def test_tflite_shapes_are_those_of_the_runtime(op):
     b, (constants, options, fields) = TfliteBuilder(), TFLITE_SHAPES[op]
     arrays = (c if isinstance(c, np.ndarray) else np.array(c, np.int32) for c in constants)
     operands = [b.input("x", "float32", [1, -1, -1, 4]), *(b.constant("c", a) for a in arrays)]
-    result = b.add(op, operands, "float32", [-1], None, options, **fields)
+    result = b.add(op.split()[0], operands, "float32", [-1], None, options, **fields)
     size = b.add("SHAPE", [result], "int32", [-1], None, "ShapeOptions", outType=2)
     b.add("RESHAPE", [b.input("flat", "float32", [-1]), size], "float32", [-1])
     arrays = inputs(b.to_bytes(), {"x.1": 9, "x.2": 11}).read()

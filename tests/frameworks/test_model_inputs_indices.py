@@ -18,6 +18,7 @@ ZEROS = {
     "filled": "s = Shape(x) z = ConstantOfShape<value=int64[1]{0}>(s)",
     "cast": "s = Shape(x) f = ConstantOfShape(s) z = Cast<to=7>(f)",
     "expanded": "s = Shape(x) z = Expand(zero, s)",
+    "rearranged": "s = Flatten(zeros) r = Transpose(s) z = Gather(r, zero)",
     "multiplied": "z = Mul(x, zero)",
     "subtracted": "z = Sub(x, x)",
 }
@@ -25,6 +26,7 @@ WRAPS = [
     "l = Less(x, z) w = Add(x, n) i = Where(l, w, x)",
     "l = Greater(z, x) m = Add(z, n) w = Add(m, x) i = Where(l, w, x)",
     "l = GreaterOrEqual(x, z) w = Add(x, n) i = Where(l, x, w)",
+    "m = Sub(z, n) l = Equal(m, x) w = Add(x, n) i = Where(l, w, x)",
     "l = Less(x, z) k = Not(l) w = Add(x, n) i = Where(k, x, w)",
 ]
 
@@ -98,6 +100,8 @@ SCATTERS = {
         "i = Transpose(x) y = ScatterElements(t, i, u)",
         (4, 4),
     ),
+    "flat elements": ("int64[20] x", "i = Reshape(x, wide) y = ScatterElements(t, i, u)", (4, 5)),
+    "tiled elements": ("int64[4,2] x", "i = Tile(x, twice) y = ScatterElements(t, i, u)", (4, 4)),
     "expanded elements": (
         "int64[4] x",
         "c = Unsqueeze(x, one) i = Expand(c, wide) y = ScatterElements(t, i, u)",
@@ -117,6 +121,7 @@ def test_no_update_of_a_scatter_is_overwritten(declared, body, updates):
         ends=[2, 0],
         grid=[4, 4, 1],
         wide=[4, 5],
+        twice=[1, 2],
         batch=np.arange(4).reshape(4, 1, 1),
         z=[0, 0],
         n=[4, 5],
@@ -140,6 +145,18 @@ def test_by_default_there_are_no_more_indices_than_places():
     assert set(arrays["i"]) == set(range(5))
 
 
+def test_indices_of_a_narrow_float_stay_exact():
+    text = "(float16[2000,1] x, float[2000] u) => (y) { i = Cast<to=7>(x) y = ScatterND(t, i, u) }"
+    model = onnx_model(text, t=table(9000))
+    assert all(len(set(arrays["x"].flat)) == 2000 for arrays, _ in runs(model, inputs(model)))
+
+
+def test_an_open_number_of_coordinates_follows_the_updates():
+    model = onnx_model(f"(int64[12,?] i, float[12,5] u) => (y) {{ {ND} }}", t=table(3, 4, 5))
+    ((arrays, _),) = runs(model, inputs(model), 1)
+    assert len({tuple(row) for row in arrays["i"]}) == 12
+
+
 ALIGN = "y = RoiAlign<spatial_scale=0.25>(x, boxes, images)"
 POOLS = {
     "RoiAlign": ("float[N,4] boxes, int64[?] images", ALIGN),
@@ -155,6 +172,19 @@ POOLS = {
     ),
     "shares of the sides": ("float[N,4] r, int64[N] images", f"boxes = Mul(r, sides) {ALIGN}"),
     "columns first": ("float[4,N] r, int64[N] images", f"boxes = Transpose(r) {ALIGN}"),
+    "gathered rows": (
+        "float[900,4] r, int64[N] i, int64[N] images",
+        f"boxes = Gather(r, i) {ALIGN}",
+    ),
+    "rows that flags keep": (
+        "float[N,4] r, bool[N] kept, int64[N] all",
+        f"""n = NonZero(kept) i = Transpose(n) boxes = GatherND(r, i)
+            images = Compress(all, kept) {ALIGN}""",
+    ),
+    "compressed rows": (
+        "float[N,4] r, bool[N] kept, int64[N] all",
+        f"boxes = Compress<axis=0>(r, kept) images = Compress(all, kept) {ALIGN}",
+    ),
     "an input for each corner": (
         "float[N,2] a, float[N,2] b, int64[N] images",
         f"boxes = Concat<axis=1>(a, b) {ALIGN}",
@@ -189,6 +219,32 @@ def test_suppression_gets_proper_boxes_and_keeps_some(centred):
         a, b = np.split(arrays["boxes"], 2, -1)
         low, high = (a - b / 2, a + b / 2) if centred else (a, b)
         assert (low >= 0).all() and (low < high).all() and (high <= 1).all() and 0 < len(kept) < 100
+
+
+@pytest.mark.parametrize(
+    ("declared", "body"),
+    [
+        ("float[1,50,4] boxes, float[1,80,50] scores", ""),
+        (
+            "float[1,84,50] x",
+            "columns, scores = Split<axis=1>(x, parts) boxes = Transpose<perm=[0,2,1]>(columns)",
+        ),
+    ],
+    ids=["two inputs", "one"],
+)
+def test_some_scores_pass_the_threshold(declared, body):
+    text = f"({declared}) => (y) {{ {body} y = NonMaxSuppression(boxes, scores, most, p, p) }}"
+    model = onnx_model(text, most=[9], p=np.float32([0.7]), parts=[4, 80])
+    plan = inputs(model)
+    assert all(len(kept) for _, (kept,) in runs(model, plan)) and len(plan.to_json()) < 1500
+
+
+def test_quantised_boxes_lie_in_the_unit_square():
+    b = TfliteBuilder()
+    boxes = b.add("DEQUANTIZE", [b.input("q", "uint8", [99, 4], (0.01, 100))], "float32", [99, 4])
+    b.add("NON_MAX_SUPPRESSION_V4", [boxes, b.input("scores", "float32", [99])], "int32", [-1])
+    stored = inputs(b.to_bytes())["q"][...]
+    assert 100 <= stored.min() < 110 and 190 < stored.max() <= 200
 
 
 def test_crops_lie_inside_their_images():

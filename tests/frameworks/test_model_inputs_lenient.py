@@ -33,7 +33,14 @@ def importing(*domains):
     return model
 
 
+def with_empty_initializer():
+    model = looking_up(f"t = Neg(rows) {LOOK_UP}")
+    model.graph.initializer.add(name="unused", data_type=onnx.TensorProto.FLOAT, dims=[4])
+    return model
+
+
 ACCEPTED = {
+    "an unused initializer that has no data": with_empty_initializer(),
     "a domain that is not imported": looking_up(f"t = com.microsoft.Gelu(rows) {LOOK_UP}"),
     "the same for one of ONNX's": looking_up(f"t = ai.onnx.ml.Binarizer(rows) {LOOK_UP}"),
     "the same for the default one": importing(("com.microsoft", 1)),
@@ -45,6 +52,7 @@ ACCEPTED = {
         f"t = Constant<value=float[7]{{1,2,3,4,5,6,7}}>() {LOOK_UP}", "y, float[3,3] t"
     ),
     "a stale stored output": looking_up(f"t = Neg(rows) {LOOK_UP}", "y, float[5,5] kept"),
+    "a stale type": looking_up(f"t = Neg(rows) {LOOK_UP}", "y, int64[2] kept"),
     "a stale output": looking_up(f"t = Neg(rows) {LOOK_UP}", "y, float[90] t"),
     "a stale rank": looking_up(f"t = Neg(rows) {LOOK_UP}", stated="<float[90,2] t>"),
     "a stale branch": looking_up(

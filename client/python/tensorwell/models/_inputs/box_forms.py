@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tensorwell.models._inputs.domains import between
+from tensorwell.models._inputs.domains import Domain, between
 from tensorwell.models._inputs.forms import Form, FormRule, Forms, operand
 from tensorwell.models._inputs.graph import Node, Value
 from tensorwell.models._inputs.move_rules import MAX_COLUMNS
@@ -53,6 +53,18 @@ def in_unit_square(position: int) -> FormRule:
         _give(forms, draws, f"centres and sizes of {reason}")
 
     return rule
+
+
+def suppressed(node: Node, forms: Forms) -> None:
+    """The scores are probabilities, so that some of them pass a usual threshold."""
+    in_unit_square(0)(node, forms)
+    paths = [
+        path
+        for path in forms.paths(node.operand(1))
+        if not (path.is_summed or path.value.is_integer)
+    ]
+    draws = [_Draw([replace(path, axis=None, column=None)], 0, 1) for path in paths]
+    _give(forms, draws, f"scores from 0 to 1, for {node.op}")
 
 
 def _corners(forms: Forms, boxes: Value, first: int, sides: Sequence[float], reason: str) -> None:
@@ -100,11 +112,14 @@ def _recipe(forms: Forms, draws: Sequence[_Draw]) -> str:
             text = _uniform(forms, draw) + " | sort" * (len(columns) - 1)
             parts.append(operand([*rows, len(columns)], text, dtype))
             order += columns
+    others = collections.defaultdict(list)
     for column in sorted(set(range(view[axis])) - set(order)):
-        own = forms.column_domain(replace(path, column=column))
-        kind = "int64" if own.is_integral and own.high - own.low < 2**31 else dtype
-        parts.append(operand([*rows, 1], distribution_for(kind, own)[0], kind))
-        order.append(column)
+        others[_other_column(forms.column_domain(replace(path, column=column)), dtype)].append(
+            column
+        )
+    for (text, kind), columns in others.items():
+        parts.append(operand([*rows, len(columns)], text, kind))
+        order += columns
     joined = operand([*rows, len(order)], f"concat({','.join(parts)},axis=-1)", dtype)
     text = f"take({joined},{spell_numbers(np.argsort(order))},axis=-1)"
     if axis != -1:
@@ -113,9 +128,20 @@ def _recipe(forms: Forms, draws: Sequence[_Draw]) -> str:
     return f"reshape({operand(view, text, dtype)})" if path.reshaped else text
 
 
+def _other_column(domain: Domain, dtype: str) -> tuple[str, str]:
+    """The distribution and dtype of a column that is no part of a box. Most often it is a score."""
+    if "float" in dtype and not domain.is_integral and domain.allows(0, 1):
+        return "uniform(0,1)", dtype
+    kind = "int64" if domain.is_integral and domain.high - domain.low < 2**31 else dtype
+    return distribution_for(kind, domain)[0], kind
+
+
 def _uniform(forms: Forms, draw: _Draw) -> str:
     path = draw.paths[0]
     domain = between(draw.low, draw.high, "").before_affine(path.scale, path.offset)
+    if path.value.quantization is not None:
+        scale, zero_point = path.value.quantization
+        domain = domain.before_affine(scale, -scale * zero_point)
     for own in map(forms.column_domain, draw.paths):
         domain = domain.within(own.low, own.high)
     domain, dtype = replace(domain, spans_range=True), path.value.dtype or "float32"

@@ -36,7 +36,7 @@ _Place: TypeAlias = tuple[float, int]
 
 _END: _Place = (math.inf, 0)
 _MAX_SUSPECTS = 12
-_MAX_MOVES_PER_DEMAND = 8
+_MAX_MOVES_PER_DEMAND = 24
 _MAX_FAILURES = 4
 
 
@@ -109,10 +109,7 @@ class _Search:
     def _best_move(self, moved: Moved, conflict: Conflict) -> Moved | None:
         """Of the first kind of move that helps, the one that gets furthest, and then the least."""
         before, now = (self._dimensions.sizes(m).dims for m in (self.moved, moved))
-        lines = {
-            group: probes.Line(now[group[0]], self._prober(moved, group, conflict), conflict.demand)
-            for group in self._groups(conflict.node, now)
-        }
+        lines = self._lines(moved, now, conflict)
         for kind in (probes.exact_sizes, probes.close_sizes, probes.unit_size, probes.empty_size):
             options = [
                 (group, size)
@@ -136,17 +133,34 @@ class _Search:
         evaluation = self._evaluate(moved) if size == 0 else ()
         empty = sum(node.outputs[0].size == 0 for node, _ in evaluation if node is not None)
         is_batch = any(map(self._dimensions.is_batch, group))
-        return empty, is_batch, -task, -number, abs(math.log((size + 1) / (now[group[0]] + 1)))
+        distance = abs(math.log((size + 1) / (now[group[0]] + 1)))
+        return empty, is_batch, -task, -number, distance
 
-    def _groups(self, node: Node, sizes: Mapping[str, int]) -> list[tuple[str, ...]]:
-        """The dimensions to move together: each with its twins, alone, and with all of its size."""
-        suspects = self._suspects(node)
-        groups = (
-            tuple(other for other in others if sizes[other] == sizes[name])
-            for name in suspects
-            for others in (self._dimensions.twins(name), [name], suspects)
-        )
-        return [*dict.fromkeys(groups)]
+    def _lines(
+        self, moved: Moved, now: Mapping[str, int], conflict: Conflict
+    ) -> dict[tuple[str, ...], probes.Line]:
+        """Each dimension moves with its twins, alone, and with those of its size that count too."""
+        suspects = self._suspects(conflict.node)
+        steps = self._steps(moved, conflict)
+        lines: dict[tuple[str, ...], probes.Line] = {}
+
+        def line(name: str, others: Sequence[str]) -> probes.Line:
+            group = tuple(other for other in others if now[other] == now[name])
+            probe = self._prober(moved, group, conflict)
+            return lines.setdefault(group, probes.Line(now[name], probe, conflict.demand, steps))
+
+        for name in suspects:
+            line(name, self._dimensions.twins(name))
+        # Of two empty factors, neither has an effect alone.
+        counting = [name for name in suspects if line(name, [name]).has_effect] or suspects
+        for name in counting:
+            line(name, counting)
+        return lines
+
+    def _steps(self, moved: Moved, conflict: Conflict) -> list[int]:
+        """The sizes of the node's result, of which one may be the width of a frame or a window."""
+        self._demands_at(moved, conflict.place[0])
+        return [size for size in conflict.node.outputs[0].shape or () if size and size > 1]
 
     def _suspects(self, node: Node) -> list[str]:
         """The free dimensions of the inputs that are nearest to the node."""
@@ -169,12 +183,15 @@ class _Search:
     ) -> Callable[[int], Demand | None]:
         @functools.cache
         def probe(size: int) -> Demand | None:
-            last, number = conflict.place
-            evaluation = self._evaluate({**moved, **dict.fromkeys(group, size)})
-            demands = next((d for task, (_, d) in enumerate(evaluation) if task == last), ())
+            task, number = conflict.place
+            demands = self._demands_at({**moved, **dict.fromkeys(group, size)}, task)
             return demands[number] if number < len(demands) else None
 
         return probe
+
+    def _demands_at(self, moved: Moved, last: float) -> Sequence[Demand]:
+        """Evaluates the graph as far as this task."""
+        return next((d for task, (_, d) in enumerate(self._evaluate(moved)) if task == last), ())
 
     def _first_conflict(self, moved: Moved) -> Conflict | None:
         """Passes over those that could not be mended, and their copies in later layers."""

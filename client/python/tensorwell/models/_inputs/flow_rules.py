@@ -13,12 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tensorwell.models._inputs.domains import FREE, Bound, Domain, between, spend_on_broadcast
-from tensorwell.models._inputs.graph import (
-    Node,
-    Rule,
-    Value,
-    integer_range,
-)
+from tensorwell.models._inputs.graph import Node, Rule, Value, integer_range
 from tensorwell.models._inputs.move_rules import reshaped, same
 
 # A damaged graph may have a cycle.

@@ -45,14 +45,16 @@ def _concatenate(node: Node, *parts: _Array) -> Any:
 
 
 def _slice(node: Node, data: _Array, *given: _Array | None) -> Any:
-    """Folds only slices of vectors, which is enough for shapes."""
     cut: dict[str, Any] = dict(node.attributes)
     cut.update(zip(("starts", "ends", "axes", "steps"), given, strict=False))
-    if data.ndim != 1 or cut.get("starts") is None or cut.get("ends") is None:
+    starts, ends, axes, steps = map(cut.get, ("starts", "ends", "axes", "steps"))
+    if starts is None or ends is None or len(starts) > data.ndim:
         return None
-    (start,), (end,) = cut["starts"], cut["ends"]
-    (step,) = [1] if cut.get("steps") is None else cut["steps"]
-    return data[max(int(start), -len(data)) : int(end) : int(step)]
+    index = [slice(None)] * data.ndim
+    for i, (start, end) in enumerate(zip(starts, ends, strict=True)):
+        axis, step = i if axes is None else axes[i], 1 if steps is None else int(steps[i])
+        index[axis] = slice(max(int(start), -data.shape[axis]), int(end), step)
+    return data[tuple(index)]
 
 
 def _remainder(node: Node, a: _Array, b: _Array) -> Any:
@@ -102,6 +104,7 @@ _FOLDS: dict[str, Callable[..., Any]] = {
     "Unsqueeze": lambda node, data, axes=None: np.expand_dims(data, _axes(node, axes) or ()),
     "Concat": _concatenate,
     "Slice": _slice,
+    "Transpose": lambda node, data: data.transpose(node.attributes.get("perm")),
     "Gather": lambda node, data, places: data.take(places, 0) if data.ndim == 1 else None,
     "Range": _range,
     "ReduceProd": _product,
@@ -126,6 +129,10 @@ _FOLDS |= {op: _short(operation) for op, operation in _SHORT_FOLDS.items()}
 _PARTIAL_OPERANDS = {
     **dict.fromkeys(("Add", "Sub", "Mul", "Concat"), MAX_RANK),
     **dict.fromkeys(("Identity", "Cast", "Gather", "Slice", "Squeeze", "Unsqueeze"), 1),
+}
+_REARRANGING = {
+    *("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze"),
+    *("Transpose", "Tile", "Slice", "Gather"),
 }
 # A float holds every integer up to this.
 _MAX_EXACT = 2**53
@@ -163,7 +170,7 @@ def _repeated(op: str, node: Node) -> _Array | None:
         return None if element is None or element.size != 1 else np.reshape(element, ())
     if op in ("Expand", "Fill"):
         return node.operand(op == "Fill").elements
-    if op in ("Identity", "Reshape", "Squeeze", "Unsqueeze", "Tile"):
+    if op in _REARRANGING:
         sole = first.sole_element
         return None if sole is None or first.elements is None else first.elements.ravel()[0, ...]
     if op not in ("ZerosLike", "Add", "Sub", "Mul", "Cast", "CastLike") or dtype in (None, STRING):

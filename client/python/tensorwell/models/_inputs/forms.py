@@ -61,12 +61,12 @@ class Forms:
 
     def paths(self, value: Value, axis: int | None = None, column: int | None = None) -> list[Path]:
         """The paths to inputs that can still take a form."""
-        paths = follow(Path(value, axis, column), self._names)
+        paths = follow(Path(value, axis, column), self._names.__contains__)
         return [path for path in paths if self._is_open(self._names[path.value])]
 
     def columns(self, value: Value, column: int) -> list[Path]:
         """The paths from one index along the last axis."""
-        if not value.known_shape or value.known_shape[-1] <= column:
+        if (value.size_of(-1) or 0) <= column:
             return []
         if paths := [path for path in self.paths(value, -1, column) if not path.is_summed]:
             return paths
@@ -82,7 +82,7 @@ class Forms:
 
     def source(self, value: Value) -> Path | None:
         """The path to an input of which the value is a copy, perhaps with a number added."""
-        paths = follow(Path(value), self._names)
+        paths = follow(Path(value), self._names.__contains__)
         path = paths[0] if len(paths) == 1 else None
         is_copy = path and path.keeps_order and path.is_shift and path.value.size == value.size
         return path if is_copy and value.size else None

@@ -11,7 +11,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorwell.models._inputs.demands import Demand
+from tensorwell.models._inputs.demands import Demand, at_least
 from tensorwell.models._inputs.domains import FREE, Domain, Shape
 from tensorwell.models._inputs.limits import Cause, spend
 
@@ -158,6 +158,15 @@ class Task(NamedTuple):
     """Returns what `node` demands of its operands' sizes."""
     results: Sequence[Value]
     node: Node | None = None
+
+    @classmethod
+    def checking(cls, output: Value) -> Task:
+        """For the model's first output. An empty one is valid, but shows that no work was done."""
+
+        def run() -> list[Demand]:
+            return [at_least(size, 1, is_wish=True) for size in output.shape or ()]
+
+        return cls(run, [], output.producer)
 
 
 @dataclasses.dataclass(frozen=True)

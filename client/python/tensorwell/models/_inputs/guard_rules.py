@@ -19,6 +19,7 @@ _COMPARISONS = {
     **dict.fromkeys(("Greater", "GREATER"), (False, True)),
     **dict.fromkeys(("GreaterOrEqual", "GREATER_EQUAL"), (False, False)),
 }
+_EQUALITIES = ("Equal", "EQUAL")
 _NEGATIONS = ("Not", "LOGICAL_NOT")
 
 
@@ -114,15 +115,17 @@ def _guard(node: Node, position: int) -> _Guard | None:
     holds, test = position == 1, origin(node.operand(0))[0].producer
     if test is not None and test.op in _NEGATIONS:
         holds, test = not holds, origin(test.operand(0))[0].producer
-    if test is None or test.op not in _COMPARISONS:
+    if test is None or not (test.op in _COMPARISONS or (test.op in _EQUALITIES and holds)):
         return None
-    is_below, is_strict = (flag == holds for flag in _COMPARISONS[test.op])
-    tested, limit = test.operand(0), test.operand(1).elements
-    if limit is None:
-        tested, limit, is_below = test.operand(1), test.operand(0).elements, not is_below
+    is_swapped = test.operand(1).elements is None
+    tested, limit = test.operand(is_swapped), test.operand(not is_swapped).elements
     if limit is None or limit.size == 0:
         return None
     root, offset = origin(tested)
+    if test.op in _EQUALITIES:
+        return _Guard(root, float(limit.min()) - offset, float(limit.max()) - offset)
+    is_below, is_strict = (flag == holds for flag in _COMPARISONS[test.op])
+    is_below ^= is_swapped
     edge = float(limit.max() if is_below else limit.min()) - offset
     if is_strict:
         step = -1 if is_below else 1

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import ml_dtypes
 import numpy as np
 
 from tensorwell.models._inputs.domains import Domain
@@ -57,8 +58,11 @@ def second_operand(node: Node, forms: Forms) -> None:
 
 def differ(forms: Forms, value: Value, axis: int | None) -> None:
     """No index repeats along the axis. Without one, as few repeat as each input's range allows."""
-    for path in forms.paths(value, axis):
-        shape, domain = path.value.known_shape, forms.domain(path.value).tightest()
+    paths = forms.paths(value, axis)
+    if axis is not None and paths and paths[0].axis is None and (whole := forms.source(value)):
+        paths = [replace(whole, axis=axis, reshaped=value.known_shape)]
+    for path in paths:
+        shape, domain = path.view, _exactly_stored(path, forms.domain(path.value).tightest())
         if not shape or 0 in shape or not _is_one_to_one(path) or not _is_bounded(domain):
             continue
         low, count = int(domain.low), int(domain.high - domain.low) + 1
@@ -66,6 +70,14 @@ def differ(forms: Forms, value: Value, axis: int | None) -> None:
         if along is not None and (path.axis is None or 1 < shape[path.axis] <= count):
             text = shaped(f"distinct({low},{low + count}{along})", shape, path.value)
             forms.give(path.value, _form(text))
+
+
+def _exactly_stored(path: Path, domain: Domain) -> Domain:
+    """A narrow float would round larger indices together, or beyond their table."""
+    if "float" not in str(path.value.dtype):
+        return domain
+    most = 2 ** (ml_dtypes.finfo(path.value.dtype).nmant + 1)  # type: ignore[no-untyped-call]
+    return domain.within(-most, most) if _is_bounded(domain) else domain
 
 
 def _fitting_axis(shape: Sequence[int], count: int) -> str | None:
@@ -97,7 +109,8 @@ def _give_cells(forms: Forms, paths: Sequence[Path], rows: Sequence[int] | None)
     digits: dict[tuple[Value, int], _Digit] = {}
     cells = 1
     for path in reversed(paths):
-        domain, key = forms.column_domain(path), (path.value, path.column or 0)
+        domain = _exactly_stored(path, forms.column_domain(path))
+        key = path.value, path.column or 0
         if _is_bounded(domain) and key not in digits:
             digits[key] = _Digit(cells, int(domain.high - domain.low) + 1, int(domain.low))
             cells = min(cells * digits[key].size, _MAX_CELLS)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from tensorwell.models._inputs import flow_rules as flow
 from tensorwell.models._inputs import guard_rules as guards
 from tensorwell.models._inputs import move_rules as moves
+from tensorwell.models._inputs.demands import total
 from tensorwell.models._inputs.graph import Node, Value
 from tensorwell.models._inputs.limits import PART_BYTES, Cause, spend
 
@@ -49,8 +50,14 @@ class Path:
         return self.scale == 1 and float(self.offset).is_integer() and not self.is_summed
 
 
-def follow(start: Path, inputs: Container[Value]) -> list[Path]:
-    """Every path from `start` to one of `inputs`."""
+def summed_mask(lengths: Value) -> Path | None:
+    """The path to the input with two axes whose sums are the lengths, if there is one."""
+    paths = follow(Path(lengths), lambda value: value.producer is None and value.rank == 2)
+    return paths[0] if len(paths) == 1 and paths[0].is_summed and paths[0].scale == 1 else None
+
+
+def follow(start: Path, is_input: Callable[[Value], bool]) -> list[Path]:
+    """Every path from `start` to an input."""
     found, waiting, seen = [], [start], set()
     while waiting:
         path = waiting.pop()
@@ -58,13 +65,13 @@ def follow(start: Path, inputs: Container[Value]) -> list[Path]:
         if (value, path.column) in seen:
             continue
         seen.add((value, path.column))
-        if value in inputs:
+        if is_input(value):
             found.append(path)
         elif node is not None:
             spend(PART_BYTES * len(node.inputs), Cause.BOUNDS)
             for position in reversed(range(len(node.inputs))):
                 source = node.operand(position)
-                if node.has(position) and (source.elements is None or source in inputs):
+                if node.has(position) and (source.elements is None or is_input(source)):
                     waiting += _back(path, node, position)
     return found
 
@@ -87,9 +94,26 @@ def _back(path: Path, node: Node, position: int) -> Iterator[Path]:
         yield from _before_joining(path, node, position)
     elif (part := _part_taken(path.value, node, position)) is not None:
         yield _before_taking(path, source, *part)
+    elif position == 0 and _keeps_axis(node, path.axis):
+        yield replace(path, value=source, keeps_order=False)
     elif path.column is None and rule in (moves.moved, moves.gathered, flow.summed):
         is_summed = path.is_summed or rule is flow.summed
         yield replace(path, value=source, axis=None, keeps_order=False, is_summed=is_summed)
+
+
+def _keeps_axis(node: Node, axis: int | None) -> bool:
+    """Whether the node picks or repeats elements only along axes other than this one."""
+    source, options = node.operand(0), node.attributes
+    if axis is None or not source.rank:
+        return False
+    if node.op in ("Tile", "TILE"):
+        return source.size_of(axis) == node.outputs[0].size_of(axis) is not None
+    if node.op in ("GatherND", "GATHER_ND"):
+        used = total(node.operand(1).size_of(-1), options.get("batch_dims", 0))
+        return used is not None and used <= source.rank + axis
+    if node.rule(0) is moves.gathered or (node.op == "Compress" and "axis" in options):
+        return bool(options.get("axis", 0) % source.rank < source.rank + axis)
+    return False
 
 
 def _before_broadcast(path: Path, source: Value) -> Path:

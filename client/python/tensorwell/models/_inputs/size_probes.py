@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from tensorwell.models._inputs.demands import Demand, Relation
 
@@ -22,13 +22,23 @@ class Line:
     probe: Callable[[int], Demand | None]
     unmet: Demand
     """The demand at `start`."""
+    steps: Sequence[int]
+    """Numbers whose multiples are worth trying, besides the powers of two."""
 
     @functools.cached_property
     def matters(self) -> bool:
+        return any(d is not None and d.gap is not None for d in self._changes())
+
+    @property
+    def has_effect(self) -> bool:
+        """Unlike `matters`, this counts a change that leaves the gap unknown."""
+        return any(True for _ in self._changes())
+
+    def _changes(self) -> Iterator[Demand | None]:
         """A stride may hide a small change of size, and a slice any growth."""
         others = (2 * self.start + 1, 1024 * (self.start + 1), 1, 0)
         demands = (self.probe(size) for size in others if size <= _MAX_SIZE and size != self.start)
-        return any(d is not None and d.gap is not None and d != self.unmet for d in demands)
+        return (demand for demand in demands if demand != self.unmet)
 
     def gap(self, size: int) -> int | None:
         demand = self.probe(size) if 0 <= size <= _MAX_SIZE else None
@@ -47,7 +57,7 @@ class Line:
 def exact_sizes(line: Line) -> Iterator[int]:
     """The nearest sizes at which the gap closes, and the next round size at which it is closed."""
     have, want, relation, _ = line.unmet
-    factors = _POWERS_OF_TWO if relation is not Relation.AT_LEAST else []
+    factors = [1, *_POWERS_OF_TWO, *line.steps] if relation is not Relation.AT_LEAST else []
     if relation is Relation.MULTIPLE and have and want and line.start:
         factors = [want // math.gcd(want, have // line.start), want, *factors]
     else:

@@ -113,9 +113,13 @@ def broadcast_together(shapes: Sequence[Shape]) -> tuple[list[int | None], list[
 
 
 def broadcast(node: Node) -> list[Demand]:
-    shapes = [value.shape for value in node.inputs if value is not None and value.shape is not None]
+    return broadcast_of(node, node.inputs)
+
+
+def broadcast_of(node: Node, operands: Sequence[Value | None]) -> list[Demand]:
+    shapes = [value.shape for value in operands if value is not None and value.shape is not None]
     shape, demands = broadcast_together(shapes)
-    if len(shapes) == len(node.inputs):
+    if len(shapes) == len(operands):
         give(node, shape)
     return demands
 
@@ -187,6 +191,19 @@ def looked_up(node: Node) -> Iterator[Demand]:
     else:
         spend(known.size, Cause.SHAPES)
         yield at_least(table.size_of(axis), max(int(known.max()) + 1, -int(known.min())))
+
+
+def in_blocks(node: Node, block: int, channel_axis: int, *, to_depth: bool) -> Iterator[Demand]:
+    """For the operators that move blocks of an image between its sides and its channels."""
+    result = [*(node.operand(0).shape or ())]
+    for axis in range(1, 4):
+        size, factor = result[axis], block * block if axis == channel_axis else block
+        if to_depth == (axis == channel_axis):
+            result[axis] = product([size, factor])
+        else:
+            yield multiple(size, factor)
+            result[axis] = size and size // factor
+    give(node, result)
 
 
 def gathered_shape(table: Value, places: Value, axis: int, batch_rank: int = 0) -> Shape | None:

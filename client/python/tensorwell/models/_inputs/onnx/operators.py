@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from tensorwell.models._inputs import box_forms, index_forms
+from tensorwell.models._inputs import box_forms, index_forms, mask_forms
 from tensorwell.models._inputs import flow_rules as flow
 from tensorwell.models._inputs import guard_rules as guards
 from tensorwell.models._inputs import move_rules as moves
@@ -223,10 +223,11 @@ OPERATORS = operator_table(_TABLE | attention.OPERATORS)
 _FORMS: dict[str, FormRule] = {
     "Scatter ScatterElements": index_forms.scattered_elements,
     "ScatterND": index_forms.scattered_rows,
+    "Mul Where": mask_forms.hidden_scores,
     "MaxUnpool": index_forms.second_operand,
     "RoiAlign": box_forms.in_feature_map(first_column=0),
     "MaxRoiPool": box_forms.in_feature_map(first_column=1),
-    "NonMaxSuppression": box_forms.in_unit_square(0),
+    "NonMaxSuppression": box_forms.suppressed,
     "com.microsoft.CropAndResize": box_forms.in_unit_square(1),
 }
 

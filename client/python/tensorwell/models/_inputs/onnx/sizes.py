@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from tensorwell.models._inputs import size_rules as sizes
-from tensorwell.models._inputs.demands import Demand, Relation, at_least, multiple, total
+from tensorwell.models._inputs.demands import Demand, Relation, at_least, multiple
 from tensorwell.models._inputs.graph import Node, operator_table
 from tensorwell.models._inputs.onnx import attention
 from tensorwell.models._inputs.size_rules import SizeRule, all_of, give, integers_of, laid_out
@@ -43,27 +43,52 @@ def _reshaped(node: Node) -> Iterator[Demand]:
         yield from sizes.reshaped_to(node, shape)
 
 
-def _windows(node: Node, kernel: Sequence[int | None]) -> Iterator[Demand]:
-    """A window must fit on each axis after the first two."""
+def _reaches(node: Node, kernel: Sequence[int]) -> Iterator[tuple[int, int]]:
+    """For each axis of a window, how far it reaches beyond the padding, and its stride."""
     options, rank = node.attributes, len(kernel)
-    if options.get("auto_pad", b"").startswith(b"SAME"):
-        return
+    is_same = options.get("auto_pad", b"").startswith(b"SAME")
     pads, strides = options.get("pads", [0] * 2 * rank), options.get("strides", [1] * rank)
     dilations = options.get("dilations", [1] * rank)
     for i, width in enumerate(kernel):
         spare = pads[i] + pads[rank + i] + (strides[i] - 1) * options.get("ceil_mode", 0)
-        reach = None if width is None else (width - 1) * dilations[i] + 1
-        yield at_least(node.operand(0).size_of(2 + i), total(reach, -spare))
+        yield 1 if is_same else (width - 1) * dilations[i] + 1 - spare, strides[i]
+
+
+def _windows(node: Node, channels: int | None, kernel: Sequence[int]) -> Iterator[Demand]:
+    """A window must fit on each axis after the first two."""
+    source, places = node.operand(0), []
+    for axis, (reach, stride) in enumerate(_reaches(node, kernel), 2):
+        yield at_least(side := source.size_of(axis), reach)
+        places.append(None if side is None else (side - reach) // stride + 1)
+    give(node, [source.size_of(0), channels, *places])
+
+
+def _pooled(node: Node) -> Iterator[Demand]:
+    if not node.attributes.get("channels_last"):
+        yield from _windows(node, node.operand(0).size_of(1), node.attributes["kernel_shape"])
 
 
 def _convolution(weights: int) -> SizeRule:
     def rule(node: Node) -> Iterator[Demand]:
-        _, channels, *kernel = node.operand(weights).shape or ()
-        wanted = sizes.product([channels, node.attributes.get("group", 1)])
-        yield Demand(node.operand(0).size_of(1), wanted)
-        yield from _windows(node, kernel)
+        count, channels, *kernel = node.operand(weights).known_shape or ()
+        yield Demand(node.operand(0).size_of(1), channels * node.attributes.get("group", 1))
+        yield from _windows(node, count, kernel)
 
     return rule
+
+
+def _transposed_convolution(node: Node) -> Iterator[Demand]:
+    """The padding is cut from the result, and must leave something."""
+    source, (channels, _, *kernel) = node.operand(0), node.operand(1).known_shape or ()
+    yield Demand(source.size_of(1), channels)
+    if "output_shape" not in node.attributes:
+        added = node.attributes.get("output_padding", [0] * len(kernel))
+        for i, (reach, stride) in enumerate(_reaches(node, kernel)):
+            yield at_least(source.size_of(2 + i), 1 - (reach + added[i] - 1) // stride)
+
+
+def _quantized_pair(node: Node) -> list[Demand]:
+    return sizes.broadcast_of(node, [node.operand(0), node.operand(3)])
 
 
 def _matrices(second: int) -> SizeRule:
@@ -104,11 +129,12 @@ def _squeezed(node: Node) -> list[Demand]:
 
 
 def _padded(node: Node) -> Iterator[Demand]:
-    """A reflection needs as much again as it adds."""
-    pads = _given(node, 1, "pads")
-    if pads and node.attributes.get("mode") == b"reflect":
-        for i, axis in enumerate(_given(node, 3, "axes") or range(len(pads) // 2)):
-            yield at_least(node.operand(0).size_of(axis), max(pads[i :: len(pads) // 2]) + 1)
+    """A reflection needs as much again as it adds, and negative padding what it removes."""
+    pads = _given(node, 1, "pads") or ()
+    is_reflected = node.attributes.get("mode") == b"reflect"
+    for i, axis in enumerate(_given(node, 3, "axes") or range(len(pads) // 2)):
+        ends = pads[i :: len(pads) // 2]
+        yield at_least(node.operand(0).size_of(axis), max(ends) + 1 if is_reflected else -sum(ends))
 
 
 def _framed(node: Node) -> Iterator[Demand]:
@@ -117,11 +143,8 @@ def _framed(node: Node) -> Iterator[Demand]:
 
 
 def _in_blocks(node: Node) -> Iterator[Demand]:
-    block, source = node.attributes["blocksize"], node.operand(0)
-    if node.op == "DepthToSpace":
-        yield multiple(source.size_of(1), block * block)
-    else:
-        yield from (multiple(source.size_of(axis), block) for axis in (2, 3))
+    to_depth = node.op == "SpaceToDepth"
+    return sizes.in_blocks(node, node.attributes["blocksize"], 1, to_depth=to_depth)
 
 
 def _recurrent(node: Node) -> Iterator[Demand]:
@@ -151,6 +174,8 @@ def _by_elements(node: Node) -> Iterator[Demand]:
 def _scattered(node: Node) -> Iterator[Demand]:
     table, (*rows, depth) = node.operand(0).shape, node.operand(1).shape or ()
     if table is not None and depth is not None:
+        yield at_least(len(table), depth)
+        yield Demand(node.operand(2).rank, len(rows) + len(table) - depth)
         for axis, size in enumerate([*rows, *table[depth:]]):
             yield Demand(node.operand(2).size_of(axis), size)
         yield _room_to_differ(node, sizes.product(table[:depth]), sizes.product(rows))
@@ -231,8 +256,8 @@ _TABLE: dict[str, SizeRule] = {
     "Einsum": _einsum,
     "Conv ConvInteger com.microsoft.FusedConv": _convolution(1),
     "QLinearConv": _convolution(3),
-    "ConvTranspose": laid_out("_ c ..., c ..."),
-    "MaxPool AveragePool LpPool": lambda node: _windows(node, node.attributes["kernel_shape"]),
+    "ConvTranspose": _transposed_convolution,
+    "MaxPool AveragePool LpPool com.microsoft.QLinearAveragePool": _pooled,
     "STFT": _framed,
     "RNN GRU LSTM": _recurrent,
     "BatchNormalization InstanceNormalization": laid_out("_ c ..., c, c"),
@@ -247,8 +272,11 @@ _TABLE: dict[str, SizeRule] = {
     "ReverseSequence": _reversed,
     "CausalConvWithState com.microsoft.CausalConvWithState": laid_out("b c _, c 1 _, c, b c _"),
     # ONNX infers nothing for onnxruntime's own operators, so these also give the shapes.
+    "Affine ImageScaler ParametricSoftplus ScaledTanh ThresholdedRelu": sizes.like_first,
     _microsoft("Gelu FastGelu QuickGelu BiasGelu BiasAdd MoE QMoE GroupNorm"): sizes.like_first,
-    _microsoft("QuantizeLinear DequantizeLinear QLinearSigmoid QLinearSoftmax"): sizes.like_first,
+    _microsoft("QuantizeLinear DequantizeLinear"): sizes.like_first,
+    _microsoft("QLinearLeakyRelu QLinearSigmoid QLinearSoftmax"): sizes.like_first,
+    _microsoft("QLinearAdd QLinearMul"): _quantized_pair,
     _microsoft("SkipLayerNormalization SkipSimplifiedLayerNormalization"): all_of(
         laid_out("* -> *, , , *"), laid_out("_ s h, _ s h, h")
     ),

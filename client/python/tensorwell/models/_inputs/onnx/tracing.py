@@ -68,6 +68,8 @@ def trace(
             weight.repeated = elements
     tracer.add_nodes(model.graph.node, scope, depth=0)
     tracer.tasks.append(Task(functools.partial(spread_stated_shapes, tracer.nodes), []))
+    outputs = scope.find([info.name for info in model.graph.output[:1]])
+    tracer.tasks += map(Task.checking, filter(None, outputs))
     inputs = {name: scope.values[name] or Value(name) for name in input_names}
     return Graph(inputs, tracer.nodes, tracer.tasks)
 

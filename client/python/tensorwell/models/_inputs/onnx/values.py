@@ -49,18 +49,21 @@ def repeated_elements(tensor: onnx.TensorProto) -> NDArray[Any] | None:
         return None
     if math.prod(tensor.dims) > MAX_REPEATED_SIZE:
         return None
+    return None if (stored := _elements(tensor)) is None else repeated_in(stored)
+
+
+def _elements(tensor: onnx.TensorProto) -> NDArray[Any] | None:
     try:
-        stored = onnx.numpy_helper.to_array(tensor)
+        return np.asarray(onnx.numpy_helper.to_array(tensor))
     except ValueError:
         return None  # A file whose weights were stripped still says what its inputs are.
-    return repeated_in(stored)
 
 
 def set_stored(value: Value, tensor: onnx.TensorProto) -> None:
     dtype = DTYPES.get(tensor.data_type)
     is_read = is_small(tensor) and dtype not in (None, STRING) and "complex" not in str(dtype)
     value.dtype, value.shape = dtype, tuple(tensor.dims)
-    value.constant = onnx.numpy_helper.to_array(tensor) if is_read else None
+    value.constant = _elements(tensor) if is_read else None
     value.repeated = repeated_elements(tensor)
     spend(0 if value.constant is None else value.constant.nbytes, Cause.CONSTANTS)
 

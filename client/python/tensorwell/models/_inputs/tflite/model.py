@@ -76,6 +76,8 @@ class TfliteModel:
         values = self._values(self._entry)
         tracer = _Trace()
         self._add_nodes([self._entry], values, tracer, ())
+        outputs = self._file.subgraphs[self._entry].outputs
+        tracer.tasks += (Task.checking(values[place]) for place in outputs[:1])
         inputs = {name: values[place] for name, place in self._places.items()}
         return Graph(inputs, tracer.nodes, tracer.tasks)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tensorwell.models._inputs import box_forms
+from tensorwell.models._inputs import box_forms, mask_forms
 from tensorwell.models._inputs import flow_rules as flow
 from tensorwell.models._inputs import guard_rules as guards
 from tensorwell.models._inputs import move_rules as moves
@@ -134,5 +134,8 @@ OPERATORS = operator_table(_TABLE)
 
 # SCATTER_ND adds up what goes to one place, so its indices may repeat.
 FORM_RULES = operator_table(
-    {"NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5": box_forms.in_unit_square(0)}
+    {
+        "NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5": box_forms.suppressed,
+        "MUL SELECT SELECT_V2": mask_forms.hidden_scores,
+    }
 )

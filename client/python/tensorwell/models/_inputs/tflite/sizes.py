@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
 
 from ai_edge_litert import schema_py_generated as schema
 
@@ -14,6 +15,9 @@ from tensorwell.models._inputs.graph import Node, operator_table
 from tensorwell.models._inputs.limits import MAX_RANK
 from tensorwell.models._inputs.move_rules import Cuts
 from tensorwell.models._inputs.size_rules import SizeRule, give, integers_of
+
+_Entry: TypeAlias = slice | int | None
+"""A part of an index, as NumPy reads it."""
 
 # The operators that compute shapes and indices, with the names that `folding` has for them.
 _FOLDED = {
@@ -65,36 +69,58 @@ def slice_cuts(node: Node) -> Cuts | None:
     ]
 
 
-def strided_cuts(node: Node) -> Cuts | None:
+def _strided_index(node: Node) -> list[_Entry] | None:
     starts, ends, steps = (integers_of(node.operand(i)) for i in (1, 2, 3))
-    options = node.attributes
-    is_plain = not any(map(options.get, ("ellipsisMask", "newAxisMask", "offset")))
-    if starts is None or ends is None or steps is None or not is_plain:
+    if starts is None or ends is None or steps is None or node.attributes.get("offset"):
         return None
-    cuts = []
-    for axis, (start, end, step) in enumerate(zip(starts, ends, steps, strict=True)):
-        has_open_start, has_open_end, is_dropped = (
-            options.get(mask, 0) >> axis & 1 for mask in ("beginMask", "endMask", "shrinkAxisMask")
+    index: list[_Entry] = []
+    for i, (start, end, step) in enumerate(zip(starts, ends, steps, strict=True)):
+        is_ellipsis, is_new, has_open_start, has_open_end, is_dropped = (
+            node.attributes.get(f"{kind}Mask", 0) >> i & 1
+            for kind in ("ellipsis", "newAxis", "begin", "end", "shrinkAxis")
         )
         first = None if has_open_start else start
-        if is_dropped:
-            cuts.append(slice(first, (first or 0) + 1 or None))
+        if is_ellipsis:
+            if (rank := node.operand(0).rank) is None:
+                return None
+            added = node.attributes.get("newAxisMask", 0).bit_count()
+            index += [slice(None)] * (rank + added + 1 - len(starts))
+        elif is_new:
+            index.append(None)
         else:
-            cuts.append(slice(first, None if has_open_end else end, step))
+            index.append(
+                first or 0 if is_dropped else slice(first, None if has_open_end else end, step)
+            )
+    return index
+
+
+def strided_cuts(node: Node) -> Cuts | None:
+    """None where the slice adds an axis, since the rules that take cuts do not expect that."""
+    if (index := _strided_index(node)) is None or None in index:
+        return None
+    cuts = (slice(e, e + 1 or None) if isinstance(e, int) else e for e in index if e is not None)
     return [*enumerate(cuts)]
 
 
 def _sliced(node: Node) -> Iterator[Demand]:
-    shape, is_strided = node.operand(0).shape, node.op == "STRIDED_SLICE"
-    if shape is None or (cuts := (strided_cuts if is_strided else slice_cuts)(node)) is None:
-        return
-    result = [*shape]
-    for axis, cut in cuts:
-        if not is_strided:
-            yield at_least(shape[axis], cut.stop)
-        result[axis] = None if (size := shape[axis]) is None else len(range(size)[cut])
-    dropped = node.attributes.get("shrinkAxisMask", 0)
-    give(node, [size for axis, size in enumerate(result) if not dropped >> axis & 1])
+    if (shape := node.operand(0).shape) is not None and (cuts := slice_cuts(node)) is not None:
+        yield from (at_least(shape[axis], cut.stop) for axis, cut in cuts)
+        give(node, _indexed_shape(shape, [cut for _, cut in cuts]))
+
+
+def _strided(node: Node) -> list[Demand]:
+    if (shape := node.operand(0).shape) is not None and (index := _strided_index(node)):
+        give(node, _indexed_shape(shape, index))
+    return []
+
+
+def _indexed_shape(shape: Shape, index: Sequence[_Entry]) -> Shape:
+    rest, result = [*shape], list[int | None]()
+    for entry in index:
+        size = 1 if entry is None else rest.pop(0)
+        if not isinstance(entry, int):
+            result.append(size and len(range(size)[entry or slice(None)]))
+    return result + rest
 
 
 def _windows(node: Node) -> Iterator[Demand]:
@@ -170,9 +196,21 @@ def _gathered(node: Node) -> Iterator[Demand]:
     give(node, sizes.gathered_shape(node.operand(0), node.operand(1), axis, batch_rank))
 
 
-def _filled(node: Node) -> list[Demand]:
+def _shaped_by_first(node: Node) -> list[Demand]:
     give(node, integers_of(node.operand(0)))
     return []
+
+
+def _in_blocks(node: Node) -> Iterator[Demand]:
+    to_depth = node.op == "SPACE_TO_DEPTH"
+    return sizes.in_blocks(node, node.attributes["blockSize"], 3, to_depth=to_depth)
+
+
+def _mirrored(node: Node) -> Iterator[Demand]:
+    """A reflection does not repeat the edge."""
+    edge = node.attributes.get("mode", 0) == schema.MirrorPadMode.REFLECT
+    for i, width in enumerate(integers_of(node.operand(1)) or ()):
+        yield at_least(node.operand(0).size_of(i // 2), width + edge)
 
 
 def _shaped(change: Callable[[Node, list[int | None], list[int]], Shape]) -> SizeRule:
@@ -223,17 +261,20 @@ _RULES: dict[str, SizeRule] = operator_table(
         "RESHAPE": _reshaped,
         "SQUEEZE": _squeezed,
         "EXPAND_DIMS": _with_new_axis,
-        "SLICE STRIDED_SLICE": _sliced,
+        "SLICE": _sliced,
+        "STRIDED_SLICE": _strided,
+        "DEPTH_TO_SPACE SPACE_TO_DEPTH": _in_blocks,
         "SPLIT": _split,
         "PACK": _packed,
         "UNPACK": _unpacked,
         "TILE": _shaped(
             lambda node, shape, counts: [*map(sizes.product, zip(shape, counts, strict=True))]
         ),
-        "PAD PADV2 MIRROR_PAD": _padded,
+        "PAD PADV2": _padded,
+        "MIRROR_PAD": sizes.all_of(_padded, _mirrored),
         "SUM MEAN REDUCE_MAX REDUCE_MIN REDUCE_PROD REDUCE_ANY REDUCE_ALL": _reduced,
         "TRANSPOSE": _shaped(lambda node, shape, order: [shape[axis] for axis in order]),
-        "FILL": _filled,
+        "FILL TRANSPOSE_CONV": _shaped_by_first,
         "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR": _shaped(
             lambda node, shape, sides: [shape[0], *sides, shape[3]]
         ),

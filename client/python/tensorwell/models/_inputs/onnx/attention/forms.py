@@ -18,6 +18,7 @@ def _forms(node: Node, forms: Forms) -> None:
         if node.operand(3).dtype == "bool":
             forms.mark_mask(node.operand(3), hides_nothing=True)
         _follow_the_cache(node, forms)
+    forms.mark_mask(step.at(kind.total_length), hides_nothing=True, are_lengths=True)
     forms.mark_mask(step.at(kind.key_lengths), hides_nothing=has_past, are_lengths=True)
     forms.mark_positions(step.at(kind.positions))
     if keys is None or step.new is None:
@@ -74,13 +75,10 @@ def _positions_at(position: int) -> FormRule:
     return lambda node, forms: forms.mark_positions(node.operand(position))
 
 
-def _mask_at(position: int) -> FormRule:
-    return lambda node, forms: forms.mark_mask(node.operand(position), hides_nothing=False)
-
-
 def _embedding_forms(node: Node, forms: Forms) -> None:
-    _mask_at(7)(node, forms)
-    _positions_at(8)(node, forms)
+    forms.mark_mask(node.operand(7), hides_nothing=False)
+    if node.op == "com.microsoft.EmbedLayerNormalization":
+        forms.mark_positions(node.operand(8))
 
 
 FORM_RULES: dict[str, FormRule] = {
@@ -88,5 +86,5 @@ FORM_RULES: dict[str, FormRule] = {
     "RotaryEmbedding": _positions_at(3),
     "com.microsoft.RotaryEmbedding com.microsoft.MRotaryEmbedding": _positions_at(1),
     "com.microsoft.EmbedLayerNormalization": _embedding_forms,
-    "com.microsoft.QEmbedLayerNormalization": _mask_at(7),
+    "com.microsoft.QEmbedLayerNormalization": _embedding_forms,
 }

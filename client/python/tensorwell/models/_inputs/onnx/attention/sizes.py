@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tensorwell.models._inputs.demands import Demand, Relation, at_least, multiple
+from tensorwell.models._inputs.demands import Demand, Relation, at_least, multiple, total
 from tensorwell.models._inputs.graph import Node
 from tensorwell.models._inputs.onnx.attention.steps import ATTENTIONS, Step
+from tensorwell.models._inputs.paths import summed_mask
 from tensorwell.models._inputs.size_rules import SizeRule, all_of, give, laid_out, product
 
 
@@ -18,6 +19,8 @@ def _sizes(node: Node) -> Iterator[Demand]:
     yield at_least(step.queries, 1)
     if kind.keys is not None:
         yield from _heads(node)
+    yield from _cached_heads(step)
+    yield Demand(step.at(kind.key_lengths).size, step.batch)
     if kind.is_one_step:
         yield Demand(step.queries, 1)
     if step.shares:
@@ -34,6 +37,11 @@ def _sizes(node: Node) -> Iterator[Demand]:
         is_chosen = step.shares and step.given is None
         yield Demand(mask.size_of(-1), step.room if is_chosen else None, is_wish=True)
         yield Demand(mask.size_of(1) if mask.rank == 3 else None, step.queries)
+    for lengths, offset in ((step.at(kind.key_lengths), kind.key_lengths_offset), (mask, 0)):
+        if (summed := summed_mask(lengths)) is not None:
+            yield Demand(
+                total(summed.value.size_of(-1), int(summed.offset) - offset), keys, is_wish=True
+            )
     if bias.shape:
         yield Demand(bias.size_of(-1), keys, is_wish=node.op == "Attention")
         query = node.operand(0)
@@ -51,6 +59,32 @@ def _heads(node: Node) -> Iterator[Demand]:
     elif query.rank == keys.rank == 3:
         ratio = options.get("q_num_heads", 1) // options.get("kv_num_heads", 1)
         yield Demand(query.size_of(2), product([keys.size_of(2), ratio]))
+
+
+def _cached_heads(step: Step) -> Iterator[Demand]:
+    """The cache has the heads of the keys, each as wide as one of the queries'."""
+    options, cache = step.node.attributes, step.at(step.kind.cache)
+    heads = options.get("num_heads") or options.get("q_num_heads")
+    if heads and (cache.rank or 0) >= 4:
+        yield Demand(cache.size_of(-3), options.get("kv_num_heads", heads))
+        width, per_byte = _query_width(step), 2 if options.get("kv_cache_bit_width") == 4 else 1
+        yield Demand(cache.size_of(-1), width and -(-width // heads // per_byte))
+
+
+def _query_width(step: Step) -> int | None:
+    """Of all the heads together."""
+    node, query, options = step.node, step.node.operand(0), step.node.attributes
+    if step.kind.total_length is None and step.kind.keys is None:
+        joint = node.operand(1).size_of(1) if node.operand(1).rank == 2 else None
+        widths: list[int | None] = options.get("qkv_hidden_sizes", [joint and joint // 3])
+        return widths[0]
+    if query.rank != 3 or (width := query.size_of(2)) is None:
+        return None
+    if node.has(1):
+        return width
+    heads: int = options["num_heads"]
+    groups: int = options.get("kv_num_heads", heads)
+    return width // (heads + 2 * groups) * heads
 
 
 def _total_length(step: Step) -> Iterator[Demand]:
@@ -71,15 +105,10 @@ def _give_shapes(step: Step) -> None:
     node, query, options = step.node, step.node.operand(0), step.node.attributes
     if node.op == "Attention" or query.rank != 3:
         return
-    width = query.size_of(2)
-    if step.kind.total_length is not None and not node.has(1) and width is not None:
-        heads = options["num_heads"]
-        width = width // (heads + 2 * options["kv_num_heads"]) * heads
-    elif step.kind.keys is not None:
+    if step.kind.keys is not None:
         width = node.operand(2).size_of(2) if node.operand(2).rank == 3 else None
-    elif step.kind.total_length is None:
-        joint = node.operand(1).size_of(1) if node.operand(1).rank == 2 else None
-        width = options.get("qkv_hidden_sizes", [joint and joint // 3])[-1]
+    else:
+        width = options.get("qkv_hidden_sizes", [_query_width(step)])[-1]
     give(node, [step.batch, step.queries, width])
     if cache := step.at(step.kind.cache).shape:
         length = step.room if step.shares else step.keys and max(step.keys, step.room or 0)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 
 from tensorwell.models._inputs.demands import total
 from tensorwell.models._inputs.graph import Node, Value
+from tensorwell.models._inputs.paths import summed_mask
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +38,7 @@ QUERY_LENGTHS = 16
 
 _MAX_UNKNOWN_OPERATORS = 16
 _WITH_WEIGHTS = "b s k, k _, , , 2 b _ _ _"
-_GROUPED = "b s _, b t _, b t _, b n p _, b n p _"
+_GROUPED = "b s _, b t _, b t _, b n p d, b n p d"
 ATTENTIONS = {
     "Attention": Attention(
         "b ... _, b ... t _, b ... t _, , b n p _, b n p _, b", keys=1, cache=4, bias=3
@@ -67,7 +69,7 @@ ATTENTIONS = {
         is_one_step=True,
     ),
     "com.microsoft.GroupQueryAttention": Attention(
-        f"{_GROUPED}, b, , , , b s",
+        f"{_GROUPED}, , , , , b s",
         cache=3,
         bias=10,
         key_lengths=5,
@@ -87,7 +89,7 @@ ATTENTIONS = {
         always_shares=True,
     ),
     "com.microsoft.SparseAttention": Attention(
-        f"{_GROUPED}, , , , b",
+        _GROUPED,
         cache=3,
         total_length=7,
         key_lengths=8,
@@ -129,9 +131,9 @@ class Step:
     def at(self, position: int | None) -> Value:
         return Value("") if position is None else self.node.operand(position)
 
-    @property
+    @functools.cached_property
     def given(self) -> int | None:
-        """The number of keys, where constants or overrides state it."""
+        """The number of keys, where constants or overrides state it, or a mask's sum gives it."""
         kind = self.kind
         for position, added in (
             (kind.total_length, 0),
@@ -141,7 +143,11 @@ class Step:
             known = self.at(position).constant
             if known is not None and known.size:
                 return total(int(known.max()), added)
-        return None
+        if (mask := summed_mask(self.at(kind.total_length))) is None:
+            return None
+        known = mask.value.constant
+        most = mask.value.size_of(-1) if known is None else int(known.sum(-1).max(initial=0))
+        return total(most, int(mask.offset))
 
     @property
     def needs_first_step(self) -> bool:
