@@ -11,6 +11,7 @@ pytest.importorskip("ai_edge_litert")
 from frameworks.model_builders import noise, onnx_model, replays, runs, session  # noqa: E402
 
 from tensorwell.models import inputs  # noqa: E402
+from tensorwell.models._inputs.api import choose_inputs  # noqa: E402
 
 GROUPED = "com.microsoft.GroupQueryAttention<num_heads=2, kv_num_heads=1{}>"
 ROTARY = {"cos": noise(64, 8), "sin": noise(64, 8)}
@@ -157,6 +158,26 @@ def test_positions_follow_random_lengths(name):
     for arrays in results:
         assert arrays["total"] == arrays["lens"].max() + 1
         assert (arrays["places"][:, 0] == arrays["lens"]).all()
+
+
+@pytest.mark.parametrize(
+    "mask", ["constant(1) | pad(lengths=rows)", "| tril(4)", f"{[1] * 5 + [0] * 7}"]
+)
+@pytest.mark.parametrize("batch", [1, 3])
+def test_positions_follow_an_overridden_mask(mask, batch):
+    wiring = FROM_MASK | {"lengths": "int64[B,12] seen, int64[B,S] places"}
+    wiring["body"] = f"visible = Identity(seen) {wiring['body']}"
+    model = grouped(12, present=12, more=", cos, sin, places", **wiring, **ROTARY)
+    for arrays, _ in runs(model, inputs(model, {"B": batch, "S": 1}, overrides={"seen": mask})):
+        assert (arrays["places"][:, 0] == arrays["seen"].sum(1) - 1).all()
+
+
+def test_a_sliding_cache_may_be_shorter_than_the_total():
+    model = grouped(cache=8, present=8)
+    options = {"sliding_window_cache": 1, "local_window_size": 4}
+    model.graph.node[-1].attribute.extend(onnx.helper.make_attribute(*o) for o in options.items())
+    assert choose_inputs(model, {"S": 1}, {"total": 50}, None).misfit is None
+    assert runs(model, inputs(model, {"S": 1}, overrides={"total": 50}), 1)
 
 
 def test_a_total_that_is_given_sets_the_size_of_the_cache():

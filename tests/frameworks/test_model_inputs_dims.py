@@ -108,6 +108,11 @@ CONSTRAINED = {
     ),
     "a width, and not the length too": ("1,?,?", "y = MatMul(x, tall)", (1, 16, 300)),
     "a trimmed output": ("size", "y = Slice(x, many, back)", (101,)),
+    "one that is trimmed on two axes": (
+        "b,?,?",
+        "t = Slice(x, many, back, one) u = Slice(t, many, back, last) y = Flatten(u)",
+        (1, 101, 101),
+    ),
     "a cropped transposition": ("1,1,size", "y = ConvTranspose<pads=[30,30]>(x, w3)", (1, 1, 59)),
     "negative padding": ("size", "n = Neg(pads) y = Pad(x, n)", (401,)),
     "padding as PyTorch exports it": (

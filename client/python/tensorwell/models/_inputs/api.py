@@ -98,7 +98,6 @@ def choose_inputs(
     matched = match_overrides(overrides, [*declared])
     given = {name: parse_override(declared[name], override) for name, override in matched.items()}
     fixed_shapes = {name: o.shape for name, o in given.items() if o.shape is not None}
-    read = {name for override in given.values() for name in references(override.text)}
     dimensions = Dimensions(model.inputs, dims, fixed_shapes)
     sizes = dimensions.sizes({})
     recipes, constants = _overridden(declared, given, sizes)
@@ -116,7 +115,7 @@ def choose_inputs(
     with _naming_errors(source):
         infer_domains(graph)
         domains = {n: stored_domain(graph.inputs[n]) for n in declared if n not in recipes}
-        forms = find_forms(graph, model.form_rules, domains, read)
+        forms = find_forms(graph, model.form_rules, domains, given)
         candidates = [Candidate(declared[n], sizes.shapes[n], d) for n, d in domains.items()]
         roles = assign_roles(candidates, forms)
 

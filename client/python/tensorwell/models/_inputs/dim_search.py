@@ -151,10 +151,10 @@ class _Search:
 
         for name in suspects:
             line(name, self._dimensions.twins(name))
-        # Of two empty factors, neither has an effect alone.
-        counting = [name for name in suspects if line(name, [name]).has_effect] or suspects
-        for name in counting:
-            line(name, counting)
+        counting = [name for name in suspects if line(name, [name]).has_effect]
+        for name in suspects:
+            # Of two empty factors, neither has an effect alone.
+            line(name, [other for other in counting if now[other] == now[name]] or suspects)
         return lines
 
     def _steps(self, moved: Moved, conflict: Conflict) -> list[int]:

@@ -10,13 +10,14 @@ import dataclasses
 import json
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
 from tensorwell.models._choices import recipe_head
 from tensorwell.models._inputs.domains import Domain
 from tensorwell.models._inputs.graph import STRING, Graph, Node, Value, integer_range
+from tensorwell.models._inputs.overrides import Override, references
 from tensorwell.models._inputs.paths import Path, follow
 
 FormRule: TypeAlias = Callable[[Node, "Forms"], None]
@@ -43,13 +44,15 @@ class Past:
 class Forms:
     """The forms that rules have asked for. An input keeps the first that it is given."""
 
-    def __init__(self, graph: Graph, domains: Mapping[str, Domain], read: Iterable[str]) -> None:
+    def __init__(
+        self, graph: Graph, domains: Mapping[str, Domain], given: Mapping[str, Override]
+    ) -> None:
         """`domains` has the inputs that are inferred, rather than overridden."""
         self.chosen: dict[str, Form] = {}
         self.masks: set[str] = set()
         """The inputs that are used as masks in which 1 keeps a token."""
         self.positions: set[str] = set()
-        self.read = set(read)
+        self.read = {name for override in given.values() for name in references(override.text)}
         """The inputs that other recipes refer to. So that none is circular, these refer to none."""
         self.past: Past | None = None
         self._names = {
@@ -58,6 +61,7 @@ class Forms:
             if value.dtype != STRING and "complex" not in str(value.dtype)
         }
         self._domains = domains
+        self._changed = {name for name, override in given.items() if override.text}
 
     def paths(self, value: Value, axis: int | None = None, column: int | None = None) -> list[Path]:
         """The paths to inputs that can still take a form."""
@@ -96,6 +100,10 @@ class Forms:
     def is_overridden(self, value: Value) -> bool:
         path = self.source(value)
         return path is not None and self._names[path.value] not in self._domains
+
+    def is_changed(self, source: Value) -> bool:
+        """Whether an input has an override of its values, even one that only adds steps."""
+        return self._names.get(source) in self._changed
 
     def give(self, source: Value, form: Form) -> None:
         if self._is_open(name := self._names[source]):
@@ -149,10 +157,12 @@ class Forms:
 
 
 def find_forms(
-    graph: Graph, rules: Mapping[str, FormRule], domains: Mapping[str, Domain], read: Iterable[str]
+    graph: Graph,
+    rules: Mapping[str, FormRule],
+    domains: Mapping[str, Domain],
+    given: Mapping[str, Override],
 ) -> Forms:
-    """`read` names the inputs that overrides refer to."""
-    forms = Forms(graph, domains, read)
+    forms = Forms(graph, domains, given)
     for node in graph.nodes:
         if (rule := rules.get(node.op)) is not None:
             rule(node, forms)

@@ -70,8 +70,7 @@ def follow(start: Path, is_input: Callable[[Value], bool]) -> list[Path]:
         elif node is not None:
             spend(PART_BYTES * len(node.inputs), Cause.BOUNDS)
             for position in reversed(range(len(node.inputs))):
-                source = node.operand(position)
-                if node.has(position) and (source.elements is None or is_input(source)):
+                if node.has(position):
                     waiting += _back(path, node, position)
     return found
 

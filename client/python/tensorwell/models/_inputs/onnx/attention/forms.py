@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from tensorwell.models._inputs.forms import FormRule, Forms, Past, operand, plus
-from tensorwell.models._inputs.graph import Node
+from tensorwell.models._inputs.graph import Node, Value
 from tensorwell.models._inputs.onnx.attention.steps import ATTENTIONS, Step
+from tensorwell.models._inputs.paths import summed_mask
 
 
 def _forms(node: Node, forms: Forms) -> None:
@@ -45,11 +48,19 @@ def _agree(step: Step, keys: int, forms: Forms) -> None:
 def _past(step: Step, length: int, forms: Forms) -> Past:
     lengths, new = step.at(step.kind.key_lengths), step.new or 0
     shape = [] if lengths.size == 1 else [lengths.size or 1, 1]
-    if given := forms.refer(lengths, shape):
+    if given := forms.refer(lengths, shape) or _sums_of_overridden_mask(lengths, shape, forms):
         added = plus(-step.kind.key_lengths_offset - new)
         return Past(length, operand(shape, f"{given}{added} | clip(0)"), lengths.size or 1)
     given = forms.refer(step.at(step.kind.past_length), [])
     return Past(length, given)
+
+
+def _sums_of_overridden_mask(lengths: Value, shape: Sequence[int], forms: Forms) -> str | None:
+    mask = summed_mask(lengths)
+    if mask is None or not forms.is_changed(mask.value) or mask.view[:1] != (lengths.size,):
+        return None
+    counts = operand(mask.view, f"{forms.refer(mask.value, mask.view)} | cumsum")
+    return operand(shape, f"reshape({counts}[:,-1:]){plus(int(mask.offset))}")
 
 
 def _follow_the_cache(node: Node, forms: Forms) -> None:

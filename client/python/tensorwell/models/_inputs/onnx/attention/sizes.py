@@ -24,7 +24,7 @@ def _sizes(node: Node) -> Iterator[Demand]:
     if kind.is_one_step:
         yield Demand(step.queries, 1)
     if step.shares:
-        yield at_least(step.room, step.given if step.given is not None else step.new)
+        yield at_least(step.room, step.new if step.given is None or step.slides else step.given)
     if kind.total_length is not None:
         yield from _total_length(step)
     mask, bias = step.at(kind.mask), step.at(kind.bias)

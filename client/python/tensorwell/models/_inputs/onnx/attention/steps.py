@@ -114,8 +114,10 @@ class Step:
         """Whether the cache holds the new tokens too, rather than growing by them."""
         self.most = self.room if self.shares else total(self.room, self.new)
         """The most keys that the operands can stand for."""
-        if node.attributes.get("sliding_window_cache") and self.given is not None:
-            self.most = self.given  # Such a cache drops its oldest tokens.
+        self.slides = bool(node.attributes.get("sliding_window_cache"))
+        """Whether the cache drops its oldest tokens."""
+        if self.slides and self.given is not None:
+            self.most = self.given
 
     def _is_buffer(self, cache: Value) -> bool:
         if self.kind.always_shares or self.has(self.kind.past_length):
