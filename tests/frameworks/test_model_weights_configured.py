@@ -67,6 +67,29 @@ def test_workers_can_write_the_weights_beside_the_configuration(folder_with):
     assert tw.verify_dataset(folder).ok
 
 
+def test_a_copy_under_another_name_becomes_the_configuration(folder_with, tmp_path):
+    small = folder_with() / "small.json"
+    small.write_text(json.dumps(LLAMA | {"num_hidden_layers": 1}))
+    models.write_weights(small, tmp_path / "out")
+    assert (tmp_path / "out/config.json").read_text() == small.read_text()
+    assert not any(".layers.1." in name for name in tw.Plan.load(tmp_path / "out"))
+
+
+@pytest.mark.parametrize("real", ["model.safetensors", "a.safetensors", "pytorch_model.bin"])
+@pytest.mark.parametrize("output", ["", "model.safetensors", "model.safetensors.index.json"])
+def test_weights_beside_a_configuration_are_not_replaced_or_hidden(folder_with, real, output):
+    (folder := folder_with()).joinpath(real).write_text("real weights")
+    assert command.main(["weights", str(folder / "config.json"), "-o", str(folder / output)]) != 0
+    assert {path.name for path in folder.iterdir()} == {"config.json", real}
+    assert (folder / real).read_text() == "real weights"
+
+
+def test_a_quantisation_in_a_file_of_its_own_is_refused(folder_with):
+    (folder := folder_with()).joinpath("hf_quant_config.json").write_text("{}")
+    with pytest.raises(ValueError, match=r"remove its hf_quant_config\.json"):
+        models.weights(folder)
+
+
 def test_without_transformers_the_error_says_what_to_install(folder_with, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "transformers", None)
     assert command.main(["weights", str(folder_with())]) == 1
@@ -76,7 +99,7 @@ def test_without_transformers_the_error_says_what_to_install(folder_with, monkey
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"model_type": None}, "does not know its model_type, None"),
+        ({"model_type": None}, "which has no model_type"),
         ({"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}}, "model_type, 'own'"),
         ({"architectures": ["pipeline"]}, "has no class 'pipeline'"),
         ({"hidden_size": "wide"}, "cannot do that"),

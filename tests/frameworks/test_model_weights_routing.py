@@ -27,6 +27,10 @@ MIXTURES = {
         "gpt_oss",
         {"num_local_experts": EXPERTS, "head_dim": 16, "tie_word_embeddings": True},
     ),
+    "tied, with a bias beside the experts": (
+        "jetmoe",
+        {"num_local_experts": EXPERTS, "kv_channels": 8, "num_attention_heads": 16},
+    ),
     "norms after branches": ("flex_olmo", {"num_experts": EXPERTS}),
     "a bias on a softmax": (
         "ernie4_5_moe",
@@ -53,13 +57,13 @@ class Picks(torch.overrides.TorchFunctionMode):
 def test_every_expert_gets_its_share_in_every_layer(name, tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     model_type, settings = MIXTURES[name]
-    config = transformers.AutoConfig.for_model(model_type, **SIZES, **settings)
+    config = transformers.AutoConfig.for_model(model_type, **(SIZES | settings))
     config.save_pretrained(tmp_path / "source")
     models.write_weights(tmp_path / "source", tmp_path / "random", seed=3)
     model = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "random")
     with torch.no_grad(), Picks() as picks:
         logits = model(tw.Tensor((2, 256), "int64", f"uniform(1,{TOKENS})").to_torch()).logits
-    assert len(picks.counts) == 8
+    assert len(picks.counts) >= 8
     for counts in picks.counts:
         assert (
             counts.min() > 0

@@ -12,7 +12,8 @@ from pathlib import Path
 from tensorwell.models._choices import Choice, format_table
 from tensorwell.models._cli.flags import FILE_SUFFIXES, declare_seed_and_override
 from tensorwell.models._weights.api import to_checkpoint, weights, write_weights
-from tensorwell.models._weights.sources import OTHER_WEIGHTS, open_model
+from tensorwell.models._weights.model_files import OTHER_WEIGHTS
+from tensorwell.models._weights.sources import open_model
 
 _LAYER_NUMBER = re.compile(r"(?<=\.)[0-9]+(?=\.)")
 _LONG_LIST = re.compile(r"\((\[+[^,]+,[^,]+,)[^)]{40,}\)")

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from tensorwell import DatasetReport, Plan, _core, write_dataset
 from tensorwell._files.stores import StoreAddress
 from tensorwell.models._choices import Choice, listed
+from tensorwell.models._weights.model_files import OTHER_WEIGHTS
 from tensorwell.models._weights.recipes import Overrides, choose
-from tensorwell.models._weights.sources import OTHER_WEIGHTS, open_model
+from tensorwell.models._weights.sources import open_model
 
 if TYPE_CHECKING:
     import torch

@@ -136,7 +136,7 @@ class Architecture:
 def exact(array: NDArray[Any]) -> Values:
     if array.dtype == np.uint64:
         return array
-    return array.astype(np.int64 if array.dtype.kind in "iub" else np.float64)
+    return array.astype(np.int64 if array.dtype.kind in "iu" else np.float64)
 
 
 def natural_order(name: str) -> str:

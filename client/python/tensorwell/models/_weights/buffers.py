@@ -29,40 +29,42 @@ class Buffers:
         return None if found is None else _read(found)
 
     def _saved(self, name: str, buffer: torch.Tensor) -> torch.Tensor | None:
-        rebuilt = self._rebuilt(name, buffer)
-        if not _has_values(buffer):
-            return rebuilt
-        # What was loaded over zeros was learned, and is no more to be copied than a weight is.
-        is_edited = rebuilt is None or (_was_written(buffer) and bool(rebuilt.any()))
-        return buffer if is_edited else rebuilt
+        """What a model holds may have been trained, so its constructor is asked first."""
+        if name.endswith("inv_freq"):
+            return self._unsaved(name, buffer)
+        is_built, rebuilt = self._rebuild(name, buffer)
+        return buffer if not is_built and _has_values(buffer) else rebuilt
 
     def _unsaved(self, name: str, buffer: torch.Tensor) -> torch.Tensor | None:
         if not _has_values(buffer):
-            return self._rebuilt(name, buffer)
+            return self._rebuild(name, buffer)[1]
         if name.endswith("inv_freq"):
             is_intact = look_like_frequencies(_read(buffer))
         elif name.endswith("position_ids"):
             is_intact = buffer.ndim > 0 and bool((buffer.diff() == 1).all())
         else:
-            rebuilt = self._rebuilt(name, buffer)
+            rebuilt = self._rebuild(name, buffer)[1]
             if rebuilt is None:
                 return buffer
             # It may have been edited, but copying an emptied model counts as a write too.
-            differs = _was_written(buffer) and not torch.equal(rebuilt, buffer.cpu())
-            return None if differs else rebuilt
-        return buffer if is_intact else self._rebuilt(name, buffer)
+            was_written = not buffer.is_inference() and buffer._version > 0
+            return None if was_written and not torch.equal(rebuilt, buffer.cpu()) else rebuilt
+        return buffer if is_intact else self._rebuild(name, buffer)[1]
 
-    def _rebuilt(self, name: str, buffer: torch.Tensor) -> torch.Tensor | None:
-        """Computes the buffer by building the smallest layer around it that can be built."""
+    def _rebuild(self, name: str, buffer: torch.Tensor) -> tuple[bool, torch.Tensor | None]:
+        """Builds the smallest layer around the buffer that can be built.
+
+        Tells whether that has the buffer, and gives its values if they are not random.
+        """
         parts = name.split(".")
         for depth in reversed(range(len(parts))):
             path = ".".join(parts[:depth])
             if path not in self._built:
-                self._built[path] = _computed_buffers(self._layers[path])
+                self._built[path] = _new_buffers(self._layers[path])
             found = self._built[path].get(".".join(parts[depth:]))
             if found is not None and found.shape == buffer.shape:
-                return found.to(buffer.dtype)
-        return None
+                return True, found.to(buffer.dtype) if _has_values(found) else None
+        return False, None
 
 
 def _has_values(tensor: torch.Tensor) -> bool:
@@ -70,17 +72,13 @@ def _has_values(tensor: torch.Tensor) -> bool:
     return plain and not (tensor.is_meta or tensor.is_complex()) and tensor.numel() > 0
 
 
-def _was_written(buffer: torch.Tensor) -> bool:
-    return not buffer.is_inference() and bool(buffer._version > 0)
-
-
 def _read(tensor: torch.Tensor) -> Values:
     tensor = tensor.detach().cpu()
     return exact((tensor.double() if tensor.is_floating_point() else tensor).numpy())
 
 
-def _computed_buffers(layer: torch.nn.Module) -> dict[str, torch.Tensor]:
-    """The buffers that are equal in two builds. Any other is random or uninitialised."""
+def _new_buffers(layer: torch.nn.Module) -> dict[str, torch.Tensor]:
+    """Those that differ between two builds are random or uninitialised, and lose their values."""
     transformers = sys.modules.get("transformers")
     config = vars(layer).get("config")
     if transformers is None or not isinstance(config, transformers.PretrainedConfig):
@@ -92,9 +90,9 @@ def _computed_buffers(layer: torch.nn.Module) -> dict[str, torch.Tensor]:
     with torch.random.fork_rng(devices=[]):
         first, second = (_build(type(layer), config) for _ in range(2))
     return {
-        name: buffer
+        name: buffer if _has_values(buffer) and buffer.equal(second[name]) else buffer.to("meta")
         for name, buffer in first.items()
-        if _has_values(buffer) and name in second and torch.equal(buffer, second[name])
+        if name in second
     }
 
 

@@ -16,6 +16,7 @@ from tensorwell import Tensor
 from tensorwell.models._choices import Choice, listed
 from tensorwell.models._weights import limits
 from tensorwell.models._weights.architecture import (
+    WIDE_FLOATS,
     Architecture,
     Config,
     Values,
@@ -23,14 +24,15 @@ from tensorwell.models._weights.architecture import (
     exact,
     natural_order,
 )
-from tensorwell.models._weights.computed import is_computed
+from tensorwell.models._weights.computed import is_attention_mask, is_computed, looks_learned
 from tensorwell.models._weights.headers import Entry, read_header
-from tensorwell.models._weights.model_files import ModelFiles
+from tensorwell.models._weights.model_files import QUANTIZATION_FILES, ModelFiles
 from tensorwell.models._weights.network import HEAD_NAME
 from tensorwell.models._weights.recipes import Overrides, choose
 from tensorwell.models._weights.repositories import Repository
 
 _HEADERS_IN_FLIGHT = 8
+_LARGEST_MASK_TO_READ = 1 << 20  # A larger one is taken to be causal.
 
 _EMBEDDING = re.compile(
     r"(^|\.)(shared|embed_tokens|wte|word_embeddings|embed_in|tok_embeddings|embeddings)\.weight$"
@@ -46,7 +48,7 @@ class Checkpoint(ModelFiles):
 
     def choices(self, overrides: Overrides) -> list[Choice]:
         settings = self._optional_object("config.json")
-        for file in ("quantize_config.json", "quant_config.json"):
+        for file in QUANTIZATION_FILES:
             if "quantization_config" not in settings and (found := self._optional_object(file)):
                 settings["quantization_config"] = found
         config = Config(settings)
@@ -77,13 +79,14 @@ class Checkpoint(ModelFiles):
             code, shape, start = entry
             weight = _weight(name, code, shape)
             if is_computed(weight, config):
-                read = functools.partial(self._read, weight, file, start)
-                weight = dataclasses.replace(weight, read_values=read)
+                weight.read_values = functools.partial(self._read, weight, file, start)
             yield weight
 
     def _read(self, weight: Weight, file: str, start: int) -> Values | None:
-        """A file that has only a header, or zeros after it, does not know the values."""
-        if (count := math.prod(weight.shape)) == 0 or weight.dtype.startswith("complex"):
+        """Zeros suggest a file that is only a header, except in a mask that may hide nothing."""
+        count, is_mask = math.prod(weight.shape), is_attention_mask(weight)
+        is_readable = count > 0 and (weight.dtype in WIDE_FLOATS or not weight.is_real)
+        if not is_readable or (is_mask and count > _LARGEST_MASK_TO_READ):
             return None
         self._read_budget.spend(weight)
         dtype = np.dtype(weight.dtype)
@@ -91,7 +94,10 @@ class Checkpoint(ModelFiles):
         if len(data) != count * dtype.itemsize:
             return None
         values = exact(np.frombuffer(data, dtype).reshape(weight.shape))
-        return values if values.any() else None
+        if looks_learned(weight, values):
+            weight.read_values = None  # It is an ordinary weight after all.
+            return None
+        return values if values.any() or (weight.leaf.endswith("mask") and not is_mask) else None
 
     def _headers(self, files: list[str]) -> dict[str, dict[str, Entry]]:
         headers, count = {}, 0

@@ -7,8 +7,12 @@ from typing import Any
 from tensorwell.models._choices import Choice
 from tensorwell.models._weights import limits
 from tensorwell.models._weights.architecture import Config
-from tensorwell.models._weights.model_files import ModelFiles
+from tensorwell.models._weights.model_files import OTHER_WEIGHTS, QUANTIZATION_FILES, ModelFiles
 from tensorwell.models._weights.recipes import Overrides
+
+BUILD_IT_YOURSELF = (
+    "build the model on PyTorch's meta device, and give that to tensorwell.models.weights"
+)
 
 # For a configuration that names no class, the first of these that knows its type.
 _MAPPINGS = (
@@ -22,18 +26,31 @@ _MAPPINGS = (
 
 
 class ConfiguredModel(ModelFiles):
-    """Its entry is config.json."""
+    """Its entry is its configuration, under any name."""
+
+    def support_files(self) -> dict[str, bytes]:
+        return super().support_files() | {"config.json": self.repository.read(self.entry)}
+
+    def is_own_file(self, name: str) -> bool:
+        """Weights may lie beside the configuration, although they are not read."""
+        suffixes = (".safetensors", ".index.json", *OTHER_WEIGHTS)
+        has_weights = any(file.endswith(suffixes) for file in self.repository.files)
+        return (has_weights and name.endswith(suffixes)) or super().is_own_file(name)
 
     def choices(self, overrides: Overrides) -> list[Choice]:
         settings = self.read_object(self.entry)
         where = self.repository.describe(self.entry)
         limits.check_configured_size(config := Config(settings), where)
-        subject = f"there are no safetensors weights, so the model must be built from {where}"
-        if config.values("quantization_config", "compression_config"):
+        subject = f"with no safetensors weights, the model is built from {where}"
+        quantizing = [file for file in QUANTIZATION_FILES if file in self.repository.files]
+        quantizing += filter(config.values, ("quantization_config", "compression_config"))
+        if quantizing:
             raise ValueError(
                 f"{subject}, which does not say how each layer is quantised; remove its "
-                "quantization_config to get plain weights"
+                f"{quantizing[0]} to get plain weights"
             )
+        if not isinstance(model_type := settings.get("model_type"), str):
+            raise ValueError(f"{subject}, which has no model_type; {BUILD_IT_YOURSELF}")
         try:
             import torch
             import transformers
@@ -44,12 +61,10 @@ class ConfiguredModel(ModelFiles):
         from tensorwell.models._weights import pretrained
 
         version = f"transformers {transformers.__version__}"
-        model_type = settings.get("model_type")
-        if not isinstance(model_type, str) or model_type not in transformers.CONFIG_MAPPING:
+        if model_type not in transformers.CONFIG_MAPPING:
             raise ValueError(
                 f"{subject}, and {version} does not know its model_type, {model_type!r}; upgrade "
-                "transformers, or build the model on PyTorch's meta device and give that to "
-                "tensorwell.models.weights"
+                f"transformers, or {BUILD_IT_YOURSELF}"
             )
         try:
             with torch.device("meta"):

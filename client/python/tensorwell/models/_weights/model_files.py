@@ -12,6 +12,10 @@ from tensorwell.models._weights import limits
 from tensorwell.models._weights.recipes import Overrides
 from tensorwell.models._weights.repositories import Repository
 
+GRAPHS = (".onnx", ".ort", ".tflite")
+OTHER_WEIGHTS = (".bin", ".pt", ".pth", ".ckpt", ".h5", ".msgpack", ".gguf", *GRAPHS)
+QUANTIZATION_FILES = ("quantize_config.json", "quant_config.json", "hf_quant_config.json")
+
 # The files that loaders need besides weights. They are copied under these names, so this must
 # match no code, and no path that leads out of a folder.
 _SUPPORT_FILE = re.compile(

@@ -14,7 +14,7 @@ _LAST_MATRIX = re.compile(
     r"|\w*(attn|attention)\.(proj|dense|out))(\.weight|\.kernel)?$"
 )
 _LAST_CONVOLUTION = re.compile(
-    r"(?P<block>.*\.b?[0-9]+\.)"
+    r"(?P<block>.*\.(?:b|res_unit)?[0-9]+\.)"
     r"(conv[23]|conv_pwl|pw_proj|reduce_1x1|conv3_1x1|projection\.project_conv|stack\.conv3\.conv_pw"
     r"|layer\.[1-3]|conv\.2|layers\.6|block\.[1-3]\.0|f\.c\.0)(\.conv|\.convolution)?\.weight"
 )

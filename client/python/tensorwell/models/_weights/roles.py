@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from tensorwell.models._weights import norms, residuals, rotary
 from tensorwell.models._weights.architecture import WIDE_FLOATS, Weight
-from tensorwell.models._weights.computed import is_computed
+from tensorwell.models._weights.computed import is_attention_mask, is_computed, is_index
 from tensorwell.models._weights.literals import CAUSAL, literal
 from tensorwell.models._weights.network import Network, is_embedding
 
@@ -31,7 +31,7 @@ _GAIN_NAME = (
 )
 _TOKEN_NAME = r"(token|embed|pos|latent|quer|probe)[^.]*$"
 _ROUTER_NAME = r"\.(gate|router)(\.(layer|classifier|proj|wg|gate))?\.weight$"
-_ROUTING_BIAS_NAME = r"(e_score_correction_bias|expert_bias|balancing_biases)$"
+_ROUTING_BIAS_NAME = r"(e_score_correction_bias|expert_bias|balancing_biases|ffn\.gate\.bias)$"
 _EXPERT_TABLE_NAME = r"(tid2eid|token_?(to|2)_?expert\w*)$"
 _EXPERT_COUNTS = ("n_routed_experts", "num_local_experts", "num_experts", "moe_num_experts")
 _CODEBOOK_NAME = (
@@ -70,20 +70,20 @@ def _is_flag(w: Weight, _: Network) -> bool:
     return w.dtype == "bool"
 
 
-def _is_count(w: Weight, net: Network) -> bool:
-    return not w.is_real and is_computed(w, net.config)
+def _is_index(w: Weight, _: Network) -> bool:
+    return is_index(w)
 
 
 def _matrix(w: Weight, _: Network) -> bool:
     return w.is_real and w.rank >= 2
 
 
-def _square(w: Weight, _: Network) -> bool:
-    return w.rank == 4 and w.shape[:2] == (1, 1) and w.shape[2] == w.shape[3] > 1
+def _is_mask(w: Weight, _: Network) -> bool:
+    return is_attention_mask(w)
 
 
-def _may_be_computed(w: Weight, net: Network) -> bool:
-    """A frozen batch norm keeps its gain and bias in buffers."""
+def _is_buffer(w: Weight, net: Network) -> bool:
+    """Leaves out the gain and the bias of a frozen batch norm."""
     if w.read_values is None:
         return False
     return w.leaf not in ("weight", "bias") or not net.sibling(w, "running_var")
@@ -171,19 +171,13 @@ def _last_conv(w: Weight, net: Network) -> float:
     return _convolution(w, net) / math.sqrt(net.branch_counts[w.name])
 
 
-def _branch_share(name: str, net: Network) -> float:
-    """All the branches together then add as much variance as one would."""
-    count = net.branch_counts.get(name)
-    return net.branch_size / math.sqrt(count) if count else 1.0
-
-
 def _last_matrix(w: Weight, net: Network) -> float:
-    return _branch_share(w.name, net) / math.sqrt(max(_fan_in(w, net), 1))
+    """All the branches together then add as much variance as one of the network's size would."""
+    return net.branch_size / math.sqrt(max(_fan_in(w, net), 1) * net.branch_counts[w.name])
 
 
 def _bias(w: Weight, net: Network) -> float:
-    stacked = w.name.removesuffix("_bias")  # As in experts.down_proj_bias.
-    return _SMALL * _branch_share(f"{w.prefix}weight" if stacked == w.name else stacked, net)
+    return _SMALL * net.branch_size / math.sqrt(net.branch_counts.get(f"{w.prefix}weight", 1))
 
 
 def _embedding(w: Weight, net: Network) -> float:
@@ -253,7 +247,8 @@ def _computed_values(w: Weight, net: Network) -> str | None:
     is_blank = (values.size > 1 and not values.any()) or (
         (values == 1).all() and re.search(_GAIN_NAME, w.name)
     )
-    return None if is_blank and not is_computed(w, net.config) else literal(values)
+    is_learned = is_blank and w.is_real and not is_computed(w, net.config)
+    return None if is_learned else literal(values)
 
 
 def _unknown_values(w: Weight, _: Network) -> str:
@@ -285,18 +280,19 @@ _ROLES = (
     Role("experts of a token", _EXPERT_TABLE_NAME,           _any,            _expert_table),
     Role("codebook",           _CODEBOOK_NAME,               _is_table,       _UNIT_ROWS),
     Role("code count",         r"cluster_(size|usage)$",     _real,           _NEAR_ONE),
+    Role("lower bound",        r"(input|output)_min$",       _real,           "constant(-1e4)"),
+    Role("upper bound",        r"(input|output)_max$",       _real,           "constant(1e4)"),
+    Role("bias",               r"final_logits_bias$",        _real,           _bias),
     Role("rotary frequencies", r"inv_freq$",                 _vector,         _frequencies),
-    Role("computed",           "",                           _may_be_computed, _computed_values),
+    Role("computed",           "",                           _is_buffer,      _computed_values),
     Role("positions",          r"position_ids$",             _has_axes,       "iota"),
-    Role("causal mask",        r"(bias|mask)$",              _square,         CAUSAL),
+    Role("causal mask",        r"(bias|mask)$",              _is_mask,        CAUSAL),
     Role("masked score",       r"masked_bias$",              _real,           "constant(-1e4)"),
     Role("index of a table",   r"relative_position_index$",  _bias_table_of,  _table_rows),
     Role("flag",               "",                           _is_flag,        "constant(1)"),
     Role("flag",               r"\binit(ed|ted|ialized)$",   _any,            "constant(1)"),
-    Role("index or count",     "",                           _is_count,       "constant(0)"),
+    Role("index or count",     "",                           _is_index,       "constant(0)"),
     Role("computed",           "",                           _is_computed,    _unknown_values),
-    Role("lower bound",        r"(input|output)_min$",       _real,           "constant(-1e4)"),
-    Role("upper bound",        r"(input|output)_max$",       _real,           "constant(1e4)"),
     Role("cache scale",        r"\.(q|k|v|kv|prob)_scale$",  _real,           "constant(1)"),
     Role("cache zero point",   r"\.[kv]_zero_point$",        _any,            "constant(0)"),
     Role("log temperature",    r"logit_scale$",              _real,           "constant(2.66)"),

@@ -8,13 +8,11 @@ from pathlib import Path
 
 from tensorwell.models._choices import listed
 from tensorwell.models._weights.checkpoints import Checkpoint
-from tensorwell.models._weights.configured import ConfiguredModel
-from tensorwell.models._weights.model_files import ModelFiles
+from tensorwell.models._weights.configured import BUILD_IT_YOURSELF, ConfiguredModel
+from tensorwell.models._weights.model_files import GRAPHS, OTHER_WEIGHTS, ModelFiles
 from tensorwell.models._weights.repositories import Folder, Repository
 
 _INDEX = ".safetensors.index.json"
-_GRAPHS = (".onnx", ".ort", ".tflite")
-OTHER_WEIGHTS = (".bin", ".pt", ".pth", ".ckpt", ".h5", ".msgpack", ".gguf", *_GRAPHS)
 
 
 def open_model(source: str | os.PathLike[str], revision: str | None) -> ModelFiles:
@@ -40,12 +38,14 @@ def open_model(source: str | os.PathLike[str], revision: str | None) -> ModelFil
         raise ValueError(f"revision is {revision!r}, but {text} is a path, not a name on the hub")
     elif path.is_dir():
         repository = Folder(path)
-    elif path.name == "config.json":
-        return ConfiguredModel(Folder(path.parent), path.name)
     elif path.name.lower().endswith(OTHER_WEIGHTS):
         raise ValueError(f"{text} is not a safetensors file; {_advice([path.name])}")
     elif path.is_file():
-        return Checkpoint(Folder(path.parent), path.name)
+        model = Checkpoint(Folder(path.parent), path.name)
+        may_configure = path.suffix == ".json" and not path.name.endswith("index.json")
+        if may_configure and "weight_map" not in model.read_object(path.name):
+            return ConfiguredModel(model.repository, path.name)
+        return model
     else:
         raise ValueError(f"{text} is not a regular file or a folder")
     return _find_model(repository)
@@ -77,12 +77,9 @@ def _find_model(repository: Repository) -> ModelFiles:
 
 
 def _advice(files: list[str]) -> str:
-    if files and all(file.lower().endswith(_GRAPHS) for file in files):
+    if files and all(file.lower().endswith(GRAPHS) for file in files):
         return (
             "an ONNX or TFLite model has its weights already, and `tensorwell-model inputs` makes "
             "its inputs"
         )
-    return (
-        "give a folder that has the model's config.json, or build the model on PyTorch's meta "
-        "device and give that to tensorwell.models.weights"
-    )
+    return f"give a folder that has the model's config.json, or {BUILD_IT_YOURSELF}"
