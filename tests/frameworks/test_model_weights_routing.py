@@ -1,5 +1,7 @@
 """Random weights send tokens to every expert. CI runs this with transformers 4 and with 5."""
 
+import itertools
+
 import pytest
 from frameworks.sparse_checkpoints import write_checkpoint
 
@@ -84,6 +86,21 @@ def test_a_table_gives_each_token_distinct_experts(dtype, count_is_in, tmp_path)
     assert (table.sort().values.diff() > 0).all()
     shares = table.flatten().bincount() * 256 / table.numel()
     assert len(shares) == 256 and 0.75 < shares.min() < shares.max() < 1.25
+
+
+def test_experts_that_are_alike_get_what_each_would_alone(tmp_path):
+    tensors = {"norm.weight": ("F32", [8])}
+    for block, number in itertools.product(("layers.0.mlp", 'layers.1."mlp"'), range(12)):
+        prefix, width = f"{block}.experts.{number}.down_proj", 256 if number == 5 else 128
+        tensors[f"{prefix}.weight"] = ("F8_E4M3", [128, width])
+        tensors[f"{prefix}.weight_scale_inv"] = ("F32", [1, width // 128])
+        tensors[f"other.experts.{number}.id"] = ("I64", [])
+    ids = {f"other.experts.{i}.id": i.to_bytes(8, "little") for i in range(12)}
+    plan = models.weights(write_checkpoint(tmp_path, tensors, data=ids))
+    # With an override, every tensor is planned by itself.
+    one_by_one = models.weights(tmp_path, overrides={"norm.weight": "uniform(0.9,1.1)"})
+    assert plan.to_json() == one_by_one.to_json()
+    assert plan["other.experts.11.id"][...] == 11
 
 
 def test_a_table_of_experts_that_cannot_be_counted_is_refused(tmp_path):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import math
 import re
@@ -25,6 +24,7 @@ from tensorwell.models._weights.architecture import (
     natural_order,
 )
 from tensorwell.models._weights.computed import is_attention_mask, is_computed, looks_learned
+from tensorwell.models._weights.experts import Experts
 from tensorwell.models._weights.headers import Entry, read_header
 from tensorwell.models._weights.model_files import QUANTIZATION_FILES, ModelFiles
 from tensorwell.models._weights.network import HEAD_NAME
@@ -52,35 +52,52 @@ class Checkpoint(ModelFiles):
             if "quantization_config" not in settings and (found := self._optional_object(file)):
                 settings["quantization_config"] = found
         config = Config(settings)
-        weights = {weight.name: weight for weight in self._weights(config)}
-        if not weights:
+        entries = self._entries()
+        if not entries:
             raise ValueError(f"{self.repository.describe(self.entry)} holds no tensors")
-        limits.check_listed_values(weights.values())
+
+        def weight(name: str) -> Weight:
+            return self._weight(name, entries[name], config)
+
+        # An override may single out an expert.
+        experts = Experts(entries, lambda name: not overrides and not weight(name).read_values)
+        weights = {name: weight(name) for name in experts.names_to_plan()}
+        limits.check_listed_values(weights.values(), len(entries))
         for name, owner in list(_ties(weights, config)):
-            weights[name] = dataclasses.replace(weights[name], tied_to=owner)
-        return choose(Architecture(weights.values(), config), overrides)
+            weights[name].tied_to = owner
+        planned = choose(Architecture(weights.values(), config), overrides)
+        return list(experts.all_choices({choice.name: choice for choice in planned}))
 
     def is_own_file(self, name: str) -> bool:
         shards = self._weight_map().values() if self.entry.endswith(".json") else ()
         loaded = ("model.safetensors", "model.safetensors.index.json", *shards)
         return name in loaded or super().is_own_file(name)
 
-    def _weights(self, config: Config) -> Iterator[Weight]:
+    def _entries(self) -> dict[str, Entry]:
         file_of = self._weight_map() if self.entry.endswith(".json") else None
         files = [self.entry] if file_of is None else sorted(set(file_of.values()))
         headers = self._headers(files)
         if file_of is None:
             file_of = dict.fromkeys(headers[self.entry], self.entry)
-        for name in sorted(file_of, key=natural_order):
-            file = file_of[name]
-            if (entry := headers[file].get(name)) is None:
-                where = self.repository.describe(file)
-                raise ValueError(f"{where} lacks {name!r}, which its index puts there")
-            code, shape, start = entry
-            weight = _weight(name, code, shape)
-            if is_computed(weight, config):
-                weight.read_values = functools.partial(self._read, weight, file, start)
-            yield weight
+        try:
+            return {n: headers[file_of[n]][n] for n in sorted(file_of, key=natural_order)}
+        except KeyError as error:
+            name = error.args[0]
+            where = self.repository.describe(file_of[name])
+            raise ValueError(f"{where} lacks {name!r}, which its index puts there") from None
+
+    def _weight(self, name: str, entry: Entry, config: Config) -> Weight:
+        code, shape, file, start = entry
+        try:
+            dtype = _dtype_name(code)
+        except ValueError:
+            raise ValueError(f"{name!r} has the dtype {code}, which is not understood") from None
+        if dtype.endswith("_x2") and shape:  # A header counts values, and a recipe counts pairs.
+            shape = (*shape[:-1], shape[-1] // 2)
+        weight = Weight(name, dtype, shape)
+        if is_computed(weight, config):
+            weight.read_values = functools.partial(self._read, weight, file, start)
+        return weight
 
     def _read(self, weight: Weight, file: str, start: int) -> Values | None:
         """Zeros suggest a file that is only a header, except in a mask that may hide nothing."""
@@ -125,16 +142,6 @@ class Checkpoint(ModelFiles):
 
     def _optional_object(self, file: str) -> dict[str, Any]:
         return self.read_object(file) if file in self.repository.files else {}
-
-
-def _weight(name: str, code: str, shape: tuple[int, ...]) -> Weight:
-    try:
-        dtype = _dtype_name(code)
-    except ValueError:
-        raise ValueError(f"{name!r} has the dtype {code}, which is not understood") from None
-    if dtype.endswith("_x2") and shape:  # A header counts values, and a recipe counts pairs.
-        shape = (*shape[:-1], shape[-1] // 2)
-    return Weight(name, dtype, shape)
 
 
 @functools.cache

@@ -11,8 +11,8 @@ from tensorwell.models._weights.repositories import Repository
 
 _USUAL_HEADER_BYTES = 100_000
 
-Entry: TypeAlias = tuple[str, tuple[int, ...], int]
-"""A tensor's dtype as safetensors spells it, its shape, and where its data starts in the file."""
+Entry: TypeAlias = tuple[str, tuple[int, ...], str, int]
+"""A tensor's dtype as safetensors spells it, its shape, its file, and where its data starts."""
 
 
 def read_header(repository: Repository, file: str) -> dict[str, Entry]:
@@ -34,7 +34,7 @@ def read_header(repository: Repository, file: str) -> dict[str, Entry]:
     try:
         fields = json.loads(data[8:end])
         fields.pop("__metadata__", None)
-        header = {name: _entry(name, field, end) for name, field in fields.items()}
+        header = {name: _entry(name, field, file, end) for name, field in fields.items()}
         if (size := repository.size(file)) is not None:
             expected = end + max((f["data_offsets"][1] for f in fields.values()), default=0)
             if size != expected:
@@ -44,12 +44,12 @@ def read_header(repository: Repository, file: str) -> dict[str, Entry]:
     return header
 
 
-def _entry(name: str, field: Any, data_start: int) -> Entry:
+def _entry(name: str, field: Any, file: str, data_start: int) -> Entry:
     start = field["data_offsets"][0] if "data_offsets" in field else 0
     declared = _checked(field["dtype"], *field["shape"])
     if declared is None or type(start) is not int or start < 0:
         raise ValueError(f"{name[:200]!r} has no valid dtype, shape and offsets")
-    return *declared, data_start + start
+    return *declared, file, data_start + start
 
 
 @functools.lru_cache(maxsize=256, typed=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tensorwell import _core
@@ -98,7 +98,7 @@ def check_shape(name: str, shape: Sequence[int]) -> None:
         raise ValueError(f"{name!r} has sizes that multiply to more than the limit of 2^62")
 
 
-def check_listed_values(weights: Collection[Weight]) -> None:
+def check_listed_values(weights: Iterable[Weight], tensor_count: int) -> None:
     listed = [weight for weight in weights if weight.name.endswith(_LISTED) and weight.shape]
     for weight in listed:
         if weight.shape[-1] > _MAX_LISTED_IN_TENSOR:
@@ -107,8 +107,8 @@ def check_listed_values(weights: Collection[Weight]) -> None:
                 f"the limit is {_MAX_LISTED_IN_TENSOR:,}"
             )
     total = sum(weight.shape[-1] for weight in listed)
-    if total > (limit := _MAX_LISTED + _MORE_LISTED_FOR_EACH_TENSOR * len(weights)):
+    if total > (limit := _MAX_LISTED + _MORE_LISTED_FOR_EACH_TENSOR * tensor_count):
         raise ValueError(
             f"the tensors named {' or '.join(_LISTED)} have {total:,} values for a plan to list; "
-            f"the limit for a model of {len(weights):,} tensors is {limit:,}"
+            f"the limit for a model of {tensor_count:,} tensors is {limit:,}"
         )

@@ -149,5 +149,12 @@ def on_stream_of(name: str, recipe: str) -> str:
     return recipe if is_picked else _named(recipe, name)
 
 
+def with_stream_moved(recipe: str, old: str, new: str) -> str:
+    """For a recipe that draws from a name which starts with `old`, starts that name with `new`."""
+    if " name=" not in recipe:
+        return recipe
+    return recipe.replace(_named("", old).removesuffix('"'), _named("", new).removesuffix('"'))
+
+
 def _named(recipe: str, name: str) -> str:
     return f"{recipe} name={_to_json(name)}"
