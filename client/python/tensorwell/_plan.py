@@ -6,7 +6,7 @@ import json
 import operator
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, TypeAlias
@@ -31,6 +31,24 @@ class _DefaultSeed(int):
 
 _DEFAULT_SEED = _DefaultSeed(0)
 _SETTINGS = ("seed", "format", "shard_bytes", "rows_per_shard", "format_version")
+
+
+class _Tensors(Mapping[str, Tensor]):
+    """Makes each Tensor when it is first asked for, since most of a large plan's never are."""
+
+    def __init__(self, entries: dict[str, Tensor | _core.Generator]) -> None:
+        self._entries = entries
+
+    def __getitem__(self, name: str) -> Tensor:
+        if not isinstance(entry := self._entries[name], Tensor):
+            entry = self._entries[name] = Tensor._of(TensorSource(entry))
+        return entry
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
 
 
 class Plan(TensorMapping[Tensor]):
@@ -145,11 +163,11 @@ class Plan(TensorMapping[Tensor]):
 
     def _set_up(self, plan: _core.Plan, given: Mapping[str, object]) -> None:
         self._plan = plan
-        self._tensors = {}
-        for name, generator in plan.generators():
-            if not isinstance(tensor := given.get(name), Tensor):
-                tensor = Tensor._of(TensorSource(generator))
-            self._tensors[name] = tensor
+        entries: dict[str, Tensor | _core.Generator] = dict(plan.generators())
+        for name, tensor in given.items():
+            if not isinstance(tensor, str) and isinstance(tensor, Tensor):  # The first is quicker.
+                entries[name] = tensor
+        self._tensors = _Tensors(entries)
 
     def _warn(self) -> None:
         for warning in self._plan.warnings():

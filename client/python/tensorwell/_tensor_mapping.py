@@ -28,7 +28,7 @@ class TensorMapping(Mapping[str, _Tensor]):
     """An immutable mapping of names to lazy tensors."""
 
     __slots__ = ("_tensors",)
-    _tensors: dict[str, _Tensor]
+    _tensors: Mapping[str, _Tensor]
 
     @property
     @abc.abstractmethod

@@ -53,10 +53,11 @@ absl::StatusOr<uint64_t> ChooseVersion(const ResolvedPlan& plan) {
     return *version;
   }
   if (plan.options.rows_per_shard) return 3;
+  if (plan.format != DatasetFormat::kNpy) return 2;
   const bool has_files = std::ranges::any_of(plan.generators, [](const NamedGenerator& named) {
     return !LargeParameters(named.generator.spec()).empty();
   });
-  return has_files || plan.format != DatasetFormat::kNpy ? 2 : 1;
+  return has_files ? 2 : 1;
 }
 
 }  // namespace
