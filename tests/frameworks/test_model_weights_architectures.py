@@ -142,7 +142,5 @@ def test_gains_are_near_one_and_computed_buffers_are_true(path, tmp_path):
             plan = models.weights(source, overrides=others)
             checked += check_norms(model, plan) + len(tried)
             for name in tried:
-                tolerance = 1e-5 if name.endswith("inv_freq") else 0
-                made, message = plan[name].to_torch(), f"{name} of {type(source).__name__}"
-                torch.testing.assert_close(made, buffers[name], rtol=tolerance, atol=0, msg=message)
+                assert torch.equal(plan[name].to_torch(), buffers[name]), (name, type(source))
     assert checked or TRIES_ALL

@@ -129,12 +129,14 @@ def test_rotary_frequencies_are_the_real_models(scaling, tmp_path):
     real = llama("cpu", scaling)
     check_buffers(models.weights(llama("meta", scaling), unsaved_buffers=True), real)
 
-    # Some checkpoints store them.
+    # Some checkpoints store them. A part of a model may have its own, and a file may have none.
     expected = real.model.rotary_emb.inv_freq
-    safetensors_torch.save_file({"inv_freq": expected}, tmp_path / "model.safetensors")
+    stored = {"part.inv_freq": expected / 3, "inv_freq": torch.zeros_like(expected)}
+    safetensors_torch.save_file(stored, tmp_path / "model.safetensors")
     real.config.save_pretrained(tmp_path)
-    made = models.weights(tmp_path)["inv_freq"].to_torch()
-    torch.testing.assert_close(made, expected, rtol=1e-5, atol=0)
+    made = models.weights(tmp_path).to_torch()
+    assert torch.equal(made["part.inv_freq"], expected / 3)
+    torch.testing.assert_close(made["inv_freq"], expected, rtol=1e-5, atol=0)
 
 
 @pytest.mark.parametrize("state", ["meta", "emptied"])

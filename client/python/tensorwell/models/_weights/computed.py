@@ -12,7 +12,8 @@ _COMPUTED_LEAF = re.compile(
     r"slope_rate|(query|key|diagonal)_decay|\w*slopes|alibi|(?!weight_|bias_)\w*mask|attn_mask_probs"
     r"|box_bias|freqs(_cos|_sin)?|inv_timescales|pos_idx_to_embed|pos_encoding|pe"
     r"|relative_coords_table|anchors|boundaries|bin_centers|n(um)?_points_scale|norm_(mean|std)"
-    r"|empty_weight|eps|(grid|mesh)_\w+_features|mel_filters|window|fb|filter|dft_mat\w*"
+    r"|empty_weight|eps|(grid|mesh)_\w+_features|mel_filters|window|fb|filter"
+    r"|dft_mat\w*|\w*inv_freq"
 )
 
 

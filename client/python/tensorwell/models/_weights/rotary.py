@@ -1,4 +1,4 @@
-"""Rotary frequencies that a checkpoint stores, from its configuration."""
+"""Rotary frequencies from a configuration, for a source that names them but has no values."""
 
 from __future__ import annotations
 

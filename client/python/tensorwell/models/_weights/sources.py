@@ -42,7 +42,7 @@ def open_model(source: str | os.PathLike[str], revision: str | None) -> ModelFil
         raise ValueError(f"{text} is not a safetensors file; {_advice([path.name])}")
     elif path.is_file():
         model = Checkpoint(Folder(path.parent), path.name)
-        may_configure = path.suffix == ".json" and not path.name.endswith("index.json")
+        may_configure = path.suffix.lower() == ".json" and not path.name.endswith("index.json")
         if may_configure and "weight_map" not in model.read_object(path.name):
             return ConfiguredModel(model.repository, path.name)
         return model
