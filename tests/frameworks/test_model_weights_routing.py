@@ -88,6 +88,15 @@ def test_a_table_gives_each_token_distinct_experts(dtype, count_is_in, tmp_path)
     assert len(shares) == 256 and 0.75 < shares.min() < shares.max() < 1.25
 
 
+@pytest.mark.parametrize(
+    ("other", "rows", "size"), [("lm_head", 999, 1), ("a.proj_out", 64, 1 / 8)]
+)
+def test_an_embedding_is_small_only_if_it_may_be_the_head(other, rows, size, tmp_path):
+    shapes = {"embed_tokens.weight": [999, 64], f"{other}.weight": [rows, 64], "norm.weight": [64]}
+    plan = models.weights(write_checkpoint(tmp_path, {n: ("F32", s) for n, s in shapes.items()}))
+    assert plan["embed_tokens.weight"][:].std() == pytest.approx(size, rel=0.02)
+
+
 def test_experts_that_are_alike_get_what_each_would_alone(tmp_path):
     tensors = {"norm.weight": ("F32", [8])}
     for block, number in itertools.product(("layers.0.mlp", 'layers.1."mlp"'), range(12)):

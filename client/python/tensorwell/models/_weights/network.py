@@ -65,10 +65,9 @@ class Network(Architecture):
     @functools.cached_property
     def branch_size(self) -> float:
         """The size of the sum of a stack's branches."""
-        tables = [w for w in self.weights.values() if is_embedding(w)] if self.has_experts else []
-        if not tables:
+        if not self.has_experts or self._token_table is None:
             return 1.0
-        width = max(tables, key=lambda w: math.prod(w.shape)).shape[1]
+        width = self._token_table.shape[1]
         return min(_BRANCH_SHARE * self.embedding_size(width) * self._embedding_factor(width), 1.0)
 
     def _embedding_factor(self, width: int) -> float:
@@ -79,11 +78,19 @@ class Network(Architecture):
         return self.config.number("embedding_multiplier", "scale_emb") or 1.0
 
     @functools.cached_property
+    def _token_table(self) -> Weight | None:
+        tables = filter(is_embedding, self.weights.values())
+        return max(tables, key=lambda w: math.prod(w.shape), default=None)
+
+    @functools.cached_property
     def _has_own_head(self) -> bool:
+        """An inner layer may have a head's name, but has far fewer rows than there are tokens."""
+        table = self._token_table
         tied = {name for w in self.weights.values() if w.tied_to for name in (w.name, w.tied_to)}
-        return any(
-            (HEAD_NAME.search(kind) or _PLAIN_HEAD_NAME.fullmatch(kind)) and kind not in tied
-            for kind in self.kinds
+        kinds = {k for k in self.kinds if HEAD_NAME.search(k) or _PLAIN_HEAD_NAME.fullmatch(k)}
+        heads = (w for w in self.weights.values() if w.kind in kinds and w.name not in tied)
+        return table is not None and any(
+            w.rank == 2 and 2 * w.shape[0] > table.shape[0] for w in heads
         )
 
 
