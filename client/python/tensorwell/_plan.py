@@ -161,11 +161,11 @@ class Plan(TensorMapping[Tensor]):
         dims = {name: expression for name, expression, _ in self._plan.dims()}
         return {**self._tensors, **dict(self._plan.typed_recipes())}, dims
 
-    def _set_up(self, plan: _core.Plan, given: Mapping[str, object]) -> None:
+    def _set_up(self, plan: _core.Plan, given: Mapping[str, str | Tensor]) -> None:
         self._plan = plan
         entries: dict[str, Tensor | _core.Generator] = dict(plan.generators())
         for name, tensor in given.items():
-            if not isinstance(tensor, str) and isinstance(tensor, Tensor):  # The first is quicker.
+            if not isinstance(tensor, str):
                 entries[name] = tensor
         self._tensors = _Tensors(entries)
 

@@ -24,7 +24,7 @@ Source: TypeAlias = "str | os.PathLike[str] | torch.nn.Module"
 
 @contextlib.contextmanager
 def _without_garbage_collection() -> Iterator[None]:
-    """Planning a large model would spend a fifth of its time scanning objects that all stay."""
+    """Planning a large model would spend a tenth of its time scanning objects that all stay."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

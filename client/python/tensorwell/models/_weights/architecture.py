@@ -6,7 +6,6 @@ import collections
 import dataclasses
 import functools
 import re
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
@@ -21,10 +20,7 @@ Values: TypeAlias = NDArray[Any]
 
 WIDE_FLOATS = ("float64", "float32", "float16", "bfloat16")
 
-_kind_of = functools.lru_cache(maxsize=4)(
-    functools.partial(re.compile(r"\.[0-9]{2,}\.").sub, ".10.")
-)
-_declaration = functools.lru_cache(maxsize=1024)(recipe_head)
+_LARGE_INDEX = re.compile(r"\.[0-9]{2,}\.")
 
 
 @dataclasses.dataclass(slots=True)
@@ -59,9 +55,9 @@ class Weight:
     is_real: bool = dataclasses.field(init=False)
 
     def __post_init__(self) -> None:
-        layer, dot, leaf = self.name.rpartition(".")
-        self.prefix, self.leaf = layer + dot, sys.intern(leaf)
-        self.kind = sys.intern(_kind_of(self.prefix) + leaf)
+        layer, dot, self.leaf = self.name.rpartition(".")
+        self.prefix = layer + dot
+        self.kind = _LARGE_INDEX.sub(".10.", self.name)
         self.rank = len(self.shape)
         self.is_real = not self.dtype.startswith(("int", "uint", "bool"))
 
@@ -73,7 +69,7 @@ class Weight:
     @property
     def declaration(self) -> str:
         """The dtype and shape, as its recipe starts."""
-        return _declaration(self.dtype, self.shape)
+        return recipe_head(self.dtype, self.shape)
 
 
 class Config:

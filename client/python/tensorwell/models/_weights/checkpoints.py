@@ -153,9 +153,7 @@ def _dtype_name(code: str) -> str:
 def _ties(by_name: Mapping[str, Weight], config: Config) -> Iterator[tuple[str, str]]:
     """Yields each stored name that a loader ties to another, with that other name."""
     weights = [w for w in by_name.values() if w.is_real and w.leaf in ("weight", "bias")]
-    kinds = {w.kind for w in weights}
-    embeddings, heads = set(filter(_EMBEDDING.search, kinds)), set(filter(HEAD_NAME.search, kinds))
-    tables = {w.name: w for w in weights if w.rank == 2 and w.kind in embeddings}
+    tables = {w.name: w for w in weights if w.rank == 2 and _EMBEDDING.search(w.name)}
     # The first of each dtype and shape.
     first = {w.declaration: w for w in reversed(tables.values())}
     shared = {
@@ -166,7 +164,7 @@ def _ties(by_name: Mapping[str, Weight], config: Config) -> Iterator[tuple[str, 
     for weight in weights:
         if weight.name in tables:
             owners = shared
-        elif ties_head and weight.kind in heads:
+        elif ties_head and HEAD_NAME.search(weight.name):
             owners = shared or first
         elif ties_head and weight.name.endswith(
             ("lm_head.decoder.bias", "predictions.decoder.bias")
