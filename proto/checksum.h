@@ -6,7 +6,7 @@
 
 namespace tensorwell {
 
-// A response's `checksum`: the XXH3-64 of its data, with AVX2 if the CPU has it.
+// A response's `checksum`: the XXH3-64 of its data, with the widest vectors that the CPU has.
 uint64_t ChunkChecksum(std::span<const std::byte> data);
 
 }  // namespace tensorwell
