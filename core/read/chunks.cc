@@ -25,6 +25,9 @@ constexpr uint64_t kWorkPerThread = uint64_t{1} << 18;
 // What VisitChunks may hold ahead of its visitor, however many CPUs there are.
 constexpr uint64_t kMaxBytesAhead = uint64_t{32} << 20;
 
+// Enough that a thread seldom sleeps for want of one while another is held up.
+constexpr uint64_t kBuffersPerThread = 3;
+
 absl::StatusOr<uint64_t> CountThreads(const Reader& reader, const Range& range, int wanted) {
   if (wanted < 0) return Invalid("threads is %d; use 1 or more, or 0 for every CPU", wanted);
   if (wanted == 1 || reader.sequential()) return 1;
@@ -44,23 +47,29 @@ std::vector<internal::Thread> StartHelpers(uint64_t count, const std::function<v
   return helpers;
 }
 
-// A ring of chunk buffers, which any thread fills and one thread empties in order.
-class ChunkRing {
+// Chunks that any thread fills, and that one thread visits in order. Each thread has buffers of its
+// own, because writing to one that another core's cache holds is slow.
+class ChunkQueue {
  public:
-  ChunkRing(const Reader& reader, uint64_t first, uint64_t count, uint64_t chunk_elements,
-            std::vector<Tensor> buffers, const Cancellation* cancellation)
+  struct Slot {
+    Tensor buffer;
+    bool is_taken = false;
+    std::optional<absl::Status> result = {};
+  };
+
+  ChunkQueue(const Reader& reader, uint64_t first, uint64_t count, uint64_t chunk_elements,
+             size_t slot_count, const Cancellation* cancellation)
       : reader_(reader),
         first_(first),
         count_(count),
         chunk_elements_(chunk_elements),
         cancellation_(cancellation),
-        buffers_(std::move(buffers)),
-        results_(buffers_.size()) {}
+        order_(slot_count) {}
 
-  void Help() {
+  void Help(std::span<Slot> own) {
     std::unique_lock lock(mutex_);
     while (!stopped_) {
-      if (!FillNext(lock)) changed_.wait(lock);
+      if (!FillNext(own, lock)) changed_.wait(lock);
     }
   }
 
@@ -70,18 +79,18 @@ class ChunkRing {
     changed_.notify_all();
   }
 
-  absl::Status Drain(const ChunkVisitor& visitor) {
+  absl::Status Drain(std::span<Slot> own, const ChunkVisitor& visitor) {
     std::unique_lock lock(mutex_);
-    for (; Exists(visited_); ++visited_, changed_.notify_all()) {
-      std::optional<absl::Status>& result = results_[visited_ % results_.size()];
-      while (!result) {
-        if (!FillNext(lock)) changed_.wait(lock);
+    for (uint64_t chunk = 0; Exists(chunk); ++chunk, changed_.notify_all()) {
+      while (chunk == claimed_ || !SlotOf(chunk)->result) {
+        if (!FillNext(own, lock)) changed_.wait(lock);
       }
-      TW_RETURN_IF_ERROR(*std::exchange(result, std::nullopt));
-      const uint64_t chunk = visited_;
+      Slot& slot = *SlotOf(chunk);
+      TW_RETURN_IF_ERROR(*std::exchange(slot.result, std::nullopt));
       lock.unlock();
-      TW_RETURN_IF_ERROR(visitor(FirstOf(chunk) * reader_.dtype().size(), BytesOf(chunk)));
+      TW_RETURN_IF_ERROR(visitor(FirstOf(chunk) * reader_.dtype().size(), BytesOf(chunk, slot)));
       lock.lock();
+      slot.is_taken = false;
     }
     return absl::OkStatus();
   }
@@ -89,20 +98,24 @@ class ChunkRing {
  private:
   bool Exists(uint64_t chunk) const { return chunk * chunk_elements_ < count_; }
   uint64_t FirstOf(uint64_t chunk) const { return first_ + chunk * chunk_elements_; }
+  Slot*& SlotOf(uint64_t chunk) { return order_[chunk % order_.size()]; }
 
-  std::span<std::byte> BytesOf(uint64_t chunk) {
+  std::span<std::byte> BytesOf(uint64_t chunk, Slot& slot) const {
     const uint64_t elements = std::min(chunk_elements_, count_ - chunk * chunk_elements_);
-    return buffers_[chunk % buffers_.size()].bytes().first(elements * reader_.dtype().size());
+    return slot.buffer.bytes().first(elements * reader_.dtype().size());
   }
 
   // False if there is no chunk, or no buffer, to take.
-  bool FillNext(std::unique_lock<std::mutex>& lock) {
-    if (!Exists(claimed_) || claimed_ - visited_ == buffers_.size()) return false;
+  bool FillNext(std::span<Slot> own, std::unique_lock<std::mutex>& lock) {
+    const auto slot = std::ranges::find(own, false, &Slot::is_taken);
+    if (!Exists(claimed_) || slot == own.end()) return false;
     const uint64_t chunk = claimed_++;
+    SlotOf(chunk) = &*slot;
+    slot->is_taken = true;
     lock.unlock();
-    absl::Status status = reader_.Fill(FirstOf(chunk), BytesOf(chunk), cancellation_);
+    absl::Status status = reader_.Fill(FirstOf(chunk), BytesOf(chunk, *slot), cancellation_);
     lock.lock();
-    results_[chunk % results_.size()] = std::move(status);
+    slot->result = std::move(status);
     changed_.notify_all();
     return true;
   }
@@ -112,13 +125,11 @@ class ChunkRing {
   const uint64_t count_;
   const uint64_t chunk_elements_;
   const Cancellation* const cancellation_;
-  std::vector<Tensor> buffers_;
 
-  std::mutex mutex_;  // Guards what follows.
+  std::mutex mutex_;  // Guards what follows, and the slots but for their buffers' bytes.
   std::condition_variable changed_;
-  std::vector<std::optional<absl::Status>> results_;
+  std::vector<Slot*> order_;  // A ring of the chunks that are claimed and not yet visited.
   uint64_t claimed_ = 0;
-  uint64_t visited_ = 0;
   bool stopped_ = false;
 };
 
@@ -139,22 +150,25 @@ absl::Status VisitChunks(const Reader& reader, const Range& range, const ChunkVi
   const uint64_t chunk_elements =
       std::min(count, ElementsPerChunk(std::min<uint64_t>(options.chunk_bytes, kMaxBytesAhead / 2),
                                        reader.dtype()));
-  const uint64_t buffer_count =
-      std::min({2 * threads - 1, (count - 1) / chunk_elements + 1,
-                kMaxBytesAhead / (chunk_elements * reader.dtype().size())});
-  threads = std::min(threads, buffer_count);
-  std::vector<Tensor> buffers;
-  while (buffers.size() < buffer_count) {
+  const uint64_t most_buffers = std::min((count - 1) / chunk_elements + 1,
+                                         kMaxBytesAhead / (chunk_elements * reader.dtype().size()));
+  threads = std::min(threads, most_buffers);
+  const uint64_t each = threads == 1 ? 1 : std::min(kBuffersPerThread, most_buffers / threads);
+  std::vector<ChunkQueue::Slot> slots;
+  while (slots.size() < threads * each) {
     TW_ASSIGN_OR_RETURN(Tensor buffer,
                         Tensor::Allocate(reader.dtype(), {static_cast<int64_t>(chunk_elements)}));
-    buffers.push_back(std::move(buffer));
+    slots.push_back({std::move(buffer)});
   }
 
-  ChunkRing ring(reader, resolved.first, count, chunk_elements, std::move(buffers),
-                 options.cancellation);
-  const std::vector<internal::Thread> helpers = StartHelpers(threads - 1, [&] { ring.Help(); });
-  const absl::Cleanup stop = [&] { ring.Stop(); };
-  return ring.Drain(visitor);
+  ChunkQueue queue(reader, resolved.first, count, chunk_elements, slots.size(),
+                   options.cancellation);
+  std::atomic<size_t> dealt = 0;
+  const auto deal = [&] { return std::span(slots).subspan(dealt.fetch_add(each), each); };
+  const std::vector<internal::Thread> helpers =
+      StartHelpers(threads - 1, [&] { queue.Help(deal()); });
+  const absl::Cleanup stop = [&] { queue.Stop(); };
+  return queue.Drain(deal(), visitor);
 }
 
 absl::Status FillInParallel(const Reader& reader, uint64_t first, std::span<std::byte> out,
