@@ -23,6 +23,7 @@
 
 #include "tensorwell/client/python/native/support.h"
 #include "tensorwell/core/base/cancellation_poll.h"
+#include "tensorwell/core/base/os.h"
 #include "tensorwell/core/chunks.h"
 #include "tensorwell/core/datasets/internal/tensor_reading.h"
 #include "tensorwell/core/derived.h"
@@ -193,7 +194,7 @@ Reader Open(const Generator& generator, const nb::tuple& index, bool resident) {
   if (resident) CheckMemory(reader->byte_size());
   if (!is_whole) return *std::move(reader);
   // No later piece will want this read's rows, so the tensor should not go on holding them.
-  return WaitFor<Reader>([&] { return internal::OpenWithOwnCaches(generator); },
+  return WaitFor<Reader>([&] { return internal::WithOwnCaches(*std::move(reader)); },
                          ReleaseGil::kIfLong);
 }
 
@@ -207,11 +208,20 @@ void Read(const Reader& reader, int threads,
                                         : RunInterruptibly(work));
 }
 
+void FillBytes(const Reader& reader, std::span<std::byte> out, int threads, uint64_t first) {
+  Read(reader, threads,
+       [&](const ReadOptions& options) { return FillInParallel(reader, first, out, options); });
+}
+
 void Fill(const Reader& reader, nb::handle out, int threads, uint64_t first) {
-  const WritableBuffer buffer(out);
-  Read(reader, threads, [&](const ReadOptions& options) {
-    return FillInParallel(reader, first, buffer.bytes(), options);
-  });
+  FillBytes(reader, WritableBuffer(out).bytes(), threads, first);
+}
+
+void FillNew(const Reader& reader, uintptr_t address, int threads) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  const std::span out(reinterpret_cast<std::byte*>(address), reader.byte_size());
+  internal::PreferHugePages(out);
+  FillBytes(reader, out, threads, 0);
 }
 
 std::string Digest(const Reader& reader, int threads, size_t chunk_bytes) {
@@ -266,6 +276,7 @@ void BindGenerator(nb::module_& module) {
       .def_prop_ro("work", [](const Reader& self) { return self.cost().work; })
       .def_prop_ro("item_size", [](const Reader& self) { return self.dtype().size(); })
       .def("fill", Fill)
+      .def("fill_new", FillNew)
       .def("digest", Digest);
 }
 

@@ -13,7 +13,6 @@
 
 #include "tensorwell/client/python/native/support.h"
 #include "tensorwell/core/base/address.h"
-#include "tensorwell/core/base/os.h"
 #include "tensorwell/core/base/token.h"
 #include "tensorwell/core/number.h"
 #include "tensorwell/core/shape.h"
@@ -45,16 +44,6 @@ std::string ParseToken(std::string_view name, const nb::bytes& text) {
   return Check(internal::ParseToken(name, {text.c_str(), text.size()}));
 }
 
-// Lends out memory that was just allocated, and is about to be filled.
-nb::object ViewNewMemory(uintptr_t address, size_t size) {
-  auto* const data = reinterpret_cast<std::byte*>(address);  // NOLINT(performance-no-int-to-ptr)
-  internal::PreferHugePages({data, size});
-  PyObject* view = PyMemoryView_FromMemory(reinterpret_cast<char*>(data),
-                                           static_cast<Py_ssize_t>(size), PyBUF_WRITE);
-  if (view == nullptr) throw nb::python_error();
-  return nb::steal(view);
-}
-
 void BindModule(nb::module_& module) {
   // Objects that a daemon thread or a forked child still holds at exit are no news to the user.
   nb::set_leak_warnings(false);
@@ -68,7 +57,6 @@ void BindModule(nb::module_& module) {
   module.def("parse_token", ParseToken);
   module.def("permute_rows", PermuteRows, nb::arg("data"), nb::arg("row_count"), nb::arg("indices"),
              nb::arg("out").noconvert(), nb::arg("inverse"));
-  module.def("view_new_memory", ViewNewMemory);
   BindGenerator(module);
   BindOperands(module);
   BindCuda(module);

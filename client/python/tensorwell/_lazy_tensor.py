@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -26,6 +28,14 @@ if TYPE_CHECKING:
 
 _Out = TypeVar("_Out")
 _Self = TypeVar("_Self", bound="LazyTensor")
+
+
+@functools.cache
+def _torch_tensors() -> ModuleType:
+    """Imports PyTorch when it is first needed. An `import` in every call would slow small reads."""
+    from tensorwell._interop import torch_tensors
+
+    return torch_tensors
 
 
 class LazyTensor:
@@ -102,9 +112,7 @@ class LazyTensor:
         stream, by a kernel where there is one.
         """
         if is_torch_tensor(out):
-            from tensorwell._interop import torch_tensors
-
-            torch_tensors.fill(self._source, out, index)
+            _torch_tensors().fill(self._source, out, index)
         else:
             self._source.fill_buffer(self._source.open(index), out)
         return out
@@ -117,9 +125,8 @@ class LazyTensor:
         self, index: Index = ..., *, device: torch.device | str | int | None = None
     ) -> torch.Tensor:
         """Reads the tensor, or a window of it, into a new PyTorch tensor: by default, a CPU one."""
-        import tensorwell._interop.torch_tensors as torch_tensors  # Quicker than `from`.
-
-        return torch_tensors.read(self._source, index, device)
+        out: torch.Tensor = _torch_tensors().read(self._source, index, device)
+        return out
 
     def to_dask(self, chunks: Any = "auto") -> dask.array.Array:
         """A Dask array with the same values, whatever the chunks. Its graph holds no values.

@@ -12,6 +12,9 @@ namespace tensorwell::internal {
 // generator, a pass over the plan would end up holding those of every tensor.
 absl::StatusOr<Reader> OpenWithOwnCaches(const Generator& generator);
 
+// The same, given any reader of the whole tensor.
+absl::StatusOr<Reader> WithOwnCaches(Reader reader);
+
 // Names the tensor in a failure that its recipe caused: a bad element, or a row that is too large.
 absl::Status NamingTensor(std::string_view name, const absl::Status& failure);
 

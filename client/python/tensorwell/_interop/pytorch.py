@@ -10,14 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch._C import _are_functorch_transforms_active, _get_tracing_state, _len_torch_dispatch_stack
 
 from tensorwell import _core
 from tensorwell._base import buffers
 
 if TYPE_CHECKING:
     from torch.distributed.tensor import DTensor
-
-_CPU = torch.device("cpu")
 
 
 def is_cpu(device: torch.device | str | int) -> bool:
@@ -53,24 +52,6 @@ def check_fillable(out: Any, generator: _core.Generator, convert: bool) -> bool:
     raise ValueError(f"out has dtype {out.dtype}; give one of the tensor's dtype, {wanted}")
 
 
-def create(
-    reader: _core.Reader,
-    dtype: torch.dtype,
-    fill: Callable[[_core.Reader, buffers.Memory], object],
-) -> torch.Tensor:
-    """A new CPU tensor of the reader's window. Nothing else holds it, so it needs no checks.
-
-    The memory that `fill` gets does not keep the tensor alive, so no thread may outlast that call.
-    """
-    out = allocate(reader.shape, dtype, _CPU)
-    size = reader.byte_size
-    if size and type(out) is torch.Tensor and not is_traced():
-        fill(reader, _core.view_new_memory(out.data_ptr(), size))
-    else:
-        write(out, functools.partial(fill, reader))
-    return out
-
-
 def allocate(
     shape: list[int], dtype: torch.dtype, device: torch.device | str | int
 ) -> torch.Tensor:
@@ -103,9 +84,7 @@ def copy(out: torch.Tensor, values: torch.Tensor) -> None:
 def is_traced() -> bool:
     """Whether a tracer or a transform is active. It would not see a direct write to memory."""
     return bool(
-        torch._C._len_torch_dispatch_stack()
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._get_tracing_state()
+        _len_torch_dispatch_stack() or _are_functorch_transforms_active() or _get_tracing_state()
     )
 
 

@@ -12,18 +12,22 @@ from tensorwell._base.index import Index
 from tensorwell._interop import cuda, pytorch
 from tensorwell._sources.source import TensorSource
 
+_CPU = torch.device("cpu")
+
 
 def read(
     source: TensorSource, index: Index = ..., device: torch.device | str | int | None = None
 ) -> torch.Tensor:
     """Returns a new tensor, which is on the CPU unless `device` is given."""
-    dtype = pytorch.dtype_for(source.generator)
+    dtype = pytorch.dtype_named(source.generator.dtype)
     on_cpu = device is None or pytorch.is_cpu(device)
     reader = source.open(index, on_cpu)
-    if on_cpu and source.server is None:
-        return pytorch.create(reader, dtype, source.fill)
-    out = pytorch.allocate(reader.shape, dtype, "cpu" if device is None else device)
-    fill(source, out, index)
+    out = pytorch.allocate(reader.shape, dtype, _CPU if device is None else device)
+    if on_cpu and source.server is None and type(out) is torch.Tensor and not pytorch.is_traced():
+        # Nothing else holds it, so it needs no checks.
+        reader.fill_new(out.data_ptr(), source.threads)
+    else:
+        fill(source, out, index)
     return out
 
 

@@ -52,9 +52,10 @@ class TensorSource:
         self.generator = generator
         self.dtype = buffers.dtype_named(generator.dtype)
         self.threads = thread_count(threads)
-        self.server = as_server(server)
+        self.server = None
         self.stored = stored
         if server is not None:
+            self.server = as_server(server)
             self.check_can_fetch()
 
     def check_can_fetch(self) -> None:
@@ -80,19 +81,15 @@ class TensorSource:
 
     def open(self, index: Index, resident: bool = False) -> _core.Reader:
         """Resolves a window. With `resident`, one that cannot fit in memory is refused."""
-        return self._open(index_items(index), resident)
-
-    def _open(self, items: tuple[object, ...], resident: bool) -> _core.Reader:
-        reader = self.generator.open(items, resident)
+        reader = self.generator.open(index_items(index), resident)
         return reader if self.stored is None else self.stored.open(reader)
 
     def read(self, index: Index) -> Any:
         """Reads a window into a new array, or into a scalar where NumPy would give one."""
-        items = index_items(index)
-        reader = self._open(items, True)
+        reader = self.open(index, True)
         array = np.empty(reader.shape, self.dtype)
         self.fill(reader, array)
-        if array.ndim == 0 and not any(item is ... for item in items):
+        if array.ndim == 0 and not any(item is ... for item in index_items(index)):
             return array[()]
         return array
 
