@@ -25,6 +25,14 @@ void Blocks(uint64_t key, absl::uint128 base, const Tile& tile, uint32_t* out) {
   }
 }
 
+void AcrossStreams(uint64_t key, uint64_t block, uint32_t stream, size_t count,
+                   const std::array<uint32_t*, 4>& out) {
+  for (size_t i = 0; i < RoundUp(count, kGroupPadding); ++i) {
+    const auto words = PhiloxBlock(key, absl::MakeUint128(stream + i, block));
+    for (size_t w = 0; w < words.size(); ++w) out[w][i] = words[w];
+  }
+}
+
 #else
 
 // A round's latency is several times its cost, so several vectors go through together.
@@ -104,7 +112,8 @@ HWY_INLINE WideLanes<D> LoadCounters(D, const uint64_t* from, uint64_t base) {
 }
 
 template <class D>
-HWY_INLINE void StoreBlocks(const State<D>& s, uint32_t* out) {
+HWY_INLINE void StoreState(const State<D>& s, size_t i, uint32_t* blocks) {
+  uint32_t* const out = blocks + 4 * i;
   const D d;
   const Wide<D> wide;
   const size_t lanes = hn::MaxLanes(d);
@@ -118,9 +127,25 @@ HWY_INLINE void StoreBlocks(const State<D>& s, uint32_t* out) {
   Store(hn::BitCast(d, hn::InterleaveUpper(wide, fronts23, backs13)), out + 3 * lanes);
 }
 
-template <size_t kVectors, class D, class Start>
-HWY_INLINE void FinishVectors(D d, const Constants& c, size_t first, const Start& start,
-                              uint32_t* out) {
+// Takes every four lanes from the order 0 1 2 3 to 0 2 1 3, or back.
+template <class D>
+HWY_INLINE hn::Vec<D> SwapMiddleLanes(D d, hn::Vec<D> x) {
+  alignas(64) static constexpr int32_t kOrder[] = {0, 2,  1, 3,  4,  6,  5,  7,
+                                                   8, 10, 9, 11, 12, 14, 13, 15};
+  return hn::TableLookupLanes(x, hn::SetTableIndices(d, kOrder));
+}
+
+// For a state whose lanes hold consecutive blocks, to an array for each word.
+template <class D>
+HWY_INLINE void StoreState(const State<D>& s, size_t i, const std::array<uint32_t*, 4>& out) {
+  Store(s.x0, out[0] + i);
+  Store(s.x1, out[1] + i);
+  Store(SwapMiddleLanes(D(), s.x2), out[2] + i);
+  Store(SwapMiddleLanes(D(), s.x3), out[3] + i);
+}
+
+template <size_t kVectors, class D, class Start, class Out>
+HWY_INLINE void FinishVectors(D d, const Constants& c, size_t first, const Start& start, Out out) {
   const size_t lanes = hn::MaxLanes(d);
   State<D> states[kVectors] = {};
 #pragma GCC unroll 4
@@ -131,12 +156,12 @@ HWY_INLINE void FinishVectors(D d, const Constants& c, size_t first, const Start
     for (State<D>& state : states) state = Round(state, c, round);
   }
 #pragma GCC unroll 4
-  for (size_t v = 0; v < kVectors; ++v) StoreBlocks(states[v], out + 4 * (first + v * lanes));
+  for (size_t v = 0; v < kVectors; ++v) StoreState(states[v], first + v * lanes, out);
 }
 
 // `start(d, i)` gives blocks i, i + 1, ... after two rounds, in vectors of d's width.
-template <class Start>
-HWY_INLINE void Finish(const Constants& c, size_t count, const Start& start, uint32_t* out) {
+template <class Start, class Out>
+HWY_INLINE void Finish(const Constants& c, size_t count, const Start& start, Out out) {
   const Tag<uint32_t> widest;
   const hn::CappedTag<uint32_t, kGroupPadding> narrow;
   const size_t step = kInterleave * hn::MaxLanes(widest);
@@ -155,6 +180,18 @@ void BlocksAt(uint64_t key, const uint64_t* low, const uint64_t* high, size_t co
     const WideLanes<D> back = {hn::InterleaveLower(Wide<D>(), in_order.a, in_order.b),
                                hn::InterleaveUpper(Wide<D>(), in_order.a, in_order.b)};
     const State<D> counters = {front.Lows(), front.Highs(), back.Lows(), back.Highs()};
+    return Round(Round(counters, c, 0), c, 1);
+  };
+  Finish(c, count, start, out);
+}
+
+void AcrossStreams(uint64_t key, uint64_t block, uint32_t stream, size_t count,
+                   const std::array<uint32_t*, 4>& out) {
+  const Constants c(key);
+  const auto start = [&]<class D>(D d, size_t i) TW_INLINE_LAMBDA {
+    const auto streams = SwapMiddleLanes(d, hn::Iota(d, 0)) + hn::Set(d, Low32(stream + i));
+    const State<D> counters = {hn::Set(d, Low32(block)), hn::Set(d, High32(block)), streams,
+                               hn::Zero(d)};
     return Round(Round(counters, c, 0), c, 1);
   };
   Finish(c, count, start, out);
@@ -227,6 +264,7 @@ namespace tensorwell::internal {
 
 HWY_EXPORT(Blocks);
 HWY_EXPORT(BlocksAt);
+HWY_EXPORT(AcrossStreams);
 
 void PhiloxBlocks(uint64_t key, absl::uint128 base, const Tile& tile, uint32_t* out) {
   HWY_DYNAMIC_DISPATCH(Blocks)(key, base, tile, out);
@@ -235,6 +273,11 @@ void PhiloxBlocks(uint64_t key, absl::uint128 base, const Tile& tile, uint32_t* 
 void PhiloxBlocksAt(uint64_t key, const uint64_t* low, const uint64_t* high, size_t count,
                     uint32_t* out) {
   HWY_DYNAMIC_DISPATCH(BlocksAt)(key, low, high, count, out);
+}
+
+void PhiloxAcrossStreams(uint64_t key, uint64_t block, uint32_t stream, size_t count,
+                         const std::array<uint32_t*, 4>& out) {
+  HWY_DYNAMIC_DISPATCH(AcrossStreams)(key, block, stream, count, out);
 }
 
 }  // namespace tensorwell::internal

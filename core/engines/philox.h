@@ -26,4 +26,9 @@ void PhiloxBlocks(uint64_t key, absl::uint128 base, const Tile& tile, uint32_t* 
 void PhiloxBlocksAt(uint64_t key, const uint64_t* low, const uint64_t* high, size_t count,
                     uint32_t* out);
 
+// Blocks `(stream + i) * 2^64 + block`, with word w of each in `out[w][i]`, up to the padding. The
+// streams must be below 2^32.
+void PhiloxAcrossStreams(uint64_t key, uint64_t block, uint32_t stream, size_t count,
+                         const std::array<uint32_t*, 4>& out);
+
 }  // namespace tensorwell::internal

@@ -36,9 +36,17 @@ HWY_INLINE void Inject(Pair (&pairs)[kVectors], const std::array<uint32_t, 3>& k
   }
 }
 
-template <size_t kVectors, class Counters>
-HWY_INLINE void EncryptVectors(uint64_t key, size_t first, const Counters& counters,
-                               uint32_t* out) {
+HWY_INLINE void StorePair(const Pair& pair, size_t i, uint32_t* out) {
+  hn::StoreInterleaved2(pair.x0, pair.x1, Tag<uint32_t>(), out + 2 * i);
+}
+
+HWY_INLINE void StorePair(const Pair& pair, size_t i, const std::array<uint32_t*, 2>& out) {
+  Store(pair.x0, out[0] + i);
+  Store(pair.x1, out[1] + i);
+}
+
+template <size_t kVectors, class Counters, class Out>
+HWY_INLINE void EncryptVectors(uint64_t key, size_t first, const Counters& counters, Out out) {
   const std::array keys = {Low32(key), High32(key), Low32(key) ^ High32(key) ^ 0x1BD11BDAU};
   Pair pairs[kVectors] = {};
 #pragma GCC unroll 4
@@ -54,14 +62,11 @@ HWY_INLINE void EncryptVectors(uint64_t key, size_t first, const Counters& count
     Inject(pairs, keys, s);
   }
 #pragma GCC unroll 4
-  for (size_t v = 0; v < kVectors; ++v) {
-    hn::StoreInterleaved2(pairs[v].x0, pairs[v].x1, Tag<uint32_t>(),
-                          out + 2 * (first + v * kWordLanes));
-  }
+  for (size_t v = 0; v < kVectors; ++v) StorePair(pairs[v], first + v * kWordLanes, out);
 }
 
-template <class Counters>
-HWY_INLINE void Encrypt(uint64_t key, size_t count, const Counters& counters, uint32_t* out) {
+template <class Counters, class Out>
+HWY_INLINE void Encrypt(uint64_t key, size_t count, const Counters& counters, Out out) {
   constexpr size_t kInterleave = 4;  // Rounds are one chain of dependent steps.
   const size_t padded = RoundUp(count, kThreefryPadding);
   size_t i = 0;
@@ -93,6 +98,17 @@ void ThreefryList(uint64_t key, const uint64_t* list, size_t count, uint32_t* ou
   Encrypt(key, count, counters, out);
 }
 
+void ThreefryLine(uint64_t key, uint64_t first, uint64_t step, size_t count, uint32_t* out0,
+                  uint32_t* out1) {
+  const auto counters = [&](size_t i) HWY_ATTR {
+    const auto word = [&](uint32_t start, uint32_t stride) TW_INLINE_LAMBDA {
+      return hn::Iota(Tag<uint32_t>(), 0) * Constant(stride) + Constant(Low32(start + i * stride));
+    };
+    return Pair{word(Low32(first), Low32(step)), word(High32(first), High32(step))};
+  };
+  Encrypt(key, count, counters, std::array{out0, out1});
+}
+
 }  // namespace tensorwell::internal::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -101,6 +117,7 @@ namespace tensorwell::internal {
 
 HWY_EXPORT(ThreefryRun);
 HWY_EXPORT(ThreefryList);
+HWY_EXPORT(ThreefryLine);
 
 void ThreefryBlocks(uint64_t key, uint64_t first, size_t count, uint32_t* out) {
   HWY_DYNAMIC_DISPATCH(ThreefryRun)(key, first, count, out);
@@ -108,6 +125,11 @@ void ThreefryBlocks(uint64_t key, uint64_t first, size_t count, uint32_t* out) {
 
 void ThreefryBlocksAt(uint64_t key, const uint64_t* counters, size_t count, uint32_t* out) {
   HWY_DYNAMIC_DISPATCH(ThreefryList)(key, counters, count, out);
+}
+
+void ThreefryInStep(uint64_t key, uint64_t first, uint64_t step, size_t count, uint32_t* out0,
+                    uint32_t* out1) {
+  HWY_DYNAMIC_DISPATCH(ThreefryLine)(key, first, step, count, out0, out1);
 }
 
 std::array<uint32_t, 2> ThreefryBlock(uint64_t key, uint64_t counter) {

@@ -53,46 +53,117 @@ void FmaEach(T* x, size_t count, T factor, T addend) {
   }
 }
 
+// As Weave, for vectors of doubles, but with no more padding than one vector's.
+template <class Compute, class StoreResult>
+HWY_INLINE void WeaveDoubles(size_t count, const Compute& compute, const StoreResult& store) {
+  const size_t woven = count / 32 * 32;
+  Weave<kDoubleLanes>(woven, compute, store);
+  for (size_t i = woven; i < count; i += kDoubleLanes) store(i, compute(i));
+}
+
 template <class T>
 void RadiusEach(T* u, size_t count) {
-  for (size_t i = 0; i < count; i += kDoubleLanes) {
-    Store(hn::Sqrt(RoundTo<T>(-2.0 * Log(LoadWidened<double>(u + i)))), u + i);
+  WeaveDoubles(
+      count, [&](size_t i) TW_INLINE_LAMBDA { return Log(LoadWidened<double>(u + i)); },
+      [&](size_t i, Doubles log)
+          TW_INLINE_LAMBDA { Store(hn::Sqrt(RoundTo<T>(-2.0 * log)), u + i); });
+}
+
+constexpr double kRounder = 0x1.8p52;  // Adding it leaves the nearest integer in the low bits.
+constexpr double kQuarterTurn = 0x1.921fb54442d18p+0;
+
+struct SineAndCosine {
+  Doubles sine, cosine;
+};
+
+HWY_INLINE SineAndCosine SinCosOf(Doubles angle) {
+  // The angle is k * pi/2 + r + tail. Each part of pi/2 is short enough for an exact product.
+  const Doubles rounded = angle * 0x1.45f306dc9c883p-1 + kRounder;
+  const Doubles k = rounded - kRounder;
+  const Doubles rough = angle - k * kQuarterTurn;
+  const Doubles excess = k * 0x1.1a62633145c00p-54;
+  const Doubles r = rough - excess;
+  const Doubles tail = ((rough - r) - excess) - k * 0x1.b839a252049c1p-104;
+
+  // Taylor series, with the small terms summed first.
+  const Doubles z = r * r;
+  const Doubles half_z = 0.5 * z;
+  const Doubles head = 1.0 - half_z;
+  const Doubles odd = Horner(z, -1.0 / 6, 1.0 / 120, -1.0 / 5040, 1.0 / 362880, -1.0 / 39916800,
+                             1.0 / 6227020800, -1.0 / 1307674368000, 1.0 / 355687428096000);
+  const Doubles even = Horner(z, 1.0 / 24, -1.0 / 720, 1.0 / 40320, -1.0 / 3628800, 1.0 / 479001600,
+                              -1.0 / 87178291200, 1.0 / 20922789888000);
+  const Doubles sine = r + (r * z * odd + tail * head);
+  const Doubles cosine = head + (((1.0 - head) - half_z) + (z * z * even - r * tail));
+
+  // Each quarter turn takes (sin, cos) to (cos, -sin).
+  const auto turns = As<uint64_t>(rounded);
+  const auto one = hn::Set(Tag<uint64_t>(), 1);
+  const auto swap = hn::RebindMask(Tag<double>(), hn::TestBit(turns, one));
+  const Doubles sine_sign = As<double>(hn::ShiftLeft<63>(hn::ShiftRight<1>(turns)));
+  const Doubles cosine_sign = As<double>(hn::ShiftLeft<63>(hn::ShiftRight<1>(turns + one)));
+  return {hn::Xor(hn::IfThenElse(swap, cosine, sine), sine_sign),
+          hn::Xor(hn::IfThenElse(swap, sine, cosine), cosine_sign)};
+}
+
+// sin(angle + quarters * pi/2), for 0 or 1 quarters, within 2^-44 of itself. Its last bits depend
+// on whether the CPU fuses MulAdd.
+HWY_INLINE Doubles RoughSine(Doubles angle, Doubles quarters) {
+  const auto splat = [](double value) TW_INLINE_LAMBDA { return Splat<Doubles>(value); };
+  const Doubles half_turns =
+      hn::MulAdd(angle, splat(0x1.45f306dc9c883p-2), 0.5 * quarters) + kRounder;
+  const Doubles k = hn::MulSub(half_turns - kRounder, splat(2), quarters);
+  const Doubles r =
+      hn::NegMulAdd(k, splat(0x1.1a62633145c07p-54), hn::NegMulAdd(k, splat(kQuarterTurn), angle));
+  const Doubles z = r * r;
+  Doubles series = splat(1.0 / 355687428096000);
+#pragma GCC unroll 8
+  for (const double term : {-1.0 / 1307674368000, 1.0 / 6227020800, -1.0 / 39916800, 1.0 / 362880,
+                            -1.0 / 5040, 1.0 / 120, -1.0 / 6, 1.0}) {
+    series = hn::MulAdd(series, z, splat(term));
+  }
+  return hn::Xor(r * series, As<double>(hn::ShiftLeft<63>(As<uint64_t>(half_turns))));
+}
+
+// Whether every lane is so far from a tie that RoughSine's error cannot change its float32.
+HWY_INLINE bool RoundsSurely(Doubles x) {
+  constexpr uint64_t kTie = uint64_t{1} << 28;
+  constexpr uint64_t kMargin = uint64_t{1} << 12;
+  const auto past = (As<uint64_t>(x) + Constant(kTie + kMargin)) & Constant(2 * (kTie - kMargin));
+  return hn::AllFalse(Tag<uint64_t>(), past == hn::Zero(Tag<uint64_t>()));
+}
+
+// Calls `store(i, value)` with SinCosOf's sine of each angle, or its cosine where `is_cosine(i)` is
+// 1, rounded to T. For float32, the quicker formula nearly always tells that.
+template <class T, class IsCosine, class StoreResult>
+HWY_INLINE void SinOrCosEach(const T* angles, size_t count, const IsCosine& is_cosine,
+                             const StoreResult& store) {
+  const auto exact = [&](size_t i) HWY_ATTR {
+    const SineAndCosine both = SinCosOf(LoadWidened<double>(angles + i));
+    return hn::IfThenElse(0.0 < is_cosine(i), both.cosine, both.sine);
+  };
+  if constexpr (sizeof(T) == sizeof(double)) {
+    for (size_t i = 0; i < count; i += kDoubleLanes) store(i, exact(i));
+  } else {
+    WeaveDoubles(
+        count,
+        [&](size_t i)
+            TW_INLINE_LAMBDA { return RoughSine(LoadWidened<double>(angles + i), is_cosine(i)); },
+        [&](size_t i, Doubles rough) TW_INLINE_LAMBDA {
+          store(i, RoundTo<T>(HWY_LIKELY(RoundsSurely(rough)) ? rough : exact(i)));
+        });
   }
 }
 
 template <class T>
-void SinCosEach(const T* angles, size_t count, T* sines, T* cosines) {
-  constexpr double kRounder = 0x1.8p52;  // Adding it leaves the nearest integer in the low bits.
-  for (size_t i = 0; i < count; i += kDoubleLanes) {
-    // The angle is k * pi/2 + r + tail. Each part of pi/2 is short enough for an exact product.
-    const Doubles angle = LoadWidened<double>(angles + i);
-    const Doubles rounded = angle * 0x1.45f306dc9c883p-1 + kRounder;
-    const Doubles k = rounded - kRounder;
-    const Doubles rough = angle - k * 0x1.921fb54442d18p+0;
-    const Doubles excess = k * 0x1.1a62633145c00p-54;
-    const Doubles r = rough - excess;
-    const Doubles tail = ((rough - r) - excess) - k * 0x1.b839a252049c1p-104;
-
-    // Taylor series, with the small terms summed first.
-    const Doubles z = r * r;
-    const Doubles half_z = 0.5 * z;
-    const Doubles head = 1.0 - half_z;
-    const Doubles odd = Horner(z, -1.0 / 6, 1.0 / 120, -1.0 / 5040, 1.0 / 362880, -1.0 / 39916800,
-                               1.0 / 6227020800, -1.0 / 1307674368000, 1.0 / 355687428096000);
-    const Doubles even = Horner(z, 1.0 / 24, -1.0 / 720, 1.0 / 40320, -1.0 / 3628800,
-                                1.0 / 479001600, -1.0 / 87178291200, 1.0 / 20922789888000);
-    const Doubles sine = r + (r * z * odd + tail * head);
-    const Doubles cosine = head + (((1.0 - head) - half_z) + (z * z * even - r * tail));
-
-    // Each quarter turn takes (sin, cos) to (cos, -sin).
-    const auto turns = As<uint64_t>(rounded);
-    const auto one = hn::Set(Tag<uint64_t>(), 1);
-    const auto swap = hn::RebindMask(Tag<double>(), hn::TestBit(turns, one));
-    const Doubles sine_sign = As<double>(hn::ShiftLeft<63>(hn::ShiftRight<1>(turns)));
-    const Doubles cosine_sign = As<double>(hn::ShiftLeft<63>(hn::ShiftRight<1>(turns + one)));
-    Store(RoundTo<T>(hn::Xor(hn::IfThenElse(swap, cosine, sine), sine_sign)), sines + i);
-    Store(RoundTo<T>(hn::Xor(hn::IfThenElse(swap, sine, cosine), cosine_sign)), cosines + i);
-  }
+void MultiplyEach(T* x, size_t count, const T* angles, const uint8_t* is_cosine) {
+  const auto flags = [&](size_t i) TW_INLINE_LAMBDA {
+    const auto bytes = hn::LoadU(Paired<uint8_t>(), is_cosine + i);
+    return hn::PromoteTo(Tag<double>(), hn::PromoteTo(Paired<int32_t>(), bytes));
+  };
+  SinOrCosEach(angles, count, flags, [&](size_t i, hn::Vec<Paired<T>> factor) TW_INLINE_LAMBDA {
+    Store(hn::LoadU(Paired<T>(), x + i) * factor, x + i);
+  });
 }
 
 // Coefficients come highest power first.
@@ -113,17 +184,43 @@ void FmaDoubles(double* x, size_t count, double factor, double addend) {
 }
 void RadiiFloats(float* u, size_t count) { RadiusEach(u, count); }
 void RadiiDoubles(double* u, size_t count) { RadiusEach(u, count); }
-void SinCosFloats(const float* angles, size_t count, float* sines, float* cosines) {
-  SinCosEach(angles, count, sines, cosines);
+void MultiplyFloats(float* x, size_t count, const float* angles, const uint8_t* is_cosine) {
+  MultiplyEach(x, count, angles, is_cosine);
 }
+void MultiplyDoubles(double* x, size_t count, const double* angles, const uint8_t* is_cosine) {
+  MultiplyEach(x, count, angles, is_cosine);
+}
+
+void SinCosFloats(const float* angles, size_t count, float* sines, float* cosines) {
+  for (const bool is_cosine : {false, true}) {
+    float* const out = is_cosine ? cosines : sines;
+    SinOrCosEach(
+        angles, count, [&](size_t) TW_INLINE_LAMBDA { return Splat<Doubles>(is_cosine ? 1 : 0); },
+        [&](size_t i, hn::Vec<Paired<float>> value) TW_INLINE_LAMBDA { Store(value, out + i); });
+  }
+}
+
 void SinCosDoubles(const double* angles, size_t count, double* sines, double* cosines) {
-  SinCosEach(angles, count, sines, cosines);
+  for (size_t i = 0; i < count; i += kDoubleLanes) {
+    const SineAndCosine both = SinCosOf(Load(angles + i));
+    Store(both.sine, sines + i);
+    Store(both.cosine, cosines + i);
+  }
+}
+
+// A product with the reciprocal gives the quotient, or one less.
+void RemaindersOfWords(uint32_t* x, size_t count, uint32_t divisor) {
+  const uint32_t reciprocal = UINT32_MAX / divisor;
+  for (size_t i = 0; i < count; i += hn::Lanes(Tag<uint32_t>())) {
+    const auto rest = Load(x + i) - MultiplyHigh(Load(x + i), reciprocal) * Constant(divisor);
+    Store(hn::Min(rest, rest - Constant(divisor)), x + i);
+  }
 }
 
 void LogFloats(float* x, size_t count) {
-  for (size_t i = 0; i < count; i += kDoubleLanes) {
-    Store(RoundTo<float>(Log(LoadWidened<double>(x + i))), x + i);
-  }
+  WeaveDoubles(
+      count, [&](size_t i) TW_INLINE_LAMBDA { return Log(LoadWidened<double>(x + i)); },
+      [&](size_t i, Doubles log) TW_INLINE_LAMBDA { Store(RoundTo<float>(log), x + i); });
 }
 
 // With x = 2^e * m and s = (m - 1) / (m + 1), sums e ln 2 + 2s + 2s^3/3 + ..., and keeps the
@@ -162,15 +259,17 @@ void InverseErfFloats(float* values, size_t count) {
                                      -0.00367342844F,  0.00573950773F,  -0.0076224613F,
                                      0.00943887047F,   1.00167406F,     2.83297682F};
   const Paired<float> d;
-  for (size_t i = 0; i < count; i += kDoubleLanes) {
+  const auto log = [&](size_t i) TW_INLINE_LAMBDA {
     const auto x = hn::LoadU(d, values + i);
-    const auto w = RoundTo<float>(hn::Neg(Log1p(hn::Neg(hn::PromoteTo(Tag<double>(), x * x)))));
+    return RoundTo<float>(hn::Neg(Log1p(hn::Neg(hn::PromoteTo(Tag<double>(), x * x)))));
+  };
+  WeaveDoubles(count, log, [&](size_t i, hn::Vec<Paired<float>> w) TW_INLINE_LAMBDA {
     auto ratio = FusedHorner(w - 2.5, kCentre);
     if (!hn::AllTrue(d, w < 5.0)) {
       ratio = hn::IfThenElse(w < 5.0, ratio, FusedHorner(hn::Sqrt(w) - 3.0, kTails));
     }
-    Store(ratio * x, values + i);
-  }
+    Store(ratio * hn::LoadU(d, values + i), values + i);
+  });
 }
 
 // Giles' change of variable, with Chebyshev interpolants of erfinv(x) / x (mpmath's chebyfit) for
@@ -247,6 +346,9 @@ HWY_EXPORT(RadiiFloats);
 HWY_EXPORT(RadiiDoubles);
 HWY_EXPORT(SinCosFloats);
 HWY_EXPORT(SinCosDoubles);
+HWY_EXPORT(MultiplyFloats);
+HWY_EXPORT(MultiplyDoubles);
+HWY_EXPORT(RemaindersOfWords);
 HWY_EXPORT(InverseErfFloats);
 HWY_EXPORT(InverseErfDoubles);
 HWY_EXPORT(RoundToBfloat16);
@@ -271,6 +373,20 @@ void math::SinCos(const float* angles, size_t count, float* sines, float* cosine
 
 void math::SinCos(const double* angles, size_t count, double* sines, double* cosines) {
   HWY_DYNAMIC_DISPATCH(SinCosDoubles)(angles, count, sines, cosines);
+}
+
+void math::MultiplyBySinOrCos(float* x, size_t count, const float* angles,
+                              const uint8_t* is_cosine) {
+  HWY_DYNAMIC_DISPATCH(MultiplyFloats)(x, count, angles, is_cosine);
+}
+
+void math::MultiplyBySinOrCos(double* x, size_t count, const double* angles,
+                              const uint8_t* is_cosine) {
+  HWY_DYNAMIC_DISPATCH(MultiplyDoubles)(x, count, angles, is_cosine);
+}
+
+void math::Remainders(uint32_t* x, size_t count, uint32_t divisor) {
+  HWY_DYNAMIC_DISPATCH(RemaindersOfWords)(x, count, divisor);
 }
 
 void math::InverseErf(float* x, size_t count) { HWY_DYNAMIC_DISPATCH(InverseErfFloats)(x, count); }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include "tensorwell/core/dtype.h"
 
@@ -26,6 +27,16 @@ void Radii(double* u, size_t count);
 // For angles in [0, 2 pi]. Within 1 ulp in float64.
 void SinCos(const float* angles, size_t count, float* sines, float* cosines);
 void SinCos(const double* angles, size_t count, double* sines, double* cosines);
+
+// Multiplies x by SinCos's sine of the angle where `is_cosine` is 0, and its cosine where it is 1.
+void MultiplyBySinOrCos(float* x, size_t count, const float* angles, const uint8_t* is_cosine);
+void MultiplyBySinOrCos(double* x, size_t count, const double* angles, const uint8_t* is_cosine);
+
+// x %= divisor, which is not 0.
+void Remainders(uint32_t* x, size_t count, uint32_t divisor);
+inline void Remainders(uint64_t* x, size_t count, uint64_t divisor) {
+  for (size_t i = 0; i < count; ++i) x[i] %= divisor;
+}
 
 // x = erfinv(x), for |x| < 1. The float32 form is the single-precision polynomial of Giles,
 // "Approximating the erfinv function", as XLA evaluates it. The float64 form is within 4 ulp.

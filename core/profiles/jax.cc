@@ -209,12 +209,11 @@ absl::StatusOr<Source> Integers(ProfileContext& context) {
                      if (weight != 0) {
                        alignas(64) Unsigned high[kTileScalars];
                        keys[0].Draw(tile, high);
-                       for (size_t i = 0; i < count; ++i)
-                         low[i] = high[i] % span * weight + low[i] % span;
+                       math::Remainders(high, count, span);
+                       math::Remainders(low, count, span);
+                       for (size_t i = 0; i < count; ++i) low[i] += high[i] * weight;
                      }
-                     if (span != 0) {
-                       for (size_t i = 0; i < count; ++i) low[i] %= span;
-                     }
+                     if (span != 0) math::Remainders(low, count, span);
                      WriteIntegers(low, count, range.offset(), bytes, out);
                    });
 }

@@ -128,28 +128,32 @@ JaxKey JaxKey::Split(uint32_t index, uint32_t count) const {
 
 template <size_t kElements, class Unsigned>
 void JaxKey::Draw(const Tile& tile, Unsigned* bits) const {
-  alignas(64) uint64_t counters[kTileScalars];
-  alignas(64) uint32_t words[2 * kTileScalars];
   const size_t count = tile.padded_count() * kElements;
   const Halves halves(static_cast<uint64_t>(CountWords(element_count_, width_)));
   // A word has 2^packing elements.
   const int packing = sizeof(Unsigned) == 8 ? 0 : std::countr_zero(32U / width_);
-  const uint64_t start = tile.first * kElements;
-  const bool in_step = tile.groups == nullptr && packing == 0 && halves.AreInStep(start, count);
-  if (partitionable_) {
-    for (size_t i = 0; i < count; i += kElements) {
-      const uint64_t first = HighWordFirst(tile.group(i / kElements) * kElements);
-      for (size_t j = 0; j < kElements; ++j) counters[i + j] = first + HighWordFirst(j);
+  if constexpr (sizeof(Unsigned) == 4) {
+    const uint64_t start = tile.first * kElements;
+    alignas(64) uint32_t other[kTileScalars];
+    if (tile.groups == nullptr && partitionable_ && High32(start) == High32(start + count - 1)) {
+      ThreefryInStep(key_, HighWordFirst(start), HighWordFirst(1), count, bits, other);
+      for (size_t i = 0; i < count; ++i) bits[i] ^= other[i];
+      return;
     }
-  } else if (in_step) {
-    const uint64_t first = halves.Counter(Low32(start));
-    for (size_t i = 0; i < count; ++i) counters[i] = first + i * Join32(1, 1);
-  } else {
-    for (size_t i = 0; i < count; i += kElements) {
-      const uint64_t first = tile.group(i / kElements) * kElements;
-      for (size_t j = 0; j < kElements; ++j) {
-        counters[i + j] = halves.Counter(Low32((first + j) >> packing));
-      }
+    if (tile.groups == nullptr && !partitionable_ && packing == 0 &&
+        halves.AreInStep(start, count)) {
+      const bool is_back = halves.Side(Low32(start)) == 1;
+      return ThreefryInStep(key_, halves.Counter(Low32(start)), Join32(1, 1), count,
+                            is_back ? other : bits, is_back ? bits : other);
+    }
+  }
+  alignas(64) uint64_t counters[kTileScalars];
+  alignas(64) uint32_t words[2 * kTileScalars];
+  for (size_t i = 0; i < count; i += kElements) {
+    const uint64_t first = tile.group(i / kElements) * kElements;
+    for (size_t j = 0; j < kElements; ++j) {
+      counters[i + j] = partitionable_ ? HighWordFirst(first) + HighWordFirst(j)
+                                       : halves.Counter(Low32((first + j) >> packing));
     }
   }
   ThreefryBlocksAt(key_, counters, count, words);
@@ -157,9 +161,6 @@ void JaxKey::Draw(const Tile& tile, Unsigned* bits) const {
     for (size_t i = 0; i < count; ++i) bits[i] = Join32(words[2 * i], words[2 * i + 1]);
   } else if (partitionable_) {
     for (size_t i = 0; i < count; ++i) bits[i] = words[2 * i] ^ words[2 * i + 1];
-  } else if (in_step) {
-    const uint32_t* side = words + halves.Side(Low32(start));
-    for (size_t i = 0; i < count; ++i) bits[i] = side[2 * i];
   } else {
     for (size_t i = 0; i < count; ++i) {
       const uint64_t element = tile.group(i / kElements) * kElements + i % kElements;

@@ -18,26 +18,40 @@ class ExponentialZiggurat {
  public:
   static constexpr double kMeanPieces = 1.04;
 
+  using Word = typename ZigguratLayers<W>::Word;
+
+  bool TryInside(Word word, W& x) const {
+    x = layers_.Along(LayerOf(word), word >> kSizeShift);
+    return layers_.IsInside(LayerOf(word), word >> kSizeShift);
+  }
+
   W operator()(WordReader& words) const {
-    while (true) {
+    for (W x = 0;;) {
       const Word word = words.Next<Word>();
-      const size_t layer = (word >> (kSizeShift - 8)) % kZigguratLayers;
-      const Word size = word >> kSizeShift;
-      const W x = layers_.Along(layer, size);
-      if (layers_.IsInside(layer, size)) [[likely]] {
-        return x;
-      }
+      if (TryInside(word, x)) return x;
+      const size_t layer = LayerOf(word);
       if (layer == 0) return Tail(words);
-      if (layers_.DrawHeight(layer, words) < static_cast<W>(Height(x))) return x;
+      if (IsUnderCurve(layer, x, layers_.DrawHeight(layer, words))) return x;
     }
   }
 
  private:
-  using Word = typename ZigguratLayers<W>::Word;
   static constexpr int kSizeShift = sizeof(W) == 8 ? 11 : 9;
   static constexpr Word kSizes = (std::numeric_limits<Word>::max() >> kSizeShift) + 1;
 
+  static size_t LayerOf(Word word) { return (word >> (kSizeShift - 8)) % kZigguratLayers; }
   static double Height(double x) { return math::Exp(-x); }
+
+  // From the layer's outer corner, the curve rises by e^g over a gap g below 1. That lies between
+  // 1 + g and 1 + g + g^2, which mostly settles it.
+  bool IsUnderCurve(size_t layer, W x, W height) const {
+    constexpr double kRounding = 1e-5;
+    const double gap = kExponentialEdges[layer] - x;
+    const double corner = layers_.height(layer);
+    if (height < corner * (1 - kRounding + gap)) return true;
+    if (height > corner * (1 + kRounding + gap + gap * gap)) return false;
+    return height < static_cast<W>(Height(x));
+  }
 
   // NumPy's float32 tables are written with nine decimal digits, which moves four of the entries.
   static W Narrow(double x) {

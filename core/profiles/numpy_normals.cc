@@ -24,24 +24,27 @@ class NormalZiggurat {
  public:
   static constexpr double kMeanPieces = 1.03;
 
+  using Word = typename ZigguratLayers<W>::Word;
+
+  bool TryInside(Word word, W& x) const {
+    x = WithSign(layers_.Along(word % kZigguratLayers, SizeOf(word)), word >> 8);
+    return layers_.IsInside(word % kZigguratLayers, SizeOf(word));
+  }
+
   W operator()(WordReader& words) const {
-    while (true) {
+    for (W x = 0;;) {
       const Word word = words.Next<Word>();
+      if (TryInside(word, x)) return x;
       const size_t layer = word % kZigguratLayers;
-      const Word size = word >> 9 & (kSizes - 1);
-      const W x = layers_.Along(layer, size);
-      if (layers_.IsInside(layer, size)) [[likely]] {
-        return WithSign(x, word >> 8);
-      }
-      if (layer == 0) return WithSign(Tail(words), size >> 8);
-      if (layers_.DrawHeight(layer, words) < Height(x)) return WithSign(x, word >> 8);
+      if (layer == 0) return WithSign(Tail(words), SizeOf(word) >> 8);
+      if (layers_.DrawHeight(layer, words) < Height(x)) return x;
     }
   }
 
  private:
-  using Word = typename ZigguratLayers<W>::Word;
   static constexpr Word kSizes = Word{1} << (std::numeric_limits<W>::digits - 1);
 
+  static Word SizeOf(Word word) { return word >> 9 & (kSizes - 1); }
   static double Height(double x) { return math::Exp(-0.5 * x * x); }
 
   // Negative if the lowest bit is set. A branch here would be mispredicted half the time.

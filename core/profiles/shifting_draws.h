@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -33,6 +34,18 @@ class WordReader {
     if (used_ == kBufferBytes) Refill();
     used_ += sizeof(Piece);
     return At<Piece>(used_ - sizeof(Piece));
+  }
+
+  // Takes up to `count` of the pieces that are at hand, for as long as `take(piece, taken)` says
+  // true, and returns how many. The piece that it refuses stays.
+  template <class Piece, class Take>
+  size_t TakeWhile(size_t count, const Take& take) {
+    const size_t used = used_;
+    count = std::min(count, (kBufferBytes - used) / sizeof(Piece));
+    size_t taken = 0;
+    while (taken < count && take(At<Piece>(used + taken * sizeof(Piece)), taken)) ++taken;
+    used_ += taken * sizeof(Piece);
+    return taken;
   }
 
   // Offers pieces to `keep(piece, kept)` until it has said true `count` times. It writes its result

@@ -104,7 +104,7 @@ absl::StatusOr<Source> Integers(ProfileContext& context) {
   return FromBlocks(context, 10, [=](const uint32_t* words, size_t count, std::byte* out) {
     alignas(64) Unsigned x[kTileScalars];
     std::memcpy(x, words, count * sizeof(Unsigned));
-    for (size_t i = 0; i < count; ++i) x[i] %= span;
+    math::Remainders(x, count, span);
     WriteIntegers(x, count, range.offset(), sizeof(Unsigned), out);
   });
 }

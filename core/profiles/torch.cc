@@ -43,9 +43,8 @@ void WriteRemainders(const Remainders& range, const uint32_t* words, size_t coun
   using Unsigned = decltype(Draw<kWords>(words, 0));
   const auto span = static_cast<Unsigned>(range.span);
   alignas(64) Unsigned x[kTileScalars];
-  for (size_t i = 0; i < count; ++i) {
-    x[i] = span == 0 ? Draw<kWords>(words, i) : Draw<kWords>(words, i) % span;
-  }
+  for (size_t i = 0; i < count; ++i) x[i] = Draw<kWords>(words, i);
+  if (span != 0) math::Remainders(x, count, span);
   WriteIntegers(x, count, range.offset, bytes, out);
 }
 

@@ -2,8 +2,8 @@
 // every block's values across the tensor, a whole grid apart.
 
 #include <algorithm>
+#include <array>
 #include <map>
-#include <numeric>
 
 #include "tensorwell/core/kernel/tile_walk.h"
 #include "tensorwell/core/profiles/torch.h"
@@ -87,13 +87,16 @@ class Launches {
   uint64_t total_blocks_;
 };
 
-// Up to half a tile's scalars. Each has a block of its own, of which it is value `lanes[i]`.
-struct Blocks {
-  static constexpr size_t kCapacity = kTileScalars / 2;
+// What a scalar takes from its block.
+struct Share {
+  size_t words;
+  size_t sharers = 1;  // So many scalars make their values together, from all their words.
+};
 
-  void Draw(const Launches& launches, uint64_t seed, uint64_t first_block, const Tile& tile) {
-    alignas(64) uint64_t low[kCapacity];
-    alignas(64) uint64_t high[kCapacity];
+// The words of a tile's scalars, each of which has a block of its own.
+struct Blocks {
+  void Draw(const Launches& launches, uint64_t seed, uint64_t first_block, Share share,
+            const Tile& tile) {
     count = tile.padded_count() * kGroupScalars;
     ForEachRun(tile.Padded(), UINT64_MAX, [&](size_t at, uint64_t first, size_t length) {
       while (length > 0) {
@@ -101,32 +104,31 @@ struct Blocks {
         const size_t inside = std::min<uint64_t>(length, launch.end - first);
         CutIntoRows(at, first - launch.first, inside, launch.threads, [&](const RowPiece& piece) {
           const uint64_t block = first_block + launch.block + piece.row / launches.block_scalars();
-          std::fill_n(low + piece.at, piece.count, block);
-          std::iota(high + piece.at, high + piece.at + piece.count, piece.column);
-          std::fill_n(lanes + piece.at, piece.count, piece.row % launches.block_scalars());
+          const size_t place = piece.row % share.sharers;
+          const size_t skipped = (piece.row - place) * share.words;
+          std::array<uint32_t*, kBlockWords> out = {};
+          for (size_t w = 0; w < kBlockWords; ++w) {
+            out[(skipped + w) % kBlockWords] = words[w] + piece.at;
+          }
+          PhiloxAcrossStreams(seed, block, Low32(piece.column), piece.count, out);
+          std::fill_n(places + piece.at, piece.count, place);
         });
         at += inside;
         first += inside;
         length -= inside;
       }
     });
-    PhiloxBlocksAt(seed, low, high, count, words);
-  }
-
-  // The words of scalar i, where each takes kWords.
-  template <size_t kWords>
-  const uint32_t* Own(size_t i) const {
-    return words + kBlockWords * i + kWords * lanes[i];
   }
 
   size_t count;
-  uint8_t lanes[kCapacity];
-  alignas(64) uint32_t words[kBlockWords * kCapacity];
+  // Word w of each scalar, counting from the first that it takes. A row's padding spills over.
+  alignas(64) uint32_t words[kBlockWords][kTileScalars + 2 * kGroupPadding];
+  alignas(64) uint8_t places[kTileScalars];  // Among its sharers.
 };
 
 using ConvertBlocks = std::function<void(const Blocks& blocks, std::byte* out)>;
 
-absl::StatusOr<Source> FromBlocks(ProfileContext& context, size_t scalar_words, uint64_t work,
+absl::StatusOr<Source> FromBlocks(ProfileContext& context, Share share, uint64_t work,
                                   ConvertBlocks convert) {
   TW_ASSIGN_OR_RETURN(const absl::int128 sms, context.options.Integer("sms", 1, 4096, 132));
   TW_ASSIGN_OR_RETURN(const absl::int128 sm_threads,
@@ -138,16 +140,12 @@ absl::StatusOr<Source> FromBlocks(ProfileContext& context, size_t scalar_words, 
   const size_t bytes = context.dtype.scalar().size();
   const Launches launches(context.count, bytes,
                           static_cast<uint64_t>(sms * (sm_threads / kBlockThreads)) * kBlockThreads,
-                          kBlockWords / scalar_words);
+                          kBlockWords / share.words);
   const auto sample = [=, seed = context.spec.seed, convert = std::move(convert)](const Tile& tile,
                                                                                   std::byte* out) {
-    constexpr size_t kGroups = Blocks::kCapacity / kGroupScalars;
     Blocks blocks;
-    for (size_t from = 0; from < tile.count; from += kGroups) {
-      blocks.Draw(launches, seed, offset / kBlockWords,
-                  tile.Part(from, std::min(kGroups, tile.count - from)));
-      convert(blocks, out + from * kGroupScalars * bytes);
-    }
+    blocks.Draw(launches, seed, offset / kBlockWords, share, tile);
+    convert(blocks, out);
   };
   return MakeSource(
       TileRule{.work_per_scalar = work,
@@ -157,13 +155,14 @@ absl::StatusOr<Source> FromBlocks(ProfileContext& context, size_t scalar_words, 
                .sample = sample});
 }
 
-// cuRAND's uniform on (0, 1].
+// cuRAND's uniform on (0, 1], for scalar i. It is that scalar's first or second.
 template <class W>
-W OpenUnit(const uint32_t* words) {
+W OpenUnit(const Blocks& blocks, size_t i, size_t which = 0) {
+  const auto* words = blocks.words + which * kWordsIn<W>;
   if constexpr (sizeof(W) == 8) {
-    return LowFraction<double>(words[0] ^ uint64_t{words[1]} << 21, 53) + 0x1p-54;
+    return LowFraction<double>(words[0][i] ^ uint64_t{words[1][i]} << 21, 53) + 0x1p-54;
   } else {
-    return static_cast<float>(words[0]) * 0x1p-32F + 0x1p-33F;
+    return static_cast<float>(words[0][i]) * 0x1p-32F + 0x1p-33F;
   }
 }
 
@@ -171,9 +170,9 @@ template <class W>
 absl::StatusOr<Source> Uniform(ProfileContext& context) {
   const DType dtype = context.dtype.scalar();
   TW_ASSIGN_OR_RETURN(const FloatBounds bounds, ReadFloatBounds(context, dtype));
-  return FromBlocks(context, kWordsIn<W>, 12, [=](const Blocks& blocks, std::byte* out) {
-    alignas(64) W x[Blocks::kCapacity];
-    for (size_t i = 0; i < blocks.count; ++i) x[i] = OpenUnit<W>(blocks.Own<kWordsIn<W>>(i));
+  return FromBlocks(context, {kWordsIn<W>}, 12, [=](const Blocks& blocks, std::byte* out) {
+    alignas(64) W x[kTileScalars];
+    for (size_t i = 0; i < blocks.count; ++i) x[i] = OpenUnit<W>(blocks, i);
     WriteUniforms(x, blocks.count, bounds, dtype, out);
   });
 }
@@ -181,41 +180,37 @@ absl::StatusOr<Source> Uniform(ProfileContext& context) {
 absl::StatusOr<Source> Integers(ProfileContext& context) {
   TW_ASSIGN_OR_RETURN(const Remainders range, ReadRemainders(context));
   const auto convert = [=, bytes = context.dtype.size()](const Blocks& blocks, std::byte* out) {
-    alignas(64) uint32_t words[2 * Blocks::kCapacity];
+    if (!range.wide()) return range.Write(blocks.words[0], blocks.count, bytes, out);
+    alignas(64) uint32_t words[2 * kTileScalars];
     for (size_t i = 0; i < blocks.count; ++i) {
-      if (range.wide()) {
-        std::copy_n(blocks.Own<2>(i), 2, words + 2 * i);
-      } else {
-        words[i] = *blocks.Own<1>(i);
-      }
+      words[2 * i] = blocks.words[0][i];
+      words[2 * i + 1] = blocks.words[1][i];
     }
     range.Write(words, blocks.count, bytes, out);
   };
-  return FromBlocks(context, range.wide() ? 2 : 1, 24, convert);
+  return FromBlocks(context, {range.wide() ? 2U : 1U}, 24, convert);
 }
 
+// Two scalars share a Box-Muller pair, of which the first has the sine and the second the cosine.
 template <class W>
 absl::StatusOr<Source> Normal(ProfileContext& context) {
   const DType dtype = context.dtype.scalar();
   TW_ASSIGN_OR_RETURN(const Affine moments, ReadPartMoments(context, kDTypeOf<W>));
-  return FromBlocks(context, kWordsIn<W>, 30, [=](const Blocks& blocks, std::byte* out) {
+  return FromBlocks(context, {kWordsIn<W>, 2}, 30, [=](const Blocks& blocks, std::byte* out) {
     const size_t count = blocks.count;
-    Pairs<W> pairs;
+    alignas(64) W z[kTileScalars];
+    alignas(64) W angles[kTileScalars];
     for (size_t i = 0; i < count; ++i) {
-      const uint32_t* pair = blocks.Own<kWordsIn<W>>(i) - kWordsIn<W> * (blocks.lanes[i] % 2);
-      pairs.radius[i] = OpenUnit<W>(pair);
-      pairs.angle[i] =
-          sizeof(W) == 8 ? OpenUnit<W>(pair + 2) * static_cast<W>(kTwoPi) : static_cast<W>(pair[1]);
+      z[i] = OpenUnit<W>(blocks, i);
+      angles[i] = sizeof(W) == 8 ? OpenUnit<W>(blocks, i, 1) * static_cast<W>(kTwoPi)
+                                 : static_cast<W>(blocks.words[1][i]);
     }
     if constexpr (sizeof(W) == 4) {
       constexpr double kStep = static_cast<float>(kTwoPi) * 0x1p-32;
-      ScaleFused(pairs.angle, count, {.scale = kStep, .shift = kStep / 2});
+      ScaleFused(angles, count, {.scale = kStep, .shift = kStep / 2});
     }
-    pairs.Transform(count);
-    alignas(64) W z[Blocks::kCapacity];
-    for (size_t i = 0; i < count; ++i) {
-      z[i] = pairs.radius[i] * (blocks.lanes[i] % 2 == 0 ? pairs.sine : pairs.cosine)[i];
-    }
+    math::Radii(z, count);
+    math::MultiplyBySinOrCos(z, count, angles, blocks.places);
     ScaleFused(z, count, moments);
     WriteValues(z, count, dtype, out);
   });
@@ -226,10 +221,9 @@ absl::StatusOr<Source> CudaBernoulli(ProfileContext& context) {
   TW_ASSIGN_OR_RETURN(const double p, ReadProbability(context));
   const auto convert = [p = static_cast<W>(p), dtype = context.dtype](const Blocks& blocks,
                                                                       std::byte* out) {
-    const auto is_one = [&](size_t i) { return OpenUnit<W>(blocks.Own<kWordsIn<W>>(i)) < p; };
-    WriteFlags(blocks.count, dtype, is_one, out);
+    WriteFlags(blocks.count, dtype, [&](size_t i) { return OpenUnit<W>(blocks, i) < p; }, out);
   };
-  return FromBlocks(context, kWordsIn<W>, 12, convert);
+  return FromBlocks(context, {kWordsIn<W>}, 12, convert);
 }
 
 constexpr Case kCases[] = {

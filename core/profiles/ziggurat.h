@@ -44,6 +44,8 @@ class ZigguratLayers {
   // Whether the point lies under the curve at any height.
   bool IsInside(size_t layer, Word size) const { return size < inside_[layer]; }
 
+  W height(size_t layer) const { return heights_[layer]; }
+
   // Draws a height within a layer other than the base, which is layer 0.
   W DrawHeight(size_t layer, WordReader& words) const {
     return (heights_[layer - 1] - heights_[layer]) * Unit(words.Next<Word>()) + heights_[layer];
@@ -56,7 +58,8 @@ class ZigguratLayers {
 };
 
 // A Ziggurat<W> draws one value from a WordReader, with Ziggurat<W>::kMeanPieces pieces of W's
-// width on average, or fewer. `finish(values, count)` then changes a tile of them in place.
+// width on average, or fewer. Its TryInside does the same with one piece, if that is enough.
+// `finish(values, count)` then changes a tile of them in place.
 template <template <class> class Ziggurat, class W, class Finish>
 absl::StatusOr<Source> FromZiggurat(ProfileContext& context, Finish finish) {
   TW_ASSIGN_OR_RETURN(auto stream,
@@ -64,7 +67,13 @@ absl::StatusOr<Source> FromZiggurat(ProfileContext& context, Finish finish) {
   static const Ziggurat<W> kZiggurat;
   const auto draw = [finish](WordReader& words, size_t count, std::byte* out) {
     alignas(64) W z[kTileScalars];
-    for (size_t i = 0; i < count; ++i) z[i] = kZiggurat(words);
+    using Word = typename ZigguratLayers<W>::Word;
+    for (size_t i = 0; i < count;) {
+      i += words.TakeWhile<Word>(count - i, [next = z + i](Word word, size_t taken) {
+        return kZiggurat.TryInside(word, next[taken]);
+      });
+      if (i < count) z[i++] = kZiggurat(words);
+    }
     finish(z, count);
     std::memcpy(out, z, count * sizeof(W));
   };

@@ -1,6 +1,7 @@
 // The parts beneath the profiles: jump-ahead, the cursor that rejects, and the array functions.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -243,6 +244,45 @@ TEST(ArrayMath, IsAsAccurateAsItsHeaderSays) {
   auto erfs = points;
   std::ranges::transform(points, erfs.begin(), profiles::Erf);
   EXPECT_LE(WorstUlps(points, erfs, [](long double u, double) { return std::erf(u); }), 4);
+}
+
+// The quick formula for float32 must not change what profiles have always made.
+TEST(ArrayMath, SingleSinesAreTheDoublesRounded) {
+  auto angles = Samples<float>([](size_t, double u) { return 2 * std::numbers::pi * u; });
+  // Of all the angles, the quick formula alone would misround only a few, such as these.
+  std::ranges::copy(std::array{0x1.000002p-12F, 0x1.a3ad16p-10F, 0x1.30d75ap-8F, 0x1.bf4e1cp-3F},
+                    angles.begin());
+  const std::vector<double> wide(angles.begin(), angles.end());
+  std::vector<uint8_t> is_cosine(kSamples);
+  for (size_t i = 0; i < kSamples; ++i) is_cosine[i] = i % 3 == 0 ? 1 : 0;
+  OnEveryTarget([&] {
+    std::vector<double> sines(kSamples), cosines(kSamples);
+    math::SinCos(wide.data(), kSamples, sines.data(), cosines.data());
+    std::vector<float> single_sines(kSamples), single_cosines(kSamples), products(kSamples, 2);
+    math::SinCos(angles.data(), kSamples, single_sines.data(), single_cosines.data());
+    math::MultiplyBySinOrCos(products.data(), kSamples, angles.data(), is_cosine.data());
+    for (size_t i = 0; i < kSamples; ++i) {
+      ASSERT_EQ(single_sines[i], static_cast<float>(sines[i])) << angles[i];
+      ASSERT_EQ(single_cosines[i], static_cast<float>(cosines[i])) << angles[i];
+      ASSERT_EQ(products[i], 2 * (is_cosine[i] != 0 ? single_cosines : single_sines)[i]);
+    }
+  });
+}
+
+TEST(ArrayMath, RemaindersAreExact) {
+  OnEveryTarget([] {
+    std::mt19937 random(1);
+    for (const uint32_t divisor : {1U, 2U, 3U, 100U, 641U, 1U << 16, 0x55555556U, 0x7FFFFFFFU,
+                                   0x80000000U, 0x80000001U, UINT32_MAX}) {
+      const uint32_t last = UINT32_MAX / divisor * divisor;
+      std::vector<uint32_t> words = {0, divisor - 1, divisor, last - 1, last, UINT32_MAX};
+      while (words.size() < 1024) words.push_back(random());
+      std::vector<uint32_t> remainders = words;
+      math::Remainders(remainders.data(), remainders.size(), divisor);
+      for (uint32_t& word : words) word %= divisor;
+      EXPECT_EQ(remainders, words) << divisor;
+    }
+  });
 }
 
 TEST(ArrayMath, FusedMultiplyAddRoundsOnce) {
