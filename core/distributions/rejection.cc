@@ -1,24 +1,11 @@
 #include "tensorwell/core/distributions/rejection.h"
 
 #include <algorithm>
-#include <bit>
 
 namespace tensorwell::internal {
 namespace {
 
 using Words = uint32_t[kMaxPlanesPerTry][kTileScalars];
-
-// Writes `lane(i)` to `out` for each rejected i, in order, and returns how many there were.
-template <class T, class Lane>
-size_t ListRejected(const Try<T>& outcome, Lane lane, uint16_t* out) {
-  size_t count = 0;
-  for (size_t base = 0; base < outcome.count; base += 64) {
-    uint64_t bits = outcome.rejected[base / 64];
-    if (outcome.count - base < 64) bits &= (uint64_t{1} << (outcome.count - base)) - 1;
-    for (; bits != 0; bits &= bits - 1) out[count++] = lane(base + std::countr_zero(bits));
-  }
-  return count;
-}
 
 // Try `number`'s words for the given scalars of the tile. Each is picked out of its whole group.
 void GatherTry(const Planes& planes, const PlaneSchedule& schedule, uint64_t number,

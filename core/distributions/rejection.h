@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
@@ -37,6 +38,18 @@ struct Try {
   T* values = nullptr;                                    // To fill in.
   std::array<uint64_t, kTileScalars / 64> rejected = {};  // To fill in: a bit a scalar.
 };
+
+// Writes `lane(i)` to `out` for each rejected i, in order, and returns how many there were.
+template <class T, class Lane>
+size_t ListRejected(const Try<T>& outcome, Lane lane, uint16_t* out) {
+  size_t count = 0;
+  for (size_t base = 0; base < outcome.count; base += 64) {
+    uint64_t bits = outcome.rejected[base / 64];
+    if (outcome.count - base < 64) bits &= (uint64_t{1} << (outcome.count - base)) - 1;
+    for (; bits != 0; bits &= bits - 1) out[count++] = lane(base + std::countr_zero(bits));
+  }
+  return count;
+}
 
 // Fills `values` for the tile, with each scalar's first accepted try. The rejected scalars are
 // gathered and retried together, so that the vectors stay full. T is float, double, uint32_t or
