@@ -41,11 +41,6 @@ HWY_INLINE Vec<float> Exp(Vec<float> x) {
          As<float>(ShiftLeft<23>(twice_biased - half));
 }
 
-// The nearest whole number, with ties to even and x's sign, for |x| < 2^52.
-HWY_INLINE Vec<double> RoundSmall(Vec<double> x) {
-  return hn::CopySign((hn::Abs(x) + 0x1p52) - 0x1p52, x);
-}
-
 }  // namespace tensorwell::internal::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

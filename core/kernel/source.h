@@ -98,6 +98,20 @@ class TileSource {
   // One that reads operands may throw a ReadFailure.
   virtual void Sample(const Tile& tile, std::byte* out) const = 0;
 
+  // Writes any multiple of kGroupPadding consecutive groups, which lie inside the tensor and have
+  // `group_bytes` each. Stops early if it is cancelled. A source that gains from seeing more than
+  // a tile overrides this.
+  virtual void SampleRun(uint64_t first, uint64_t count, size_t group_bytes,
+                         const Cancellation* cancellation, std::byte* out) const {
+    for (uint64_t done = 0; done < count; done += kTileGroups) {
+      if (done > 0 && IsCancelled(cancellation)) return;
+      Sample({.count = std::min<size_t>(kTileGroups, count - done),
+              .first = first + done,
+              .cancellation = cancellation},
+             out + done * group_bytes);
+    }
+  }
+
   // False if it, and every source that it reads, takes no notice of Tile::wanted.
   virtual bool needs_masks() const { return true; }
 

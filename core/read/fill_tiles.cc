@@ -100,17 +100,14 @@ class TileFiller {
   bool AddLong(uint64_t first, uint64_t count) {
     const uint64_t head = -first & mask_;
     if ((head != 0 && !AddShort(first, head)) || !Flush()) return false;
-    uint64_t group = (first + head) >> shift_;
     count -= head;
-    while (const uint64_t groups =
-               std::min<uint64_t>(kTileGroups, (count >> shift_) / kGroupPadding * kGroupPadding)) {
-      source_.Sample({.count = groups, .first = group, .cancellation = cancellation_}, out_);
-      group += groups;
-      count -= groups << shift_;
-      out_ += (groups << shift_) * scalar_bytes_;
-      if (IsCancelled(cancellation_)) return false;
-    }
-    return count == 0 || AddShort(group << shift_, count);
+    const uint64_t group = (first + head) >> shift_;
+    const uint64_t groups = (count >> shift_) / kGroupPadding * kGroupPadding;
+    source_.SampleRun(group, groups, scalar_bytes_ << shift_, cancellation_, out_);
+    if (IsCancelled(cancellation_)) return false;
+    count -= groups << shift_;
+    out_ += (groups << shift_) * scalar_bytes_;
+    return count == 0 || AddShort((group + groups) << shift_, count);
   }
 
   bool AddShort(uint64_t first, uint64_t count) {

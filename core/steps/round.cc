@@ -1,3 +1,6 @@
+#include <cmath>
+#include <limits>
+
 #include "tensorwell/core/dtypes/small_float.h"
 #include "tensorwell/core/scalar.h"
 #include "tensorwell/core/steps/step.h"
@@ -17,41 +20,69 @@ class RoundFloats final : public StepSource {
   RoundFloats(SharedSource before, double step, DType dtype)
       : StepSource(std::move(before), 6),
         step_(step),
+        scales_exactly_(0x1p-64 < step && step < 0x1p64 &&
+                        step == std::ldexp(1.0, std::ilogb(step))),
         range_(FloatRange::Finite(dtype)),
         sign_(HasSign(FormatOf(dtype)) ? SignBit(dtype) : 0),
         greatest_(EncodeFloat(range_.greatest, dtype)),
         nan_(NanBits(dtype).value_or(UINT64_MAX)) {}
 
   void Sample(const Tile& tile, std::byte* out) const override {
-    using Lane = LaneFor<T>;
-    using W = hwy::FloatFromSize<sizeof(Lane)>;
     const size_t count = PaddedScalars(tile);
     before().Sample(tile, out);
-    HWY_ALIGN W widened[kTileScalars];
-    if constexpr (sizeof(T) < sizeof(W)) WidenFloats(out, count, range_.dtype, widened);
-    const W* from = sizeof(T) < sizeof(W) ? widened : reinterpret_cast<const W*>(out);
-
-    HWY_ALIGN double multiples[kTileScalars];
-    const double step = step_;
-    Tabulate(count, multiples, [&](size_t i) TW_INLINE_LAMBDA {
-      const auto x = LoadWidened<double>(from + i);
-      const auto steps = x / step;
-      return hn::IfThenElse(hn::Abs(steps) < 0x1p52, RoundSmall(steps) * step,
-                            hn::IfThenZeroElse(hn::IsNaN(x), x));
-    });
-    HWY_ALIGN T rounded[kTileScalars];
-    WriteFloats(multiples, count, range_, reinterpret_cast<std::byte*>(rounded));
-
-    const auto sign = SplatBits<T>(sign_), greatest = SplatBits<T>(greatest_),
-               nan = SplatBits<T>(nan_);
-    ChangeBits<T>(tile, out, [&](Vec<Lane> x, size_t i) TW_INLINE_LAMBDA {
-      return hn::IfThenElse(hn::Or(greatest < hn::AndNot(sign, x), x == nan), x,
-                            LoadWidened<Lane>(rounded + i));
-    });
+    if constexpr (sizeof(T) == sizeof(W)) {
+      RoundFinite(reinterpret_cast<W*>(out), count);
+    } else {
+      HWY_ALIGN W values[kTileScalars];
+      HWY_ALIGN T rounded[kTileScalars];
+      WidenFloats(out, count, range_.dtype, values);
+      RoundFinite(values, count);
+      WriteFloats(values, count, range_, reinterpret_cast<std::byte*>(rounded));
+      const auto sign = SplatBits<T>(sign_), greatest = SplatBits<T>(greatest_),
+                 nan = SplatBits<T>(nan_);
+      ChangeBits<T>(tile, out, [&](Vec<Lane> x, size_t i) TW_INLINE_LAMBDA {
+        return hn::IfThenElse(hn::Or(greatest < hn::AndNot(sign, x), x == nan), x,
+                              LoadWidened<Lane>(rounded + i));
+      });
+    }
   }
 
  private:
+  using Lane = LaneFor<T>;
+  using W = hwy::FloatFromSize<sizeof(Lane)>;
+
+  // Leaves the bits of infinities and NaNs as they are.
+  void RoundFinite(W* values, size_t count) const {
+    const double step = step_;
+    if (scales_exactly_) {
+      constexpr double kAllWhole = 1 / std::numeric_limits<W>::epsilon();
+      for (size_t i = 0; i < count; i += kLanesOf<W>) {
+        const auto x = Load(values + i);
+        const auto steps = hn::Abs(x) * (1 / step);
+        const auto multiple = hn::CopySign(((steps + kAllWhole) - kAllWhole) * step, x);
+        Store(hn::IfThenElse(steps < kAllWhole, multiple, x), values + i);
+      }
+      return;
+    }
+    const hn::Rebind<W, Tag<double>> d;
+    const auto greatest = Splat<Vec<double>>(std::numeric_limits<W>::max());
+    for (size_t i = 0; i < count; i += kLanesOf<double>) {
+      const auto x = LoadWidened<double>(values + i);
+      const auto steps = hn::Abs(x) / step;
+      const auto size =
+          hn::IfThenElse(steps < 0x1p52, ((steps + 0x1p52) - 0x1p52) * step, hn::Abs(x));
+      const auto multiple = hn::CopySign(hn::Min(size, greatest), x);
+      const auto given = hn::LoadU(d, values + i);
+      if constexpr (sizeof(W) == sizeof(double)) {
+        Store(hn::IfThenElse(hn::IsFinite(given), multiple, given), values + i);
+      } else {
+        Store(hn::IfThenElse(hn::IsFinite(given), hn::DemoteTo(d, multiple), given), values + i);
+      }
+    }
+  }
+
   double step_;
+  bool scales_exactly_;  // Then W gives what float64 would.
   FloatRange range_;
   uint64_t sign_;  // These bits tell what is not finite.
   uint64_t greatest_;
