@@ -23,6 +23,7 @@ enum class Engine {
   kMt19937,
   kPhilox4x64,  // Only through the `numpy` profile.
   kPcg64,       // Only through `numpy-default`.
+  kArs7,
 };
 
 std::string_view EngineName(Engine engine);

@@ -34,6 +34,7 @@ constexpr std::pair<Engine, v1::Engine> kWireEngines[] = {
     {Engine::kMt19937, v1::ENGINE_MT19937},
     {Engine::kPhilox4x64, v1::ENGINE_PHILOX4X64},
     {Engine::kPcg64, v1::ENGINE_PCG64},
+    {Engine::kArs7, v1::ENGINE_ARS7},
 };
 
 absl::Status Unknown(std::string_view what, int number, std::string_view where) {

@@ -129,7 +129,7 @@ Command ShuffleCommand() {
               {"--stream", "N", "Picks another permutation of the same seed. Default 0", group},
               {"--name", "TEXT", "Picks the stream by name", group},
               {"--offset", "N", "The counter's offset. Default 0", group},
-              {"--engine", "NAME", "philox4x32 (the default) or threefry2x32", group},
+              {"--engine", "NAME", "philox4x32 (the default), ars7 or threefry2x32", group},
               {"--profile", "NAME", "Use another library's permutation, such as torch's", group},
               {"--indices", "FILE", "Read the permutation from a .npy file instead", group},
           },

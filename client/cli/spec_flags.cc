@@ -154,7 +154,8 @@ absl::StatusOr<Reader> ReaderFromFlags(const Arguments& arguments) {
 Request RequestFor(const Reader& reader) { return {reader.generator().spec(), reader.window()}; }
 
 std::string SpecHelp() {
-  constexpr std::array kEngines = {Engine::kPhilox4x32, Engine::kThreefry2x32, Engine::kSplitMix64,
+  constexpr std::array kEngines = {Engine::kPhilox4x32,       Engine::kArs7,
+                                   Engine::kThreefry2x32,     Engine::kSplitMix64,
                                    Engine::kXoroshiro128Plus, Engine::kMt19937};
   const std::string dtypes =
       internal::JoinNames(NamedDTypes(), &DType::name) + ", and S<n> for strings of n bytes";

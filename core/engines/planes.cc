@@ -1,5 +1,6 @@
 #include "tensorwell/core/engines/planes.h"
 
+#include "tensorwell/core/engines/ars.h"
 #include "tensorwell/core/engines/philox.h"
 #include "tensorwell/core/engines/threefry.h"
 #include "tensorwell/core/kernel/tile_walk.h"
@@ -25,13 +26,15 @@ class PlaneKeys {
   uint64_t first_key_;
 };
 
-class PhiloxPlanes final : public Planes {
+// A group is one block.
+template <auto kBlocks>
+class FourWordPlanes final : public Planes {
  public:
-  PhiloxPlanes(uint64_t seed, absl::uint128 counter, uint64_t first_plane)
+  FourWordPlanes(uint64_t seed, absl::uint128 counter, uint64_t first_plane)
       : keys_(seed, first_plane), counter_(counter) {}
 
   void Read(uint64_t plane, const Tile& tile, uint32_t* out) const override {
-    PhiloxBlocks(keys_[plane], counter_, tile, out);
+    kBlocks(keys_[plane], counter_, tile, out);
   }
 
   absl::uint128 CounterAfter(absl::uint128 words) const override {
@@ -88,9 +91,13 @@ class OnePlane final : public Elementwise {
 
 std::unique_ptr<const Planes> MakePlanes(Engine engine, uint64_t seed, absl::uint128 counter,
                                          uint64_t first_plane) {
-  if (engine == Engine::kPhilox4x32)
-    return std::make_unique<PhiloxPlanes>(seed, counter, first_plane);
-  return std::make_unique<ThreefryPlanes>(seed, absl::Uint128Low64(counter), first_plane);
+  if (engine == Engine::kThreefry2x32) {
+    return std::make_unique<ThreefryPlanes>(seed, absl::Uint128Low64(counter), first_plane);
+  }
+  if (engine == Engine::kArs7) {
+    return std::make_unique<FourWordPlanes<ArsBlocks>>(seed, counter, first_plane);
+  }
+  return std::make_unique<FourWordPlanes<PhiloxBlocks>>(seed, counter, first_plane);
 }
 
 void ReadWords(const Planes& planes, uint64_t plane, uint64_t first, size_t count, uint32_t* out) {

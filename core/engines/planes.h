@@ -21,7 +21,7 @@ class Planes {
   virtual absl::uint128 CounterAfter(absl::uint128 words) const = 0;
 };
 
-// For Philox4x32 or Threefry2x32. Its plane 0 is the stream's `first_plane`.
+// For Philox4x32, ARS7 or Threefry2x32. Its plane 0 is the stream's `first_plane`.
 std::unique_ptr<const Planes> MakePlanes(Engine engine, uint64_t seed, absl::uint128 counter,
                                          uint64_t first_plane = 0);
 

@@ -80,7 +80,8 @@ absl::StatusOr<Input> CompileOperand(Spec own, Operand& operand) {
                             compiled.element_count * own.dtype.scalar_count(), bytes),
               own.dtype, own.shape};
   input.source = WithEnoughStack(std::move(input.source), operand.written_size().chain);
-  if (HasStreams(own)) own.engine.reset();  // An operand's text leaves it out.
+  // An operand's text leaves out the default.
+  if (!own.profile && own.engine == Engine::kPhilox4x32) own.engine.reset();
   if (window == ResolveWindow({}, own.shape).value_or(Window())) window.clear();
   operand = Operand(std::move(own), window, operand.inherits());
   if (window.empty()) return input;
@@ -116,12 +117,12 @@ absl::StatusOr<Source> CompileNative(Spec& spec, uint64_t scalar_count) {
     return Invalid("engine %s serves only the %s profile; add that, or use philox4x32",
                    EngineName(engine), engine == Engine::kPcg64 ? "numpy-default" : "numpy");
   }
-  if (engine != Engine::kPhilox4x32 && (spec.stream != 0 || spec.name)) {
+  if (!HasStreams(spec) && (spec.stream != 0 || spec.name)) {
     return Invalid("%s is %s, but engine %s has no streams; leave it out, or use philox4x32",
                    spec.name ? "name" : "stream",
                    spec.name ? Quote(*spec.name) : std::to_string(spec.stream), EngineName(engine));
   }
-  if (engine == Engine::kPhilox4x32 || engine == Engine::kThreefry2x32) {
+  if (HasStreams(spec) || engine == Engine::kThreefry2x32) {
     TW_ASSIGN_OR_RETURN(const OperandInputs operands, CompileOperands(spec));
     return CompilePipeline(spec, operands);
   }
@@ -132,8 +133,7 @@ absl::StatusOr<Source> CompileNative(Spec& spec, uint64_t scalar_count) {
       spec.dtype.row().bits < 8) {
     return Invalid(
         "engine %s makes only bits in an integer dtype of whole bytes, not %s in %s; ask for that, "
-        "or use "
-        "philox4x32 or threefry2x32",
+        "or use philox4x32, ars7 or threefry2x32",
         EngineName(engine), HasSteps(spec) ? "steps" : spec.distribution->name, spec.dtype.name());
   }
   return CompileSequentialBits(spec, scalar_count);

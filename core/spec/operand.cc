@@ -82,7 +82,8 @@ bool HasOperands(const Spec& spec) {
 }
 
 bool HasStreams(const Spec& spec) {
-  return !spec.profile && spec.engine.value_or(Engine::kPhilox4x32) == Engine::kPhilox4x32;
+  const Engine engine = spec.engine.value_or(Engine::kPhilox4x32);
+  return !spec.profile && (engine == Engine::kPhilox4x32 || engine == Engine::kArs7);
 }
 
 Spec Standalone(const Spec& outer, size_t call, size_t argument) {

@@ -16,7 +16,7 @@ absl::Status CheckWrittenSize(const Distribution& distribution);
 
 bool HasOperands(const Spec& spec);
 
-// Whether an operand with this spec gets a stream of its own when it inherits one.
+// Whether the spec draws from our own streams, so that as an operand it can inherit one.
 bool HasStreams(const Spec& spec);
 
 // The operand's spec with what it inherits filled in. It is argument `argument` of the

@@ -14,7 +14,7 @@ struct EngineNames {
 };
 
 // In the order of Engine.
-constexpr std::array<EngineNames, 7> kEngines = {{
+constexpr std::array<EngineNames, 8> kEngines = {{
     {"philox4x32", {"philox", "philox4x32-10"}},
     {"threefry2x32", {"threefry", "threefry2x32-20"}},
     {"splitmix64", {"splitmix"}},
@@ -22,6 +22,7 @@ constexpr std::array<EngineNames, 7> kEngines = {{
     {"mt19937", {}},
     {"philox4x64", {"philox4x64-10"}},
     {"pcg64", {}},
+    {"ars7", {"ars4x32", "ars4x32-7"}},
 }};
 
 }  // namespace

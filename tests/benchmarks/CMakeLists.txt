@@ -15,7 +15,6 @@ tensorwell_benchmark(benchmark-peers compiled_peers.cc)
 target_compile_options(benchmark-peers PRIVATE -O3 -march=native)
 target_compile_definitions(benchmark-peers PRIVATE
   "TENSORWELL_COMPILER=\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}\"")
-find_path(RANDOM123_INCLUDE_DIR Random123/philox.h)
 if(RANDOM123_INCLUDE_DIR)
   target_include_directories(benchmark-peers SYSTEM PRIVATE "${RANDOM123_INCLUDE_DIR}")
   target_compile_definitions(benchmark-peers PRIVATE TENSORWELL_HAVE_RANDOM123)

@@ -1,6 +1,6 @@
 // Writes the library's own bits to standard output, for scripts/check-randomness.
 //
-//   randomness-feeder one-stream|seeds|streams|planes COUNTER_OFFSET
+//   randomness-feeder ENGINE one-stream|seeds|streams|planes COUNTER_OFFSET
 
 #include <cstddef>
 #include <cstdint>
@@ -22,14 +22,15 @@ constexpr uint64_t kNeighbours = 16;
 constexpr int64_t kWordsPerSource = int64_t{1} << 40;
 constexpr size_t kWordsPerFill = 1024;
 
-absl::StatusOr<Reader> OpenBits(uint64_t seed, uint64_t stream, uint64_t offset) {
+absl::StatusOr<Reader> OpenBits(Engine engine, uint64_t seed, uint64_t stream, uint64_t offset) {
   TW_ASSIGN_OR_RETURN(const Generator generator,
                       Generator::Create({.dtype = DType::kUint32,
                                          .shape = {kWordsPerSource},
                                          .distribution = Distribution{"bits"},
                                          .seed = seed,
                                          .stream = stream,
-                                         .counter_offset = offset}));
+                                         .counter_offset = offset,
+                                         .engine = engine}));
   return generator.Open();
 }
 
@@ -38,12 +39,13 @@ absl::StatusOr<uint64_t> PlaneKey(uint64_t plane) {
   constexpr uint64_t kKeyStream = 0x7477656C6C2D7631;
   uint64_t key = 0;
   if (plane == 0) return key;
-  TW_ASSIGN_OR_RETURN(const Reader reader, OpenBits(0, kKeyStream, plane));
+  TW_ASSIGN_OR_RETURN(const Reader reader, OpenBits(Engine::kPhilox4x32, 0, kKeyStream, plane));
   TW_RETURN_IF_ERROR(reader.Fill(0, std::as_writable_bytes(std::span(&key, 1))));
   return key;
 }
 
-absl::StatusOr<std::vector<Reader>> OpenSources(std::string_view input, uint64_t offset) {
+absl::StatusOr<std::vector<Reader>> OpenSources(Engine engine, std::string_view input,
+                                                uint64_t offset) {
   std::vector<Reader> sources;
   for (uint64_t i = 0; i < (input == "one-stream" ? 1 : kNeighbours); ++i) {
     uint64_t seed = 0;
@@ -57,7 +59,7 @@ absl::StatusOr<std::vector<Reader>> OpenSources(std::string_view input, uint64_t
     } else if (input != "one-stream") {
       return Invalid("the input is %s; use one-stream, seeds, streams or planes", Quote(input));
     }
-    TW_ASSIGN_OR_RETURN(Reader reader, OpenBits(seed, stream, offset));
+    TW_ASSIGN_OR_RETURN(Reader reader, OpenBits(engine, seed, stream, offset));
     sources.push_back(std::move(reader));
   }
   return sources;
@@ -66,10 +68,11 @@ absl::StatusOr<std::vector<Reader>> OpenSources(std::string_view input, uint64_t
 // Takes one word from each source in turn, until nobody reads any more.
 absl::Status Feed(Arguments arguments) {
   uint64_t offset = 0;
-  if (arguments.size() != 2 || !absl::SimpleAtoi(arguments[1], &offset)) {
-    return Invalid("give an input and a counter offset");
+  if (arguments.size() != 3 || !absl::SimpleAtoi(arguments[2], &offset)) {
+    return Invalid("give an engine, an input and a counter offset");
   }
-  TW_ASSIGN_OR_RETURN(const std::vector<Reader> sources, OpenSources(arguments[0], offset));
+  TW_ASSIGN_OR_RETURN(const Engine engine, ParseEngine(arguments[0]));
+  TW_ASSIGN_OR_RETURN(const std::vector<Reader> sources, OpenSources(engine, arguments[1], offset));
   std::vector<uint32_t> words(kWordsPerFill);
   std::vector<uint32_t> interleaved(kWordsPerFill * sources.size());
   for (uint64_t first = 0;; first += kWordsPerFill) {

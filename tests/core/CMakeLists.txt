@@ -12,6 +12,14 @@ tensorwell_test(core_test
     laws_test.cc machine_test.cc
   LIBRARIES tensorwell::core nlohmann_json::nlohmann_json)
 
+# Elsewhere, kernels_test.cc has only Random123's stored answers.
+find_path(RANDOM123_INCLUDE_DIR Random123/philox.h)
+if(RANDOM123_INCLUDE_DIR AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  tensorwell_test(random123_test SOURCES random123_test.cc LIBRARIES tensorwell::core)
+  target_include_directories(random123_test SYSTEM PRIVATE "${RANDOM123_INCLUDE_DIR}")
+  target_compile_options(random123_test PRIVATE -maes)
+endif()
+
 tensorwell_test(rows_test SOURCES operands_test.cc rows_test.cc LIBRARIES tensorwell::core)
 
 # On its own, as it replaces `new`.

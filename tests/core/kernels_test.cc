@@ -24,7 +24,7 @@ TEST(EngineTest, MatchesRandom123) {
   int checked = 0;
   for (const auto& one : vectors["cases"]) {
     const std::string engine = one["engine"];
-    if (engine != "philox4x32-10" && engine != "threefry2x32-20") continue;
+    if (engine != "philox4x32-10" && engine != "ars7" && engine != "threefry2x32-20") continue;
     absl::uint128 counter = 0;
     for (const char digit : one["counter"].get<std::string>())
       counter = counter * 10 + (digit - '0');
@@ -42,7 +42,7 @@ TEST(EngineTest, MatchesRandom123) {
     });
     ++checked;
   }
-  EXPECT_EQ(checked, 18);
+  EXPECT_EQ(checked, 28);
 }
 
 TEST(EngineTest, PhiloxKernelsCarryAsTheScalarDoes) {

@@ -207,7 +207,7 @@ TEST(SeedTest, NoSeedsCollapse) {
 }
 
 TEST(SeedTest, TheNextCounterContinuesTheStream) {
-  for (const char* engine : {"philox4x32", "threefry2x32"}) {
+  for (const char* engine : {"philox4x32", "ars7", "threefry2x32"}) {
     Spec spec =
         Must(ParseRecipe(StrFormat("int32[11] offset=0xffffffffffffffff engine=%s", engine)));
     const Counter next = Must(Generator::Create(spec)).next_counter();

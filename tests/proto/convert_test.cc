@@ -121,6 +121,7 @@ TEST(ConvertTest, SpecsSurviveTheWire) {
            "uint64[2] uniform(9007199254740993,18446744073709551616) seed=9007199254740993",
            "int64[2] uniform(-9223372036854775808,-9007199254740993) stream=7",
            "float64[2] constant(-0.0) engine=threefry2x32",
+           "float32[2] normal stream=3 engine=ars7",
            "float64[2] uniform(-1e308,1e308)",
            "float32[2,3] normal([[1],[2]],[0.5,1,2]) name=\"\\u00e9 \\n\"",
            "float32[2] truncated_normal(0,1,5.5,inf)",

@@ -75,9 +75,8 @@ class _Composer:
         own = [f"seed={rng.getrandbits(64)}"] * self.chance(0.15)
         own += [f"offset={rng.getrandbits(rng.choice([3, 64]))}"] * self.chance(0.15)
         if self.chance(0.25):
-            own.append(
-                rng.choice(["stream=0", "stream=7", "name=a", "engine=threefry2x32 stream=0"])
-            )
+            engines = ["engine=ars7", "engine=threefry2x32 stream=0"]
+            own.append(rng.choice(["stream=0", "stream=7", "name=a", *engines]))
         return f"{{{' '.join([f'{dtype.name}{_text(source)}', body(source), *own])}}}{index}"
 
     def operand(self, dtype, shape, depth):

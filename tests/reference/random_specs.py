@@ -95,7 +95,9 @@ def fields(rng):
     def number():
         return rng.choice([0, rng.getrandbits(8), rng.getrandbits(64), 2**64 - rng.randint(1, 50)])
 
-    source = rng.choice([f"stream={number()}", f"name=t{number()}", "engine=threefry2x32"])
+    engine = rng.choice(["", "", " engine=ars7"])
+    streams = [f"stream={number()}{engine}", f"name=t{number()}{engine}"]
+    source = rng.choice([*streams, "engine=threefry2x32"])
     return f"seed={number()} offset={number()} {source}"
 
 

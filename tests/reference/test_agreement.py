@@ -231,7 +231,7 @@ def test_the_counter_does_not_wrap_early(template, engine):
         assert_agrees(flat, (slice(boundary - 301, boundary + 301),))
 
     for offset in (2**32 - 1, 2**32 - 37, 2**64 - 1, 2**64 - 37):
-        for number in (0, 2**32 - 1, 2**64 - 1) if engine == "philox4x32" else (0,):
+        for number in (0, 2**32 - 1, 2**64 - 1) if engine != "threefry2x32" else (0,):
             assert_agrees(f"{template.format(999)} stream={number} offset={offset} engine={engine}")
 
 

@@ -209,9 +209,33 @@ def test_rows_of_any_length(step, length):
             assert assert_agrees(recipe, (slice(1, None), rows, columns))
 
 
+@pytest.mark.parametrize("side", [1, 2, 3, 15, 16, 17, 33, 130, 161, 300])
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "float64"])
+def test_symmetric_in_runs_that_start_and_end_anywhere(dtype, side):
+    count = max(2, 5000 // side**2)
+    recipe = f"{dtype}[{count},{side},{side}] bits | symmetric"
+    assert assert_agrees(recipe)
+    for rows in (slice(side // 2, None), slice(side // 3 + 1, side - 1), slice(side - 7, None)):
+        assert assert_agrees(recipe, (slice(1, 2), rows))
+
+
+@pytest.mark.parametrize("side", [5, 70, 201])
+def test_symmetric_reads_no_operand_below_the_diagonal(side):
+    shape = f"[2,{side},{side}]"
+    scales = f"{{float32{shape} uniform(1,2) | triu(fill=-1)}}"
+    for window in [(), (slice(1, 2), slice(side // 2, None))]:
+        assert assert_agrees(f"float32{shape} normal(0,{scales}) | symmetric", window)
+
+
+@pytest.mark.parametrize("step", [2.0**-64, 2.0**-63, 0.25, 1, 2.0**63, 2.0**64, 0.1, 3e38])
+@pytest.mark.parametrize("dtype", ["float8_e5m2", "bfloat16", "float32", "float64"])
+def test_round_takes_any_bits(dtype, step):
+    assert assert_agrees(f"{dtype}[5000] bits | round({step!r})")
+
+
 @pytest.mark.parametrize("of", [*range(1, 19), 255, 256, 257, 1500, 2**33])
 def test_sparse_blocks_of_any_length(of):
-    for keep, engine in zip((of // 2, of - 1), COUNTER_BASED, strict=True):
+    for keep, engine in zip((of // 2, 1, of - 1), COUNTER_BASED, strict=True):
         recipe = f"int8[{2**26},{3 * of + of // 2}] | sparse({keep},{of}) engine={engine}"
         assert assert_agrees(recipe, (slice(-3, None), slice(-2000, None)))
 

@@ -123,9 +123,10 @@ def test_follows_its_law(dtype, distribution):
     assert p_value(draw(dtype, distribution), distribution) > fit.FALSE_ALARM
 
 
+@pytest.mark.parametrize("engine", ["ars7", "threefry2x32"])
 @pytest.mark.parametrize(("dtype", "distribution"), SAMPLERS)
-def test_follows_its_law_with_threefry(dtype, distribution):
-    sample = draw(dtype, distribution, engine="threefry2x32")
+def test_follows_its_law_with_another_engine(dtype, distribution, engine):
+    sample = draw(dtype, distribution, engine=engine)
     assert p_value(sample, distribution) > fit.FALSE_ALARM
 
 
@@ -199,6 +200,10 @@ def test_tensors_from_neighbouring_sources_are_independent(distribution):
         ({"seed": 1}, {"stream": 1}),
         ({"name": "layer0"}, {"name": "layer1"}),
         ({}, following),
+        ({}, {"engine": "ars7"}),
+        ({"engine": "ars7"}, {"engine": "ars7", "seed": 1}),
+        ({"engine": "ars7"}, {"engine": "ars7", "stream": 1}),
+        ({"engine": "ars7", "seed": 1}, {"engine": "ars7", "offset": 1}),
         ({}, {"engine": "threefry2x32"}),
         ({"engine": "threefry2x32"}, {"engine": "threefry2x32", "seed": 1}),
     ]:

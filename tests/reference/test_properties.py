@@ -100,7 +100,7 @@ def test_round_is_numpys(dtype, step):
 
 def test_pad_keeps_what_lengths_says_whatever_the_source():
     lengths = make("int32[4,25] lengths(batch,16,2)")
-    for source in ("", "name=ids offset=9", "engine=threefry2x32"):
+    for source in ("", "name=ids offset=9", "engine=ars7", "engine=threefry2x32"):
         mask = make(f"bool[4,25,16] constant(1) | pad(batch,2) {source}")
         assert np.array_equal(mask, np.arange(16) < lengths[..., None])
 

@@ -99,7 +99,7 @@ SPELLINGS = {
     **{
         f"u64 bits engine={engine}": distribution("uint64", bits={})
         | {"engine": f"ENGINE_{engine.upper()}"}
-        for engine in ["threefry2x32", "splitmix64", "xoroshiro128plus", "mt19937"]
+        for engine in ["ars7", "threefry2x32", "splitmix64", "xoroshiro128plus", "mt19937"]
     },
     **{
         f"f32 uniform profile={name}(seed2=7)": profile(

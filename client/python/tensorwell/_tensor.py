@@ -48,7 +48,7 @@ class Tensor(LazyTensor, Operand):
         stream: Picks one of the seed's 2**64 independent streams. The default is 0.
         name: Picks the stream by a name instead.
         offset: The first counter within the stream.
-        engine: Such as "threefry2x32". The default is "philox4x32", or the profile's own.
+        engine: Such as "ars7". The default is "philox4x32", or the profile's own.
         profile: A framework whose values to reproduce, such as "torch" or "tensorflow(seed2=7)".
         version: The version of the stream's definition. The default is 1, in every release.
         threads: How many threads a read in this process may use. The default is one for each CPU.

@@ -144,7 +144,7 @@ absl::Status PlanBuilder::ReadTyped(Entry& entry, const std::string& recipe,
   if (order.lacks_any()) return absl::OkStatus();
   TW_RETURN_IF_ERROR(CountReferences(referenced));
 
-  if (!fields.stream && !fields.name && !fields.engine && !fields.profile) {
+  if (!fields.stream && !fields.name && !fields.profile && TakesStreamFromName(fields.engine)) {
     fields.name = entry.given.name;
   }
   entry.spec = fields.Over({.seed = plan_->options.seed});

@@ -17,13 +17,12 @@ std::string ShortRecipe(const NamedGenerator& named, uint64_t plan_seed) {
   std::string text = spec.dtype.name() + FormatShape(spec.shape);
   if (spec.distribution) text += ' ' + FormatDistribution(*spec.distribution);
   if (spec.seed != plan_seed) AppendText(&text, " seed=%d", spec.seed);
-  // A recipe that names its engine does not inherit its stream.
   const bool names_engine = spec.profile || spec.engine != Engine::kPhilox4x32 || spec.version != 1;
+  const bool inherits = !names_engine || internal::TakesStreamFromName(spec.engine);
   if (!spec.name) {
-    const bool is_implied =
-        names_engine && (spec.stream == 0 || internal::TakesStreamFromSeed(spec));
+    const bool is_implied = !inherits && (spec.stream == 0 || internal::TakesStreamFromSeed(spec));
     if (!is_implied) AppendText(&text, " stream=%d", spec.stream);
-  } else if (names_engine || spec.name != named.name) {
+  } else if (!inherits || spec.name != named.name) {
     text += " name=" + internal::FormatName(*spec.name);
   }
   if (spec.counter_offset != 0) AppendText(&text, " offset=%d", spec.counter_offset);

@@ -74,6 +74,8 @@ std::string EditRecipe(std::string_view rest, RecipeEdit edit) {
 
 }  // namespace
 
+bool TakesStreamFromName(std::optional<Engine> named) { return !named || named == Engine::kArs7; }
+
 std::string_view DTypeAndShape(std::string_view recipe) {
   Scanner scanner(recipe);
   scanner.TakeUntil("[(");

@@ -1,13 +1,19 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "tensorwell/core/plans/internal/parameter_files.h"
+#include "tensorwell/core/spec.h"
 
-// Edits to the text that a plan keeps of a valid recipe, because its spec has lost the dims, say.
+// Recipes as people type them in a plan, which keeps the text if the spec has lost the dims, say.
 namespace tensorwell::internal {
+
+// Whether a recipe that names this engine, or none, takes its stream from its tensor's name. One
+// that names philox4x32 does not, since every printed recipe of the default engine says that.
+bool TakesStreamFromName(std::optional<Engine> named);
 
 // The recipe as far as the end of its shape.
 std::string_view DTypeAndShape(std::string_view recipe);

@@ -5,7 +5,7 @@ import pytest
 
 tw = pytest.importorskip("tensorwell")
 
-from tensorwell.models._choices import split_operands  # noqa: E402
+from tensorwell.models._choices import recipe_of, split_operands  # noqa: E402
 from tensorwell.models._inputs.graph import Input  # noqa: E402
 from tensorwell.models._inputs.overrides import constant_values, parse_override  # noqa: E402
 from tensorwell.models._weights.architecture import Weight  # noqa: E402
@@ -42,7 +42,15 @@ def test_a_constant_is_fixed_unless_its_operand_follows_the_plan():
         assert constant_values("x", f"float32[4] constant({{{operand}}})") is None
 
 
-def test_tied_weights_share_a_stream_whatever_their_operands_have():
-    recipe = on_stream_of("owner", "float32[4] normal(0,{float32[4] uniform seed=1 stream=2})")
+@pytest.mark.parametrize("rest", ["normal(0,{float32[4] uniform seed=1 stream=2})", "engine=ars7"])
+def test_tied_weights_share_a_stream_whatever_their_operands_and_engine(rest):
+    recipe = on_stream_of("owner", f"float32[4] {rest}")
     plan = tw.Plan({"owner": recipe, "tied": recipe})
     assert plan["owner"] == plan["tied"]
+
+
+@pytest.mark.parametrize("engine", ["philox4x32", "ars7"])
+@pytest.mark.parametrize("fields", [{}, {"stream": 5}, {"name": "a"}])
+def test_a_tensor_as_an_override_keeps_its_stream(engine, fields):
+    tensor = tw.Tensor(4, engine=engine, **fields)
+    assert tw.Plan({"x": recipe_of(tensor)}, seed=9)["x"] == tensor

@@ -58,7 +58,7 @@ TEST(DeviceFillTest, OtherRecipesAreCopiedInChunks) {
   for (const char* recipe :
        {"float32[300,300] gamma(2)", "float32[300,300] normal | tril",
         "float32[30000,2] normal([0,5],1)", "S9[9000]", "float32[90000] normal engine=threefry2x32",
-        "float32[90000] normal profile=torch"}) {
+        "float32[90000] engine=ars7", "float32[90000] normal profile=torch"}) {
     HostDevice device;
     EXPECT_EQ(Must(Filled(device, recipe, {.chunk_bytes = 9000})), BytesOf(Make(recipe))) << recipe;
     EXPECT_EQ(device.largest_write, 9000) << recipe;

@@ -49,6 +49,17 @@ TEST(PlanTest, TheNamePicksTheStreamUnlessTheRecipeSaysOtherwise) {
   EXPECT_EQ(SpecOf("f32[4] engine=philox4x32").stream, 0);
   EXPECT_EQ(SpecOf("f32[4] engine=threefry2x32").stream, 0);
   EXPECT_EQ(SpecOf("f32[4] uniform profile=torch").stream, 0);
+  EXPECT_EQ(SpecOf("f32[4] engine=ars7").stream, StreamForName("x"));
+  EXPECT_EQ(SpecOf("f32[4] engine=ARS4x32 stream=0").stream, 0);
+}
+
+TEST(PlanTest, BothTextsKeepTheStreamsOfArsTensors) {
+  const Plan plan = Must(Parse(R"json("a": "f32[4] engine=ars7", "b": "f32[4] engine=ars7 stream=0",
+      "c": "f32[4] engine=ars7 name=other", "d": "f32[4] $a | add($b) | add({f32[4] engine=ars7})")json"));
+  for (const std::string& text : {plan.ToJson(), plan.ToTypedJson()}) {
+    EXPECT_EQ(Must(Plan::Parse(text)).DifferenceFrom(plan), "") << text;
+  }
+  EXPECT_EQ(plan.Warnings(), std::vector<std::string>());
 }
 
 TEST(PlanTest, TheStoredFormResolvesToItself) {
@@ -143,6 +154,8 @@ TEST(PlanTest, WarnsOfTensorsThatDrawTheSameWords) {
       {"f32[8] stream=0xffffffffffffffff offset=0xffffffffffffffff", "f32[8] stream=0", 1},
       {"f32[8] engine=threefry2x32", "f32[8] engine=threefry2x32", 1},
       {"f32[8] engine=threefry2x32", "f32[8] stream=0", 0},
+      {"f32[8] engine=ars7 stream=1", "f32[8] engine=ars7 stream=1 offset=1", 1},
+      {"f32[8] engine=ars7 stream=1", "f32[8] stream=1", 0},
       {"f32[8] stream=1", "f32[8] constant(1) stream=1", 0},
       {"f32[8] stream=1", "f32[0] stream=1", 0},
       {"f32[8] uniform profile=torch", "f32[8] normal profile=torch", 1},

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .dtypes import DType, require
-from .engines import stream_for_name
+from .engines import WITH_STREAMS, stream_for_name
 
 
 class _Axis(NamedTuple):
@@ -81,11 +81,11 @@ class Operand:
         """The operand with what it inherits. `position` is the page's CALL/PARAMETER/EARLIER."""
         require(not self.dtype.is_packed, "an operand is packed")
         spec = self.spec
-        has_no_streams = spec.engine != "philox4x32" and not spec.profile
+        has_no_streams = spec.engine not in WITH_STREAMS and not spec.profile
         require(not has_no_streams or bool(self.fields & {"seed", "stream"}), "it needs a seed")
         if "seed" not in self.fields:
             spec = replace(spec, seed=outer.seed)
-        if "stream" not in self.fields and spec.engine == "philox4x32" and not spec.profile:
+        if "stream" not in self.fields and spec.engine in WITH_STREAMS and not spec.profile:
             name = f"{outer.stream}/{outer.offset}/{position}"
             spec = replace(spec, stream=stream_for_name(name))
         return replace(self, spec=spec)

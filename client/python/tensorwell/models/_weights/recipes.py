@@ -8,7 +8,13 @@ from collections.abc import Iterator, Mapping
 from typing import TypeAlias
 
 from tensorwell import Distribution, Step, Tensor
-from tensorwell.models._choices import Choice, match_overrides, parse_recipe, split_operands
+from tensorwell.models._choices import (
+    Choice,
+    match_overrides,
+    parse_recipe,
+    picks_stream,
+    recipe_of,
+)
 from tensorwell.models._weights.architecture import Architecture, Weight
 from tensorwell.models._weights.network import Network
 from tensorwell.models._weights.quantized import QuantizedWeight, find_quantized
@@ -102,7 +108,7 @@ def overrides_by_owner(overrides: Overrides, model: Architecture) -> dict[str, s
 
 def _as_text(weight: Weight, override: object) -> str:
     if isinstance(override, Tensor):
-        return override.recipe
+        return recipe_of(override)
     if isinstance(override, Distribution):
         try:
             recipe = Tensor(weight.shape, weight.dtype, override).recipe
@@ -145,8 +151,7 @@ def _stddev_of(data: Weight, override: str) -> float:
 
 def on_stream_of(name: str, recipe: str) -> str:
     """Makes a recipe draw from the stream of `name`, unless it picks a stream itself."""
-    is_picked = re.search(r"\s(name|stream|engine|profile)=", split_operands(recipe)[0])
-    return recipe if is_picked else _named(recipe, name)
+    return recipe if picks_stream(recipe) else _named(recipe, name)
 
 
 def with_stream_moved(recipe: str, old: str, new: str) -> str:
