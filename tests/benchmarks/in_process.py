@@ -104,7 +104,8 @@ def _add_limit(session: Session, kernels: Worker, row: str, threads: int) -> Non
 def _add_fills(session: Session, kernels: Worker, measured: list[Work], size: int) -> None:
     peers = {peer: start_peer(session, peer) for peer in works.PEERS}
     for work in measured:
-        _add_fill(session, kernels, work.name, work, size)
+        for own in (work, works.with_ars(work)) if work in works.ARS_WORKS else (work,):
+            _add_fill(session, kernels, own.name, own, size)
         count = size // work.element_bytes
         for peer, worker in peers.items():
             request = ("fill", work.dtype, work.distribution, count, session.sizes.milliseconds)

@@ -57,7 +57,7 @@ def measure_wire(session: Session) -> None:
     size = session.sizes.stream_bytes
     client = start_wire(session, "client", PLAIN_GRPC)
     servers = {target: start_server(session, target) for target in session.results.vector_targets}
-    for work in (works.NORMAL, works.UNIFORM):
+    for work in (works.NORMAL, works.UNIFORM, works.with_ars(works.UNIFORM)):
         for target, server in servers.items():
             request = ("stream", server.address, work.recipe(size // 4), size)
             session.add(work.name, product(target), client, *request)

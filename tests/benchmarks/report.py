@@ -131,7 +131,7 @@ SECTIONS = {
 # The blocks that each page shows. The rest, targets among them, are only printed.
 PAGES = {
     "README.md": ["headline"],
-    "docs/performance.md": ["kernels", "wire", "calls", "batches", "setting"],
+    "docs/performance.md": ["kernels", "engines", "wire", "calls", "batches", "setting"],
 }
 
 
@@ -155,6 +155,8 @@ def blocks(all_results: Mapping[str, Results]) -> dict[str, str]:
     made = {name: SECTIONS[name].table(results) for name, results in all_results.items()}
     if kernels := all_results.get("kernels"):
         made |= {"headline": tables.headline(kernels), "windows": tables.other_fills(kernels)}
+        if large := all_results.get("large"):
+            made["engines"] = tables.engines({"1 MiB": kernels, "256 MiB": large})
     vector_targets = next(iter(all_results.values())).vector_targets
     rows = [
         [target.work, target.goal, *(target.judge(results, name) for name in vector_targets)]

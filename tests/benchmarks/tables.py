@@ -1,11 +1,11 @@
 """Each section's medians, as Markdown."""
 
 import statistics
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from . import loopback, works
 from .session import OURS, PEER, Results
-from .works import product
+from .works import Work, product
 
 Table = Callable[[Results], str]
 
@@ -63,16 +63,34 @@ def other_fills(results: Results) -> str:
     return _medians(results, "Million elements or lanes/s", 1e6, rows, _our_columns(results))
 
 
+def engines(by_buffer: Mapping[str, Results]) -> str:
+    """Both of our fast engines, beside the peers that are made for raw speed."""
+    peers = [works.MKL_ARS5, works.MKL_SFMT]
+    targets = next(iter(by_buffer.values())).vector_targets
+    rows = []
+    for buffer, results in by_buffer.items():
+        for work in works.ARS_WORKS:
+            cells = [(w, c) for w in (work, works.with_ars(work)) for c in _our_columns(results)]
+            cells += [(work, peer) for peer in peers]
+            rates = (number(results.median(w.name, column), 1e6) for w, column in cells)
+            rows.append([f"{work.name}, into {buffer}", *rates])
+    ours = (f"{engine} {target}" for engine in ("Philox", "ars7") for target in targets)
+    return table([RATE, *ours, *peers], rows)
+
+
 def headline(results: Results) -> str:
     """How many times faster than the best-known peers, on the best vector target."""
-    peers = [works.NUMPY, works.TORCH, works.JAX, works.MKL_PHILOX]
+    peers = [works.NUMPY, works.TORCH, works.JAX, works.MKL_PHILOX, works.MKL_SFMT]
 
-    def cell(row: str, peer: str) -> str:
-        ours, theirs = results.median(row, _our_columns(results)[-1]), results.median(row, peer)
+    def cell(own: Work, work: Work, peer: str) -> str:
+        ours = results.median(own.name, _our_columns(results)[-1])
+        theirs = results.median(work.name, peer)
         return f"{ours / theirs:.1f}" if ours and theirs else ""
 
-    names = [work.name for work in (works.UNIFORM, works.NORMAL, works.GAMMA)]
-    return table(["Work", *peers], ([name, *(cell(name, p) for p in peers)] for name in names))
+    shown = [(work, work) for work in (works.UNIFORM, works.NORMAL, works.GAMMA, works.BETA)]
+    shown.insert(1, (works.with_ars(works.UNIFORM), works.UNIFORM))
+    rows = ([own.name, *(cell(own, work, peer) for peer in peers)] for own, work in shown)
+    return table(["Work", *peers], rows)
 
 
 def paired(unit: float, *head: str) -> Table:

@@ -46,6 +46,11 @@ def _ratio(row: str, base_row: str, peers: list[str] | None = None, scale: float
     return figure
 
 
+def _in(column: str, figure: Figure) -> Figure:
+    """For a measurement that has a column of its own, whatever the vector target."""
+    return lambda results, _: figure(results, column)
+
+
 def _scaled(
     statistic: Callable[[Results, str, str], float | None], row: str, unit: float
 ) -> Figure:
@@ -90,7 +95,18 @@ def _share_of_limit(vector_target: str) -> Figure:
     return lambda results, column: share(results, column) if column == own else None
 
 
+def _ars_level_with_mkl(buffer: str) -> Iterator[Target]:
+    for work in (works.BITS, works.UNIFORM):
+        row = works.with_ars(work).name
+        for peer in (works.MKL_ARS5, works.MKL_SFMT):
+            yield _times(f"{row}, into {buffer}", 1, peer, _ratio(row, work.name, [peer]))
+
+
 def kernel_targets() -> Iterator[Target]:
+    for work, least in ((works.BITS, 2), (works.UNIFORM, 2), (works.NORMAL, 1)):
+        row = works.with_ars(work).name
+        yield _times(row, least, "Philox", _ratio(row, work.name))
+    yield from _ars_level_with_mkl("1 MiB")
     for name, least in (("AVX2", 0.75), ("AVX3", 0.85)):
         yield _share(works.BITS.name, least, f"{name}'s limit on operations", _share_of_limit(name))
     yield _times_peer(works.BITS, 5, works.RANDOM123)
@@ -137,13 +153,13 @@ def step_targets() -> Iterator[Target]:
 
 def profile_targets() -> Iterator[Target]:
     for call in profiles.CALLS:
-        if call.profile != "torch-cuda":  # Its framework has no one thread to compare with.
-            yield _times(call.name, 1, "its framework", _ratio(call.name, call.name, [PEER]))
+        yield _times(call.name, 1, "its framework", _ratio(call.name, call.name, [PEER]))
 
 
 def large_targets() -> Iterator[Target]:
     row = works.UNIFORM.name
     yield _times(f"{row}, into 256 MiB", 1, works.MKL_SFMT, _ratio(row, row, [works.MKL_SFMT]))
+    yield from _ars_level_with_mkl("256 MiB")
 
 
 def thread_targets() -> Iterator[Target]:
@@ -167,6 +183,11 @@ def wire_targets() -> Iterator[Target]:
     work = f"{uniform}, 4 GiB over loopback"
     yield _share(work, 0.7, "the transport alone", _ratio(uniform, ready, [loopback.TRANSPORT]))
     yield _ahead(work, loopback.FLIGHT, _ratio(uniform, ready, [loopback.FLIGHT]))
+    for row, column, least, peer_row, peer in (
+        (ready, loopback.TRANSPORT, 0.9, ready, loopback.PLAIN_GRPC),
+        (loopback.KEPT_UNIFORM, loopback.PYTHON, 1, loopback.KEPT_BYTES, loopback.FLIGHT),
+    ):
+        yield _times(f"{column}: {row}", least, peer, _in(column, _ratio(row, peer_row, [peer])))
     figure = _ratio(normal, loopback.LOCAL_NORMAL, [works.NUMPY], scale=1 / 4)
     yield _times(f"{normal}, 4 GiB over loopback", 4.5, "NumPy locally", figure)
 
@@ -175,7 +196,7 @@ def call_targets() -> Iterator[Target]:
     for caller in loopback.CALLERS:
         row = loopback.call_row(caller)
         figure = _ratio(row, loopback.health_row(caller))
-        yield Target(row, "within 1.3 times a health check", figure, "{:.2f}x", lambda x: x <= 1.3)
+        yield Target(row, "within 1.2 times a health check", figure, "{:.2f}x", lambda x: x <= 1.2)
     for reader in loopback.BULK_READERS:
         row = loopback.busy_row(reader)
         yield _under(row, "p99", 5, "ms", _scaled(Results.p99, row, 1e-3))
@@ -189,7 +210,7 @@ def memory_targets() -> Iterator[Target]:
 
 def _speed(row: str) -> Figure:
     """Over the row's peer, with the library's own choice of vector target, whatever the column."""
-    return lambda results, _: _ratio(row, row, [OURS])(results, PEER)
+    return _in(PEER, _ratio(row, row, [OURS]))
 
 
 def storage_targets() -> Iterator[Target]:
@@ -206,8 +227,8 @@ def reading_targets() -> Iterator[Target]:
 
 
 def caller_targets() -> Iterator[Target]:
-    for row, most in ((callers.SMALL_ARRAY, 3), (callers.SMALL_TENSOR, 4)):
-        yield _share(row, 1 / most, "its speed", _speed(row))
+    for row in (callers.SMALL_ARRAY, callers.SMALL_TENSOR):
+        yield _share(row, 1 / 3, "its speed", _speed(row))
     for row in (callers.MEDIUM_ARRAY, callers.MEDIUM_TENSOR):
         yield _ahead(row, "it", _speed(row))
     yield _times(callers.LARGE_TENSOR, 6, "its speed", _speed(callers.LARGE_TENSOR))

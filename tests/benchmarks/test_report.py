@@ -76,6 +76,15 @@ def test_the_headline_is_of_the_best_vector_target():
     assert "| float32 normal | 3.0 |  |" in made["headline"]
 
 
+def test_ars_is_compared_with_the_peers_plain_work():
+    ars = works.with_ars(works.BITS).name
+    samples = {works.BITS.name: {OURS: [2e6], works.MKL_SFMT: [4e6]}, ars: {OURS: [5e6]}}
+    assert verdicts("kernels", samples)[ars, "2 times Philox"] == "2.50x met"
+    assert verdicts("large", samples)[f"{ars}, into 256 MiB", "1 times oneMKL SFMT"] == "1.25x met"
+    made = report.blocks({"kernels": Results(["AVX2"]), "large": Results(["AVX2"], samples)})
+    assert "| uint32 bits, into 256 MiB | 2.00 | 5.00 |  | 4.00 |" in made["engines"]
+
+
 @pytest.mark.parametrize(("path", "names"), report.PAGES.items())
 def test_a_page_has_a_place_for_its_blocks_and_keeps_its_prose(path, names):
     page = (Path(__file__).parents[2] / path).read_text("utf-8")

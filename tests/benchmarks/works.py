@@ -1,7 +1,7 @@
 """What is generated, and by whom."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 MIB = 2**20
 GIB = 2**30
@@ -63,6 +63,12 @@ NARROW_FLOATS = [
 BETA64 = Work("float64", "beta(2,3)", 8, 0.4, 0.2)
 POISSON64 = Work("int64", "poisson(40)", 8, 40, 40**0.5)
 
+
+def with_ars(work: Work) -> Work:
+    return replace(work, distribution=f"{work.distribution} engine=ars7")
+
+
+ARS_WORKS = [BITS, UNIFORM, NORMAL]
 MAIN_WORKS = [BITS, UNIFORM, INT32, NORMAL]
 COSTLY_WORKS = [UNIFORM64, NORMAL64, GAMMA, BETA, POISSON]
 WORKS = [*MAIN_WORKS, *COSTLY_WORKS, BETA64, POISSON64, INT8, *NARROW_FLOATS]
@@ -80,7 +86,8 @@ SPRINKLE = _after_normal("sprinkle(nan=0.01,neg_inf=0.05)")
 MASKS = [_after_normal(step) for step in ("tril", "triu", "pad", "sparse(2,4)")]
 MXFP4 = _after_normal("quantize(mxfp4)", "float4_e2m1fn", 1)
 OTHER_STEPS = [
-    *(_after_normal(step) for step in ("signed", "round(0.5)", "symmetric", "sparse(3,8)")),
+    *(_after_normal(step) for step in ("signed", "round(0.5)", "round(0.1)", "symmetric")),
+    _after_normal("sparse(3,8)"),
     _after_normal("dequantize(mxfp4)"),
     _after_normal("quantize(int4)", "int4", 1),
     _after_normal("quantize(fp8)", "float8_e4m3fn", 1),
