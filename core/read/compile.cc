@@ -118,9 +118,10 @@ absl::StatusOr<Source> CompileNative(Spec& spec, uint64_t scalar_count) {
                    EngineName(engine), engine == Engine::kPcg64 ? "numpy-default" : "numpy");
   }
   if (!HasStreams(spec) && (spec.stream != 0 || spec.name)) {
-    return Invalid("%s is %s, but engine %s has no streams; leave it out, or use philox4x32",
-                   spec.name ? "name" : "stream",
-                   spec.name ? Quote(*spec.name) : std::to_string(spec.stream), EngineName(engine));
+    return Invalid(
+        "%s is %s, but engine %s has no streams; leave it out, or use philox4x32 or ars7",
+        spec.name ? "name" : "stream", spec.name ? Quote(*spec.name) : std::to_string(spec.stream),
+        EngineName(engine));
   }
   if (HasStreams(spec) || engine == Engine::kThreefry2x32) {
     TW_ASSIGN_OR_RETURN(const OperandInputs operands, CompileOperands(spec));

@@ -193,7 +193,10 @@ std::string FormatRecipe(const Spec& spec, std::optional<size_t> elide_above) {
   std::string text = spec.dtype.name() + FormatShape(spec.shape);
   if (spec.distribution) text += ' ' + FormatDistribution(*spec.distribution, elide_above);
   AppendText(&text, " seed=%s", internal::FormatSeed(spec));
-  if (spec.stream != 0 && !(spec.name && StreamForName(*spec.name) == spec.stream)) {
+  // A plan would give an ars7 recipe with no stream that of its name.
+  const bool shows_zero = spec.engine == Engine::kArs7 && !spec.name;
+  if (shows_zero ||
+      (spec.stream != 0 && !(spec.name && StreamForName(*spec.name) == spec.stream))) {
     AppendText(&text, " stream=%d", spec.stream);
   }
   if (spec.name) text += " name=" + internal::FormatName(*spec.name);

@@ -136,6 +136,8 @@ TEST(RecipeTest, ReadsOrdinarySpellings) {
             "float32[2] seed=0 name=\"a \\\"b\\\"\\n\xc3\xa9\""},
            {"f32[2]\u00A0name=\"\u00A0\"", "float32[2] seed=0 name=\"\u00A0\""},
            {"f32[2] engine=Threefry stream=7", "float32[2] seed=0 stream=7 engine=threefry2x32"},
+           {"f32[2] engine=ARS4x32", "float32[2] seed=0 stream=0 engine=ars7"},
+           {"f32[2] engine=ars7 name=a", "float32[2] seed=0 name=a engine=ars7"},
        }) {
     const Spec spec = Must(ParseRecipe(text));
     EXPECT_EQ(FormatRecipe(spec), printed + std::string(" version=1"));

@@ -12,7 +12,7 @@
 namespace tensorwell::internal {
 
 // Whether a recipe that names this engine, or none, takes its stream from its tensor's name. One
-// that names philox4x32 does not, since every printed recipe of the default engine says that.
+// that names philox4x32 does not, since a printed recipe names it and leaves out `stream=0`.
 bool TakesStreamFromName(std::optional<Engine> named);
 
 // The recipe as far as the end of its shape.

@@ -5,11 +5,11 @@ import pytest
 
 tw = pytest.importorskip("tensorwell")
 
-from tensorwell.models._choices import recipe_of, split_operands  # noqa: E402
+from tensorwell.models._choices import split_operands  # noqa: E402
 from tensorwell.models._inputs.graph import Input  # noqa: E402
 from tensorwell.models._inputs.overrides import constant_values, parse_override  # noqa: E402
 from tensorwell.models._weights.architecture import Weight  # noqa: E402
-from tensorwell.models._weights.recipes import _as_text, on_stream_of  # noqa: E402
+from tensorwell.models._weights.recipes import _as_text, _stddev_of, on_stream_of  # noqa: E402
 
 GIVEN = tw.Tensor(4, "float32", "normal | abs")
 
@@ -51,6 +51,14 @@ def test_tied_weights_share_a_stream_whatever_their_operands_and_engine(rest):
 
 @pytest.mark.parametrize("engine", ["philox4x32", "ars7"])
 @pytest.mark.parametrize("fields", [{}, {"stream": 5}, {"name": "a"}])
-def test_a_tensor_as_an_override_keeps_its_stream(engine, fields):
+def test_a_printed_recipe_keeps_its_stream_in_a_plan(engine, fields):
     tensor = tw.Tensor(4, engine=engine, **fields)
-    assert tw.Plan({"x": recipe_of(tensor)}, seed=9)["x"] == tensor
+    assert tw.Plan({"x": tensor.recipe}, seed=9)["x"] == tensor
+
+
+@pytest.mark.parametrize("engine", ["ars7", "threefry2x32"])
+def test_a_quantised_weight_refuses_an_engine_that_its_parts_would_not_use(engine):
+    weight = Weight("w", "int8", (4,))
+    assert _stddev_of(weight, "normal(0,0.1)") == pytest.approx(0.1)
+    with pytest.raises(ValueError, match="'w' is quantised"):
+        _stddev_of(weight, f"normal(0,0.1) engine={engine}")

@@ -41,17 +41,6 @@ def parse_recipe(recipe: str, subject: str) -> Tensor:
         raise ValueError(f"{subject}: {error}") from None
 
 
-def recipe_of(tensor: Tensor) -> str:
-    """A recipe that gives this tensor in any plan. Its own leaves out `stream=0`."""
-    return tensor.recipe if picks_stream(tensor.recipe) else f"{tensor.recipe} stream=0"
-
-
-def picks_stream(recipe: str) -> bool:
-    """False if a plan would give the recipe the stream of its tensor's name."""
-    own = split_operands(recipe)[0]
-    return re.search(r"(?i)\s((name|stream|profile)=|engine=(?!ars))", own) is not None
-
-
 def split_operands(recipe: str) -> tuple[str, list[str]]:
     """The recipe with nothing in its braces, and the recipes that were in them."""
     own, operands, depth = "", [], 0

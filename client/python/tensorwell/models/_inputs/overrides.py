@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from tensorwell import Distribution, Tensor, _core
 from tensorwell._spec import replace_keys, spell_field
-from tensorwell.models._choices import parse_recipe, recipe_of, split_operands
+from tensorwell.models._choices import parse_recipe, split_operands
 from tensorwell.models._inputs.graph import MAX_CONSTANT_SIZE, STRING, Input
 from tensorwell.models._inputs.recipes import spell_numbers
 
@@ -48,7 +48,7 @@ def references(recipe: str) -> list[str]:
 def parse_override(declared: Input, given: AnyOverride) -> Override:
     """Checks a whole recipe's dtype. Numbers, as text too, stand for a constant."""
     if isinstance(given, Tensor):
-        given = recipe_of(given)
+        given = given.recipe
     elif given is None:
         raise ValueError(f"override of {declared.name!r} is None; leave it out to infer the input")
     elif not isinstance(given, str):

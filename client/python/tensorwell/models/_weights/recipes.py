@@ -8,13 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import TypeAlias
 
 from tensorwell import Distribution, Step, Tensor
-from tensorwell.models._choices import (
-    Choice,
-    match_overrides,
-    parse_recipe,
-    picks_stream,
-    recipe_of,
-)
+from tensorwell.models._choices import Choice, match_overrides, parse_recipe, split_operands
 from tensorwell.models._weights.architecture import Architecture, Weight
 from tensorwell.models._weights.network import Network
 from tensorwell.models._weights.quantized import QuantizedWeight, find_quantized
@@ -22,6 +16,7 @@ from tensorwell.models._weights.roles import Initializer, find_role
 
 Overrides: TypeAlias = Mapping[str, str | Distribution | Tensor]
 
+_PICKS_STREAM = re.compile(r"\s((name|stream|profile)=|engine=(?!ars))", re.IGNORECASE)
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -108,7 +103,7 @@ def overrides_by_owner(overrides: Overrides, model: Architecture) -> dict[str, s
 
 def _as_text(weight: Weight, override: object) -> str:
     if isinstance(override, Tensor):
-        return recipe_of(override)
+        return override.recipe
     if isinstance(override, Distribution):
         try:
             recipe = Tensor(weight.shape, weight.dtype, override).recipe
@@ -140,7 +135,7 @@ def _overridden(weight: Weight, override: str) -> str:
 
 def _stddev_of(data: Weight, override: str) -> float:
     recipe = parse_recipe(f"float64[] {override}", f"the override of {data.name!r}").recipe
-    found = re.match(r"\S+ normal\(0,([^()\[]+)\) seed=0 engine=", recipe)
+    found = re.match(r"\S+ normal\(0,([^()\[]+)\) seed=0 engine=philox4x32", recipe)
     if found is None or not 1e-30 < float(found[1]) < 1e30:
         raise ValueError(
             f"{data.name!r} is quantised, so it cannot follow {override!r}; give "
@@ -151,7 +146,8 @@ def _stddev_of(data: Weight, override: str) -> float:
 
 def on_stream_of(name: str, recipe: str) -> str:
     """Makes a recipe draw from the stream of `name`, unless it picks a stream itself."""
-    return recipe if picks_stream(recipe) else _named(recipe, name)
+    is_picked = _PICKS_STREAM.search(split_operands(recipe)[0])
+    return recipe if is_picked else _named(recipe, name)
 
 
 def with_stream_moved(recipe: str, old: str, new: str) -> str:
