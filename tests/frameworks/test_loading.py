@@ -63,13 +63,13 @@ def test_a_bucket_in_forked_workers(s3):
 
 def test_a_shuffled_batch_is_one_read_of_each_tensor(monkeypatch):
     source = type(PLAN["row"]._source)
-    fill, shapes = source.fill, []
+    open_window, readers = source.open, []
     monkeypatch.setattr(
-        source, "fill", lambda *given: shapes.append(given[1].shape) or fill(*given)
+        source, "open", lambda *given: readers.append(open_window(*given)) or readers[-1]
     )
     part, _ = data.random_split(PLAN.to_torch_dataset(), [40, 10])
     next(iter(data.DataLoader(part, batch_size=16, shuffle=True)))
-    assert shapes == [[16], [16, 3, 4]]
+    assert [reader.shape for reader in readers] == [[16], [16, 3, 4]]
 
 
 def test_it_is_an_ordinary_dataset():
