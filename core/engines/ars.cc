@@ -54,22 +54,32 @@ namespace {
 template <class D>
 constexpr size_t kBlocksIn = hn::MaxLanes(D()) / 2;
 
+template <bool kIsLast>
+HWY_INLINE hn::Vec128<uint64_t> AesRound(hn::Vec128<uint64_t> state, hn::Vec128<uint64_t> key) {
+  const hn::Full128<uint8_t> bytes;
+  const auto x = hn::BitCast(bytes, state), k = hn::BitCast(bytes, key);
+  return hn::BitCast(hn::Full128<uint64_t>(),
+                     kIsLast ? hn::AESLastRound(x, k) : hn::AESRound(x, k));
+}
+
+#if HWY_ARCH_X86_64 && HWY_TARGET <= HWY_AVX2
+bool HasVectorAes() noexcept {
+  unsigned a = 0, b = 0, c = 0, d = 0;
+  return __get_cpuid_count(7, 0, &a, &b, &c, &d) != 0 && (c & bit_VAES) != 0;
+}
+
 // Highway has vector AES only on a target that needs much else besides. Assembly needs no target,
 // so it can run wherever the CPU has these instructions.
-template <bool kIsLast, class V>
-HWY_INLINE V AesRound(V state, V key) {
-  if constexpr (sizeof(V) == 16) {
-    const hn::DFromV<V> d;
-    const hn::Repartition<uint8_t, decltype(d)> bytes;
-    const auto x = hn::BitCast(bytes, state), k = hn::BitCast(bytes, key);
-    state = hn::BitCast(d, kIsLast ? hn::AESLastRound(x, k) : hn::AESRound(x, k));
-  } else if constexpr (kIsLast) {
+template <bool kIsLast>
+HWY_INLINE Vec<uint64_t> AesRound(Vec<uint64_t> state, Vec<uint64_t> key) {
+  if constexpr (kIsLast) {
     __asm__("vaesenclast %2, %1, %0" : "=v"(state.raw) : "v"(state.raw), "vm"(key.raw));
   } else {
     __asm__("vaesenc %2, %1, %0" : "=v"(state.raw) : "v"(state.raw), "vm"(key.raw));
   }
   return state;
 }
+#endif
 
 // Encrypts kVectors vectors together, since a round's latency is several times its cost.
 template <size_t kVectors, class D, class NextCounters>
@@ -139,13 +149,6 @@ void ArsTileIn(D d, uint64_t key, absl::uint128 base, const Tile& tile, uint32_t
   EncryptTile(d, key, count, next, out);
 }
 
-#if HWY_ARCH_X86_64 && HWY_TARGET <= HWY_AVX2
-bool HasVectorAes() noexcept {
-  unsigned a = 0, b = 0, c = 0, d = 0;
-  return __get_cpuid_count(7, 0, &a, &b, &c, &d) != 0 && (c & bit_VAES) != 0;
-}
-#endif
-
 }  // namespace
 
 void ArsTile(uint64_t key, absl::uint128 base, const Tile& tile, uint32_t* out) {
@@ -153,7 +156,7 @@ void ArsTile(uint64_t key, absl::uint128 base, const Tile& tile, uint32_t* out) 
   static const bool has_vector_aes = HasVectorAes();
   if (has_vector_aes) return ArsTileIn(Tag<uint64_t>(), key, base, tile, out);
 #endif
-  ArsTileIn(hn::FixedTag<uint64_t, 2>(), key, base, tile, out);
+  ArsTileIn(hn::Full128<uint64_t>(), key, base, tile, out);
 }
 
 #endif

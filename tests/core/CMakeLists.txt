@@ -18,6 +18,8 @@ if(RANDOM123_INCLUDE_DIR AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   tensorwell_test(random123_test SOURCES random123_test.cc LIBRARIES tensorwell::core)
   target_include_directories(random123_test SYSTEM PRIVATE "${RANDOM123_INCLUDE_DIR}")
   target_compile_options(random123_test PRIVATE -maes)
+  # A precompiled header hides the macro that Random123 would go by.
+  target_compile_definitions(random123_test PRIVATE R123_USE_AES_NI=1)
 endif()
 
 tensorwell_test(rows_test SOURCES operands_test.cc rows_test.cc LIBRARIES tensorwell::core)
