@@ -80,7 +80,7 @@ def engines(by_buffer: Mapping[str, Results]) -> str:
 
 def headline(results: Results) -> str:
     """How many times faster than the best-known peers, on the best vector target."""
-    peers = [works.NUMPY, works.TORCH, works.JAX, works.MKL_PHILOX, works.MKL_SFMT]
+    peers = [works.NUMPY, works.TORCH, works.JAX, works.MKL_ARS5]
 
     def cell(own: Work, work: Work, peer: str) -> str:
         ours = results.median(own.name, _our_columns(results)[-1])
