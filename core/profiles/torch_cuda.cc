@@ -90,7 +90,7 @@ class Launches {
 // What a scalar takes from its block.
 struct Share {
   size_t words;
-  size_t sharers = 1;  // So many scalars make their values together, from all their words.
+  size_t sharers = 1;  // This many scalars make their values together, from all their words.
 };
 
 // The words of a tile's scalars, each of which has a block of its own.
