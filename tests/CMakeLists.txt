@@ -57,7 +57,6 @@ add_subdirectory(released)
 if(TENSORWELL_BUILD_SERVICE)
   add_subdirectory(proto)
   add_subdirectory(client)
-  add_subdirectory(client/cli)
 endif()
 # The scheduler's tests need no gRPC.
 add_subdirectory(server)

@@ -47,6 +47,7 @@ nanobind_add_module(tensorwell_python
   native/arrow.cc
   native/cuda.cc
   native/datasets.cc
+  native/exit_guard.cc
   native/fields.cc
   native/generator.cc
   native/module.cc

@@ -15,3 +15,14 @@ tensorwell_test(client_test
 add_dependencies(client_test tensorwell-server)
 
 tensorwell_test(supervisor_test SOURCES supervisor_test.cc LIBRARIES tensorwell::client)
+
+# Preloaded by the tests beside them, ahead of any sanitizer's runtime.
+foreach(source cli/failing_close.cc cli/strict_mount.cc faults/slow_locks.cc)
+  cmake_path(GET source STEM library)
+  add_library(${library} MODULE ${source})
+  tensorwell_target(${library})
+  set_target_properties(${library} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+  target_compile_options(${library} PRIVATE -fno-sanitize=all -U_FORTIFY_SOURCE)
+  target_link_options(${library} PRIVATE -fno-sanitize=all)
+  target_link_libraries(${library} PRIVATE ${CMAKE_DL_LIBS})
+endforeach()

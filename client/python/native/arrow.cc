@@ -1,20 +1,17 @@
 // An ArrowArrayStream that asks Python for each batch. nanoarrow makes the schema and the batches,
-// but its own streams need all of them at once.
+// but its own streams need all of them at once. A reader's threads may call it while Python exits,
+// as pyarrow's do when they read ahead.
 
 #include <nanobind/nanobind.h>
 
-#include <atomic>
 #include <cerrno>
-#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <string>
-#include <thread>
 #include <utility>
 
+#include "tensorwell/client/python/native/exit_guard.h"
 #include "tensorwell/client/python/native/support.h"
-#include "tensorwell/core/base/cancellation_poll.h"
-#include "tensorwell/core/base/per_process.h"
 
 namespace tensorwell::python {
 namespace {
@@ -39,51 +36,12 @@ struct ArrayStream {
   void* private_data;
 };
 
-// A reader's threads may call us while Python exits, as pyarrow's do when they read ahead. Waiting
-// for the GIL would then hang or abort the process, so an exit waits for the calls that have begun,
-// and lets no other thread begin one.
-class ExitGuard {
- public:
-  ExitGuard() {
-    ++RunningCalls();
-    const std::thread::id exiting = exiting_;
-    may_use_python_ = exiting == std::thread::id() ||
-                      (exiting == std::this_thread::get_id() && Py_IsInitialized() != 0);
-  }
-  ExitGuard(const ExitGuard&) = delete;
-  ExitGuard& operator=(const ExitGuard&) = delete;
-  ~ExitGuard() { --RunningCalls(); }
-
-  bool may_use_python() const { return may_use_python_; }
-
-  static void BeginExit() {
-    exiting_ = std::this_thread::get_id();
-    Check(RunAnsweringSignals(ReleaseGil::kAtOnce, []() -> absl::Status {
-      const internal::CancellationPoll poll;
-      while (RunningCalls() > 0) {
-        TW_RETURN_IF_ERROR(poll.Step(internal::CancellationPoll::kStepsPerQuestion));
-        std::this_thread::sleep_for(std::chrono::milliseconds(1));
-      }
-      return absl::OkStatus();
-    }));
-  }
-
- private:
-  // Never destroyed, since those threads outlast static destructors.
-  static std::atomic<int>& RunningCalls() {
-    static const auto* const count = new internal::PerProcess<std::atomic<int>>;
-    return count->Get();
-  }
-
-  static inline std::atomic<std::thread::id> exiting_;
-  bool may_use_python_ = false;
-};
-
 // Releasing nanoarrow's data takes the GIL, so this stands in for its callback.
 template <class Data>
 void ReleaseUnlessExiting(Data* data) {
   const std::unique_ptr<Data> original(static_cast<Data*>(data->private_data));
-  if (const ExitGuard guard; guard.may_use_python()) original->release(original.get());
+  const ExitGuard guard(ExitGuard::kReaderCall);
+  if (guard.may_use_python()) original->release(original.get());
   data->release = nullptr;
 }
 
@@ -102,7 +60,7 @@ template <class Data>
 int MoveFromPython(ArrayStream* stream, const char* method, const char* capsule_name, Data* out) {
   StreamState& state = StateOf(stream);
   *out = {};
-  const ExitGuard guard;
+  const ExitGuard guard(ExitGuard::kReaderCall);
   if (!guard.may_use_python()) {
     state.error = "Python is exiting";
     return ECANCELED;
@@ -122,7 +80,8 @@ int MoveFromPython(ArrayStream* stream, const char* method, const char* capsule_
 }
 
 void ReleaseStream(ArrayStream* stream) {
-  if (const ExitGuard guard; guard.may_use_python()) delete &StateOf(stream);
+  const ExitGuard guard(ExitGuard::kReaderCall);
+  if (guard.may_use_python()) delete &StateOf(stream);
   stream->release = nullptr;
 }
 
@@ -151,7 +110,6 @@ nb::capsule ExportStream(nb::object source) {
 
 void BindArrow(nb::module_& module) {
   module.def("export_arrow_stream", ExportStream);
-  Invoke(nb::module_::import_("atexit").attr("register"), nb::cpp_function(ExitGuard::BeginExit));
 }
 
 }  // namespace tensorwell::python

@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "tensorwell/client/python/native/exit_guard.h"
 #include "tensorwell/client/python/native/support.h"
 #include "tensorwell/core/base/address.h"
 #include "tensorwell/core/base/token.h"
@@ -47,6 +48,7 @@ std::string ParseToken(std::string_view name, const nb::bytes& text) {
 void BindModule(nb::module_& module) {
   // Objects that a daemon thread or a forked child still holds at exit are no news to the user.
   nb::set_leak_warnings(false);
+  ExitGuard::Install();
 
   module.attr("VERSION") = LibraryVersion();
   module.attr("MAX_RANK") = kMaxRank;

@@ -8,6 +8,7 @@
 #include <future>
 
 #include "absl/cleanup/cleanup.h"
+#include "tensorwell/client/python/native/exit_guard.h"
 #include "tensorwell/core/cancellation_scope.h"
 #include "tensorwell/core/resources.h"
 
@@ -160,13 +161,20 @@ void CheckMemory(uint64_t bytes) { Check(CheckFitsInMemory(bytes)); }
 // on the list of threads. Before Python 3.12, sys._current_frames can wait for the GIL under that
 // lock, and Dask's workers call it all the time. So the state is deleted here, without the GIL.
 GilHold::GilHold() {
-  if (PyGILState_GetThisThreadState() == nullptr) {
-    if (Py_IsInitialized() == 0) Park();  // There may be no interpreter left to join.
-#if PY_VERSION_HEX < 0x030C0000
-    own_state_ = PyThreadState_New(PyInterpreterState_Main());
-#endif
+  if (PyGILState_GetThisThreadState() != nullptr) {
+    ParkAtExit([this] { before_ = PyGILState_Ensure(); });
+    return;
   }
-  ParkAtExit([this] { before_ = PyGILState_Ensure(); });
+  if (const ExitGuard guard(ExitGuard::kThreadState); guard.may_use_python()) {
+    ParkAtExit([this] {
+#if PY_VERSION_HEX < 0x030C0000
+      own_state_ = PyThreadState_New(PyInterpreterState_Main());
+#endif
+      before_ = PyGILState_Ensure();
+    });
+    return;
+  }
+  Park();
 }
 
 GilHold::~GilHold() {
@@ -174,8 +182,10 @@ GilHold::~GilHold() {
     if (own_state_ != nullptr) PyThreadState_Clear(own_state_);
     PyGILState_Release(before_);
   });
-  // Shutdown deletes every thread's state itself.
-  if (own_state_ != nullptr && Py_IsInitialized() != 0) PyThreadState_Delete(own_state_);
+  if (own_state_ == nullptr) return;
+  // Where it is refused, shutdown deletes the state.
+  const ExitGuard guard(ExitGuard::kThreadState);
+  if (guard.may_use_python()) PyThreadState_Delete(own_state_);
 }
 
 absl::Status RunWithoutGil(absl::FunctionRef<absl::Status()> work) {

@@ -1,4 +1,4 @@
-"""Each test here runs for both clients, and for a tensor, a batch and a digest."""
+"""These make a test run for both clients, and for a tensor, a batch and a digest."""
 
 import contextlib
 

@@ -20,10 +20,11 @@ if importlib.util.find_spec("tensorwell") is None and (_built / "tensorwell").is
 def run_python():
     """Runs code in a new interpreter, with `np` and `tw` imported, and returns what it prints."""
 
-    def run(code, *arguments):
-        program = "import sys, numpy as np, tensorwell as tw\n" + textwrap.dedent(code)
+    def run(code, *arguments, imports="import sys, numpy as np, tensorwell as tw"):
+        program = imports + "\n" + textwrap.dedent(code)
         result = subprocess.run(
-            [sys.executable, "-c", program, *map(str, arguments)],
+            # Python aborts if it exits while a daemon thread is writing to a buffered stderr.
+            [sys.executable, "-u", "-c", program, *map(str, arguments)],
             capture_output=True,
             text=True,
             timeout=2 * PATIENCE_SECONDS,

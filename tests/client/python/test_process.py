@@ -141,6 +141,8 @@ def test_python_exits_cleanly_while_daemon_threads_generate(run_python):
         "tw.write_dataset(plan, f'{sys.argv[1]}/{n}', server=sys.argv[2], shards_in_flight=1)",
         "tw.write_dataset(plan, f'memory://{n}')",
         "tw.write_dataset(plan, f'local://{sys.argv[1]}/{n}', progress=True)",
+        # With this on, even making a thread's state waits for the GIL.
+        "tracemalloc.start(); tw.write_dataset(plan, f'memory://{n}')",
         "tw.Plan.load('memory://stored')",
         "plan.save(f'{sys.argv[1]}/x.safetensors', server=sys.argv[2])",
         "tw.Tensor([SlowIndex()])",
@@ -152,7 +154,7 @@ def test_python_exits_cleanly_while_daemon_threads_generate(run_python):
 def test_python_exits_cleanly_while_native_code_calls_it_back(run_python, tmp_path, server, work):
     output = run_python(
         f"""
-        import itertools, threading, time, warnings
+        import itertools, threading, time, tracemalloc, warnings
         plan = tw.Plan({{"x": "uint8[20000]"}}, shard_bytes=1000)
         tw.write_dataset(plan, "memory://stored")
         class SlowIndex:
@@ -179,6 +181,34 @@ def test_python_exits_cleanly_while_native_code_calls_it_back(run_python, tmp_pa
         server.address,
     )
     assert output == "done"
+
+
+def test_an_exit_handler_that_runs_after_ours_can_use_threads(run_python):
+    # Handlers run last to first, so this one must be there before the package is imported.
+    pytest.importorskip("pyarrow")
+    program = """
+        import atexit, sys
+        @atexit.register
+        def late():
+            print(tw.write_dataset(plan, "memory://late").shard_count)
+            print(pyarrow.dataset.Scanner.from_batches(reader).count_rows())
+        import pyarrow.dataset, tensorwell as tw
+        tw.write_dataset({"tensors": {"x": "uint8[1]"}}, "memory://first")
+        plan = tw.Plan({"x": "uint8[20000]"}, shard_bytes=1000)
+        reader = pyarrow.RecordBatchReader.from_stream(plan)
+    """
+    assert run_python(program, imports="").split() == ["20", "20000"]
+
+
+def test_threads_can_call_python_after_its_exit_handlers_are_cleared(run_python):
+    # Some versions of multiprocessing clear them in every child.
+    output = run_python("""
+        import atexit
+        atexit._clear()
+        plan = tw.Plan({"x": "uint8[20000]"}, shard_bytes=1000)
+        print(tw.write_dataset(plan, "memory://cleared").shard_count)
+    """)
+    assert output == "20"
 
 
 def test_forked_workers_generate_the_right_bytes(run_python):
