@@ -108,8 +108,6 @@ nb::capsule ExportStream(nb::object source) {
 
 }  // namespace
 
-void BindArrow(nb::module_& module) {
-  module.def("export_arrow_stream", ExportStream);
-}
+void BindArrow(nb::module_& module) { module.def("export_arrow_stream", ExportStream); }
 
 }  // namespace tensorwell::python
