@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <cstring>
 #include <limits>
 
 #include "tensorwell/core/dtypes/small_float.h"
@@ -39,19 +38,28 @@ void WidenSmallFloats(const Bits* codes, size_t count, DType dtype, float* value
     for (size_t i = 0; i < count; i += hn::Lanes(d))
       Store(hn::PromoteTo(d, hn::BitCast(half, hn::LoadU(narrow, codes + i))), values + i);
   }
-  // The special values are mended one by one. They lie above the greatest, or in the place of -0.
+  // The special values lie above the greatest, or in the place of -0.
   const FloatFormat& format = FormatOf(dtype);
   const auto magnitude = static_cast<Bits>(HasSign(format) ? SignBit(dtype) - 1 : ValueMask(dtype));
   const auto least_special = static_cast<Bits>(InfinityBits(dtype).value_or(magnitude));
-  const auto nan = static_cast<Bits>(NanBits(dtype).value_or(magnitude));
   Bits greatest = 0;
   for (size_t i = 0; i < count; ++i) greatest = std::max<Bits>(greatest, codes[i] & magnitude);
   if (greatest < least_special && format.specials != Specials::kNanAsZero) return;
-  for (size_t i = 0; i < count; ++i) {
-    if ((codes[i] & magnitude) < least_special && codes[i] != nan) continue;
-    const double value = DecodeSmallFloat(codes[i], dtype);
-    values[i] =
-        std::isnan(value) ? std::numeric_limits<float>::quiet_NaN() : static_cast<float>(value);
+
+  const auto nan = Constant(static_cast<uint32_t>(NanBits(dtype).value_or(UINT32_MAX)));
+  const auto infinity = Constant(static_cast<uint32_t>(InfinityBits(dtype).value_or(UINT32_MAX)));
+  using Limits = std::numeric_limits<float>;
+  for (size_t i = 0; i < count; i += hn::Lanes(d)) {
+    const auto code = LoadWidened<uint32_t>(codes + i);
+    const auto size = code & Constant<uint32_t>(magnitude);
+    const auto is_nan = hn::Or(hn::Or(code == nan, size == nan), infinity < size);
+    const auto infinite =
+        hn::IfThenElse(hn::RebindMask(d, code == size), Constant(Limits::infinity()),
+                       Constant(-Limits::infinity()));
+    const auto value =
+        hn::IfThenElse(hn::RebindMask(d, size == infinity), infinite, Load(values + i));
+    Store(hn::IfThenElse(hn::RebindMask(d, is_nan), Constant(Limits::quiet_NaN()), value),
+          values + i);
   }
 }
 
@@ -83,6 +91,24 @@ bool NoneAbove(const W* values, size_t count, W limit) {
   return hn::AllFalse(d, signs < hn::Zero(d));
 }
 
+// Writes each NaN over its code, and each infinity too if the dtype has one.
+template <class W, class Bits>
+HWY_NOINLINE void WriteSpecials(const W* HWY_RESTRICT values, size_t count, DType dtype,
+                                Bits* HWY_RESTRICT codes) {
+  using Limits = std::numeric_limits<W>;
+  const std::optional<uint64_t> infinity = InfinityBits(dtype);
+  const W infinite = infinity ? Limits::infinity() : Limits::quiet_NaN();  // Nothing equals NaN.
+  const auto plus = static_cast<Bits>(infinity.value_or(0));
+  const auto minus = static_cast<Bits>(plus | SignBit(dtype));
+  const auto nan = static_cast<Bits>(NanBits(dtype).value_or(0));
+  for (size_t i = 0; i < count; ++i) {
+    Bits code = codes[i];
+    code = values[i] == infinite ? plus : code;
+    code = values[i] == -infinite ? minus : code;
+    codes[i] = std::isnan(values[i]) ? nan : code;
+  }
+}
+
 template <class W>
 bool ToFloats(const W* values, size_t count, DType dtype, std::byte* out) {
   if constexpr (sizeof(W) == 4) {
@@ -95,18 +121,11 @@ bool ToFloats(const W* values, size_t count, DType dtype, std::byte* out) {
   }
   WriteFloats(values, count, FloatRange::Finite(dtype), out);
   if (NoneAbove(values, count, std::numeric_limits<W>::max())) return true;
-  const std::optional<uint64_t> nan = NanBits(dtype);
-  const std::optional<uint64_t> infinity = InfinityBits(dtype);
-  bool held = true;
-  for (size_t i = 0; i < count; ++i) {
-    if (std::isfinite(values[i])) continue;
-    held = held && (nan || std::isinf(values[i]));
-    if (!(std::isnan(values[i]) ? nan : infinity)) continue;
-    const uint64_t bits =
-        std::isnan(values[i]) ? *nan : *infinity | (values[i] < 0 ? SignBit(dtype) : 0);
-    std::memcpy(out + i * dtype.size(), &bits, dtype.size());
-  }
-  return held;
+  if (!NanBits(dtype)) return NoneAbove(values, count, std::numeric_limits<W>::infinity());
+  WithUnsigned(dtype.size(), [&]<class Bits>(Bits) HWY_ATTR {
+    WriteSpecials(values, count, dtype, reinterpret_cast<Bits*>(out));
+  });
+  return true;
 }
 
 HWY_NOINLINE bool ToIntegers(const double* values, size_t count, DType dtype, std::byte* out) {

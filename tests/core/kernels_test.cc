@@ -1,5 +1,6 @@
 // The pieces under the samplers, each against a reference: engines, functions and narrowing.
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <numbers>
@@ -9,6 +10,7 @@
 #include "tensorwell/core/distributions/distributions.h"
 #include "tensorwell/core/dtypes/small_float.h"
 #include "tensorwell/core/engines/philox.h"
+#include "tensorwell/core/kernel/conversion.h"
 #include "tensorwell/core/kernel/math.h"
 #include "tensorwell/core/scalar.h"
 #include "tensorwell/tests/support/core.h"
@@ -150,6 +152,45 @@ TEST(NarrowingTest, RoundsToNearestEvenBetweenEveryPairOfValues) {
         std::memcpy(&got, &out[i * dtype.size()], dtype.size());
         ASSERT_EQ(got, wanted[i]) << dtype.name() << " " << inputs[i];
       }
+    });
+  }
+}
+
+// `count` is a multiple of kTileScalars.
+std::vector<std::byte> Converted(const void* in, DType from, size_t count, DType to) {
+  std::vector<std::byte> out(count * to.size());
+  for (size_t i = 0; i < count; i += kTileScalars) {
+    EXPECT_TRUE(ConvertScalars(static_cast<const std::byte*>(in) + i * from.size(), from,
+                               kTileScalars, to, &out[i * to.size()]));
+  }
+  return out;
+}
+
+TEST(ConversionTest, EveryCodeOfEverySmallFloatWidensExactlyAndComesBack) {
+  for (const auto& row : kDTypeRows) {
+    const DType dtype = row.id;
+    if (!dtype.is_real_float() || dtype.size() > 2) continue;
+    const size_t count = RoundUp(ValueMask(dtype) + 1, kTileScalars);
+    std::vector<std::byte> codes(count * dtype.size()), returned(codes.size());
+    std::vector<double> doubles(count);
+    for (size_t i = 0; i < count; ++i) {
+      const auto code = static_cast<uint32_t>(i & ValueMask(dtype));
+      const double value = DecodeSmallFloat(code, dtype);
+      const uint64_t back = std::isnan(value) ? NanBits(dtype).value_or(0) : code;
+      doubles[i] = std::isnan(value) ? NAN : value;
+      std::memcpy(&codes[i * dtype.size()], &code, dtype.size());
+      std::memcpy(&returned[i * dtype.size()], &back, dtype.size());
+    }
+    const std::vector<float> singles(doubles.begin(), doubles.end());
+    const auto check = [&](DType wide, std::span<const std::byte> values) {
+      EXPECT_TRUE(std::ranges::equal(Converted(codes.data(), dtype, count, wide), values))
+          << dtype.name() << " to " << wide.name();
+      EXPECT_TRUE(Converted(values.data(), wide, count, dtype) == returned)
+          << wide.name() << " to " << dtype.name();
+    };
+    OnEveryTarget([&] {
+      check(DType::kFloat32, std::as_bytes(std::span(singles)));
+      check(DType::kFloat64, std::as_bytes(std::span(doubles)));
     });
   }
 }
